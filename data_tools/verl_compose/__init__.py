@@ -1,0 +1,1 @@
+"""The `verl-compose` command: reads seeds, analyses them, writes parquet, evaluates and reports."""

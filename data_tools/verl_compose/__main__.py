@@ -1,0 +1,4 @@
+from verl_compose.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""One file for each subcommand. Each defines `command`, and imports what is slow inside it."""

@@ -1,0 +1,144 @@
+"""Analysed Seeds: the one file that passes from the data tools to the trainer."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from verl_composition.chains.composer import Composer
+from verl_composition.chains.nouns import Head, PassRate, Seed, Site, Span
+from verl_composition.chains.record import dump_versioned, load_versioned
+from verl_composition.chains.render import PromptStyle
+from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP, Row, to_row, write_rows
+from verl_composition.chains.text import seed_id
+from verl_composition.errors import CompositionError
+from verl_composition.files import StrPath
+
+ANALYSIS_COLUMN = "analysis"
+BANK_SCHEMA = ROW_SCHEMA.append(pa.field(ANALYSIS_COLUMN, pa.string()))
+
+
+class Bank:
+    """Seeds in the order of their ids, so that nothing depends on the order of the input. The first of an id wins."""
+
+    def __init__(self, seeds: Iterable[Seed], style: PromptStyle | None = None) -> None:
+        by_id: dict[str, Seed] = {}
+        for seed in seeds:
+            by_id.setdefault(seed.id, seed)
+        self._seeds = {id_: by_id[id_] for id_ in sorted(by_id)}
+        self.style = style or PromptStyle()
+
+    def __iter__(self) -> Iterator[Seed]:
+        return iter(self._seeds.values())
+
+    def __len__(self) -> int:
+        return len(self._seeds)
+
+    def __contains__(self, id_: object) -> bool:
+        return id_ in self._seeds
+
+    def __getitem__(self, id_: str) -> Seed:
+        return self._seeds[id_]
+
+    @classmethod
+    def read(cls, path: StrPath, *more: StrPath) -> "Bank":
+        """Read one bank, or several as one. The style is that of the first row."""
+        seeds, style = [], None
+        for one in (path, *more):
+            for number, row in enumerate(_rows(one)):
+                try:
+                    seeds.append(_seed(row, f"{one}, row {number}: `{ANALYSIS_COLUMN}`"))
+                    style = style or _style(row, seeds[-1])
+                except CompositionError:
+                    raise
+                except (KeyError, IndexError, TypeError, ValueError) as error:
+                    raise CompositionError(
+                        f"{one}, row {number} is damaged ({error!r}). Run `verl-compose prepare` again."
+                    ) from error
+        return cls(seeds, style)
+
+    def write(self, path: StrPath) -> None:
+        """Write a file that is also a verl training file, of depth 1."""
+        composer = Composer(self.style)
+        rows = (
+            {**to_row(composer.plain(seed), self.style.data_source, index), ANALYSIS_COLUMN: _analysis(seed)}
+            for index, seed in enumerate(self)
+        )
+        write_rows(path, rows, BANK_SCHEMA)
+
+
+def is_bank(path: StrPath) -> bool:
+    """Whether `path` is a parquet file with a bank's columns. Reads only the footer."""
+    try:
+        return set(BANK_SCHEMA.names) <= set(pq.read_schema(Path(path).expanduser()).names)
+    except (OSError, pa.ArrowException):
+        return False
+
+
+def _rows(path: StrPath) -> Iterator[Row]:
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise CompositionError(f"{path}: no such file. A bank is the file that `verl-compose prepare` writes.")
+    try:
+        with pq.ParquetFile(file) as parquet:
+            if not is_bank(file):
+                raise CompositionError(
+                    f"{path} is not a bank: it has no `{ANALYSIS_COLUMN}` column beside verl's. "
+                    "Make one with `verl-compose prepare SEEDS -o bank.parquet`."
+                )
+            columns = ["data_source", "prompt", "ability", "reward_model", ANALYSIS_COLUMN]
+            for batch in parquet.iter_batches(ROWS_PER_GROUP, columns=columns):
+                yield from batch.to_pylist()
+    except (OSError, pa.ArrowException) as error:
+        raise CompositionError(
+            f"{path} is not a whole parquet file ({error}). Copy it again, or run `verl-compose prepare`."
+        ) from error
+
+
+def _analysis(seed: Seed) -> str:
+    return dump_versioned(
+        {
+            "problem": seed.problem,
+            "letters": seed.letters,
+            "numbers": sorted(seed.numbers),
+            "money": seed.money,
+            "heads": seed.heads,
+            "sites": seed.sites,
+            "no_head": seed.no_head,
+            "no_site": seed.no_site,
+            "analyser": seed.analyser,
+            "pass_rates": seed.pass_rates,
+        }
+    )
+
+
+def _seed(row: Row, what: str) -> Seed:
+    fields = load_versioned(row[ANALYSIS_COLUMN], what)
+    return Seed(
+        id=seed_id(fields["problem"]),
+        problem=fields["problem"],
+        answer=row["reward_model"]["ground_truth"],
+        domain=row["ability"],
+        letters=fields["letters"],
+        numbers=frozenset(fields["numbers"]),
+        money=fields["money"],
+        heads=tuple(Head(**head) for head in fields["heads"]),
+        sites=tuple(_site(site) for site in fields["sites"]),
+        no_head=fields["no_head"],
+        no_site=fields["no_site"],
+        analyser=fields["analyser"],
+        pass_rates=tuple(PassRate(**rate) for rate in fields["pass_rates"]),
+    )
+
+
+def _site(fields: dict[str, Any]) -> Site:
+    return Site(fields["value"], tuple(Span(**span) for span in fields["spans"]), fields["strict"])
+
+
+def _style(row: Row, seed: Seed) -> PromptStyle:
+    """Read the style off the prompt itself, so that a live Chain is worded as the bank's own rows are."""
+    *earlier, user = row["prompt"]
+    instruction = user["content"].partition(seed.problem)[2].removeprefix("\n\n")
+    return PromptStyle(instruction, earlier[0]["content"] if earlier else "", row["data_source"])

@@ -1,0 +1,61 @@
+"""The one schema of every parquet file that we write, and a streaming writer for it."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from verl_composition.chains.nouns import Chain
+from verl_composition.files import StrPath, atomic_path
+
+Row = dict[str, Any]
+
+ROW_SCHEMA = pa.schema(
+    [
+        ("data_source", pa.string()),
+        ("prompt", pa.list_(pa.struct([("role", pa.string()), ("content", pa.string())]))),
+        ("ability", pa.string()),
+        ("reward_model", pa.struct([("style", pa.string()), ("ground_truth", pa.string())])),
+        (
+            "extra_info",
+            pa.struct(
+                [
+                    ("index", pa.int64()),
+                    ("split", pa.string()),
+                    ("depth", pa.int64()),
+                    ("seed_ids", pa.list_(pa.string())),
+                    ("chain", pa.string()),
+                ]
+            ),
+        ),
+    ]
+)
+ROWS_PER_GROUP = 4096
+
+
+def to_row(chain: Chain, data_source: str, index: int, split: str = "train") -> Row:
+    return {
+        "data_source": data_source,
+        "prompt": chain.messages,
+        "ability": chain.tail.domain,
+        "reward_model": {"style": "rule", "ground_truth": chain.answer},
+        "extra_info": {
+            "index": index,
+            "split": split,
+            "depth": chain.depth,
+            "seed_ids": chain.seed_ids,
+            "chain": chain.record,
+        },
+    }
+
+
+def write_rows(path: StrPath, rows: Iterable[Row], schema: pa.Schema = ROW_SCHEMA) -> int:
+    """Stream `rows` to a parquet file and return their number. An error in `rows` leaves `path` as it was."""
+    count, remaining = 0, iter(rows)
+    with atomic_path(path) as temporary, pq.ParquetWriter(temporary, schema) as writer:
+        while group := list(islice(remaining, ROWS_PER_GROUP)):
+            writer.write_table(pa.Table.from_pylist(group, schema=schema))
+            count += len(group)
+    return count

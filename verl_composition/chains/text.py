@@ -1,0 +1,47 @@
+"""Facts about a problem's text that every pairing needs, so they are worked out once for each Seed."""
+
+import hashlib
+import re
+import unicodedata
+
+_COMMAND = re.compile(r"\\(?:begin|end)\s*\{[^{}]{0,40}\}|\\[A-Za-z]+")
+_LETTER_RUN = re.compile(r"(?<![A-Za-z]['’])[A-Za-z]+")  # the look-behind passes over the s of "Tom's"
+_MATH = re.compile(r"\$\$.*?\$\$|\$[^$]*\$|\\\[.{0,2000}?\\\]|\\\(.{0,2000}?\\\)", re.DOTALL)
+_PROSE_IN_MATH = re.compile(r"\\(?:text|mbox|operatorname|mathrm)[a-z]*\s*\{[^{}]*\}")
+_NUMBER = re.compile(r"\d{1,3}(?:(?:,\\!\s?|\{,\}|\\,|,)\d{3})+(?!\d)|\d+", re.ASCII)
+_DIGITS = re.compile(r"\d+", re.ASCII)
+_DOLLAR = re.compile(r"(?<!\\)\$")
+_MAX_DIGITS = 18
+
+
+def seed_id(problem: str) -> str:
+    """The id of a problem: a hash of its text, blind to white space and Unicode form. It never changes."""
+    normal = " ".join(unicodedata.normalize("NFKC", problem).split())
+    return hashlib.sha256(normal.encode("utf-8", "replace")).hexdigest()[:16]
+
+
+def dollars_are_money(text: str) -> bool:
+    """Whether a bare `$` in `text` is a currency sign and not a delimiter of mathematics."""
+    ends = [match.end() for match in _DOLLAR.finditer(text)]
+    if len(ends) % 2:
+        return True
+    # A closing delimiter is hardly ever followed by a digit, and a currency sign always is.
+    return bool(ends) and all(re.match(r" ?\.?\d", text[end : end + 3]) for end in ends)
+
+
+def letters_in_use(text: str) -> str:
+    """The letters that `text` uses as names, in either case, as sorted capitals: `x`, `ABC`, the `ab` of `$ab$`."""
+    names = [run for run in _LETTER_RUN.findall(_COMMAND.sub(" ", text)) if len(run) == 1 or run.isupper()]
+    if not dollars_are_money(text):
+        for formula in _MATH.findall(text.replace("\\$", " ")):
+            names += _LETTER_RUN.findall(_COMMAND.sub(" ", _PROSE_IN_MATH.sub(" ", formula)))
+    return "".join(sorted(set("".join(names).upper())))
+
+
+def numbers_in(text: str) -> frozenset[int]:
+    """Every whole number that a reader could copy from `text`. `3,125` counts as 3125, 3 and 125."""
+    found: set[int] = set()
+    for literal in _NUMBER.findall(text):
+        pieces = _DIGITS.findall(literal)
+        found.update(int(digits) for digits in (*pieces, "".join(pieces)) if len(digits) <= _MAX_DIGITS)
+    return frozenset(found)
