@@ -1,0 +1,74 @@
+"""Which Seeds of a bank may stand where in a Chain."""
+
+from collections.abc import Sequence
+
+from verl_composition.chains.bank import Bank
+from verl_composition.chains.composer import MAX_DEPTH, Composer, unguessable_head
+from verl_composition.curriculum.settings import CurriculumSettings
+from verl_composition.errors import CompositionError
+
+# Below this share of hard-to-guess Heads, leaving out the others would wear the few out.
+_ENOUGH_GOOD_HEADS = 0.25
+
+
+class Roles:
+    """A Seed is known by its place in `seeds`; the other lists hold such places."""
+
+    def __init__(self, bank: Bank, composer: Composer, settings: CurriculumSettings) -> None:
+        self.seeds = list(bank)
+        if not self.seeds:
+            raise CompositionError("The bank has no seeds. Make one with `verl-compose prepare SEEDS -o bank.parquet`.")
+        self.place = {seed.id: place for place, seed in enumerate(self.seeds)}
+        self.tails = self._of_domains(settings.tail_domains, "tail_domains")
+        """May be served alone."""
+        self.ends = [place for place in self.tails if composer.can_end(self.seeds[place])]
+        """May be the tail of a deeper Chain."""
+        heads = self._of_domains(settings.head_domains, "head_domains")
+        starts = [place for place in heads if composer.can_start(self.seeds[place])]
+        good = [place for place in starts if unguessable_head(self.seeds[place])]
+        for self.starts in (good, starts):
+            self.middles = [place for place in self.starts if composer.can_continue(self.seeds[place])]
+            self.deepest = self._deepest()
+            if len(good) >= _ENOUGH_GOOD_HEADS * len(starts) and self.deepest >= max(settings.depths):
+                break
+        self._check(settings)
+
+    def tails_at(self, depth: int) -> list[int]:
+        return self.tails if depth == 1 else self.ends
+
+    def _of_domains(self, domains: Sequence[str], key: str) -> list[int]:
+        present = {seed.domain for seed in self.seeds}
+        for domain in domains:
+            if domain not in present:
+                raise CompositionError(
+                    f"composition.{key} names {domain!r}, but no seed of the bank has that domain. "
+                    f"Choose among: {', '.join(sorted(map(str, present))[:20])}."
+                )
+        return [place for place, seed in enumerate(self.seeds) if not domains or seed.domain in domains]
+
+    def _deepest(self) -> int:
+        """The greatest depth at which every position can have a Seed of its own."""
+        if not self.ends:
+            return 1
+        ends = set(self.ends)
+        limits = (
+            len(self.middles) + 2,
+            len(self.starts) + 1,
+            len(ends.union(self.middles)) + 1,
+            len(ends.union(self.starts)),
+        )
+        return min(MAX_DEPTH, *limits)
+
+    def _check(self, settings: CurriculumSettings) -> None:
+        if settings.mode == "adaptive":
+            needed = max(settings.min_depth, min(settings.max_depth, 2))
+            key = "min_depth" if settings.min_depth > 1 else "max_depth"
+        else:
+            needed, key = max(settings.depths), "stage_depths" if settings.stage_depths else "max_depth"
+        if needed > self.deepest:
+            raise CompositionError(
+                f"The bank cannot make a chain of depth {needed}: of its {len(self.seeds)} seeds, {len(self.starts)} "
+                f"can come first (that takes a head), {len(self.middles)} between (a head and a site) and "
+                f"{len(self.ends)} last, and no seed may come twice. Add seeds, loosen composition.sites, head_domains "
+                f"or tail_domains, or lower composition.{key} to {self.deepest}."
+            )

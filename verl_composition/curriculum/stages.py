@@ -1,0 +1,99 @@
+"""When one stage gives way to the next. It needs no bank, so it also serves a run with one file a stage."""
+
+import logging
+from bisect import bisect_right
+
+from verl_composition.curriculum.settings import CurriculumSettings
+from verl_composition.curriculum.state import STATE_VERSION, State, reading
+from verl_composition.errors import CompositionError
+
+logger = logging.getLogger(__name__)
+
+
+class StageSchedule:
+    """Switches after the steps in `stage_steps` or, without them, when the unfiltered training signal saturates."""
+
+    def __init__(self, settings: CurriculumSettings, stages: int) -> None:
+        if settings.stage_steps and len(settings.stage_steps) != stages - 1:
+            raise CompositionError(
+                f"composition.stage_steps must give the last step of every stage but the last: {stages - 1} for "
+                f"{stages} stages, got {list(settings.stage_steps)}. Change it or the stages, or leave it empty to "
+                "switch on saturation."
+            )
+        self.settings = settings
+        self.stages = stages
+        self.stage = 0
+        """The current stage, from 0."""
+        self.step = 0
+        """How many steps have ended."""
+        # For this step and for the stage's latest steps: groups, summed pass rates, all right, all wrong.
+        self._current = [0.0] * 4
+        self._history: list[list[float]] = []
+
+    def observe(self, correct: int, total: int, stage: int | None = None) -> None:
+        """Count a group, kept or not. One that was drawn in another `stage` says nothing about this one."""
+        if total and stage in (None, self.stage):
+            for column, amount in enumerate((1, correct / total, correct == total, correct == 0)):
+                self._current[column] += amount
+
+    def end_step(self) -> bool:
+        """Close a step. True if the next one begins a new stage."""
+        before = self.stage
+        if self._current[0]:
+            self._history = [*self._history, self._current][-2 * self.settings.saturation_window :]
+        self._current = [0.0] * 4
+        self.set_step(self.step + 1)
+        reason = "composition.stage_steps says so" if self.settings.stage_steps else self._saturation()
+        if reason and not self.settings.stage_steps:
+            self._enter(min(self.stage + 1, self.stages - 1))
+        if self.stage != before:
+            # A warning, because trainers hide lower levels and a switch explains every curve that follows.
+            logger.warning("Stage %d of %d begins after step %d: %s.", self.stage + 1, self.stages, self.step, reason)
+        return self.stage != before
+
+    def set_step(self, step: int) -> None:
+        """Say that `step` steps have ended, as when training goes on from the checkpoint of a plain run."""
+        self.step = step
+        if self.settings.stage_steps:
+            self._enter(bisect_right(self.settings.stage_steps, step))
+
+    def state_dict(self) -> State:
+        return {
+            "version": STATE_VERSION,
+            "step": self.step,
+            "stage": self.stage,
+            "current": list(self._current),
+            "history": [list(row) for row in self._history],
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        with reading(state, "the stage schedule"):
+            step, stage = int(state["step"]), int(state["stage"])
+            rows = [[float(row[column]) for column in range(4)] for row in (state["current"], *state["history"])]
+        self.stage, self._current, self._history = stage, rows[0], rows[1:]
+        self._enter(min(stage, self.stages - 1))
+        self.set_step(step)
+
+    def _enter(self, stage: int) -> None:
+        if stage != self.stage:
+            self.stage, self._current, self._history = stage, [0.0] * 4, []
+
+    def _saturation(self) -> str:
+        """Why the stage has no more to give, or "" while it has."""
+        window = self.settings.saturation_window
+        if len(self._history) < window:
+            return ""
+        pass_rate, solve_all, solve_none = _shares(self._history[-window:])
+        if solve_all >= self.settings.saturation_solve_all:
+            return f"{solve_all:.0%} of the groups of the last {window} steps were all right"
+        # A plateau where most unmixed groups are all wrong calls for easier prompts, not deeper ones.
+        if len(self._history) >= 2 * window and solve_all > solve_none:
+            earlier = _shares(self._history[-2 * window : -window])[0]
+            if pass_rate - earlier < self.settings.saturation_gain:
+                return f"the pass rate only went from {earlier:.3f} to {pass_rate:.3f} in {window} steps"
+        return ""
+
+
+def _shares(rows: list[list[float]]) -> list[float]:
+    groups, *sums = map(sum, zip(*rows, strict=True))
+    return [amount / groups for amount in sums]

@@ -1,0 +1,73 @@
+"""The outcomes of one step's groups, before any filter, as metrics. It needs no bank."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from verl_composition.curriculum.state import STATE_VERSION, State, reading
+
+_OUTCOMES = ("solve_all", "solve_none", "mixed")
+
+
+class GroupTally:
+    """`depths` are those whose share plots as 0, not as a gap, in a step that has none of them."""
+
+    def __init__(self, depths: Iterable[int] = ()) -> None:
+        self._depths = set(depths)
+        self._sums: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+
+    def add(
+        self, depth: int | None, correct: int, total: int, cut_off: int = 0, tokens: int = 0, timeouts: int = 0
+    ) -> None:
+        """Count a group of `total` rollouts. One of unknown depth (None) counts only in the overall figures."""
+        if not total:
+            return
+        sums = self._sums[depth or 0]
+        outcome = "solve_all" if correct == total else "mixed" if correct else "solve_none"
+        sums["groups"] += 1
+        sums[outcome] += 1
+        sums["pass_rate"] += correct / total
+        sums["rollouts"] += total
+        sums["tokens"] += tokens
+        sums["cut_off"] += cut_off
+        sums["timeout"] += timeouts
+        if outcome == "mixed" and correct + cut_off + timeouts == total:
+            sums["mixed_by_noise"] += 1
+
+    def end_step(self, kept: int | None = None) -> dict[str, float]:
+        """The metrics since the last call. `kept` is how many groups were trained on; by default, the mixed ones."""
+        overall: Counter[str] = Counter()
+        for sums in self._sums.values():
+            overall.update(sums)
+        groups = overall["groups"]
+        metrics = {"groups": float(groups)}
+        if groups:
+            metrics |= {name: overall[name] / groups for name in (*_OUTCOMES, "pass_rate", "mixed_by_noise")}
+            metrics |= {name: overall[name] / overall["rollouts"] for name in ("cut_off", "timeout")}
+            metrics |= self._by_depth(groups)
+        if kept := overall["mixed"] if kept is None else kept:
+            metrics |= {
+                f"{name}_per_kept_group": overall[name] / kept for name in ("rollouts", "tokens") if overall[name]
+            }
+        self._sums.clear()
+        return metrics
+
+    def state_dict(self) -> State:
+        return {"version": STATE_VERSION, "sums": {str(depth): dict(sums) for depth, sums in self._sums.items()}}
+
+    def load_state_dict(self, state: State) -> None:
+        with reading(state, "the tally"):
+            loaded = {int(depth): defaultdict(float, sums) for depth, sums in state["sums"].items()}
+        self._sums.clear()
+        self._sums.update(loaded)
+
+    def _by_depth(self, groups: float) -> dict[str, float]:
+        known = {depth: sums for depth, sums in sorted(self._sums.items()) if depth}
+        metrics = {f"depth_{depth}/share": 0.0 for depth in sorted(self._depths)}
+        for depth, sums in known.items():
+            metrics[f"depth_{depth}/share"] = sums["groups"] / groups
+            metrics |= {f"depth_{depth}/{name}": sums[name] / sums["groups"] for name in _OUTCOMES}
+            metrics[f"depth_{depth}/cut_off"] = sums["cut_off"] / sums["rollouts"]
+        if known:
+            counts = {depth: sums["groups"] for depth, sums in known.items()}
+            metrics["mean_depth"] = sum(depth * count for depth, count in counts.items()) / sum(counts.values())
+        return metrics
