@@ -1,0 +1,204 @@
+"""The one client of `prepare`, `check --judge`, `probe` and `eval`."""
+
+import asyncio
+import threading
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from itertools import islice
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from verl_compose.llm import wire
+from verl_compose.llm.endpoint import Endpoint
+from verl_compose.llm.pool import RESUME, Pool
+from verl_compose.llm.request import Failure, Reply, Request
+from verl_compose.llm.store import ReplyStore
+from verl_composition.errors import CompositionError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_CHARACTERS_PER_TOKEN = 3.5
+_PROMPTS_FAILING_IN_A_ROW = 20
+
+
+@dataclass
+class Usage:
+    """What a client has done so far."""
+
+    calls: int = 0
+    """Replies that a server gave."""
+    stored: int = 0
+    """Replies that came from the store."""
+    prompt_tokens: int = 0
+    tokens: int = 0
+    failures: Counter[Failure] = field(default_factory=Counter)
+    last_failure: str = ""
+
+    def __str__(self) -> str:
+        text = (
+            f"{self.calls:,} calls ({self.prompt_tokens:,} prompt and {self.tokens:,} output tokens), "
+            f"{self.stored:,} replies from the store."
+        )
+        if self.failures:
+            counts = ", ".join(f"{count:,} {failure.value}" for failure, count in self.failures.most_common())
+            text += f"\nNo reply: {counts}. The same command asks for these again. The last: {self.last_failure}"
+        return text
+
+
+@dataclass
+class Estimate:
+    """What some requests would cost."""
+
+    calls: int = 0
+    stored: int = 0
+    prompt_tokens: int = 0
+    max_tokens: int = 0
+
+    def __str__(self) -> str:
+        return (
+            f"Dry run: up to {self.calls:,} calls, with about {self.prompt_tokens:,} prompt tokens and at most "
+            f"{self.max_tokens:,} output tokens. {self.stored:,} more replies are in the store. Nothing was sent."
+        )
+
+
+class Client:
+    """Asks one model. Make one from the command's flags with `flags.make_client`, which checks them.
+
+    Every sample is a request of its own. So a server needs no `n`, each sample is stored when it ends and has its
+    own token count, and `concurrency` counts sequences. No server is contacted until the store lacks a reply.
+    """
+
+    def __init__(
+        self,
+        urls: Sequence[str],
+        model: str,
+        store: ReplyStore,
+        *,
+        concurrency: int = 64,
+        retries: int = 5,
+        timeout: float | None = None,
+        key: str = "",
+        key_env: str = "OPENAI_API_KEY",
+        extra_body: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.model, self.store, self.usage = model, store, Usage()
+        self.extra_body = dict(extra_body or {})
+        self._urls, self._key, self._key_env = urls, key, key_env
+        self._concurrency, self._retries, self._timeout = concurrency, retries, timeout
+        self._pool: Pool | None = None
+        self._starting: asyncio.Future[None] | None = None
+        self._pending: dict[str, asyncio.Future[Reply]] = {}
+        self._failing: set[str] = set()
+
+    def sample(self, requests: Iterable[Request], n: int = 1) -> Iterator[tuple[int, list[Reply]]]:
+        """Yield the position of each request and its `n` replies, in the order in which they are complete."""
+
+        async def samples(request: Request) -> list[Reply]:
+            return await asyncio.gather(*(self.ask(request, index) for index in range(n)))
+
+        return self.run(samples, requests)
+
+    def run(self, work: Callable[[T], Coroutine[Any, Any, R]], items: Iterable[T]) -> Iterator[tuple[int, R]]:
+        """Run `work`, which may await `ask`, on many items at once. Yield each position and result when it is ready.
+
+        Requests go on in a thread of their own, so the servers stay busy while the caller grades a result.
+        """
+        loop = asyncio.new_event_loop()
+        thread = threading.Thread(target=loop.run_forever, daemon=True)
+        thread.start()
+        running: dict[Future[R], int] = {}
+        finished: SimpleQueue[Future[R]] = SimpleQueue()
+        waiting = enumerate(items)
+        try:
+            while True:
+                for position, item in islice(waiting, 2 * self._concurrency - len(running)):
+                    future = asyncio.run_coroutine_threadsafe(work(item), loop)
+                    running[future] = position
+                    future.add_done_callback(finished.put)
+                if not running:
+                    break
+                future = finished.get()
+                yield running.pop(future), future.result()
+        finally:
+            asyncio.run_coroutine_threadsafe(self._stop(), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            loop.close()
+        if self._failing and not (self.usage.calls or self.usage.stored):
+            raise CompositionError(f"Every request failed. The last: {self.usage.last_failure}")
+
+    async def ask(self, request: Request, index: int = 0) -> Reply:
+        """Sample `index` of `request`. For use inside the `work` of `run`."""
+        key, body = wire.body_of(request, self.model, self.extra_body, index)
+        if reply := self.store.get(key):
+            self.usage.stored += 1
+            return reply
+        # Equal requests share one call, so that a run sees the same replies as its rerun does.
+        if key not in self._pending:
+            self._pending[key] = asyncio.ensure_future(self._fetch(key, body))
+        return await self._pending[key]
+
+    def stored(self, request: Request, index: int = 0) -> Reply | None:
+        """Sample `index` of `request`, if the store has it."""
+        return self.store.get(wire.body_of(request, self.model, self.extra_body, index)[0])
+
+    def estimate(self, requests: Iterable[Request], n: int = 1) -> Estimate:
+        estimate = Estimate()
+        for request in requests:
+            keys = (wire.body_of(request, self.model, self.extra_body, index)[0] for index in range(n))
+            missing = sum(key not in self.store for key in keys)
+            characters = sum(len(message["content"]) for message in request.messages)
+            estimate.calls += missing
+            estimate.stored += n - missing
+            estimate.prompt_tokens += missing * round(characters / _CHARACTERS_PER_TOKEN)
+            estimate.max_tokens += missing * request.sampling.max_tokens
+        return estimate
+
+    async def _fetch(self, key: str, body: wire.Body) -> Reply:
+        reply = await (await self._started_pool()).complete(body)
+        del self._pending[key]
+        if reply.failure is None:
+            self.store.put(key, reply)
+            self._failing.clear()
+            self.usage.calls += 1
+            self.usage.prompt_tokens += reply.prompt_tokens
+            self.usage.tokens += reply.tokens
+            return reply
+        self.usage.failures[reply.failure] += 1
+        self.usage.last_failure = reply.detail
+        if reply.failure is not Failure.CONTEXT:
+            self._failing.add(str(body["messages"]))
+            if len(self._failing) >= _PROMPTS_FAILING_IN_A_ROW and not self._is_retrying_old_failures(reply):
+                raise CompositionError(
+                    f"{len(self._failing)} prompts failed in a row. The last: {reply.detail}. {RESUME}"
+                )
+        return reply
+
+    def _is_retrying_old_failures(self, reply: Reply) -> bool:
+        """On a rerun only the prompts that were refused before are left to send, and they must not end the run."""
+        return reply.failure is Failure.REFUSED and self.usage.stored > 0
+
+    async def _started_pool(self) -> Pool:
+        if self._pool is None or self._starting is None:
+            if not self._urls:
+                raise CompositionError(f"{self.store.folder} lacks some replies. Give --base-url to ask for them.")
+            endpoints = [Endpoint(url, self.model, self._key, self._key_env) for url in self._urls]
+            self._pool = Pool(endpoints, self._concurrency, self._retries, self._timeout)
+            self._starting = asyncio.ensure_future(self._pool.start())
+        await self._starting
+        return self._pool
+
+    async def _stop(self) -> None:
+        # Repeated, because a task can swallow a cancellation that arrives as its own wait ends.
+        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=0.1)
+        if self._pool:
+            await self._pool.close()
+        await asyncio.get_running_loop().shutdown_asyncgens()
+        self._pool = self._starting = None
+        self._pending.clear()

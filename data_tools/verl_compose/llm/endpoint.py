@@ -1,0 +1,197 @@
+"""One server: sends it requests, names what goes wrong, and watches whether it is alive."""
+
+import asyncio
+import json
+import random
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import openai
+
+from verl_compose.llm import wire
+from verl_compose.llm.request import Failure, Reply
+from verl_composition.errors import CompositionError
+
+HEARTBEAT_SECONDS = 10.0
+FIRST_BACK_OFF_SECONDS, LONGEST_BACK_OFF_SECONDS = 0.5, 30.0
+_MISSED_BEATS = 6
+_LONGEST_RETRY_AFTER_SECONDS = 300.0
+# Shorter keys are placeholders such as EMPTY or 0, and blanking those out of a reply would change its answer.
+_SHORTEST_SECRET = 8
+
+
+@dataclass
+class TryAgain(Exception):
+    """The request may succeed later or elsewhere."""
+
+    detail: str
+    rate_limited: bool = False
+    after: float = 0.0
+
+
+@dataclass
+class Overflow(Exception):
+    """The prompt and the output that was asked for do not fit in the model's context."""
+
+    detail: str
+    context: int | None
+
+
+def back_off(failures: int) -> float:
+    """Seconds to wait. Jittered, so that requests that failed together do not return together."""
+    return min(FIRST_BACK_OFF_SECONDS * 2 ** min(failures - 1, 20), LONGEST_BACK_OFF_SECONDS) * random.uniform(0.5, 1)
+
+
+class Endpoint:
+    def __init__(self, url: str, model: str, key: str, key_env: str) -> None:
+        self.url, self._model, self._key, self._key_env = url, model, key, key_env
+        self.up = False
+        self.trouble = ""
+        """Why it is not up."""
+        self.rest_until = 0.0
+        """After a failure, other endpoints are preferred until this time."""
+        self.in_flight = 0
+        self._calls: set[asyncio.Task[str]] = set()
+        self._failures = 0
+        self._context: int | None = None
+        self._unknown_fields: set[str] = set()
+        self._suspect = asyncio.Event()
+        # The address and the key are always given, so the package's own defaults never apply.
+        self._api = openai.AsyncOpenAI(
+            base_url=url,
+            api_key=key or "EMPTY",
+            max_retries=0,
+            timeout=openai.Timeout(None, connect=HEARTBEAT_SECONDS),
+            http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
+        )
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def check(self) -> None:
+        """Set `up`. A wrong key or model raises: llama-server would answer to any model's name."""
+        models = {}
+        try:
+            listing = await asyncio.wait_for(self._api.get("/models", cast_to=str), HEARTBEAT_SECONDS)
+            models = wire.models_in(listing)
+            self.trouble = ""
+        except openai.APIStatusError as error:
+            if error.status_code == 401:
+                raise self._wrong_key(error.status_code) from None
+            # Not every server lists its models, or lets every key see them. The first request will tell.
+            self.trouble = self._complaint(error)[:300] if error.status_code in (500, 502, 503, 504) else ""
+        except (openai.APIConnectionError, asyncio.TimeoutError) as error:
+            self.trouble = self._connection_trouble(error)
+        if models and self._model not in models:
+            raise CompositionError(
+                f"{self.url} does not serve the model {self._model!r}. "
+                f"Give --model one of: {self._redact(', '.join(list(models)[:20]))}"
+            )
+        self._context = models.get(self._model) or self._context
+        self.up = not self.trouble
+
+    async def watch(self) -> None:
+        """Keep `up` true to the facts. A frozen node closes no connection, so its requests are taken back."""
+        last_seen = time.monotonic()
+        while True:
+            if self.up:
+                last_seen = time.monotonic()
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(self._suspect.wait(), HEARTBEAT_SECONDS)
+            else:
+                if time.monotonic() - last_seen > _MISSED_BEATS * HEARTBEAT_SECONDS:
+                    for call in self._calls:
+                        call.cancel()
+                await asyncio.sleep(HEARTBEAT_SECONDS / 10)
+            self._suspect.clear()
+            await self.check()
+
+    async def complete(self, body: wire.Body, timeout: float) -> Reply:
+        """Make one attempt. Raises TryAgain, Overflow, or CompositionError if no request can succeed."""
+        self.in_flight += 1
+        try:
+            reply = await self._complete(body, timeout)
+        except TryAgain as error:
+            self._failures += 1
+            self.rest_until = time.monotonic() + max(error.after, back_off(self._failures))
+            raise
+        finally:
+            self.in_flight -= 1
+        self._failures, self.rest_until = 0, 0.0
+        return reply
+
+    async def _complete(self, body: wire.Body, timeout: float) -> Reply:
+        body = {name: value for name, value in body.items() if name not in self._unknown_fields}
+        try:
+            text = await self._post(body, timeout)
+        except openai.APIConnectionError as error:
+            self._suspect.set()
+            raise TryAgain(f"{self.url}: {self._connection_trouble(error)}") from None
+        except openai.APIStatusError as error:
+            status, complaint = error.status_code, self._complaint(error)
+            detail = f"{self.url}: {complaint[:300]}"
+            if status in (401, 403):
+                raise self._wrong_key(status) from None
+            if status in (404, 405) or status < 400:
+                raise CompositionError(
+                    f"{detail}. Check --model ({self._model!r}) and --base-url, which usually ends in /v1."
+                ) from None
+            if status in (408, 409, 429) or status >= 500:
+                if status >= 500:
+                    self._suspect.set()
+                raise TryAgain(detail, status == 429, _retry_after(error)) from None
+            if status == 413 or wire.is_overflow(complaint):
+                raise Overflow(detail, self._context or wire.context_in(complaint)) from None
+            if unknown := wire.dispensable(body, complaint):
+                self._unknown_fields |= unknown
+                return await self._complete(body, timeout)
+            return Reply(failure=Failure.REFUSED, detail=detail)
+        reply = wire.reply_in(self._redact(text) if len(self._key) >= _SHORTEST_SECRET else text)
+        if reply is None:
+            raise TryAgain(f"{self.url}: the response holds no finished completion: {self._redact(text)[:200]!r}")
+        return reply
+
+    async def _post(self, body: wire.Body, timeout: float) -> str:
+        # Not `chat.completions.create`: checking its typed arguments costs more than the request does.
+        call = asyncio.ensure_future(self._api.post("/chat/completions", body=body, cast_to=str))
+        self._calls.add(call)
+        try:
+            await asyncio.wait([call], timeout=timeout)
+            if not call.done():
+                raise TryAgain(f"{self.url}: no reply in {timeout:g} s (raise --timeout if the model is that slow)")
+            if call.cancelled():
+                raise TryAgain(f"{self.url}: stopped responding")
+            return call.result()
+        finally:
+            self._calls.discard(call)
+            call.cancel()
+
+    def _wrong_key(self, status: int) -> CompositionError:
+        # The server's own words are left out: they often quote a part of the key.
+        if self._key:
+            return CompositionError(
+                f"{self.url} refused the key in ${self._key_env} (HTTP {status}). Set the right one."
+            )
+        return CompositionError(f"{self.url} wants a key (HTTP {status}). Put it in ${self._key_env}.")
+
+    def _complaint(self, error: openai.APIStatusError) -> str:
+        return f"HTTP {error.status_code} {' '.join(self._redact(error.response.text).split())}".strip()
+
+    def _connection_trouble(self, error: BaseException) -> str:
+        return self._redact(str(error.__cause__ or "")) or "no response"
+
+    def _redact(self, text: str) -> str:
+        if self._key:
+            escaped = json.dumps(self._key)[1:-1]
+            for form in (escaped.replace("/", "\\/"), escaped, self._key):
+                text = text.replace(form, "[key]")
+        return text
+
+
+def _retry_after(error: openai.APIStatusError) -> float:
+    try:
+        seconds = float(error.response.headers.get("retry-after", 0))
+    except ValueError:
+        return 0.0
+    return min(seconds, _LONGEST_RETRY_AFTER_SECONDS) if seconds > 0 else 0.0

@@ -1,0 +1,113 @@
+"""Several endpoints as one: bounded concurrency, retries, and routing around the dead."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from verl_compose.llm import wire
+from verl_compose.llm.endpoint import Endpoint, Overflow, TryAgain, back_off
+from verl_compose.llm.request import Failure, Reply
+from verl_compose.terminal import warn
+from verl_composition.errors import CompositionError
+
+OUTAGE_SECONDS = 60.0
+RESUME = "The replies so far are stored: run the same command again to go on."
+_POLL_SECONDS = 0.05
+
+
+class Pool:
+    """Lives on one event loop, from `start` to `close`."""
+
+    def __init__(self, endpoints: Sequence[Endpoint], concurrency: int, retries: int, timeout: float | None) -> None:
+        self._endpoints, self._retries, self._timeout = endpoints, retries, timeout
+        self._slots = asyncio.Semaphore(concurrency)
+        self._watchers: list[asyncio.Task[None]] = []
+        self._answered = 0
+        self._warned: set[str] = set()
+
+    async def start(self) -> None:
+        await asyncio.gather(*(endpoint.check() for endpoint in self._endpoints))
+        if not any(endpoint.up for endpoint in self._endpoints):
+            raise CompositionError(f"Cannot reach {self._troubles()}. Start the server, or correct --base-url.")
+        self._watchers = [asyncio.create_task(endpoint.watch()) for endpoint in self._endpoints]
+
+    async def close(self) -> None:
+        for endpoint in self._endpoints:
+            await endpoint.close()
+
+    async def complete(self, body: wire.Body) -> Reply:
+        # A request keeps its slot while it backs off, so that an overloaded server gets relief.
+        async with self._slots:
+            try:
+                return await self._persist(body)
+            except Overflow as overflow:
+                return await self._shorten(body, overflow)
+
+    async def _shorten(self, body: wire.Body, overflow: Overflow) -> Reply:
+        """vLLM refuses a prompt that fits if `max_tokens` more would not. Ask for as many as there is room for."""
+        try:
+            if overflow.context:
+                # The count in the error is only a lower bound; a one-token reply gives the true one.
+                trial = await self._persist({**body, "max_tokens": 1})
+                if trial.failure:
+                    return trial
+                room = overflow.context - trial.prompt_tokens
+                if trial.prompt_tokens and 0 < room < body["max_tokens"]:
+                    self._warn_once(
+                        f"the server's context of {overflow.context} tokens has no room for a prompt and "
+                        f"{body['max_tokens']} more, so replies may be cut off sooner."
+                    )
+                    return await self._persist({**body, "max_tokens": room})
+        except Overflow:
+            pass
+        return Reply(failure=Failure.CONTEXT, detail=overflow.detail)
+
+    async def _persist(self, body: wire.Body) -> Reply:
+        timeout = self._timeout or 120 + body["max_tokens"] / 4
+        tried: set[Endpoint] = set()
+        attempts = failures = 0
+        answered = self._answered
+        while True:
+            endpoint = await self._choose(tried)
+            try:
+                reply = await endpoint.complete(body, timeout)
+            except TryAgain as error:
+                tried.add(endpoint)
+                attempts += 1
+                if any(other.up and other not in tried for other in self._endpoints):
+                    continue
+                # Being told to slow down, while others get through, is no sign that this request cannot.
+                failures += not (error.rate_limited and self._answered > answered)
+                answered = self._answered
+                if failures > self._retries:
+                    return Reply(failure=Failure.UNANSWERED, detail=error.detail)
+                await asyncio.sleep(max(error.after, back_off(attempts)))
+            else:
+                self._answered += 1
+                return reply
+
+    async def _choose(self, tried: set[Endpoint]) -> Endpoint:
+        """The least busy endpoint, among those that have not just failed if there are any."""
+        give_up = time.monotonic() + OUTAGE_SECONDS
+        while True:
+            for watcher in self._watchers:
+                if watcher.done():
+                    watcher.result()  # an endpoint came back with another key or model
+            now = time.monotonic()
+            alive = [endpoint for endpoint in self._endpoints if endpoint.up]
+            for endpoint in self._endpoints:
+                if not endpoint.up:
+                    self._warn_once(f"{endpoint.url} is down. It gets no requests until it is back.")
+            if alive:
+                return min(alive, key=lambda one: (one in tried, one.rest_until > now, one.in_flight))
+            if now > give_up:
+                raise CompositionError(f"No answer for {OUTAGE_SECONDS:g} s from {self._troubles()}. {RESUME}")
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _troubles(self) -> str:
+        return ", ".join(f"{endpoint.url} ({endpoint.trouble})" for endpoint in self._endpoints)
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            warn(f"warning: {text}")

@@ -1,0 +1,90 @@
+"""Replies on disk, so that no request is paid for twice.
+
+A store is a folder of JSON-lines files. Each process appends to a file of its own and none is ever rewritten, so it
+needs no lock (clusters keep such folders on NFS or Lustre), and a kill can tear nothing but a last line.
+"""
+
+import time
+import uuid
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import orjson
+
+from verl_compose.llm.request import Reply
+from verl_composition.errors import CompositionError
+from verl_composition.files import StrPath
+
+STORE_VERSION = 1
+_FIELDS = {"text": str, "reasoning": str, "finish_reason": str, "tokens": int, "prompt_tokens": int}
+
+
+class ReplyStore:
+    """Maps keys to replies. The folder appears with the first reply."""
+
+    def __init__(self, folder: StrPath) -> None:
+        self.folder = Path(folder).expanduser()
+        self._own = self.folder / f"replies-{time.time_ns()}-{uuid.uuid4().hex[:8]}.jsonl"
+        nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
+        if not nearest.is_dir():
+            raise CompositionError(f"Cannot keep replies in {self.folder}: {nearest} is a file. Give --store a folder.")
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._index
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def get(self, key: str) -> Reply | None:
+        if key not in self._index:
+            return None
+        path, offset = self._index[key]
+        with path.open("rb") as file:
+            file.seek(offset)
+            record = orjson.loads(file.readline())
+        return Reply(**{name: record[name] for name in _FIELDS})
+
+    def put(self, key: str, reply: Reply) -> None:
+        index = self._index
+        line = orjson.dumps({"version": STORE_VERSION, "key": key} | {name: getattr(reply, name) for name in _FIELDS})
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with self._own.open("ab") as file:
+                offset = file.tell()
+                file.write(line + b"\n")
+        except OSError as error:
+            raise CompositionError(
+                f"Cannot keep replies in {self.folder}: {error.strerror}. Make room, or give --store another folder."
+            ) from error
+        index[key] = (self._own, offset)
+
+    @cached_property
+    def _index(self) -> dict[str, tuple[Path, int]]:
+        """Where each reply stands. Long generations add up to gigabytes, so their text stays on disk."""
+        index: dict[str, tuple[Path, int]] = {}
+        for path in sorted(self.folder.glob("replies-*.jsonl")):
+            for key, offset in _records(path):
+                index.setdefault(key, (path, offset))
+        return index
+
+
+def _records(path: Path) -> Iterator[tuple[str, int]]:
+    """The key and offset of each whole record. A damaged one is passed over, so its request is sent again."""
+    end = 0
+    with path.open("rb") as file:
+        for line in file:
+            offset, end = end, end + len(line)
+            try:
+                record = orjson.loads(line)
+            except orjson.JSONDecodeError:
+                continue
+            if not isinstance(record, dict) or not isinstance(record.get("version"), int):
+                continue
+            if record["version"] > STORE_VERSION:
+                raise CompositionError(
+                    f"{path} has format version {record['version']}, and this release reads up to {STORE_VERSION}. "
+                    "Upgrade verl-composition, or give --store another folder."
+                )
+            if all(isinstance(record.get(name), kind) for name, kind in {"key": str, **_FIELDS}.items()):
+                yield record["key"], offset

@@ -1,0 +1,99 @@
+"""The JSON of the chat completions API, as real servers read and write it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from verl_compose.llm.request import Failure, Reply, Request
+
+Body = dict[str, Any]
+
+# vLLM takes a sampling field that is left out from the model's generation_config.json, so even these are sent.
+_NEUTRAL = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
+_OVERFLOW = re.compile(
+    r"context[ _](?:length|size|window)|max_model_len|maximum model length|prompt (?:has|is too long)"
+    r"|\binput_(?:tokens|text)\b|max_(?:completion_)?tokens.{0,40}too large",
+    re.IGNORECASE,
+)
+_CONTEXT = re.compile(r"(?:context length (?:is|of)(?: only)? |max_model_len=(?:max_total_tokens=)?)(\d{1,9})")
+
+
+def body_of(request: Request, model: str, extra: Mapping[str, Any], index: int) -> tuple[str, Body]:
+    """The store's key for sample `index` of `request`, and the body that asks for it."""
+    sampling = request.sampling
+    body = {
+        "model": model,
+        "messages": request.messages,
+        **_NEUTRAL,
+        "temperature": float(sampling.temperature),
+        "top_p": float(sampling.top_p),
+        "top_k": sampling.top_k or -1,
+        "max_tokens": sampling.max_tokens,
+        **extra,
+    }
+    if request.schema:
+        body["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": request.schema}}
+    key = hashlib.sha256(orjson.dumps([body, str(sampling.seed), index], option=orjson.OPT_SORT_KEYS)).hexdigest()
+    # Taken from the key, so that runs with neighbouring seeds share no sample, and problems share no random stream.
+    return key, {**body, "seed": int(key[:8], 16) >> 1}
+
+
+def dispensable(body: Body, complaint: str) -> set[str]:
+    """The fields that a server complains of, if the request means the same without them."""
+    fields = {name for name, value in _NEUTRAL.items() if body.get(name) == value} | {"seed", "response_format"}
+    return {name for name in fields & body.keys() if re.search(rf"\b{name}\b", complaint)}
+
+
+def is_overflow(complaint: str) -> bool:
+    return bool(_OVERFLOW.search(complaint))
+
+
+def context_in(complaint: str) -> int | None:
+    """The context length that an overflow message states."""
+    match = _CONTEXT.search(complaint)
+    return int(match[1]) if match else None
+
+
+def models_in(text: str) -> dict[str, int | None]:
+    """Each model of a `/models` listing with its context length. Empty if `text` is no such listing."""
+    try:
+        return {str(model["id"]): _count(model.get("max_model_len")) or None for model in json.loads(text)["data"]}
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return {}
+
+
+def reply_in(text: str) -> Reply | None:
+    """The reply in a response's body, or None if it holds no finished generation."""
+    try:
+        completion = json.loads(text)
+        choice, usage = completion["choices"][0], completion.get("usage") or {}
+        message, finish_reason = choice["message"], _text(choice.get("finish_reason"))
+        content = _text(message.get("content"))
+        reasoning = _text(message.get("reasoning") or message.get("reasoning_content"))
+        tokens, prompt_tokens = _count(usage.get("completion_tokens")), _count(usage.get("prompt_tokens"))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None
+    if finish_reason in ("abort", "error"):
+        return None
+    if finish_reason == "content_filter":
+        return Reply(failure=Failure.REFUSED, detail="the server's content filter withheld the reply")
+    # With no reasoning parser the thinking stays in the content, and the template may have opened the tag already.
+    if "</think>" in content:
+        thinking, _, content = content.rpartition("</think>")
+        reasoning += thinking.lstrip().removeprefix("<think>")
+    elif content.lstrip().startswith("<think>"):
+        reasoning, content = content.lstrip().removeprefix("<think>"), ""
+    return Reply(content, reasoning, finish_reason or "stop", tokens, prompt_tokens)
+
+
+def _text(value: Any) -> str:
+    # JSON can carry half a surrogate pair, which no file can.
+    return "" if value is None else value.encode("utf-8", "replace").decode()
+
+
+def _count(value: object) -> int:
+    return value if isinstance(value, int) and 0 <= value < 2**31 else 0
