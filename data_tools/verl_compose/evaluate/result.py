@@ -1,0 +1,115 @@
+"""What an evaluation found, problem by problem, with all that is needed to repeat it: `result.json`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from verl_composition.chains.record import dump_versioned, load_versioned
+from verl_composition.errors import CompositionError
+from verl_composition.files import atomic_path
+
+T = TypeVar("T")
+
+RESULT_FILE = "result.json"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What is asked of the model, for every benchmark alike."""
+
+    model: str
+    temperature: float
+    top_p: float
+    top_k: int
+    max_tokens: int
+    seed: int
+
+    def differences(self, other: "Settings") -> dict[str, str]:
+        theirs = vars(other)
+        return {key: f"{key} {ours} against {theirs[key]}" for key, ours in vars(self).items() if ours != theirs[key]}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a benchmark's problems came from, and what was done to them."""
+
+    name: str
+    source: str
+    digest: str
+    """The benchmark's version: a hash of its problems and answers, whatever their order and file layout."""
+    option_seed: int | None = None
+    """The seed that shuffled the options, if they were shuffled."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The graded samples of one problem. A sample without a reply is in none of these counts."""
+
+    id: str
+    cluster: str
+    """Problems that share a tail share an answer, so they are resampled together."""
+    depth: int
+    graded: int
+    correct: int
+    majority: float
+    mean_tokens: float | None
+    cut_off: int
+    no_answer: int
+    timeouts: int
+    link_acc: float | None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.correct <= self.graded:
+            raise ValueError(f"{self.correct} right answers among {self.graded}")
+
+
+@dataclass(frozen=True)
+class Example:
+    """The end of one response, to show what was graded."""
+
+    ending: str
+    answer: str | None
+    gold: str
+    correct: bool
+
+
+@dataclass(frozen=True)
+class Scored:
+    origin: Origin
+    samples: int
+    """How many were asked for, of each problem."""
+    outcomes: list[Outcome]
+    examples: list[Example]
+
+    @property
+    def missing(self) -> int:
+        return sum(self.samples - outcome.graded for outcome in self.outcomes)
+
+
+@dataclass(frozen=True)
+class Result:
+    settings: Settings
+    software: dict[str, str]
+    benchmarks: dict[str, Scored]
+
+
+def write_stored(path: Path, value: object, extra: Mapping[str, Any] | None = None) -> None:
+    """Write a dataclass as versioned JSON. `extra` is for other readers: `read_stored` passes over it."""
+    with atomic_path(path) as temporary:
+        temporary.write_text(dump_versioned({**(extra or {}), **vars(value)}) + "\n", encoding="utf-8")
+
+
+def read_stored(path: Path, kind: type[T]) -> T:
+    fields = load_versioned(path.read_text(encoding="utf-8", errors="replace"), str(path))
+    try:
+        return TypeAdapter(kind).validate_python(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise CompositionError(
+            f"{path} is not as `verl-compose eval` writes it ({'.'.join(map(str, first['loc']))}: {first['msg']}). "
+            "Remove it and run `verl-compose eval` again, which reuses the stored replies."
+        ) from error

@@ -1,0 +1,110 @@
+"""A result's scores, and the paired differences between two results."""
+
+from collections.abc import Callable, Iterable, Mapping
+from statistics import fmean
+from typing import Any
+
+from verl_compose.evaluate.catalogue import PAPER_AVERAGES
+from verl_compose.evaluate.result import Outcome, Result, Scored
+from verl_compose.evaluate.statistics import Estimate, average, estimate, pass_at_k
+
+Measure = Callable[[Outcome], float | None]
+
+
+def accuracy(outcome: Outcome) -> float:
+    return outcome.correct / outcome.graded
+
+
+def passing(k: int) -> Measure:
+    """pass@k, which a problem with fewer than `k` replies cannot estimate."""
+    return lambda outcome: pass_at_k(outcome.graded, outcome.correct, k) if outcome.graded >= k else None
+
+
+def measures(samples: int) -> dict[str, Measure]:
+    """What is reported of a benchmark that has `samples` samples a problem."""
+    return {
+        "avg": accuracy,
+        "pass": passing(samples),
+        "majority": lambda outcome: outcome.majority,
+        "cut_off": lambda outcome: outcome.cut_off / outcome.graded,
+        "no_answer": lambda outcome: outcome.no_answer / outcome.graded,
+        "link_acc": lambda outcome: outcome.link_acc,
+    }
+
+
+def score(scored: Scored, measure: Measure = accuracy, depth: int | None = None) -> Estimate | None:
+    """The mean of `measure` over the problems that have a reply, or over those of one depth."""
+    outcomes = (one for one in scored.outcomes if one.graded and depth in (None, one.depth))
+    pairs = ((one.cluster, measure(one)) for one in outcomes)
+    return estimate(((cluster, value) for cluster, value in pairs if value is not None), scored.origin.name)
+
+
+def mean_tokens(scored: Scored) -> float | None:
+    """The mean length of a response, if the server reported any."""
+    lengths = [outcome.mean_tokens for outcome in scored.outcomes if outcome.mean_tokens is not None]
+    return fmean(lengths) if lengths else None
+
+
+def composed_depths(scored: Scored) -> list[int]:
+    """The depths in a composed file; none for a plain benchmark."""
+    depths = sorted({outcome.depth for outcome in scored.outcomes})
+    return depths if depths != [1] else []
+
+
+def pass_ks(samples: int) -> list[int]:
+    return sorted({samples, *(2**power for power in range(samples.bit_length()))})
+
+
+def headline(result: Result) -> dict[str, Estimate]:
+    """avg@k of each benchmark."""
+    return _present((name, score(scored)) for name, scored in result.benchmarks.items())
+
+
+def differences(result: Result, baseline: Result) -> dict[str, Estimate]:
+    """avg@k of `result` less that of `baseline`, problem by problem, for each benchmark that they share."""
+    shared = [name for name in result.benchmarks if name in baseline.benchmarks]
+    pairs = {name: paired(result.benchmarks[name], baseline.benchmarks[name]) for name in shared}
+    return _present(
+        (name, estimate(((ours.cluster, accuracy(ours) - accuracy(theirs)) for ours, theirs in pairs[name]), name))
+        for name in shared
+    )
+
+
+def paired(ours: Scored, theirs: Scored) -> list[tuple[Outcome, Outcome]]:
+    by_id = {outcome.id: outcome for outcome in theirs.outcomes if outcome.graded}
+    return [(outcome, by_id[outcome.id]) for outcome in ours.outcomes if outcome.graded and outcome.id in by_id]
+
+
+def paper_averages(scores: Mapping[str, Estimate]) -> dict[str, Estimate]:
+    """The paper's three averages. One that lacks a benchmark is left out, for it would be another number."""
+    return {
+        title: average([scores[name] for name in names])
+        for title, names in PAPER_AVERAGES.items()
+        if all(name in scores for name in names)
+    }
+
+
+def summary(result: Result) -> dict[str, Any]:
+    """Every score as plain data, for scripts that read `result.json`."""
+    benchmarks = {}
+    for name, scored in result.benchmarks.items():
+        named = measures(scored.samples)
+        benchmarks[name] = {
+            "missing": scored.missing,
+            "tokens": mean_tokens(scored),
+            **_plain((key, score(scored, measure)) for key, measure in named.items()),
+            "pass_at": _plain((str(k), score(scored, passing(k))) for k in pass_ks(scored.samples)),
+            "by_depth": {
+                str(depth): _plain((key, score(scored, named[key], depth)) for key in ("avg", "link_acc"))
+                for depth in composed_depths(scored)
+            },
+        }
+    return {"benchmarks": benchmarks, "averages": _plain(paper_averages(headline(result)).items())}
+
+
+def _present(scores: Iterable[tuple[str, Estimate | None]]) -> dict[str, Estimate]:
+    return {name: one for name, one in scores if one}
+
+
+def _plain(scores: Iterable[tuple[str, Estimate | None]]) -> dict[str, Any]:
+    return {name: {"value": one.value, "interval": one.interval} for name, one in _present(scores).items()}

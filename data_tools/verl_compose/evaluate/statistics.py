@@ -1,0 +1,76 @@
+"""Estimates from sampled answers, and intervals that resample problems."""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from math import comb, fsum
+from statistics import fmean
+
+import numpy as np
+from numpy.typing import NDArray
+
+RESAMPLES = 10_000
+CONFIDENCE = 0.95
+_BATCH = 500
+
+
+def pass_at_k(samples: int, correct: int, k: int) -> float:
+    """The chance that `k` of the samples, drawn without replacement, hold a right one: unbiased for pass@k."""
+    return 1 - comb(samples - correct, k) / comb(samples, k)
+
+
+def majority_vote(votes: Iterable[tuple[str, bool]]) -> float:
+    """Whether the commonest answer is right, given (answer, right) pairs. A tie scores as a fair draw would."""
+    groups: dict[str, list[bool]] = defaultdict(list)
+    for answer, right in votes:
+        groups[answer].append(right)
+    if not groups:
+        return 0.0
+    most = max(map(len, groups.values()))
+    return fmean(fmean(group) for group in groups.values() if len(group) == most)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A mean over problems. `resample` gives the same mean over each resampling of them."""
+
+    value: float
+    resample: Callable[[], NDArray[np.float64]]
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        low, high = np.quantile(self.resample(), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+        return float(low), float(high)
+
+
+def estimate(scores: Iterable[tuple[str, float]], stream: str) -> Estimate | None:
+    """The mean of (cluster, score) pairs, resampling whole clusters. None if there are no scores.
+
+    `stream` seeds the draws, so an interval repeats exactly and two benchmarks are resampled independently.
+    """
+    clusters: dict[str, list[float]] = defaultdict(list)
+    for cluster, score in scores:
+        clusters[cluster].append(score)
+    if not clusters:
+        return None
+    # Scores take few distinct values, so drawing how often each kind of cluster recurs is the bootstrap, only quicker.
+    found = Counter((fsum(group), len(group)) for group in clusters.values())
+    kinds = np.array(sorted(found))
+    counts = np.array([found[kind] for kind in sorted(found)])
+
+    @cache
+    def resample() -> NDArray[np.float64]:
+        rng = np.random.default_rng(zlib.crc32(stream.encode(errors="replace")))
+        batches = range(RESAMPLES // _BATCH)
+        totals = np.vstack([rng.multinomial(len(clusters), counts / len(clusters), _BATCH) @ kinds for _ in batches])
+        return totals[:, 0] / totals[:, 1]
+
+    total, size = counts @ kinds
+    return Estimate(float(total / size), resample)
+
+
+def average(estimates: Sequence[Estimate]) -> Estimate:
+    """The plain mean of several benchmarks' scores, each resampled within itself."""
+    return Estimate(fmean(one.value for one in estimates), lambda: np.mean([one.resample() for one in estimates], 0))

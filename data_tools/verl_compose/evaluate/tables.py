@@ -1,0 +1,136 @@
+"""Evaluation results as tables, which the terminal and the page both show."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from verl_compose.evaluate import scores
+from verl_compose.evaluate.catalogue import CATALOGUE, PAPER_AVERAGES, title_of
+from verl_compose.evaluate.result import Result, Scored
+from verl_compose.evaluate.statistics import Estimate
+from verl_compose.terminal import say, show_table
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = "-"
+    interval: str = ""
+    sign: int = 0
+    """For a difference: 1 or -1 if its interval lies wholly on that side of zero."""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.interval}".rstrip()
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    notes: Sequence[str] = field(default_factory=list)
+
+    def show(self, *, transposed: bool = False) -> None:
+        lines = [list(self.header), *([str(cell) for cell in row] for row in self.rows)]
+        header, *rows = zip(*lines, strict=True) if transposed else lines
+        say(self.title)
+        show_table(header, rows)
+        for note in self.notes:
+            say(note)
+        say()
+
+
+def result_tables(result: Result) -> list[Table]:
+    """One result in full: every benchmark, then the depths of its composed files."""
+    rows, depth_rows = [], []
+    for name, scored in result.benchmarks.items():
+        measures = scores.measures(scored.samples)
+        found = {key: scores.score(scored, measure) for key, measure in measures.items()}
+        tokens = scores.mean_tokens(scored)
+        rows.append(
+            [
+                Cell(title_of(name) + _mark(scored)),
+                Cell(f"{len(scored.outcomes):,}"),
+                Cell(str(scored.samples)),
+                *(percent(found[key]) for key in ("avg", "pass", "majority")),
+                Cell() if tokens is None else Cell(f"{tokens:,.0f}"),
+                *(Cell(percent(found[key]).text) for key in ("cut_off", "no_answer")),
+            ]
+        )
+        for depth in scores.composed_depths(scored):
+            problems = sum(outcome.depth == depth for outcome in scored.outcomes)
+            by_depth = [percent(scores.score(scored, measures[key], depth)) for key in ("avg", "link_acc")]
+            depth_rows.append([Cell(title_of(name)), Cell(str(depth)), Cell(f"{problems:,}"), *by_depth])
+    header = ["Benchmark", "Problems", "k", "avg@k", "pass@k", "Majority", "Tokens", "Cut off", "No answer"]
+    for title, value in scores.paper_averages(scores.headline(result)).items():
+        marked = any(result.benchmarks[name].missing for name in PAPER_AVERAGES[title])
+        rows.append([Cell(title + "*" * marked), Cell(""), Cell(""), percent(value), *[Cell("")] * 5])
+    tables = [Table("Scores in %, with 95% intervals", header, rows, list(_result_notes(result)))]
+    if depth_rows:
+        tables.append(Table("By depth, in %", ["File", "Depth", "Problems", "avg@k", "Link accuracy"], depth_rows))
+    return tables
+
+
+def paper_table(results: Mapping[str, Result]) -> Table:
+    """avg@k of each result, and each later one's paired difference from the first."""
+    present = dict.fromkeys(name for result in results.values() for name in result.benchmarks)
+    names = [name for name in CATALOGUE if name in present] + [name for name in present if name not in CATALOGUE]
+    headlines = {label: scores.headline(result) for label, result in results.items()}
+    averages = [t for t in PAPER_AVERAGES if any(t in scores.paper_averages(one) for one in headlines.values())]
+
+    def line(found: Mapping[str, Estimate]) -> list[Estimate | None]:
+        means = scores.paper_averages(found)
+        return [*(found.get(name) for name in names), *(means.get(title) for title in averages)]
+
+    rows, notes = [], []
+    for label, result in results.items():
+        missing = sum(scored.missing for scored in result.benchmarks.values())
+        rows.append([Cell(label + "*" * bool(missing)), *map(percent, line(headlines[label]))])
+        if missing:
+            notes.append(f"* {label} is incomplete: {missing:,} samples have no reply and are left out.")
+    (first, baseline), *others = results.items()
+    for label, result in others:
+        rows.append([Cell(f"{label} − {first}"), *map(_difference, line(scores.differences(result, baseline)))])
+        notes += [f"{label} and {first} {fault}" for fault in _unlike(result, baseline)]
+    return Table("avg@k in %, with 95% intervals", ["Result", *map(title_of, names), *averages], rows, notes)
+
+
+def percent(value: Estimate | None, sign: str = "") -> Cell:
+    if value is None:
+        return Cell()
+    # Adding zero turns the -0.0 that rounding can leave into 0.0.
+    middle, low, high = (f"{round(100 * x, 1) + 0:{sign}.1f}" for x in (value.value, *value.interval))
+    return Cell(middle, f"[{low}, {high}]")
+
+
+def _difference(value: Estimate | None) -> Cell:
+    if value is None:
+        return Cell()
+    cell = percent(value, "+")
+    low, high = (round(end, 12) for end in value.interval)
+    return Cell(cell.text, cell.interval, (low > 0) - (high < 0))
+
+
+def _mark(scored: Scored) -> str:
+    return "*" if scored.missing else ""
+
+
+def _result_notes(result: Result) -> Iterator[str]:
+    for name, scored in result.benchmarks.items():
+        if scored.missing:
+            asked = scored.samples * len(scored.outcomes)
+            yield f"* {title_of(name)} is incomplete: {scored.missing:,} of {asked:,} samples have no reply."
+        if timeouts := sum(outcome.timeouts for outcome in scored.outcomes):
+            yield f"{title_of(name)}: {timeouts:,} answers took too long to compare, and count as wrong."
+
+
+def _unlike(result: Result, baseline: Result) -> Iterator[str]:
+    """What, besides the model, could account for a difference."""
+    unlike = [text for key, text in result.settings.differences(baseline.settings).items() if key != "model"]
+    if unlike:
+        yield f"were sampled differently: {', '.join(unlike)}."
+    if result.software != baseline.software:
+        yield "were graded by different software. `verl-compose eval --regrade` grades a result again."
+    for name, ours in result.benchmarks.items():
+        theirs = baseline.benchmarks.get(name)
+        if theirs and ours.origin.digest != theirs.origin.digest:
+            shared = len(scores.paired(ours, theirs))
+            yield f"used different versions of {title_of(name)}. The difference is over {shared:,} shared problems."

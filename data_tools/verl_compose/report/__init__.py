@@ -1,0 +1,1 @@
+"""Training logs and evaluation results as one page, and as tables for the terminal."""

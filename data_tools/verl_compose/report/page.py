@@ -1,0 +1,51 @@
+"""The report as one HTML file that loads nothing and runs no script."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import jinja2
+
+from verl_compose.evaluate import scores
+from verl_compose.evaluate.catalogue import title_of
+from verl_compose.evaluate.result import Result
+from verl_compose.evaluate.tables import Table, result_tables
+from verl_compose.report import charts
+from verl_compose.report.charts import Chart, Line
+from verl_compose.report.runs import Run
+from verl_compose.report.training import training_charts
+from verl_composition import __version__
+
+
+def render_page(
+    runs: Sequence[Run], run_tables: Sequence[Table], results: Mapping[str, Result], comparison: Table | None
+) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("verl_compose.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.jinja").render(
+        version=__version__,
+        run_legend={run.name: charts.look_of(index) for index, run in enumerate(runs)},
+        run_tables=run_tables,
+        sections=training_charts(runs) if runs else {},
+        any_switch=any(run.stage_switches() for run in runs),
+        results=results,
+        result_legend={name: charts.look_of(index) for index, name in enumerate(results)},
+        comparison=comparison,
+        pass_charts=list(_pass_charts(list(results.values()))),
+        result_tables=result_tables,
+        title_of=title_of,
+    )
+
+
+def _pass_charts(results: Sequence[Result]) -> Iterator[Chart]:
+    for name in dict.fromkeys(name for result in results for name in result.benchmarks):
+        lines = []
+        for index, result in enumerate(results):
+            if scored := result.benchmarks.get(name):
+                found = {k: scores.score(scored, scores.passing(k)) for k in scores.pass_ks(scored.samples)}
+                lines.append(Line(charts.look_of(index), {k: one.value for k, one in found.items() if one}))
+        if any(len(line.points) > 1 for line in lines):
+            yield Chart(title_of(name), "Problems solved by at least one of k samples", charts.over_k(lines))
