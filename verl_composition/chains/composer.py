@@ -3,7 +3,7 @@
 import random
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import lru_cache
 
@@ -41,7 +41,7 @@ class Rejection(Enum):
 class Composer:
     """The rules for joining Seeds. It keeps no state, so the same Seeds and random numbers give the same Chain."""
 
-    style: PromptStyle = PromptStyle()
+    style: PromptStyle = field(default_factory=PromptStyle)
     sites: str = "safe"
     """"safe" takes a strict Site where the Seed has one and any other where not; "strict" takes no other."""
     answer: str = "tail"
@@ -147,10 +147,7 @@ def _shortcut(parts: list[Part], index: int) -> Rejection | None:
 
 def _label_is_intermediate(parts: list[Part], bound: bool) -> bool:
     """Whether a solver who stops early, and boxes a symbol's value or an earlier answer, would be rewarded."""
-    if bound:
-        labels = {sum([part.head.value for part in parts if part.head])}
-    else:
-        labels = set(_answer_values(parts[-1].seed))
+    labels = set([sum(part.head.value for part in parts if part.head)] if bound else _answer_values(parts[-1].seed))
     for part in parts:
         if (part.head and part.head.value in labels) or (part.site and part.site.value in labels):
             return True

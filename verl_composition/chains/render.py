@@ -27,7 +27,7 @@ class PromptStyle:
 def render(parts: Sequence[Part], label: Label, style: PromptStyle) -> Chain:
     """Word the prompt for `parts`, and record where everything stands in it."""
     depth = len(parts)
-    dollar = "" if any([part.seed.money for part in parts]) else "$"
+    dollar = "" if any(part.seed.money for part in parts) else "$"
     text = _opening(parts, label, dollar) if depth > 1 else ""
     entries = []
     for number, part in enumerate(parts, 1):
