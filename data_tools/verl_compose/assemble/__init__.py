@@ -1,0 +1,1 @@
+"""From Banks to a training file: which Seeds take part, and which Chains are drawn from them."""

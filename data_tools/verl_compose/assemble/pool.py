@@ -1,0 +1,48 @@
+"""The Seeds that can join an anchor, and every way to line them up, in random order."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from math import perm
+
+from verl_composition.chains.nouns import Seed
+
+
+class Pool:
+    """Partners for the far end of a Chain. Those that can also stand in the middle come first."""
+
+    def __init__(self, seeds: Sequence[Seed], can_continue: Callable[[Seed], bool], depth: int) -> None:
+        middles = [seed for seed in seeds if can_continue(seed)] if depth > 2 else []
+        in_middle = {seed.id for seed in middles}
+        self._seeds = middles + [seed for seed in seeds if seed.id not in in_middle]
+        self._places = {seed.id: place for place, seed in enumerate(self._seeds)}
+        self._middles = len(middles)
+        self._between = depth - 2
+
+    def lineups(self, anchor: Seed, rng: random.Random) -> Iterator[list[Seed]]:
+        """Each list of distinct partners once, the anchor's neighbour first. It ends only when none is left.
+
+        The lists are numbered, and the numbers shuffled lazily, so 3 Seeds and 3 million take the same path.
+        """
+        own = [self._places[anchor.id]] if anchor.id in self._places else []
+        middles = self._middles - sum(place < self._middles for place in own)
+        ends = len(self._seeds) - len(own) - self._between
+        choices = [*range(middles, middles - self._between, -1), ends]
+        for number in _shuffled(perm(middles, self._between) * max(ends, 0), rng):
+            taken, lineup = own.copy(), []
+            for count in choices:
+                number, place = divmod(number, count)
+                for used in sorted(taken):
+                    place += used <= place
+                taken.append(place)
+                lineup.append(self._seeds[place])
+            yield lineup
+
+
+def _shuffled(size: int, rng: random.Random) -> Iterator[int]:
+    """Fisher-Yates over `range(size)`, storing only the entries that have moved."""
+    moved: dict[int, int] = {}
+    while size:
+        pick = rng.randrange(size)
+        size -= 1
+        yield moved.get(pick, pick)
+        moved[pick] = moved.pop(size, size)

@@ -1,0 +1,70 @@
+"""Chooses Seeds by their measured pass rates."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from verl_composition.chains.nouns import PassRate, Seed
+from verl_composition.errors import CompositionError
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Each field is the flag of the same name."""
+
+    drop_unsolved: bool = False
+    min_pass_rate: float | None = None
+    max_pass_rate: float | None = None
+    rated_by: str | None = None
+
+    def __post_init__(self) -> None:
+        low, high = self._bounds
+        if not 0 <= low <= high <= 1:
+            raise CompositionError(
+                f"Pass rates must satisfy 0 <= --min-pass-rate <= --max-pass-rate <= 1, got {low} and {high}."
+            )
+        if self.rated_by is not None and not self.active:
+            raise CompositionError(
+                "--rated-by selects nothing alone. Add --drop-unsolved, --min-pass-rate or --max-pass-rate."
+            )
+
+    @property
+    def active(self) -> bool:
+        return self.drop_unsolved or self._bounded
+
+    def model(self, seeds: Sequence[Seed], sources: str) -> str:
+        """Whose rates to go by. Rates of different models are not comparable, so the choice is never a guess."""
+        models = sorted({rate.model for seed in seeds for rate in seed.pass_rates})
+        if not models:
+            raise CompositionError(
+                f"{sources}: no seed has a pass rate to select on. Run `verl-compose probe` on the bank."
+            )
+        if self.rated_by in models or (self.rated_by is None and len(models) == 1):
+            return self.rated_by or models[0]
+        cause = "several models have pass rates" if self.rated_by is None else f"`{self.rated_by}` has no pass rates"
+        raise CompositionError(f"{sources}: {cause}. Give --rated-by with one of: {', '.join(models)}.")
+
+    def apply(self, seeds: Sequence[Seed], model: str, left_out: Counter[str]) -> list[Seed]:
+        """The Seeds that stay. A pool that `model` never saw stays whole, so that physics alone can be filtered."""
+        rates = [next((r for r in seed.pass_rates if r.model == model and r.total), None) for seed in seeds]
+        if not any(rates):
+            return list(seeds)
+        reasons = [self._reason(rate) for rate in rates]
+        left_out.update(filter(None, reasons))
+        return [seed for seed, reason in zip(seeds, reasons, strict=True) if not reason]
+
+    @property
+    def _bounded(self) -> bool:
+        return self.min_pass_rate is not None or self.max_pass_rate is not None
+
+    @property
+    def _bounds(self) -> tuple[float, float]:
+        return self.min_pass_rate or 0.0, 1.0 if self.max_pass_rate is None else self.max_pass_rate
+
+    def _reason(self, rate: PassRate | None) -> str:
+        if rate is None:
+            return "no_pass_rate" if self._bounded else ""
+        if self.drop_unsolved and rate.correct == 0:
+            return "never_solved"
+        low, high = self._bounds
+        return "pass_rate_too_low" if rate.rate < low else "pass_rate_too_high" if rate.rate > high else ""

@@ -1,0 +1,134 @@
+"""From whatever an answer column holds to the one short string that a reward can check."""
+
+import datetime
+import math
+import re
+from decimal import Decimal
+from typing import Any
+
+from verl_compose.rules import MAX_ANSWER_CHARS
+from verl_compose.seeds.drops import Drop
+from verl_compose.seeds.matching import same_answer
+from verl_compose.seeds.problems import is_broken
+from verl_compose.seeds.table import nested
+
+_PLACEHOLDERS = frozenset(("", "notfound", "not found", "nan", "null", "n/a", "#n/a", "<na>", "na", "tbd", "-", "?"))
+_BOX = re.compile(r"\\(?:boxed|fbox)(?![A-Za-z])\s*")
+_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
+_BARE_ARGUMENT = re.compile(r"-?\d+(?:\.\d+)?|[A-Za-z](?![A-Za-z])")
+_LAST_LINE = re.compile(r"(?:####|\n(?:A|Answer|Final answer):)[ \t]*([^\n#]*)$", re.IGNORECASE)
+_WRAPPED = re.compile(
+    r"\$\$?((?:\\.|[^$\\])+)\$\$?\.?|\\\(((?:(?!\\\)).)+)\\\)\.?|\\\[((?:(?!\\\]).)+)\\\]\.?", re.DOTALL
+)
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_WORD = re.compile(r"(?<![\\A-Za-z{])[A-Za-z]{2,}(?=[\s,.;:]|$)")
+_MAX_WORDS = 4
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_DATE = re.compile(
+    rf"\d{{1,2}}-{_MONTH}(?:-\d{{2,4}})?|{_MONTH}-\d{{2,4}}|\d{{1,2}}\. ?{_MONTH}"
+    r"|\d{1,2}([/.])\d{1,2}\1(?:19|20)\d\d|(?:19|20)\d\d-[01]\d-[0-3]\d(?:[ T]00:00:00\S*)?",
+    re.IGNORECASE,
+)
+_SHEET_ERROR = re.compile(r"#(?:NAME\?|VALUE!|REF!|DIV/0!|NUM!|NULL!|SPILL!|ERROR!|#+)|Err:\d+")
+# How a spreadsheet saves a whole number of twelve digits or more.
+_SHORTENED = re.compile(r"-?\d[.,]\d{4,5}E\+1[1-9]")
+_TWO_READINGS = re.compile(r"-?\d+(?:\.\d{3})*,\d+|-?[1-9]\d{0,2}(?:\.\d{3})+")
+_FLOAT_DIGITS = 15
+
+
+def read_answer(value: Any, *, worked: bool = False, decimal_comma: bool = False) -> str | Drop:
+    """`worked` says that the column usually holds a worked solution, which counts only if it marks its result."""
+    value = nested(value)
+    if isinstance(value, list):
+        return _one_of(value)
+    if isinstance(value, str):
+        if decimal_comma and _TWO_READINGS.fullmatch(value.strip()):
+            return Drop.AMBIGUOUS_NUMBER
+        return _from_text(value.strip(), worked)
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return Drop.ANSWER_BECAME_DATE
+    if isinstance(value, float):
+        return _from_float(value)
+    if isinstance(value, int | Decimal):
+        return _from_text(format(value, "f") if isinstance(value, Decimal) else str(value), worked=False)
+    return Drop.NO_ANSWER
+
+
+def last_box(text: str) -> str | None:
+    """What the last `\\boxed` or `\\fbox` holds: "" if that is empty or unclosed, None if there is no box."""
+    starts = [match.end() for match in _BOX.finditer(text)]
+    if not starts:
+        return None
+    start = starts[-1]
+    if not text.startswith("{", start):
+        bare = _BARE_ARGUMENT.match(text, start)
+        return bare[0] if bare else ""
+    depth = 0
+    for brace in _BRACE.finditer(text, start):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if depth == 0:
+            return text[start + 1 : brace.start()]
+    return ""
+
+
+def _one_of(items: list[Any]) -> str | Drop:
+    """A list is one answer only if its items all spell one value; else any single item would be a wrong label."""
+    if any(isinstance(item, list | dict) for item in items):
+        return Drop.SEVERAL_ANSWERS
+    answers = [read_answer(item) for item in items]
+    texts = [answer for answer in answers if isinstance(answer, str)]
+    if not texts:
+        return answers[0] if answers else Drop.NO_ANSWER
+    return texts[0] if all(same_answer(texts[0], other) for other in texts[1:]) else Drop.SEVERAL_ANSWERS
+
+
+def _from_float(value: float) -> str | Drop:
+    if not math.isfinite(value):
+        return Drop.NO_ANSWER
+    if abs(value) < 10**_FLOAT_DIGITS and value.is_integer():
+        return str(int(value))
+    shortest = Decimal(repr(value)).normalize()
+    if value.is_integer() and len(shortest.as_tuple().digits) >= _FLOAT_DIGITS - 1:
+        return Drop.ANSWER_LOST_DIGITS
+    mantissa, _, exponent = f"{value:.{_FLOAT_DIGITS}g}".partition("e")
+    return f"{mantissa} \\times 10^{{{int(exponent)}}}" if exponent else mantissa
+
+
+def _from_text(text: str, worked: bool) -> str | Drop:
+    if _SHEET_ERROR.fullmatch(text):
+        return Drop.SPREADSHEET_ERROR
+    if marked := _LAST_LINE.search(text[-2 * MAX_ANSWER_CHARS :]):
+        text = marked[1].strip()
+        text = text.replace(",", "") if _GROUPED.fullmatch(text) else text
+    if (boxed := last_box(text)) is not None:
+        text = boxed.strip()
+    elif worked and not marked and ("\n" in text or _WORD.search(text) or text.count("=") > 1):
+        return Drop.NO_ANSWER
+    if len(text) > MAX_ANSWER_CHARS:
+        return Drop.PROSE_ANSWER if _is_prose(text[:MAX_ANSWER_CHARS]) else Drop.TOO_LONG
+    if wrapped := _WRAPPED.fullmatch(text):
+        text = next(filter(None, wrapped.groups())).strip()
+    if re.search(r"[\d})]\.$", text):
+        text = text[:-1]
+    if re.fullmatch(r"0\d\d", text):  # AIME pads to three digits
+        text = str(int(text))
+    return _fault(text) or text
+
+
+def _fault(text: str) -> Drop | None:
+    if text.casefold() in _PLACEHOLDERS and text != "Na":
+        return Drop.NO_ANSWER
+    if text.casefold() == "proof":
+        return Drop.PROOF
+    if is_broken(text):
+        return Drop.BROKEN_TEXT
+    if _DATE.fullmatch(text):
+        return Drop.ANSWER_BECAME_DATE
+    if _SHORTENED.fullmatch(text):
+        return Drop.ANSWER_LOST_DIGITS
+    return Drop.PROSE_ANSWER if _is_prose(text) else None
+
+
+def _is_prose(text: str) -> bool:
+    """Words are counted only where they stand in a row: `ab + bc + cd + de + ea` is a formula."""
+    return len(re.findall(r"(?<![\\A-Za-z])[A-Za-z]{2,},? (?=[A-Za-z])", text)) >= _MAX_WORDS

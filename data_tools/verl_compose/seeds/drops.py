@@ -1,0 +1,83 @@
+"""Why a row does not become a Seed, and the file that lists such rows."""
+
+import csv
+import json
+import re
+from collections.abc import Sequence
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+from verl_composition.files import atomic_path
+
+_MAX_CELL_CHARS = 10_000
+
+
+class Drop(Enum):
+    NO_PROBLEM = "no_problem"
+    NO_ANSWER = "no_answer"
+    PROOF = "proof"
+    PROSE_ANSWER = "prose_answer"
+    SEVERAL_ANSWERS = "several_answers"
+    MULTIPLE_CHOICE = "multiple_choice"
+    CODE = "code"
+    MARKED_INVALID = "marked_invalid"
+    NEEDS_IMAGE = "needs_image"
+    CONVERSATION = "conversation"
+    BROKEN_TEXT = "broken_text"
+    TOO_LONG = "too_long"
+    ANSWER_BECAME_DATE = "answer_became_date"
+    ANSWER_LOST_DIGITS = "answer_lost_digits"
+    SPREADSHEET_ERROR = "spreadsheet_error"
+    AMBIGUOUS_NUMBER = "ambiguous_number"
+    CONFLICTING_DUPLICATE = "conflicting_duplicate"
+    EXCLUDED = "excluded"
+
+
+REMEDIES = {
+    Drop.ANSWER_BECAME_DATE: "a spreadsheet turns 1/2 into a date: format the column as text, and type it again",
+    Drop.ANSWER_LOST_DIGITS: "a spreadsheet or a float keeps 15 digits at most: store the answer as text",
+    Drop.SPREADSHEET_ERROR: "a spreadsheet took the answer for a formula: format the column as text",
+    Drop.AMBIGUOUS_NUMBER: "in a file with semicolons, 1,5 may be a decimal or a list: write 1.5 or `1, 5`",
+    Drop.BROKEN_TEXT: "usually LaTeX in JSON with single backslashes: write each twice",
+}
+
+
+class Reject(NamedTuple):
+    source: str
+    place: str
+    reason: Drop
+    problem: str
+    answer: str
+
+
+def write_rejects(path: Path, rejects: Sequence[Reject]) -> None:
+    """Write CSV, TSV or JSON if the name says so, and JSON lines if not."""
+    rows = [
+        {
+            "source": reject.source,
+            "place": reject.place,
+            "reason": reject.reason.value,
+            "problem": reject.problem[:_MAX_CELL_CHARS],
+            "answer": reject.answer[:_MAX_CELL_CHARS],
+        }
+        for reject in rejects
+    ]
+    suffix = path.suffix.lower()
+    is_sheet = suffix in (".csv", ".tsv")
+    encoding = "utf-8-sig" if is_sheet else "utf-8"  # Excel needs the mark to read UTF-8
+    with atomic_path(path) as temporary, temporary.open("w", encoding=encoding, errors="replace", newline="") as file:
+        if is_sheet:
+            writer = csv.writer(file, delimiter="," if suffix == ".csv" else "\t")
+            writer.writerow(Reject._fields)
+            writer.writerows([_as_text(cell) for cell in row.values()] for row in rows)
+        elif suffix == ".json":
+            json.dump(rows, file, ensure_ascii=False, indent=1)
+        else:
+            file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def _as_text(cell: str) -> str:
+    """Guard what a spreadsheet would run as a formula, or turn into a number or a date."""
+    risky = re.match(r"\s*[=+\-@]|[\t\r]", cell) or re.fullmatch(r"(?i)\W*(?:[a-z]{3,9}\W*)?\d.{0,30}", cell)
+    return f"'{cell}" if risky and not re.fullmatch(r"(?:row|line) \d+", cell) else cell

@@ -1,0 +1,115 @@
+"""Rows and named columns, whatever they are stored in."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from verl_composition.errors import CompositionError
+
+_MAX_LITERAL_CHARS = 100_000
+
+
+class Record(NamedTuple):
+    place: str
+    """Where a person finds the row: "line 7" of a text file, "row 7" of a sheet, "row 0" onwards elsewhere."""
+    cells: Mapping[str, Any]
+    fault: str = ""
+    """Why the cells cannot be trusted to stand under their headers."""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: Sequence[str]
+    scan: Callable[[Sequence[str]], Iterable[Record]]
+    """Every row, faulty ones too, with at least the given columns. Large formats read no others."""
+    path: Path | None = None
+    decimal_comma: bool = False
+    """Saved in a locale where `1,5` may be one and a half."""
+    ragged: bool = False
+    """Rows may lack some of the columns."""
+
+    def column(self, *names: str) -> str | None:
+        """The first of `names` that is a column, in the table's own spelling."""
+        return next(iter(self.columns_among(names)), None)
+
+    def columns_among(self, names: Iterable[str]) -> list[str]:
+        """Those of `names` that are columns, in the order of `names`. Case, spaces and hyphens do not matter."""
+        found = []
+        for name in names:
+            alike = [column for column in self.columns if column_key(column) == column_key(name)]
+            if any(alike.count(column) > 1 for column in alike):
+                raise CompositionError(f"{self.name} has more than one column named `{name}`. Rename or remove one.")
+            found += sorted(alike, key=lambda column: column != name)
+        return found
+
+    def rows(self, columns: Iterable[str]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+        """The place and the cells of each row. A faulty row is an error."""
+        for place, cells, fault in self.scan(list(dict.fromkeys(columns))):
+            if fault:
+                raise CompositionError(f"{self.name}, {place}: {fault}")
+            yield place, cells
+
+
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    return re.sub(r"[\s_\-\ufeff\u200b]+", "", name).casefold()
+
+
+def nested(value: Any) -> Any:
+    """`value`, or the list or mapping that it spells out as JSON or Python, as a flat file holds them."""
+    if not isinstance(value, str) or len(value) > _MAX_LITERAL_CHARS or not re.match(r"\s*[\[{][\s{]*[\"']", value):
+        return value
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # LaTeX is full of what Python calls invalid escapes
+                parsed = parse(value.strip())
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+        if isinstance(parsed, list | dict):
+            return parsed
+    return value
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column, or something inside one, such as `reward_model.ground_truth`."""
+
+    column: str
+    inner: tuple[str, ...] = ()
+
+    @classmethod
+    def find(cls, table: Table, *names: str) -> list["Field"]:
+        fields = []
+        for name in names:
+            outer, *inner = name.split(".")
+            fields += [cls(column) for column in table.columns_among([name])]
+            if inner:
+                fields += [cls(column, tuple(inner)) for column in table.columns_among([outer])]
+        return fields
+
+    @classmethod
+    def require(cls, table: Table, name: str, flag: str) -> "Field":
+        if found := cls.find(table, name):
+            return found[0]
+        raise CompositionError(f"{table.name} has no column `{name}` for {flag}. Choose one of: {listing(table)}.")
+
+    def get(self, cells: Mapping[str, Any]) -> Any:
+        value = cells.get(self.column)
+        for key in self.inner:
+            value = nested(value)
+            value = value.get(key) if isinstance(value, Mapping) else None
+        return value
+
+
+def listing(table: Table) -> str:
+    """The table's columns, short enough for a message."""
+    names = [f"`{name[:40]}`" for name in table.columns if name]
+    return ", ".join(names[:20]) + (", ..." if len(names) > 20 else "") or "(none)"
