@@ -3,7 +3,9 @@
 import asyncio
 import json
 import random
+import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -52,7 +54,10 @@ class Endpoint:
         self.rest_until = 0.0
         """After a failure, other endpoints are preferred until this time."""
         self.in_flight = 0
-        self._calls: set[asyncio.Task[str]] = set()
+        self._calls: dict[asyncio.Task[str], bool] = {}
+        """The requests in flight, and whether each is a first attempt."""
+        self._last_seen = time.monotonic()
+        self._timed_out = False
         self._failures = 0
         self._context: int | None = None
         self._unknown_fields: set[str] = set()
@@ -62,9 +67,14 @@ class Endpoint:
             base_url=url,
             api_key=key or "EMPTY",
             max_retries=0,
-            timeout=openai.Timeout(None, connect=HEARTBEAT_SECONDS),
+            timeout=openai.Timeout(None, connect=HEARTBEAT_SECONDS / 2),
             http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
         )
+
+    @property
+    def silent(self) -> bool:
+        """Frozen, or so busy that it answers nothing: from outside the two look alike."""
+        return time.monotonic() - self._last_seen > _MISSED_BEATS * HEARTBEAT_SECONDS
 
     async def close(self) -> None:
         await self._api.close()
@@ -81,8 +91,12 @@ class Endpoint:
                 raise self._wrong_key(error.status_code) from None
             # Not every server lists its models, or lets every key see them. The first request will tell.
             self.trouble = self._complaint(error)[:300] if error.status_code in (500, 502, 503, 504) else ""
-        except (openai.APIConnectionError, asyncio.TimeoutError) as error:
+        except openai.APIConnectionError as error:
             self.trouble = self._connection_trouble(error)
+        except asyncio.TimeoutError:
+            if self.up and not self._timed_out:
+                return  # a small server lists its models only when one of its threads is free
+            self.trouble = "no response"
         if models and self._model not in models:
             raise CompositionError(
                 f"{self.url} does not serve the model {self._model!r}. "
@@ -90,41 +104,45 @@ class Endpoint:
             )
         self._context = models.get(self._model) or self._context
         self.up = not self.trouble
+        if self.up:
+            self._last_seen, self._timed_out = time.monotonic(), False
 
-    async def watch(self) -> None:
+    async def watch(self, endpoints: Sequence["Endpoint"]) -> None:
         """Keep `up` true to the facts. A frozen node closes no connection, so its requests are taken back."""
-        last_seen = time.monotonic()
         while True:
             if self.up:
-                last_seen = time.monotonic()
                 with suppress(asyncio.TimeoutError):
                     await asyncio.wait_for(self._suspect.wait(), HEARTBEAT_SECONDS)
             else:
-                if time.monotonic() - last_seen > _MISSED_BEATS * HEARTBEAT_SECONDS:
-                    for call in self._calls:
-                        call.cancel()
                 await asyncio.sleep(HEARTBEAT_SECONDS / 10)
             self._suspect.clear()
             await self.check()
+            if self.silent:
+                elsewhere = any(other.up and not other.silent for other in endpoints)
+                for call, first in self._calls.items():
+                    # If it is only busy, moving a request wastes work; so that happens once to each at most.
+                    if not self.up or (elsewhere and first):
+                        call.cancel()
 
-    async def complete(self, body: wire.Body, timeout: float) -> Reply:
+    async def complete(self, body: wire.Body, timeout: float, first: bool) -> Reply:
         """Make one attempt. Raises TryAgain, Overflow, or CompositionError if no request can succeed."""
         self.in_flight += 1
         try:
-            reply = await self._complete(body, timeout)
+            reply = await self._complete(body, timeout, first)
         except TryAgain as error:
             self._failures += 1
             self.rest_until = time.monotonic() + max(error.after, back_off(self._failures))
             raise
         finally:
             self.in_flight -= 1
-        self._failures, self.rest_until = 0, 0.0
+        self._failures, self.rest_until, self._last_seen = 0, 0.0, time.monotonic()
         return reply
 
-    async def _complete(self, body: wire.Body, timeout: float) -> Reply:
-        body = {name: value for name, value in body.items() if name not in self._unknown_fields}
+    async def _complete(self, body: wire.Body, timeout: float, first: bool) -> Reply:
+        dropped = self._unknown_fields & wire.dispensable(body)
+        body = {name: value for name, value in body.items() if name not in dropped}
         try:
-            text = await self._post(body, timeout)
+            text = await self._post(body, timeout, first)
         except openai.APIConnectionError as error:
             self._suspect.set()
             raise TryAgain(f"{self.url}: {self._connection_trouble(error)}") from None
@@ -143,28 +161,30 @@ class Endpoint:
                 raise TryAgain(detail, status == 429, _retry_after(error)) from None
             if status == 413 or wire.is_overflow(complaint):
                 raise Overflow(detail, self._context or wire.context_in(complaint)) from None
-            if unknown := wire.dispensable(body, complaint):
+            if unknown := {name for name in wire.dispensable(body) if re.search(rf"\b{name}\b", complaint)}:
                 self._unknown_fields |= unknown
-                return await self._complete(body, timeout)
+                return await self._complete(body, timeout, first)
             return Reply(failure=Failure.REFUSED, detail=detail)
         reply = wire.reply_in(self._redact(text) if len(self._key) >= _SHORTEST_SECRET else text)
         if reply is None:
             raise TryAgain(f"{self.url}: the response holds no finished completion: {self._redact(text)[:200]!r}")
         return reply
 
-    async def _post(self, body: wire.Body, timeout: float) -> str:
+    async def _post(self, body: wire.Body, timeout: float, first: bool) -> str:
         # Not `chat.completions.create`: checking its typed arguments costs more than the request does.
         call = asyncio.ensure_future(self._api.post("/chat/completions", body=body, cast_to=str))
-        self._calls.add(call)
+        self._calls[call] = first
         try:
             await asyncio.wait([call], timeout=timeout)
             if not call.done():
+                self._timed_out = True
+                self._suspect.set()
                 raise TryAgain(f"{self.url}: no reply in {timeout:g} s (raise --timeout if the model is that slow)")
             if call.cancelled():
                 raise TryAgain(f"{self.url}: stopped responding")
             return call.result()
         finally:
-            self._calls.discard(call)
+            del self._calls[call]
             call.cancel()
 
     def _wrong_key(self, status: int) -> CompositionError:
@@ -178,7 +198,7 @@ class Endpoint:
     def _complaint(self, error: openai.APIStatusError) -> str:
         return f"HTTP {error.status_code} {' '.join(self._redact(error.response.text).split())}".strip()
 
-    def _connection_trouble(self, error: BaseException) -> str:
+    def _connection_trouble(self, error: openai.APIConnectionError) -> str:
         return self._redact(str(error.__cause__ or "")) or "no response"
 
     def _redact(self, text: str) -> str:

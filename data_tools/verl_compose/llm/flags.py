@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 DEFAULT_KEY_ENV = "OPENAI_API_KEY"
 DEFAULT_RETRIES = 5
+DEFAULT_MAX_TOKENS = 4096
 _CONCURRENCY_PER_ENDPOINT = 64
 _OWN_FIELDS = frozenset(
     ("model", "messages", "n", "stream", "seed", "response_format", "temperature", "top_p", "top_k", "max_tokens")
@@ -50,6 +51,7 @@ ExtraBody = Annotated[
     str | None,
     typer.Option("--extra-body", metavar="JSON", help="More fields for every request, such as chat_template_kwargs."),
 ]
+MaxTokens = Annotated[int, typer.Option("--max-tokens", min=1, help="The most output tokens for one reply.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate calls and tokens; send and write nothing.")]
 
 
@@ -71,7 +73,7 @@ def make_client(
     offline: bool = False,
 ) -> "Client":
     """Check the flags and make their client. An `offline` one has only its store, and needs no address."""
-    urls = list(dict.fromkeys(_url(url) for given in base_url or () for url in given.replace(",", " ").split()))
+    urls = _urls(" ".join(base_url or ()))
     if not urls and not offline:
         raise CompositionError(
             "--base-url is missing, and there is no default. Give your server's address, "
@@ -99,12 +101,16 @@ def make_client(
     )
 
 
-def _url(url: str) -> str:
+def _urls(given: str) -> list[str]:
     # Addresses are printed in messages, so one that may hold a secret is refused without being repeated.
-    if "@" in url or "?" in url:
+    if "@" in given or "?" in given:
         raise CompositionError(
             f"--base-url takes no user, password or query. Put the key in ${DEFAULT_KEY_ENV}, or see --api-key-env."
         )
+    return list(dict.fromkeys(map(_url, given.replace(",", " ").split())))
+
+
+def _url(url: str) -> str:
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()

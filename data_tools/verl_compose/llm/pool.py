@@ -29,7 +29,7 @@ class Pool:
         await asyncio.gather(*(endpoint.check() for endpoint in self._endpoints))
         if not any(endpoint.up for endpoint in self._endpoints):
             raise CompositionError(f"Cannot reach {self._troubles()}. Start the server, or correct --base-url.")
-        self._watchers = [asyncio.create_task(endpoint.watch()) for endpoint in self._endpoints]
+        self._watchers = [asyncio.create_task(endpoint.watch(self._endpoints)) for endpoint in self._endpoints]
 
     async def close(self) -> None:
         for endpoint in self._endpoints:
@@ -70,7 +70,7 @@ class Pool:
         while True:
             endpoint = await self._choose(tried)
             try:
-                reply = await endpoint.complete(body, timeout)
+                reply = await endpoint.complete(body, timeout, first=not attempts)
             except TryAgain as error:
                 tried.add(endpoint)
                 attempts += 1
@@ -96,10 +96,10 @@ class Pool:
             now = time.monotonic()
             alive = [endpoint for endpoint in self._endpoints if endpoint.up]
             for endpoint in self._endpoints:
-                if not endpoint.up:
+                if alive and not endpoint.up:
                     self._warn_once(f"{endpoint.url} is down. It gets no requests until it is back.")
             if alive:
-                return min(alive, key=lambda one: (one in tried, one.rest_until > now, one.in_flight))
+                return min(alive, key=lambda one: (one in tried, one.silent or one.rest_until > now, one.in_flight))
             if now > give_up:
                 raise CompositionError(f"No answer for {OUTAGE_SECONDS:g} s from {self._troubles()}. {RESUME}")
             await asyncio.sleep(_POLL_SECONDS)

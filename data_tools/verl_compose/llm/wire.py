@@ -42,10 +42,10 @@ def body_of(request: Request, model: str, extra: Mapping[str, Any], index: int) 
     return key, {**body, "seed": int(key[:8], 16) >> 1}
 
 
-def dispensable(body: Body, complaint: str) -> set[str]:
-    """The fields that a server complains of, if the request means the same without them."""
+def dispensable(body: Body) -> set[str]:
+    """The fields without which the request asks for the same thing, for a server that does not know them."""
     fields = {name for name, value in _NEUTRAL.items() if body.get(name) == value} | {"seed", "response_format"}
-    return {name for name in fields & body.keys() if re.search(rf"\b{name}\b", complaint)}
+    return fields & body.keys()
 
 
 def is_overflow(complaint: str) -> bool:

@@ -1,0 +1,240 @@
+"""The paper's LLM composer, paid once a Seed.
+
+The model proposes a definition, and picks from the constants that the rules can replace exactly. Edits and
+comparisons are made here, so it cannot alter a problem, and nothing that it writes is executed.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import Enum
+
+from verl_compose import rules
+from verl_compose.llm import questions
+from verl_compose.llm.client import Client
+from verl_compose.llm.flags import DEFAULT_MAX_TOKENS
+from verl_compose.llm.questions import Answer, Question
+from verl_compose.llm.request import Reply, Request
+from verl_compose.terminal import progress
+from verl_composition.chains.bank import Bank
+from verl_composition.chains.nouns import ANSWER, Head, Seed, Site
+from verl_composition.chains.render import _mask as mask
+
+_MOST_OPTIONS = 20
+_CONTEXT_CHARS = 25
+_THE_ANSWER = re.compile(r"\bthe (?:final )?answer\b(?: to (?:the|this) problem\b)?", re.IGNORECASE)
+# Words and a little arithmetic: no second sentence, line break, tag or LaTeX can enter a prompt by way of a definition.
+_PHRASE = re.compile(r"(?:[A-Za-z0-9 ,'()+*/^=%°π-]|(?<=\d)\.(?=\d)){1,200}")
+
+
+class Refusal(Enum):
+    """Why what the model said was not used. `Failure`, `Unusable` and `rules.head_fault` name the other reasons."""
+
+    DECLINED = "declined"
+    NOT_A_PHRASE = "definition_not_a_phrase"
+    CONTRADICTS_RULES = "value_contradicts_answer"
+    ILL_DEFINED = "ill_defined"
+    VALUES_DIFFER = "values_differ"
+    CHANGES_PROBLEM = "mask_changes_problem"
+    NOT_NEEDED = "constant_not_needed"
+
+
+class _Rejected(Exception):
+    def __init__(self, reason: Refusal | str) -> None:
+        self.reason = f"llm_{reason.value if isinstance(reason, Refusal) else reason}"
+
+
+@dataclass(frozen=True)
+class _Task:
+    """What to ask about one Seed."""
+
+    seed: Seed
+    wants_head: bool
+    candidates: Sequence[Site]
+
+
+def analyse_bank(
+    bank: Bank, client: Client, *, hybrid: bool = False, dry_run: bool = False, max_tokens: int = DEFAULT_MAX_TOKENS
+) -> tuple[Bank, str]:
+    """Analyse again a Bank that the rules made, and say what that cost. A dry run returns `bank` itself.
+
+    `hybrid` keeps what the rules found and asks only for a missing Head or Site.
+    """
+    tasks = [_task(seed, hybrid) for seed in progress(bank, "Finding constants", len(bank))]
+    asked = [task for task in tasks if task.wants_head or task.candidates]
+    analyser = _Analyser(client, max_tokens)
+    opening = f"{len(asked):,} of {len(bank):,} seeds go to {client.model}."
+    if dry_run:
+        return bank, f"{opening}\n{client.estimate(request for task in asked for request in analyser.ahead(task))}"
+    seeds = [seed for _, seed in progress(client.run(analyser.analyse, asked), "Asking the model", len(asked))]
+    result = Bank([*seeds, *(task.seed for task in tasks)], bank.style)
+    return result, "\n".join([opening, *_outcomes(asked, result), str(client.usage)])
+
+
+def _task(seed: Seed, hybrid: bool) -> _Task:
+    if rules.seed_fault(seed.problem, seed.answer):
+        return _Task(seed, False, ())
+    if not hybrid:
+        seed = replace(seed, heads=(), sites=(), analyser="llm")
+    candidates = [] if seed.sites else rules.candidate_sites(seed.problem, seed.answer)
+    return _Task(seed, not seed.heads, sorted(candidates, key=lambda site: not site.strict)[:_MOST_OPTIONS])
+
+
+@dataclass(frozen=True)
+class _Analyser:
+    """At most five calls a Seed: two for its Head, one to choose a Site, and one each to confirm two choices."""
+
+    client: Client
+    max_tokens: int
+
+    async def analyse(self, task: _Task) -> Seed:
+        seed = task.seed
+        if task.wants_head:
+            try:
+                seed = replace(seed, heads=(await self._head(seed),), no_head="")
+            except _Rejected as rejected:
+                seed = replace(seed, no_head=rejected.reason)
+        if task.candidates:
+            try:
+                seed = replace(seed, sites=await self._sites(seed, task.candidates), no_site="")
+            except _Rejected as rejected:
+                seed = replace(seed, no_site=rejected.reason)
+        if (seed.heads, seed.sites) == (task.seed.heads, task.seed.sites):
+            return seed
+        return replace(seed, analyser="hybrid" if task.seed.heads or task.seed.sites else "llm")
+
+    def ahead(self, task: _Task) -> Iterator[Request]:
+        """The requests of `analyse`, as far as the store shows them, and stand-ins for the most that could follow."""
+        seed = task.seed
+        if task.wants_head:
+            question = questions.define(seed.problem, seed.answer)
+            yield question.request(self.max_tokens)
+            with suppress(_Rejected):
+                answer = self._stored(question)
+                head = _proposed_head(answer, seed) if answer else Head(0, f"a number that depends on {ANSWER}")
+                yield _derive(seed, head).request(self.max_tokens)
+        with suppress(_Rejected):
+            chosen = task.candidates[:2]
+            if len(task.candidates) > 1:
+                question = _choose(seed, task.candidates)
+                yield question.request(self.max_tokens)
+                if answer := self._stored(question):
+                    chosen = _chosen(answer, task.candidates)
+            for site in chosen:
+                question = _confirm(seed, site)
+                yield question.request(self.max_tokens)
+                with suppress(_Rejected):
+                    if (answer := self._stored(question)) and _settles(answer):
+                        break
+
+    async def _head(self, seed: Seed) -> Head:
+        head = _proposed_head(await self._ask(questions.define(seed.problem, seed.answer)), seed)
+        again = await self._ask(_derive(seed, head))
+        if not again["well_defined"]:
+            raise _Rejected(Refusal.ILL_DEFINED)
+        if again["value"] != head.value:
+            raise _Rejected(Refusal.VALUES_DIFFER)
+        return head
+
+    async def _sites(self, seed: Seed, candidates: Sequence[Site]) -> tuple[Site, ...]:
+        if len(candidates) > 1:
+            candidates = _chosen(await self._ask(_choose(seed, candidates)), candidates)
+        sites, rejections = [], []
+        for site in candidates:
+            try:
+                verdicts = await self._ask(_confirm(seed, site))
+                sites.append(_confirmed(verdicts, site))
+            except _Rejected as rejected:
+                rejections.append(rejected)
+            else:
+                if _settles(verdicts):
+                    break
+        if not sites:
+            raise rejections[0]
+        return tuple(reversed(sites))  # a second is tried only if the first is given away
+
+    async def _ask(self, question: Question) -> Answer:
+        return _answer(question, await self.client.ask(question.request(self.max_tokens)))
+
+    def _stored(self, question: Question) -> Answer | None:
+        reply = self.client.stored(question.request(self.max_tokens))
+        return _answer(question, reply) if reply else None
+
+
+def _answer(question: Question, reply: Reply) -> Answer:
+    answer = question.read(reply)
+    if isinstance(answer, str):
+        raise _Rejected(answer)
+    return answer
+
+
+def _proposed_head(answer: Answer, seed: Seed) -> Head:
+    if not answer["possible"]:
+        raise _Rejected(Refusal.DECLINED)
+    phrase = answer["definition"].strip().removeprefix("Let X be ").removesuffix(".")
+    if not _PHRASE.fullmatch(phrase):
+        raise _Rejected(Refusal.NOT_A_PHRASE)
+    head = Head(answer["value"], _THE_ANSWER.sub(ANSWER, re.sub(r"^The\b", "the", phrase)), "llm")
+    if fault := rules.head_fault(head, seed.problem):
+        raise _Rejected(fault)
+    # Where the rules can work a definition out exactly, they outrank a model that agrees with itself.
+    exact = rules.find_heads(seed.problem, seed.answer)
+    values = [known.value for known in exact if known.definition == head.definition]
+    if (values or head.definition == ANSWER) and head.value not in values:
+        raise _Rejected(Refusal.CONTRADICTS_RULES)
+    # The composer goes by these kinds to keep a Chain's label apart from the answers on the way.
+    kinds = [known.kind for known in exact if known.value == head.value and known.kind in ("integer", "unit")]
+    return replace(head, kind=kinds[0]) if kinds else head
+
+
+def _derive(seed: Seed, head: Head) -> Question:
+    return questions.derive(seed.problem, seed.answer, head.definition.replace(ANSWER, "the answer"))
+
+
+def _choose(seed: Seed, candidates: Sequence[Site]) -> Question:
+    options = []
+    for site in candidates:
+        span = site.spans[0]
+        around = seed.problem[max(span.start - _CONTEXT_CHARS, 0) : span.end + _CONTEXT_CHARS]
+        copies = f" (all {len(site.spans)} copies)" if len(site.spans) > 1 else ""
+        options.append(f'the {site.value}{copies} in "{" ".join(around.split())}"')
+    return questions.choose(seed.problem, options)
+
+
+def _chosen(answer: Answer, candidates: Sequence[Site]) -> list[Site]:
+    if not answer["best"]:
+        raise _Rejected(Refusal.DECLINED)
+    return [candidates[number - 1] for number in dict.fromkeys((answer["best"], answer["second_best"])) if number]
+
+
+def _confirm(seed: Seed, site: Site) -> Question:
+    symbol = next((letter for letter in "YZWUVPQ" if letter not in seed.letters), "Y_{99}")
+    masked, _ = mask(seed.problem, site, symbol, "" if seed.money else "$")
+    return questions.confirm(seed.problem, masked, symbol, site.value)
+
+
+def _confirmed(verdicts: Answer, site: Site) -> Site:
+    if not verdicts["same_problem"]:
+        raise _Rejected(Refusal.CHANGES_PROBLEM)
+    if not verdicts["needed"]:
+        raise _Rejected(Refusal.NOT_NEEDED)
+    return replace(site, strict=site.strict and not verdicts["given_away"])
+
+
+def _settles(verdicts: Answer) -> bool:
+    """Whether a Site is so good that the second choice is not worth a call."""
+    return verdicts["same_problem"] and verdicts["needed"] and not verdicts["given_away"]
+
+
+def _outcomes(asked: Sequence[_Task], result: Bank) -> Iterator[str]:
+    yield _tally("Heads", (result[task.seed.id].no_head for task in asked if task.wants_head))
+    yield _tally("Sites", (result[task.seed.id].no_site for task in asked if task.candidates))
+
+
+def _tally(what: str, reasons: Iterable[str]) -> str:
+    counts = Counter(reasons)
+    total, accepted = counts.total(), counts.pop("", 0)
+    rejected = ", ".join(f"{count:,} {reason}" for reason, count in sorted(counts.items()))
+    return f"{what} accepted: {accepted:,} of {total:,}." + (f" Rejected: {rejected}." if rejected else "")
