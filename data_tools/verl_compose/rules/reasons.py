@@ -1,0 +1,70 @@
+"""Every refusal has a name. The values are stored in banks and counted in summaries."""
+
+from enum import Enum
+
+
+class Unusable(Enum):
+    """Why a Seed gets neither a Head nor a Site: composing would spread its fault to every prompt that holds it."""
+
+    TOO_LONG = "too_long"
+    TOO_NESTED = "too_nested"
+    NO_ANSWER = "no_answer"
+    PROOF = "proof"
+    SEVERAL_QUESTIONS = "several_questions"
+    MISSING_FIGURE = "missing_figure"
+    MISSING_CONTEXT = "missing_context"
+    HOLDS_A_SOLUTION = "holds_a_solution"
+    NOT_ONE_ANSWER = "not_one_answer"
+
+
+class NoHead(Enum):
+    """Why no integer can be defined from an answer."""
+
+    TEXT = "text_answer"
+    CHOICE = "multiple_choice"
+    SYMBOLIC = "symbolic_answer"
+    UNREADABLE = "unreadable_answer"
+    TOO_LARGE = "too_large"
+    AMBIGUOUS = "ambiguous_answer"
+    ROUNDED = "rounded_answer"
+    NO_UNIT = "unit_not_stated"
+    NO_ENDPOINT = "no_finite_endpoint"
+    ON_SHOW = "value_on_show"
+
+
+class NoSite(Enum):
+    """Why a number cannot be replaced. A Seed with no Site reports the commonest reason among its numbers."""
+
+    NO_NUMBER = "no_number"
+    TOO_MANY_NUMBERS = "too_many_numbers"
+    UNCLEAR_DELIMITERS = "unclear_delimiters"
+    # A symbol in these places would not read as the number.
+    NOT_AN_INTEGER = "not_an_integer"
+    TOO_LARGE = "too_large"
+    SUBSCRIPT = "subscript"
+    DIGITS = "digits_of_a_numeral"
+    MIXED_NUMBER = "mixed_number"
+    CLOCK_TIME = "clock_time"
+    ORDINAL = "ordinal"
+    NOTATION = "notation"
+    JUXTAPOSED = "juxtaposed"
+    TEXT_IN_MATH = "text_in_math"
+    EQUALS_ANSWER = "equals_answer"
+    # A symbol would fit here, but the number is probably no quantity of the problem.
+    IN_FIGURE = "in_figure"
+    LABEL = "label"
+    DATE = "date"
+    NUMBERING = "numbering"
+    ANSWER_FORMAT = "answer_format"
+    EXAMPLE = "example"
+    CHOICE_OPTION = "choice_option"
+    PATTERN = "pattern"
+    KNOWN_CONSTANT = "known_constant"
+
+
+class Refused(Exception):
+    """Leaves the reading of an answer from any depth. It never leaves this package."""
+
+    def __init__(self, reason: NoHead) -> None:
+        super().__init__(reason.value)
+        self.reason = reason

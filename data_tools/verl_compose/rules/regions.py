@@ -1,0 +1,93 @@
+"""Stretches of a problem whose numbers are not its data: instructions, examples, numbering, options, patterns."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from verl_compose.rules.context import Context
+from verl_compose.rules.reasons import NoSite
+from verl_compose.rules.screening import options_start
+from verl_compose.rules.sentences import sentence_end
+
+_FORMAT_SENTENCE = re.compile(
+    r"(?:your|the final) (?:\w+ )?(?:answers?|result|response)\b|\banswers? (?:as|in|to|with|should|must)\b|format\b|保留|精确到"
+)
+_FORMAT_PHRASE = re.compile(
+    r"nearest \$?[\d,.]+|\$?\w+\$? (?:decimal (?:place|digit|point)|significant|sig\.? fig|places? (?:after|past|to the right))"
+    r"|(?:in|of|has) the form:?\s{0,2}(?:\$[^$]{0,120}\$|\\\(.{0,120}?\\\)|\\\[.{0,120}?\\\])",
+    re.DOTALL,
+)
+_EXAMPLE = re.compile(
+    r"for (?:example|instance)|as an example|\be\.g\.|\bexamples?:|such as|\b(?:note|hint|reminder|remark)\b ?[:,]"
+    r"|(?:note|recall|notice|remember) that|\((?:thus|so|here|that is|i\.e\.)|例如|比如|注[:：]|提示"
+)
+_NUMBERING = re.compile(
+    r"^[ \t*#]{0,6}(?:\d+(?:\.\d+)*[.)、．](?!\d)|\(\$?\d+\$?\)|\[\d+\])"
+    r"|(?:(?<=[\s;:,.，；：。])|(?<=quad)|(?<=\\text\{))[(（]\d[)）](?![(^])|[;:] \d[.)] "
+    r"|[(\[（](?:本题|满分)?\$?\d+\$? ?(?:points?|pts?|marks?|分)\.?[)\]）]"
+    r"|^[(\[][^()\[\]\n]{0,40}(?:19|20)\d\d[^()\[\]\n]{0,40}[)\]]|(?:proposed by|author:|source:|\[i\])[^\n]{0,200}",
+    re.MULTILINE,
+)
+_ELLIPSIS = re.compile(r"\\[lcvd]?dots[a-z]?|\. ?\. ?\.|[…⋯]|\\cdot ?\\cdot ?\\cdot|\band so on|\betc\b")
+# A pattern reaches as far as the next word of prose or sign of relation.
+_PATTERN_EDGE = re.compile(
+    r"(?<![\\A-Za-z{])(?!and\b|cis\b)[A-Za-z]{2,}(?=[ :,.?])(?<![a-z]{2}[A-Z])|[=<>]|\\(?:[lg]eq?|equiv|pmod)\b|[一-鿿]"
+)
+_PATTERN_REACH = 400
+
+
+class Region(NamedTuple):
+    start: int
+    end: int
+    reason: NoSite
+
+
+def find_regions(context: Context) -> list[Region]:
+    text = context.text
+    # Lower-casing a few letters changes the length of the text, and so every position after them.
+    lower = context.lower if len(context.lower) == len(text) else text
+    regions = [Region(*match.span(), NoSite.NUMBERING) for match in _NUMBERING.finditer(lower)]
+    regions += [Region(*match.span(), NoSite.ANSWER_FORMAT) for match in _FORMAT_PHRASE.finditer(lower)]
+    regions += _to_end_of_sentence(_FORMAT_SENTENCE, lower, text, NoSite.ANSWER_FORMAT)
+    regions += [_whole_aside(region, context) for region in _to_end_of_sentence(_EXAMPLE, lower, text, NoSite.EXAMPLE)]
+    if (options := options_start(text)) is not None:
+        regions.append(Region(options, len(text), NoSite.CHOICE_OPTION))
+    return regions + list(_patterns(context))
+
+
+def _to_end_of_sentence(pattern: re.Pattern[str], lower: str, text: str, reason: NoSite) -> Iterator[Region]:
+    end = 0
+    while match := pattern.search(lower, end):
+        end = sentence_end(text, match.end())
+        yield Region(match.start(), end, reason)
+
+
+def _whole_aside(region: Region, context: Context) -> Region:
+    """An example that follows the question runs to the end of the problem."""
+    asked = sentence_end(context.text, context.question_start)
+    return region._replace(end=len(context.text)) if region.start >= asked - 1 else region
+
+
+def _patterns(context: Context) -> Iterator[Region]:
+    """The terms around an ellipsis, except for the one new number that ends them."""
+    text, end = context.text, 0
+    while ellipsis := _ELLIPSIS.search(text, end):
+        start = max(end, ellipsis.start() - _PATTERN_REACH)
+        if ellipsis[0][0].isalpha() or ellipsis[0] in ("\\vdots", "\\ddots"):
+            # The pattern is spread over sentences or over the rows of an array.
+            end = sentence_end(text, ellipsis.end()) if ellipsis[0][0] == "\\" else ellipsis.end()
+            yield Region(start, end, NoSite.PATTERN)
+            continue
+        edges = list(_PATTERN_EDGE.finditer(text, start, ellipsis.start()))
+        # In `a=1, b=2, ...` the relations are the pattern.
+        if edges and not any(edge[0] == "=" for edge in edges[-2:-1]):
+            start = edges[-1].end()
+        edge = _PATTERN_EDGE.search(text, ellipsis.end())
+        end = edge.start() if edge else len(text)
+        terms = [literal for literal in context.literals if start <= literal.start < end]
+        seen = {literal.value for literal in terms if literal.start < ellipsis.start()}
+        new = [literal for literal in terms if literal.value not in seen]
+        if len(new) == 1 and not _ELLIPSIS.search(text, new[0].end, end):
+            yield Region(start, new[0].start, NoSite.PATTERN)
+            start = new[0].end
+        yield Region(start, end, NoSite.PATTERN)

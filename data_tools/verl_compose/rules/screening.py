@@ -1,0 +1,78 @@
+"""Faults of a whole Seed that can be seen without solving it."""
+
+import re
+
+from verl_compose.rules.limits import MAX_ANSWER_CHARS, MAX_NESTING, MAX_PROBLEM_CHARS
+from verl_compose.rules.reasons import Unusable
+from verl_compose.rules.sentences import without_drawings
+
+_BRACE = re.compile(r"(?<!\\)[{}]")
+_PLACEHOLDERS = frozenset(("", "none", "null", "nan", "notfound", "n/a", "[]"))
+_PROOF = re.compile(r"(?:Prove|Show) that\b|Prove\b|证明|求证")
+_SOLUTION = re.compile(r"\\boxed|\\fbox|Subproblem \d|\n *(?:Solution|Final answer|Answer) ?[:.] *[^\s_\\]|【解|####")
+_CONTEXT = re.compile(r"tnywr|(?:previous|preceding) (?:problem|question|subproblem|exercise)|number you will receive")
+_IMAGE = re.compile(r"!\[[^\]\n]{0,80}\]\(|\\includegraphics|<img|\[img|<image|\.(?:png|jpe?g|gif)\b")
+_FIGURE = re.compile(
+    r"as (?:shown|pictured|illustrated|depicted)\b(?! (?:by|on the) )|(?:shown|pictured|drawn|graphed|illustrated) "
+    r"(?:in \w+ )?(?:below|above|here|(?:at|on|to) (?:the )?(?:right|left))"
+    r"|(?:in|see|from) (?:the )?(?:adjoining |following |accompanying |given )?(?:diagram|figure(?! (?:formed|that))|fig\.)"
+    r"|(?:figure|diagram|graph|picture|table|chart|grid|plot) (?:below|above|shown)|[如下右左上]图|图中"
+)
+_DISPLAY = re.compile(r"\\begin\{|\\\[|\$\$|\\chemfig|\n\|")
+_PART = re.compile(
+    r"(?<![\w)}\\^])[(（]?(?:[a-d1-4]|i{1,3}|I{1,3}|[ⅠⅡⅢ])[)）]\$?\s*"
+    r"(?:(?:Find|Compute|Calculate|Determine|What|How|Solve|Prove|Show|If|When|Is|Write)\b|[求若当])"
+)
+_QUESTION = re.compile(r"(?:What|How|Which|Who)\b[^.?]{0,300}\?")
+_EXAMPLE_WANTED = re.compile(r"(?:give|provide|find|construct) (?:an|one) example|find (?:any|one possible|one such) ")
+_OPTION = re.compile(r"(?<![A-Za-z_^])(?:[(（]\s?([A-E])\s?[)）]|(?<![(\\])([A-E])\}?[).．:：、](?!\$))")
+
+
+def screen(problem: str, answer: str) -> Unusable | None:
+    if len(problem) > MAX_PROBLEM_CHARS or len(answer) > MAX_ANSWER_CHARS:
+        return Unusable.TOO_LONG
+    if _too_nested(problem):
+        return Unusable.TOO_NESTED
+    if answer.strip().lower() in _PLACEHOLDERS:
+        return Unusable.NO_ANSWER
+    text, drawing = without_drawings(problem)
+    lower = text.lower()
+    if _SOLUTION.search(text):
+        return Unusable.HOLDS_A_SOLUTION
+    if _PROOF.search(text) or answer.strip().lower() == "proof":
+        return Unusable.PROOF
+    if _CONTEXT.search(lower):
+        return Unusable.MISSING_CONTEXT
+    if _IMAGE.search(lower) or (not drawing and _points_to_nothing(lower)):
+        return Unusable.MISSING_FIGURE
+    if len(_PART.findall(text)) > 1 or (text.count("?") > 1 and len(_QUESTION.findall(text)) > 1):
+        return Unusable.SEVERAL_QUESTIONS
+    if _EXAMPLE_WANTED.search(lower):
+        return Unusable.NOT_ONE_ANSWER
+    return None
+
+
+def options_start(text: str) -> int | None:
+    """Where a list of choices A, B, C begins."""
+    matches = list(_OPTION.finditer(text))
+    index = "".join(match[1] or match[2] for match in matches).rfind("ABC")
+    return matches[index].start() if index >= 0 else None
+
+
+def _too_nested(problem: str) -> bool:
+    if problem.count("{") <= MAX_NESTING:
+        return False
+    depth = 0
+    for brace in _BRACE.findall(problem):
+        depth = depth + 1 if brace == "{" else max(0, depth - 1)
+        if depth > MAX_NESTING:
+            return True
+    return False
+
+
+def _points_to_nothing(lower: str) -> bool:
+    """A table or a displayed formula may be what "shown below" means, but only a table can be a figure."""
+    pointer = _FIGURE.search(lower)
+    if not pointer or "\\begin{tabular" in lower or "\\begin{array" in lower:
+        return False
+    return bool(re.search("figure|diagram|图", lower)) or not _DISPLAY.search(lower, pointer.end())

@@ -1,0 +1,37 @@
+"""Where sentences end, and which of them ask the question."""
+
+import re
+
+# LaTeX puts the full stop inside the formula, and often no space after it.
+_END = re.compile(
+    r"(?<!\be\.g)(?<!\bi\.e)(?<!\b[ap]\.m)(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\\right)(?<!\.)"
+    r"[.?](?:\s{0,2}(?:\${1,2}(?![\w\\(])|\\\]|\\\)|\\end\{[a-z*]{1,12}\})|\$\$|[)\"”]){0,3}(?=\s|[A-Z]|$)|[。？]"
+)
+_DRAWING = re.compile(
+    r"\[asy\].*?(?:\[/asy\]|\Z)|\\begin\{(?:tikz)?picture\}.*?(?:\\end\{(?:tikz)?picture\}|\Z)|```.*?(?:```|\Z)",
+    re.DOTALL | re.IGNORECASE,
+)
+_ASKS = re.compile(
+    r"[?？求]|\b(?:find|compute|calculate|determine|evaluate|what|how|which|solve|simplify)\b", re.IGNORECASE
+)
+
+
+def without_drawings(problem: str) -> tuple[str, str]:
+    """`problem` with spaces in place of its drawing code, so that positions hold, and the code itself."""
+    code = "\n".join(_DRAWING.findall(problem))
+    return (_DRAWING.sub(lambda match: " " * len(match[0]), problem) if code else problem), code
+
+
+def sentence_end(text: str, position: int) -> int:
+    match = _END.search(text, position)
+    return match.end() if match else len(text)
+
+
+def question_start(text: str) -> int:
+    """Where the last sentence that asks for something begins. Instructions on the answer's form follow it."""
+    start = found = 0
+    for end in (*(match.end() for match in _END.finditer(text)), len(text)):
+        if _ASKS.search(text, start, end) and not text[start:end].lstrip().startswith("("):
+            found = start
+        start = end
+    return found

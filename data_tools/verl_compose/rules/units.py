@@ -1,0 +1,97 @@
+"""The unit of an answer: the one that it carries, or the one that its question asks for."""
+
+import re
+
+from verl_compose.rules.reasons import NoHead, Refused
+
+_SYMBOLS = {
+    "mm": "millimeters", "cm": "centimeters", "m": "meters", "km": "kilometers", "nm": "nanometers", "in": "inches",
+    "ft": "feet", "yd": "yards", "mi": "miles", "mg": "milligrams", "g": "grams", "kg": "kilograms", "lb": "pounds",
+    "lbs": "pounds", "oz": "ounces", "ml": "milliliters", "mL": "milliliters", "L": "liters", "s": "seconds",
+    "ms": "milliseconds", "sec": "seconds", "min": "minutes", "h": "hours", "hr": "hours", "hrs": "hours",
+    "yr": "years", "mph": "miles per hour", "USD": "dollars", "rad": "radians", "N": "newtons", "kN": "kilonewtons",
+    "J": "joules", "kJ": "kilojoules", "W": "watts", "kW": "kilowatts", "V": "volts", "kV": "kilovolts",
+    "A": "amperes", "mA": "milliamperes", "K": "kelvins", "C": "coulombs", "T": "teslas", "Hz": "hertz",
+    "kHz": "kilohertz", "MHz": "megahertz", "Pa": "pascals", "kPa": "kilopascals", "atm": "atmospheres",
+    "eV": "electronvolts", "keV": "keV", "MeV": "MeV", "GeV": "GeV", "mol": "moles", "ohm": "ohms",
+}  # fmt: skip
+_NAMES = {name for name in _SYMBOLS.values() if " " not in name} | {
+    "cents", "euros", "days", "weeks", "months", "degrees", "gallons", "quarts", "pints", "cups", "tons", "acres",
+    "metres", "centimetres", "kilometres", "litres", "percent",
+}  # fmt: skip
+_PLURALS = {name.removesuffix("s"): name for name in _NAMES} | {"foot": "feet", "inch": "inches"}
+_SINGULARS = {name: singular for singular, name in _PLURALS.items()}
+_POWERS = {"": "", "2": "square ", "3": "cubic "}
+UNIT_SYMBOLS = frozenset(_SYMBOLS)
+
+_SIGNS = (
+    (re.compile(r"(-?)\\\$(.+?)(?: ?\\text\{ ?dollars\})?"), "dollars"),
+    (re.compile(r"(.+?) ?(?:\\text\{ ?)?\\?%\}?()"), "percent"),
+    (re.compile(r"(.+?) ?\^\\circ ?(?:C|\\text\{ ?C\})()"), "degrees Celsius"),
+    (re.compile(r"(.+?) ?\^\\circ ?(?:F|\\text\{ ?F\})()"), "degrees Fahrenheit"),
+    (re.compile(r"(.+?) ?\^\\circ()"), "degrees"),
+    (re.compile(r"(.+?) ?\\Omega()"), "ohms"),
+)
+_TRAILING = re.compile(r"(.*?(?:[\d})]|\\pi))(?: ?(?=\\text)| (?=[A-Za-z])|(?=[ck]m|kg|mm))((?:\\text|[A-Za-z]).*)")
+_PHYSICAL = re.compile(r"([A-Za-z]+)(?:\^([23]))?(?: ?(?:/|per ) ?([A-Za-z]+)(?:\^(2|3))?| ([A-Za-z]+)\^-([123]))?")
+_MULTIPLIER = re.compile(
+    r"hundred|thousand|illion|dozen|half|third|fourth|fifth|tenth|squared|cubed|more|less|[ap]\.?m\b"
+)
+
+_ASKS_PERCENT = re.compile(r"what (?:is the |was the )?percent|(?:as a|in|many|the) percent|百分之")
+_ASKS_DURATION = re.compile(r"how (?:much (?:\w+ )?time|long (?:\w+ ){0,6}?(?:take|last|spend|wait))|the total time")
+_TIME_UNIT = re.compile(r"\b(second(?=s)|minute|min|hour|day|week|month|year)s?\b")
+_NAMES_TIME_UNIT = re.compile(r"(?:in|many|of) (?:second|minute|hour|day|week|month|year)s")
+
+
+def split_unit(text: str, problem: str) -> tuple[str, str]:
+    """A tidied answer as its number and its unit in words. Things that are merely counted have no unit."""
+    for pattern, unit in _SIGNS:
+        if match := pattern.fullmatch(text):
+            return match[1] + match[2], unit
+    match = _TRAILING.fullmatch(text)
+    if not match:
+        return text, ""
+    written = " ".join(re.sub(r"\\text|\\cdot|[{}.]", " ", match[2]).split())
+    written = re.sub(r" ?\^ ?", "^", written)
+    if "\\text" not in match[2] and len(written) == 1 and not re.search(rf"[\d~{{] ?{written}\b", problem):
+        return text, ""
+    if unit := _in_words(written):
+        return match[1], unit
+    if re.fullmatch(r"[a-z]{3,}(?: [a-z]{2,}){0,2}", written):
+        counted = written.split()[-1].removesuffix("s")
+        if _MULTIPLIER.search(written) or (counted != "unit" and counted not in problem.lower()):
+            raise Refused(NoHead.AMBIGUOUS)
+        return match[1], ""
+    return (match[1], "") if written == "sq units" else (text, "")
+
+
+def asked_unit(text: str, question: str, value: int | None) -> str:
+    """The unit to name for a bare number, where a right answer could be written as another number without it."""
+    if _ASKS_PERCENT.search(question) and not re.search(r"how (?:many|much) (?!percent)|decimal|fraction", question):
+        return "percent" if value is not None else ""
+    if _ASKS_DURATION.search(question) and not _NAMES_TIME_UNIT.search(question):
+        units = {"minute" if unit == "min" else unit for unit in _TIME_UNIT.findall(text)}
+        if {"minute", "hour"} <= units or {"second", "minute"} <= units:
+            raise Refused(NoHead.NO_UNIT)
+        if units in ({"minute"}, {"second"}) and value is not None and value >= 60:
+            return f"{units.pop()}s"
+    return ""
+
+
+def _in_words(written: str) -> str:
+    if shape := re.fullmatch(r"(square|sq|cubic) (\w+)", written):
+        written = f"{shape[2]}^{3 if shape[1] == 'cubic' else 2}"
+    match = _PHYSICAL.fullmatch(written)
+    if not match or not (name := _name(match[1])):
+        return ""
+    words = _POWERS[match[2] or ""] + name
+    if per := match[3] or match[5]:
+        if not (below := _name(per)):
+            return ""
+        words += f" per {_SINGULARS.get(below, below)}" + {"2": " squared", "3": " cubed"}.get(match[4] or match[6], "")
+    return words
+
+
+def _name(word: str) -> str:
+    return _SYMBOLS.get(word) or _PLURALS.get(word.lower()) or (word.lower() if word.lower() in _NAMES else "")
