@@ -1,0 +1,30 @@
+"""What `VERL_USE_EXTERNAL_MODULES` loads in every verl process: it enters the CPU in verl's own registries."""
+
+import os
+
+from verl.plugin.platform.platform_manager import PlatformRegistry
+
+from verl_composition.cpu.device import CpuPlatform
+from verl_composition.cpu.launch import ROLLOUT_NAME
+
+
+def _replica_class() -> type:
+    from verl_composition.cpu.rollout import CpuReplica
+
+    return CpuReplica
+
+
+def _register() -> None:
+    PlatformRegistry.register(platform="cpu")(CpuPlatform)
+    # Only now: these modules look the platform up as they are imported.
+    from verl.workers.rollout.base import _ROLLOUT_REGISTRY
+    from verl.workers.rollout.replica import RolloutReplicaRegistry
+
+    RolloutReplicaRegistry.register(ROLLOUT_NAME, _replica_class)
+    _ROLLOUT_REGISTRY[ROLLOUT_NAME, "async"] = "verl_composition.cpu.rollout.CpuAdapter"
+    # Only training workers have a rank, only they need the engines, and the import is slow.
+    if "RANK" in os.environ:
+        import verl_composition.cpu.engines  # noqa: F401
+
+
+_register()

@@ -1,0 +1,130 @@
+"""A rollout server with the interface of verl's vLLM server, on plain transformers."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM
+from verl.workers.rollout.replica import TokenOutput
+
+from verl_composition.cpu.decoding import Sampling, decode, stop_tokens
+
+# Requests come one by one. A batch starts once none has come for this long.
+_GATHER_SECONDS = 0.03
+# Bounds a batch's memory: for a model of 135M parameters, the cache of this many tokens takes 3 GB.
+_MAX_BATCH_TOKENS = 65_536
+
+
+@dataclass(slots=True)
+class _Request:
+    prompt: list[int]
+    sampling: Sampling
+    wants_log_probs: bool
+    reply: asyncio.Future[TokenOutput]
+
+
+class CpuServer:
+    """`config` is verl's `RolloutConfig`, and `model_config` its `HFModelConfig`."""
+
+    def __init__(self, config: Any, model_config: Any, replica_rank: int = 0) -> None:
+        self._config = config
+        # Random weights, so that a fault in the trainer's weight updates cannot pass for a working run.
+        self._model = AutoModelForCausalLM.from_config(
+            model_config.hf_config, dtype=torch.float32, trust_remote_code=model_config.trust_remote_code
+        ).eval()
+        self._stop_tokens = stop_tokens(model_config.tokenizer, model_config.hf_config, model_config.generation_config)
+        self._context = config.max_model_len or self._model.config.max_position_embeddings
+        self._generator = torch.Generator().manual_seed((config.seed or 0) + replica_rank)
+        self._step: int | None = None
+        self._waiting: list[_Request] = []
+        self._serving: asyncio.Task[None] | None = None
+        self._model_free = asyncio.Lock()
+        self._unpaused = asyncio.Event()
+        self._unpaused.set()
+
+    async def set_weights(self, weights: dict[str, torch.Tensor], step: int | None) -> None:
+        async with self._model_free:
+            self._model.load_state_dict(weights, strict=True)
+            self._step = step
+
+    async def generate(self, prompt_ids: list[int], sampling_params: dict[str, Any], **_: object) -> TokenOutput:
+        sampling = self._sampling(len(prompt_ids), sampling_params)
+        reply = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Request(list(prompt_ids), sampling, bool(sampling_params.get("logprobs")), reply))
+        if self._serving is None or self._serving.done():
+            self._serving = asyncio.create_task(self._serve())
+        return await reply
+
+    async def abort_all_requests(self, reject_request: bool = False) -> None:
+        """Pause after the running batch. Nothing is cut short, so there are no partial rollouts."""
+        self._unpaused.clear()
+
+    async def resume_generation(self) -> None:
+        self._unpaused.set()
+
+    async def wake_up(self) -> None:
+        """There is no accelerator memory to take or to give back."""
+
+    sleep = clear_kv_cache = release_kv_cache = resume_kv_cache = wake_up
+
+    def _sampling(self, prompt_length: int, params: dict[str, Any]) -> Sampling:
+        config, room = self._config, self._context - prompt_length
+        if room < 1:
+            raise ValueError(f"A prompt of {prompt_length} tokens leaves no room in a context of {self._context}.")
+        usual = min(config.response_length, config.prompt_length + config.response_length - prompt_length)
+        wanted = params.get("max_tokens", params.get("max_new_tokens", usual))
+        stops = frozenset() if params.get("ignore_eos", config.ignore_eos) else self._stop_tokens
+        return Sampling(
+            max_tokens=max(1, min(wanted, room)),
+            stop_tokens=stops.union(params.get("stop_token_ids") or ()),
+            temperature=params.get("temperature", 1.0),
+            top_k=params.get("top_k", -1),
+            top_p=params.get("top_p", 1.0),
+        )
+
+    async def _serve(self) -> None:
+        while self._waiting:
+            seen = 0
+            while seen < len(self._waiting) < self._config.max_num_seqs:
+                seen = len(self._waiting)
+                await asyncio.sleep(_GATHER_SECONDS)
+            await self._unpaused.wait()
+            async with self._model_free:
+                await self._answer(self._next_batch())
+
+    def _next_batch(self) -> list[_Request]:
+        """The oldest request, and as many with the same sampling as fit beside it."""
+        sampling = self._waiting[0].sampling
+        batch: list[_Request] = []
+        left, width = [], 0
+        for request in self._waiting:
+            wider = max(width, len(request.prompt) + sampling.max_tokens)
+            fits = len(batch) < self._config.max_num_seqs and len(batch) * wider < _MAX_BATCH_TOKENS
+            if fits and request.sampling == sampling:
+                batch.append(request)
+                width = wider
+            else:
+                left.append(request)
+        self._waiting = left
+        return batch
+
+    async def _answer(self, batch: list[_Request]) -> None:
+        prompts = [request.prompt for request in batch]
+        try:
+            responses = await asyncio.to_thread(decode, self._model, prompts, batch[0].sampling, self._generator)
+        except Exception as error:
+            for request in batch:
+                if not request.reply.cancelled():
+                    request.reply.set_exception(error)
+            return
+        for request, response in zip(batch, responses, strict=True):
+            output = TokenOutput(
+                token_ids=response.tokens,
+                log_probs=response.log_probs if request.wants_log_probs else None,
+                # verl's vLLM server says this of a response cut at the limit too: its length tells them apart.
+                stop_reason="completed",
+                extra_fields={"global_steps": self._step},
+            )
+            if not request.reply.cancelled():
+                request.reply.set_result(output)
