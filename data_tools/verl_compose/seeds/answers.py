@@ -12,7 +12,9 @@ from verl_compose.seeds.matching import same_answer
 from verl_compose.seeds.problems import is_broken
 from verl_compose.seeds.table import nested
 
-_PLACEHOLDERS = frozenset(("", "notfound", "not found", "nan", "null", "n/a", "#n/a", "<na>", "na", "tbd", "-", "?"))
+_PLACEHOLDERS = frozenset(
+    ("", "notfound", "not found", "nan", "null", "n/a", "#n/a", "<na>", "na", "tbd", "inf", "-inf", "-", "?")
+)
 _BOX = re.compile(r"\\(?:boxed|fbox)(?![A-Za-z])\s*")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _BARE_ARGUMENT = re.compile(r"-?\d+(?:\.\d+)?|[A-Za-z](?![A-Za-z])")
@@ -31,8 +33,11 @@ _DATE = re.compile(
 )
 _SHEET_ERROR = re.compile(r"#(?:NAME\?|VALUE!|REF!|DIV/0!|NUM!|NULL!|SPILL!|ERROR!|#+)|Err:\d+")
 # How a spreadsheet saves a whole number of twelve digits or more.
-_SHORTENED = re.compile(r"-?\d[.,]\d{4,5}E\+1[1-9]")
+_SHORTENED = re.compile(r"-?\d\.\d{4,5}E\+1[1-9]")
 _TWO_READINGS = re.compile(r"-?\d+(?:\.\d{3})*,\d+|-?[1-9]\d{0,2}(?:\.\d{3})+")
+_LOCAL_NUMBER = re.compile(r"\([\d.]+\)|[\d.]+-|-?[1-9]\d{0,2}(?:[. ]\d{3})+,\d+")
+_SHEET_EXPONENT = re.compile(r"-?\d(?:\.\d+)?E[+-]\d\d")
+_TYPOGRAPHY = str.maketrans("０１２３４５６７８９．－−–\xa0\u202f\u2009", "0123456789.---   ", "\u200b\ufeff")
 _FLOAT_DIGITS = 15
 
 
@@ -42,9 +47,12 @@ def read_answer(value: Any, *, worked: bool = False, decimal_comma: bool = False
     if isinstance(value, list):
         return _one_of(value)
     if isinstance(value, str):
-        if decimal_comma and _TWO_READINGS.fullmatch(value.strip()):
+        text = (value if value.isascii() else value.translate(_TYPOGRAPHY)).strip()
+        if _LOCAL_NUMBER.fullmatch(text) or (decimal_comma and _TWO_READINGS.fullmatch(text)):
             return Drop.AMBIGUOUS_NUMBER
-        return _from_text(value.strip(), worked)
+        if _SHEET_EXPONENT.fullmatch(text):
+            return Drop.ANSWER_LOST_DIGITS if _SHORTENED.fullmatch(text) else _from_float(float(text))
+        return _from_text(text, worked)
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return Drop.ANSWER_BECAME_DATE
     if isinstance(value, float):
@@ -124,8 +132,6 @@ def _fault(text: str) -> Drop | None:
         return Drop.BROKEN_TEXT
     if _DATE.fullmatch(text):
         return Drop.ANSWER_BECAME_DATE
-    if _SHORTENED.fullmatch(text):
-        return Drop.ANSWER_LOST_DIGITS
     return Drop.PROSE_ANSWER if _is_prose(text) else None
 
 

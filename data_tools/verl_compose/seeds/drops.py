@@ -38,7 +38,7 @@ REMEDIES = {
     Drop.ANSWER_BECAME_DATE: "a spreadsheet turns 1/2 into a date: format the column as text, and type it again",
     Drop.ANSWER_LOST_DIGITS: "a spreadsheet or a float keeps 15 digits at most: store the answer as text",
     Drop.SPREADSHEET_ERROR: "a spreadsheet took the answer for a formula: format the column as text",
-    Drop.AMBIGUOUS_NUMBER: "in a file with semicolons, 1,5 may be a decimal or a list: write 1.5 or `1, 5`",
+    Drop.AMBIGUOUS_NUMBER: "1,5 may be a decimal or a list, and (3) a negative: write 1.5, `1, 5` or -3",
     Drop.BROKEN_TEXT: "usually LaTeX in JSON with single backslashes: write each twice",
 }
 

@@ -85,7 +85,9 @@ class Layout:
         if self._alternatives and isinstance(alternatives := nested(answer_cell), list):
             answer_cell = alternatives[:1]
         answer = read_answer(
-            answer_cell, worked=column_key(answer_field.column) == "solution", decimal_comma=self._table.decimal_comma
+            answer_cell,
+            worked=column_key(answer_field.column) == "solution",
+            decimal_comma=answer_field.column in self._table.decimal_comma,
         )
         reason = _marked_unusable(notes, problem, answer)
         if reason is None and isinstance(problem, str) and isinstance(answer, str):

@@ -1,6 +1,7 @@
 """From whatever a problem column holds to the bare problem, with no instruction that would land mid-prompt."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,7 +30,10 @@ _ENDING = re.compile(
 _ENDING_CHARS = 250
 _ENDING_HINT = re.compile(r"(?i)box|step|####|answer:|to the problem|following")
 # In JSON with single backslashes, \frac, \begin, \times and \right turn into control characters.
-_BROKEN = re.compile(r"[\x07\x08\x0b\x0c][a-z]|\t(?:imes|heta|ext\{|frac|riangle)|\r(?:ight|ho\b)|[\x00\ud800-\udfff]")
+_BROKEN = re.compile(r"[\x07\x08\x0b\x0c][a-z]|\t(?:imes|heta|ext\{|frac|riangle)|\r(?:ight|ho\b)|[\ud800-\udfff]")
+_DEBRIS = re.compile(r"[\x00\ufeff]|\x1b\[[\d;]*m")
+# An empty cell, or the label of a sheet's last row.
+_NOT_A_PROBLEM = re.compile(r"(?:(?:grand |sub)?totals?|sum|average|count|nan|null|n/a)?\W{0,3}", re.IGNORECASE)
 
 
 def read_problem(value: Any) -> str | Drop:
@@ -46,11 +50,11 @@ def read_problem(value: Any) -> str | Drop:
             value = "\n".join(part["text"] for part in value)
     if not isinstance(value, str):
         return Drop.NO_PROBLEM
-    if is_broken(value):
+    text = _DEBRIS.sub("", unicodedata.normalize("NFC", value)).replace("\xa0", " ")
+    if is_broken(text):
         return Drop.BROKEN_TEXT
-    return (
-        without_instructions(value.replace("\r\n", "\n").replace("\r", "\n").strip("\ufeff\u200b")) or Drop.NO_PROBLEM
-    )
+    text = without_instructions(text.replace("\r\n", "\n").replace("\r", "\n"))
+    return Drop.NO_PROBLEM if _NOT_A_PROBLEM.fullmatch(text) else text
 
 
 def is_broken(text: str) -> bool:

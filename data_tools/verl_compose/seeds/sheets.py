@@ -15,7 +15,8 @@ from verl_composition.errors import CompositionError
 
 _SEPARATORS = ",\t;|"
 _MAX_TITLE_ROWS = 30
-_FLOAT = re.compile(r"-?\d+\.\d+")
+_WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0$")
+_COMMA_DECIMAL = re.compile(r"-?\d+,(?!\d{3}$)\d+")
 _KEPT_AS_TEXT = re.compile(r"""="([^"]*)"|'([^']*)""")
 
 
@@ -27,7 +28,7 @@ class _Line(NamedTuple):
 
 def delimited_table(path: Path, text: str, headers: Collection[str]) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    text = text.rstrip("\x1a").replace("\x00", "\ufffd")
+    text = text.rstrip("\x1a").replace("\x00", "")
     tops = {separator: list(islice(_lines(text, separator), _MAX_TITLE_ROWS)) for separator in _SEPARATORS}
     separator = max(tops, key=lambda one: _best_header(tops[one], headers)[0])
     lines = list(_lines(text, separator))
@@ -36,7 +37,9 @@ def delimited_table(path: Path, text: str, headers: Collection[str]) -> Table:
     columns, records = _under_header(lines, headers)
     for name in columns:
         _restore_integers([record.cells for record in records], name)
-    return Table(str(path), columns, lambda _: records, path, decimal_comma=separator == ";")
+    return Table(
+        str(path), columns, lambda _: records, path, columns if separator == ";" else _decimal_comma(columns, records)
+    )
 
 
 def workbook_tables(path: Path, headers: Collection[str]) -> list[Table]:
@@ -50,7 +53,7 @@ def workbook_tables(path: Path, headers: Collection[str]) -> list[Table]:
 
 def _sheet_table(path: Path, title: str, lines: list[_Line], headers: Collection[str]) -> Table:
     columns, records = _under_header(lines, headers)
-    return Table(f"{path}, sheet {title}", columns, lambda _: records, path)
+    return Table(f"{path}, sheet {title}", columns, lambda _: records, path, _decimal_comma(columns, records))
 
 
 def _lines(text: str, separator: str) -> Iterator[_Line]:
@@ -122,9 +125,19 @@ def _under_header(lines: list[_Line], headers: Collection[str]) -> tuple[list[st
 def _restore_integers(rows: list[Any], column: str) -> None:
     """pandas writes 72 as 72.0 in a column that has a gap or a fraction."""
     filled = [row for row in rows if row[column]]
-    if all(_FLOAT.fullmatch(row[column]) for row in filled):
+    if not any(row[column].lstrip("-").isdigit() for row in filled):
         for row in filled:
-            row[column] = row[column].removesuffix(".0")
+            row[column] = _WHOLE_FLOAT.sub(r"\1", row[column])
+
+
+def _decimal_comma(columns: list[str], records: list[Record]) -> list[str]:
+    """Columns that have a `2,5`, and no decimal point or LaTeX to show that it is a list."""
+    texts = {name: [cell for r in records if isinstance(cell := r.cells[name], str)] for name in columns}
+    return [
+        name
+        for name, cells in texts.items()
+        if any(map(_COMMA_DECIMAL.fullmatch, cells)) and not any(re.search(r"\\|^-?\d+\.\d+$", cell) for cell in cells)
+    ]
 
 
 def _sheets(path: Path) -> dict[str, list[_Line]]:

@@ -4,7 +4,7 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -30,8 +30,8 @@ class Table:
     scan: Callable[[Sequence[str]], Iterable[Record]]
     """Every row, faulty ones too, with at least the given columns. Large formats read no others."""
     path: Path | None = None
-    decimal_comma: bool = False
-    """Saved in a locale where `1,5` may be one and a half."""
+    decimal_comma: Collection[str] = ()
+    """Columns in which `1,5` may be one and a half."""
     ragged: bool = False
     """Rows may lack some of the columns."""
 
