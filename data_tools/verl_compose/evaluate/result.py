@@ -26,10 +26,13 @@ class Settings:
     top_k: int
     max_tokens: int
     seed: int
+    instruction: str
+    system: str
+    extra_body: str
 
     def differences(self, other: "Settings") -> dict[str, str]:
         theirs = vars(other)
-        return {key: f"{key} {ours} against {theirs[key]}" for key, ours in vars(self).items() if ours != theirs[key]}
+        return {key: f"{key} {ours!r}, not {theirs[key]!r}" for key, ours in vars(self).items() if ours != theirs[key]}
 
 
 @dataclass(frozen=True)

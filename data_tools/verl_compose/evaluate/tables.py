@@ -126,7 +126,7 @@ def _unlike(result: Result, baseline: Result) -> Iterator[str]:
     """What, besides the model, could account for a difference."""
     unlike = [text for key, text in result.settings.differences(baseline.settings).items() if key != "model"]
     if unlike:
-        yield f"were sampled differently: {', '.join(unlike)}."
+        yield f"were sampled differently: {'; '.join(unlike)}."
     if result.software != baseline.software:
         yield "were graded by different software. `verl-compose eval --regrade` grades a result again."
     for name, ours in result.benchmarks.items():

@@ -1,0 +1,190 @@
+"""From the names on the command line to Benchmarks: one copy of each problem, worded for the model."""
+
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from verl_compose.evaluate.catalogue import CATALOGUE
+from verl_compose.evaluate.layouts import HEADERS, Item, Layout, Unusable, without_degrees
+from verl_compose.evaluate.options import LETTERS
+from verl_compose.evaluate.plan import Benchmark, Problem
+from verl_compose.evaluate.result import Origin
+from verl_compose.evaluate.validation import recorded_option_seed
+from verl_compose.seeds.drops import Drop
+from verl_compose.seeds.sources import open_tables
+from verl_compose.seeds.table import Table, column_key
+from verl_compose.terminal import warn
+from verl_composition.chains.composer import Composer
+from verl_composition.chains.nouns import Seed
+from verl_composition.chains.render import PromptStyle
+from verl_composition.chains.rows import to_row
+from verl_composition.errors import CompositionError
+
+_NAMES = {column_key(name): name for name in CATALOGUE}
+_NAMED = re.compile(r"(\w[\w.-]*)=(.+)", re.DOTALL)
+_PLACES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Loading:
+    """How to load benchmarks. Each field is the flag of the same name."""
+
+    instruction: str = PromptStyle().instruction
+    system: str = ""
+    option_seed: int = 0
+    limit: int | None = None
+    problem_column: str | None = None
+    answer_column: str | None = None
+
+
+def resolve(arguments: Sequence[str]) -> dict[str, list[str]]:
+    """The sources of each benchmark, from NAME, NAME=SOURCE or SOURCE. Naming two sources alike joins them."""
+    sources: dict[str, list[str]] = {}
+    for argument in dict.fromkeys(arguments):
+        path = Path(argument).expanduser()
+        named = None if path.exists() else _NAMED.fullmatch(argument)
+        if named:
+            name, source = named[1], named[2]
+        elif column_key(argument) in _NAMES and not path.is_file():
+            name, source = argument, CATALOGUE[_NAMES[column_key(argument)]].hub
+        elif path.exists():
+            name, source = (path.resolve().name if path.is_dir() else path.stem), argument
+        elif re.fullmatch(r"[\w-]*", argument):
+            raise CompositionError(f"`{argument}` is no file and no benchmark. Choose from: {', '.join(CATALOGUE)}.")
+        else:
+            hubs = {entry.hub.partition(":")[0]: name for name, entry in CATALOGUE.items()}
+            name, source = hubs.get(argument, path.name.partition(":")[0]), argument
+        name = _NAMES.get(column_key(name), name)
+        if name in sources and not named:
+            raise CompositionError(f"{sources[name][0]} and {source} are both called {name}. Write one as NAME=SOURCE.")
+        sources.setdefault(name, []).append(source)
+    return sources
+
+
+def load_benchmarks(sources: dict[str, list[str]], loading: Loading) -> dict[str, Benchmark]:
+    benchmarks = {}
+    for name, its_sources in sources.items():
+        benchmarks[name] = _load(name, its_sources, loading)
+        for note in benchmarks[name].origin.notes:
+            warn(f"{name}: {note}")
+    return benchmarks
+
+
+def _load(name: str, sources: Sequence[str], loading: Loading) -> Benchmark:
+    tables = [table for source in sources for table in _open(name, source)]
+    read = list(_read(name, tables, loading))
+    unusable = [one for one in read if isinstance(one, Unusable)]
+    items = [one for one in read if isinstance(one, Item)]
+    notes = [
+        f"Mended {item.place}, where a lost quote had put the answer in the problem." for item in items if item.mended
+    ]
+
+    items, conflicting, repeats = _distinct(items)
+    unusable += conflicting
+    if repeats:
+        notes.append(f"Left out {repeats:,} repeats of other rows.")
+    if _one_letter_is_always_right(items):
+        notes.append(f"Every answer is {items[0].answer}, so the options are shuffled.")
+        unusable += [Unusable(item.place, "options_cannot_be_shuffled") for item in items if not item.choice]
+        items = [replace(item, unordered=True) for item in items if item.choice]
+    notes += _unusable_notes(unusable)
+    if not items:
+        raise CompositionError(
+            f"{', '.join(sources)} has no usable problem. {' '.join(notes) or 'It has no rows.'} Check its columns "
+            "(see --problem-column and --answer-column); options stand in a list, or one a line as `A. text`."
+        )
+    if name in CATALOGUE and len(items) != CATALOGUE[name].problems:
+        notes.append(f"{len(items):,} problems, where the published benchmark has {CATALOGUE[name].problems:,}.")
+    if loading.limit and loading.limit < len(items):
+        notes.append(f"--limit keeps {loading.limit:,} of {len(items):,} problems.")
+        # Ids are hashes, so the lowest are a fair sample, and the same one in every copy and for every model.
+        kept = {item.id for item in sorted(items, key=lambda item: item.id)[: loading.limit]}
+        items = [item for item in items if item.id in kept]
+    if any(item.row for item in items) and (loading.instruction, loading.system) != (Loading.instruction, ""):
+        notes.append(
+            "verl-compose wrote these prompts, so they stand as they are: --instruction and --system are unused."
+        )
+
+    shuffled = any(item.unordered for item in items)
+    option_seed = loading.option_seed if shuffled else recorded_option_seed(tables[0].path)
+    origin = Origin(name, ", ".join(sources), _digest(items), option_seed, tuple(notes))
+    return Benchmark(origin, [_problem(name, index, item, loading) for index, item in enumerate(items)])
+
+
+def _open(name: str, source: str) -> list[Table]:
+    try:
+        return open_tables(source, split="test", headers=HEADERS)
+    except CompositionError as error:
+        entry = CATALOGUE.get(name)
+        if entry is None or source.partition(":")[0] != entry.hub.partition(":")[0]:
+            raise
+        gate = (
+            " It is gated: accept its terms on the hub's page for Idavidrein/gpqa, then set HF_TOKEN or run "
+            "`hf auth login`."
+        )
+        raise CompositionError(
+            f"{entry.title} cannot be loaded from the hub.{gate * (name == 'gpqa_diamond')} For a local copy write "
+            f"{name}=FILE, or name only the other benchmarks. The cause: {error}"
+        ) from error
+
+
+def _read(name: str, tables: Sequence[Table], loading: Loading) -> Iterator[Item | Unusable]:
+    for table in tables:
+        columns = {"problem_column": loading.problem_column, "answer_column": loading.answer_column}
+        for one in Layout(table, published=name in CATALOGUE, **columns).items():
+            if isinstance(one, Item) and name in ("aime24", "aime25"):
+                one = replace(one, answer=without_degrees(one.answer))
+            yield replace(one, place=f"{one.place} of {table.name}") if len(tables) > 1 else one
+
+
+def _distinct(items: Sequence[Item]) -> tuple[list[Item], list[Unusable], int]:
+    """One of each problem; the rows of those whose copies disagree; and the number of repeats."""
+    copies: dict[tuple[str, object], list[Item]] = defaultdict(list)
+    for item in items:
+        copies[item.id, item.serial].append(item)
+    kept, conflicting, seen = [], [], Counter[str]()
+    for first, *others in copies.values():
+        if any(other.gold != first.gold for other in others):
+            conflicting += [Unusable(item.place, Drop.CONFLICTING_DUPLICATE.value) for item in (first, *others)]
+        else:
+            seen[first.id] += 1
+            kept.append(first if seen[first.id] == 1 else replace(first, id=f"{first.id}-{seen[first.id]}"))
+    return kept, conflicting, len(items) - len(kept) - len(conflicting)
+
+
+def _one_letter_is_always_right(items: Sequence[Item]) -> bool:
+    """Whether a model that always says one letter would score 100%."""
+    answers = {item.answer for item in items}
+    as_given = not any(item.unordered or item.row for item in items)
+    return as_given and len(items) > 1 and len(answers) == 1 and answers <= set(LETTERS)
+
+
+def _unusable_notes(unusable: Sequence[Unusable]) -> list[str]:
+    places = defaultdict(list)
+    for one in unusable:
+        places[one.reason].append(one.place)
+    return [
+        f"Left out as {reason}: {', '.join(found[:_PLACES_SHOWN])}"
+        + (f" and {len(found) - _PLACES_SHOWN:,} more." if len(found) > _PLACES_SHOWN else ".")
+        for reason, found in places.items()
+    ]
+
+
+def _digest(items: Sequence[Item]) -> str:
+    lines = sorted(f"{item.id} {item.gold}" for item in items)
+    return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:12]
+
+
+def _problem(name: str, index: int, item: Item, loading: Loading) -> Problem:
+    if item.row:
+        return Problem(item.id, item.row)
+    text, answer = item.text, item.answer
+    if item.choice and item.unordered:
+        choice = item.choice.shuffled(loading.option_seed)
+        text, answer = choice.text, choice.letter
+    seed = Seed.create(text, answer, CATALOGUE[name].domain if name in CATALOGUE else "math")
+    chain = Composer(PromptStyle(loading.instruction, loading.system)).plain(seed)
+    return Problem(item.id, to_row(chain, name, index, "test"))
