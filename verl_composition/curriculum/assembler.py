@@ -45,11 +45,11 @@ class Assembler:
         """The next tail that can be served at `depth`, after earlier Seeds drawn at random."""
         # Two laps hold every tail, wherever the first began.
         for _ in range(min(_MAX_TAILS_PER_DRAW, 2 * len(tails) + 200)):
-            if chain := self._ending_in(tails.next(), depth):
+            if chain := self.ending_in(tails.next(), depth):
                 return chain
         raise self._impossible(depth)
 
-    def _ending_in(self, tail: int, depth: int) -> Chain | None:
+    def ending_in(self, tail: int, depth: int) -> Chain | None:
         pools = [self.roles.starts, *[self.roles.middles] * (depth - 2)][: depth - 1]
         misfits = 0
         for attempt in range(_STRICT_TRIES + _LENIENT_TRIES if pools else 1):

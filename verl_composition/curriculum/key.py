@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import orjson
 
+from verl_composition.chains.composer import MAX_DEPTH
 from verl_composition.errors import CompositionError
 
 _VERSION = 1
@@ -28,7 +29,7 @@ class Key(NamedTuple):
             fields = None
         match fields:
             case [version, [str(), *_] as ids, int(stage), bool(uniform), float() | None as predicted] if (
-                version == _VERSION and all(isinstance(id_, str) for id_ in ids)
+                version == _VERSION and len(ids) <= MAX_DEPTH and all(isinstance(id_, str) for id_ in ids)
             ):
                 return cls(ids, stage, uniform, predicted)
         raise CompositionError(f"{text!r:.200} is not the key of a chain. Pass `chain.key` as `draw` returned it.")

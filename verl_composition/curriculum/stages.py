@@ -38,30 +38,36 @@ class StageSchedule:
 
     def end_step(self) -> bool:
         """Close a step. True if the next one begins a new stage."""
-        before = self.stage
         if self._current[0]:
             self._history = [*self._history, self._current][-2 * self.settings.saturation_window :]
         self._current = [0.0] * 4
-        self.set_step(self.step + 1)
-        reason = "composition.stage_steps says so" if self.settings.stage_steps else self._saturation()
-        if reason and not self.settings.stage_steps:
-            self._enter(min(self.stage + 1, self.stages - 1))
-        if self.stage != before:
-            # A warning, because trainers hide lower levels and a switch explains every curve that follows.
-            logger.warning("Stage %d of %d begins after step %d: %s.", self.stage + 1, self.stages, self.step, reason)
-        return self.stage != before
+        self.step += 1
+        if self.settings.stage_steps:
+            due = bisect_right(self.settings.stage_steps, self.step) > self.stage
+            return due and self.advance("composition.stage_steps says so")
+        reason = self._saturation()
+        return bool(reason) and self.advance(reason)
+
+    def advance(self, reason: str = "the trainer asked for it") -> bool:
+        """Begin the next stage now. False if there is none."""
+        if self.stage + 1 == self.stages:
+            return False
+        self._enter(self.stage + 1)
+        # A warning, because trainers hide lower levels and a switch explains every curve that follows.
+        logger.warning("Stage %d of %d begins after step %d: %s.", self.stage + 1, self.stages, self.step, reason)
+        return True
 
     def set_step(self, step: int) -> None:
         """Say that `step` steps have ended, as when training goes on from the checkpoint of a plain run."""
         self.step = step
-        if self.settings.stage_steps:
-            self._enter(bisect_right(self.settings.stage_steps, step))
+        self._enter(max(self.stage, bisect_right(self.settings.stage_steps, step)))
 
     def state_dict(self) -> State:
         return {
             "version": STATE_VERSION,
             "step": self.step,
             "stage": self.stage,
+            "stage_steps": list(self.settings.stage_steps),
             "current": list(self._current),
             "history": [list(row) for row in self._history],
         }
@@ -70,8 +76,9 @@ class StageSchedule:
         with reading(state, "the stage schedule"):
             step, stage = int(state["step"]), int(state["stage"])
             rows = [[float(row[column]) for column in range(4)] for row in (state["current"], *state["history"])]
+            rescheduled = self.settings.stage_steps not in ((), tuple(state["stage_steps"]))
         self.stage, self._current, self._history = stage, rows[0], rows[1:]
-        self._enter(min(stage, self.stages - 1))
+        self._enter(0 if rescheduled else min(stage, self.stages - 1))
         self.set_step(step)
 
     def _enter(self, stage: int) -> None:

@@ -1,0 +1,55 @@
+"""Pass rates as distributions over a few levels, and the chance of a group's outcome when several are multiplied.
+
+A Chain is solved when each of its Seeds and links is, so its pass rate P is a product. The moments of a product of
+independent factors are the products of their moments, and the chance of k right among n is a polynomial in P. So every
+expectation that the Curriculum needs is a dot product of moments, whatever the depth.
+"""
+
+from math import comb
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+LOGITS = np.linspace(-5.6, 6.4, 16)
+RATES = 1 / (1 + np.exp(-LOGITS))
+LEVELS = len(RATES)
+
+MAX_ROLLOUTS = 16
+"""A larger group is scaled down to this many: beyond it the polynomials lose their precision."""
+POWERS = RATES[:, None] ** np.arange(MAX_ROLLOUTS + 1)
+"""A distribution over the levels, times this, gives its moments."""
+
+
+def _binomials() -> Floats:
+    table = np.zeros((MAX_ROLLOUTS + 1,) * 3)
+    for total in range(MAX_ROLLOUTS + 1):
+        for correct in range(total + 1):
+            for extra in range(total - correct + 1):
+                table[total, correct, correct + extra] = (
+                    comb(total, correct) * comb(total - correct, extra) * (-1) ** extra
+                )
+    return table
+
+
+BINOMIALS = _binomials()
+"""`BINOMIALS[total, correct] @ moments` is the chance of that outcome."""
+
+
+def scaled(correct: int, total: int) -> tuple[int, int]:
+    """The same outcome with at most `MAX_ROLLOUTS`. A mixed group stays mixed."""
+    if total <= MAX_ROLLOUTS:
+        return correct, total
+    share = round(correct * MAX_ROLLOUTS / total)
+    return (min(max(share, 1), MAX_ROLLOUTS - 1) if 0 < correct < total else share), MAX_ROLLOUTS
+
+
+def normalised(weights: Floats) -> Floats:
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def bell(centre: float, spread: float) -> Floats:
+    """A distribution over the levels that is normal in the logit."""
+    return normalised(np.exp(-0.5 * ((LOGITS - centre) / spread) ** 2))

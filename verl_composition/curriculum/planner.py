@@ -1,0 +1,120 @@
+"""Takes tails in turn and lists, for each that is worth serving, the Chains that could end in it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from verl_composition.curriculum.beliefs import Beliefs
+from verl_composition.curriculum.calibration import Calibration
+from verl_composition.curriculum.ceiling import Ceiling
+from verl_composition.curriculum.exposure import Exposure
+from verl_composition.curriculum.levels import Floats, Ints
+from verl_composition.curriculum.roles import Roles
+from verl_composition.curriculum.search import Candidates, Found, search
+from verl_composition.curriculum.settings import CurriculumSettings
+
+_CANDIDATES = 32
+_OPTIONS = 8
+_PRICE_OF_LINK = 0.02
+_PRICE_OF_AMBIGUITY = 0.08
+_EXPLORE = 0.02
+
+
+class Plan(NamedTuple):
+    """A tail and its options, best first: the earlier Seeds of each, padded with -1, its score and its pass rate."""
+
+    tail: int
+    earlier: list[list[int]]
+    scores: list[float]
+    rates: list[float]
+    failures: int = 0
+    """How many earlier Plans for this tail gave no Chain."""
+
+
+class Planner:
+    def __init__(self, roles: Roles, settings: CurriculumSettings) -> None:
+        self.beliefs = Beliefs(roles.seeds)
+        self.calibration = Calibration()
+        self.exposure = Exposure(roles, settings)
+        self.ceiling = Ceiling(settings, roles.deepest)
+        self._min_depth = settings.min_depth
+        places = np.arange(len(roles.seeds))
+        self._can_end = np.isin(places, roles.ends)
+        self._first_only = ~np.isin(places, roles.middles)
+        shuffled = np.random.default_rng(settings.seed).permutation
+        # Seeds without a Site come first in a row of candidates, as `search` expects.
+        self._pools = [shuffled(np.setdiff1d(roles.starts, roles.middles)), shuffled(roles.middles)]
+        share = len(self._pools[0]) / max(1, len(roles.starts))
+        first_only = min(int(np.ceil(_CANDIDATES * min(share, 0.5))), len(self._pools[0]))
+        self._sizes = [first_only, min(_CANDIDATES - first_only, len(self._pools[1]))]
+
+    def parts(self) -> dict[str, Beliefs | Calibration | Exposure | Ceiling]:
+        """All that has state."""
+        return {
+            "beliefs": self.beliefs,
+            "calibration": self.calibration,
+            "exposure": self.exposure,
+            "ceiling": self.ceiling,
+        }
+
+    def plan(self, retries: list[tuple[int, int]], fresh: list[int], rng: np.random.Generator) -> list[Plan]:
+        """Plans for `retries`, which are tails with their failures, and for those of `fresh` whose turn it is."""
+        tails = np.array([tail for tail, _ in retries] + fresh)
+        cap = self.ceiling.cap
+        explorers = rng.random(len(tails)) < _EXPLORE
+        # Only trying a barred depth shows that it need be barred no longer.
+        deepest = min(cap + int(explorers.any()), self.ceiling.highest)
+        found = self._options(tails, deepest, rng)
+        depths = (found.picks[0] >= 0).sum(axis=1) + 1
+        scores = np.where(depths > cap, -np.inf, found.scores)
+        admitted = [True] * len(retries) + self.exposure.admit(
+            tails[len(retries) :], np.maximum(scores.max(axis=1), 0)[len(retries) :]
+        )
+        one_deeper = explorers[:, None] & (depths == depths[scores.argmax(axis=1)][:, None] + 1)
+        scores = np.where(one_deeper, found.scores + 1, scores)
+
+        rows = np.flatnonzero(admitted)[:, None]
+        order = np.argsort(-scores[rows[:, 0]], axis=1, kind="stable")[:, :_OPTIONS]
+        failures = [count for _, count in retries] + [0] * (len(rows) - len(retries))
+        columns = (
+            tails[rows[:, 0]],
+            found.picks[rows, order],
+            np.maximum(scores[rows, order], -1),
+            found.rates[rows, order],
+        )
+        return [Plan(*fields) for fields in zip(*(column.tolist() for column in columns), failures, strict=True)]
+
+    def _options(self, tails: Ints, deepest: int, rng: np.random.Generator) -> Found:
+        """Options for every tail at each depth up to `deepest`, with the places of Seeds as `picks`."""
+        depths = list(range(max(2, self._min_depth), deepest + 1))
+        places = np.column_stack([tails, self._candidates(len(tails), rng)]) if depths else tails[:, None]
+        moments = self.beliefs.seed_moments(places)
+        own, offered = moments[:, 0], places[:, 1:]
+        parts = []
+        if self._min_depth == 1:
+            parts.append(Found(own @ self._values([1]).T, own[:, 1:2], np.full((len(tails), 1, deepest - 1), -1)))
+        if depths:
+            appeal = self.exposure.appeal(offered) * (1 - _PRICE_OF_AMBIGUITY * self.beliefs.is_ambiguous(offered))
+            candidates = Candidates(moments[:, 1:], appeal * (offered != tails[:, None]), self._first_only[offered])
+            links = self.beliefs.link_moments[np.array(depths) - 1]
+            scores, rates, picks = search(own, candidates, depths, self._values(depths), links)
+            scores[~self._can_end[tails]] = -np.inf
+            picks = np.where(picks < 0, -1, offered[np.arange(len(tails))[:, None, None], picks])
+            parts.append(Found(scores, rates, picks))
+        return Found(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True)))
+
+    def _values(self, depths: list[int]) -> Floats:
+        """What turns moments into a score at each depth: the expected worth, less the price of length."""
+        finished = np.array([1 - self.ceiling.cut_off[depth].mean / 2 for depth in depths])
+        links = np.array(depths) - 1
+        return self.calibration.values[links] * (finished * (1 - _PRICE_OF_LINK) ** links)[:, None]
+
+    def _candidates(self, count: int, rng: np.random.Generator) -> Ints:
+        """For each tail, distinct Seeds of each pool: one from each of that many equal stretches of it."""
+        rows = []
+        for pool, size in zip(self._pools, self._sizes, strict=True):
+            if size:
+                stride = len(pool) // size
+                steps = np.arange(size) * stride + rng.integers(stride, size=(count, size))
+                rows.append(pool[(rng.integers(len(pool), size=(count, 1)) + steps) % len(pool)])
+        return np.concatenate(rows, axis=1)
