@@ -1,6 +1,6 @@
 """Finds a Seed's Heads and Sites by rule, with no model. See docs/rules.md."""
 
-from verl_compose.rules.analysis import analyse, candidate_sites, find_heads
+from verl_compose.rules.analysis import analyse, candidate_sites, find_heads, seed_fault
 from verl_compose.rules.heads import head_fault
 from verl_compose.rules.limits import MAX_ANSWER_CHARS, MAX_LITERALS, MAX_NESTING, MAX_PROBLEM_CHARS, MAX_VALUE
 from verl_compose.rules.reasons import NoHead, NoSite, Unusable
@@ -18,4 +18,5 @@ __all__ = [
     "candidate_sites",
     "find_heads",
     "head_fault",
+    "seed_fault",
 ]

@@ -10,7 +10,7 @@ from verl_compose.rules.limits import MAX_LITERALS
 from verl_compose.rules.reasons import NoHead, NoSite, Refused, Unusable
 from verl_compose.rules.screening import screen
 from verl_compose.rules.sentences import question_start, without_drawings
-from verl_compose.rules.sites import judge, quantities, site_of, sites_for
+from verl_compose.rules.sites import judge_exactly, quantities, site_of, sites_for
 from verl_compose.rules.tokens import Scanner
 from verl_composition.chains.nouns import Head, Seed, Site
 from verl_composition.chains.text import dollars_are_money, seed_id
@@ -37,6 +37,12 @@ def analyse(problem: str, answer: str, domain: str = "math") -> Seed:
     return replace(seed, no_site=sites.value) if isinstance(sites, NoSite) else replace(seed, sites=sites)
 
 
+def seed_fault(problem: str, answer: str) -> str:
+    """Why a Seed may not be composed at all, whoever analyses it, or ""."""
+    fault = screen(problem, answer)
+    return fault.value if fault else ""
+
+
 def find_heads(problem: str, answer: str) -> tuple[Head, ...]:
     """The Heads that `analyse` finds, best first."""
     if screen(problem, answer):
@@ -57,7 +63,7 @@ def candidate_sites(problem: str, answer: str) -> list[Site]:
     context = _context(text, drawing, question_start(text), dollars_are_money(problem))
     if isinstance(context, NoSite):
         return []
-    usable = [literal for literal, fault in judge(context, _integer_answer(answer), exact_only=True) if not fault]
+    usable = [literal for literal, fault in judge_exactly(context, _integer_answer(answer)) if not fault]
     sites = [site_of(copies, context, strict=False) for copies in quantities(usable)]
     return sorted(sites, key=lambda site: site.spans[0].start)
 

@@ -43,7 +43,7 @@ def collection_heads(text: str, problem: str, question: str) -> list[Head] | Non
     if not bracketed:
         return None
     items = split_items(bracketed[2])
-    if len(items) == 2 and _is_interval(bracketed, items, question):
+    if len(items) == 2 and _is_interval(bracketed, items, problem, question):
         return _intervals([bare])
     if _ANGULAR.search(question) and re.search(r"\\pi|\\circ", bare):
         # An angle has many values, and the radius has one.
@@ -51,14 +51,16 @@ def collection_heads(text: str, problem: str, question: str) -> list[Head] | Non
     return _ordered([evaluate(item) for item in items], "coordinates", "tuple", question)
 
 
-def _is_interval(bracketed: re.Match[str], items: list[str], question: str) -> bool:
+def _is_interval(bracketed: re.Match[str], items: list[str], problem: str, question: str) -> bool:
     ends = bracketed[1] + bracketed[3]
     if ends in ("(]", "[)") or "\\infty" in bracketed[2]:
         return True
     interval, pair = bool(_ASKS_INTERVAL.search(question)), bool(_ASKS_TUPLE.search(question))
-    if "interval" in question or (interval and (ends == "[]" or not pair)):
+    if re.search(r"interval|set of all", question) or (interval and not pair):
         return True
-    if ends == "()" and pair and not interval:
+    if ends == "[]" and re.search(r"find all|solve|values", question):
+        return True
+    if ends == "()" and not interval and (pair or _ASKS_TUPLE.search(problem.lower())):
         return False
     difference = evaluate(items[0]) + -evaluate(items[1])
     if ends == "()" and difference.is_real and difference.approximation() >= 0:

@@ -6,17 +6,25 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from verl_compose.rules.tokens import Literal
+from verl_compose.rules.words import implied_values
+
+_BASE = re.compile(r"\bbases?[- ](?:\$|\\\(|\d|[b-z]\b|two|three|four|five|six|seven|eight|nine|ten|twelve|sixteen)")
+_GEOMETRY = frozenset(("area", "volume", "triangle", "height", "trapezoid", "cone", "pyramid", "prism"))
+_DIGIT_COLUMNS = re.compile(
+    r"[Ss]tem|@\{|(?:[-+]|\\times) ?&|\d\s{0,3}&\s{0,3}[A-Z]\s{0,3}&|\\begin\{array\}\{[^|}]*\}"
+)
+_LIST = re.compile(r", (?:[^,.;:?]{1,28}, ){0,8}(?:[^,.;:?]{1,28} )?and ")
 
 
 class Ending:
-    """Patterns for the text just before a number."""
+    """A pattern for the text just before a number."""
 
     def __init__(self, pattern: str, reach: int = 24) -> None:
-        self._pattern, self._reach = re.compile(rf"(?:{pattern})\Z"), reach
+        self._search, self._reach = re.compile(rf"(?:{pattern})\Z").search, reach
 
     def __call__(self, text: str) -> bool:
         # Only the end is searched, but look-behinds still see what precedes it.
-        return bool(self._pattern.search(text, max(0, len(text) - self._reach)))
+        return self._search(text, len(text) - self._reach) is not None
 
 
 @dataclass
@@ -40,11 +48,21 @@ class Context:
     def words(self) -> frozenset[str]:
         """In lower case, each also without a final s."""
         words = re.findall("[a-z]+", self.lower)
-        return frozenset((*words, *(word.removesuffix("s") for word in words)))
+        return frozenset((*words, *[word.removesuffix("s") for word in words]))
 
     @cached_property
     def counts(self) -> Counter[int]:
-        return Counter(literal.value for literal in self.literals if literal.value is not None)
+        return Counter([literal.value for literal in self.literals if literal.value is not None])
+
+    @cached_property
+    def implied(self) -> set[int]:
+        return implied_values(self.words, self.text)
+
+    @cached_property
+    def list_lengths(self) -> set[int]:
+        """How many items there are in lists such as "Al, Bo and Cy"."""
+        lists = _LIST.findall(self.text.replace(",$", "$,"))
+        return {found.count(",") + (1 if found.endswith(", and ") else 2) for found in lists}
 
     @cached_property
     def about_digits(self) -> bool:
@@ -54,8 +72,10 @@ class Context:
     def about_bases(self) -> bool:
         if self.words & {"binary", "octal", "hexadecimal", "ternary"} or "进制" in self.text:
             return "operation" not in self.words
-        geometric = self.words & {"area", "volume", "triangle", "height", "trapezoid", "cone", "pyramid", "prism"}
-        return "base" in self.words and not geometric and bool(_BASE.search(self.lower))
+        return "base" in self.words and not self.words & _GEOMETRY and bool(_BASE.search(self.lower))
 
-
-_BASE = re.compile(r"\bbases?[- ](?:\$|\\\(|\d|[b-z]\b|two|three|four|five|six|seven|eight|nine|ten|twelve|sixteen)")
+    @cached_property
+    def has_digit_columns(self) -> bool:
+        """A stem-and-leaf plot or a sum set out in columns, whose cells hold digits."""
+        found = _DIGIT_COLUMNS.search(self.text)
+        return bool(found and (not found[0].startswith("\\begin") or re.search(r"\\[hc]line", self.text)))

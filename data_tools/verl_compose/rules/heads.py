@@ -105,7 +105,7 @@ def _single(answer: str, text: str, question: str, domain: str) -> list[Head]:
     if named and answer[0] in "xy" and re.search(r"equation of|asymptote|directrix|axis of|\bline\b|方程", question):
         raise Refused(NoHead.SYMBOLIC)
     scientific = SCIENTIFIC.fullmatch(number.removeprefix("\\approx").strip())
-    if scientific and is_measured(lower, domain) and not is_count(number, question):
+    if scientific and is_measured(scientific, text, domain) and not is_count(number, question):
         return [measured_head(scientific, _subject(unit), bool(unit), lower, question)]
     if "\\approx" in answer:
         raise Refused(NoHead.ROUNDED)

@@ -10,33 +10,49 @@ from verl_composition.chains.nouns import Head
 
 # How far a correct solution may lie from the reference: taking g as 10 for 9.81 is about this much.
 _TOLERANCE = Fraction(2, 100)
+# A problem that asks for three figures expects constants that are good to three figures.
+_FINE_TOLERANCE = Fraction(5, 1000)
+_ESTIMATE_TOLERANCE = Fraction(1, 10)
 _MAX_EXPONENT = 99
 
-SCIENTIFIC = re.compile(r"(-?\d*\.?\d+)(?: ?(?:\\times|\\cdot|x|\*) ?10\^\{? ?([-+]?\d{1,3}) ?\}?|[eE]([-+]?\d{1,3}))?")
+SCIENTIFIC = re.compile(
+    r"([-+]?\d*\.?\d+)(?: ?(?:\\times|\\cdot|x|\*) ?10\^\{? ?([-+]?\d{1,3}) ?\}?|[eE]([-+]?\d{1,3}))?", re.ASCII
+)
 _SCIENCE_DOMAIN = re.compile(r"physic|chemi|astro|science|biolog|engineer|medic")
-_SCIENCE = re.compile(
-    r"significant (?:figure|digit)s|one significant|single significant|wavelength|photon|\belectrons?\b|\bproton|neutron"
-    r"|\batomic|\bmolar|\bmol\b|\b[kmg]?ev\b|\bkj\b|joule|kelvin|parsec|luminosity|angstrom|\\aa\b|half-life|enthalpy"
-    r"|entropy|momentum|kinetic|friction|gravit|capacit(?:or|ance)|resistor|magnetic|electric field|refract|\bions?\b"
-    r"|ideal gas|specific heat|pendulum|\bphysics of|apparent magnitude|telescope(?= )(?! (?:for|that|to))|\batoms\b"
-    r"|free fall|air resistance|thermal|diffus|crystal structure|radiation|equilibrium|\\mathrm\{~"
+_SCIENCE_WORDS = (
+    "significant wavelength photon electron proton neutron atomic atoms molar molarity mol molecular ion ions ev kev "
+    "mev gev kj kcal joule joules kelvins parsec parsecs pc mpc kpc luminosity bolometric angstrom angstroms enthalpy "
+    "entropy momentum kinetic friction frictionless gravity gravitational capacitor capacitance resistor inductor "
+    "magnetic refraction refractive pendulum thermal diffusion radiation radioactive hamiltonian viscosity orbital "
+    "newtons torque hz ohms coulomb combustion adiabatic isothermal sequester accelerates acceleration"
+)
+_SCIENCE = frozenset(_SCIENCE_WORDS.split())
+# A unit or a chemical formula in LaTeX, or a number in scientific notation.
+_SCIENCE_NOTATION = re.compile(
+    r"\\mathrm\{(?:~|[A-Z][A-Za-z]{0,3}\}_)|\.\d+ ?(?:\\times|×) ?10[\^⁻]|\\AA\b|\\odot\}|m/s"
 )
 _ROUGH = re.compile(r"estimate|approximate|roughly|order of magnitude|about how")
 _ROUNDED = re.compile(r"significant|nearest|decimal place|round|as an integer")
+_FALLING = re.compile(r"gravit|weigh|fall|drop|thrown|incline|pendulum|height|friction")
 _UNIT_ASKED = re.compile(
-    r"\b(?:in|many) (?:units of|\$?\\(?:mathrm|text|aa|mu)|\$?(?:[kmcnµμg]?(?:m|g|s|j|v|w|hz|pa|ev|l)|k|pc|amu|gyr)\b"
+    r"\b(?:in|many) (?:units of|\$?\\(?:aa|mu)|(?:\$?\\(?:mathrm|text) ?\{[~ ]?|\$)?"
+    r"(?:[kmcnµμg]?(?:m|g|s|j|v|w|hz|pa|ev|l)|k|pc|amu|gyr)\b(?!\}_)"
     r"|(?:kilo|centi|milli|nano|micro|mega|arc|square |cubic )?"
-    r"(?:met(?:er|re)|second|gram|joule|volt|watt|newton|lit(?:er|re)|minute|hour|day|year|degree|radian|kelvin|celsius"
-    r"|angstrom|micron|parsec|erg|hertz|farad|ohm|ampere|dollar|cent|mole|atom|bit|percent|feet|mile))"
+    r"(?:met(?:er|re)|second|gram|joule|volt|watt|newton|lit(?:er|re)|minute|hour|day|year|degree|radian|kelvin"
+    r"|celsius|angstrom|micron|parsec|erg|hertz|farad|ohm|ampere|dollar|cent|mole|atom|bit|percent|feet|mile))"
 )
-_NO_DIMENSION = re.compile(
-    r"ratio\b|probability|fraction of|magnitude of the (?:\w+ )?(?:cluster|star)|apparent magnitude"
-)
+_NO_DIMENSION = re.compile(r"ratio\b|probability|fraction of|(?:apparent|absolute|combined) magnitude")
 _COUNT = re.compile(r"how many|number of|quantum number|coefficient of \$?\\mathrm|oxidation")
 
 
-def is_measured(text: str, domain: str) -> bool:
-    return bool(_SCIENCE.search(text) or _SCIENCE_DOMAIN.search(domain.lower()))
+def is_measured(number: re.Match[str], text: str, domain: str) -> bool:
+    """Whether `number`, a match of `SCIENTIFIC`, is likely to rest on constants that solvers take from memory."""
+    if _SCIENCE_DOMAIN.search(domain.lower()) or _SCIENCE_NOTATION.search(text):
+        return True
+    lower = text.lower()
+    if (number[2] or number[3]) and "scientific notation" not in lower:
+        return True
+    return not _SCIENCE.isdisjoint(re.findall("[a-z]+", lower)) or ("magnitude" in lower and "star" in lower)
 
 
 def is_count(number: str, question: str) -> bool:
@@ -55,14 +71,22 @@ def measured_head(number: re.Match[str], subject: str, has_unit: bool, text: str
     value = Fraction(mantissa) * Fraction(10) ** exponent
     if not value:
         raise Refused(NoHead.ROUNDED)
-    tolerance = _TOLERANCE * (5 if _ROUGH.search(question) else 1)
-    spread = abs(value) * tolerance + _last_place(mantissa, exponent, text) / 2
+    spread = abs(value) * _tolerance(mantissa, text, question) + _last_place(mantissa, exponent, text) / 2
     leading = math.floor(math.log10(abs(value)))
     for scale in (1 - leading, -leading):
+        if scale > 0 and value.denominator == 1 and not exponent:
+            continue  # a whole number needs no decimals
         low, high = ((value + sign * spread) * Fraction(10) ** scale for sign in (-1, 1))
         if round(low) == round(high):
             return nearest(value, scale, subject, "measured")
     raise Refused(NoHead.ROUNDED)
+
+
+def _tolerance(mantissa: str, text: str, question: str) -> Fraction:
+    if _ROUGH.search(question):
+        return _ESTIMATE_TOLERANCE
+    figures = len(mantissa.replace(".", "").strip("-+0"))
+    return _FINE_TOLERANCE if figures >= 3 and _ROUNDED.search(text) and not _FALLING.search(text) else _TOLERANCE
 
 
 def _last_place(mantissa: str, exponent: int, text: str) -> Fraction:

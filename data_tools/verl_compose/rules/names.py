@@ -4,6 +4,7 @@ import re
 
 from verl_compose.rules.context import Context, Ending
 from verl_compose.rules.reasons import NoSite
+from verl_compose.rules.spans import dollar_sign
 from verl_compose.rules.tokens import Literal
 
 _MONTH = (
@@ -20,12 +21,13 @@ _YEAR_BEFORE = Ending(
 )
 _YEAR_AFTER = re.compile(r"\$? ?年|'?s\b|\$? [A-Z][A-Za-z]|\$? (?:season|model|census|election|edition|school year)")
 _TIME_WORDS = frozenset(("year", "born", "annual", "annually", "century", "population", "age"))
-_ALWAYS_LABELS = (
-    "room|locker|problem|question|exercise|figure|fig\\.|chapter|section|step|route|highway|apartment|flight|gate"
-    "|platform|channel|grade|level|round|phase|stage|option|plan|case|version|model|size|type|task|example|no\\.|aisle"
-    "|day|week|month|year|page|floor|table|part|lesson|season|episode|volume|act|period|equation|statement|condition|rule"
+_LABELS = (
+    "room locker problem question exercise figure fig. chapter section step route highway apartment flight gate "
+    "platform channel grade level round phase stage option plan case version model size type task example no. aisle "
+    "day week month year page floor table part lesson season episode act period equation statement condition rule "
+    "bus lane seat"
 )
-_LABEL_BEFORE = Ending(rf"\b(?:{_ALWAYS_LABELS}) ", 12)
+_LABEL_WORDS = frozenset(_LABELS.split())
 _QUANTITY_WORD = Ending(r"\b(?:each|every|per|a|one|that|this|next|last|first|second|third|the|to|with|of) \w+ ")
 _NAME_BEFORE = Ending(r"\b[A-Z][A-Za-z]+[ ~]\$?", 18)
 _STARTERS = Ending(
@@ -52,12 +54,13 @@ _KNOWN_BY_WORDS = {
     13: "suit card|rank card",
     16: "ounce pound|cup gallon",
     24: "hour day",
-    26: "alphabet|deck card",
+    26: "card deck",
     28: "day february",
+    29: "day february",
     30: "day month|day april|day june|day september|day november",
     31: "day",
     36: "inche yard",
-    52: "card|deck|week year",
+    52: "card|week year",
     60: "minute hour|second minute",
     100: "cent dollar|centimeter meter|cm meter|year century|pennie dollar",
     128: "ounce gallon",
@@ -75,13 +78,22 @@ _KNOWN = {value: [group.split() for group in groups.split("|")] for value, group
 _EQUIVALENCE_BEFORE = Ending(
     r"(?:there (?:are|is)|equals?|equal to|equivalent to|=|has|have|is|are|contains?|of|with|and|a|standard) \(?"
 )
-_DIE = re.compile(r"[- ](?:sided|faced)| (?:sides|faces)")
+_EQUIVALENCE_AFTER = re.compile(r"[- ]\w+ (?:in|to|of|make|equals?|is|are|=) ")
+_PARTS = re.compile(r"[- ](?:sided|faced)| (?:equal )?(?:sides|faces|vertices|corners|angles)")
+_KNOWN_NEARBY = {
+    12: re.compile(r"(?:in a|per|to a) dozen(?! \w)|dozen (?:is|=|equals|has|contains|means|\()"),
+    26: re.compile("alphabet"),
+    64: re.compile("chess"),
+    90: re.compile("right angle"),
+    180: re.compile(r"straight (?:angle|line)|angles (?:of|in) a triangle"),
+    360: re.compile(r"full (?:circle|turn|rotation)"),
+}
 
 
 def naming_fault(literal: Literal, context: Context) -> NoSite | None:
     if _is_date(literal, context):
         return NoSite.DATE
-    if _is_label(literal):
+    if _is_label(literal, context):
         return NoSite.LABEL
     return NoSite.KNOWN_CONSTANT if _is_known(literal, context) else None
 
@@ -95,71 +107,58 @@ def _is_date(literal: Literal, context: Context) -> bool:
     if literal.value <= 31:
         month = _MONTH_BEFORE(literal.before) and not literal.left.endswith(("may ", ", "))
         return month or bool(_MONTH_AFTER.match(literal.after) and not literal.right.startswith(" may"))
-    if not _may_be_a_year(literal):
+    if not _may_be_a_year(literal, context):
         return False
     if context.words & _TIME_WORDS and literal.value >= 1900 and literal.value != 2000:
         return True
-    return any(_may_be_a_year(other) and _is_year(other) for other in context.literals)
+    return any(_may_be_a_year(other, context) and _is_year(other) for other in context.literals)
 
 
-def _may_be_a_year(literal: Literal) -> bool:
-    return (
-        literal.text.isdigit()
-        and 1400 <= (literal.value or 0) < 2100
-        and not re.search(
-            r"(?:\\|\s)\$$", literal.left[-2:] if not literal.in_math or "\\$" in literal.left[-2:] else ""
-        )
-    )
+def _may_be_a_year(literal: Literal, context: Context) -> bool:
+    return literal.text.isdigit() and 1400 <= (literal.value or 0) < 2100 and not dollar_sign(literal, context)
 
 
 def _is_year(literal: Literal) -> bool:
     return _YEAR_BEFORE(literal.before) or _MONTH_BEFORE(literal.before) or bool(_YEAR_AFTER.match(literal.right))
 
 
-def _is_label(literal: Literal) -> bool:
-    before = literal.before
+def _is_label(literal: Literal, context: Context) -> bool:
+    before, after = literal.before, literal.after
+    label_word = before.endswith(" ") and before[-14:-1].rpartition(" ")[2].lstrip("(") in _LABEL_WORDS
     if literal.is_word:
-        return (
-            (literal.text[0].isupper()
-            and bool(re.search(r"[a-z,] $", literal.left[-2:])))
-            or (_LABEL_BEFORE(before)
-            and bool(_ENDS_A_NAME.match(literal.after)))
-        )
-    if (_LABEL_SIGN(before) and not literal.in_math and not _NOT_A_LABEL(before)) or before.endswith("#"):
+        in_a_title = literal.text[0].isupper() and re.fullmatch(r"[a-z,] ", literal.left[-2:])
+        return bool(in_a_title or (label_word and _ENDS_A_NAME.match(after)))
+    if before.endswith(("#", "# ")) and not re.search(r"[\w)] ?# ?$", before[-4:]) and literal.in_math:
         return True
-    if _LABEL_AFTER.match(literal.after) and (not literal.in_math or literal.right[:1] == "$"):
-        return True
-    if (literal.left.endswith("$") and not literal.in_math) or (literal.in_math and literal.right[:1] not in "$.,\\"):
+    if literal.in_math and not (literal.left.endswith(("$", "\\(")) and literal.right.lstrip(".,")[:1] in "$\\"):
         return False
-    if _LABEL_BEFORE(before) and not before.endswith("volume "):
-        return not _QUANTITY_WORD(before) or bool(_ENDS_A_NAME.match(literal.after))
+    if dollar_sign(literal, context):
+        return False
+    if (_LABEL_SIGN(before) and not _NOT_A_LABEL(before)) or _LABEL_AFTER.match(after):
+        return True
+    if label_word:
+        return not _QUANTITY_WORD(before) or bool(_ENDS_A_NAME.match(after))
     if _NAME_BEFORE(literal.left) and not _STARTERS(before):
-        # "gave Tom 5 apples" has a noun after the number, and "Tank 2 holds" has a verb.
-        return (
-            bool(_ENDS_A_NAME.match(literal.after))
-            or (literal.value or 0) <= 2
-            or bool(re.match(r" [a-z]+s \$?\d", literal.right))
-        )
+        # "gave Tom 5 apples" has a noun after the number, and "Tank 2 holds 40" has a verb.
+        return bool(_ENDS_A_NAME.match(after) or re.match(r" [a-z]+s \d", after)) or (literal.value or 0) <= 2
     return False
 
 
 def _is_known(literal: Literal, context: Context) -> bool:
     """Whether the number is a well-known constant: it has the value, and stands beside a word of its kind."""
-    if literal.value == 6 and _DIE.match(literal.after):
+    value, after = literal.value or 0, literal.after
+    if _PARTS.match(after) and (value == 6 or value in context.implied):
         return True
-    if literal.value in (22, 7) and re.search(r"22 ?(?:/|\}\{) ?7", context.text) and re.search(r"pi|π", context.lower):
+    if value in (22, 7) and re.search(r"22 ?(?:/|\}\{) ?7", context.text) and re.search(r"pi|π", context.lower):
         return True
-    for group in _KNOWN.get(literal.value or 0, ()):
-        if context.words.issuperset(group) and re.match(rf"[- ](?:\w+ )?{group[0]}", literal.after):
+    nearby = literal.before[-32:] + " " + after[:32]
+    if value in _KNOWN_NEARBY and _KNOWN_NEARBY[value].search(nearby):
+        return True
+    for group in _KNOWN.get(value, ()):
+        if context.words.issuperset(group) and re.match(rf"[- ](?:\w+ )?{group[0]}", after):
             # "works 7 days a week" is data that is easy to guess; "there are 7 days in a week" is no data at all.
-            nearby = literal.before[-32:] + literal.after[:32]
-            if (literal.value or 0) > 31 or (
-                all(word in nearby for word in group) and _EQUIVALENCE_BEFORE(literal.before)
-            ):
-                return True
-            if re.match(r"[- ]\w+ (?:in|to|per|make|equals?|is|=) ", literal.after) and all(
-                word in literal.after for word in group
-            ):
+            stated = _EQUIVALENCE_BEFORE(literal.before) or _EQUIVALENCE_AFTER.match(after)
+            if value > 31 or (stated and all(word in nearby for word in group)):
                 return True
     return False
 

@@ -10,16 +10,19 @@ from verl_compose.rules.screening import options_start
 from verl_compose.rules.sentences import sentence_end
 
 _FORMAT_SENTENCE = re.compile(
-    r"(?:your|the final) (?:\w+ )?(?:answers?|result|response)\b|\banswers? (?:as|in|to|with|should|must)\b|format\b|保留|精确到"
+    r"(?:your|the final) (?:\w+ )?(?:answers?|result|response)\b|answers? (?:as|in|to|with|should|must)\b|format\b"
+    r"|round (?:it |the \w+ )?(?:off )?to |保留|精确到"
 )
 _FORMAT_PHRASE = re.compile(
-    r"nearest \$?[\d,.]+|\$?\w+\$? (?:decimal (?:place|digit|point)|significant|sig\.? fig|places? (?:after|past|to the right))"
-    r"|(?:in|of|has) the form:?\s{0,2}(?:\$[^$]{0,120}\$|\\\(.{0,120}?\\\)|\\\[.{0,120}?\\\])",
+    r"nearest \$?[\d,.]+|(?:in|of|has) the form:?\s{0,2}(?:\$[^$]{0,120}\$|\\\(.{0,120}?\\\)|\\\[.{0,120}?\\\])",
     re.DOTALL,
 )
+_PRECISION = re.compile(
+    r" (?:decimal (?:place|digit|point)|d\.p\.|significant|sig\.? fig|(?:place|digit)s? (?:after|past))"
+)
 _EXAMPLE = re.compile(
-    r"for (?:example|instance)|as an example|\be\.g\.|\bexamples?:|such as|\b(?:note|hint|reminder|remark)\b ?[:,]"
-    r"|(?:note|recall|notice|remember) that|\((?:thus|so|here|that is|i\.e\.)|例如|比如|注[:：]|提示"
+    r"for (?:example|instance)|as an example|e\.g\.|examples?:|such as|, like (?=\$?\d)|\((?:thus|so|here|that is|i\.e\.)"
+    r"|(?:note|hint|reminder|remark) ?:|(?:note|recall|notice|remember) that|例如|比如|注[:：]|提示"
 )
 _NUMBERING = re.compile(
     r"^[ \t*#]{0,6}(?:\d+(?:\.\d+)*[.)、．](?!\d)|\(\$?\d+\$?\)|\[\d+\])"
@@ -48,6 +51,7 @@ def find_regions(context: Context) -> list[Region]:
     lower = context.lower if len(context.lower) == len(text) else text
     regions = [Region(*match.span(), NoSite.NUMBERING) for match in _NUMBERING.finditer(lower)]
     regions += [Region(*match.span(), NoSite.ANSWER_FORMAT) for match in _FORMAT_PHRASE.finditer(lower)]
+    regions += [Region(n.start, n.end, NoSite.ANSWER_FORMAT) for n in context.literals if _PRECISION.match(n.after)]
     regions += _to_end_of_sentence(_FORMAT_SENTENCE, lower, text, NoSite.ANSWER_FORMAT)
     regions += [_whole_aside(region, context) for region in _to_end_of_sentence(_EXAMPLE, lower, text, NoSite.EXAMPLE)]
     if (options := options_start(text)) is not None:
@@ -63,7 +67,11 @@ def _to_end_of_sentence(pattern: re.Pattern[str], lower: str, text: str, reason:
 
 
 def _whole_aside(region: Region, context: Context) -> Region:
-    """An example that follows the question runs to the end of the problem."""
+    """ "The number 99, for example, ..." began earlier, and an example after the question runs to the end."""
+    if context.text.endswith(", ", 0, region.start):
+        clause = max(context.text.rfind(mark, 0, region.start) for mark in (". ", "? ", ".$ ", "("))
+        if context.lower.startswith("for ", region.start):
+            region = region._replace(start=clause + 1)
     asked = sentence_end(context.text, context.question_start)
     return region._replace(end=len(context.text)) if region.start >= asked - 1 else region
 

@@ -15,7 +15,8 @@ _IMAGE = re.compile(r"!\[[^\]\n]{0,80}\]\(|\\includegraphics|<img|\[img|<image|\
 _FIGURE = re.compile(
     r"as (?:shown|pictured|illustrated|depicted)\b(?! (?:by|on the) )|(?:shown|pictured|drawn|graphed|illustrated) "
     r"(?:in \w+ )?(?:below|above|here|(?:at|on|to) (?:the )?(?:right|left))"
-    r"|(?:in|see|from) (?:the )?(?:adjoining |following |accompanying |given )?(?:diagram|figure(?! (?:formed|that))|fig\.)"
+    r"|(?:in|see|from) (?:the )?(?:adjoining |following |accompanying |given )?"
+    r"(?:diagram|figure(?! (?:formed|that))|fig\.)"
     r"|(?:figure|diagram|graph|picture|table|chart|grid|plot) (?:below|above|shown)|[如下右左上]图|图中"
 )
 _DISPLAY = re.compile(r"\\begin\{|\\\[|\$\$|\\chemfig|\n\|")

@@ -37,7 +37,7 @@ _ARGUMENTS = dict.fromkeys(("frac", "dfrac", "tfrac", "cfrac", "binom", "dbinom"
 _ARGUMENTS |= dict.fromkeys(
     ("^", "_", "log_", "sqrt", "overline", "underline", "underbrace", "bar", "dot", "mathrm"), 1
 )
-_ARGUMENTS |= dict.fromkeys((*_TEXT, "operatorname", "textcircled", "ce"), 1)
+_ARGUMENTS |= dict.fromkeys((*_TEXT, "operatorname", "textcircled", "ce", "mathbf", "mathbb"), 1)
 _MATH_ENVIRONMENT = re.compile(r"align|eqnarray|equation|gather|multline|math|array|cases|matrix|split")
 _TYPOGRAPHY = re.compile(r"\\(?:text[a-z]{0,6}|mbox|mathrm|emph)\s?\{|\\[,;:! ()]|[$~{}]|\\(?=[%#$])")
 _WINDOW = 48

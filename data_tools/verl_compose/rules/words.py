@@ -17,7 +17,7 @@ COMPOUND = rf"(?:{'|'.join(_TENS.split())})[- ](?:{'|'.join(_SMALL.split()[1:10]
 _IMPLYING = {
     2: "twice double doubled half pair couple both second twin",
     3: "thrice triple tripled triplet trio triangle triangular equilateral cubic tripod tricycle",
-    4: "quarter quadruple quadrupled quartet quadrilateral tetrahedron rectangle square quartic",
+    4: "quarter quadruple quadrupled quartet quadrilateral tetrahedron quartic",
     5: "pentagon pentagonal quintic nickel weekday",
     6: "hexagon hexagonal cube dice die",
     7: "heptagon",
@@ -33,9 +33,7 @@ _IMPLYING = {
 }
 _IMPLIED = {word: value for value, words in _IMPLYING.items() for word in words.split()}
 _IMPLIED |= {word: value for value, word in enumerate(_ORDINALS.split(), 3)}
-_IMPLIED |= {f"{word}s": value for word, value in _IMPLIED.items()}
-_IMPLIED |= {character: value for value, character in enumerate("二三四五六七八九十", 2)}
-_WORD = re.compile(r"[a-z]+|[二三四五六七八九十]")
+_CHINESE = "二三四五六七八九十"
 
 
 def cardinal(text: str) -> int | None:
@@ -46,6 +44,10 @@ def cardinal(text: str) -> int | None:
     return CARDINALS.get(text)
 
 
-def implied_values(text: str) -> set[int]:
+def implied_values(words: frozenset[str], text: str) -> set[int]:
     """The values that words such as "dozen", "hexagon" and "third" put in a reader's mind."""
-    return {_IMPLIED[word] for word in _IMPLIED.keys() & _WORD.findall(text.lower())}
+    values = {_IMPLIED[word] for word in _IMPLIED.keys() & words}
+    if not text.isascii():
+        values.update(value for value, character in enumerate(_CHINESE, 2) if character in text)
+        values.update(int(digits) for digits in re.findall("[０-９]{1,12}", text))
+    return values
