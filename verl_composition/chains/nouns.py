@@ -50,6 +50,8 @@ class PassRate:
     model: str
     correct: int
     total: int
+    cut_off: int = 0
+    """Samples, among `total`, that reached the token limit unsolved."""
 
     @property
     def rate(self) -> float:

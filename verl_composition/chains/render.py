@@ -37,7 +37,7 @@ def render(parts: Sequence[Part], label: Label, style: PromptStyle) -> Chain:
             text += f"\n\nProblem {number}. "
         if part.site:
             text += _relation(parts[number - 2], part, dollar)
-            problem, edits = _mask(problem, part.site, part.site_symbol, dollar)
+            problem, edits = mask(problem, part.site, part.site_symbol, dollar)
             entry["site"] = {"symbol": part.site_symbol, "value": part.site.value, "edits": edits}
         entry["at"] = (len(text), len(text) + len(problem))
         text += problem
@@ -78,7 +78,8 @@ def _relation(earlier: Part, later: Part, dollar: str) -> str:
     return f"Here {dollar}{later.site_symbol}{dollar} is {words} {dollar}{earlier.head_symbol}{dollar}.\n"
 
 
-def _mask(problem: str, site: Site, symbol: str, dollar: str) -> tuple[str, list[tuple[int, int, str]]]:
+def mask(problem: str, site: Site, symbol: str, dollar: str) -> tuple[str, list[tuple[int, int, str]]]:
+    """`problem` with `symbol` in the place of `site`, and the edits that would restore it."""
     masked, copied, edits = "", 0, []
     for span in site.spans:
         masked += problem[copied : span.start]

@@ -1,0 +1,1 @@
+"""Reading finished files: `check` and `show`."""
