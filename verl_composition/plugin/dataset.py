@@ -1,0 +1,130 @@
+"""The dataset class of the presets."""
+
+import random
+from typing import Any
+
+from omegaconf import DictConfig
+from verl.utils.dataset.rl_dataset import RLHFDataset
+
+from verl_composition.chains.bank import Bank, is_bank
+from verl_composition.chains.rows import Row
+from verl_composition.curriculum.state import reading
+from verl_composition.errors import CompositionError
+from verl_composition.plugin.lengths import LengthLimit
+from verl_composition.plugin.prompts import BankPrompts, FilePrompts, Prompts, StageFilePrompts
+from verl_composition.plugin.run import Run
+from verl_composition.plugin.wiring import say
+
+_STATE_KEY, _STATE_VERSION = "verl_composition", 1
+
+
+class CompositionDataset(RLHFDataset):
+    """verl's own dataset, except as the training set of a trainer whose sampler is `CompositionSampler`.
+
+    There it draws rows as `composition.mode` says, and carries the curriculum into verl's checkpoints.
+    """
+
+    def __init__(
+        self,
+        data_files: str | list[str],
+        tokenizer: Any,
+        config: DictConfig,
+        processor: Any = None,
+        max_samples: int = -1,
+        is_train: bool | None = None,
+    ) -> None:
+        run = Run.of(config)
+        if is_train is None:
+            # The same file may serve both, so its name says nothing. verl builds the training set first.
+            is_train = run is not None and run.trainer.train_dataset is None
+        self._run = run if is_train else None
+        self._steps_done = 0
+        self.prompts: Prompts | None = None
+        super().__init__(data_files, tokenizer, config, processor, max_samples)
+        if run and not is_train:
+            LengthLimit(run, tokenizer, processor, self.tool_schemas).warn_of_validation(self.dataframe)
+
+    def __len__(self) -> int:
+        if self._run is None:
+            return super().__len__()
+        # verl divides by the number of whole batches.
+        length = max(super().__len__(), self.config.train_batch_size)
+        # The loader asks for the length just before it applies a checkpoint, and there is no other hook between.
+        self._run.trainer.repair_loader_state(length)
+        return length
+
+    def __getitem__(self, item: int) -> Row:
+        if self._run and self.prompts is not None and self._steps_done != self._run.trainer.steps_done:
+            # Stages follow verl's count of steps, also after a checkpoint that holds no state of ours.
+            self._steps_done = self._run.trainer.steps_done
+            self.prompts.set_step(self._steps_done)
+        return super().__getitem__(item)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The loader stores this in `global_step_N/data.pt`."""
+        if self._run is None or self.prompts is None:
+            return {}
+        state = {
+            "version": _STATE_VERSION,
+            "kind": self.prompts.kind,
+            "prompts": self.prompts.state_dict(),
+            "topup": self._run.topup.state_dict(),
+            "topup_phase": self._run.topup_phase,
+        }
+        return {_STATE_KEY: state}
+
+    def load_state_dict(self, saved: Any) -> None:
+        # Anything else is the state of the dataset class of a plain run.
+        if self._run is None or self.prompts is None or not isinstance(saved, dict) or _STATE_KEY not in saved:
+            return
+        state = saved[_STATE_KEY]
+        with reading(state, "the checkpoint's data.pt"):
+            if state["kind"] != self.prompts.kind:
+                say(f"The checkpoint's prompts came from {state['kind']}, so the curriculum starts afresh.")
+                return
+            self.prompts.load_state_dict(state["prompts"])
+            self._run.topup.load_state_dict(state["topup"])
+            self._run.topup_phase = state["topup_phase"]
+        say("Restored the curriculum from the checkpoint.")
+
+    def _read_files_and_tokenize(self) -> None:
+        # verl calls this once it has copied the files to this node, and then takes every row from `dataframe`.
+        if self._run is None:
+            super()._read_files_and_tokenize()
+        else:
+            self.dataframe = self.prompts = self._training_prompts(self._run)
+
+    def _training_prompts(self, run: Run) -> Prompts:
+        settings, files = run.settings.curriculum, list(self.data_files)
+        limit = LengthLimit(run, self.tokenizer, self.processor, self.tool_schemas)
+        if not files:
+            raise CompositionError("data.train_files is empty. Name a file to train on.")
+        if settings.mode == "static":
+            return FilePrompts({", ".join(files): self._table(files)}, limit, settings.seed)
+        if settings.mode == "stages" and len(files) > 1 and not all(map(is_bank, files)):
+            if settings.stage_depths:
+                raise CompositionError(
+                    "composition.stage_depths needs a bank to compose from, but data.train_files holds one file a "
+                    "stage. Remove it, or train on the file that `verl-compose prepare` writes."
+                )
+            tables = {f"{file} (stage {n})": self._table([file]) for n, file in enumerate(files, 1)}
+            say(f"One file a stage: {'; '.join(f'{name}, {len(table)} rows' for name, table in tables.items())}.")
+            return StageFilePrompts(tables, limit, settings)
+        bank = self._bank(files, settings.mode, settings.seed)
+        say(f"Composing from {len(bank)} seeds, at depths {', '.join(map(str, settings.depths))}.")
+        return BankPrompts(bank, limit, settings)
+
+    def _table(self, files: list[str]) -> Any:
+        return RLHFDataset(files, self.tokenizer, self.config, self.processor, self.max_samples).dataframe
+
+    def _bank(self, files: list[str], mode: str, rng_seed: int) -> Bank:
+        try:
+            bank = Bank.read(*files)
+        except CompositionError as error:
+            several = ", or give one file for each of two or more stages" if mode == "stages" else ""
+            raise CompositionError(
+                f"data.train_files: {error} To train on files as they are, use +composition=static{several}."
+            ) from error
+        if 0 < self.max_samples < len(bank):
+            bank = Bank(random.Random(rng_seed).sample(list(bank), self.max_samples), bank.style)
+        return bank

@@ -1,0 +1,45 @@
+"""The `verl.plugins` entry point. It runs on every `import verl`, and only stores the presets with Hydra."""
+
+import sys
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+
+from verl_composition.plugin.install import broken
+
+PRESETS = ("static", "stages", "adaptive")
+PLUGIN = "pkg://verl_composition.plugin"
+REWARDS = f"{PLUGIN}.reward"
+
+
+def _preset(mode: str, defaults: dict[str, Any]) -> dict[str, Any]:
+    # `static` may be given a user's own dataset class, which keeps its workers.
+    workers = {} if mode == "static" else {"dataloader_num_workers": 0}
+    return {
+        # Every key is spelt out, so that Hydra takes `composition.max_depth=4` without a `+`.
+        "composition": {**defaults, "mode": mode},
+        "data": {"custom_cls": {"path": PLUGIN, "name": "CompositionDataset"}, "gen_batch_size": 1, **workers},
+        "trainer": {"v1": {"sampler": {"custom_sampler": {"path": PLUGIN, "name": "CompositionSampler"}}}},
+        # The setting picks a module, and the name is verl's default. A user's own function would inherit both any
+        # other name and any `reward_kwargs`.
+        "reward": {"custom_reward_function": {"path": REWARDS + ".${composition.reward}", "name": "compute_score"}},
+        "hydra": {"callbacks": {"composition": {"_target_": "verl_composition.plugin.preflight.Preflight"}}},
+    }
+
+
+def _store() -> None:
+    try:
+        from verl_composition.plugin.settings import defaults
+
+        values = defaults()
+    except Exception as error:
+        # verl would swallow this, and Hydra would then know no preset. With them stored, `Preflight` stops the run.
+        print(f"[composition] {broken(error)}", file=sys.stderr)
+        values = {"reward": "auto"}
+    for mode in PRESETS:
+        ConfigStore.instance().store(
+            name=mode, node=_preset(mode, values), group="composition", package="_global_", provider="verl-composition"
+        )
+
+
+_store()

@@ -1,0 +1,152 @@
+"""Everything that we take from verl and torchdata beyond their documented interfaces.
+
+tests/plugin/test_contract.py pins each name. A new verl release is checked here first.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import transfer_queue as tq
+from omegaconf import DictConfig
+from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
+from verl.utils.config import omega_conf_to_dataclass
+from verl.utils.tokenizer.continuous_token_wiring import create_continuous_token_builder
+
+from verl_composition.chains.nouns import Messages
+from verl_composition.errors import CompositionError
+
+TRAIN = "train"
+
+
+class Trainer:
+    """verl's trainer. A sampler is given only `refill_fn`, which is one of its bound methods."""
+
+    def __init__(self, refill_fn: Any) -> None:
+        self._trainer: Any = getattr(refill_fn, "__self__", None)
+        if not hasattr(self._trainer, "config"):
+            raise CompositionError(
+                "CompositionSampler must be built by verl's V1 trainer. Name it in trainer.v1.sampler.custom_sampler."
+            )
+        self.config: DictConfig = self._trainer.config
+
+    @property
+    def train_dataset(self) -> Any:
+        """None until it has been built: after the sampler, and before the validation set."""
+        return getattr(self._trainer, "train_dataset", None)
+
+    @property
+    def steps_done(self) -> int:
+        return max(getattr(self._trainer, "global_steps", 0) - 1, 0)
+
+    def repair_loader_state(self, length: int) -> None:
+        """Make a checkpoint's loader state, while it still waits to be applied, fit a training set of this length.
+
+        A plain run's has the layout of a loader with workers, and any run's may point beyond the end of today's
+        data. torchdata fails on both, after the models have loaded.
+        """
+        state = getattr(getattr(self._trainer, "train_dataloader", None), "next_iter_state", None)
+        if not state:
+            return
+        if "_snapshot" in state:
+            main = state.pop("_snapshot")["_main_snapshot"]
+            state.update(main, _num_yielded=main["_sampler_iter_yielded"], dataset_state=None, fetcher_state=None)
+        position = state["_sampler_iter_state"] or {}
+        was_shuffled = "sampler_iter_state" in position
+        if position.get("samples_yielded", 0) > length or (was_shuffled and not self.config.data.shuffle):
+            state.update(_sampler_iter_state=None, _sampler_iter_yielded=0, _num_yielded=0)
+
+    def prompt_counter(self, tokenizer: Any, processor: Any, tools: Any) -> Callable[[Messages], int]:
+        """Counts a prompt's tokens with the builder that verl's agent loop will use."""
+        model = omega_conf_to_dataclass(self.config.actor_rollout_ref.model)
+        builder = create_continuous_token_builder(
+            tokenizer,
+            hf_model_type=model.hf_config.model_type,
+            chat_template_kwargs=self.config.data.get("apply_chat_template_kwargs", {}),
+            mm_processor_kwargs=self.config.data.get("mm_processor_kwargs", {}),
+            processor=processor,
+        )
+        return lambda messages: len(builder.build_initial_tokens(messages, tools=tools))
+
+
+@dataclass
+class Rollout:
+    """What the queue holds on one rollout. One with several outputs has the reward of its last."""
+
+    extra_info: dict[str, Any]
+    """Of the row."""
+    result: dict[str, Any]
+    """What the reward function returned."""
+    reward: float
+    """What verl trains on, after any shaping by the reward manager."""
+    tokens: int
+    """Generated, in all outputs."""
+    prompt_length: int
+    response_length: int
+
+
+class GroupQueue:
+    """The training groups in verl's TransferQueue, by uid, as of the last `refresh`."""
+
+    def __init__(self, buffer: ReplayBuffer) -> None:
+        self._buffer = buffer
+
+    def refresh(self) -> None:
+        self._buffer._sync_metadata_from_transfer_queue()
+
+    @property
+    def uids(self) -> list[str]:
+        return list(self._buffer.prompt_global_steps[TRAIN])
+
+    @property
+    def finished(self) -> set[str]:
+        return self._buffer.finished_keys[TRAIN]
+
+    @property
+    def failed(self) -> set[str]:
+        """Groups that have ended, with at least one rollout missing."""
+        return self._buffer.failure_keys[TRAIN]
+
+    @property
+    def outputs(self) -> int:
+        return len(self._buffer.partitions[TRAIN])
+
+    def read(self, uids: Iterable[str]) -> dict[str, list[Rollout]]:
+        groups: dict[str, list[Rollout]] = {uid: [] for uid in uids}
+        tags = self._buffer.partitions[TRAIN]
+        sessions = defaultdict(list)
+        for key in tags:
+            if key.partition("_")[0] in groups:
+                uid, session, output = key.rsplit("_", 2)
+                sessions[uid, session].append((int(output), key))
+        if not sessions:
+            return groups
+        keys = [max(outputs)[1] for outputs in sessions.values()]
+        data = tq.kv_batch_get(keys, TRAIN, select_fields=["extra_info", "extra_fields", "rm_scores"])
+        # A user's dataset class need not have `extra_info`.
+        infos = _values(data["extra_info"]) if "extra_info" in data else [None] * len(keys)
+        columns = (sessions.items(), keys, infos, _values(data["extra_fields"]), data["rm_scores"].unbind())
+        for ((uid, _), outputs), key, info, extra, scores in zip(*columns, strict=True):
+            rollout = Rollout(
+                extra_info=info or {},
+                result=extra.get("reward_extra_info") or {},
+                reward=float(scores.sum()),
+                tokens=sum(tags[output]["response_len"] for _, output in outputs),
+                prompt_length=tags[key]["prompt_len"],
+                response_length=tags[key]["response_len"],
+            )
+            groups[uid].append(rollout)
+        return groups
+
+    def discard(self, uids: Iterable[str]) -> None:
+        self._buffer._clear_groups(TRAIN, set(uids))
+
+    def take(self, uids: list[str]) -> Any:
+        """These groups, as the batch that the trainer expects."""
+        return self._buffer._materialize_batch(TRAIN, uids, self._buffer.partitions[TRAIN])
+
+
+def _values(column: Iterable[Any]) -> list[Any]:
+    """Depending on the queue's backend, the cells of a column come bare or wrapped by tensordict."""
+    return [cell if isinstance(cell, dict) else getattr(cell, "data", cell) for cell in column]

@@ -1,0 +1,93 @@
+"""verl cuts a long prompt from the left, which takes a Chain's first problem. So no such prompt is submitted."""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from verl_composition.chains.nouns import Messages
+from verl_composition.chains.rows import Row
+from verl_composition.errors import CompositionError
+from verl_composition.plugin.run import Run
+from verl_composition.plugin.wiring import say
+
+PROBES = 200
+"""How many prompts of each file or depth are measured at the start."""
+
+
+class LengthLimit:
+    def __init__(self, run: Run, tokenizer: Any, processor: Any, tools: Any) -> None:
+        data, rollout = run.config.data, run.config.actor_rollout_ref.rollout
+        self.tokens = rollout.prompt_length
+        own = self.tokens != data.max_prompt_length
+        self.name = "actor_rollout_ref.rollout.prompt_length" if own else "data.max_prompt_length"
+        self.prompt_key = data.prompt_key
+        self._media_keys = (data.image_key, data.video_key, data.audio_key)
+        self._max_redrawn = run.settings.training.max_redrawn
+        try:
+            self._count = run.trainer.prompt_counter(tokenizer, processor, tools)
+            self._count([{"role": "user", "content": "What is 1 + 1?"}])
+        except Exception as error:
+            # In a rollout this would only mark every group as failed.
+            raise CompositionError(
+                f"The tokenizer of {run.config.actor_rollout_ref.model.path} cannot render a chat prompt: {error} "
+                "If it has no chat template, give it one with actor_rollout_ref.model.custom_chat_template."
+            ) from error
+
+    def fits(self, messages: Messages) -> bool:
+        return self._count(messages) <= self.tokens
+
+    def row_fits(self, row: Row) -> bool:
+        return self._has_media(row) or self.fits(row[self.prompt_key])
+
+    def check_prompts(self, what: str, prompts: Sequence[Messages]) -> None:
+        """Refuse training prompts of which so many are too long that redrawing would change what is trained on."""
+        lengths = self._lengths(what, prompts)
+        over = sum(length > self.tokens for length in lengths)
+        if over > self._max_redrawn * len(lengths):
+            raise CompositionError(
+                f"{what}: {over} of {len(lengths)} sampled prompts are longer than {self.name}={self.tokens}, and "
+                f"would be passed over. Raise it (the longest has {max(lengths)} tokens), or accept the loss by "
+                f"raising composition.max_redrawn ({self._max_redrawn:g})."
+            )
+
+    def check_table(self, what: str, table: Sequence[Row]) -> None:
+        if not len(table):
+            raise CompositionError(
+                f"{what} has no rows to train on. With data.filter_overlong_prompts, all may have been too long."
+            )
+        rows = _sample(table)
+        for column in (self.prompt_key, "data_source", "reward_model"):
+            if any(row.get(column) is None for row in rows):
+                raise CompositionError(
+                    f"{what} is not a verl training file: `{column}` is missing. "
+                    "Make one from it with `verl-compose prepare` or `verl-compose build`."
+                )
+        self.check_prompts(what, self._text_prompts(rows))
+
+    def warn_of_validation(self, table: Sequence[Row]) -> None:
+        lengths = self._lengths("data.val_files", self._text_prompts(_sample(table)))
+        if over := sum(length > self.tokens for length in lengths):
+            say(
+                f"warning: {over} of {len(lengths)} sampled validation prompts are longer than {self.name}="
+                f"{self.tokens}, and verl will cut them from the left. The longest has {max(lengths)} tokens."
+            )
+
+    def _lengths(self, what: str, prompts: Sequence[Messages]) -> list[int]:
+        remedy = f"`{self.prompt_key}` must be a list of messages, each with a role and content, that the model takes."
+        if any(isinstance(messages, str) or not messages for messages in prompts):
+            raise CompositionError(f"{what}: {remedy}")
+        try:
+            return [self._count(messages) for messages in prompts]
+        except Exception as error:
+            raise CompositionError(f"{what}: the chat template fails on a prompt ({error}). {remedy}") from error
+
+    def _text_prompts(self, rows: list[Row]) -> list[Messages]:
+        return [row.get(self.prompt_key) or [] for row in rows if not self._has_media(row)]
+
+    def _has_media(self, row: Row) -> bool:
+        """verl never cuts such a prompt: a long one fails, and is counted as a failure."""
+        return any(row.get(key) for key in self._media_keys)
+
+
+def _sample(table: Sequence[Row]) -> list[Row]:
+    return [table[index] for index in random.Random(0).sample(range(len(table)), min(len(table), PROBES))]

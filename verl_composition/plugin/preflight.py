@@ -1,0 +1,49 @@
+"""Stops a run that cannot work while it is still one process: before Ray starts, and long before models load."""
+
+from typing import Any
+
+from hydra import compose
+from hydra.errors import HydraException
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig, OmegaConf
+
+from verl_composition.errors import CompositionError
+from verl_composition.plugin.install import check_packages
+
+_HOOKS = ("data.custom_cls", "trainer.v1.sampler.custom_sampler", "reward.custom_reward_function")
+
+
+class Preflight(Callback):
+    """The Hydra callback of every preset."""
+
+    def on_job_start(self, config: DictConfig, **kwargs: Any) -> None:
+        try:
+            check_packages()
+            from verl_composition.plugin import wiring
+
+            wiring.check(config)
+            wiring.check_sampler(config)
+            _check_nothing_is_masked(config)
+        except CompositionError as error:
+            # Hydra turns any other exception of a callback into a warning, and goes on.
+            raise SystemExit(f"error: {error}") from None
+
+
+def _check_nothing_is_masked(config: DictConfig) -> None:
+    """A preset beats the user's YAML, where a reward function of their own would be lost without a word."""
+    given = list(config.hydra.overrides.task)
+    theirs = [flag for flag in given if not flag.lstrip("+~").startswith(("composition=", "composition."))]
+    try:
+        without = compose(config.hydra.job.config_name, theirs)
+    except HydraException:
+        return
+    for hook in _HOOKS:
+        own, effective = OmegaConf.select(without, hook), OmegaConf.select(config, hook)
+        if own and own.get("path") and not own.path.startswith("pkg://verl_composition"):
+            for key in ("path", "name"):
+                if own.get(key) not in (None, effective[key]):
+                    raise CompositionError(
+                        f"Your YAML config sets {hook}.{key}={own[key]}, and the preset would replace it. To keep it, "
+                        f"add {hook}.path={own.path} {hook}.name={own.get('name')} to the command line, where it "
+                        "beats the preset. Otherwise remove it from the YAML."
+                    )

@@ -1,0 +1,34 @@
+"""What the sampler and the training set of one trainer share."""
+
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
+
+import ray
+from omegaconf import DictConfig
+
+from verl_composition.curriculum.topup import TopUp
+from verl_composition.plugin import wiring
+from verl_composition.plugin.install import check_nodes
+from verl_composition.plugin.internals import Trainer
+
+
+class Run:
+    """Made by the sampler. verl gives a dataset nothing but `config.data`, so that very object is the way here."""
+
+    _by_data_config: ClassVar["WeakValueDictionary[int, Run]"] = WeakValueDictionary()
+
+    def __init__(self, refill_fn: Any) -> None:
+        self.trainer = Trainer(refill_fn)
+        self.config = self.trainer.config
+        self.settings = wiring.check(self.config)
+        if ray.is_initialized() and len(ray.nodes()) > 1:
+            check_nodes()
+        wiring.say(wiring.describe(self.config, self.settings, wiring.adjust(self.config, self.settings)))
+        self.topup = TopUp()
+        self.topup_phase = ""
+        """The `Prompts.phase` in which `topup` measured its yield."""
+        self._by_data_config[id(self.config.data)] = self
+
+    @classmethod
+    def of(cls, data_config: DictConfig) -> "Run | None":
+        return cls._by_data_config.get(id(data_config))

@@ -1,0 +1,47 @@
+"""Dynamic sampling: each step's batch is filled with groups that are partly right."""
+
+from typing import Any
+
+from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
+
+from verl_composition.errors import CompositionError
+from verl_composition.plugin.dataset import CompositionDataset
+from verl_composition.plugin.internals import TRAIN, GroupQueue, Trainer
+from verl_composition.plugin.prompts import Prompts
+from verl_composition.plugin.run import Run
+from verl_composition.plugin.step import Step
+
+
+class CompositionSampler(ReplayBuffer):
+    """Drops groups that are all right or all wrong, tops up by the measured yield, and logs every outcome.
+
+    It works beside any dataset class, and takes its settings from the top-level `composition` of verl's config.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        self._run = Run(kwargs.get("refill_fn"))
+        super().__init__(**{"poll_interval": 0.5, **kwargs})
+        self._own_prompts = Prompts()
+
+    def sample(self, global_steps: int, partition_id: str, batch_size: int) -> tuple[Any, dict[str, float]]:
+        if partition_id != TRAIN:
+            return super().sample(global_steps, partition_id, batch_size)
+        prompts = self._prompts(self._run.trainer)
+        if prompts.phase != self._run.topup_phase:
+            self._run.topup.forget()
+        step = Step(self._run, prompts, GroupQueue(self), global_steps, batch_size)
+        step.generate(self.refill_fn)
+        batch, metrics = step.finish()
+        self._run.topup_phase = prompts.phase
+        return batch, {f"composition/{name}": float(value) for name, value in metrics.items()}
+
+    def _prompts(self, trainer: Trainer) -> Prompts:
+        dataset = trainer.train_dataset
+        if isinstance(dataset, CompositionDataset) and dataset.prompts is not None:
+            return dataset.prompts
+        if self._run.settings.curriculum.mode != "static":
+            raise CompositionError(
+                f"The training set ({type(dataset).__name__}) is not composing. A class derived from "
+                "CompositionDataset must pass on the `config` that verl gave it, not a copy."
+            )
+        return self._own_prompts

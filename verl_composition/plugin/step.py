@@ -1,0 +1,144 @@
+"""One step of dynamic sampling: watch the queue, judge each group as it ends, and top up."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from verl_composition.errors import CompositionError
+from verl_composition.plugin import diagnosis
+from verl_composition.plugin.groups import RewardMeans, judge
+from verl_composition.plugin.internals import GroupQueue
+from verl_composition.plugin.prompts import Prompts
+from verl_composition.plugin.run import Run
+from verl_composition.plugin.wiring import say
+
+# The queue is polled after a hundredth of the time waited so far, within these bounds. The upper is verl's own.
+_QUICKEST_POLL, _SLOWEST_POLL = 0.05, 2.0
+_REPORT_SECONDS = 60
+
+
+class Step:
+    """The groups of one step, from the batch that the trainer has already submitted to the last top-up."""
+
+    def __init__(self, run: Run, prompts: Prompts, queue: GroupQueue, number: int, size: int) -> None:
+        self.settings, self.topup, self.rollout = run.settings.training, run.topup, run.config.actor_rollout_ref.rollout
+        self.prompts, self.queue, self.size = prompts, queue, size
+        self.filtering = self.settings.filters(self.rollout.n)
+        self.counts = diagnosis.Counts(number, size)
+        self.means = RewardMeans()
+        self.order: dict[str, int] = {}
+        self.running: set[str] = set()
+        self.kept: list[str] = []
+        self.spare: list[str] = []
+        self.top_ups = 0
+        self.budget = math.floor(self.settings.max_gen_batches * size)
+        self.on_saturation = not run.settings.curriculum.stage_steps
+        self.carried = 0
+        """Groups kept in an earlier stage of this very step."""
+
+    def generate(self, submit: Callable[[int], object]) -> None:
+        """Return when nothing is running, and the batch is full or the budget spent."""
+        began = moved = reported = time.monotonic()
+        outputs = 0
+        while True:
+            self.queue.refresh()
+            now = time.monotonic()
+            if self.queue.outputs != outputs or self.running & self.queue.failed:
+                moved = now
+            self._collect()
+            outputs = self.queue.outputs
+            if self.counts.failed > self.settings.max_failed * self.counts.submitted:
+                raise CompositionError(diagnosis.failing(self.counts, self.settings))
+            if wanted := self._wanted():
+                submit(wanted)
+                self.top_ups += 1
+                continue
+            if not self.running:
+                if self._next_stage():
+                    continue
+                return
+            if 0 < self.settings.stall_timeout < now - moved:
+                raise CompositionError(diagnosis.stalled(self.counts, len(self.running), self.settings))
+            if now - reported > _REPORT_SECONDS:
+                reported = now
+                say(f"{diagnosis.progress(self.counts)}; {len(self.running)} are running.")
+            time.sleep(min(max((now - began) / 100, _QUICKEST_POLL), _SLOWEST_POLL))
+
+    def finish(self) -> tuple[Any, dict[str, float]]:
+        # The first submitted, not the first to finish: those would be the ones with short responses.
+        chosen = sorted(self.kept, key=self.order.__getitem__)[: self.size]
+        if missing := self.size - len(chosen):
+            message = diagnosis.starved(self.counts, self.settings, self.prompts, self.means.metrics())
+            if self.settings.on_starved == "stop":
+                raise CompositionError(f"{message} {diagnosis.OR_GO_ON}")
+            say(f"warning: {message} The batch is filled with {missing} groups that the filter would drop.")
+            chosen += self.spare[:missing]
+        if self.counts.failed:
+            say(f"warning: step {self.counts.step}: {self.counts.failed} groups failed. {diagnosis.WHERE_TO_LOOK}")
+        self.queue.discard({*self.kept, *self.spare}.difference(chosen))
+        self.topup.end_step()
+        metrics = {
+            **self.means.metrics(),
+            # A stage may end here, before verl saves the step's checkpoint.
+            **self.prompts.end_step(self.size),
+            "prompts": self.counts.submitted,
+            "top_ups": self.top_ups,
+            "yield": len(self.kept) / self.counts.submitted,
+            "surplus": max(len(self.kept) - self.size, 0) / self.size,
+            "filled": missing / self.size,
+            "failed": self.counts.failed / self.counts.submitted,
+        }
+        return self.queue.take(chosen), metrics
+
+    def _collect(self) -> None:
+        """Note the new groups, and judge those that have ended. Each passes through here once."""
+        new = [uid for uid in self.queue.uids if uid not in self.order]
+        self.order.update((uid, place) for place, uid in enumerate(new, len(self.order)))
+        self.running.update(new)
+        self.topup.submitted(new)
+        self.counts.submitted += len(new)
+
+        ended = sorted(self.running & (self.queue.finished | self.queue.failed), key=self.order.__getitem__)
+        if not ended:
+            return
+        self.running.difference_update(ended)
+        dropped = []
+        for uid, rollouts in self.queue.read(ended).items():
+            keep = False
+            if rollouts:
+                outcome = judge(rollouts, self.settings, self.rollout)
+                self.prompts.observe(outcome)
+                for rollout in rollouts:
+                    self.means.add(rollout)
+            if not rollouts or uid in self.queue.failed:
+                self.counts.failed += 1
+                dropped.append(uid)
+            else:
+                keep = not self.filtering or self.settings.keeps(outcome.correct, outcome.total)
+                self.counts.add(outcome, keep, self.settings)
+                (self.kept if keep else self.spare).append(uid)
+            self.topup.finished(uid, keep)
+        self.spare.sort(key=self.order.__getitem__)
+        room = self.size if self.settings.on_starved == "fill" else 0
+        self.queue.discard(dropped + self.spare[room:])
+        del self.spare[room:]
+
+    def _wanted(self) -> int:
+        if not self.filtering:
+            return self.size - len(self.kept) - len(self.running)
+        left = self.budget + self.counts.failed - self.counts.submitted
+        return min(self.topup.wanted(self.size - self.carried), left)
+
+    def _next_stage(self) -> bool:
+        """A stage that is too easy to fill a batch has saturated. Go on in the next, with a new budget."""
+        if len(self.kept) >= self.size or not self.on_saturation or not self.counts.too_easy:
+            return False
+        if not self.prompts.advance(f"it was too easy to fill the batch of step {self.counts.step}"):
+            return False
+        self.budget += math.floor(self.settings.max_gen_batches * self.size)
+        self.carried = len(self.kept)
+        self.counts.easy = self.counts.hard = 0
+        self.topup.end_step()
+        self.topup.forget()
+        return True

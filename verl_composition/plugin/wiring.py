@@ -1,0 +1,187 @@
+"""Checks verl's config as it stands after the preset, the user's YAML and their flags, and says what is in effect."""
+
+from dataclasses import fields
+
+from omegaconf import DictConfig, OmegaConf
+
+from verl_composition import __version__
+from verl_composition.curriculum.settings import CurriculumSettings
+from verl_composition.errors import CompositionError
+from verl_composition.plugin.install import check_verl_version
+from verl_composition.plugin.settings import Settings, TrainingSettings
+
+_PLUGIN = "pkg://verl_composition.plugin"
+
+
+def say(message: str) -> None:
+    print(f"[composition] {message}", flush=True)
+
+
+def check(config: DictConfig) -> Settings:
+    """The settings, if a run with this config can work."""
+    node = config.get("composition")
+    if node is not None and not isinstance(node, DictConfig):
+        raise CompositionError(f"composition={node} names no preset. Use +composition=static, stages or adaptive.")
+    settings = Settings.from_mapping(OmegaConf.to_container(node, resolve=True) if node else {})  # type: ignore[arg-type]
+    if settings.training.check_verl_version:
+        check_verl_version()
+    _check_trainer(config)
+    _check_filter(config, settings.training)
+    _check_reward(config)
+    if settings.curriculum.mode != "static" and not has_our_dataset(config):
+        raise CompositionError(
+            f"+composition={settings.curriculum.mode} chooses the prompts in its own dataset class, but "
+            f"data.custom_cls is {_hook(config.data.custom_cls)}. Remove that setting, derive your class from "
+            "verl_composition.plugin.CompositionDataset, or use +composition=static, which works beside any class."
+        )
+    return settings
+
+
+def check_sampler(config: DictConfig) -> None:
+    sampler = config.trainer.v1.sampler.custom_sampler
+    if not _is_ours(sampler, "CompositionSampler"):
+        raise CompositionError(
+            f"The preset needs its own sampler, but trainer.v1.sampler.custom_sampler is {_hook(sampler)}. "
+            "Remove that setting, or derive your class from verl_composition.plugin.CompositionSampler."
+        )
+
+
+def has_our_dataset(config: DictConfig) -> bool:
+    return _is_ours(config.data.custom_cls, "CompositionDataset")
+
+
+def adjust(config: DictConfig, settings: Settings) -> list[str]:
+    """Change the few values that would spoil the run, as verl does for its own filter. Returns a note on each."""
+    notes = []
+
+    def force(key: str, value: int, reason: str) -> None:
+        if (before := OmegaConf.select(config, key)) != value:
+            OmegaConf.update(config, key, value)
+            notes.append(f"{key} is {value}, not {before}: {reason}")
+
+    force("data.gen_batch_size", 1, "prompts are topped up in any number")
+    if has_our_dataset(config):
+        force("data.dataloader_num_workers", 0, "workers would draw from a stale copy of the dataset")
+    if steps := config.trainer.total_training_steps:
+        # An epoch has at least one step.
+        epochs = max(config.trainer.total_epochs, steps)
+        force("trainer.total_epochs", epochs, f"verl could otherwise stop before step {steps}, without saving")
+    if OmegaConf.select(config, "algorithm.filter_groups.enable"):
+        notes.append("algorithm.filter_groups has no effect: composition.filter and its keys take its place")
+    if settings.curriculum.mode == "static":
+        usual = CurriculumSettings(mode="static")
+        for name in (field.name for field in fields(usual) if field.name != "seed"):
+            if getattr(settings.curriculum, name) != getattr(usual, name):
+                notes.append(f"composition.{name} has no effect: in static mode the files are used as they are")
+    return notes
+
+
+def describe(config: DictConfig, settings: Settings, notes: list[str]) -> str:
+    training, rollouts = settings.training, config.actor_rollout_ref.rollout.n
+    if training.filters(rollouts):
+        filtering = (
+            f"keeps groups with {training.keep_above:g} < pass rate < {training.keep_below:g}, from at most "
+            f"{training.max_gen_batches:g} batches a step (then: {training.on_starved})"
+        )
+    else:
+        filtering = "off" + (", because rollout.n is 1" if training.filter == "auto" else "")
+    metric = "acc (or else score)" if training.correct_metric == "auto" else training.correct_metric
+    lines = [
+        f"verl-composition {__version__}, mode {settings.curriculum.mode}",
+        f"dataset: {_hook(config.data.custom_cls)}",
+        f"reward:  {_hook(config.reward.custom_reward_function)}",
+        f"correct: {metric} > {training.correct_above:g}",
+        f"filter:  {filtering}",
+        *(f"note:    {note}" for note in notes),
+    ]
+    return "\n  ".join(lines)
+
+
+def _check_trainer(config: DictConfig) -> None:
+    if not config.trainer.use_v1:
+        raise CompositionError(
+            "trainer.use_v1=false selects verl's legacy trainer, which never calls a sampler: nothing would be "
+            "filtered or composed. Remove it."
+        )
+    if (mode := config.trainer.v1.trainer_mode) != "sync":
+        raise CompositionError(
+            f"trainer.v1.trainer_mode={mode} is not supported. In verl's async modes groups outlive their step and "
+            "are replayed on resume, so outcomes would be counted late or twice. Use trainer.v1.trainer_mode=sync."
+        )
+    if OmegaConf.select(config, "skip.rollout_tq.enable"):
+        raise CompositionError(
+            "skip.rollout_tq.enable replays cached rollouts, which are not those of the prompts drawn. Set it to false."
+        )
+    if keys := list(config.trainer.v1.sampler.sampler_kwargs or ()):
+        raise CompositionError(
+            f"trainer.v1.sampler.sampler_kwargs.{keys[0]} would be ignored. The sampler's settings are the top-level "
+            "composition.* keys, such as +composition.max_gen_batches=30."
+        )
+    for key in ("total_training_steps", "total_epochs"):
+        if config.trainer.get(key) is not None and config.trainer[key] < 1 and not config.trainer.get("val_only"):
+            raise CompositionError(f"trainer.{key} must be 1 or more, got {config.trainer[key]}.")
+
+
+def _check_filter(config: DictConfig, training: TrainingSettings) -> None:
+    rollout = config.actor_rollout_ref.rollout
+    if not training.filters(rollout.n):
+        return
+    if not any(training.keeps(correct, rollout.n) for correct in range(rollout.n + 1)):
+        raise CompositionError(
+            f"With actor_rollout_ref.rollout.n={rollout.n}, no group can have a pass rate between "
+            f"composition.keep_above={training.keep_above:g} and composition.keep_below={training.keep_below:g}. "
+            "Raise n, widen the band, or set composition.filter=off."
+        )
+    if rollout.temperature == 0:
+        raise CompositionError(
+            "With actor_rollout_ref.rollout.temperature=0 all rollouts of a group are alike, so none would be kept. "
+            "Raise it, or set composition.filter=off."
+        )
+
+
+def _check_reward(config: DictConfig) -> None:
+    function, model = config.reward.custom_reward_function, config.reward.reward_model
+    if legacy := OmegaConf.select(config, "custom_reward_function.path"):
+        raise CompositionError(
+            f"verl ignores the old key custom_reward_function.path={legacy}, so your reward would not be used. "
+            "Write reward.custom_reward_function.path instead."
+        )
+    if model.enable and not model.enable_resource_pool:
+        raise CompositionError(
+            "A colocated reward model (reward.reward_model.enable) scores a batch only after it has been sampled, "
+            "so groups cannot be judged. Set reward.reward_model.enable_resource_pool=true."
+        )
+    if not (function.path or "").startswith(_PLUGIN):
+        return
+    if function.name != "compute_score":
+        raise CompositionError(
+            f"reward.custom_reward_function.name={function.name} is set, but the path is still the preset's. "
+            "Set reward.custom_reward_function.path on the command line too."
+        )
+    for key in ("reward.reward_model.enable", "reward.sandbox_fusion.url"):
+        if OmegaConf.select(config, key):
+            raise CompositionError(
+                f"{key} is set, but verl passes it over whenever there is a reward function, and the preset brings "
+                "one. Set reward.custom_reward_function.path to null, or to a function of your own."
+            )
+
+
+def _is_ours(hook: DictConfig, name: str) -> bool:
+    """Whether `hook` names our class of this name, or one derived from it."""
+    if not hook.path or not hook.name:
+        return False
+    if (hook.path, hook.name) == (_PLUGIN, name):
+        return True
+    from verl.utils.import_utils import load_extern_object
+
+    from verl_composition import plugin
+
+    try:
+        found = load_extern_object(hook.path, hook.name)
+    except (AttributeError, ImportError, OSError, RuntimeError) as error:
+        raise CompositionError(f"Cannot load {_hook(hook)}: {error}. Set both its path and its name.") from error
+    return isinstance(found, type) and issubclass(found, getattr(plugin, name))
+
+
+def _hook(hook: DictConfig) -> str:
+    return f"{hook.name} from {hook.path}" if hook.path else "verl's own"
