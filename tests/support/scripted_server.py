@@ -3,8 +3,8 @@
     with ScriptedServer(lambda call: "\\boxed{4}") as server:
         cli("probe", bank, "--base-url", server.url, "--model", server.model)
 
-The script gets a `Call` and returns the reply's text, a `completion(...)`, an `error(...)`, a `Raw` response, `HANG` or
-`DROP`. It runs in the request's own thread, so it may sleep or wait.
+The script gets a `Call` and returns the reply's text, a `completion(...)`, an `error(...)`, a `Raw` response, bytes to
+send in place of HTTP, `HANG` or `DROP`. It runs in the request's own thread, so it may sleep or wait.
 """
 
 import json
@@ -128,7 +128,9 @@ class _Handler(BaseHTTPRequestHandler):
         response = owner._respond(self.path, headers, body) if len(body) == length else DROP
         if response is HANG:
             owner._stopped.wait()
-        if response is DROP or owner._stopped.is_set():
+        if isinstance(response, bytes):
+            self.wfile.write(response)
+        if not isinstance(response, Raw) or owner._stopped.is_set():
             self.close_connection = True
             return
         payload = response.text.encode()

@@ -20,10 +20,12 @@ from verl_compose.llm.request import Reply, Request
 from verl_compose.terminal import progress
 from verl_composition.chains.bank import Bank
 from verl_composition.chains.nouns import ANSWER, Head, Seed, Site
-from verl_composition.chains.render import _mask as mask
+from verl_composition.chains.render import mask
+from verl_composition.chains.text import numbers_in
 
 _MOST_OPTIONS = 20
 _CONTEXT_CHARS = 25
+_HARMLESS_NUMBERS = frozenset((0, 1, 2, 10, 100))  # as in "at x = 2" or "100 times the answer"
 _THE_ANSWER = re.compile(r"\bthe (?:final )?answer\b(?: to (?:the|this) problem\b)?", re.IGNORECASE)
 # Words and a little arithmetic: no second sentence, line break, tag or LaTeX can enter a prompt by way of a definition.
 _PHRASE = re.compile(r"(?:[A-Za-z0-9 ,'()+*/^=%°π-]|(?<=\d)\.(?=\d)){1,200}")
@@ -34,6 +36,8 @@ class Refusal(Enum):
 
     DECLINED = "declined"
     NOT_A_PHRASE = "definition_not_a_phrase"
+    NOT_AN_INTEGER = "answer_not_an_integer"
+    SHOWS_ANSWER = "definition_shows_answer"
     CONTRADICTS_RULES = "value_contradicts_answer"
     ILL_DEFINED = "ill_defined"
     VALUES_DIFFER = "values_differ"
@@ -76,9 +80,12 @@ def analyse_bank(
 def _task(seed: Seed, hybrid: bool) -> _Task:
     if rules.seed_fault(seed.problem, seed.answer):
         return _Task(seed, False, ())
+    strict = {site.spans for site in seed.sites if site.strict}
     if not hybrid:
-        seed = replace(seed, heads=(), sites=(), analyser="llm")
+        seed = replace(seed, heads=(), sites=(), no_site=seed.no_site or rules.NoSite.NO_NUMBER.value, analyser="llm")
     candidates = [] if seed.sites else rules.candidate_sites(seed.problem, seed.answer)
+    # A Site is strict only if the rules and the model both find no way round it.
+    candidates = [replace(site, strict=site.spans in strict) for site in candidates]
     return _Task(seed, not seed.heads, sorted(candidates, key=lambda site: not site.strict)[:_MOST_OPTIONS])
 
 
@@ -179,10 +186,14 @@ def _proposed_head(answer: Answer, seed: Seed) -> Head:
     head = Head(answer["value"], _THE_ANSWER.sub(ANSWER, re.sub(r"^The\b", "the", phrase)), "llm")
     if fault := rules.head_fault(head, seed.problem):
         raise _Rejected(fault)
+    if numbers_in(phrase) & numbers_in(seed.answer) - _HARMLESS_NUMBERS:
+        raise _Rejected(Refusal.SHOWS_ANSWER)
     # Where the rules can work a definition out exactly, they outrank a model that agrees with itself.
     exact = rules.find_heads(seed.problem, seed.answer)
     values = [known.value for known in exact if known.definition == head.definition]
-    if (values or head.definition == ANSWER) and head.value not in values:
+    if head.definition == ANSWER and not values:
+        raise _Rejected(Refusal.NOT_AN_INTEGER)
+    if values and head.value not in values:
         raise _Rejected(Refusal.CONTRADICTS_RULES)
     # The composer goes by these kinds to keep a Chain's label apart from the answers on the way.
     kinds = [known.kind for known in exact if known.value == head.value and known.kind in ("integer", "unit")]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import aiohttp
 import openai
 
 from verl_compose.llm import wire
@@ -21,6 +22,10 @@ _MISSED_BEATS = 6
 _LONGEST_RETRY_AFTER_SECONDS = 300.0
 # Shorter keys are placeholders such as EMPTY or 0, and blanking those out of a reply would change its answer.
 _SHORTEST_SECRET = 8
+# `openai` lets aiohttp's own error through when the response is not HTTP at all.
+_CONNECTION_ERRORS = (openai.APIConnectionError, aiohttp.ClientError)
+# The Pool bounds the requests. The class is httpx's or httpx2's, depending on the release of `openai`.
+_NO_LIMIT = type(openai.DEFAULT_CONNECTION_LIMITS)(max_connections=1 << 20)
 
 
 @dataclass
@@ -62,13 +67,15 @@ class Endpoint:
         self._context: int | None = None
         self._unknown_fields: set[str] = set()
         self._suspect = asyncio.Event()
+        self._turnstile = asyncio.Lock()
         # The address and the key are always given, so the package's own defaults never apply.
         self._api = openai.AsyncOpenAI(
             base_url=url,
             api_key=key or "EMPTY",
             max_retries=0,
             timeout=openai.Timeout(None, connect=HEARTBEAT_SECONDS / 2),
-            http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
+            # The default transport looks at each of its connections for every request, which tells at 256 in flight.
+            http_client=openai.DefaultAioHttpClient(follow_redirects=False, limits=_NO_LIMIT),
         )
 
     @property
@@ -91,7 +98,7 @@ class Endpoint:
                 raise self._wrong_key(error.status_code) from None
             # Not every server lists its models, or lets every key see them. The first request will tell.
             self.trouble = self._complaint(error)[:300] if error.status_code in (500, 502, 503, 504) else ""
-        except openai.APIConnectionError as error:
+        except _CONNECTION_ERRORS as error:
             self.trouble = self._connection_trouble(error)
         except asyncio.TimeoutError:
             if self.up and not self._timed_out:
@@ -143,7 +150,7 @@ class Endpoint:
         body = {name: value for name, value in body.items() if name not in dropped}
         try:
             text = await self._post(body, timeout, first)
-        except openai.APIConnectionError as error:
+        except _CONNECTION_ERRORS as error:
             self._suspect.set()
             raise TryAgain(f"{self.url}: {self._connection_trouble(error)}") from None
         except openai.APIStatusError as error:
@@ -171,8 +178,12 @@ class Endpoint:
         return reply
 
     async def _post(self, body: wire.Body, timeout: float, first: bool) -> str:
+        # One at a time: requests that start together would all be built before the first is sent, and would go on
+        # returning and waiting as a convoy.
+        async with self._turnstile:
+            await asyncio.sleep(0)
         # Not `chat.completions.create`: checking its typed arguments costs more than the request does.
-        call = asyncio.ensure_future(self._api.post("/chat/completions", body=body, cast_to=str))
+        call = asyncio.ensure_future(self._api.post(f"{self.url}/chat/completions", body=body, cast_to=str))
         self._calls[call] = first
         try:
             await asyncio.wait([call], timeout=timeout)
@@ -198,8 +209,8 @@ class Endpoint:
     def _complaint(self, error: openai.APIStatusError) -> str:
         return f"HTTP {error.status_code} {' '.join(self._redact(error.response.text).split())}".strip()
 
-    def _connection_trouble(self, error: openai.APIConnectionError) -> str:
-        return self._redact(str(error.__cause__ or "")) or "no response"
+    def _connection_trouble(self, error: Exception) -> str:
+        return self._redact(str(error.__cause__ or error))[:200] or "no response"
 
     def _redact(self, text: str) -> str:
         if self._key:

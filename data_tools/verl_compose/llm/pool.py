@@ -1,8 +1,10 @@
 """Several endpoints as one: bounded concurrency, retries, and routing around the dead."""
 
 import asyncio
+import resource
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from verl_compose.llm import wire
 from verl_compose.llm.endpoint import Endpoint, Overflow, TryAgain, back_off
@@ -24,6 +26,7 @@ class Pool:
         self._watchers: list[asyncio.Task[None]] = []
         self._answered = 0
         self._warned: set[str] = set()
+        _allow_open_files(2 * concurrency + 256)
 
     async def start(self) -> None:
         await asyncio.gather(*(endpoint.check() for endpoint in self._endpoints))
@@ -111,3 +114,11 @@ class Pool:
         if text not in self._warned:
             self._warned.add(text)
             warn(f"warning: {text}")
+
+
+def _allow_open_files(count: int) -> None:
+    """Each request in flight holds a socket, and many systems start a process with room for 1,024 or fewer."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < count:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

@@ -6,9 +6,12 @@ needs no lock (clusters keep such folders on NFS or Lustre), and a kill can tear
 
 import time
 import uuid
+import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 import orjson
 
@@ -26,6 +29,7 @@ class ReplyStore:
     def __init__(self, folder: StrPath) -> None:
         self.folder = Path(folder).expanduser()
         self._own = self.folder / f"replies-{time.time_ns()}-{uuid.uuid4().hex[:8]}.jsonl"
+        self._written = 0
         nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
         if not nearest.is_dir():
             raise CompositionError(f"Cannot keep replies in {self.folder}: {nearest} is a file. Give --store a folder.")
@@ -49,15 +53,21 @@ class ReplyStore:
         index = self._index
         line = orjson.dumps({"version": STORE_VERSION, "key": key} | {name: getattr(reply, name) for name in _FIELDS})
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with self._own.open("ab") as file:
-                offset = file.tell()
-                file.write(line + b"\n")
+            self._file.write(line + b"\n")
+            self._file.flush()
         except OSError as error:
             raise CompositionError(
                 f"Cannot keep replies in {self.folder}: {error.strerror}. Make room, or give --store another folder."
             ) from error
-        index[key] = (self._own, offset)
+        index[key] = (self._own, self._written)
+        self._written += len(line) + 1
+
+    @cached_property
+    def _file(self) -> BinaryIO:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        file = self._own.open("xb")
+        weakref.finalize(self, _close, file)
+        return file
 
     @cached_property
     def _index(self) -> dict[str, tuple[Path, int]]:
@@ -67,6 +77,11 @@ class ReplyStore:
             for key, offset in _records(path):
                 index.setdefault(key, (path, offset))
         return index
+
+
+def _close(file: BinaryIO) -> None:
+    with suppress(OSError):  # a full disk, which `put` has reported
+        file.close()
 
 
 def _records(path: Path) -> Iterator[tuple[str, int]]:
