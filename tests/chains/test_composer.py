@@ -104,6 +104,11 @@ def test_shortcuts_are_refused_unless_lenient(head, rejection):
     assert compose(head, SQUARE, lenient=True).answer == "196"
 
 
+def test_second_head_serves_where_the_first_would_leak():
+    large = seed("What is 100 squared?", 10000, heads=[Head(10000), Head(9, "{answer} modulo 97")])
+    assert "Let $X$ be the answer to Problem 1 modulo 97." in text(compose(large, SQUARE))
+
+
 def test_strict_sites_come_first_and_strict_allows_no_other():
     loose = seed("One rope of 40 feet loses 17 feet. What is left?", 23, 40, strict=False)
     both = Seed.create(loose.problem, "23", sites=[*loose.sites, *seed(loose.problem, 23, 17).sites])
@@ -132,6 +137,7 @@ def test_id_is_fixed_and_blind_to_spacing():
     [
         ("It costs $5.", True),
         ("$5 and $.75", True),
+        ("50$ or 60$", True),
         ("$5$ and $7$", False),
         (r"$\$5$ or \$6", False),
         ("No sign", False),

@@ -109,23 +109,30 @@ class Composer:
         if not sites:
             # A bound answer needs the earlier values whether or not they flow into the tail.
             return None if self.answer == "bound" and part is parts[-1] else Rejection.NO_SITE
-        first = int(rng.random() * len(sites))
-        flaw = None
-        for shift in range(len(sites)):
-            part.site = sites[first - shift]
-            flaw = _shortcut(parts, index)
-            if flaw is None:
-                return None
-        part.site = sites[first]
+        earlier, first = parts[index - 1], int(rng.random() * len(sites))
+        best, flaw = earlier.head, None
+        for head in earlier.seed.heads:
+            # Another Head may suit where the best does not, such as the remainder of a large answer.
+            if head is best or not _guessable(head, earlier.seed):
+                for shift in range(len(sites)):
+                    earlier.head, part.site = head, sites[first - shift]
+                    flaw = _shortcut(parts, index)
+                    if flaw is None:
+                        return None
+        earlier.head, part.site = best, sites[first]
         return None if lenient else flaw
 
 
 def unguessable_head(seed: Seed) -> Head | None:
     """The best Head whose value is neither a usual guess nor printed in the problem."""
     for head in seed.heads:
-        if head.value not in _USUAL_VALUES and abs(head.value) not in seed.numbers:
+        if not _guessable(head, seed):
             return head
     return None
+
+
+def _guessable(head: Head, seed: Seed) -> bool:
+    return head.value in _USUAL_VALUES or abs(head.value) in seed.numbers
 
 
 def _shortcut(parts: list[Part], index: int) -> Rejection | None:

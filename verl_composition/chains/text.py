@@ -25,6 +25,8 @@ def dollars_are_money(text: str) -> bool:
     ends = [match.end() for match in _DOLLAR.finditer(text)]
     if len(ends) % 2:
         return True
+    if ends and text[: ends[0] - 1][-1:].isdigit() and "\\" not in text:
+        return True  # "50$": no opening delimiter follows a digit
     # A closing delimiter is hardly ever followed by a digit, and a currency sign always is.
     return bool(ends) and all(re.match(r" ?\.?\d", text[end : end + 3]) for end in ends)
 

@@ -1,0 +1,130 @@
+#!/usr/bin/env bash
+# The one launcher: GRPO with the paper's settings. Arguments are verl overrides, and win over everything here.
+#
+#   NAME           the run's name                       PRESET   static, stages or adaptive
+#   MODEL          hub name or folder                   DEVICE   gpu (default) or cpu
+#   TRAIN_FILES    paths, separated by ":"              GPUS     on each node (default 8)
+#   VAL_FILES      default: AIME24 and AIME25           NODES    default 1
+#   DATA_DIR       default ./data                       PYTHON   the interpreter that has verl
+#   RUN_DIR        default ./runs/NAME                  DRY_RUN  1 prints verl's arguments and stops
+set -euo pipefail
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+arguments=("$@")
+given() { # whether the caller set this key
+  local argument
+  for argument in ${arguments[@]+"${arguments[@]}"}; do
+    if [[ $argument =~ ^\+{0,2}"$1"= ]]; then return 0; fi
+  done
+  return 1
+}
+
+absolute() { # Ray's workers do not start in this folder
+  if [[ $1 == /* ]]; then printf %s "$1"; else printf %s "$PWD/${1#./}"; fi
+}
+
+quoted() { # one string in Hydra's grammar
+  local apostrophe="'" escaped="\\'"
+  printf "'%s'" "${1//"$apostrophe"/$escaped}"
+}
+
+add_files() { # KEY VARIABLE PATHS REMEDY
+  if given "$1"; then return; fi
+  local paths path list=
+  IFS=: read -ra paths <<<"$3"
+  [[ -n $3 ]] || fail "$2 is not set."
+  for path in "${paths[@]}"; do
+    [[ -f $path ]] || fail "$path does not exist. $4, or set $2."
+    list+=${list:+,}$(quoted "$(absolute "$path")")
+  done
+  settings+=("$1=[$list]")
+}
+
+checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+if [[ -z ${PYTHON:-} ]]; then
+  PYTHON=python3
+  if [[ -z ${VIRTUAL_ENV:-} && -x $checkout/.venv/bin/python ]]; then PYTHON=$checkout/.venv/bin/python; fi
+fi
+: "${NAME:=composition}" "${PRESET:=static}" "${MODEL:=Qwen/Qwen3-4B-Base}" "${DEVICE:=gpu}" "${DATA_DIR:=data}"
+: "${GPUS:=8}" "${NODES:=1}" "${VAL_FILES:=$DATA_DIR/eval/aime24.parquet:$DATA_DIR/eval/aime25.parquet}"
+RUN_DIR=$(absolute "${RUN_DIR:-runs/$NAME}")
+
+[[ $DEVICE == gpu || $DEVICE == cpu ]] || fail "DEVICE must be gpu or cpu, not $DEVICE."
+[[ $GPUS =~ ^[1-9][0-9]*$ && $NODES =~ ^[1-9][0-9]*$ ]] || fail "GPUS and NODES must be whole numbers from 1."
+if [[ -d $MODEL ]]; then
+  [[ -f $MODEL/config.json ]] || fail "$MODEL has no config.json. Merge a verl checkpoint first: python -m verl.model_merger."
+  MODEL=$(absolute "$MODEL")
+elif [[ ! $MODEL =~ ^[[:alnum:]][[:alnum:]._-]*(/[[:alnum:]._-]+)?$ ]]; then
+  fail "MODEL=$MODEL is neither a folder nor a hub name."
+fi
+
+A=actor_rollout_ref
+settings=()
+given composition || settings+=("+composition=$PRESET")
+add_files data.train_files TRAIN_FILES "${TRAIN_FILES:-}" "Build it with its script in $checkout/data_tools/datasets"
+add_files data.val_files VAL_FILES "$VAL_FILES" "Run: verl-compose eval-sets aime24 aime25 -o '$DATA_DIR/eval'"
+
+settings+=(
+  # As the paper states them. The preset supplies dynamic sampling and the 0 or 1 reward.
+  algorithm.adv_estimator=grpo algorithm.norm_adv_by_std_in_grpo=True algorithm.use_kl_in_reward=False
+  "$A.actor.use_kl_loss=False" "$A.actor.loss_agg_mode=token-mean"
+  data.train_batch_size=256 "$A.actor.ppo_mini_batch_size=\${data.train_batch_size}"
+  "$A.actor.optim.lr=1e-6" "$A.actor.optim.lr_warmup_steps_ratio=0"
+  "$A.rollout.n=8" "$A.rollout.temperature=1" "$A.rollout.top_p=1" "$A.rollout.top_k=-1"
+  data.max_response_length=16384
+  "$A.rollout.val_kwargs.do_sample=True" "$A.rollout.val_kwargs.temperature=0.6"
+  "$A.rollout.val_kwargs.top_p=0.95" "$A.rollout.val_kwargs.top_k=20"
+
+  # Ours: the paper leaves these unstated.
+  "$A.actor.clip_ratio_low=0.2" "$A.actor.clip_ratio_high=0.2" "$A.actor.entropy_coeff=0"
+  "$A.actor.optim.weight_decay=0.01" "$A.actor.optim.clip_grad=1"
+  algorithm.rollout_correction.rollout_is=token algorithm.rollout_correction.rollout_is_threshold=2.0
+  "$A.rollout.calculate_log_probs=True"
+  data.max_prompt_length=2048 data.seed=1
+  trainer.total_training_steps=250 trainer.save_freq=25 trainer.test_freq=25 "$A.rollout.val_kwargs.n=8"
+
+  "$A.model.path=$(quoted "$MODEL")"
+  trainer.project_name=verl-composition "trainer.experiment_name=$(quoted "$NAME")"
+  "trainer.default_local_dir=$(quoted "$RUN_DIR/checkpoints")" "hydra.run.dir=$(quoted "$RUN_DIR/hydra")"
+  "trainer.logger=[console,file]"
+  # One log for each launch, because verl's file logger empties its file when a run resumes.
+  "+ray_kwargs.ray_init.runtime_env.env_vars.VERL_FILE_LOGGER_PATH=$(quoted "$RUN_DIR/metrics/$(date -u +%Y%m%dT%H%M%S).jsonl")"
+)
+
+module=verl_composition.cpu
+if [[ $DEVICE == gpu ]]; then
+  module=verl.trainer.main_ppo
+  read -rd '' -a hardware <<<"${GPU_SETTINGS:-}" || true # a recipe's own, which a CPU run must not get
+  settings+=(
+    # Ours, sized for 80 GB cards. A micro-batch must hold the longest prompt and response together.
+    "trainer.n_gpus_per_node=$GPUS" "trainer.nnodes=$NODES" "$A.actor.strategy=fsdp2"
+    "$A.actor.use_dynamic_bsz=True" "$A.actor.ppo_max_token_len_per_gpu=20480"
+    "$A.actor.entropy_from_logits_with_chunking=True"
+    "$A.rollout.name=vllm" "$A.rollout.tensor_model_parallel_size=1" "$A.rollout.gpu_memory_utilization=0.7"
+    ${hardware[@]+"${hardware[@]}"}
+  )
+  if ((NODES > 1)) && ! given ray_kwargs.ray_init.address; then
+    # Without an address, Ray would start a cluster of one node and verl would find too few GPUs.
+    settings+=("+ray_kwargs.ray_init.address=$(quoted "${RAY_ADDRESS:-auto}")")
+  fi
+fi
+
+if [[ ${DRY_RUN:-0} == 1 ]]; then
+  printf '%s\n' "${settings[@]}" "$@"
+  exit
+fi
+"$PYTHON" - "$DEVICE" <<'PYTHON' || fail "see 'Install' in $checkout/README.md, or set PYTHON to another interpreter."
+import sys
+from importlib.util import find_spec
+
+needed = ["verl", "verl_composition", "transfer_queue"] + (["vllm"] if sys.argv[1] == "gpu" else [])
+missing = [name for name in needed if find_spec(name) is None]
+if missing:
+    sys.exit(f"{sys.executable} lacks {', '.join(missing)}." + " Without a GPU, set DEVICE=cpu." * ("vllm" in missing))
+PYTHON
+mkdir -p "$RUN_DIR/metrics"
+exec "$PYTHON" -m "$module" "${settings[@]}" "$@"
