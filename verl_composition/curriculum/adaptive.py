@@ -16,7 +16,7 @@ from verl_composition.curriculum.state import State
 
 # Planning and learning are done in batches, which numpy makes cheap, but never in batches that outlast a step.
 _MIN_BATCH, _MAX_BATCH = 8, 96
-_NEARLY_AS_GOOD = 0.95
+_SETTLE = 0.05
 _PATIENCE = 3
 _MISFITS_PER_PLAN = 2
 _MAX_PLANS_PER_DRAW = 64
@@ -99,7 +99,7 @@ class Adaptive:
             "evidence": [[ids(places), correct, total] for places, correct, total in self._evidence],
             "retries": [[*ids([tail]), failures] for tail, failures in self._retries],
             "plans": [
-                [*ids([tail]), [ids(option) for option in earlier], list(scores), list(rates), failures]
+                [*ids([tail]), ids(earlier), list(scores), list(rates), failures]
                 for tail, earlier, scores, rates, failures in self._plans
             ],
         }
@@ -118,8 +118,7 @@ class Adaptive:
         if same_run:
             self._retries = [(self._roles.place[tail], int(failures)) for tail, failures in state["retries"]]
             self._plans = deque(
-                Plan(self._roles.place[tail], [places(option) for option in earlier], *rest)
-                for tail, earlier, *rest in state["plans"]
+                Plan(self._roles.place[tail], places(earlier), *rest) for tail, earlier, *rest in state["plans"]
             )
 
     def _choose(self) -> Chain | None:
@@ -141,37 +140,36 @@ class Adaptive:
 
     def _serve(self, plan: Plan) -> Chain | None:
         """The first good option that can be joined. If there is none, the tail is planned again with other Seeds."""
-        last_try = plan.failures >= _PATIENCE
-        worst = 0 if last_try else plan.scores[0] - (1 - _NEARLY_AS_GOOD) * min(plan.scores[0], 1) * (1 + plan.failures)
-        options = [
-            ([place for place in earlier if place >= 0], rate)
-            for earlier, score, rate in zip(plan.earlier, plan.scores, plan.rates, strict=True)
-            if score >= worst
-        ]
-        misfits, too_deep, tried = 0, MAX_DEPTH + 1, set()
-        for lenient in (False, True) if last_try else (False,):
-            for earlier, rate in options:
-                depth = len(earlier) + 1
-                attempt = (lenient, *earlier)
-                if attempt in tried or depth >= too_deep or not (lenient or self._planner.exposure.allows(earlier)):
-                    continue
-                tried.add(attempt)
-                chain = self._assembler.join([*earlier, plan.tail], lenient and depth > 1)
-                if isinstance(chain, Chain):
-                    self._planner.ceiling.misfits[depth].add(0)
-                    chain.key = Key(chain.seed_ids, predicted=round(rate, 4)).dump()
-                    return chain
-                if chain == TOO_LONG:
-                    self._planner.ceiling.misfits[depth].add(1)
-                    misfits += 1
-                    too_deep = depth if misfits >= _MISFITS_PER_PLAN else too_deep
-        if not last_try:
-            self._retries.append((plan.tail, plan.failures + 1))
-            return None
-        chain = self._assembler.ending_in(plan.tail, self._settings.min_depth)
-        if chain:
+        if plan.failures < _PATIENCE:
+            best = plan.scores[0]
+            chain = self._first_joined(plan, best - _SETTLE * min(abs(best), 1) * (1 + plan.failures), False)
+            if not chain:
+                self._retries.append((plan.tail, plan.failures + 1))
+            return chain
+        chain = self._first_joined(plan, 0, False) or self._first_joined(plan, 0, True)
+        if not chain and (chain := self._assembler.ending_in(plan.tail, self._settings.min_depth)):
             chain.key = Key(chain.seed_ids).dump()
         return chain
+
+    def _first_joined(self, plan: Plan, lowest_score: float, lenient: bool) -> Chain | None:
+        misfits, too_deep = 0, MAX_DEPTH + 1
+        for number, score in enumerate(plan.scores):
+            if score < max(lowest_score, 0):
+                break
+            earlier = plan.option(number)
+            depth = len(earlier) + 1
+            if depth >= too_deep or not self._planner.exposure.allows(earlier):
+                continue
+            chain = self._assembler.join([*earlier, plan.tail], lenient)
+            if isinstance(chain, Chain):
+                self._planner.ceiling.misfits[depth].add(0)
+                chain.key = Key(chain.seed_ids, predicted=round(plan.rates[number], 4)).dump()
+                return chain
+            if chain == TOO_LONG:
+                self._planner.ceiling.misfits[depth].add(1)
+                misfits += 1
+                too_deep = depth if misfits >= _MISFITS_PER_PLAN else too_deep
+        return None
 
     def _learn(self) -> None:
         if self._evidence:

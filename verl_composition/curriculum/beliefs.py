@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -74,11 +75,18 @@ class Beliefs:
         self._refresh()
 
     def seed_moments(self, places: Ints) -> Floats:
-        """Moments 0 to `GROUP` of the pass rates that the Seeds at `places`, a matrix, have now."""
-        every_context = self._levels[places].astype(float) @ self._to_moments
-        contexts = self._contexts(places).ravel()
-        moments = every_context.reshape(len(contexts), -1, GROUP + 1)[np.arange(len(contexts)), contexts]
-        return (moments / moments[:, :1]).reshape(*places.shape, GROUP + 1)
+        """Moments 0 to `GROUP` of the pass rates that the Seeds at `places` have now."""
+        contexts = self._contexts(places.ravel()).astype(np.int8)
+        order = contexts.argsort(kind="stable")
+        levels = self._levels.take(places.ravel()[order], axis=0).astype(np.float32)
+        moments = np.empty((places.size, GROUP + 1), np.float32)
+        bounds = pairwise(np.searchsorted(contexts[order], np.arange(_UNSEEN + 2)).tolist())
+        for to_moments, (start, end) in zip(self._to_moments, bounds, strict=True):
+            if start < end:
+                moments[order[start:end]] = levels[start:end] @ to_moments
+        # Moment 0 is 1 but for the rounding of what is stored, which the alternating sums would magnify.
+        moments /= moments[:, :1].copy()
+        return moments.reshape(*places.shape, GROUP + 1)
 
     def is_ambiguous(self, places: Ints) -> Floats:
         """1 where training on a Seed again and again has left it half solved, as a doubtful label would."""
@@ -196,7 +204,7 @@ class Beliefs:
         shifts = (moves[:, :-1] @ _SHIFTS.reshape(len(_MOVES), -1)).reshape(-1, LEVELS, LEVELS)
         seen = shifts + moves[:, -1, None, None] * population
         self._transitions = np.concatenate([seen, np.broadcast_to(population, (1, LEVELS, LEVELS))])
-        self._to_moments = (self._transitions @ POWERS[:, : GROUP + 1]).transpose(1, 0, 2).reshape(LEVELS, -1)
+        self._to_moments = (self._transitions @ POWERS[:, : GROUP + 1]).astype(np.float32)
         # A link position that has hardly been tried is taken to cost what the last well-tried one does.
         tried = max(1, int((links.evidence >= _LINK_EVIDENCE).sum()))
         links.weights[tried:] = links.weights[tried - 1]

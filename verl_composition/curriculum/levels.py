@@ -6,11 +6,12 @@ expectation that the Curriculum needs is a dot product of moments, whatever the 
 """
 
 from math import comb
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.int64]
 
 LOGITS = np.linspace(-5.6, 6.4, 16)

@@ -21,14 +21,19 @@ _EXPLORE = 0.02
 
 
 class Plan(NamedTuple):
-    """A tail and its options, best first: the earlier Seeds of each, padded with -1, its score and its pass rate."""
+    """A tail and its options, best first."""
 
     tail: int
-    earlier: list[list[int]]
+    earlier: list[int]
+    """The earlier Seeds of every option, one option after another, each padded with -1 to the same length."""
     scores: list[float]
     rates: list[float]
-    failures: int = 0
+    failures: int
     """How many earlier Plans for this tail gave no Chain."""
+
+    def option(self, number: int) -> list[int]:
+        width = len(self.earlier) // len(self.scores)
+        return [place for place in self.earlier[number * width : (number + 1) * width] if place >= 0]
 
 
 class Planner:
@@ -64,44 +69,40 @@ class Planner:
         explorers = rng.random(len(tails)) < _EXPLORE
         # Only trying a barred depth shows that it need be barred no longer.
         deepest = min(cap + int(explorers.any()), self.ceiling.highest)
-        found = self._options(tails, deepest, rng)
-        depths = (found.picks[0] >= 0).sum(axis=1) + 1
-        scores = np.where(depths > cap, -np.inf, found.scores)
-        admitted = [True] * len(retries) + self.exposure.admit(
-            tails[len(retries) :], np.maximum(scores.max(axis=1), 0)[len(retries) :]
-        )
+        offered = self._candidates(len(tails), rng) if deepest > 1 else np.empty((len(tails), 0), np.int64)
+        depths, all_scores, rates, picks = self._options(tails, offered, deepest)
+        scores = np.where(depths > cap, -np.inf, all_scores)
+        best = np.maximum(scores.max(axis=1), 0)
+        admitted = [True] * len(retries) + self.exposure.admit(tails[len(retries) :], best[len(retries) :])
         one_deeper = explorers[:, None] & (depths == depths[scores.argmax(axis=1)][:, None] + 1)
-        scores = np.where(one_deeper, found.scores + 1, scores)
+        scores = np.where(one_deeper, all_scores + 2, scores)
 
         rows = np.flatnonzero(admitted)[:, None]
-        order = np.argsort(-scores[rows[:, 0]], axis=1, kind="stable")[:, :_OPTIONS]
-        failures = [count for _, count in retries] + [0] * (len(rows) - len(retries))
+        order = np.argsort(-scores, axis=1, kind="stable")[rows[:, 0], :_OPTIONS]
+        earlier = np.column_stack([offered, np.full(len(tails), -1)])[rows, picks[:, rows, order]].transpose(1, 2, 0)
         columns = (
             tails[rows[:, 0]],
-            found.picks[rows, order],
+            earlier.reshape(len(rows), order.shape[1] * len(picks)),
             np.maximum(scores[rows, order], -1),
-            found.rates[rows, order],
+            rates[rows, order],
         )
-        return [Plan(*fields) for fields in zip(*(column.tolist() for column in columns), failures, strict=True)]
+        failures = [count for _, count in retries] + [0] * (len(rows) - len(retries))
+        return list(map(Plan, *(column.tolist() for column in columns), failures))
 
-    def _options(self, tails: Ints, deepest: int, rng: np.random.Generator) -> Found:
-        """Options for every tail at each depth up to `deepest`, with the places of Seeds as `picks`."""
-        depths = list(range(max(2, self._min_depth), deepest + 1))
-        places = np.column_stack([tails, self._candidates(len(tails), rng)]) if depths else tails[:, None]
-        moments = self.beliefs.seed_moments(places)
-        own, offered = moments[:, 0], places[:, 1:]
-        parts = []
+    def _options(self, tails: Ints, offered: Ints, deepest: int) -> Found:
+        """Options for every tail at each depth up to `deepest`."""
+        moments = self.beliefs.seed_moments(np.column_stack([tails, offered]))
+        own, parts = moments[:, 0], []
         if self._min_depth == 1:
-            parts.append(Found(own @ self._values([1]).T, own[:, 1:2], np.full((len(tails), 1, deepest - 1), -1)))
-        if depths:
+            empty = np.full((deepest - 1, len(tails), 1), offered.shape[1])
+            parts.append(Found(np.array([1]), own @ self._values([1]).T, own[:, 1:2], empty))
+        if depths := list(range(max(2, self._min_depth), deepest + 1)):
             appeal = self.exposure.appeal(offered) * (1 - _PRICE_OF_AMBIGUITY * self.beliefs.is_ambiguous(offered))
             candidates = Candidates(moments[:, 1:], appeal * (offered != tails[:, None]), self._first_only[offered])
             links = self.beliefs.link_moments[np.array(depths) - 1]
-            scores, rates, picks = search(own, candidates, depths, self._values(depths), links)
-            scores[~self._can_end[tails]] = -np.inf
-            picks = np.where(picks < 0, -1, offered[np.arange(len(tails))[:, None, None], picks])
-            parts.append(Found(scores, rates, picks))
-        return Found(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True)))
+            parts.append(search(own, candidates, depths, self._values(depths), links))
+            parts[-1].scores[~self._can_end[tails]] = -np.inf
+        return Found(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
     def _values(self, depths: list[int]) -> Floats:
         """What turns moments into a score at each depth: the expected worth, less the price of length."""
