@@ -161,4 +161,6 @@ until healthy; do
   sleep 1
 done
 
+if [[ -n ${VLLM_API_KEY:-} ]]; then evaluate+=(--api-key-env VLLM_API_KEY); fi
+export no_proxy=127.0.0.1,${no_proxy:-${NO_PROXY:-}} # a cluster's proxy cannot reach this node's loopback
 run "${evaluate[@]}" --base-url "http://127.0.0.1:$port/v1"

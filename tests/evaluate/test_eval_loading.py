@@ -207,6 +207,13 @@ def test_mmlu_pro_loses_its_blank_options_and_keeps_its_numbered_twins(write, dr
     assert len({problem.id for problem in benchmark.problems}) == 3
 
 
+def test_a_choice_question_is_never_asked_without_its_options(write):
+    cells = ["['Ada', 'Bo']", "['Ada' 'Bo']", "Ada or Bo"]
+    benchmark = load(write("quiz.csv", [{"question": "Who?", "options": cell, "answer": "A"} for cell in cells]))
+    assert right_options(benchmark) == ["Ada"]
+    assert benchmark.origin.notes == ("Left out as options_are_no_list: line 3, line 4.",)
+
+
 def test_rows_that_cannot_be_graded_are_left_out_and_named(write):
     rows = [("Same?", "1"), ("Same? ", "2"), ("Empty?", ""), (None, "3"), ("Fine?", "4")]
     benchmark = load(write("own.json", [{"q": q, "a": a} for q, a in rows]), problem_column="q", answer_column="a")

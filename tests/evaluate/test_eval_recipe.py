@@ -81,7 +81,7 @@ def test_a_model_folder_is_served_evaluated_and_only_its_server_stopped(job):
     ) as other:
         try:
             wait_until((job.folder / "vllm.json").exists)
-            job.run(SERVE_ARGS="--max-model-len 99")
+            job.run(SERVE_ARGS="--max-model-len 99", VLLM_API_KEY="made-up")
             assert other.poll() is None
         finally:
             os.killpg(other.pid, signal.SIGKILL)

@@ -41,7 +41,7 @@ def main(folder, arguments):
     if fault == "crash":
         sys.exit("CUDA out of memory")
     if fault != "silent":
-        ScriptedServer(script, model=options.served_model_name, port=options.port)
+        ScriptedServer(script, model=options.served_model_name, port=options.port, key=os.environ.get("VLLM_API_KEY"))
     worker.wait()
 
 

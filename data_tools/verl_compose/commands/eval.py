@@ -2,7 +2,7 @@
 
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import orjson
 import typer
@@ -85,7 +85,7 @@ def command(
         extra_body=extra_body,
         offline=dry_run,
     )
-    given = {"temperature": temperature, "top_p": top_p, "top_k": top_k, "max_tokens": max_tokens}
+    given: dict[str, Any] = {"temperature": temperature, "top_p": top_p, "top_k": top_k, "max_tokens": max_tokens}
     sampling = (PAPER_SAMPLING if suite else USUAL_SAMPLING) | {k: v for k, v in given.items() if v is not None}
     extra = orjson.dumps(client.extra_body, option=orjson.OPT_SORT_KEYS).decode()
     settings = Settings(client.model, **sampling, seed=seed, instruction=instruction, system=system, extra_body=extra)

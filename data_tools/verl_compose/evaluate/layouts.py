@@ -83,8 +83,8 @@ class Layout:
                 yield Unusable(place, problem.value)
             elif self._gpqa:
                 yield self._from_columns(place, problem, cells)
-            elif self._options and (options := _options(cells.get(self._options))):
-                yield self._from_list(place, problem, options, cells)
+            elif self._options and cells.get(self._options) not in (None, "", [], "[]"):
+                yield self._from_list(place, problem, _options(cells[self._options]), cells)
             else:
                 yield self._plain(place, problem, self._answer.get(cells))
 
@@ -103,7 +103,7 @@ class Layout:
 
     def _plain(self, place: str, problem: str, cell: Any, *, mended: bool = False) -> Item | Unusable:
         worked = column_key(self._answer.column) == "solution"
-        answer = read_answer(cell, worked=worked, decimal_comma=self._table.decimal_comma)
+        answer = read_answer(cell, worked=worked, decimal_comma=self._answer.column in self._table.decimal_comma)
         if self._published and answer in (Drop.PROSE_ANSWER, Drop.TOO_LONG) and not worked:
             answer = _text(cell).removesuffix(".")
         if isinstance(answer, Drop):
@@ -128,11 +128,14 @@ class Layout:
         return Item(choice.id, choice.text, choice.letter, place, choice, unordered=True)
 
     def _from_list(self, place: str, question: str, options: list[str], cells: Mapping[str, Any]) -> Item | Unusable:
+        # A CSV from pandas prints an array without commas, which reads back as a single option.
+        if not 2 <= len(options) <= len(LETTERS):
+            return Unusable(place, "options_are_no_list")
         stated = _text(self._answer.get(cells))
         by_index = column_key(self._answer.column) == "answerindex"
         labels = [str(index) for index in range(len(options))] if by_index else list(LETTERS[: len(options)])
         # A bare number under another header might count from 0 or from 1, or be an option's text.
-        if stated not in labels or options[labels.index(stated)] == "N/A" or len(options) > len(LETTERS):
+        if stated not in labels or options[labels.index(stated)] == "N/A":
             return Unusable(place, "answer_is_no_option_letter")
         kept = [index for index, option in enumerate(options) if option != "N/A"]
         choice = Choice(question, tuple(options[index] for index in kept), kept.index(labels.index(stated)))

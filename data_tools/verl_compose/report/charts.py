@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -18,7 +19,9 @@ from verl_compose.report.runs import Series
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
 _DASHES = ("solid", "dashed", "dotted")
 _FEW_POINTS = 30
-_STYLE = {
+_STYLE: dict[Any, Any] = {
+    "svg.hashsalt": "verl-compose",  # a fixed salt makes the same inputs give the same page
+    "text.usetex": False,
     "svg.fonttype": "none",
     "font.size": 9,
     "axes.spines.top": False,
@@ -123,8 +126,7 @@ def moving_mean(steps: Sequence[int], values: np.ndarray, breaks: Sequence[int])
 
 @contextmanager
 def _axes(x_label: str, share: bool) -> Iterator[tuple[Axes, io.StringIO]]:
-    # A fixed salt makes the same inputs give the same page.
-    with matplotlib.rc_context({**_STYLE, "svg.hashsalt": "verl-compose", "text.usetex": False}):
+    with matplotlib.rc_context(_STYLE):
         figure, svg = Figure(figsize=(4.0, 2.3)), io.StringIO()
         axes = figure.add_axes((0.135, 0.19, 0.835, 0.77))
         axes.set_xlabel(x_label, labelpad=2)
