@@ -14,7 +14,7 @@ _SYMBOLS = str.maketrans(
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"(?<=\d)(?:,\\! ?|\{,\}|\\,)(?=\d{3}(?!\d))", ""),
+        (r"(?<=\d)(?:,\\! ?|\{,\}|\\,| )(?=\d{3}(?![\d/]))", ""),
         (r"\\\\(?:\[\d\w*\])?", r" \\cr "),
         (r"\\(?:left|right|[Bb]igg?[lr]?|displaystyle|phantom ?(?:-|\{[^{}]*\}))(?![A-Za-z])|\\!", ""),
         (r"\\[,;: ]|\\q?quad", " "),
@@ -32,9 +32,12 @@ _BRACKET_OR_COMMA = re.compile(r"[(\[{]|[)\]}]|,")
 
 
 def tidy(answer: str) -> str:
+    if answer.isascii() and answer.isdigit():
+        return answer
     text = answer
     if not text.isascii():
         text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda match: f"^{{{match[0].translate(_SUPERSCRIPTS)}}}", text)
+        text = re.sub("[₀-₉]+", r"_{\g<0>}", text)
         text = unicodedata.normalize("NFKC", re.sub("([¼-¾⅐-⅞])", r" \1", text)).translate(_SYMBOLS)
     text = " ".join(text.split())
     for pattern, replacement in _REWRITES:

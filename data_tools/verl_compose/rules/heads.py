@@ -18,6 +18,7 @@ from verl_composition.chains.nouns import ANSWER, Head
 from verl_composition.chains.text import letters_in_use, numbers_in
 
 _MAX_DEFINITION_CHARS = 400
+_LONE_LETTER = re.compile(r"(?<![A-Z\\'’])(?!A [A-Z]{2})[A-Z](?![A-Z])")
 _INTEGER = re.compile(r"[-+]?[0-9]+(?:\.0+)?")
 _CHOICE = re.compile(r"\(?(?:\\text\{)?\(?[A-Z]\)?\}?\)?(?:, ?[A-Z])*|\([A-E]\).*")
 _GROUPED = re.compile(r"(?<![\d,.])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
@@ -29,7 +30,7 @@ _NUMERAL = re.compile(r"(-?)\(?(?:\\text\{)?([0-9A-F]+)\}?\)?_\{?(\d\d?)\}?")
 _IN_A_BASE = re.compile(
     r"\bbase[- ]\$?(?!10\b|ten\b)(?:\d|two|three|four|five|six|seven|eight|nine|twelve)|binary|octal|进制"
 )
-_ANSWER_IN_BASE = re.compile(r"(?:answer|result|sum|product|difference) (?:\w+ ){0,2}in base[- ]\$?(\d\d?)\b")
+_ANSWER_IN_BASE = re.compile(r"your answer (?:\w+ ){0,3}in base[- ]\$?(\d\d?)\b")
 _ASKS_DECIMAL = re.compile(r"how many|number of|sum of (?:the|its|all) digits|base[- ]\$?(?:10|ten)\b|decimal|十进制")
 _APPROXIMATE = re.compile(r"approximate|estimate|\\approx|≈|3\.14")
 _ROUNDING_FIXED = re.compile(r"nearest|decimal place|round|保留|精确到")
@@ -61,7 +62,7 @@ def head_fault(head: Head, problem: str) -> str:
         return "definition_not_a_phrase"
     if abs(head.value) in numbers_in(words):
         return "definition_shows_value"
-    fresh = set(letters_in_use(re.sub(r"\ba (?=[a-z]{2})", "", words)))
+    fresh = set(_LONE_LETTER.findall(words.upper()))
     if fresh and fresh - set(letters_in_use(problem)):
         return "definition_has_fresh_letters"
     return ""

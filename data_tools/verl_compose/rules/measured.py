@@ -13,7 +13,7 @@ _TOLERANCE = Fraction(2, 100)
 # A problem that asks for three figures expects constants that are good to three figures.
 _FINE_TOLERANCE = Fraction(5, 1000)
 _ESTIMATE_TOLERANCE = Fraction(1, 10)
-_MAX_EXPONENT = 99
+_MAX_EXPONENT, _MAX_DIGITS = 99, 20
 
 SCIENTIFIC = re.compile(
     r"([-+]?\d*\.?\d+)(?: ?(?:\\times|\\cdot|x|\*) ?10\^\{? ?([-+]?\d{1,3}) ?\}?|[eE]([-+]?\d{1,3}))?", re.ASCII
@@ -63,11 +63,11 @@ def is_count(number: str, question: str) -> bool:
 
 def measured_head(number: re.Match[str], subject: str, has_unit: bool, text: str, question: str) -> Head:
     """The finest rounding on which all values near the reference agree. `number` is a match of `SCIENTIFIC`."""
+    mantissa, exponent = number[1], int(number[2] or number[3] or 0)
+    if abs(exponent) > _MAX_EXPONENT or len(mantissa) > _MAX_DIGITS:
+        raise Refused(NoHead.TOO_LARGE)
     if not (has_unit or _UNIT_ASKED.search(question) or _NO_DIMENSION.search(question)):
         raise Refused(NoHead.NO_UNIT)
-    mantissa, exponent = number[1], int(number[2] or number[3] or 0)
-    if abs(exponent) > _MAX_EXPONENT or len(mantissa) > 20:
-        raise Refused(NoHead.TOO_LARGE)
     value = Fraction(mantissa) * Fraction(10) ** exponent
     if not value:
         raise Refused(NoHead.ROUNDED)

@@ -19,6 +19,7 @@ _SLASHED_DATE = re.compile(r"\d{1,4}([/.-])\d\d?\1\d{2,4}")
 _YEAR_BEFORE = Ending(
     r"\b(?:in|since|year|during|until|till|circa|(?:summer|winter|spring|fall|end|start|beginning|class) of) "
 )
+_YEAR_OPENS = Ending(r"(?:^|[.?] )(?:between|by|from|before|after|around) ")
 _YEAR_AFTER = re.compile(r"\$? ?年|'?s\b|\$? [A-Z][A-Za-z]|\$? (?:season|model|census|election|edition|school year)")
 _TIME_WORDS = frozenset(("year", "born", "annual", "annually", "century", "population", "age"))
 _LABELS = (
@@ -76,7 +77,7 @@ _KNOWN_BY_WORDS = {
 }
 _KNOWN = {value: [group.split() for group in groups.split("|")] for value, groups in _KNOWN_BY_WORDS.items()}
 _EQUIVALENCE_BEFORE = Ending(
-    r"(?:there (?:are|is)|equals?|equal to|equivalent to|=|has|have|is|are|contains?|of|with|and|a|standard) \(?"
+    r"(?:there (?:are|is)|equals?|equal to|equivalent to|=|has|have|is|are|contains?|lasts?|of|with|and|a|standard) \(?"
 )
 _EQUIVALENCE_AFTER = re.compile(r"[- ]\w+ (?:in|to|of|make|equals?|is|are|=) ")
 _PARTS = re.compile(r"[- ](?:sided|faced)| (?:equal )?(?:sides|faces|vertices|corners|angles)")
@@ -119,6 +120,8 @@ def _may_be_a_year(literal: Literal, context: Context) -> bool:
 
 
 def _is_year(literal: Literal) -> bool:
+    if _YEAR_OPENS(literal.before) and (literal.value or 0) >= 1900:
+        return True
     return _YEAR_BEFORE(literal.before) or _MONTH_BEFORE(literal.before) or bool(_YEAR_AFTER.match(literal.right))
 
 

@@ -8,11 +8,11 @@ from verl_compose.rules.reasons import NoSite
 from verl_compose.rules.spans import FACTOR_FOLLOWS, FUNCTIONS, SPACE, dollar_sign, unit_symbol_after
 from verl_compose.rules.tokens import Literal
 
-_ORDINAL = re.compile(r"\^?(?:\\rm ?)? ?-?(?:st|nd|rd|th)s?\b|[ºª]")
+_ORDINAL = re.compile(r"(?:/\d\d?)?\^?(?:\\rm ?)? ?-?(?:st|nd|rd|th)s?\b|[ºª]")
 _CLOCK_AFTER = re.compile(
     r"(?: ?(?:-|–|to|and|until) ?\d\d?(?::\d\d)?)? ?(?:[ap]\.? ?m\b|o.?clock|noon|midnight|[点时](?![间速]))"
 )
-_MINUTES_AFTER, _HOURS_BEFORE = re.compile(r" ?: ?\d\d(?!\d)"), Ending(r"(?<!\d)\d\d? ?: ?", 6)
+_MINUTES_AFTER, _HOURS_BEFORE = re.compile(r" ?(?::|\\colon) ?\d\d(?!\d)"), Ending(r"\d ?(?::|\\colon) ?", 10)
 _UNIT_BASE = Ending(
     r"(?:(?<![A-Za-z\\])(?:[kcmnd]?m|ft|in|yd|mi|s|sec|kg|units?|feet|inch(?:es)?|meters?|miles?)"
     r"|\\(?:text[a-z]*|mbox|mathrm|rm)\s?\{[^{}]*\}?|\\mathbb\s?\{?[A-Z]|\\mathbf\s?\{?[RZC])\}{0,2} ?\$?",

@@ -15,7 +15,7 @@ _WHOLE_AND_SPACE, _SLASH_AFTER = Ending(r"\d(?: |-| and )"), re.compile(r" ?/ ?\
 _WHOLE_AND_TOP = Ending(r"\d(?: |-| and )\d+ ?/ ?")
 
 _DIGITS_BEFORE = Ending(
-    rf"[0-9]{SPACE}|(?:[0-9A-Za-z]|\d\}})\.|\\[lc]?dots[bc]?{SPACE}|\.\.\.|[…_?□#]|(?<![\d) ])\*|\\(?:square|Box) ?"
+    rf"[0-9]{SPACE}|(?:[0-9A-Za-z]|\d\}})\.|\\[lc]?dots[bc]?{SPACE}|\.\.\.|[…_?□#]|\d\.\(|\\(?:square|Box) ?"
     r"|\{,\}",
     16,
 )
@@ -25,8 +25,8 @@ _DIGITS_AFTER = re.compile(
     r"|\.(?:\\(?:overline|bar|dot|underbrace)|[a-z(])|[A-Za-z]{1,3}[0-9]|[A-F]*[)}]?\$?(?:_|[₀-₉])|\s_"
 )
 _UNKNOWN_DIGIT = r"\\(?:text[a-z]*|mathrm)\{[A-Za-z]\}|\\(?:triangle|[a-z]+suit|Diamond|bigstar)"
-_UNKNOWN_DIGIT_BEFORE = Ending(rf"(?:{_UNKNOWN_DIGIT}){SPACE}")
-_UNKNOWN_DIGIT_AFTER = re.compile(rf"{SPACE}(?:{_UNKNOWN_DIGIT})|\*(?! ?[\d(])")
+_UNKNOWN_DIGIT_BEFORE = Ending(rf"(?:{_UNKNOWN_DIGIT}){SPACE}|\*")
+_UNKNOWN_DIGIT_AFTER = re.compile(rf"{SPACE}(?:{_UNKNOWN_DIGIT})|\*")
 _LETTER_AFTER = re.compile(rf"{SPACE}[A-Za-z]")
 _COMMA_BEFORE, _COMMA_AFTER = Ending(r"(?<![\d,(\[{-])\d+,", 8), re.compile(r",\d+(?![\d,)\]\\])")
 _OPEN_BRACKET = Ending(r"(?:[(\[]|\\\{|\\langle)[^()\[\]]*", 30)

@@ -10,16 +10,19 @@ from verl_compose.rules.screening import options_start
 from verl_compose.rules.sentences import sentence_end
 
 _FORMAT_SENTENCE = re.compile(
-    r"(?:your|the final) (?:\w+ )?(?:answers?|result|response)\b|answers? (?:as|in|to|with|should|must)\b|format\b"
+    r"(?:your|the final) (?:\w+ )?(?:answers?|result|response)\b|format\b"
+    r"|answers? (?:as|in|to|with|should|must|between|from)\b|(?:express|write|give|enter) (?:it|this|the result) "
     r"|round (?:it |the \w+ )?(?:off )?to |保留|精确到"
 )
 _FORMAT_PHRASE = re.compile(
-    r"nearest \$?[\d,.]+|(?:in|of|has) the form:?\s{0,2}(?:\$[^$]{0,120}\$|\\\(.{0,120}?\\\)|\\\[.{0,120}?\\\])",
+    r"nearest \$?[\d,.]+|the form:?\s{0,2}(?:\$[^$]{0,120}\$|\\\(.{0,120}?\\\)|\\\[.{0,120}?\\\])",
     re.DOTALL,
 )
 _PRECISION = re.compile(
     r" (?:decimal (?:place|digit|point)|d\.p\.|significant|sig\.? fig|(?:place|digit)s? (?:after|past))"
 )
+# "Thus f(3) = 10." between a definition and the question.
+_WORKED_CASE = re.compile(r"(?:(?<=\. )|(?<=\.  )|(?<=\.\$ )|(?<=, ))(?:thus|hence),? (?=\$[^$]{1,60}=)")
 _EXAMPLE = re.compile(
     r"for (?:example|instance)|as an example|e\.g\.|examples?:|such as|, like (?=\$?\d)|\((?:thus|so|here|that is|i\.e\.)"
     r"|(?:note|hint|reminder|remark) ?:|(?:note|recall|notice|remember) that|例如|比如|注[:：]|提示"
@@ -54,6 +57,7 @@ def find_regions(context: Context) -> list[Region]:
     regions += [Region(n.start, n.end, NoSite.ANSWER_FORMAT) for n in context.literals if _PRECISION.match(n.after)]
     regions += _to_end_of_sentence(_FORMAT_SENTENCE, lower, text, NoSite.ANSWER_FORMAT)
     regions += [_whole_aside(region, context) for region in _to_end_of_sentence(_EXAMPLE, lower, text, NoSite.EXAMPLE)]
+    regions += _to_end_of_sentence(_WORKED_CASE, lower[: context.question_start], text, NoSite.EXAMPLE)
     if (options := options_start(text)) is not None:
         regions.append(Region(options, len(text), NoSite.CHOICE_OPTION))
     return regions + list(_patterns(context))

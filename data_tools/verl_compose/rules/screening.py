@@ -26,7 +26,10 @@ _PART = re.compile(
 )
 _QUESTION = re.compile(r"(?:What|How|Which|Who)\b[^.?]{0,300}\?")
 _EXAMPLE_WANTED = re.compile(r"(?:give|provide|find|construct) (?:an|one) example|find (?:any|one possible|one such) ")
-_OPTION = re.compile(r"(?<![A-Za-z_^])(?:[(（]\s?([A-E])\s?[)）]|(?<![(\\])([A-E])\}?[).．:：、](?!\$))")
+_THIRD_OPTION = re.compile(r"[Cc]\s?\}?[).．:：、）]")
+_OPTION = re.compile(
+    r"(?<![A-Za-z_^])(?:[(（]\s?([A-E]|[a-e](?=\) \$?-?[\d.]+\$?(?:\s|$)))\s?[)）]|(?<![(\\])([A-E])\}?[).．:：、](?!\$))"
+)
 
 
 def screen(problem: str, answer: str) -> Unusable | None:
@@ -55,8 +58,12 @@ def screen(problem: str, answer: str) -> Unusable | None:
 
 def options_start(text: str) -> int | None:
     """Where a list of choices A, B, C begins."""
+    if not _THIRD_OPTION.search(text):
+        return None
     matches = list(_OPTION.finditer(text))
-    index = "".join(match[1] or match[2] for match in matches).rfind("ABC")
+    letters = "".join(match[1] or match[2] for match in matches)
+    # Small letters also number conditions, so they count only before bare numbers.
+    index = max(letters.rfind("ABC"), letters.rfind("abc"))
     return matches[index].start() if index >= 0 else None
 
 

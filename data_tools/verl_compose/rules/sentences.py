@@ -4,8 +4,9 @@ import re
 
 # LaTeX puts the full stop inside the formula, and often no space after it.
 _END = re.compile(
-    r"(?<!\be\.g)(?<!\bi\.e)(?<!\b[ap]\.m)(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\\right)(?<!\.)"
-    r"[.?](?:\s{0,2}(?:\${1,2}(?![\w\\(])|\\\]|\\\)|\\end\{[a-z*]{1,12}\})|\$\$|[)\"”]){0,3}(?=\s|[A-Z]|$)|[。？]"
+    r"[.?。？](?:(?<=[。？])|(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\b[ap]\.m\.)(?<!\b[MD]r\.)(?<!\bMrs\.)(?<!\bMs\.)"
+    r"(?<!\\right\.)(?<!\.\.)(?:\s{0,2}(?:\${1,2}(?![\w\\(])|\\\]|\\\)|\\end\{[a-z*]{1,12}\})|\$\$|[)\"”]){0,3}"
+    r"(?=\s|[A-Z]|$))"
 )
 _DRAWING = re.compile(
     r"\[asy\].*?(?:\[/asy\]|\Z)|\\begin\{(?:tikz)?picture\}.*?(?:\\end\{(?:tikz)?picture\}|\Z)|```.*?(?:```|\Z)",
@@ -29,9 +30,10 @@ def sentence_end(text: str, position: int) -> int:
 
 def question_start(text: str) -> int:
     """Where the last sentence that asks for something begins. Instructions on the answer's form follow it."""
-    start = found = 0
-    for end in (*(match.end() for match in _END.finditer(text)), len(text)):
+    starts = [0, *[match.end() for match in _END.finditer(text)]]
+    end = len(text)
+    for start in reversed(starts):
         if _ASKS.search(text, start, end) and not text[start:end].lstrip().startswith("("):
-            found = start
-        start = end
-    return found
+            return start
+        end = start
+    return 0

@@ -12,6 +12,7 @@ _ANGLE = re.compile(r" ?(?:\^ ?\\circ|°|-? ?degree)")
 _PERCENT = re.compile(r" ?(?:%|percent)")
 _RESTATED = Ending(r"\b(?:the|these|those|all|both|his|her|their|its|other|remaining|any|following) ")
 _LIST_FOLLOWS = re.compile(r"(?: [a-z]+){1,4} ?[:(]|(?: [a-z]+){1,3},? (?:named|called|[a-z], ?[a-z]\b)")
+_NAMES_FOLLOW = re.compile(r"\$?(?: [a-z]+){1,3},? [-–—]? ?[A-Z][a-z]+(?:, | and )[A-Z]")
 _NOT_THINGS = re.compile(r" (?:times|more|less|fewer|hour|minute|day|week|year)|-")
 _DENOMINATOR = re.compile(r"/(\d\d?)\b|\}?\{?(\d)\}?(?!\d)")
 _NEAR = 24
@@ -66,7 +67,9 @@ def _is_listed(literal: Literal, value: int, context: Context) -> bool:
         return False
     if (literal.is_word or value <= 5) and _RESTATED(literal.before):
         return True
-    return bool(_LIST_FOLLOWS.match(literal.after)) or value in context.list_lengths
+    return (
+        bool(_LIST_FOLLOWS.match(literal.after) or _NAMES_FOLLOW.match(literal.right)) or value in context.list_lengths
+    )
 
 
 def _ends_a_range(value: int, context: Context) -> bool:

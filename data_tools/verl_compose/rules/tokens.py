@@ -11,9 +11,11 @@ from verl_compose.rules.limits import MAX_VALUE
 from verl_compose.rules.words import CARDINALS, COMPOUND, cardinal
 
 _GROUP = r"\{(?:[^{}]|\{[^{}]{0,40}\}){0,80}\}"
+_NUMBER_WORD = rf"(?i:{COMPOUND}|(?:{'|'.join(CARDINALS)})\b)"
+# Other words and signs change nothing, so the search passes over them. The look-ahead makes that quick.
 _TOKEN = re.compile(
-    rf"""
-      (?P<word>(?!https?:|www\.)(?:(?i:{COMPOUND})|[A-Za-z]+))
+    rf"""(?=[\\${{}}^_.0-9]|(?<![A-Za-z])[efhnostwzEFNOSTZ])(?:
+      (?P<word>{_NUMBER_WORD})
     | (?P<number>
           (?:(?<![0-9],)[1-9][0-9]{{0,2}}(?:(?:,\\!\ ?|\{{,\}}|\\,|,)[0-9]{{3}})+(?!,?[0-9])|[0-9]+)(?:\.[0-9]+)*
         | (?<![\w.)])\.[0-9]+)
@@ -28,9 +30,9 @@ _TOKEN = re.compile(
       (?:(?:(?<=array\}})|(?<=tabular\}})|(?<=alignat\}})|(?<=alignat\*\}}))\s?(?:\[[a-z]\])?\s?{_GROUP})?
     | \\end\s?\{{(?P<end>[A-Za-z]{{1,20}})\*?\}}
     | (?P<command>\\(?:log\s?_|[A-Za-z]+|.))
-    | (?P<mark>\$\$?|\S)
+    | (?P<mark>\$\$?|[{{}}^_]))
     """,
-    re.VERBOSE | re.DOTALL,
+    re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _TEXT = frozenset(("text", "textbf", "textit", "textrm", "textnormal", "textsf", "texttt", "mbox", "hbox", "emph"))
 _ARGUMENTS = dict.fromkeys(("frac", "dfrac", "tfrac", "cfrac", "binom", "dbinom", "tbinom"), 2)
@@ -40,6 +42,9 @@ _ARGUMENTS |= dict.fromkeys(
 _ARGUMENTS |= dict.fromkeys((*_TEXT, "operatorname", "textcircled", "ce", "mathbf", "mathbb"), 1)
 _MATH_ENVIRONMENT = re.compile(r"align|eqnarray|equation|gather|multline|math|array|cases|matrix|split")
 _TYPOGRAPHY = re.compile(r"\\(?:text[a-z]{0,6}|mbox|mathrm|emph)\s?\{|\\[,;:! ()]|[$~{}]|\\(?=[%#$])")
+_BARE_ARGUMENT = re.compile(r"\s*(?:(?P<index>\[[^\]]{0,12}\])|(?P<digit>[0-9])|[^\s{}\\$])")
+_ENGLISH = re.compile(r"(?<= )(?![a-dmnp-ru-z]+\b)[a-z]{3,}\b")
+_TEXT_GROUP = re.compile(r"\\[a-z]+\s?\{[^{}]*\}")
 _WINDOW = 48
 # This many English words inside `$...$` mean that the dollar signs were not paired as we read them.
 _WORDS_IN_A_FORMULA = 4
@@ -85,7 +90,7 @@ class Literal:
         return self.inside[-1].command if self.inside else ""
 
     def within(self, *commands: str) -> bool:
-        return any(argument.command in commands for argument in self.inside)
+        return bool(self.inside) and any(argument.command in commands for argument in self.inside)
 
 
 @dataclass(slots=True)
@@ -98,14 +103,17 @@ class Scanner:
     _math: bool = False
     _formula: int = -1
     _opener: str = ""
-    _words: int = 0
     _pending: Argument | None = None
     _groups: list[tuple[Argument, bool]] = field(default_factory=list)
     _environments: list[tuple[str, bool, int]] = field(default_factory=list)
 
     def scan(self) -> "Scanner":
         position = 0
-        while token := _TOKEN.search(self.text, position):
+        while True:
+            while self._pending and (character := _BARE_ARGUMENT.match(self.text, position)):
+                position = self._bare_argument(self._pending, character)
+            if not (token := _TOKEN.search(self.text, position)):
+                break
             position = self._read(token)
         self.tangled |= bool(self._opener)
         for literal in self.literals:
@@ -121,15 +129,7 @@ class Scanner:
         if text == "{":
             self._groups.append((argument or Argument("", start, 0), self._math))
             self._math &= not (argument and argument.command in _TEXT)
-        elif argument and kind in ("word", "number"):
-            # Without braces an argument is one character.
-            if text[0].isdigit():
-                self._add(start, start + 1, argument)
-            self._after(argument)
-            return start + 1
-        elif kind == "word":
-            self._word(token)
-        elif kind == "number":
+        elif kind == "number" or (kind == "word" and not self._math):
             self._add(start, token.end())
         elif kind == "begin":
             self._environments.append((token["begin"], self._math, self._formula))
@@ -144,9 +144,6 @@ class Scanner:
             return self._delimiter(text, start)
         elif (name := text.removeprefix("\\").replace(" ", "")) in _ARGUMENTS and text != "\\_":
             self._pending = Argument(name, start, _ARGUMENTS[name] - 1)
-        elif argument and text == "[" and (close := self.text.find("]", start, start + 12)) > 0:
-            self._pending = argument  # the index of a root
-            return close + 1
         elif argument:
             self._after(argument)
         return token.end()
@@ -155,14 +152,14 @@ class Scanner:
         if argument.remaining:
             self._pending = argument._replace(remaining=argument.remaining - 1)
 
-    def _word(self, token: re.Match[str]) -> None:
-        word = token[0]
-        if not self._math:
-            if word.lower() in CARDINALS or not word.isalpha():
-                self._add(token.start(), token.end())
-        elif self._opener == "$" and len(word) > 2 and word.islower() and self.text[token.start() - 1] == " ":
-            self._words += word.strip("abcdxyzpqrmnuvw") != ""
-            self.tangled |= self._words >= _WORDS_IN_A_FORMULA
+    def _bare_argument(self, argument: Argument, character: re.Match[str]) -> int:
+        """Without braces an argument is one character. The index of a root comes before it."""
+        if not character["index"]:
+            if character["digit"]:
+                self._add(*character.span("digit"), argument)
+            self._pending = None
+            self._after(argument)
+        return character.end()
 
     def _delimiter(self, text: str, start: int) -> int:
         if text == "$$" and self._math and self._opener != "$$":
@@ -170,9 +167,12 @@ class Scanner:
         if self._formula >= 0 and self._groups and self._groups[-1][0].command in _TEXT and self._groups[-1][1]:
             self._math = not self._math  # a formula inside \text{} inside a formula
         elif text in ("\\)", "\\]") or self._math:
+            if self._opener == "$" and start - self._formula > 4 * _WORDS_IN_A_FORMULA:
+                formula = _TEXT_GROUP.sub("", self.text[self._formula : start])
+                self.tangled |= len(_ENGLISH.findall(formula)) >= _WORDS_IN_A_FORMULA
             self._math, self._formula, self._opener = False, -1, ""
         else:
-            self._math, self._formula, self._opener, self._words = True, start, text, 0
+            self._math, self._formula, self._opener = True, start, text
         return start + len(text)
 
     def _add(self, start: int, end: int, unbraced: Argument | None = None) -> None:
@@ -194,6 +194,8 @@ class Scanner:
 
 
 def _integer(text: str) -> int | None:
+    if len(text) < 10 and text.isdigit():
+        return int(text)
     whole, _, decimals = text.partition(".")
     digits = re.sub(r"\D", "", whole)
     if not digits or decimals.strip("0") or len(digits) > len(str(MAX_VALUE)):
