@@ -1,6 +1,7 @@
 """`python -m verl_composition.cpu OVERRIDES...` is `python -m verl.trainer.main_ppo OVERRIDES...` without a GPU."""
 
 import os
+import re
 import runpy
 import signal
 import sys
@@ -11,6 +12,7 @@ from verl_composition.cpu import forkserver
 from verl_composition.cpu.launch import environment, overrides, scratch_folder
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_OWN_WORKER_SETTING = re.compile(r"[^=]*\.runtime_env(?!\.env_vars\.(VERL|RAY)_)")
 
 
 def main() -> None:
@@ -36,9 +38,9 @@ def _prepare(scratch: Path, arguments: list[str]) -> list[str]:
     """Set this process's environment, and return verl's arguments."""
     variables, home = environment(scratch), str(Path.home())
     # Libraries note their variables and cache folders as they are imported, and a fork keeps what they noted. So the
-    # server needs the real home, and cannot serve a caller who gives the workers variables of their own.
+    # server needs the real home, and cannot serve a caller who gives the workers variables for those libraries.
     os.environ.update(variables, HOME=home)
-    if sys.platform == "linux" and not any("runtime_env" in argument for argument in arguments):
+    if sys.platform == "linux" and not any(map(_OWN_WORKER_SETTING.match, arguments)):
         arguments = overrides(scratch, arguments, python=forkserver.start(scratch))
     else:
         arguments = overrides(scratch, arguments)

@@ -1,0 +1,97 @@
+"""Supervised training on worked responses, stopped while the policy still makes mistakes."""
+
+import copy
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from benchmarks.miniature.policy import SYMBOLS, Policy
+from benchmarks.miniature.task import draw_chain, worked_response
+from verl_composition import Bank, Chain, Seed
+from verl_composition.chains.render import PromptStyle, render
+
+GOAL = {1: 0.9, 2: 0.5}
+"""The share of faultless responses at each depth that ends it. A fixed number of steps ends unevenly across CPUs."""
+_MAX_STEPS, _CHECK_EVERY, _CHECK_CHAINS = 2000, 20, 200
+_PLAIN_PER_STEP = 24
+# One depth a step, so that little is padded: how many Chains, and how often.
+_CHAINS_PER_STEP, _DEPTH_WEIGHTS = {2: 24, 3: 16, 4: 12}, (5, 3, 2)
+_LEARNING_RATE, _RAMP_STEPS, _TOKENS_PER_STEP = 6e-3, 30, 400
+# Gaps between prompt and response keep the model from finding a problem by its distance, which fails at a new depth.
+_MAX_GAP = 16
+
+
+class _Muon(torch.optim.Optimizer):
+    """Momentum, orthogonalised: it learns chains where Adam stalls. torch's own uses bfloat16, slow on most CPUs."""
+
+    @torch.no_grad()
+    def step(self) -> None:
+        (group,) = self.param_groups
+        for weight in group["params"]:
+            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight)).lerp_(weight.grad, 0.1)
+            update = weight.grad.lerp(momentum, 0.9)
+            tall = weight.shape[0] > weight.shape[1]
+            update = (update.T if tall else update) / (update.norm() + 1e-7)
+            for _ in range(5):
+                gram = update @ update.T
+                update = 3.4445 * update + (2.0315 * gram @ gram - 4.775 * gram) @ update
+            weight.sub_(update.T if tall else update, alpha=group["lr"] * 0.2 * max(weight.shape) ** 0.5)
+
+
+def warm_start(bank: Bank) -> Policy:
+    """Train until the running average of the weights reaches `GOAL`, and return that average."""
+    learner, rng, seeds = Policy.untrained(), random.Random(0), list(bank)
+    average = copy.deepcopy(learner)
+    matrices = [weight for weight in learner.model.model.layers.parameters() if weight.ndim == 2]
+    others = [weight for weight in learner.model.parameters() if all(weight is not matrix for matrix in matrices)]
+    optimisers = [_Muon(matrices, {}), torch.optim.AdamW(others, betas=(0.9, 0.98), fused=True)]
+    checks = {depth: [draw_chain(seeds, depth, rng) for _ in range(_CHECK_CHAINS)] for depth in GOAL}
+    for step in range(1, _MAX_STEPS + 1):
+        _add_gradients(learner, seeds, rng)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = _LEARNING_RATE * min(1, step / _RAMP_STEPS)
+            optimiser.step()
+            optimiser.zero_grad()
+        for averaged, weight in zip(average.model.parameters(), learner.model.parameters(), strict=True):
+            averaged.data.lerp_(weight.data, 0.1)
+        if step % _CHECK_EVERY == 0:
+            rates = {depth: _pass_rate(average, chains) for depth, chains in checks.items()}
+            reached = all(rates[depth] >= GOAL[depth] for depth in GOAL)
+            if reached or step % 100 == 0:
+                print(
+                    f"warm start, step {step}: {rates[1]:.0%} of plain problems, {rates[2]:.0%} at depth 2", flush=True
+                )
+            if reached:
+                return average
+    raise RuntimeError(f"The warm start did not reach the pass rates {GOAL} in {_MAX_STEPS} steps, only {rates}.")
+
+
+def _add_gradients(policy: Policy, seeds: Sequence[Seed], rng: random.Random) -> None:
+    depth = rng.choices(list(_CHAINS_PER_STEP), _DEPTH_WEIGHTS)[0]
+    answer, gap = rng.choice(("tail", "bound")), rng.choice((0, rng.randint(0, _MAX_GAP)))
+    plain = [draw_chain(seeds, 1, rng) for _ in range(_PLAIN_PER_STEP)]
+    composed = [_renamed(draw_chain(seeds, depth, rng, answer), rng) for _ in range(_CHAINS_PER_STEP[depth])]
+    for chains in (plain, composed):
+        prompts = [policy.prompt(chain) for chain in chains]
+        responses = [policy.response(worked_response(chain)) for chain in chains]
+        (-policy.log_likelihood(prompts, responses, gap).sum() / _TOKENS_PER_STEP).backward()
+    torch.nn.utils.clip_grad_norm_(policy.model.parameters(), 1.0)
+
+
+def _renamed(chain: Chain, rng: random.Random) -> Chain:
+    """`chain` with later letters at random, so that a deeper Chain than any seen here has no unknown symbol."""
+    used = sum(bool(part.head) + bool(part.site) for part in chain.parts)
+    letters = iter(SYMBOLS[rng.randrange(0, len(SYMBOLS) - used + 1, 2) :])
+    parts = [
+        replace(part, site_symbol=next(letters) if part.site else "", head_symbol=next(letters) if part.head else "")
+        for part in chain.parts
+    ]
+    return render(parts, "bound" if parts[-1].head else "tail", PromptStyle())
+
+
+def _pass_rate(policy: Policy, chains: Sequence[Chain]) -> float:
+    groups = policy.sample(chains, 1, torch.Generator().manual_seed(0))
+    pairs = zip(chains, groups, strict=True)
+    return sum(group[0].tokens == policy.response(worked_response(chain)) for chain, group in pairs) / len(chains)
