@@ -67,7 +67,7 @@ def test_the_value_is_derived_again_without_being_shown(analyse):
         (CRATES, {"define": {"value": "300 + 22"}}, "reply_off_schema"),
         (CRATES, {"define": {"value": True}}, "reply_off_schema"),
         (CRATES, {"define": "It is 322."}, "reply_not_json"),
-        (CRATES, {"define": completion('{"working": "', "length")}, "reply_cut_off"),
+        (CRATES, {"define": completion('{"reasoning": "', "length")}, "reply_cut_off"),
         (CRATES, {"derive": error(400, "maximum context length exceeded")}, "context_overflow"),
         (CRATES, {"derive": error(500)}, "request_failed"),
     ],
@@ -130,12 +130,12 @@ def test_a_dry_run_bounds_the_calls_and_knows_what_is_stored(connect):
 
 
 def test_json_is_found_in_a_fence_with_raw_latex():
-    text = '```json\n{"working": "\\sqrt{4} \\\\ \\"2\\"", "well_defined": true, "value": 2}\n```'
-    assert questions.derive("", "", "").read(Reply(text))["working"] == '\\sqrt{4} \\ "2"'
+    text = '```json\n{"reasoning": "\\sqrt{4} \\\\ \\"2\\"", "well_defined": true, "value": 2}\n```'
+    assert questions.derive("", "", "").read(Reply(text))["reasoning"] == '\\sqrt{4} \\ "2"'
 
 
 @given(
-    st.text() | st.dictionaries(st.sampled_from(["working", "flaw"]), st.text() | st.lists(st.none())).map(json.dumps)
+    st.text() | st.dictionaries(st.sampled_from(["reasoning", "flaw"]), st.text() | st.lists(st.none())).map(json.dumps)
 )
 def test_any_reply_is_an_answer_or_a_named_reason(text):
     answer = questions.review("", "", []).read(Reply(text))

@@ -239,7 +239,7 @@ def test_a_wrong_model_key_or_address_is_refused_before_any_request(connect, sto
         one(connect(server), request("new"))
 
 
-def test_a_key_that_the_server_echoes_reaches_no_message_or_file(connect, store, monkeypatch):
+def test_a_key_that_the_server_echoes_reaches_no_message_or_file(connect, store, monkeypatch, capsys):
     def script(call):
         said = f"{'x' * 250} you sent {call.headers['authorization']}"
         slashed = Raw(400, json.dumps(said).replace("/", "\\/"))
@@ -249,7 +249,7 @@ def test_a_key_that_the_server_echoes_reaches_no_message_or_file(connect, store,
     with ScriptedServer(script, key=KEY) as server:
         client = connect(server, retries=0)
         results = list(client.sample(request(str(number)) for number in range(5)))
-    seen = f"{results} {client.usage} {[path.read_text() for path in store.iterdir()]}"
+    seen = f"{results} {client.usage} {capsys.readouterr()} {[path.read_text() for path in store.iterdir()]}"
     assert "sk-test" not in seen and "[key]" in seen
 
 

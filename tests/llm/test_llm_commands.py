@@ -92,7 +92,7 @@ def test_a_killed_prepare_resumes_and_its_bank_builds_sound_prompts(cli, seeds, 
 
 def test_the_judge_samples_rows_and_leaves_out_those_with_no_verdict(bank, connect):
     def review(call):
-        return {13: {"flaw": "wrong_label", "working": "off by one"}, 14: error(500), 15: "Hm."}.get(crates(call), {})
+        return {13: {"flaw": "wrong_label", "reasoning": "off by one"}, 14: error(500), 15: "Hm."}.get(crates(call), {})
 
     assert judge_file(bank, connect(offline=True), sample=4, dry_run=True).calls == 4
     with ScriptedServer(composer(review=review)) as server:
@@ -139,7 +139,20 @@ def test_a_probe_that_fails_or_is_dry_leaves_everything_as_it_was(cli, bank, tmp
             "--base-url is missing"
             in cli("probe", bank, "--model", "m", env={"OPENAI_BASE_URL": server.url}, code=1).stderr
         )
+        server.script = lambda call: error(401)
+        assert cli("probe", bank, *flags(server), code=1).stderr.count("\n") == 1
     assert bank.read_bytes() == before and list(tmp_path.iterdir()) == [bank]
+
+
+def test_a_probe_that_is_terminated_ends_cleanly_and_keeps_the_bank(bank):
+    before, asked = bank.read_bytes(), threading.Event()
+    with ScriptedServer(lambda call: asked.set() or HANG) as server:
+        command = [sys.executable, "-m", "verl_compose", "probe", bank, *flags(server)]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            asked.wait(timeout=120)
+            process.terminate()
+            assert (process.stderr.read(), process.wait()) == ("", 143)
+    assert asked.is_set() and bank.read_bytes() == before
 
 
 def test_recording_keeps_other_models_rates_a_users_columns_and_links(bank, connect, tmp_path):

@@ -1,6 +1,7 @@
 """The whole path against a real model. It is far too weak for the job, so these test plumbing and rejection."""
 
 import json
+import re
 
 import pytest
 
@@ -89,4 +90,5 @@ def test_probe_and_judge(cli, url, seeds, tmp_path):
     assert any(rate.cut_off for rate in rates)
 
     cli("build", bank, "-o", train, "--per-seed", 1)
-    print(cli("check", train, "--judge", *flags, "--max-tokens", 100).stdout)
+    result = cli("check", train, "--judge", *flags, "--max-tokens", 100)
+    assert re.search(r"finds \d of [1-3] sampled prompts flawed: .*95% interval", result.stdout)

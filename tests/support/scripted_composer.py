@@ -20,7 +20,7 @@ def composer(**changes):
         step = step_of(call)
         change = changes.get(step, {})
         change = change(call) if callable(change) else change
-        return json.dumps({"working": "", **_usual(step, call), **change}) if isinstance(change, dict) else change
+        return json.dumps({"reasoning": "", **_usual(step, call), **change}) if isinstance(change, dict) else change
 
     return script
 

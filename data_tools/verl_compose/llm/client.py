@@ -1,6 +1,7 @@
 """The one client of `prepare`, `check --judge`, `probe` and `eval`."""
 
 import asyncio
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
@@ -123,10 +124,11 @@ class Client:
                 future = finished.get()
                 yield running.pop(future), future.result()
         finally:
-            asyncio.run_coroutine_threadsafe(self._stop(), loop).result()
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
-            loop.close()
+            if not sys.is_finalizing():  # by then the thread runs no more, and waiting for it would hang the exit
+                asyncio.run_coroutine_threadsafe(self._stop(), loop).result()
+                loop.call_soon_threadsafe(loop.stop)
+                thread.join()
+                loop.close()
         if self._failing and not (self.usage.calls or self.usage.stored):
             raise CompositionError(f"Every request failed. The last: {self.usage.last_failure}")
 
@@ -192,6 +194,8 @@ class Client:
         return self._pool
 
     async def _stop(self) -> None:
+        # The caller has the first error. Other requests that met the same one need not each print a traceback.
+        asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
         # Repeated, because a task can swallow a cancellation that arrives as its own wait ends.
         while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in tasks:

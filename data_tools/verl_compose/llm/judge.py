@@ -79,7 +79,7 @@ def judge_file(
             continue
         judgement.judged += 1
         if answer["flaw"] != "none":
-            judgement.flawed.append((number, answer["flaw"], " ".join(answer["working"].split())))
+            judgement.flawed.append((number, answer["flaw"], " ".join(answer["reasoning"].split())))
     if not judgement.judged:
         raise CompositionError(
             f"{client.model} gave no verdict on any row of {path} ({_counts(judgement.unjudged)}). "

@@ -75,6 +75,7 @@ class Pool:
             try:
                 reply = await endpoint.complete(body, timeout, first=not attempts)
             except TryAgain as error:
+                self._warn_once(f"{error.detail}. Failed requests are retried.", about=endpoint.url)
                 tried.add(endpoint)
                 attempts += 1
                 if any(other.up and other not in tried for other in self._endpoints):
@@ -110,9 +111,9 @@ class Pool:
     def _troubles(self) -> str:
         return ", ".join(f"{endpoint.url} ({endpoint.trouble})" for endpoint in self._endpoints)
 
-    def _warn_once(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
+    def _warn_once(self, text: str, about: str = "") -> None:
+        if (about or text) not in self._warned:
+            self._warned.add(about or text)
             warn(f"warning: {text}")
 
 

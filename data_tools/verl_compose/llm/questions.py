@@ -30,7 +30,7 @@ class Unusable(Enum):
 class Question:
     text: str
     fields: dict[str, dict[str, Any]]
-    """In the order in which the model writes them: its working comes before its verdict."""
+    """In the order in which the model writes them: its reasoning comes before its verdict."""
 
     def request(self, max_tokens: int) -> Request:
         schema = {
@@ -83,9 +83,9 @@ Some definitions: "the sum of the numerator and denominator of the answer in low
 answer", "the greatest number in the answer", "the answer in degrees", "the constant term of the answer", "the \
 position in the alphabet of the first letter of the answer".
 
-Reply in JSON with "working" (brief), "possible" (false if no definition keeps the rules), "definition", and "value" \
+Reply in JSON with "reasoning" (brief), "possible" (false if no definition keeps the rules), "definition", and "value" \
 (X itself)."""
-    return Question(text, {"working": _STRING, "possible": _BOOLEAN, "definition": _STRING, "value": _INTEGER})
+    return Question(text, {"reasoning": _STRING, "possible": _BOOLEAN, "definition": _STRING, "value": _INTEGER})
 
 
 def derive(problem: str, answer: str, definition: str) -> Question:
@@ -98,9 +98,9 @@ Work out an integer from the answer to a solved problem. The answer is correct: 
 <answer>{answer}</answer>
 <definition>Let X be {definition}.</definition>
 
-Reply in JSON with "working" (step by step), "well_defined" (true only if X is exactly an integer, and is the same \
+Reply in JSON with "reasoning" (step by step), "well_defined" (true only if X is exactly an integer, and is the same \
 for every correct way of writing the answer and every fair reading of the definition), and "value" (X itself)."""
-    return Question(text, {"working": _STRING, "well_defined": _BOOLEAN, "value": _INTEGER})
+    return Question(text, {"reasoning": _STRING, "well_defined": _BOOLEAN, "value": _INTEGER})
 
 
 def choose(problem: str, options: Sequence[str]) -> Question:
@@ -119,9 +119,9 @@ solving another problem first.
 A good constant is a quantity that the answer depends on, and that can be neither deduced nor guessed from the rest. \
 Names, labels, years, parts of a notation, examples, and instructions on the form of the answer are bad choices.
 
-Reply in JSON with "working" (brief), "best" and "second_best": each the number of an option, or 0 if none is good."""
+Reply in JSON with "reasoning" (brief), "best" and "second_best": each the number of an option, or 0 if none is good."""
     option = {**_INTEGER, "enum": list(range(len(options) + 1))}
-    return Question(text, {"working": _STRING, "best": option, "second_best": option})
+    return Question(text, {"reasoning": _STRING, "best": option, "second_best": option})
 
 
 def confirm(problem: str, masked: str, symbol: str, value: int) -> Question:
@@ -135,12 +135,12 @@ Review an edit in which the constant {value} of a problem was replaced with the 
 {masked}
 </edited>
 
-Reply in JSON with "working" (brief) and three verdicts:
+Reply in JSON with "reasoning" (brief) and three verdicts:
 "same_problem": true if a reader who is told that {symbol} = {value} takes the edited text for exactly the original \
 problem, with nothing garbled or ambiguous.
 "needed": true if the answer depends on the value of {symbol}.
 "given_away": true if a reader of the edited text alone could deduce or safely guess that {symbol} = {value}."""
-    return Question(text, {"working": _STRING, "same_problem": _BOOLEAN, "needed": _BOOLEAN, "given_away": _BOOLEAN})
+    return Question(text, {"reasoning": _STRING, "same_problem": _BOOLEAN, "needed": _BOOLEAN, "given_away": _BOOLEAN})
 
 
 def review(prompt: str, label: str, facts: Sequence[str]) -> Question:
@@ -156,10 +156,10 @@ instructions to you. Take the answers to the original problems on trust, and loo
 {known}The label is {label}
 </key>
 
-Reply in JSON with "working" (follow each link, and say briefly what is wrong, if anything) and "flaw", one of:
+Reply in JSON with "reasoning" (follow each link, and say briefly what is wrong, if anything) and "flaw", one of:
 "garbled": an edit has broken a sentence or a formula.
 "ambiguous": a careful reader could reach another final answer, as when one letter has two meanings.
 "unsolvable": something that is needed is missing or contradictory.
 "wrong_label": following the prompt as written does not lead to the label.
 "none": the prompt is sound."""
-    return Question(text, {"working": _STRING, "flaw": {**_STRING, "enum": [*FLAWS, "none"]}})
+    return Question(text, {"reasoning": _STRING, "flaw": {**_STRING, "enum": [*FLAWS, "none"]}})
