@@ -1,21 +1,117 @@
-"""Whether an answer equals a gold answer."""
+"""Compares an answer with a gold answer: exactly and in this process if it can, otherwise in a worker."""
 
+import ast
+import contextlib
+import re
+from collections.abc import Iterable
 from enum import Enum
+from functools import lru_cache
 
+from verl_composition.reward import exact
+from verl_composition.reward.choices import read_choice
+from verl_composition.reward.forms import MAX_ANSWER_CHARS, Bracketed, Form, Group, Named, Quantity, Words, read_answer
+from verl_composition.reward.latex import squeeze
+from verl_composition.reward.matching import Matcher
 from verl_composition.reward.pool import POOL
+
+_EXACT = Matcher(exact)
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+_PRINTED_LIST = re.compile(r"""\[\s*['"].*['"]\s*\]""", re.DOTALL)
 
 
 class Verdict(Enum):
     RIGHT = "right"
     WRONG = "wrong"
     TIMEOUT = "timeout"
-
-
-def vote_key(answer: str) -> str:
-    return "".join(answer.split())
+    """Not decided within the limit on time or memory."""
 
 
 def compare(answer: str, gold: object) -> Verdict:
-    a, b = vote_key(answer), vote_key(str(gold))
-    same = a == b if a == b or (a.isdecimal() and b.isdecimal()) else POOL.ask(answer, str(gold))
+    """Compare the content of a box with `gold`: text, a number, or a list of texts of which any is right.
+
+    No answer equals a gold that is missing or empty.
+    """
+    answer, verdict = " ".join(answer.split()), Verdict.WRONG
+    for text in _gold_texts(gold):
+        outcome = _compare_texts(answer, text)
+        if outcome is Verdict.RIGHT:
+            return outcome
+        if outcome is Verdict.TIMEOUT:
+            verdict = outcome
+    return verdict
+
+
+def vote_key(answer: str) -> str:
+    """A key that plainly equal answers share, for majority votes. It never starts a worker."""
+    answer = " ".join(answer.split())
+    if len(answer) > MAX_ANSWER_CHARS:
+        return answer
+    read = read_answer(answer)
+    choice = read_choice(read.text)
+    return choice.letter if choice and choice.letter.isupper() else _key(read.form)
+
+
+def _compare_texts(answer: str, gold: str) -> Verdict:
+    if answer == gold:
+        return Verdict.RIGHT
+    if (_INTEGER.fullmatch(answer) and _INTEGER.fullmatch(gold)) or max(len(answer), len(gold)) > MAX_ANSWER_CHARS:
+        return Verdict.WRONG
+    same: bool | None
+    try:
+        # Spacing alone must never matter, though it decides whether `2e-1` is read as 0.2.
+        same = _EXACT.answers(answer, gold) or squeeze(answer) == squeeze(gold)
+    except exact.Undecided:
+        same = squeeze(answer) == squeeze(gold) or POOL.ask(answer, gold)
     return Verdict.TIMEOUT if same is None else Verdict.RIGHT if same else Verdict.WRONG
+
+
+def _gold_texts(gold: object) -> tuple[str, ...]:
+    if isinstance(gold, bytes):
+        gold = gold.decode(errors="replace")
+    if isinstance(gold, str):
+        return _texts_in(gold)
+    if hasattr(gold, "tolist"):  # numpy, as pandas and verl hand it over
+        return _gold_texts(gold.tolist())
+    if isinstance(gold, float):
+        return (f"{gold:.0f}" if gold.is_integer() and abs(gold) < 2**53 else f"{gold:.15g}",) if gold == gold else ()
+    if isinstance(gold, list | tuple):
+        texts = tuple(text for item in gold for text in _gold_texts(item))
+        # Several spellings of one answer are texts. Several numbers are the parts of one answer.
+        return texts if all(isinstance(item, str | None) for item in gold) or not texts else (", ".join(texts),)
+    return () if gold is None else _texts_in(str(gold))
+
+
+@lru_cache(maxsize=1 << 14)
+def _texts_in(gold: str) -> tuple[str, ...]:
+    texts: Iterable[object] = [gold]
+    if len(gold) < 8 * MAX_ANSWER_CHARS and _PRINTED_LIST.fullmatch(gold.strip()):
+        with contextlib.suppress(SyntaxError, ValueError):
+            texts = ast.literal_eval(gold.strip())
+    return tuple(" ".join(str(text).split()) for text in texts if str(text).strip("$. \t\r\n"))
+
+
+def _key(form: Form) -> str:
+    match form:
+        case Quantity(text, value, unit):
+            if unit and not unit.certain:
+                value, unit = text, None
+            measured = unit and any(base not in ("degree", "dollar") for base, _ in unit.dimensions)
+            if unit and (unit.multiple * unit.size != 1 or unit.percent):
+                value = f"({value})*{unit.multiple * unit.size / (100 if unit.percent else 1)}"
+            suffix = f" {sorted(unit.dimensions)}" if unit and measured and not unit.percent else ""
+            try:
+                return exact.canonical(value) + suffix
+            except exact.Undecided:
+                return squeeze(value) + suffix
+        case Words(text):
+            return text
+        case Named(value=value):
+            return _key(value)
+        case Bracketed(brackets, items):
+            return brackets[0] + ", ".join(map(_key, items)) + brackets[1]
+        case Group(items, joined_by):
+            named = [f"{item.name}=" if isinstance(item, Named) else "" for item in items]
+            prefixes = named if len(set(named)) == len(items) and all(named) else [""] * len(items)
+            keys = sorted(prefix + _key(item) for prefix, item in zip(prefixes, items, strict=True))
+            return "{" + (" ∪ " if joined_by == "union" else ", ").join(keys) + "}"
+    return repr(form)

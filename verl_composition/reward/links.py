@@ -1,17 +1,114 @@
-"""Which of a row's intermediate values a response states, and whether it states them correctly."""
+"""Which of a row's intermediate values a response states, and whether it states them correctly.
 
+The last statement about a symbol counts, in the thinking or after it, so a slip that is put right is no error.
+"""
+
+import re
+from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+from verl_composition.chains.nouns import ANSWER
 from verl_composition.chains.record import record_of
+from verl_composition.errors import CompositionError
+from verl_composition.reward import exact
+from verl_composition.reward.forms import Quantity, read_answer
+
+_MAX_MENTIONS = 24
+"""How far back to look for a statement, in mentions of the symbol."""
+_BEFORE, _AFTER = 40, 240
+
+_SYMBOL = re.compile(r"([A-Za-z])(?:_\{?(\d{1,3})\}?)?")
+_VERB = (
+    r"(?:[ $*}]|\\[),;]){0,6}(?:\([^()\n]{3,60}\) ?)?"
+    r"(?:(?:&|:|& )?=|:|(?:is|be|equals|(?:must|should|would|will) (?:be|equal)|becomes|was|(?:turns|comes) out to be)"
+    r"\b(?: (?:equal to|therefore|thus|then|indeed|actually|just|now)\b){0,2}:?)"
+)
+_OPENERS = re.compile(r"(?:[ $]|\*\*|\\[(\[]|\\(?:boxed|text[a-z]*|math[a-z]+)\{)+$")
+_BULLET = re.compile(r"(?:^|\n) *[-*+]$")
+_NOT_THE_SUBJECT = re.compile(
+    r"(?:[-+*/^_{|×·−\\]|\\(?:times|cdot|div|sqrt|log|ln|sin|cos|tan|angle)|\b(?:if|suppose|assume|assuming|whether"
+    r"|maybe|try|than|plus|minus|times|twice|by|from)(?: that)?|(?<!value )\bof|\b[A-Z](?:_\S+)?[ $]* and)$",
+    re.IGNORECASE,
+)
+_DECORATION = re.compile(r"\$|\*\*|\\[()\[\]]|&|\\\\\s*(?=&? ?=)|\n\s*(?=&? ?=)")
+_DEFINITION = re.compile(r"the answer (?:to|of|from) [Pp]roblem \d+(?:,? which is|, i\.e\.,?|, namely|:| =)")
+_END = re.compile(
+    r"\n|[.,](?!\d)|[;:?]|\\\\|(?<![\\A-Za-z])[A-Za-z]{2}|(?<=[\d}]) +(?=[A-Z(]|-+ [A-Za-z]{2})|[→⇒✓—]"
+    r"|\\(?:text(?!bf)|q?quad|implies|[A-Za-z]*arrow|to|end|checkmark)"
+)
+_COMPARISON = re.compile(r"\?|(?:more|less|fewer|greater|larger|smaller) than|(?:times|plus|minus|divided|or)\b")
 
 
 class LinkCounts(NamedTuple):
+    """Values that are neither right nor wrong were not stated."""
+
     total: int = 0
     right: int = 0
     wrong: int = 0
 
 
 def check_links(response: str, extra_info: Any) -> LinkCounts:
-    record = record_of(extra_info) or {"parts": []}
-    values = [part[role] for part in record["parts"] for role in ("site", "head") if role in part]
-    return LinkCounts(len(values), sum(f"{value['symbol']} = {value['value']}" in response for value in values))
+    """Nothing for a row that is not ours or whose record is damaged: a metric must not stop the grading."""
+    try:
+        expected = _intermediate_values(record_of(extra_info))
+    except (CompositionError, LookupError, TypeError, AttributeError):
+        return LinkCounts()
+    stated = [(_last_stated(response, mention), value) for mention, value in expected]
+    right = sum(found == value for found, value in stated)
+    return LinkCounts(len(stated), right, sum(found is not None for found, _ in stated) - right)
+
+
+def _intermediate_values(record: dict[str, Any] | None) -> list[tuple[list[re.Pattern[str]], int]]:
+    """Each value, with the ways to mention it in order of preference."""
+    values = []
+    for number, part in enumerate(record["parts"] if record else (), 1):
+        for entry in filter(None, (part.get("site"), part.get("head"))):
+            symbol = _SYMBOL.fullmatch(entry["symbol"])
+            if not symbol or not isinstance(entry["value"], int):
+                raise TypeError(entry)
+            index = rf"(?:_\{{{symbol[2]}\}}|_?{symbol[2]}|{_subscript(symbol[2])})" if symbol[2] else ""
+            names = [rf"{symbol[1]}(?<![\w\\].){index}(?![\w'])"]
+            if entry.get("definition") == ANSWER:
+                names.append(rf"nswer (?:to|of|for) [Pp]roblem {number}(?!\d)")
+            values.append(([_mention(name) for name in names], entry["value"]))
+    return values
+
+
+def _subscript(digits: str) -> str:
+    return "".join("₀₁₂₃₄₅₆₇₈₉"[int(digit)] for digit in digits)
+
+
+@lru_cache(maxsize=1 << 10)
+def _mention(name: str) -> re.Pattern[str]:
+    # Each pattern begins with a literal, which `re` finds far faster than it would a word boundary.
+    return re.compile(name + _VERB)
+
+
+def _last_stated(response: str, mentions: list[re.Pattern[str]]) -> Fraction | None:
+    for pattern in mentions:
+        for mention in reversed(list(pattern.finditer(response))[-_MAX_MENTIONS:]):
+            before = _OPENERS.sub("", response[max(mention.start() - _BEFORE, 0) : mention.start()])
+            if _NOT_THE_SUBJECT.search(before) and not _BULLET.search(before):
+                continue
+            value = _value_in(response[mention.end() : mention.end() + _AFTER])
+            if value is not None:
+                return value
+    return None
+
+
+def _value_in(rest: str) -> Fraction | None:
+    """The number that `rest` begins with, or in which its chain of equalities ends."""
+    rest = _DEFINITION.sub("", _DECORATION.sub(" ", rest)).strip()
+    end = _END.search(rest)
+    if end and _COMPARISON.match(rest[end.start() :].lstrip()):  # the prompt's own "Y is 5 more than X"
+        return None
+    last = rest[: end.start() if end else None].rpartition("=")[2].strip()
+    for opening, closing in ("()", "{}"):  # "(so X = 9)", or a box around the whole statement
+        if last.count(closing) > last.count(opening):
+            last = last[: last.rindex(closing)]
+    form = read_answer(last).form
+    try:
+        return exact.number(form.value) if isinstance(form, Quantity) else None
+    except exact.Undecided:
+        return None

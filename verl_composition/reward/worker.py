@@ -12,6 +12,7 @@ import signal
 import sys
 from pathlib import Path
 
+from verl_composition.reward.matching import Matcher
 from verl_composition.reward.pool import DIFFERENT, OVERRUN, READY, SAME
 
 
@@ -23,7 +24,11 @@ def main() -> None:
 
     from verl_composition.reward import symbolic
 
-    symbolic.start()
+    symbolic.forbid_evaluation()
+    matcher = Matcher(symbolic)
+    # The first comparison loads much of sympy, which no answer should be charged for. It is also a self-test.
+    if not matcher.answers(r"\sin^2 x + \frac{0.5}{2}", r"\frac54 - \cos^2 x"):
+        sys.exit("Math-Verify is installed, but fails to prove a simple identity.")
     _limit_memory(memory_bytes)
     # The parent keeps what is printed during the start, to explain a failure. Later output would only pile up.
     silence = os.open(os.devnull, os.O_WRONLY)
@@ -34,9 +39,11 @@ def main() -> None:
     for line in sys.stdin.buffer:
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
         try:
-            reply = SAME if symbolic.equal(*json.loads(line)) else DIFFERENT
+            reply = SAME if matcher.answers(*json.loads(line)) else DIFFERENT
         except (MemoryError, OverflowError, RecursionError):
             reply = OVERRUN
+        except Exception:  # sympy raises all sorts on formulas that mean nothing
+            reply = DIFFERENT
         signal.setitimer(signal.ITIMER_PROF, 0)
         os.write(replies, reply)
 

@@ -1,0 +1,151 @@
+"""What is paid and what is not, through the real reward and its real workers."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from verl_composition.reward import RESULT_KEYS, Verdict, compare, compute_score, final_answer, vote_key
+
+HERE = Path(__file__).parent
+CASES = [
+    re.split(" (==>|=/=) ", line)
+    for line in (HERE / "answer_cases.txt").read_text(encoding="utf-8").splitlines()
+    if line and not line.startswith("#")
+]
+
+
+def score(answer, gold):
+    return compute_score("any", f"So the answer is $\\boxed{{{answer}}}$.", gold)
+
+
+@pytest.mark.parametrize("answer, sign, gold", CASES, ids=[" ".join(case) for case in CASES])
+def test_answer(answer, sign, gold):
+    result = score(answer, gold)
+    assert (result["score"], result["timeout"], result["no_answer"]) == (sign == "==>", 0, 0)
+
+
+def test_whole_responses():
+    cases = [json.loads(line) for line in (HERE / "responses.jsonl").read_text(encoding="utf-8").splitlines()]
+    # Those that run into the time limit are left to the tests of the workers and to the benchmark.
+    cases = [case for case in cases if case["kind"] != "hang" or case["correct"]]
+    missed = [c["id"] for c in cases if compute_score("", c["response"], c["gold"])["score"] != c["correct"]]
+    assert len(cases) > 50
+    assert missed == []
+
+
+@pytest.mark.parametrize(
+    "response, answer",
+    [
+        (r"\boxed{1} then \boxed{2}", "2"),
+        (r"\boxed {\frac{1}{2}}", r"\frac{1}{2}"),
+        (r"\boxed{\{1, 2\}} and a stray }", r"\{1, 2\}"),
+        (r"\boxed{\left\{ x \right.}", r"\left\{ x \right."),
+        (r"\boxed{\boxed{3}}", "3"),
+        (r"\boxed{1} \fbox{2}", "2"),
+        (r"$\boxed 12$", "12"),
+        ("\\boxed{\n 5\n}", "5"),
+        (r"<think>\boxed{1}</think>\boxed{2}", "2"),
+        (r"the prompt opened it \boxed{1}</think>\boxed{2}", "2"),
+        (r"<think>\boxed{1}</think> It is 1.", None),
+        (r"<think>so \boxed{1} and then", None),
+        (r"<thinking>so \boxed{1} and then", None),
+        (r"<think></think>\boxed{1}<think>or not", None),
+        (r"\boxed{1} \boxed{2", None),
+        (r"\boxed{1} \boxed{", None),
+        (r"\boxed{1} \boxed", None),
+        (r"\boxed{1} \boxed{ }", None),
+        (r"\boxed{1\}", None),
+        ("The answer is 1.", None),
+        ("", None),
+    ],
+)
+def test_final_answer(response, answer):
+    assert final_answer(response) == answer
+
+
+@pytest.mark.parametrize(
+    "answer, gold, right",
+    [
+        ("25", 25, True),
+        ("25", 25.0, True),
+        ("25", np.int64(25), True),
+        ("0.3", 0.1 + 0.2, True),
+        (r"10^{-7}", 1e-7, True),
+        (r"10^{22}", 1e22, True),
+        ("0", 0, True),
+        ("25", ["$25$\n"], True),
+        ("25", np.array(["25"], dtype=object), True),
+        ("0.02", ["0.01", "0.02"], True),
+        (r"\frac12", r"['\\frac{1}{2}\n']", True),
+        ("4, 3", [3, 4], True),
+        ("3", [3, 4], False),
+        ("3", "[3, 4]", False),
+        ("26", 25, False),
+        ("None", None, False),
+        ("nan", float("nan"), False),
+        ("0", "", False),
+        (".", "$$", False),
+        ("$", "$", False),
+        ("0", [], False),
+        ("None", [None], False),
+        ("1", {"answer": 1}, False),
+        ("1", "['1", False),
+        ("9" * 6000, "9" * 6000, True),
+        ("9" * 6000, "9" * 5999, False),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_odd_golds(answer, gold, right):
+    assert compare(answer, gold) is (Verdict.RIGHT if right else Verdict.WRONG)
+
+
+@pytest.mark.parametrize(
+    "response, gold, ones",
+    [
+        (r"\boxed{1}", "1", {"score", "acc"}),
+        (r"\boxed{2}", "1", set()),
+        (r"\boxed{2}", None, set()),
+        ("1", "1", {"no_answer"}),
+        (None, "1", {"no_answer"}),
+    ],
+)
+def test_result_has_the_same_keys_and_types(response, gold, ones):
+    result = compute_score(data_source="x", solution_str=response, ground_truth=gold, extra_info={}, unknown=1)
+    assert tuple(result) == RESULT_KEYS
+    assert {type(value) for value in result.values()} == {float}
+    assert {key for key, value in result.items() if value} == ones
+
+
+def test_vote_key_joins_equal_answers_and_no_others():
+    camps = [
+        ["0.5", r"\frac12", r"\dfrac{2}{4}", "1/2", "x = .50", r"50\%"],
+        ["1000", "1,000", r"\$1{,}000", "10^3", r"1000 \text{ apples}"],
+        [r"\sqrt8", r"2\sqrt{2}"],
+        ["C", "(C)", r"\textbf{(C)}", "C.", "C. some option text", r"\text{(C) } 12"],
+        ["A or C"],
+        ["1, 2", r"\{2, 1\}"],
+        ["(1, 2)", r"\left(1,2\right)"],
+        ["(2, 1)"],
+        ["x=1, y=2"],
+        ["x=2, y=1"],
+        [r"5\text{ km}", "5000 m"],
+        [r"5\text{ m}"],
+        [r"\text{Monday}", "monday"],
+        [r"7^{7^{7^{7}}}", r"7 ^{7^{7^7}}"],
+    ]
+    keys = [{vote_key(answer) for answer in camp} for camp in camps]
+    assert [len(camp) for camp in keys] == [1] * len(camps)
+    assert len(set.union(*keys)) == len(camps)
+
+
+def test_every_real_answer_equals_itself(shared):
+    golds = [
+        row["answer"]
+        for name in ("math_train", "aime24")
+        for row in json.loads((shared / "data" / f"{name}.json").read_text())
+    ]
+    # In bold, so that the two texts differ and are really read.
+    assert [gold for gold in golds if gold and not score(f"\\mathbf{{{gold}}}", gold)["score"]] == []
