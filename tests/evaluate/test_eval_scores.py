@@ -34,6 +34,12 @@ def test_missing_samples_lower_no_score_and_are_named():
     assert paper_table({"run": result}).rows[0][0].text == "run*"
 
 
+def test_none_right_or_all_right_claims_no_certainty():
+    found = scores.headline(make_result({"aime24": [0] * 30, "aime25": [4] * 30}))
+    assert found["aime24"].interval == pytest.approx((0, 0.1135), abs=1e-4)
+    assert found["aime25"].interval == pytest.approx((0.8865, 1), abs=1e-4)
+
+
 def test_pairing_finds_a_gain_that_separate_intervals_hide():
     before, after = make_result({"aime24": [0, 3] * 15}), make_result({"aime24": [1, 4] * 15})
     assert scores.headline(after)["aime24"].interval[0] <= scores.headline(before)["aime24"].interval[1]
@@ -50,6 +56,9 @@ def test_pairs_are_found_by_id_and_other_differences_are_named():
     assert [str(cell) for cell in table.rows[2]] == ["b − a", "+0.0 [+0.0, +0.0]", "-"]
     assert table.rows[2][1].sign == 0
     assert table.notes == [
+        "a has 4 of AIME24's 30 problems.",
+        "b has 3 of AIME24's 30 problems.",
+        "b has 1 of AIME25's 30 problems.",
         "b and a were sampled differently: temperature 1.0, not 0.6.",
         "b and a used different versions of AIME24. The difference is over 3 shared problems.",
     ]

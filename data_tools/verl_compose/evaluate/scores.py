@@ -36,7 +36,8 @@ def score(scored: Scored, measure: Measure = accuracy, depth: int | None = None)
     """The mean of `measure` over the problems that have a reply, or over those of one depth."""
     outcomes = (one for one in scored.outcomes if one.graded and depth in (None, one.depth))
     pairs = ((one.cluster, measure(one)) for one in outcomes)
-    return estimate(((cluster, value) for cluster, value in pairs if value is not None), scored.origin.name)
+    present = ((cluster, value) for cluster, value in pairs if value is not None)
+    return estimate(present, scored.origin.name, share=True)
 
 
 def mean_tokens(scored: Scored) -> float | None:

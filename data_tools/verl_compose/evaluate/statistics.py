@@ -11,6 +11,8 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
+from verl_compose.intervals import wilson
+
 RESAMPLES = 10_000
 CONFIDENCE = 0.95
 _BATCH = 500
@@ -38,17 +40,21 @@ class Estimate:
 
     value: float
     resample: Callable[[], NDArray[np.float64]]
+    fixed_interval: tuple[float, float] | None = None
 
     @property
     def interval(self) -> tuple[float, float]:
+        if self.fixed_interval:
+            return self.fixed_interval
         low, high = np.quantile(self.resample(), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
         return float(low), float(high)
 
 
-def estimate(scores: Iterable[tuple[str, float]], stream: str) -> Estimate | None:
+def estimate(scores: Iterable[tuple[str, float]], stream: str, *, share: bool = False) -> Estimate | None:
     """The mean of (cluster, score) pairs, resampling whole clusters. None if there are no scores.
 
     `stream` seeds the draws, so an interval repeats exactly and two benchmarks are resampled independently.
+    `share` says that scores lie between 0 and 1.
     """
     clusters: dict[str, list[float]] = defaultdict(list)
     for cluster, score in scores:
@@ -68,6 +74,9 @@ def estimate(scores: Iterable[tuple[str, float]], stream: str) -> Estimate | Non
         return totals[:, 0] / totals[:, 1]
 
     total, size = counts @ kinds
+    if share and total in (0, size):
+        # Resampling 30 zeros would claim certainty.
+        return Estimate(float(total / size), resample, wilson(len(clusters) if total else 0, len(clusters)))
     return Estimate(float(total / size), resample)
 
 

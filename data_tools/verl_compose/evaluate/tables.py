@@ -86,6 +86,11 @@ def paper_table(results: Mapping[str, Result]) -> Table:
         rows.append([Cell(label + "*" * bool(missing)), *map(percent, line(headlines[label]))])
         if missing:
             notes.append(f"* {label} is incomplete: {missing:,} samples have no reply and are left out.")
+        notes += [
+            f"{label} has {len(scored.outcomes):,} of {title_of(name)}'s {CATALOGUE[name].problems:,} problems."
+            for name, scored in result.benchmarks.items()
+            if name in CATALOGUE and len(scored.outcomes) < CATALOGUE[name].problems
+        ]
     (first, baseline), *others = results.items()
     for label, result in others:
         rows.append([Cell(f"{label} − {first}"), *map(_difference, line(scores.differences(result, baseline)))])
