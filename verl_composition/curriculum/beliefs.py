@@ -12,12 +12,14 @@ from verl_composition.chains.nouns import Seed
 from verl_composition.curriculum.levels import (
     BINOMIALS,
     LEVELS,
+    ORDERS,
     POWERS,
     RATES,
     Floats,
     Ints,
     bell,
     normalised,
+    powers,
     scaled,
 )
 from verl_composition.curriculum.mixtures import Mixtures
@@ -40,6 +42,7 @@ _RESTLESSNESS = np.array([0.0, 0.15, 0.15, 0.3, 0.4, 0.55, 0.8, 0.9, 0.4])[:, No
 _STORED = np.dtype("<f2")
 _FLUKE = 1e-6
 _LINK_EVIDENCE = 30
+_HANDICAP_RATE, _HANDICAP_STEP, _MAX_HANDICAP = 0.01, 0.3, 4.0
 _AMBIGUOUS_AFTER = 24
 _IN_DOUBT = (RATES > 0.1) & (RATES < 0.9)
 
@@ -55,6 +58,9 @@ class Evidence(NamedTuple):
 class Beliefs:
     """A distribution over the levels for each Seed and for each link position.
 
+    Linking costs in two ways, and the outcomes decide how much of each: every link is one more factor that can fail, and
+    every Seed loses `handicap` logits when it is part of a Chain, which hurts a shaky Seed more than a firm one.
+
     Every array over Seeds ends in one more row, which place -1 reaches: a Seed of which nothing is known.
     """
 
@@ -67,21 +73,22 @@ class Beliefs:
         self._trained = np.zeros(rows, np.int64)
         self._lessons = np.zeros(rows, np.int64)
         self._first_context = np.full(rows, _UNSEEN)
+        self.handicap = 0.5
         self.seen = 0
         self.ambiguous = 0
         self._population = Mixtures(self._start_from_bank()[None])
         self._moves = Mixtures(_STILL + _RESTLESSNESS * (_RESTLESS - _STILL))
-        self._links = Mixtures(np.tile(0.9 * bell(2.6, 1.3) + 0.1 / LEVELS, (MAX_DEPTH - 1, 1)))
+        self._links = Mixtures(np.tile(0.9 * bell(3, 1.3) + 0.1 / LEVELS, (MAX_DEPTH - 1, 1)))
         self._refresh()
 
-    def seed_moments(self, places: Ints) -> Floats:
-        """Moments 0 to `GROUP` of the pass rates that the Seeds at `places` have now."""
+    def seed_moments(self, places: Ints, linked: bool) -> Floats:
+        """Moments 0 to `GROUP` of the pass rates that the Seeds at `places` have now, alone or `linked`."""
         contexts = self._contexts(places.ravel()).astype(np.int8)
         order = contexts.argsort(kind="stable")
         levels = self._levels.take(places.ravel()[order], axis=0).astype(np.float32)
         moments = np.empty((places.size, GROUP + 1), np.float32)
         bounds = pairwise(np.searchsorted(contexts[order], np.arange(_UNSEEN + 2)).tolist())
-        for to_moments, (start, end) in zip(self._to_moments, bounds, strict=True):
+        for to_moments, (start, end) in zip(self._to_moments[int(linked)], bounds, strict=True):
             if start < end:
                 moments[order[start:end]] = levels[start:end] @ to_moments
         # Moment 0 is 1 but for the rounding of what is stored, which the alternating sums would magnify.
@@ -103,20 +110,21 @@ class Beliefs:
         stored = normalised(self._levels[places].astype(float))
         contexts = self._contexts(places)
         now = (stored[:, None] @ self._transitions[contexts])[:, 0]
-        moments = now @ POWERS
+        in_chain = (depths > 1)[owner, None]
+        moments = np.where(in_chain, now @ self._linked_powers, now @ POWERS)
         expected = np.multiply.reduceat(moments, starts) * self._chain_links[depths - 1]
         outcome = BINOMIALS[total, correct] * expected
 
-        def likelihoods(factors: Floats, of_group: Ints) -> Floats:
-            # Dividing one factor's moments out leaves the rest of its Chain; the powers put each level in its place.
-            return np.maximum((outcome[of_group] / factors) @ POWERS.T, 0) + _FLUKE
-
-        of_seeds = likelihoods(moments, owner)
+        # Dividing one factor's moments out leaves the rest of its Chain; the powers put each level in its place.
+        rest = outcome[owner] / moments
+        of_seeds = np.where(in_chain, rest @ self._linked_powers.T, rest @ POWERS.T).clip(0) + _FLUKE
         self._learn_seeds(places, now, of_seeds, ((correct > 0) & (correct < total))[owner])
         self._learn_change(stored, contexts, of_seeds)
         positions = np.arange(len(places)) - starts[owner] - 1
         linked = positions >= 0
-        self._links.learn(positions[linked], likelihoods(self._each_link[positions[linked]], owner[linked]))
+        of_links = (outcome[owner[linked]] / self._each_link[positions[linked]]) @ POWERS.T
+        self._links.learn(positions[linked], of_links.clip(0) + _FLUKE)
+        self._learn_handicap(now * in_chain, rest / (outcome.sum(axis=1).clip(0) + _FLUKE)[owner, None])
         self._refresh()
         return expected[:, : GROUP + 1]
 
@@ -125,6 +133,7 @@ class Beliefs:
         facts = np.stack([self._seen_at, self._trained, self._lessons], axis=1)[seen].tolist()
         return {
             "step": self.step,
+            "handicap": self.handicap,
             "seeds": {
                 self._seeds[place].id: [self._levels[place].tobytes().hex(), *fact]
                 for place, fact in zip(seen.tolist(), facts, strict=True)
@@ -134,7 +143,7 @@ class Beliefs:
 
     def load_state_dict(self, state: State) -> None:
         """Load into a new object. A Seed that `state` lacks keeps what the bank knows of it."""
-        self.step = int(state["step"])
+        self.step, self.handicap = int(state["step"]), float(state["handicap"])
         for place, seed in enumerate(self._seeds):
             if seed.id in state["seeds"]:
                 levels, self._seen_at[place], self._trained[place], self._lessons[place] = state["seeds"][seed.id]
@@ -198,13 +207,22 @@ class Beliefs:
         if unseen.any():
             self._population.learn(np.zeros(unseen.sum(), np.int64), likelihoods[unseen])
 
+    def _learn_handicap(self, now: Floats, rest: Floats) -> None:
+        """One step up the gradient of the log likelihood."""
+        slopes = -ORDERS * self._linked_powers * (1 - self._linked_powers[:, 1:2])
+        step = np.clip(_HANDICAP_RATE * ((now @ slopes) * rest).sum(), -_HANDICAP_STEP, _HANDICAP_STEP)
+        self.handicap = float(np.clip(self.handicap + step, 0, _MAX_HANDICAP))
+
     def _refresh(self) -> None:
         """Work out once what every query needs."""
         population, moves, links = self._population.weights[0], self._moves.weights, self._links
         shifts = (moves[:, :-1] @ _SHIFTS.reshape(len(_MOVES), -1)).reshape(-1, LEVELS, LEVELS)
         seen = shifts + moves[:, -1, None, None] * population
         self._transitions = np.concatenate([seen, np.broadcast_to(population, (1, LEVELS, LEVELS))])
-        self._to_moments = (self._transitions @ POWERS[:, : GROUP + 1]).astype(np.float32)
+        self._linked_powers = powers(self.handicap)
+        self._to_moments = [
+            (self._transitions @ table[:, : GROUP + 1]).astype(np.float32) for table in (POWERS, self._linked_powers)
+        ]
         # A link position that has hardly been tried is taken to cost what the last well-tried one does.
         tried = max(1, int((links.evidence >= _LINK_EVIDENCE).sum()))
         links.weights[tried:] = links.weights[tried - 1]

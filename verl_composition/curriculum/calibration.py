@@ -12,8 +12,8 @@ _SHARES = np.arange(GROUP + 1) / GROUP
 _CENTRING = 0.15
 # Neighbouring outcomes err alike, so a correction is a smooth curve over them.
 _SMOOTH = 0.02 * np.exp(-0.5 * ((_SHARES[:, None] - _SHARES) / 0.25) ** 2) + 0.005 * np.eye(GROUP + 1)
-_NOISE = 0.1
-_MEMORY = 3000
+_NOISE = 0.4
+_MEMORY = 2000
 _OWN_WEIGHT = 0.2
 
 

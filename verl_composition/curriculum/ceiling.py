@@ -8,7 +8,7 @@ from verl_composition.curriculum.state import State
 
 logger = logging.getLogger(__name__)
 
-_MEMORY, _ENOUGH = 100, 8
+_MEMORY, _LONG_MEMORY, _ENOUGH = 50, 400, 8
 _MAX_MISFITS = 0.8
 _TOO_EASY, _EASY_NO_MORE, _ENOUGH_TO_WARN = 0.25, 0.15, 64
 
@@ -35,8 +35,8 @@ class Ceiling:
         self.highest = min(settings.max_depth, deepest)
         self.cut_off = [_Recent() for _ in range(MAX_DEPTH + 1)]
         self.misfits = [_Recent() for _ in range(MAX_DEPTH + 1)]
-        self._solve_all = _Recent(4 * _MEMORY)
-        self._at_cap = _Recent(4 * _MEMORY)
+        self._solve_all = _Recent(_LONG_MEMORY)
+        self._at_cap = _Recent(_LONG_MEMORY)
         self.cap = self.highest
         self.too_low = False
 

@@ -74,6 +74,7 @@ class Curriculum:
             raise CompositionError(f"observe: correct ({correct}) exceeds total ({total}). Both count rollouts.")
         cut_off = min(_count("cut_off", cut_off), total - correct)
         timeouts = min(_count("timeouts", timeouts), total - correct - cut_off)
+        tokens = _count("tokens", tokens)
         if not total:
             return
         self._tally.add(len(drawn.seed_ids), correct, total, cut_off, tokens, timeouts)
@@ -167,4 +168,4 @@ def _count(name: str, value: Any) -> int:
             return int(value)
     except (OverflowError, TypeError, ValueError):
         pass
-    raise CompositionError(f"observe: {name} must be a number of rollouts, whole and not negative, got {value!r}.")
+    raise CompositionError(f"observe: {name} must be a count, whole and not negative, got {value!r}.")

@@ -14,14 +14,21 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.int64]
 
-LOGITS = np.linspace(-5.6, 6.4, 16)
+LOGITS = np.linspace(-5.6, 9.6, 20)
 RATES = 1 / (1 + np.exp(-LOGITS))
 LEVELS = len(RATES)
 
 MAX_ROLLOUTS = 16
 """A larger group is scaled down to this many: beyond it the polynomials lose their precision."""
-POWERS = RATES[:, None] ** np.arange(MAX_ROLLOUTS + 1)
-"""A distribution over the levels, times this, gives its moments."""
+ORDERS = np.arange(MAX_ROLLOUTS + 1)
+
+
+def powers(handicap: float = 0.0) -> Floats:
+    """A distribution over the levels, times this, gives its moments with every logit lowered by `handicap`."""
+    return (1 + np.exp(handicap - LOGITS))[:, None] ** -ORDERS
+
+
+POWERS = powers()
 
 
 def _binomials() -> Floats:

@@ -13,9 +13,9 @@ from verl_composition.curriculum.roles import Roles
 from verl_composition.curriculum.search import Candidates, Found, search
 from verl_composition.curriculum.settings import CurriculumSettings
 
-_CANDIDATES = 32
+_CANDIDATES = 24
 _OPTIONS = 8
-_PRICE_OF_LINK = 0.02
+_PRICE_OF_LINK = 0.015
 _PRICE_OF_AMBIGUITY = 0.08
 _EXPLORE = 0.02
 
@@ -91,16 +91,17 @@ class Planner:
 
     def _options(self, tails: Ints, offered: Ints, deepest: int) -> Found:
         """Options for every tail at each depth up to `deepest`."""
-        moments = self.beliefs.seed_moments(np.column_stack([tails, offered]))
-        own, parts = moments[:, 0], []
+        parts = []
         if self._min_depth == 1:
+            own = self.beliefs.seed_moments(tails, linked=False)
             empty = np.full((deepest - 1, len(tails), 1), offered.shape[1])
             parts.append(Found(np.array([1]), own @ self._values([1]).T, own[:, 1:2], empty))
         if depths := list(range(max(2, self._min_depth), deepest + 1)):
+            moments = self.beliefs.seed_moments(np.column_stack([tails, offered]), linked=True)
             appeal = self.exposure.appeal(offered) * (1 - _PRICE_OF_AMBIGUITY * self.beliefs.is_ambiguous(offered))
             candidates = Candidates(moments[:, 1:], appeal * (offered != tails[:, None]), self._first_only[offered])
             links = self.beliefs.link_moments[np.array(depths) - 1]
-            parts.append(search(own, candidates, depths, self._values(depths), links))
+            parts.append(search(moments[:, 0], candidates, depths, self._values(depths), links))
             parts[-1].scores[~self._can_end[tails]] = -np.inf
         return Found(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 

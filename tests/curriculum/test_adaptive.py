@@ -1,0 +1,173 @@
+"""Adaptive mode against small simulated policies."""
+
+import math
+import random
+from collections import Counter
+
+import pytest
+from simulated import make_bank, make_seed, number_of, play, product
+
+from verl_composition import Bank, Curriculum
+from verl_composition.chains.nouns import PassRate
+
+_rng = random.Random(0)
+EASE = [_rng.gauss(4, 3) for _ in range(300)]
+
+
+def sigmoid(logit):
+    return 1 / (1 + math.exp(-logit))
+
+
+def eases(chain):
+    return [EASE[number_of(part.seed)] for part in chain.parts]
+
+
+POLICIES = {
+    "product": product(lambda number: sigmoid(EASE[number]), link=0.92),
+    "weakest seed": lambda chain: sigmoid(min(eases(chain)) - 0.7 * (chain.depth - 1)),
+    "mean ease": lambda chain: sigmoid(sum(eases(chain)) / chain.depth - 1.5 * (chain.depth - 1)),
+    "bimodal": product(lambda number: float(number % 10 > 0), link=0.85),
+    "cliff after depth 2": lambda chain: sigmoid(min(eases(chain)) - (0, 2, 12, 12, 12)[chain.depth - 1]),
+}
+
+
+def settled(curriculum, policy, steps=30, **options):
+    play(curriculum, policy, steps, rng_seed=1, **options)
+    return play(curriculum, policy, steps, **options)
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_most_groups_are_mixed_and_the_tails_stay_varied(name):
+    curriculum, policy = Curriculum(make_bank(300)), POLICIES[name]
+    play(curriculum, policy, 30, rng_seed=1)
+    run = play(curriculum, policy, 55)
+    plain = play(Curriculum(make_bank(300), {"mode": "static"}), policy, 10)
+    assert plain.mixed < 0.4
+    assert run.mixed > (0.7 if "cliff" in name else 0.85)
+    assert len({group.chain.tail.id for group in run.groups}) >= 0.95 * 300
+    kept = Counter(group.chain.tail.id for group in run.groups if group.mixed).values()
+    assert sum(kept) ** 2 / sum(count**2 for count in kept) >= 0.7 * 300
+    places = Counter(id_ for group in run.groups for id_ in group.chain.seed_ids)
+    assert sum(count for _, count in places.most_common(15)) <= 0.25 * places.total()
+    bias = [metrics["predicted_pass_rate"] - metrics["observed_pass_rate"] for metrics in run.metrics]
+    assert abs(sum(bias) / len(bias)) < 0.06
+
+
+@pytest.mark.parametrize("rollouts", [1, 8, 64])
+def test_depth_follows_the_policy_up_and_down_at_any_group_size(rollouts):
+    curriculum = Curriculum(make_bank(200))
+    for rate, low, high in ((0.5, 1, 2), (0.98, 3.5, 5), (0.4, 1, 2)):
+        play(curriculum, product(lambda number, rate=rate: rate), 40 if rollouts < 8 else 20, rollouts=rollouts)
+        assert low <= play(curriculum, product(lambda number, rate=rate: rate), 3, rollouts=rollouts).depth <= high
+
+
+def test_a_few_groups_teach_it_about_seeds_that_it_has_not_seen():
+    def depth_after(rate):
+        curriculum = Curriculum(make_bank(2000))
+        play(curriculum, lambda chain: rate, 3, batch=16)
+        return play(curriculum, lambda chain: rate, 1).depth
+
+    assert depth_after(0) < 1.2
+    assert depth_after(1) > 2.8
+
+
+def test_steps_may_differ_in_size_or_never_end():
+    curriculum, policy = Curriculum(make_bank(300)), POLICIES["product"]
+    for batch in (1, 0, 500, 3, 700):
+        play(curriculum, policy, 1, batch)
+    assert play(curriculum, policy, 10).mixed > 0.85
+    endless, depths = Curriculum(make_bank(300)), []
+    for _ in range(400):
+        chain = endless.draw()
+        endless.observe(chain.key, 0, 8)
+        depths.append(chain.depth)
+    assert sum(depths[-100:]) < 120
+
+
+def test_a_hopeless_seed_is_found_through_its_chains_and_revisited_now_and_then():
+    curriculum = Curriculum(make_bank(100), {"min_depth": 2, "max_depth": 2, "uniform_share": 0})
+    run = settled(curriculum, product(lambda number: 0.7 * (number >= 10)), 40)
+    tails = Counter(number_of(group.chain.tail) for group in run.groups)
+    assert all(1 <= tails[number] <= 4 for number in range(10))
+    assert all(tails[number] >= 9 for number in range(10, 100))
+    assert run.share(lambda group: number_of(group.chain.parts[0].seed) < 10) < 0.01
+
+
+def test_a_hopeless_seed_that_becomes_solvable_comes_back():
+    curriculum = Curriculum(make_bank(100))
+    play(curriculum, product(lambda number: 0.6 * (number >= 20)), 30)
+    run = settled(curriculum, product(lambda number: 0.6), 25)
+    assert run.share(lambda group: number_of(group.chain.tail) < 20) > 0.18
+
+
+def test_known_pass_rates_are_a_warm_start():
+    rates = [(0, 1, 1, 0.5)[number % 4] for number in range(400)]
+    probed = Bank(make_seed(n, pass_rates=[PassRate("m", int(8 * rate), 8)]) for n, rate in enumerate(rates))
+    policy = product(rates.__getitem__, link=0.9)
+    assert play(Curriculum(probed), policy, 1, batch=300).mixed > 0.85
+    assert play(Curriculum(make_bank(400)), policy, 1, batch=300).mixed < 0.65
+
+
+def test_the_pass_rates_of_another_model_are_unlearnt():
+    probed = Bank(make_seed(n, pass_rates=[PassRate("m", 512 * (n % 2), 512)]) for n in range(200))
+    assert settled(Curriculum(probed), POLICIES["product"]).mixed > 0.85
+
+
+def test_the_uniform_share_measures_progress_while_the_reward_does_not():
+    for rate in (0.6, 0.9):
+        run = settled(Curriculum(make_bank(200), {"uniform_share": 0.2}), product(lambda number, rate=rate: rate), 10)
+        assert run.metrics[-1]["uniform_pass_rate"] == pytest.approx(rate, abs=0.05)
+        assert run.metrics[-1]["observed_pass_rate"] < 0.75
+
+
+def test_cut_offs_cap_the_depth_until_responses_get_shorter(caplog):
+    curriculum, policy = Curriculum(make_bank(200)), product(lambda number: 0.995)
+    run = settled(curriculum, policy, 15, cut_off=lambda chain: 0.4 * (chain.depth > 3))
+    assert run.metrics[-1]["depth_cap"] == 3
+    assert run.share(lambda group: group.chain.depth > 3) < 0.04
+    assert "Deeper chains are cut off" in caplog.text
+    assert play(curriculum, policy, 60).metrics[-1]["depth_cap"] == 5
+
+
+@pytest.mark.parametrize("noise", ["cut_off", "timeouts"])
+def test_a_seed_that_is_mixed_only_by_noise_is_not_sought_out(noise):
+    def share_of_noisy_heads(count_apart):
+        curriculum, heads = Curriculum(make_bank(100), {"max_depth": 2}), []
+        for _ in range(40):
+            for chain in [curriculum.draw() for _ in range(32)]:
+                lost = 3 * any(number_of(part.seed) < 10 for part in chain.parts)
+                curriculum.observe(chain.key, 8 - lost, 8, **{noise: lost * count_apart})
+                heads += [number_of(part.seed) < 10 for part in chain.parts[:-1]]
+            curriculum.end_step()
+        return sum(heads) / len(heads)
+
+    assert share_of_noisy_heads(True) < 0.65 * share_of_noisy_heads(False)
+
+
+@pytest.mark.parametrize("max_exposure", [1.5, 3])
+def test_ambiguous_seeds_are_counted_and_their_exposure_is_capped(max_exposure):
+    curriculum = Curriculum(make_bank(100), {"max_exposure": max_exposure})
+    run = play(curriculum, product(lambda number: 0.5 if number < 5 else 1), 50)
+    earlier = Counter(part.seed.id for group in run.groups for part in group.chain.parts[:-1])
+    even_share = run.depth * len(run.groups) / 100
+    assert max(earlier.values()) <= max_exposure * even_share + 5
+    assert run.metrics[-1]["ambiguous_seeds"] == 0.05
+
+
+def test_it_says_once_when_max_depth_no_longer_suffices(caplog):
+    curriculum = Curriculum(make_bank(200), {"max_depth": 3})
+    assert not any(
+        metrics["needs_more_depth"] for metrics in play(curriculum, product(lambda number: 0.75), 10).metrics
+    )
+    run = settled(curriculum, lambda chain: 1, 20)
+    assert run.depth > 2.8
+    assert all(metrics["needs_more_depth"] for metrics in run.metrics)
+    assert caplog.text.count("Depth 3 no longer suffices") == caplog.text.count("Raise composition.max_depth") == 1
+
+
+def test_prompts_that_never_fit_cap_the_depth():
+    curriculum = Curriculum(make_bank(200), fits=lambda messages: "Problem 3" not in messages[0]["content"])
+    run = settled(curriculum, product(lambda number: 0.97), 5)
+    assert run.metrics[-1]["depth_cap"] == 2
+    assert run.depth > 1.8
+    assert sum(metrics["redrawn"] for metrics in run.metrics) / 5 < 0.1

@@ -1,0 +1,96 @@
+import json
+
+import pytest
+from simulated import make_bank, make_seed, number_of, play, product
+
+from verl_composition import Bank, CompositionError, Curriculum
+
+POLICY = product(lambda number: 0.0 if number % 4 == 0 else 0.97, link=0.9)
+
+
+def reloaded(curriculum, bank, settings):
+    resumed = Curriculum(bank, settings)
+    resumed.load_state_dict(json.loads(json.dumps(curriculum.state_dict(), allow_nan=False)))
+    return resumed
+
+
+@pytest.mark.parametrize("in_flight", [0, 21])
+@pytest.mark.parametrize("steps", [0, 2, 5])
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"min_depth": 2}, {"mode": "stages", "stage_steps": [2, 6]}, {"mode": "stages", "saturation_window": 2}],
+)
+def test_a_resumed_curriculum_draws_what_the_uninterrupted_one_does(settings, steps, in_flight):
+    bank = Bank(make_seed(number, site=number % 9 > 0, answer=5000 + number % 7) for number in range(64))
+    running = Curriculum(bank, settings)
+    play(running, POLICY, steps)
+    keys = [running.draw().key for _ in range(in_flight)]
+    for key in keys[:10]:
+        running.observe(key, 3, 8, cut_off=1, tokens=9)
+    resumed = reloaded(running, bank, settings)
+    for key in keys[10:]:
+        running.observe(key, 8, 8)
+        resumed.observe(key, 8, 8)
+    assert play(resumed, POLICY, 4) == play(running, POLICY, 4)
+    assert resumed.state_dict() == running.state_dict()
+
+
+def test_a_state_is_a_snapshot_that_rewinds_a_used_curriculum():
+    curriculum = Curriculum(make_bank(40))
+    play(curriculum, POLICY, 2)
+    curriculum.observe(curriculum.draw().key, 2, 8)
+    state = curriculum.state_dict()
+    first = play(curriculum, POLICY, 4)
+    for _ in range(2):
+        curriculum.load_state_dict(state)
+        assert play(curriculum, POLICY, 4) == first
+
+
+def test_known_seeds_keep_their_state_in_a_new_bank_with_new_settings():
+    old = Curriculum(make_bank(120))
+    play(old, POLICY, 25)
+    old.draw()
+    bank, settings = Bank(map(make_seed, range(20, 130))), {"max_depth": 3, "seed": 5}
+
+    def hopeless(curriculum):
+        return play(curriculum, POLICY, 1, batch=100).share(lambda group: POLICY(group.chain) == 0)
+
+    assert hopeless(reloaded(old, bank, settings)) < 0.15 < 0.3 < hopeless(Curriculum(bank, settings))
+    tails = {number_of(group.chain.tail) for group in play(reloaded(old, bank, settings), POLICY, 5).groups}
+    assert tails >= set(range(120, 130))
+
+
+@pytest.mark.parametrize(
+    "before, after, depths",
+    [
+        ({"mode": "stages", "stage_steps": [1, 2]}, {"min_depth": 4, "max_depth": 4}, {4}),
+        ({"mode": "stages", "stage_steps": [1, 2]}, {"mode": "stages", "max_depth": 2}, {2}),
+        ({}, {"mode": "stages", "stage_steps": [2, 9]}, {2}),
+        ({"min_depth": 4}, {"max_depth": 1}, {1}),
+    ],
+)
+def test_the_new_settings_win(before, after, depths):
+    old = Curriculum(make_bank(40), before)
+    play(old, POLICY, 3)
+    old.draw()
+    assert {group.chain.depth for group in play(reloaded(old, make_bank(40), after), POLICY, 1).groups} == depths
+
+
+@pytest.mark.parametrize(
+    "damage, words",
+    [
+        (lambda state: state.update(version=2), "version 2.*Upgrade"),
+        (lambda state: state.clear(), "not what `state_dict` returns"),
+        (lambda state: state["adaptive"].pop("exposure"), "damaged"),
+        (lambda state: state["adaptive"]["calibration"].update(errors=[1]), "damaged"),
+    ],
+)
+def test_a_bad_state_is_refused_and_changes_nothing(damage, words):
+    curriculum = Curriculum(make_bank(40))
+    state = curriculum.state_dict()
+    damage(state)
+    play(curriculum, POLICY, 2)
+    before = curriculum.state_dict()
+    with pytest.raises(CompositionError, match=words):
+        curriculum.load_state_dict(state)
+    assert curriculum.state_dict() == before

@@ -1,0 +1,68 @@
+import subprocess
+import sys
+from dataclasses import asdict
+
+import pytest
+from omegaconf import OmegaConf
+
+from verl_composition import CompositionError
+from verl_composition.curriculum import CurriculumSettings
+
+
+@pytest.mark.parametrize(
+    "settings, words",
+    [
+        ({"max_dept": 3}, "composition.max_dept is not a setting. Did you mean composition.max_depth?"),
+        ({"zzz": 3}, "The settings are mode, seed"),
+        ({"mode": "adaptiv"}, "composition.mode must be one of static, stages, adaptive, got 'adaptiv'"),
+        ({"max_depth": 0}, "composition.max_depth must be a whole number from 1 to 12, got 0"),
+        ({"max_depth": 13}, "composition.max_depth"),
+        ({"max_depth": 2.5}, "composition.max_depth"),
+        ({"max_depth": True}, "composition.max_depth"),
+        ({"seed": -1}, "composition.seed must be a whole number of 0 or more"),
+        ({"min_depth": 4, "max_depth": 3}, "composition.min_depth must be at most composition.max_depth (3)"),
+        ({"mode": "static", "min_depth": 2}, "composition.min_depth must be 1 in static mode"),
+        ({"uniform_share": float("nan")}, "composition.uniform_share"),
+        ({"uniform_share": "5%"}, "composition.uniform_share"),
+        ({"max_exposure": 0.5}, "composition.max_exposure"),
+        ({"sites": "all"}, "composition.sites"),
+        ({"tail_domains": [1]}, "composition.tail_domains"),
+        ({"mode": "stages", "stage_depths": [1, 6]}, "composition.max_depth (5), got [1, 6]"),
+        ({"mode": "stages", "stage_steps": [5, 5]}, "composition.stage_steps must be a list of rising"),
+        ({"mode": "stages", "stage_steps": "5,9"}, "composition.stage_steps"),
+        ({"stage_steps": [5, 9]}, "composition.stage_steps must be empty in adaptive mode"),
+        ("adaptive", "must be a mapping"),
+    ],
+)
+def test_a_bad_setting_is_named(settings, words):
+    with pytest.raises(CompositionError) as error:
+        CurriculumSettings.from_mapping(settings)
+    assert words in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "settings, depths",
+    [
+        ({}, (1, 2, 3, 4, 5)),
+        ({"mode": "static"}, (1,)),
+        ({"mode": "stages"}, (1, 2, 3)),
+        ({"mode": "stages", "max_depth": 2}, (1, 2)),
+        ({"mode": "stages", "min_depth": 4, "max_depth": 4}, (4,)),
+        ({"mode": "stages", "stage_depths": 2}, (2,)),
+        ({"mode": "stages", "stage_depths": [2, 5]}, (2, 5)),
+    ],
+)
+def test_depths(settings, depths):
+    assert CurriculumSettings.from_mapping(settings).depths == depths
+
+
+def test_hydra_lists_lone_values_and_null_become_tuples():
+    config = OmegaConf.create({"mode": "stages", "stage_steps": [2, 4], "tail_domains": "math", "head_domains": None})
+    settings = CurriculumSettings.from_mapping(config)
+    assert (settings.stage_steps, settings.tail_domains, settings.head_domains) == ((2, 4), ("math",), ())
+    assert CurriculumSettings.from_mapping(OmegaConf.create(asdict(settings))) == settings
+
+
+def test_reading_the_defaults_loads_no_numpy():
+    code = "import sys, verl_composition.curriculum.settings; sys.exit(bool({'numpy', 'pyarrow'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
