@@ -2,18 +2,22 @@
 
     python benchmarks/build_speed.py --data FOLDER      # FOLDER holds math_train.json
 
-Each command runs in a process of its own, and its time includes starting Python and reading the input.
+Each command runs in a process of its own, and its time includes starting Python and reading the input. Linux only.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 COPIES = 10
 CASES = ("prepare", "200k", "1300k")
@@ -23,17 +27,27 @@ class Cost(NamedTuple):
     wall: float
     cpu: float
     megabytes: float
-    """The peak resident memory of the largest process."""
+    """Peak memory: that of the command and its workers together, with shared pages counted once."""
 
 
 def run(*arguments: object) -> Cost:
     start = time.perf_counter()
     command = [sys.executable, "-m", "verl_compose", *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    family, peak, finished = psutil.Process(process.pid), 0, threading.Event()
+
+    def watch() -> None:
+        nonlocal peak
+        while not finished.wait(0.5):
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, sum(one.memory_full_info().pss for one in (family, *family.children())))
+
+    threading.Thread(target=watch).start()
     _, status, usage = os.wait4(process.pid, 0)
+    finished.set()
     if status:
         sys.exit(f"failed: {' '.join(command)}")
-    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    megabytes = max(peak, usage.ru_maxrss * 1024) / 1e6
     return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes)
 
 

@@ -9,11 +9,11 @@ from itertools import islice
 
 from verl_compose.assemble.pool import Pool
 from verl_compose.assemble.tokens import TokenCounter
-from verl_compose.terminal import progress
 from verl_composition.chains.composer import Composer, Rejection
 from verl_composition.chains.nouns import Chain, Seed
 
 TOO_LONG = "too_many_tokens"
+_FIRM_OBSTACLES = (TOO_LONG, Rejection.LABEL_IS_INTERMEDIATE.value, Rejection.NO_FREE_SYMBOL.value)
 # An anchor may try this many line-ups, plus so many for each Chain that it is owed: once strictly, once leniently.
 _BASE_TRIES, _TRIES_PER_CHAIN = 200, 10
 # Whether the label equals an intermediate value can depend on the Site that was drawn.
@@ -51,6 +51,12 @@ class Tally:
     lengths: Counter[int] = field(default_factory=Counter)
     """Prompts by their length: in tokens if there is a tokenizer, else in characters."""
 
+    def add(self, other: "Tally") -> None:
+        self.rows += other.rows
+        self.lenient += other.lenient
+        for name in ("redrawn", "short", "unused", "lengths"):
+            getattr(self, name).update(getattr(other, name))
+
 
 class Assembler:
     """Every anchor has random numbers of its own, so its Chains depend on neither order nor `limit`."""
@@ -64,6 +70,7 @@ class Assembler:
         counter: TokenCounter | None = None,
     ) -> None:
         self._composer, self._plan, self._counter = composer, plan, counter
+        self.style, self.counts_tokens = composer.style, counter is not None
         self.tally = Tally()
         self.per_anchor = plan.per_seed if plan.depth > 1 else 1
         by_tail = plan.anchor == "tail"
@@ -82,21 +89,28 @@ class Assembler:
         most = len(self.anchors) * self.per_anchor
         return min(most, self._plan.limit or most)
 
-    def chains(self) -> Iterator[Chain]:
-        """Anchor by anchor. Under a limit, what one anchor cannot supply is shared among the others."""
-        unfinished = [(anchor, 0) for anchor in self.anchors]
-        while unfinished and self.tally.rows < self.wanted:
-            visiting, unfinished = unfinished, []
-            for index, (anchor, had) in enumerate(progress(visiting, "Composing")):
-                even_share = -((self.tally.rows - self.wanted) // (len(visiting) - index))
-                share = min(even_share, self.per_anchor - had)
-                if not share:
-                    break
-                chains = self._take(anchor, had, share)
-                if len(chains) == share and had + share < self.per_anchor:
-                    unfinished.append((anchor, had + share))
-                self.tally.rows += len(chains)
-                yield from chains
+    def take(self, anchor: Seed, skip: int, count: int, tally: Tally) -> list[Chain]:
+        """The anchor's next `count` Chains after its first `skip`, or as many as there are."""
+        obstacles: Counter[str] = Counter()
+        candidates = self._candidates(anchor, obstacles)
+        if skip:
+            self._fitting(candidates, skip, obstacles)
+            obstacles.clear()
+        found = self._fitting(candidates, count, obstacles)
+        chains, lengths = [chain for chain, _, _ in found], [length for _, _, length in found]
+        if self._plan.concatenate:
+            # Chosen as linked Chains, so that the control has the very same Seeds as the real thing.
+            chains = [self._composer.concatenated(chain) for chain in chains]
+            lengths = self._lengths(chains)
+
+        tally.rows += len(chains)
+        tally.lenient += sum(lenient for _, lenient, _ in found)
+        tally.redrawn.update(obstacles)
+        tally.lengths.update(lengths)
+        if missing := count - len(chains):
+            usual = max(_FIRM_OBSTACLES, key=obstacles.__getitem__)
+            tally.short[usual if obstacles[usual] >= missing else "too_few_seeds"] += 1
+        return chains
 
     def _usable(self, seeds: Sequence[Seed], role: str, most: int | None, unused: Counter[str]) -> list[Seed]:
         """The Seeds that can play `role`, in an order that is random but fixed by their ids."""
@@ -109,42 +123,14 @@ class Assembler:
                 unused["no_head"] += 1
             else:
                 unused["no_strict_site" if seed.sites else "no_site"] += 1
-        if self._plan.max_prompt_tokens:
-            lengths = [
-                self._lengths([self._composer.plain(seed) for seed in usable[at : at + 512]])
-                for at in range(0, len(usable), 512)
-            ]
-            fits = [length <= self._plan.max_prompt_tokens for batch in lengths for length in batch]
+        if most_tokens := self._plan.max_prompt_tokens:
+            batches = (map(self._composer.plain, usable[at : at + 512]) for at in range(0, len(usable), 512))
+            fits = [length <= most_tokens for batch in batches for length in self._lengths(list(batch))]
             unused.update(TOO_LONG for fit in fits if not fit)
             usable = [seed for seed, fit in zip(usable, fits, strict=True) if fit]
         usable.sort(key=lambda seed: hashlib.sha256(f"{self._plan.rng_seed}:{role}:{seed.id}".encode()).digest())
         unused.update(f"beyond_max_{role}s" for _ in usable[most or len(usable) :])
         return usable[:most]
-
-    def _take(self, anchor: Seed, skip: int, count: int) -> list[Chain]:
-        """The anchor's next `count` Chains, after the `skip` that an earlier round wrote."""
-        obstacles: Counter[str] = Counter()
-        candidates = self._candidates(anchor, obstacles)
-        if skip:
-            self._fitting(candidates, skip, obstacles)
-            obstacles.clear()
-        found = self._fitting(candidates, count, obstacles)
-        self.tally.redrawn.update(obstacles)
-        if len(found) < count:
-            firm = {
-                name: obstacles[name]
-                for name in (TOO_LONG, Rejection.LABEL_IS_INTERMEDIATE.value, Rejection.NO_FREE_SYMBOL.value)
-            }
-            usual = max(firm, key=firm.__getitem__)
-            self.tally.short[usual if firm[usual] >= count - len(found) else "too_few_seeds"] += 1
-        chains, lengths = [chain for chain, _, _ in found], [length for _, _, length in found]
-        if self._plan.concatenate:
-            # Chosen as linked Chains, so that the control has the very same Seeds as the real thing.
-            chains = [self._composer.concatenated(chain) for chain in chains]
-            lengths = self._lengths(chains)
-        self.tally.lenient += sum([lenient for _, lenient, _ in found])
-        self.tally.lengths.update(lengths)
-        return chains
 
     def _fitting(
         self, candidates: Iterator[tuple[Chain, bool]], count: int, obstacles: Counter[str]
@@ -171,10 +157,7 @@ class Assembler:
             yield self._composer.plain(anchor), False
             return
         compose, rng = self._composer.compose, random.Random(f"{self._plan.rng_seed}:{anchor.id}")
-        if self._plan.anchor == "tail":
-            lineups = ([*reversed(partners), anchor] for partners in self._pool.lineups(anchor, rng))
-        else:
-            lineups = ([anchor, *partners] for partners in self._pool.lineups(anchor, rng))
+        lineups = self._pool.lineups(anchor, rng, anchor_is_tail=self._plan.anchor == "tail")
         tries = _BASE_TRIES + _TRIES_PER_CHAIN * self._plan.per_seed
         passed_over = []
         for seeds in islice(lineups, tries):

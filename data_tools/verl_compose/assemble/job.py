@@ -1,7 +1,7 @@
 """One run of `build`: load, select, assemble, write, report."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,13 +9,13 @@ from verl_compose.assemble.assembler import TOO_LONG, Assembler, Plan
 from verl_compose.assemble.selection import Selection
 from verl_compose.assemble.summary import say_build
 from verl_compose.assemble.tokens import TokenCounter
+from verl_compose.assemble.writer import NothingBuiltError, write_chains
 from verl_compose.seeds import Reading, load_seeds
 from verl_compose.seeds.drops import write_rejects
 from verl_compose.seeds.summary import counted, say_coverage, say_reading, warn_of_style
 from verl_compose.terminal import say
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Seed
-from verl_composition.chains.rows import Row, to_row, write_rows
 from verl_composition.errors import CompositionError
 
 
@@ -50,8 +50,11 @@ class Job:
 
         pools = self._selected([list(bank) for bank in banks])
         assembler = Assembler(pools[0], pools[-1], replace(self.composer, style=style), self.plan, counter)
-        write_rows(output, self._rows(assembler, style.data_source))
-        say_build(assembler, self.plan, output, self.split, in_tokens=counter is not None)
+        try:
+            write_chains(assembler, output, self.split)
+        except NothingBuiltError:
+            raise self._nothing_built(assembler) from None
+        say_build(assembler, self.plan, output, self.split)
 
     @property
     def _names(self) -> str:
@@ -72,12 +75,6 @@ class Job:
                 )
             say(f"By the pass rates of {model}, {len(chosen[-1]):,} of {len(pool):,} seeds of {names} stay{reasons}.")
         return chosen
-
-    def _rows(self, assembler: Assembler, data_source: str) -> Iterator[Row]:
-        for index, chain in enumerate(assembler.chains()):
-            yield to_row(chain, data_source, index, self.split)
-        if not assembler.tally.rows:
-            raise self._nothing_built(assembler)
 
     def _nothing_built(self, assembler: Assembler) -> CompositionError:
         reasons = assembler.tally.unused + assembler.tally.short

@@ -18,8 +18,8 @@ class Pool:
         self._middles = len(middles)
         self._between = depth - 2
 
-    def lineups(self, anchor: Seed, rng: random.Random) -> Iterator[list[Seed]]:
-        """Each list of distinct partners once, the anchor's neighbour first. It ends only when none is left.
+    def lineups(self, anchor: Seed, rng: random.Random, *, anchor_is_tail: bool) -> Iterator[list[Seed]]:
+        """Each list of distinct Seeds once, in solving order. It ends only when none is left.
 
         The lists are numbered, and the numbers shuffled lazily, so 3 Seeds and 3 million take the same path.
         """
@@ -28,14 +28,14 @@ class Pool:
         ends = len(self._seeds) - len(own) - self._between
         choices = [*range(middles, middles - self._between, -1), ends]
         for number in _shuffled(perm(middles, self._between) * max(ends, 0), rng):
-            taken, lineup = own.copy(), []
+            taken, lineup = own.copy(), [anchor]
             for count in choices:
                 number, place = divmod(number, count)
                 for used in sorted(taken):
                     place += used <= place
                 taken.append(place)
                 lineup.append(self._seeds[place])
-            yield lineup
+            yield lineup[::-1] if anchor_is_tail else lineup
 
 
 def _shuffled(size: int, rng: random.Random) -> Iterator[int]:

@@ -14,8 +14,8 @@ _CHARS_PER_TOKEN = 1.3
 _TEMPLATE_TOKENS = 64
 
 
-def say_build(assembler: Assembler, plan: Plan, output: Path, split: str, in_tokens: bool) -> None:
-    tally, role = assembler.tally, plan.anchor
+def say_build(assembler: Assembler, plan: Plan, output: Path, split: str) -> None:
+    tally, role, in_tokens = assembler.tally, plan.anchor, assembler.counts_tokens
     say(f"Wrote {tally.rows:,} rows of depth {plan.depth} to {output}.")
     if plan.depth > 1:
         say(f"  drawn from {len(assembler.tails):,} tails and {len(assembler.heads):,} seeds with a head")

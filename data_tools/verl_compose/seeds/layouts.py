@@ -33,7 +33,8 @@ _NOTE_COLUMNS = (
     *("ability", "question_type", "problem_is_valid", "solution_is_valid", "options", "choices", "images"),
     *("difficulty", "extra_info", *_TOPIC_COLUMNS),
 )
-_SCIENCE = re.compile(r"physics|chemistry|biology|astronomy|medicine|economics|ecology|relativity")
+_SCIENCE = re.compile(r"physics|chemistry|biology|astronomy|medicine|economics|engineering|ecology|relativity")
+_PART_OF = {"relativity": "physics", "ecology": "biology"}
 # The file does not say whose rate it is.
 _POLARIS_MODEL = "polaris"
 _SKYWORK_SAMPLES = 16
@@ -176,7 +177,7 @@ def _domain(notes: Mapping[str, Any]) -> str:
         return ability.strip().casefold()
     for name in _TOPIC_COLUMNS:
         if isinstance(topic := notes.get(name), str) and (science := _SCIENCE.search(topic.casefold())):
-            return science[0]
+            return _PART_OF.get(science[0], science[0])
     return "math"
 
 

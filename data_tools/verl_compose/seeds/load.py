@@ -112,9 +112,15 @@ def load_seeds(sources: Sequence[StrPath], reading: Reading | None = None) -> Lo
         loaded.rejects += [entry.rejected(Drop.EXCLUDED) for entry in entries if entry.problem in excluded]
         entries = [entry for entry in entries if entry.problem not in excluded]
     if reading.domain:
-        entries = [replace(entry, domain=reading.domain) for entry in entries]
+        entries = [_in_domain(entry, reading.domain) for entry in entries]
     loaded.seeds = analysed(entries)
     return loaded
+
+
+def _in_domain(entry: Entry, domain: str) -> Entry:
+    """The rules treat a science answer as rounded, so their analysis does not outlive a change of domain."""
+    stale = entry.seed and entry.seed.analyser == "rules" and entry.seed.domain != domain
+    return replace(entry, domain=domain, seed=None if stale else entry.seed)
 
 
 def _evaluation_set(source: StrPath, reading: Reading, headers: Sequence[str]) -> set[str]:
