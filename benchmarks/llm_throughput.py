@@ -69,7 +69,7 @@ def measure(endpoints: int, latency: float, concurrency: int, seconds: float) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--concurrency", type=int, default=256)
-    parser.add_argument("--latency", type=float, nargs="+", default=[2.0, 1.0, 0.5, 0.25])
+    parser.add_argument("--latency", type=float, nargs="+", default=[4.0, 2.0, 1.0, 0.5])
     parser.add_argument("--endpoints", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--seconds", type=float, default=20, help="The length of each run at the allowed rate.")
     arguments = parser.parse_args()
