@@ -98,6 +98,7 @@ def test_every_spelling_of_an_answer_gives_the_same_head(problem, answers, value
         ("Find the photon's energy in eV.", "3.5", NoHead.ROUNDED),
         ("Find the luminosity in watts, to one significant figure.", r"4 \times 10^{33}", NoHead.ROUNDED),
         ("Find the photon's energy.", "3.02", NoHead.NO_UNIT),
+        ("He is 5 feet tall and grows 12 inches. How tall is he?", "72", NoHead.NO_UNIT),
         ("She has 2 hours and uses 90 minutes. How much time is left?", "30", NoHead.NO_UNIT),
     ],
 )

@@ -179,7 +179,7 @@ HAZARDS = {
     ],
     "layout": [
         r"Add $«61» \vspace{‹12›pt} \\[‹3›ex] \rule{‹4›cm}{‹5›mm} \kern ‹6›pt$ to $«23»$.",
-        r"Add «61» to all. \begin{tabular}{*{‹4›}{c}|p{‹30›mm}} \multirow{‹5›}{‹6›em}{a} \\ \cline{‹7›-‹8›} \end{tabular}",
+        r"Add «61». \begin{tabular}{*{‹4›}{c}|p{‹30›mm}} \multirow{‹5›}{‹6›em}{a} \\ \cline{‹7›-‹8›} \end{tabular}",
     ],
     "options": [
         "Which is a multiple of «17»? (A) ‹51› (B) ‹57› (C) ‹67› (D) ‹87›",
@@ -287,6 +287,10 @@ def test_how_a_symbol_is_written(problem, value, expected):
         r"Find the remainder when $7^{«93»}$ is divided by $‹1000›$.",
         "A ‹9›-year-old buys «14» pens at a dollar each. What does she pay?",
         "He buys an ‹18›-inch rod and «14» more like it. How many rods?",
+        "How many numbers below «850» use only the digits 2, 4 and ‹7›?",
+        "In a class ‹30› of the «36» pupils scored «72», and the other six scored «85». Find the mean.",
+        r"Find $A$ if $\frac{«17»}{x^2 - ‹8›x + ‹15›} = \frac{A}{x - 3} + \frac{B}{x - 5}$.",
+        "He must read at least ‹90› pages. He reads «14» a day. How many in a week?",
         "He eats ‹3›/4 of «28» plums. How many?",
         "He works ‹7› days a week for «28» weeks. How many days?",
         r"Find the sum of the roots of $x^2 - 13x + ‹42›$.",

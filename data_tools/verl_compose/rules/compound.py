@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from verl_compose.rules.answers import split_items
-from verl_compose.rules.definitions import define
+from verl_compose.rules.definitions import define, simplest
 from verl_compose.rules.exact import Exact, total
 from verl_compose.rules.expression import evaluate
 from verl_compose.rules.reasons import NoHead, Refused
@@ -99,7 +99,7 @@ def _list(items: list[str], problem: str) -> list[Head]:
         f"the sum of the squares of {members}": total([value * value for value in values]),
         f"the largest of {members}": max(values, key=Exact.approximation),
     }
-    return _simplest(choices, "list")
+    return simplest(choices, "list")
 
 
 def _intervals(pieces: list[str]) -> list[Head]:
@@ -129,12 +129,6 @@ def _intervals(pieces: list[str]) -> list[Head]:
 
 def _sums(values: list[Exact], members: str, kind: str) -> list[Head]:
     squares = [value * value for value in values]
-    return _simplest(
+    return simplest(
         {f"the sum of {members}": total(values), f"the sum of the squares of {members}": total(squares)}, kind
     )
-
-
-def _simplest(choices: dict[str, Exact], kind: str) -> list[Head]:
-    """One Head for each choice, the rational ones first."""
-    subjects = sorted(choices, key=lambda subject: choices[subject].rational is None)
-    return [head for subject in subjects for head in define(choices[subject], subject, kind)[:1]]

@@ -31,6 +31,12 @@ def define(value: Exact, subject: str, kind: str = "") -> list[Head]:
     ]
 
 
+def simplest(choices: dict[str, Exact], kind: str) -> list[Head]:
+    """One Head for each choice, the rational ones first."""
+    subjects = sorted(choices, key=lambda subject: choices[subject].rational is None)
+    return [head for subject in subjects for head in define(choices[subject], subject, kind)[:1]]
+
+
 def nearest(value: Fraction, exponent: int, subject: str, kind: str) -> Head:
     """The Head that rounds `value` times ten to the `exponent`."""
     factor = 10 ** abs(exponent) if abs(exponent) <= 4 else f"10^{abs(exponent)}"

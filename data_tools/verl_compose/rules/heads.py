@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from verl_compose.rules.answers import tidy
 from verl_compose.rules.compound import collection_heads
-from verl_compose.rules.definitions import define, nearest
+from verl_compose.rules.definitions import define, nearest, simplest
 from verl_compose.rules.exact import Exact, total
 from verl_compose.rules.expression import evaluate
 from verl_compose.rules.limits import MAX_VALUE
@@ -32,6 +32,7 @@ _IN_A_BASE = re.compile(
 )
 _ANSWER_IN_BASE = re.compile(r"your answer (?:\w+ ){0,3}in base[- ]\$?(\d\d?)\b")
 _ASKS_DECIMAL = re.compile(r"how many|number of|sum of (?:the|its|all) digits|base[- ]\$?(?:10|ten)\b|decimal|十进制")
+_ASKS_ANGLE = re.compile(r"(?:find|what is|compute) (?:the (?:\w+ )?angle\b|\$\\(?:theta\W*$|angle))")
 _APPROXIMATE = re.compile(r"approximate|estimate|\\approx|≈|3\.14")
 _ROUNDING_FIXED = re.compile(r"nearest|decimal place|round|保留|精确到")
 
@@ -122,10 +123,8 @@ def _single(answer: str, text: str, question: str, domain: str) -> list[Head]:
     value = evaluate(number)
     if not value.is_real:
         return _complex(value, question)
-    if not unit and "\\pi" in number and re.search(r"angle|\\theta", question) and "degree" not in question:
-        unit = (
-            "radians" if re.search(r"(?:find|what is|compute) (?:the \w* ?angle|\$\\(?:theta|angle))", question) else ""
-        )
+    if not unit and "\\pi" in number and _ASKS_ANGLE.search(question) and "degree" not in question:
+        unit = "radians"
     return define(value, _subject(unit), "unit" if unit and _is_integer(value) else "")
 
 
@@ -208,6 +207,8 @@ def _complex(value: Exact, question: str) -> list[Head]:
     if "in terms of" in question:
         raise Refused(NoHead.SYMBOLIC)
     real, imaginary = value.real, value.imaginary
-    weighted, modulus = total([real, imaginary, imaginary]), real * real + imaginary * imaginary
-    heads = define(weighted, f"the sum of the real part and twice the imaginary part of {ANSWER}", "complex")[:1]
-    return heads + define(modulus, f"the squared absolute value of {ANSWER}", "complex")[:1]
+    choices = {
+        f"the sum of the real part and twice the imaginary part of {ANSWER}": total([real, imaginary, imaginary]),
+        f"the squared absolute value of {ANSWER}": real * real + imaginary * imaginary,
+    }
+    return simplest(choices, "complex")

@@ -20,8 +20,8 @@ SCIENTIFIC = re.compile(
 )
 _SCIENCE_DOMAIN = re.compile(r"physic|chemi|astro|science|biolog|engineer|medic")
 _SCIENCE_WORDS = (
-    "significant wavelength photon electron proton neutron atomic atoms molar molarity mol molecular ion ions ev kev "
-    "mev gev kj kcal joule joules kelvins parsec parsecs pc mpc kpc luminosity bolometric angstrom angstroms enthalpy "
+    "wavelength photon electron proton neutron atomic atoms molar molarity mol molecular ion ions ev kev "
+    "mev gev kcal joule joules kelvins parsec parsecs mpc kpc luminosity bolometric angstrom angstroms enthalpy "
     "entropy momentum kinetic friction frictionless gravity gravitational capacitor capacitance resistor inductor "
     "magnetic refraction refractive pendulum thermal diffusion radiation radioactive hamiltonian viscosity orbital "
     "newtons torque hz ohms coulomb combustion adiabatic isothermal sequester accelerates acceleration"
@@ -29,7 +29,8 @@ _SCIENCE_WORDS = (
 _SCIENCE = frozenset(_SCIENCE_WORDS.split())
 # A unit or a chemical formula in LaTeX, or a number in scientific notation.
 _SCIENCE_NOTATION = re.compile(
-    r"\\mathrm\{(?:~|[A-Z][A-Za-z]{0,3}\}_)|\.\d+ ?(?:\\times|×) ?10[\^⁻]|\\AA\b|\\odot\}|m/s"
+    r"\\mathrm\{(?:~|[A-Z][A-Za-z]{0,3}\}_)|\.\d+ ?(?:\\times|×) ?10[\^⁻]|\\AA\b|\\odot\}|\bkJ\b"
+    r"|significant fig|\\mathrm\{pc"
 )
 _ROUGH = re.compile(r"estimate|approximate|roughly|order of magnitude|about how")
 _ROUNDED = re.compile(r"significant|nearest|decimal place|round|as an integer")
@@ -62,7 +63,7 @@ def is_count(number: str, question: str) -> bool:
 
 
 def measured_head(number: re.Match[str], subject: str, has_unit: bool, text: str, question: str) -> Head:
-    """The finest rounding on which all values near the reference agree. `number` is a match of `SCIENTIFIC`."""
+    """The finest rounding on which all values near the reference agree. Signs are a matter of convention."""
     mantissa, exponent = number[1], int(number[2] or number[3] or 0)
     if abs(exponent) > _MAX_EXPONENT or len(mantissa) > _MAX_DIGITS:
         raise Refused(NoHead.TOO_LARGE)
@@ -78,7 +79,7 @@ def measured_head(number: re.Match[str], subject: str, has_unit: bool, text: str
             continue  # a whole number needs no decimals
         low, high = ((value + sign * spread) * Fraction(10) ** scale for sign in (-1, 1))
         if round(low) == round(high):
-            return nearest(value, scale, subject, "measured")
+            return nearest(abs(value), scale, f"the absolute value of {subject}", "measured")
     raise Refused(NoHead.ROUNDED)
 
 

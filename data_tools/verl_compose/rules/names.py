@@ -32,7 +32,8 @@ _LABEL_WORDS = frozenset(_LABELS.split())
 _QUANTITY_WORD = Ending(r"\b(?:each|every|per|a|one|that|this|next|last|first|second|third|the|to|with|of) \w+ ")
 _NAME_BEFORE = Ending(r"\b[A-Z][A-Za-z]+[ ~]\$?", 18)
 _STARTERS = Ending(
-    r"\b(?:if|the|when|is|of|add|subtract|multiply|divide|find|compute|evaluate|simplify|express|convert|write|let|given"
+    r"\b(?:if|the|when|is|of|add|subtract|multiply|divide|find|compute|evaluate|simplify|express|convert"
+    r"|write|let|given"
     r"|and|but|then|only|about|after|for|in|at|on|with|from|there|suppose|all|since|by|what|calculate|solve|factor|are"
     r"|exactly|over|every|each|another|to|around|does|expand|rationalize|determine|define|consider|base|mod|modulo) "
 )

@@ -90,9 +90,9 @@ def _is_glued(literal: Literal, context: Context) -> bool:
         if _FACTOR_BEFORE(left) and not _NO_FACTOR_BEFORE(left):
             return True
         return bool(FACTOR_FOLLOWS.match(right)) and _BINDS_TIGHTLY(left)
-    if dollar_sign(literal, context):
-        if _NOT_ONE_AMOUNT.match(right) or (_COUNT_BEFORE_AMOUNT(left) and right.startswith((" and", ","))):
-            return True
+    is_a_bill = _COUNT_BEFORE_AMOUNT(left) and right.startswith((" and", ","))  # "10 $20 and 3 $5 bills"
+    if dollar_sign(literal, context) and (is_a_bill or _NOT_ONE_AMOUNT.match(right)):
+        return True
     if _RANGE_AFTER.match(right) or _RANGE_BEFORE(left):
         return True  # a range or a score, which with a symbol reads as a difference
     if right[:1].isascii() and right[:1].isalpha():

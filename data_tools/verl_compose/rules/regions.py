@@ -24,7 +24,8 @@ _PRECISION = re.compile(
 # "Thus f(3) = 10." between a definition and the question.
 _WORKED_CASE = re.compile(r"(?:(?<=\. )|(?<=\.  )|(?<=\.\$ )|(?<=, ))(?:thus|hence),? (?=\$[^$]{1,60}=)")
 _EXAMPLE = re.compile(
-    r"for (?:example|instance)|as an example|e\.g\.|examples?:|such as|, like (?=\$?\d)|\((?:thus|so|here|that is|i\.e\.)"
+    r"for (?:example|instance)|as an example|e\.g\.|examples?:|such as|one such \w+ is|, like (?=\$?\d)"
+    r"|\((?:thus|so|here|that is|i\.e\.)"
     r"|(?:note|hint|reminder|remark) ?:|(?:note|recall|notice|remember) that|例如|比如|注[:：]|提示"
 )
 _NUMBERING = re.compile(

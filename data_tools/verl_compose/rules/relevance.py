@@ -11,6 +11,7 @@ _BOUND_BEFORE = Ending(
     r"|under|over|exceed(?:s|ing)?|up to|as many as|[<>≤≥≠]|\\[lgn]eq?(?:slant)?) ?-?",
     32,
 )
+_THRESHOLD = Ending(r"(?:at least|at most|as many as|are over) ")
 _BOUND_AFTER = re.compile(r"(?:\^\\circ| ?\\pi)? ?(?:[<>≤≥]|\\[lg]eq?(?![a-z]))")
 _USES_BOUNDS = re.compile(
     r"how (?:many|much)|number of|sum of|probability|largest|smallest|greatest|least|maxim|minim|area|volume|interval"
@@ -21,8 +22,10 @@ _ONE_PROPERTY = re.compile(
     r"(?:sum|product|average|mean) of (?:all |the |its |those |these ){0,4}(?:\w+ ){0,2}"
     r"(?:roots|solutions|zeroe?s|values of)|reciprocals of the roots|rational roots?"
     r"|coefficient of|degree of|constant (?:term|coefficient)|leading coefficient|\bperiod of|amplitude|phase shift"
-    r"|asymptote|\bcenter of the (?:circle|ellipse|hyperbola)|(?:axis|line) of symmetry|value of \S+ (?:will give|gives)"
-    r"|(?:how many|number of) (?:\w+ ){0,2}(?:real solutions|roots)|undefined|not defined|-intercept"
+    r"|asymptote|\bcenter of the (?:circle|ellipse|hyperbola)|(?:axis|line) of symmetry"
+    r"|value of \S+ (?:will give|gives)"
+    r"|(?:how many|number of) (?:\w+ ){0,2}(?:(?:real|\w*negative) solutions|roots)|point of tangency"
+    r"|undefined|not defined|-intercept"
 )
 _ONE_DATUM = re.compile(r"\bmedian of|\bmode\b|which of|(?:units?|ones|last|final) digit")
 _SCALE_FREE = re.compile(r"ratio|what (?:percent|fraction)|probability|\bangle|\\cos|\\sin|\\tan|how many times|factor")
@@ -35,7 +38,7 @@ _POLYNOMIAL = re.compile(r"[a-z)]\^\{?[2-9]")
 
 def answer_is_guessable(context: Context, answer: str, value: int | None) -> bool:
     """One of a few words or options, or a value that usually means that the numbers cancel."""
-    if value == 0 or not re.search(r"\d|\\pi", answer) or options_start(context.text) is not None:
+    if not re.search(r"[1-9]|\\pi", answer) or options_start(context.text) is not None:
         return True
     return value in (1, -1) and bool(re.match(r"\s*(?:compute|simplify|evaluate)", context.question))
 
@@ -48,6 +51,8 @@ def may_be_irrelevant(literal: Literal, value: int, context: Context, answer: st
         return True
     if (_BOUND_BEFORE(literal.before) or _BOUND_AFTER.match(literal.after)) and not _USES_BOUNDS.search(question):
         return True  # a bound that only picks one solution out of many
+    if _THRESHOLD(literal.before) and "probability" not in question:
+        return True
     if _AGE.match(literal.after) and not _ASKS_AGE.search(question):
         return True
     if _SCALE_BEFORE(literal.before) and _SCALE_FREE.search(question) and sum(v > 2 for v in context.counts) == 1:
@@ -61,8 +66,10 @@ def _is_off_the_point(literal: Literal, context: Context) -> bool:
     question = context.question
     if literal.environment == "aligned" and "\\left\\{" in context.text:
         return True  # a branch of a piecewise function
+    in_denominator = any(a.command.endswith("frac") and not a.remaining for a in literal.inside)
+    if in_denominator and "\\frac{A}" in context.text:
+        return True  # partial fractions print the factors of the denominator
     if "domain" in question:
-        in_denominator = any(a.command.endswith("frac") and not a.remaining for a in literal.inside)
         return not (in_denominator or literal.within("sqrt"))
     if "slope" in question and "=" in literal.left[-16:] + literal.right[:16]:
         return not literal.right[:1].isalpha()

@@ -28,7 +28,8 @@ _QUESTION = re.compile(r"(?:What|How|Which|Who)\b[^.?]{0,300}\?")
 _EXAMPLE_WANTED = re.compile(r"(?:give|provide|find|construct) (?:an|one) example|find (?:any|one possible|one such) ")
 _THIRD_OPTION = re.compile(r"[Cc]\s?\}?[).．:：、）]")
 _OPTION = re.compile(
-    r"(?<![A-Za-z_^])(?:[(（]\s?([A-E]|[a-e](?=\) \$?-?[\d.]+\$?(?:\s|$)))\s?[)）]|(?<![(\\])([A-E])\}?[).．:：、](?!\$))"
+    r"(?<![A-Za-z_^])(?:[(（]\s?([A-E]|[a-e](?=\) \$?-?[\d.]+\$?(?:\s|$)))\s?[)）]"
+    r"|(?<![(\\])([A-E])\}?[).．:：、](?!\$))"
 )
 
 

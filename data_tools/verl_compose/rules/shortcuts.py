@@ -8,6 +8,7 @@ from verl_compose.rules.tokens import Literal
 
 _MODULUS = Ending(r"(?:divided by|mod|modulo|base|\\lfloor)[- ]?")
 _TRIGONOMETRY = Ending(r"\\(?:sin|cos|tan|cot|sec|csc) ?\(?-?")
+_DIGIT_BEFORE = Ending(r"(?:\.\.\.|dots),? ?|digits? (?:\d,? ){0,8}(?:and |or )?|divisible by ", 40)
 _ANGLE = re.compile(r" ?(?:\^ ?\\circ|°|-? ?degree)")
 _PERCENT = re.compile(r" ?(?:%|percent)")
 _RESTATED = Ending(r"\b(?:the|these|those|all|both|his|her|their|its|other|remaining|any|following) ")
@@ -45,11 +46,18 @@ def is_usual(literal: Literal, value: int, context: Context) -> bool:
     return (
         (value == 3 and literal.owner == "sqrt" and literal.right[:1] in "}$ ")
         or (value == 6 and bool(context.words & {"die", "dice"}))
+        or (value <= 11 and "digit" in context.words and _is_a_digit_or_its_test(literal))
+        or (value in (100, 1000) and before.endswith("less than "))
         or (value == 10 and after.startswith("^"))
         or (value == 100 and bool(_PERCENT.match(after)))
         or (value in (180, 360) and ("circ" in context.words or "degree" in context.words))
         or _is_in_small_fraction(literal, value)
     )
+
+
+def _is_a_digit_or_its_test(literal: Literal) -> bool:
+    """One digit serves as well as another, and tests of divisibility are mostly for 3, 9 and 11."""
+    return _DIGIT_BEFORE(literal.before) or literal.after.startswith((" as a digit", " as one of"))
 
 
 def _is_implied_by_a_word(literal: Literal, value: int, context: Context) -> bool:
@@ -87,11 +95,17 @@ def _is_part_of_a_total(literal: Literal, context: Context) -> bool:
             return True
     if not _counts_things(literal):
         return False
+    if literal.after.startswith(" of the ") and context.words & {"other", "remaining", "rest"}:
+        value = literal.value or 0
+        if any(value + other in context.counts for other in context.counts if other > 1):
+            return True
     index = context.literals.index(literal)
     for size in (3, 4, 5):
         for first in range(max(0, index - size + 1), min(index, len(context.literals) - size) + 1):
             run = [other.value or 0 for other in context.literals[first : first + size]]
-            if 2 * max(run[0], run[-1]) == sum(run) and min(run) > 1 and len(set(run)) == size:
+            # With equal parts the sum is mostly chance, unless they are announced: "20 members: 10 boys and 10 girls".
+            meant = len(set(run)) == size or (first == index and ":" in literal.after[:24])
+            if 2 * max(run[0], run[-1]) == sum(run) and min(run) > 1 and meant:
                 return True
     return False
 

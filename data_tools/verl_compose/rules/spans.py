@@ -44,7 +44,7 @@ def span_of(literal: Literal, context: Context) -> Span:
 def dollar_sign(literal: Literal, context: Context) -> str:
     """The text before an amount of money that says so."""
     sign = (_BARE_DOLLAR if context.money else _ESCAPED_DOLLAR).search(literal.left[-5:])
-    return sign[0] if sign else ""
+    return sign[0] if sign and not literal.is_word else ""
 
 
 def unit_symbol_after(literal: Literal) -> str:

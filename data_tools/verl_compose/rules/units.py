@@ -39,9 +39,25 @@ _MULTIPLIER = re.compile(
 )
 
 _ASKS_PERCENT = re.compile(r"what (?:is the |was the )?percent|(?:as a|in|many|the) percent|百分之")
-_ASKS_DURATION = re.compile(r"how (?:much (?:\w+ )?time|long (?:\w+ ){0,6}?(?:take|last|spend|wait))|the total time")
-_TIME_UNIT = re.compile(r"\b(second(?=s)|minute|min|hour|day|week|month|year)s?\b")
-_NAMES_TIME_UNIT = re.compile(r"(?:in|many|of) (?:second|minute|hour|day|week|month|year)s")
+# A question that names no unit, and the units that its answer might be in.
+_OPEN_QUESTIONS = [
+    (re.compile(question), re.compile(units))
+    for question, units in (
+        (
+            r"how (?:much (?:\w+ )?time|long (?:\w+ ){0,7}?(?:take|last|spend|wait|until|before))|the total time",
+            r"\b(?:seconds|minutes?|mins?|hours?)\b",
+        ),
+        (
+            r"how (?:long|tall|high|far|wide|deep|much (?:long|tall))|(?:height|length) of",
+            r"\b(?:inch|feet|yard)(?:e?s)?\b",
+        ),
+        (r"weigh|how (?:heavy|much heavier)", r"\b(?:ounce|pound|gram|kilogram|ton)s?\b"),
+    )
+]
+_NAMES_UNIT = re.compile(
+    r"how many|number of|\b(?:in|nearest|per) (?:\w+ )?(?:second|minute|hour|day|week|month|year|inch|feet|foot|yard"
+    r"|mile|ounce|pound|gram|kilogram|ton)|cost|pay|money"
+)
 
 
 def split_unit(text: str, problem: str) -> tuple[str, str]:
@@ -70,12 +86,14 @@ def asked_unit(text: str, question: str, value: int | None) -> str:
     """The unit to name for a bare number, where a right answer could be written as another number without it."""
     if _ASKS_PERCENT.search(question) and not re.search(r"how (?:many|much) (?!percent)|decimal|fraction", question):
         return "percent" if value is not None else ""
-    if _ASKS_DURATION.search(question) and not _NAMES_TIME_UNIT.search(question):
-        units = {"minute" if unit == "min" else unit for unit in _TIME_UNIT.findall(text)}
-        if {"minute", "hour"} <= units or {"second", "minute"} <= units:
-            raise Refused(NoHead.NO_UNIT)
-        if units in ({"minute"}, {"second"}) and value is not None and value >= 60:
-            return f"{units.pop()}s"
+    for asks, mentions in () if _NAMES_UNIT.search(question) else _OPEN_QUESTIONS:
+        if asks.search(question):
+            units = {match[0][:3] for match in mentions.finditer(text)}
+            if len(units) > 1:
+                raise Refused(NoHead.NO_UNIT)
+            # A solver may turn 180 minutes into 3 hours.
+            if units in ({"min"}, {"sec"}) and value is not None and value >= 60:
+                return _SYMBOLS[units.pop()]
     return ""
 
 
