@@ -7,7 +7,8 @@ from verl_composition.reward.latex import WORD
 from verl_composition.reward.units import HEDGES
 
 _CHOICE = re.compile(
-    r"(?:(?i:option|choice) )?(?:\( ?([A-Za-z]) ?\)[.:]?|\[([A-Z])\]|([A-Za-z])(?:\)|[.:](?= )|$)|([A-Z]) (?=\(|- ))"
+    r"(?:(?i:option|choice) )?"
+    r"(?:\( ?([A-Za-z]) ?\)[.:]?|\[([A-Z])\]|([A-Za-z])(?:\)|[.:](?= )|$)|([A-Z]) (?=[(\d]|- |[A-Z][a-z]))"
     r" ?(?P<option>[^+*/^_=!].*)?"
 )
 _ANOTHER_LETTER = re.compile(

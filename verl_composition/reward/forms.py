@@ -15,6 +15,7 @@ MAX_ANSWER_CHARS = 1000
 _MAX_NESTING = 24
 _MAX_ITEMS = 64
 _MAX_SIDES = 6
+_MAX_UNIT_CHARS = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +124,8 @@ _VARIABLE = rf"(?:[A-Za-z]|\\(?:{GREEK}))(?:_\w|_\{{[^{{}}]+\}})?'*"
 _ONE_VARIABLE = re.compile(rf"(?![ei]$){_VARIABLE}(?:\([a-z]\))?")
 _NAME = re.compile(
     rf"{_VARIABLE}(?:\^\{{-1\}})?(?:\([^()]*\))?|\({_VARIABLE}(?:,{_VARIABLE})+\)"
-    rf"|m?\\(?:angle|triangle|Delta|overline|vec|hat) ?\{{?[A-Za-z]{{1,3}}\}}?|[A-Z]{{2,3}}|\[[A-Z]+\]|[A-Za-z][a-z]{{3,}}"
+    rf"|m?\\(?:angle|triangle|Delta|overline|vec|hat) ?\{{?[A-Za-z]{{1,3}}\}}?"
+    r"|[A-Z]{2,3}|\[[A-Z]+\]|[A-Za-z][a-z]{3,}"
 )
 _LABEL = re.compile(r"(?:`[A-Za-z']+ ?)+")
 _LETTERS = re.compile(rf"\\(?:{GREEK})(?![A-Za-z])|\\[A-Za-z]+|[A-Za-z]")
@@ -399,7 +401,7 @@ def _quantity(text: str) -> Form:
     dollars = bool(re.match(r"-?¤", text))
     amount = text.replace("¤", "", 1).strip() if dollars else text
     depth = depths(amount)
-    for start in _UNIT_START.finditer(amount):
+    for start in _UNIT_START.finditer(amount, max(len(amount) - _MAX_UNIT_CHARS, 0)):
         value = amount[: start.start()]
         if not value or value[-1] in "+-*/^_" or depth[start.start()] or _NOT_A_FORMULA.search(value):
             continue

@@ -89,6 +89,10 @@ def _repeating(match: re.Match[str]) -> str:
     return rf"(\frac{{{value.numerator}}}{{{value.denominator}}})"
 
 
+def _system_as_list(match: re.Match[str]) -> str:
+    return re.sub(r",? ?\\\\", ", ", match[2].replace("&", "")).strip()
+
+
 _EARLY = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -103,6 +107,7 @@ _EARLY = [
 _LATE = [
     (trigger, re.compile(pattern), replacement)
     for trigger, pattern, replacement in (
+        ("begin", r"^\\begin\{(cases|aligned|gathered)\}(.*)\\end\{\1\}$", _system_as_list),
         ("circ", r"(?:\{\})?\^ ?(?:\\circ|\{ ?\\circ ?\})", "°"),
         ("°", r"\^ ?(?:°|\{°\})", "°"),
         ("prime", r"\^ ?(?:\\prime|\{((?: ?\\prime)+) ?\})", lambda m: "'" * m[0].count("prime")),
@@ -192,7 +197,7 @@ def split(text: str, separator: re.Pattern[str]) -> tuple[list[str], list[str]]:
 
 def _respell(match: re.Match[str]) -> str:
     spelling = _SPELLINGS.get(match[0], match[0])
-    # Dropping the `\,` of `\pi\,r` must not make the command `\pir`; a space after every command would be slower.
+    # Dropping the `\!` of `\pi\!r` must not make the command `\pir`.
     follows_letter = match.start() and match.string[match.start() - 1].isalpha()
     return " " if not spelling and follows_letter else spelling
 

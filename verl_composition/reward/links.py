@@ -27,14 +27,14 @@ _VERB = (
 _OPENERS = re.compile(r"(?:[ $]|\*\*|\\[(\[]|\\(?:boxed|text[a-z]*|math[a-z]+)\{)+$")
 _BULLET = re.compile(r"(?:^|\n) *[-*+]$")
 _NOT_THE_SUBJECT = re.compile(
-    r"(?:[-+*/^_{|×·−\\]|\\(?:times|cdot|div|sqrt|log|ln|sin|cos|tan|angle)|\b(?:if|suppose|assume|assuming|whether"
+    r"(?:[-+*/^_{|×·−]|\\(?:times|cdot|div|sqrt|log|ln|sin|cos|tan|angle)|\b(?:if|suppose|assume|assuming|whether"
     r"|maybe|try|than|plus|minus|times|twice|by|from)(?: that)?|(?<!value )\bof|\b[A-Z](?:_\S+)?[ $]* and)$",
     re.IGNORECASE,
 )
 _DECORATION = re.compile(r"\$|\*\*|\\[()\[\]]|&|\\\\\s*(?=&? ?=)|\n\s*(?=&? ?=)")
 _DEFINITION = re.compile(r"the answer (?:to|of|from) [Pp]roblem \d+(?:,? which is|, i\.e\.,?|, namely|:| =)")
 _END = re.compile(
-    r"\n|[.,](?!\d)|[;:?]|\\\\|(?<![\\A-Za-z])[A-Za-z]{2}|(?<=[\d}]) +(?=[A-Z(]|-+ [A-Za-z]{2})|[→⇒✓—]"
+    r"\n|[.,](?!\d)|[;:?]|</|\\\\|(?<![\\A-Za-z])[A-Za-z]{2}|(?<=[\d}]) +(?=[A-Z(]|-+ [A-Za-z]{2})|[→⇒✓—]"
     r"|\\(?:text(?!bf)|q?quad|implies|[A-Za-z]*arrow|to|end|checkmark)"
 )
 _COMPARISON = re.compile(r"\?|(?:more|less|fewer|greater|larger|smaller) than|(?:times|plus|minus|divided|or)\b")

@@ -1,4 +1,4 @@
-"""What counts as the same answer. The arithmetic comes from an engine, so the exact and symbolic paths share the rules."""
+"""What counts as the same answer. The arithmetic comes from an engine, so both paths share these rules."""
 
 import re
 from collections.abc import Sequence

@@ -18,7 +18,7 @@ HEDGES = re.compile(
 _CHANGES_THE_CLAIM = re.compile(
     "|".join(NUMBER_WORDS)
     + r"|(?:thir|for|fif|six|seven|eigh|nine)ty|(?:third|fourth|fifth|sixth|seventh|eighth|ninth|tenth)s"
-    r"|(?:hundred|thousand|million)ths?|half|halves|plus|minus|negative|factorial|root|power|doubled?|tripled?|twice"
+    r"|(?:hundred|thousand|million)ths?|tens|half|halves|plus|minus|negative|factorial|root|power|doubled?|tripled?|twice"
     r"|divided|multiplied|mod|modulo|than|least|most|over|under|above|below|if|but|except|no|nor|or|and|to|is|isn|wrong"
     r"|incorrect|etc|onwards?|upwards?|max|k|bn|[nxyz]"
 )
@@ -132,6 +132,7 @@ def read_unit(text: str) -> Unit | None:
         lower = word.lower()
         singular = lower.removesuffix("s") if len(lower) > 2 else lower
         known = _SYMBOLS.get(word) or _NAMES.get(lower) or _NAMES.get(singular)
+        plain_word = is_english(word) or (lower in _FILLERS and len(words) > 2)
         if lower == "in" and words[-1] != word:  # "in total"
             continue
         if punctuation == "/" or lower == "per":
@@ -154,9 +155,7 @@ def read_unit(text: str) -> Unit | None:
             dimensions[known[0]] += power
             size, pending, last = size * known[1] ** power, 1, known
             certain &= bool(marked) or _plainly_a_unit(word, spaced)
-        elif _CHANGES_THE_CLAIM.fullmatch(lower):
-            return None
-        elif not (marked or (spaced and (is_english(word) or (lower in _FILLERS | {"at"} and len(words) > 2)))):
+        elif _CHANGES_THE_CLAIM.fullmatch(lower) or not (marked or (spaced and plain_word)):
             return None
         elif singular not in _FILLERS:
             labels.add(singular)
