@@ -15,12 +15,12 @@ from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.state import State
 
 # Planning and learning are done in batches, which numpy makes cheap, but never in batches that outlast a step.
-_MIN_BATCH, _MAX_BATCH = 8, 96
+_MIN_BATCH, _MAX_BATCH = 8, 128
 _SETTLE = 0.05
 _PATIENCE = 3
 _MISFITS_PER_PLAN = 2
 _MAX_PLANS_PER_DRAW = 64
-_UNIFORM_FADING = 0.9
+_UNIFORM_FADING = 0.95
 
 
 class Adaptive:
@@ -39,8 +39,9 @@ class Adaptive:
 
     def draw(self) -> Chain:
         self._sums["draws"] += 1
+        # The first draw is a uniform one, so that even the first step has a measure of progress.
         self._sums["uniform_due"] += self._settings.uniform_share
-        uniform = self._sums["uniform_due"] >= 1
+        uniform = self._sums["uniform_due"] > 1e-9
         self._sums["uniform_due"] -= uniform
         chain = None if uniform else self._choose()
         if chain is None:
@@ -141,9 +142,9 @@ class Adaptive:
     def _serve(self, plan: Plan) -> Chain | None:
         """The first good option that can be joined. If there is none, the tail is planned again with other Seeds."""
         if plan.failures < _PATIENCE:
-            best = plan.scores[0]
+            best, misfits = plan.scores[0], self._assembler.counts[TOO_LONG]
             chain = self._first_joined(plan, best - _SETTLE * min(abs(best), 1) * (1 + plan.failures), False)
-            if not chain:
+            if not chain and (self._assembler.counts[TOO_LONG] == misfits or self._assembler.fits_alone(plan.tail)):
                 self._retries.append((plan.tail, plan.failures + 1))
             return chain
         chain = self._first_joined(plan, 0, False) or self._first_joined(plan, 0, True)

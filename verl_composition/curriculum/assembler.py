@@ -41,6 +41,9 @@ class Assembler:
         self.counts[reason] += 1
         return reason
 
+    def fits_alone(self, place: int) -> bool:
+        return not self.fits or self.fits(self.composer.plain(self.roles.seeds[place]).messages)
+
     def draw_uniformly(self, tails: Rotation, depth: int) -> Chain:
         """The next tail that can be served at `depth`, after earlier Seeds drawn at random."""
         # Two laps hold every tail, wherever the first began.
@@ -50,6 +53,7 @@ class Assembler:
         raise self._impossible(depth)
 
     def ending_in(self, tail: int, depth: int) -> Chain | None:
+        """A Chain of `tail` after random Seeds, or None if a bounded number of tries gives none."""
         pools = [self.roles.starts, *[self.roles.middles] * (depth - 2)][: depth - 1]
         misfits = 0
         for attempt in range(_STRICT_TRIES + _LENIENT_TRIES if pools else 1):

@@ -58,8 +58,8 @@ class Evidence(NamedTuple):
 class Beliefs:
     """A distribution over the levels for each Seed and for each link position.
 
-    Linking costs in two ways, and the outcomes decide how much of each: every link is one more factor that can fail, and
-    every Seed loses `handicap` logits when it is part of a Chain, which hurts a shaky Seed more than a firm one.
+    Linking costs in two ways, and the outcomes decide how much of each: every link is one more factor that can fail,
+    and every Seed loses `handicap` logits when it is part of a Chain, which hurts a shaky Seed more than a firm one.
 
     Every array over Seeds ends in one more row, which place -1 reaches: a Seed of which nothing is known.
     """

@@ -21,7 +21,7 @@ class _Recent:
 
     def add(self, value: float) -> None:
         self.count += 1
-        self.mean += (value - self.mean) / min(self.count, self._memory)
+        self.mean += (value - self.mean) / (self.count if self.count < self._memory else self._memory)
 
     def exceeds(self, limit: float, enough: int = _ENOUGH) -> bool:
         return self.count >= enough and self.mean > limit

@@ -1,5 +1,6 @@
 """Keeps the training set varied: no earlier Seed is used too often, and no tail too seldom."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,15 +10,14 @@ from verl_composition.curriculum.roles import Roles
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.state import State
 
-BURST = 3
-"""How many uses a Seed may be ahead of its allowance."""
-_PRICE_OF_USE = 0.01
+_BURST = 3  # uses that a Seed may be ahead of its allowance
+_PRICE_OF_USE = 0.005
 _OVER_THE_CAP = 1e-3
 
 # A tail is served in every lap if its best Chain scores this share of what the best tails reach; below, less often.
 _BARS = np.linspace(0.5, 0.95, 10)[:, None]
 _RAMP = 0.15
-_VARIETY = 0.8
+_VARIETY = 0.77
 _TAIL_MEMORY = 1000
 _GOLDEN = 0.6180339887498949
 
@@ -38,16 +38,16 @@ class Exposure:
     def appeal(self, places: Ints) -> Floats:
         """1 for a rested Seed, a little less for a busy one, and next to nothing at the cap."""
         ahead = np.maximum(self._free_at[places] - self._clock, 0)
-        return np.where(ahead > BURST - 1, _OVER_THE_CAP, 1 - _PRICE_OF_USE * ahead)
+        return np.where(ahead > _BURST - 1, _OVER_THE_CAP, 1 - _PRICE_OF_USE * ahead)
 
     def allows(self, earlier: Sequence[int]) -> bool:
-        return all(self._free_at[place] - self._clock <= BURST - 1 for place in earlier)
+        return max(map(self._free_at.item, earlier), default=0) - self._clock <= _BURST - 1
 
     def use(self, earlier: Sequence[int]) -> None:
         """Count a Chain with these earlier Seeds."""
         self._clock += self._settings.max_exposure * (len(earlier) + 1) / max(1, len(self._roles.starts))
         for place in earlier:
-            self._free_at[place] = max(self._free_at[place], self._clock) + 1
+            self._free_at[place] = max(self._free_at.item(place), self._clock) + 1
 
     def admit(self, tails: Ints, scores: Floats) -> list[bool]:
         """Which of `tails` to serve in this lap, given the score of each one's best Chain."""
@@ -62,12 +62,12 @@ class Exposure:
         varied = np.flatnonzero(self._kept[0] ** 2 >= _VARIETY * self._kept[1])
         admitted = []
         for tail, rate in zip(tails.tolist(), rates[varied[-1] if len(varied) else 0].tolist(), strict=True):
-            credit = self._credit[tail]
-            if credit != credit:
-                # Any other tail is served in the first lap, so that even a short run sees them all.
+            credit = self._credit.item(tail)
+            if math.isnan(credit):
+                # A tail that was never probed is served in the first lap, so that even a short run sees them all.
                 credit = tail * _GOLDEN % 1 + (0 if self._roles.seeds[tail].pass_rates else 1 - rate)
             credit += rate + 1e-9
-            admitted.append(bool(credit >= 1))
+            admitted.append(credit >= 1)
             self._credit[tail] = credit % 1
         return admitted
 

@@ -6,7 +6,7 @@ from verl_composition.curriculum.levels import Floats, Ints, normalised
 from verl_composition.curriculum.state import State
 
 # The rate for one group starts at _BOLDNESS / _HEAD_START and falls with the evidence, but never below _MIN_RATE.
-_BOLDNESS, _HEAD_START, _MIN_RATE = 3.0, 30.0, 0.008
+_BOLDNESS, _HEAD_START, _MIN_RATE = 3.0, 30.0, 0.012
 _MAX_STEP = 1.5
 _PULL_TO_START = 0.003
 

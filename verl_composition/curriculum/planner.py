@@ -14,9 +14,12 @@ from verl_composition.curriculum.search import Candidates, Found, search
 from verl_composition.curriculum.settings import CurriculumSettings
 
 _CANDIDATES = 24
-_OPTIONS = 8
+_OPTIONS = 6
+# Each price is the share of its score that a Chain loses.
 _PRICE_OF_LINK = 0.015
 _PRICE_OF_AMBIGUITY = 0.08
+_PRICE_OF_CUT_OFF = 0.5
+_PRICE_OF_MISFIT = 0.1
 _EXPLORE = 0.02
 
 
@@ -107,9 +110,10 @@ class Planner:
 
     def _values(self, depths: list[int]) -> Floats:
         """What turns moments into a score at each depth: the expected worth, less the price of length."""
-        finished = np.array([1 - self.ceiling.cut_off[depth].mean / 2 for depth in depths])
+        cut_off, misfits = self.ceiling.cut_off, self.ceiling.misfits
+        prices = np.array([_PRICE_OF_CUT_OFF * cut_off[d].mean + _PRICE_OF_MISFIT * misfits[d].mean for d in depths])
         links = np.array(depths) - 1
-        return self.calibration.values[links] * (finished * (1 - _PRICE_OF_LINK) ** links)[:, None]
+        return self.calibration.values[links] * ((1 - prices) * (1 - _PRICE_OF_LINK) ** links)[:, None]
 
     def _candidates(self, count: int, rng: np.random.Generator) -> Ints:
         """For each tail, distinct Seeds of each pool: one from each of that many equal stretches of it."""

@@ -48,8 +48,8 @@ class CurriculumSettings:
     saturation_solve_all: float = 0.7
     saturation_gain: float = 0.01
 
-    uniform_share: float = 0.02
-    revisit_laps: int = 6
+    uniform_share: float = 0.01
+    revisit_laps: int = 7
     max_exposure: float = 3.0
     max_cut_off: float = 0.2
 

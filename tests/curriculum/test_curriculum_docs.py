@@ -1,0 +1,36 @@
+import re
+import subprocess
+import sys
+from dataclasses import fields
+
+from simulated import make_bank, play
+
+from verl_composition import Curriculum
+from verl_composition.curriculum import CurriculumSettings
+
+
+def test_the_example_runs(root, tmp_path):
+    (example,) = re.findall(r"```python\n(.*?)```", (root / "docs/curriculum.md").read_text(), re.DOTALL)
+    make_bank(100).write(tmp_path / "bank.parquet")
+    code = f"import random; random.seed(0)\n{example}"
+    result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert float(re.search(r"step 19: mixed (\S+),", result.stdout)[1]) > 0.8
+
+
+def test_every_setting_and_metric_is_described(root):
+    page = (root / "docs/curriculum.md").read_text()
+    for field in fields(CurriculumSettings):
+        assert f"| `{field.name}` | `{[] if field.default == () else field.default}` |" in page
+    for mode in ("stages", "adaptive"):
+        for name in play(Curriculum(make_bank(20), {"mode": mode}), lambda chain: 0.5, 1).metrics[0]:
+            assert f"{name.split('/')[-1]}`" in page
+
+
+def test_the_simulation_prints_its_table(root):
+    sizes = ["--seeds=300", "--batch=16", "--steps=30", "--warm-up=15", "--runs=1"]
+    arms = ["--arm=plain", "--arm=adaptive", "--arm=oracle"]
+    command = [sys.executable, root / "benchmarks/curricula.py", *sizes, *arms]
+    table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    mixed = {arm: float(share) for arm, share in re.findall(r"^\| (\w+) \| ([\d.]+) \|", table, re.MULTILINE)}
+    assert mixed["plain"] + 20 < mixed["adaptive"] < mixed["oracle"]
