@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from benchmarks.miniature.protocol import CHAIN_DEPTHS
 from benchmarks.miniature.summary import Result, Runs, thrown_away
 
-_COLOURS = ("#7f7f7f", "#56b4e9", "#e69f00", "#009e73", "#d55e00", "#0072b2")
+_COLOURS = ("#7f7f7f", "#56b4e9", "#e69f00", "#009e73", "#d55e00", "#0072b2", "#cc79a7")
 _SMOOTHING = 5
 
 
@@ -17,7 +17,7 @@ def plot(runs: Runs, start: Result, path: Path) -> None:
     mixed, waste, accuracy = figure.subplots(1, 3, width_ratios=(4, 3, 4))
     depths = np.array([1, *CHAIN_DEPTHS])
     before = np.array([start["held_out"][f"depth_{depth}"] for depth in depths])
-    for number, ((arm, results), colour) in enumerate(zip(runs.items(), _COLOURS, strict=False)):
+    for number, ((arm, results), colour) in enumerate(zip(runs.items(), _COLOURS, strict=True)):
         updates = results[0]["budget"]["updates"]
         window = min(_SMOOTHING, updates)
         shares = [[100 * step["mixed"] for step in run["steps"][:updates]] for run in results]
@@ -31,7 +31,7 @@ def plot(runs: Runs, start: Result, path: Path) -> None:
 
         after = np.array([[run["equal_tokens"][f"depth_{depth}"] for depth in depths] for run in results])
         gains = 100 * (after - before)
-        accuracy.errorbar(depths + (number - 2.5) * 0.09, gains.mean(0), _span(gains), color=colour, fmt="o")
+        accuracy.errorbar(depths + (number - 3) * 0.09, gains.mean(0), _span(gains), color=colour, fmt="o")
 
     mixed.set(title="Mixed groups", xlabel="update", ylabel=f"% of groups, mean of {_SMOOTHING} updates", ylim=(0, 100))
     waste.set(title="Generated tokens thrown away", xlabel="%", xlim=(0, 100))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from benchmarks.miniature.protocol import ACCURACY_MARGIN, CHAIN_DEPTHS, SHARE_MARGIN
+from benchmarks.miniature.protocol import ACCURACY_MARGIN, CHAIN_DEPTHS, CONTROL, SHARE_MARGIN
 
 Result = dict[str, Any]
 Runs = dict[str, list[Result]]
@@ -83,13 +83,17 @@ def target_table(runs: Runs) -> str:
     waste = [thrown_away(run) for run in runs["adaptive"]]
     third = [thrown_away(run) / 3 for run in runs["plain"]]
     chains, plain = held_out("equal_tokens", "chains"), held_out("equal_tokens", "depth_1")
-    others = [arm for arm in runs if arm != "adaptive"]
+    others = [arm for arm in runs if arm not in ("adaptive", CONTROL)]
     rows = [
         ["throws away at most a third of `plain`'s", spread(waste), spread(third), _met(fmean(waste) <= fmean(third))],
         against("throws away less than", thrown_away, "depth-2", SHARE_MARGIN, {"lower"}),
         *(against("is more accurate on chains than", chains, arm, ACCURACY_MARGIN, {"higher"}) for arm in others),
         against("loses nothing on plain problems to", plain, "plain", ACCURACY_MARGIN, {"higher", "no difference"}),
     ]
+    for claim, measure, margin in (("thrown away", thrown_away, SHARE_MARGIN), ("chains", chains, ACCURACY_MARGIN)):
+        ours, theirs = ([measure(run) for run in runs[arm]] for arm in ("adaptive", CONTROL))
+        outcome = compare(ours, theirs, margin)
+        rows.append([f"against the control `{CONTROL}`: {claim}", spread(ours), spread(theirs), f"none ({outcome})"])
     return markdown(["`adaptive`…", "`adaptive` %", "other %", "target"], rows)
 
 

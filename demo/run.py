@@ -1,0 +1,140 @@
+"""The main job on a CPU: generate seeds, prepare, compose, train a small model through verl, and write a report."""
+
+import argparse
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import fmean
+
+import pyarrow.parquet as pq
+import torch
+import transformers
+
+# The task and the model are those of the experiment in benchmarks/, which is not installed.
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from benchmarks.miniature.in_verl import logged_steps, running_verl, trained_model, verl_arguments
+from benchmarks.miniature.policy import Policy
+from benchmarks.miniature.protocol import ARMS, Budget
+from benchmarks.miniature.runs import Experiment
+from benchmarks.miniature.task import bank_path
+from verl_composition import CompositionError
+
+BUDGET = Budget(updates=15, batch=16, held_out_prompts=300)
+
+
+def heading(text: str) -> None:
+    print(f"\n== {text}\n", flush=True)
+
+
+def verl_compose(*arguments: str | Path) -> None:
+    print("$ verl-compose", *arguments, flush=True)
+    if subprocess.run([sys.executable, "-m", "verl_compose", *arguments], check=False).returncode:
+        raise CompositionError(f"verl-compose {arguments[0]} failed. Its message is above.")
+
+
+def compose(bank: Path, output: Path) -> None:
+    verl_compose("build", bank, "-o", output, "--per-seed", "2")
+    verl_compose("check", output, "--bank", bank)
+    row = pq.read_table(output).slice(0, 1).to_pylist()[0]
+    lines = [*row["prompt"][-1]["content"].splitlines(), "", f"(label: {row['reward_model']['ground_truth']})"]
+    print("\nThe first composed prompt:\n", *(f"    {line}" for line in lines), sep="\n")
+
+
+def train(model: Path, bank: Path, folder: Path) -> list[dict[str, float]]:
+    """Run verl, print each step as it is logged, and return the steps."""
+    print(f"$ python -m verl_composition.cpu +composition=adaptive …   (output in {folder / 'verl.log'})")
+    print("step  mixed  all right  all wrong  mean depth", flush=True)
+    steps: list[dict[str, float]] = []
+    with running_verl(verl_arguments(model, bank, ARMS["adaptive"], BUDGET, folder), folder) as trainer:
+        running = True
+        while running:
+            time.sleep(1)
+            running = trainer.poll() is None
+            for step in logged_steps(folder)[len(steps) :]:
+                steps.append(step)
+                mixed, right, wrong, depth = (
+                    step[f"composition/{name}"] for name in ("mixed", "solve_all", "solve_none", "mean_depth")
+                )
+                print(f"{len(steps):4}  {mixed:5.0%}  {right:9.0%}  {wrong:9.0%}  {depth:10.2f}", flush=True)
+    return steps
+
+
+def moved_share(before: Policy, after: Policy) -> float:
+    """The share of weights that moved at least twice as far as AdamW's weight decay alone would take them."""
+    old, new = (torch.nn.utils.parameters_to_vector(policy.model.parameters()) for policy in (before, after))
+    decay = 0.01 * BUDGET.learning_rate * BUDGET.updates
+    return ((new - old).abs() > 2 * decay * old.abs()).float().mean().item()
+
+
+def verify(steps: list[dict[str, float]], moved: float) -> None:
+    """Refuse to call a run a success unless it did what the closing message says."""
+    if len(steps) != BUDGET.updates:
+        raise CompositionError(f"verl logged {len(steps)} steps, not {BUDGET.updates}.")
+    for number, step in enumerate(steps, 1):
+        if not (step["composition/mixed"] > 0 and step["actor/grad_norm"] > 0):
+            raise CompositionError(f"Step {number} had no mixed group or no gradient, so it taught nothing.")
+    if moved == 0:
+        raise CompositionError("The saved weights differ from the first by no more than weight decay.")
+
+
+def demo(folder: Path) -> None:
+    started = time.monotonic()
+    heading("1. Generate word problems, and analyse them with `verl-compose prepare`")
+    experiment, bank = Experiment(folder, BUDGET), bank_path(folder, "train")
+    seeds = list(experiment.banks.train)
+    print(f"{len(seeds)} seeds are in {bank}. One of them:\n\n    {seeds[0].problem}")
+
+    heading("2. Compose a training file, as for a fixed-depth run, and check it")
+    compose(bank, folder / "train.parquet")
+
+    heading("3. Teach a small model, from other problems, until it gets most plain ones right")
+    before = Policy.load(experiment.checkpoint)
+    print(f"A Llama of {before.model.num_parameters():,} parameters is in {experiment.checkpoint}.")
+
+    heading("4. Train it with GRPO in verl, composing from the bank as it goes")
+    steps = train(experiment.checkpoint, bank, folder)
+    after = Policy.load(trained_model(folder, BUDGET))
+    moved = moved_share(before, after)
+    verify(steps, moved)
+
+    heading("5. Report")
+    verl_compose("report", f"demo={folder / 'metrics.jsonl'}", "-o", folder / "report.html")
+
+    mixed, depth = (fmean(step[f"composition/{name}"] for step in steps) for name in ("mixed", "mean_depth"))
+    old, new = (experiment.measure(policy)["chains"] for policy in (before, after))
+    heading(f"Done in {(time.monotonic() - started) / 60:.1f} minutes")
+    print(f"""\
+verl's own trainer made {len(steps)} updates on prompts that were composed as it ran, at a mean depth of {depth:.1f}.
+{mixed:.0%} of the groups had both right and wrong rollouts, every update had a gradient, and {moved:.0%} of the saved
+weights moved by more than weight decay. Accuracy on held-out chains went from {old:.0%} to {new:.0%}.
+
+This shows that the parts work together. One short run of so small a model on toy sums, with nothing to compare
+it to, does not show that composition helps, and says nothing about a real model.
+
+Next:
+  {folder / "report.html"}: this run's curves, for a browser
+  .venv/bin/python -m benchmarks.miniature: this task against plain seeds and fixed depths (docs/miniature.md)
+  verl-compose prepare YOUR_SEEDS -o bank.parquet, then recipes/adaptive.sh: your own problems, on GPUs""")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-o", "--output", type=Path, default=Path("runs/demo"))
+    folder = parser.parse_args().output
+    torch.set_num_threads(1)
+    transformers.logging.disable_progress_bar()
+    # Unwind as Ctrl-C does, so that the trainer is ended too.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        demo(folder)
+    except CompositionError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+if __name__ == "__main__":
+    main()
