@@ -4,7 +4,7 @@ A group takes as long as its longest response, so a late top-up costs a whole ge
 enough at once, from the yield of earlier steps, and to correct that only when the batch is about to fall short.
 
 The groups that finish first are mostly the short, easy ones, and their yield says little about the rest. So the
-yield is learnt by finishing rank: what share of the first tenth of a wave is kept, of the second tenth, and so on.
+yield is learnt by finishing rank: what share of the first twentieth of a wave is kept, of the second, and so on.
 """
 
 import math
@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
 
-_RANKS = 10
+_RANKS = 20
 # A top-up is as large as two limits allow. One is the expected surplus, as a share of the batch: less for a
 # correction, which can only ever add. The other is the margin over the batch, in standard deviations.
 _SURPLUS, _CORRECTION_SURPLUS, _MARGIN = 0.07, 0.03, 2.0
@@ -23,6 +23,7 @@ _MEMORY = 0.75
 # In standard deviations: how far short the batch must look for a second top-up, and how far a step must stray from
 # the earlier ones before it counts as a change.
 _PATIENCE, _SURPRISE = 1.0, 2.0
+_INERTIA = 0.2
 _NORMAL = NormalDist()
 
 
@@ -135,9 +136,11 @@ class TopUp:
         rank, passed = divmod(share * _RANKS, 1)
         later = self._yields[int(rank) :]
         usual = (sum(later) - passed * later[0]) / (len(later) - passed)
-        surprise = self._surprise()
-        keep = usual * (1 + surprise / (self._foreseen + 1))
-        drop = (1 - usual) * (1 - surprise / (self._done - self._foreseen + 1))
+        # A surprise moves the odds by its share of what was foreseen. The groups still running lend some inertia, or
+        # the first few that were foreseen to be kept would speak for all.
+        surprise, inertia = self._surprise(), 1 + _INERTIA * len(self._running)
+        keep = usual * (1 + surprise / (self._foreseen + inertia))
+        drop = (1 - usual) * (1 - surprise / (self._done - self._foreseen + inertia))
         return keep / (keep + drop)
 
     def _surprise(self) -> float:

@@ -10,6 +10,7 @@ from verl_composition.chains.bank import Bank, is_bank
 from verl_composition.chains.rows import Row
 from verl_composition.curriculum.state import reading
 from verl_composition.errors import CompositionError
+from verl_composition.plugin.internals import RowsDataset
 from verl_composition.plugin.lengths import LengthLimit
 from verl_composition.plugin.prompts import BankPrompts, FilePrompts, Prompts, StageFilePrompts
 from verl_composition.plugin.run import Run
@@ -18,7 +19,7 @@ from verl_composition.plugin.wiring import say
 _STATE_KEY, _STATE_VERSION = "verl_composition", 1
 
 
-class CompositionDataset(RLHFDataset):
+class CompositionDataset(RowsDataset):
     """verl's own dataset, except as the training set of a trainer whose sampler is `CompositionSampler`.
 
     There it draws rows as `composition.mode` says, and carries the curriculum into verl's checkpoints.
@@ -87,12 +88,10 @@ class CompositionDataset(RLHFDataset):
             self._run.topup_phase = state["topup_phase"]
         say("Restored the curriculum from the checkpoint.")
 
-    def _read_files_and_tokenize(self) -> None:
-        # verl calls this once it has copied the files to this node, and then takes every row from `dataframe`.
-        if self._run is None:
-            super()._read_files_and_tokenize()
-        else:
-            self.dataframe = self.prompts = self._training_prompts(self._run)
+    def own_rows(self) -> Prompts | None:
+        if self._run:
+            self.prompts = self._training_prompts(self._run)
+        return self.prompts
 
     def _training_prompts(self, run: Run) -> Prompts:
         settings, files = run.settings.curriculum, list(self.data_files)

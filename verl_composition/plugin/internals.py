@@ -12,6 +12,7 @@ import transfer_queue as tq
 from omegaconf import DictConfig
 from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
 from verl.utils.config import omega_conf_to_dataclass
+from verl.utils.dataset.rl_dataset import RLHFDataset
 from verl.utils.tokenizer.continuous_token_wiring import create_continuous_token_builder
 
 from verl_composition.chains.nouns import Messages
@@ -68,6 +69,19 @@ class Trainer:
             processor=processor,
         )
         return lambda messages: len(builder.build_initial_tokens(messages, tools=tools))
+
+
+class RowsDataset(RLHFDataset):
+    """verl's dataset, with a place to supply its rows."""
+
+    def own_rows(self) -> Any:
+        """Called once `data_files` are on this node: anything with a length and rows by index, or None to read them."""
+        raise NotImplementedError
+
+    def _read_files_and_tokenize(self) -> None:
+        self.dataframe = self.own_rows()
+        if self.dataframe is None:
+            super()._read_files_and_tokenize()
 
 
 @dataclass

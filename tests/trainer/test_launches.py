@@ -1,0 +1,198 @@
+"""verl's real trainer on CPU. A launch is dear, so each is a fixture on which several tests assert."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from tiny_policy import ALWAYS_WRONG, make_tiny_policy
+from trainer_launch import launch
+
+pytestmark = pytest.mark.slow
+
+OUR_SOURCE = "DigitalLearningGmbH/MATH-lighteval"
+KILLED_AFTER, LAST_STEP = 6, 60
+
+
+def groups(rows):
+    found = {}
+    for row in rows:
+        found.setdefault(row["uid"].split("_")[0], []).append(row)
+    return list(found.values())
+
+
+def depth_of(row):
+    """The tiny tokenizer keeps numbers, names and things, and drops other words. Each seed has its name twice."""
+    return len(re.findall("Ada|Ben|Cleo|Dev|Eli|Fay|Gus|Hana", row["input"])) // 2
+
+
+def saved(run, step):
+    import torch
+
+    return torch.load(run.checkpoints / f"global_step_{step}" / "data.pt", weights_only=False)
+
+
+def test_static_run_does_the_steps_asked_for_and_saves_the_last(static_run):
+    assert static_run.series("training/global_step") == [1, 2, 3]
+    assert (static_run.checkpoints / "latest_checkpointed_iteration.txt").read_text() == "3"
+    assert static_run.output.count("[composition] verl-composition") == 1
+
+
+def test_static_run_trains_on_mixed_groups_and_logs_all_groups(static_run):
+    for number, step in enumerate(static_run.metrics, 1):
+        trained = groups(static_run.dumped("rollouts", number))
+        assert [{row["score"] for row in group} for group in trained] == [{0, 1}] * 4
+        shares = [step[f"composition/{name}"] for name in ("solve_all", "solve_none", "mixed")]
+        assert sum(shares) == pytest.approx(1)
+        assert shares[2] * step["composition/prompts"] == pytest.approx(4 + 4 * step["composition/surplus"])
+        assert step["composition/mean_depth"] == 2
+        assert step["composition/depth_2/mixed"] == shares[2]
+        assert step["composition/rollouts_per_kept_group"] == pytest.approx(step["composition/prompts"])
+        assert step["composition/tokens_per_kept_group"] == pytest.approx(2 * step["composition/prompts"])
+        assert step["composition/no_answer"] == step["composition/timeout"] == step["composition/cut_off"] == 0
+        assert step["composition/link_acc"] == 0  # the policy states no intermediate value
+
+
+def test_static_run_changes_the_weights_and_the_rollout_engine_follows(static_run):
+    import torch
+    from safetensors.torch import load_file
+
+    before = load_file(static_run.model / "model.safetensors")
+    (shard,) = (static_run.checkpoints / "global_step_3" / "actor").glob("model_*.pt")
+    after = torch.load(shard, weights_only=False)["lm_head.weight"]
+    after = after.to_local() if hasattr(after, "to_local") else after
+    assert (after - before["lm_head.weight"]).abs().max() > 5e-5
+    assert min(static_run.series("actor/grad_norm")) > 0
+    # One update without a sync would put the two some 1e-4 apart.
+    assert max(static_run.series("training/rollout_probs_diff_max")) < 1e-5
+
+
+def test_validation_is_whole_and_each_row_has_its_own_scorer(static_run, toy):
+    rows = static_run.dumped("validation", 3)
+    labels = [cell["ground_truth"] for cell in pq.read_table(toy.depth2)["reward_model"].to_pylist()]
+    assert Counter(row["gts"] for row in rows) == Counter([*labels, "17", "19"] * 4)
+    last = static_run.metrics[-1]
+    assert last["val-core/openai/gsm8k/acc/mean@4"] == 0
+    assert last[f"val-core/{OUR_SOURCE}/acc/mean@4"] > 0
+
+
+@pytest.fixture(scope="module")
+def stages_run(toy, static_run, tmp_path_factory):
+    """The paper's route: stages from the checkpoint of another run. The bank is also the validation file."""
+    return launch(
+        tmp_path_factory.mktemp("stages"),
+        toy.policy,
+        [toy.bank],
+        [toy.bank],
+        "composition.stage_steps=[4,6]",
+        "trainer.total_training_steps=7",
+        "trainer.resume_mode=resume_path",
+        f"trainer.resume_from_path='{static_run.checkpoints}/global_step_3'",
+        "actor_rollout_ref.rollout.val_kwargs.n=1",
+        "data.dataloader_num_workers=2",
+        recipe="stages",
+    )
+
+
+def test_stages_switch_at_the_given_steps_of_the_trainer(stages_run):
+    assert stages_run.series("training/global_step") == [4, 5, 6, 7]
+    assert stages_run.series("composition/stage") == stages_run.series("composition/mean_depth") == [1, 2, 2, 3]
+    for step, depth in zip([4, 5, 6, 7], [1, 2, 2, 3], strict=True):
+        assert {depth_of(row) for row in stages_run.dumped("rollouts", step)} == {depth}
+    assert "Stage 3 of 3 begins after step 6" in stages_run.output
+
+
+def test_the_bank_that_is_being_composed_validates_as_it_is(stages_run, toy):
+    rows = stages_run.dumped("validation", 7)
+    assert len({row["input"] for row in rows}) == len(rows) == pq.read_metadata(toy.bank).num_rows
+    assert {depth_of(row) for row in rows} == {1}
+
+
+@pytest.fixture(scope="module")
+def adaptive_runs(toy, tmp_path_factory):
+    """A run that is killed without warning, and the same command again."""
+    folder = tmp_path_factory.mktemp("adaptive")
+    tracker = folder / "checkpoints" / "latest_checkpointed_iteration.txt"
+
+    def run(steps, **options):
+        return launch(
+            folder,
+            toy.policy,
+            [toy.bank],
+            [toy.bank],
+            "+composition=adaptive",
+            "composition.max_depth=4",
+            f"reward.custom_reward_function.path='{Path(__file__).with_name('depth_reward.py')}'",
+            f"trainer.total_training_steps={steps}",
+            f"trainer.save_freq={KILLED_AFTER}",
+            batch=8,
+            **options,
+        )
+
+    killed = run(LAST_STEP, kill_when=lambda: (folder / "rollouts" / f"{KILLED_AFTER + 1}.jsonl").exists())
+    assert tracker.read_text() == str(KILLED_AFTER)
+    return killed, run(KILLED_AFTER + 2)
+
+
+def test_adaptive_goes_as_deep_as_the_rewards_call_for(adaptive_runs):
+    killed, _ = adaptive_runs
+    first, last = killed.metrics[0], killed.metrics[KILLED_AFTER - 1]
+    assert first["composition/solve_all"] > 0.4
+    assert last["composition/mean_depth"] > max(2.5, first["composition/mean_depth"])
+    assert last["composition/mixed"] > first["composition/mixed"]
+    assert 0 < last["composition/predicted_pass_rate"] < 1
+
+
+def test_a_users_shaped_reward_decides_what_is_correct_and_is_logged(adaptive_runs):
+    killed, _ = adaptive_runs
+    # Easy groups differ in their bonus, so a filter on the reward's variance would have kept them.
+    for group in groups(killed.dumped("rollouts", 1)):
+        assert {row["score"] > 0 for row in group} == {True, False}
+    assert 0 < killed.metrics[0]["composition/reward/mentions_17"] < 1
+
+
+def test_resume_restores_the_curriculum_after_a_kill(adaptive_runs):
+    killed, resumed = adaptive_runs
+    assert resumed.series("training/global_step") == [KILLED_AFTER + 1, KILLED_AFTER + 2]
+    assert "Restored the curriculum" in resumed.output
+    assert resumed.metrics[0]["composition/mean_depth"] > 2.5
+    assert resumed.metrics[0]["composition/seeds_seen"] >= killed.metrics[KILLED_AFTER - 1]["composition/seeds_seen"]
+    state = saved(resumed, KILLED_AFTER + 2)["dataset_state"]["verl_composition"]
+    assert state["prompts"]["schedule"]["step"] == KILLED_AFTER + 2
+
+
+def test_ppo_trains_a_critic_and_observes_groups_of_one(toy, tmp_path):
+    run = launch(
+        tmp_path,
+        toy.policy,
+        [toy.bank],
+        [toy.depth2],
+        "trainer.total_training_steps=2",
+        "trainer.test_freq=-1",
+        recipe="ppo",
+        batch=16,
+        rollouts=1,
+    )
+    assert min(run.series("critic/grad_norm")) > 0 and min(run.series("actor/grad_norm")) > 0
+    assert (run.checkpoints / "global_step_2" / "critic").is_dir()
+    assert run.series("composition/prompts") == run.series("composition/groups") == [16, 16]
+    assert run.series("composition/pass_rate") == pytest.approx(run.series("critic/score/mean"))
+    assert "off, because rollout.n is 1" in run.output
+
+
+def test_a_starved_run_stops_and_says_why(toy, tmp_path):
+    policy = make_tiny_policy(tmp_path / "policy", says=ALWAYS_WRONG)
+    run = launch(
+        tmp_path,
+        policy,
+        [toy.depth2],
+        [toy.depth2],
+        "+composition=static",
+        "composition.max_gen_batches=3",
+        "trainer.total_training_steps=2",
+        code=1,
+    )
+    assert "Step 1 has kept 0 of 4 groups from 12 prompts: 0 were all right, and 12 all wrong" in run.output
+    assert "too hard" in run.output and not run.metrics
