@@ -66,6 +66,13 @@ def test_smoothing_keeps_the_drop_at_a_stage_switch():
     assert 0.1 < moving_mean(range(1, 101), values, [])[50] < 0.8
 
 
+def test_a_folder_of_runs_gives_those_that_have_started(tmp_path):
+    for name, steps in (("b", [1]), ("a", [1]), ("queued", [])):
+        write_log(tmp_path / name / "metrics/1.jsonl", mixed(steps, 0.2))
+    (tmp_path / "notes.txt").touch()
+    assert [run.name for run in read(tmp_path)] == ["a", "b"]
+
+
 def test_runs_get_short_distinct_names(tmp_path):
     for log in ("a/run/metrics/1.jsonl", "b/run/metrics/1.jsonl", "project/x.jsonl", "project/lr=1e-6.jsonl"):
         write_log(tmp_path / log, mixed([1], 0.2))

@@ -63,6 +63,11 @@ def _find(path: Path) -> Iterator[tuple[Path, list[Path]]]:
         # verl's own layout: a project's folder, with one file an experiment.
         for log in filter(is_log, sorted(path.glob("*.jsonl"))):
             yield from _find(log)
+        for folder in sorted(path.iterdir()):
+            if (folder / RESULT_FILE).is_file() or any(
+                log.stat().st_size for log in folder.glob(f"{_LAUNCHES}/*.jsonl")
+            ):
+                yield from _find(folder)
 
 
 def _names(inputs: Sequence[Input]) -> list[str]:
