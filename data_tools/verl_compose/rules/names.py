@@ -48,7 +48,8 @@ _LABEL_AFTER = re.compile(r"-?d\b|-dimensional| dimensions| ?[号月日]")
 # A value is well known when the problem holds every word of one of its groups.
 _KNOWN_BY_WORDS = {
     3: "feet yard|foot yard|teaspoon tablespoon",
-    4: "suit card|quart gallon|week month|leg dog|leg cow|leg cat|leg horse|leg goat|leg sheep|wheel car|quarter dollar",
+    4: "suit card|quart gallon|week month|quarter dollar|wheel car|"
+    "leg dog|leg cow|leg cat|leg horse|leg goat|leg sheep",
     6: "leg insect|leg ant|leg beetle",
     7: "day week",
     8: "leg spider|ounce cup|pint gallon|bit byte",

@@ -75,7 +75,7 @@ def is_digits(literal: Literal, context: Context) -> bool:
 
 def _comma_is_unclear(literal: Literal) -> bool:
     text, left, right = literal.text, literal.left, literal.right
-    if re.search(r"\d,\d", text):
+    if "," in text and re.search(r"\d,\d", text):
         # `(3,125)` and `120,180` may be two numbers each.
         if not literal.in_math:
             return left[-1:] in ("(", "[") and right[:1] in (")", "]")

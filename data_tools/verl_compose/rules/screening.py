@@ -50,7 +50,7 @@ def screen(problem: str, answer: str) -> Unusable | None:
         return Unusable.MISSING_CONTEXT
     if _IMAGE.search(lower) or (not drawing and _points_to_nothing(lower)):
         return Unusable.MISSING_FIGURE
-    if len(_PART.findall(text)) > 1 or (text.count("?") > 1 and len(_QUESTION.findall(text)) > 1):
+    if _has_several_questions(text):
         return Unusable.SEVERAL_QUESTIONS
     if _EXAMPLE_WANTED.search(lower):
         return Unusable.NOT_ONE_ANSWER
@@ -66,6 +66,12 @@ def options_start(text: str) -> int | None:
     # Small letters also number conditions, so they count only before bare numbers.
     index = max(letters.rfind("ABC"), letters.rfind("abc"))
     return matches[index].start() if index >= 0 else None
+
+
+def _has_several_questions(text: str) -> bool:
+    if text.count(")") + text.count("）") > 1 and len(_PART.findall(text)) > 1:
+        return True
+    return text.count("?") > 1 and len(_QUESTION.findall(text)) > 1
 
 
 def _too_nested(problem: str) -> bool:
