@@ -99,6 +99,7 @@ def test_guessable_heads_are_the_last_resort():
         assert play(Curriculum(Bank([*bank, *map(make_seed, range(20, 40))]), mode), EASY, 1).metrics[0]["lenient"] == 0
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @settings(max_examples=25)
 @given(
     st.lists(st.tuples(st.booleans(), st.booleans(), st.integers(0, 9)), min_size=1, max_size=7),

@@ -73,7 +73,8 @@ def search(tails: Floats, candidates: Candidates, depths: Sequence[int], values:
                     options.append(chosen.copy())
                     # The next position finds this one's best Chain again, or a better one.
                     repeated = (rank == 0) & (lengths[deep:] > position + 1)
-                    scores.append(np.where(repeated, -np.inf, flat[of_chain + pick] * others))
+                    score = flat[of_chain + pick]
+                    scores.append(np.where(repeated | (score == -np.inf), -np.inf, np.maximum(score, 0) * others))
                     flat[of_chain + pick] = -np.inf
             chosen[position] = best
             rest *= moments.take(of_tail + best, axis=0)
