@@ -16,7 +16,7 @@ from verl_composition.curriculum.state import State
 
 # Planning and learning are done in batches, which numpy makes cheap, but never in batches that outlast a step.
 _MIN_BATCH, _MAX_BATCH = 8, 128
-_SETTLE = 0.05
+_SETTLE = 0.05  # an option may score this much below the best, and as much again after each failed Plan
 _PATIENCE = 3
 _MISFITS_PER_PLAN = 2
 _MAX_PLANS_PER_DRAW = 64

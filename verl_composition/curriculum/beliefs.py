@@ -37,13 +37,14 @@ _RESTLESS = np.array([0.02, 0.06, 0.35, 0.25, 0.15, 0.08, 0.03, 0.06])
 _AGES = np.array([4, 16, 64])
 _PROBED = 2 * (len(_AGES) + 1)
 _UNSEEN = _PROBED + 1
+# The starting guess for each context: every age, untrained and trained; then a Seed that was only probed.
 _RESTLESSNESS = np.array([0.0, 0.15, 0.15, 0.3, 0.4, 0.55, 0.8, 0.9, 0.4])[:, None]
 
 _STORED = np.dtype("<f2")
-_FLUKE = 1e-6
-_LINK_EVIDENCE = 30
+_FLUKE = 1e-6  # no outcome is taken to be less likely than this
+_LINK_EVIDENCE = 30  # groups after which a link position counts as tried
 _HANDICAP_RATE, _HANDICAP_STEP, _MAX_HANDICAP = 0.01, 0.3, 4.0
-_AMBIGUOUS_AFTER = 24
+_AMBIGUOUS_AFTER = 24  # mixed groups that left a Seed in doubt
 _IN_DOUBT = (RATES > 0.1) & (RATES < 0.9)
 
 

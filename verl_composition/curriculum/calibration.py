@@ -19,7 +19,13 @@ _OWN_WEIGHT = 0.2
 
 def worth(shares: Floats) -> Floats:
     """What a group with this share right is worth: nothing unless mixed, and a little more near one half."""
-    return ((shares > 0) & (shares < 1)) * (1 - _CENTRING * (2 * shares - 1) ** 2)
+    return np.where((shares > 0) & (shares < 1), 1 - _CENTRING * (2 * shares - 1) ** 2, 0.0)
+
+
+_RIDGE = _NOISE * np.linalg.inv(_SMOOTH)
+_WORTH_BY_SIZE = np.array(
+    [worth(np.arange(size + 1) / max(size, 1)) @ BINOMIALS[size, : size + 1, : GROUP + 1] for size in range(GROUP + 1)]
+)
 
 
 class Calibration:
@@ -31,6 +37,7 @@ class Calibration:
         self._refresh()
 
     def learn(self, depths: Ints, moments: Floats, correct: Ints, total: Ints) -> None:
+        """Take in groups with the `moments` that the Beliefs had expected of them."""
         chances = moments @ _OUTCOMES.T
         # The error is taken against what a group of its own size was expected to be worth.
         errors = worth(correct / total) - np.einsum("gm,gm->g", moments, _WORTH_BY_SIZE[np.minimum(total, GROUP)])
@@ -56,9 +63,3 @@ class Calibration:
         corrected = _OWN_WEIGHT * nominal + (1 - _OWN_WEIGHT) * np.clip(nominal + correction, 0, 1.2)
         self.values = corrected @ _OUTCOMES
         """`values[depth - 1] @ moments` is the expected worth of a Chain."""
-
-
-_RIDGE = _NOISE * np.linalg.inv(_SMOOTH)
-_WORTH_BY_SIZE = np.array(
-    [worth(np.arange(size + 1) / max(size, 1)) @ BINOMIALS[size, : size + 1, : GROUP + 1] for size in range(GROUP + 1)]
-)

@@ -26,15 +26,18 @@ class Roles:
         heads = self._of_domains(settings.head_domains, "head_domains")
         starts = [place for place in heads if composer.can_start(self.seeds[place])]
         good = [place for place in starts if unguessable_head(self.seeds[place])]
-        for self.starts in (good, starts):
-            self.middles = [place for place in self.starts if composer.can_continue(self.seeds[place])]
-            self.deepest = self._deepest()
-            if len(good) >= _ENOUGH_GOOD_HEADS * len(starts) and self.deepest >= max(settings.depths):
-                break
+        self._start_with(good, composer)
+        if len(good) < _ENOUGH_GOOD_HEADS * len(starts) or self.deepest < max(settings.depths):
+            self._start_with(starts, composer)
         self._check(settings)
 
     def tails_at(self, depth: int) -> list[int]:
         return self.tails if depth == 1 else self.ends
+
+    def _start_with(self, starts: list[int], composer: Composer) -> None:
+        self.starts = starts
+        self.middles = [place for place in starts if composer.can_continue(self.seeds[place])]
+        self.deepest = self._deepest()
 
     def _of_domains(self, domains: Sequence[str], key: str) -> list[int]:
         present = {seed.domain for seed in self.seeds}
