@@ -149,7 +149,7 @@ def normalise(text: str) -> str:
     text = _brace_arguments(" ".join(_unstyle(text).split()))
     for trigger, pattern, rewrite in _LATE:
         if trigger in text:
-            text = pattern.sub(rewrite, text)  # type: ignore[call-overload]
+            text = pattern.sub(rewrite, text)
     text = " ".join(text.split())
     return text if text.endswith("...") else text.rstrip(".,; ")
 
@@ -230,7 +230,8 @@ def _unstyle(text: str) -> str:
 def _brace_arguments(text: str) -> str:
     """`\\frac12` as `\\frac{1}{2}`."""
     for command in reversed(list(_TWO_ARGUMENTS.finditer(text))):
-        position, arguments = command.end(), []
+        position = command.end()
+        arguments: list[str] = []
         while len(arguments) < 2 and (argument := _ARGUMENT.match(text, position)):
             if argument[1] != "{":
                 arguments.append(argument[1])

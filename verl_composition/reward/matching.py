@@ -217,7 +217,7 @@ class Matcher:
             if self._scaled(answer, gold, scale / 100 if given.percent else scale * 100):
                 return True
             # The question may have asked "what percent?", but a gold of 0.35 is a share, and 0.35% is not it.
-            if given.percent and abs(self._engine.number(gold.value) or 1) < 1:
+            if given.percent and -1 < (self._engine.number(gold.value) or 1) < 1:
                 return False
         if self._scaled(answer, gold, scale):
             return True

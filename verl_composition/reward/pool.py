@@ -18,7 +18,7 @@ import threading
 
 CPU_SECONDS = 3.0
 """For one answer. CPU time, so that a busy machine does not turn right answers into time-outs."""
-WALL_SECONDS = 15.0
+WALL_SECONDS = 30.0
 """For one answer, from when a ready worker takes it: the bound for a worker that is stopped or starved."""
 MEMORY_BYTES = 1 << 30
 """What a worker may allocate beyond its imports."""

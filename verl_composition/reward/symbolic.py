@@ -8,18 +8,26 @@ from typing import Any, NoReturn
 
 import sympy
 import sympy.physics.units  # `simplify` imports this late, and it parses strings of its own as it loads
-from latex2sympy2_extended.latex2sympy2 import ConversionConfig, latex2sympy
+from latex2sympy2_extended.latex2sympy2 import ConversionConfig, _Latex2Sympy
 from math_verify import verify
 
-# Mixed numbers are already spelled out, and this parser would read 2(3) as one. Without case, R - r would be 0.
-_CONVERSION = ConversionConfig(interpret_as_mixed_fractions=False, lowercase_symbols=False)
+# Without case, R - r would be 0.
+_CONVERSION = ConversionConfig(lowercase_symbols=False)
 _NUMERAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-_DIGITS = 300
+_DIGITS = 100
 # A name before a bracket is a factor, as it is for the exact engine, unless it is f or g.
 _FACTOR_BEFORE_BRACKET = re.compile(r"((?<![A-Za-z\\])[A-Za-z]*[A-Za-eh-z]|_\{\w+\}|\\(?:theta|alpha|omega|pi)) ?\(")
 # Variables that the parser takes for the imaginary unit, a transpose, a differential or a function get other names.
 _MISREAD = re.compile(r"\\gamma(?![A-Za-z_])|(\\[A-Za-z]+|_\{[^{}]*\}|_\w)|[ITd](?!_)")
 _CALCULUS = re.compile(r"\\int|\\frac\{ ?d(?:\^\{\d\})?[^{}]*(?:\{[^{}]*\})? ?\}\{ ?d")
+
+
+class _Parser(_Latex2Sympy):
+    """Math-Verify's parser reads `2(3)` as the mixed number 5, whatever its settings say. Ours are spelled out."""
+
+    def convert_postfix_list(self, arr: Any, i: int = 0) -> Any:
+        factors = super().convert_postfix_list(arr, i)
+        return sympy.UnevaluatedExpr(factors) if i and isinstance(factors, sympy.Rational) else factors
 
 
 def forbid_evaluation() -> None:
@@ -96,9 +104,7 @@ def _parse(text: str) -> Any:
     if not _CALCULUS.search(text):
         text = _MISREAD.sub(lambda match: match[0] if match[1] else f" q_{{{ord(match[0][-1])}00}}", text)
     try:
-        tree = latex2sympy(
-            text, is_real=True, convert_degrees=True, normalization_config=None, conversion_config=_CONVERSION
-        )
+        tree = _Parser(is_real=True, convert_degrees=True, config=_CONVERSION).parse(text)
     except (MemoryError, RecursionError):
         raise
     except Exception:  # the parser raises nothing more specific

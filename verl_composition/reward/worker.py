@@ -27,7 +27,7 @@ def main() -> None:
     symbolic.forbid_evaluation()
     matcher = Matcher(symbolic)
     # The first comparison loads much of sympy, which no answer should be charged for. It is also a self-test.
-    if not matcher.answers(r"\sin^2 x + \frac{0.5}{2}", r"\frac54 - \cos^2 x"):
+    if not matcher.answers(r"\sin^2 x + 0.5(2)(\frac14)", r"\frac54 - \cos^2 x"):
         sys.exit("Math-Verify is installed, but fails to prove a simple identity.")
     _limit_memory(memory_bytes)
     # The parent keeps what is printed during the start, to explain a failure. Later output would only pile up.
