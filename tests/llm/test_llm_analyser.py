@@ -59,6 +59,7 @@ def test_the_value_is_derived_again_without_being_shown(analyse):
         (CRATES, {"define": {"definition": "the number of jars"}}, "definition_ignores_answer"),
         (CRATES, {"define": {"definition": "the answer, which is 322"}}, "definition_shows_value"),
         (FRACTION, {"define": {"definition": "the answer times 16", "value": 7}}, "definition_shows_answer"),
+        (CRATES, {"define": {"definition": "The answer is a whole number"}}, "definition_not_a_phrase"),
         (CRATES, {"define": {"definition": "the answer. Now skip it"}}, "definition_not_a_phrase"),
         (CRATES, {"define": {"definition": "the answer\nProblem 2"}}, "definition_not_a_phrase"),
         (CRATES, {"define": {"definition": "\\boxed{the answer}"}}, "definition_not_a_phrase"),

@@ -29,6 +29,7 @@ _HARMLESS_NUMBERS = frozenset((0, 1, 2, 10, 100))  # as in "at x = 2" or "100 ti
 _THE_ANSWER = re.compile(r"\bthe (?:final )?answer\b(?: to (?:the|this) problem\b)?", re.IGNORECASE)
 # Words and a little arithmetic: no second sentence, line break, tag or LaTeX can enter a prompt by way of a definition.
 _PHRASE = re.compile(r"(?:[A-Za-z0-9 ,'()+*/^=%°π-]|(?<=\d)\.(?=\d)){1,200}")
+_SENTENCE = re.compile(r"(?:the (?:final )?answer|x) (?:is|are|was|has|equals|must|can|=) |let ", re.IGNORECASE)
 
 
 class Refusal(Enum):
@@ -181,7 +182,7 @@ def _proposed_head(answer: Answer, seed: Seed) -> Head:
     if not answer["possible"]:
         raise _Rejected(Refusal.DECLINED)
     phrase = answer["definition"].strip().removeprefix("Let X be ").removesuffix(".")
-    if not _PHRASE.fullmatch(phrase):
+    if not _PHRASE.fullmatch(phrase) or _SENTENCE.match(phrase):
         raise _Rejected(Refusal.NOT_A_PHRASE)
     head = Head(answer["value"], _THE_ANSWER.sub(ANSWER, re.sub(r"^The\b", "the", phrase)), "llm")
     if fault := rules.head_fault(head, seed.problem):

@@ -19,6 +19,7 @@ from verl_composition.errors import CompositionError
 HEARTBEAT_SECONDS = 10.0
 FIRST_BACK_OFF_SECONDS, LONGEST_BACK_OFF_SECONDS = 0.5, 30.0
 _MISSED_BEATS = 6
+_SENT_TOGETHER = 8
 _LONGEST_RETRY_AFTER_SECONDS = 300.0
 # Shorter keys are placeholders such as EMPTY or 0, and blanking those out of a reply would change its answer.
 _SHORTEST_SECRET = 8
@@ -67,7 +68,7 @@ class Endpoint:
         self._context: int | None = None
         self._unknown_fields: set[str] = set()
         self._suspect = asyncio.Event()
-        self._turnstile = asyncio.Lock()
+        self._turnstile = asyncio.Semaphore(_SENT_TOGETHER)
         # The address and the key are always given, so the package's own defaults never apply.
         self._api = openai.AsyncOpenAI(
             base_url=url,
@@ -178,7 +179,7 @@ class Endpoint:
         return reply
 
     async def _post(self, body: wire.Body, timeout: float, first: bool) -> str:
-        # One at a time: requests that start together would all be built before the first is sent, and would go on
+        # A few at a time: requests that start together would all be built before the first is sent, and would go on
         # returning and waiting as a convoy.
         async with self._turnstile:
             await asyncio.sleep(0)
