@@ -214,6 +214,8 @@ class Matcher:
         if given.dimensions == wanted.dimensions:
             scale *= given.size / wanted.size
         if given.percent != wanted.percent:
+            if answer.unit and gold.unit:
+                return False
             if self._scaled(answer, gold, scale / 100 if given.percent else scale * 100):
                 return True
             # The question may have asked "what percent?", but a gold of 0.35 is a share, and 0.35% is not it.
