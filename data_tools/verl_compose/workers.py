@@ -8,7 +8,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from functools import partial
@@ -24,9 +24,10 @@ _function: Callable[[Any], Any]
 
 @contextmanager
 def worker_map(function: Callable[[Item], Result], most: int) -> Iterator[Callable[[Iterable[Item]], Iterator[Result]]]:
-    """Yield the equal of `partial(map, function)`, with up to `most` processes behind it.
+    """Yield the equal of `partial(map, function)`, run by up to `most` processes, this one included.
 
-    Workers are forked, so they share what `function` refers to without a copy. Only Linux can do that safely.
+    Workers are forked, so nothing that `function` refers to is pickled. Only Linux can do that safely. Each ends up
+    with its own copy of the pages that it reads, which is why this process works too and does not just wait.
     """
     count = min(most, len(os.sched_getaffinity(0))) if sys.platform == "linux" else 1
     # The collector would walk every Seed again and again, and in a worker would copy each page that it touches.
@@ -35,10 +36,10 @@ def worker_map(function: Callable[[Item], Result], most: int) -> Iterator[Callab
         if count < 2:
             yield partial(map, function)
             return
-        pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (function,))
+        pool = ProcessPoolExecutor(count - 1, multiprocessing.get_context("fork"), _start, (function,))
         try:
             pool.submit(int).result()  # fork now, before a progress bar starts its thread
-            yield partial(_in_order, pool, 2 * count)
+            yield partial(_in_order, function, pool, 2 * (count - 1))
         except BrokenProcessPool as error:
             raise CompositionError(
                 "A worker was killed, usually for lack of memory. Use fewer cores: `taskset -c 0 verl-compose ...`."
@@ -49,14 +50,19 @@ def worker_map(function: Callable[[Item], Result], most: int) -> Iterator[Callab
         gc.unfreeze()
 
 
-def _in_order(pool: ProcessPoolExecutor, ahead: int, items: Iterable[Any]) -> Iterator[Any]:
-    running: deque[Future[Any]] = deque()
+def _in_order(function: Callable[[Any], Any], pool: Executor, ahead: int, items: Iterable[Any]) -> Iterator[Any]:
+    """Keep `ahead` items with the workers, and do the next one here while they are busy."""
+    results: deque[Future[Any]] = deque()
     for item in items:
-        running.append(pool.submit(_call, item))
-        if len(running) >= ahead:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
+        if sum(not result.done() for result in results) < ahead:
+            results.append(pool.submit(_call, item))
+        else:
+            results.append(Future())
+            results[-1].set_result(function(item))
+        while results and (results[0].done() or len(results) > 3 * ahead):
+            yield results.popleft().result()
+    while results:
+        yield results.popleft().result()
 
 
 def _start(function: Callable[[Any], Any]) -> None:

@@ -1,5 +1,6 @@
 """Counting tokens as verl does."""
 
+import json
 import subprocess
 import sys
 
@@ -22,6 +23,12 @@ def tokenizer(tmp_path_factory):
     return write_tokenizer(tmp_path_factory.mktemp("model") / "tokenizer", TEMPLATE)
 
 
+@pytest.fixture(autouse=True)
+def base_install(request, monkeypatch):
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setitem(sys.modules, "transformers", None)
+
+
 def user(text):
     return [{"role": "user", "content": text}]
 
@@ -31,7 +38,7 @@ def test_the_template_counts_and_nothing_is_cut_or_added(tokenizer):
 
 
 @pytest.mark.slow
-def test_counts_equal_those_of_transformers(tokenizer, tmp_path):
+def test_counts_equal_those_of_transformers(tokenizer, tmp_path, monkeypatch):
     from transformers import AutoTokenizer
 
     reference = AutoTokenizer.from_pretrained(tokenizer)
@@ -39,6 +46,22 @@ def test_counts_equal_those_of_transformers(tokenizer, tmp_path):
     prompts = [user("Find $x_1$ if é <s> = 3. " * 9), [{"role": "system", "content": "Be brief."}, *user("Why?")]]
     expected = [len(reference.apply_chat_template(p, add_generation_prompt=True, return_dict=False)) for p in prompts]
     assert TokenCounter(str(tokenizer)).count(prompts) == TokenCounter(str(tmp_path)).count(prompts) == expected
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    assert TokenCounter(str(tokenizer)).count(prompts) == TokenCounter(str(tmp_path)).count(prompts) == expected
+
+
+@pytest.mark.slow
+def test_a_tokenizer_that_transformers_rebuilds_counts_as_in_verl(tmp_path):
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import AutoTokenizer
+
+    on_disk = Tokenizer(models.BPE({"1": 0, "2": 1, "12": 2}, [("1", "2")]))
+    on_disk.pre_tokenizer = pre_tokenizers.Digits(individual_digits=True)
+    on_disk.save(str(tmp_path / "tokenizer.json"))
+    config = {"tokenizer_class": "GPT2Tokenizer", "chat_template": "{{ messages[0].content }}"}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    in_verl = AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(user("1212"), return_dict=False)
+    assert TokenCounter(str(tmp_path)).count([user("1212")]) == [len(in_verl)] != [len(on_disk.encode("1212"))]
 
 
 def test_a_chain_that_would_be_cut_is_drawn_again(tokenizer, tmp_path):

@@ -24,9 +24,9 @@ def test_copies_merge_and_conflicts_drop_in_any_order(tmp_path):
         {"problem": "Halve  the number $\\frac{6}{4}$.", "answer": "0.75"},
         {"problem": "Halve the number $\\frac{6}{4}$.\n", "answer": "\\frac34"},
         {"problem": "Add 15 and 27.", "answer": "42"},
-        {"problem": "add $15$ and $27$", "answer": "42"},
+        {"problem": "add \\(15\\) and $27$", "answer": "42"},
         {"problem": "Add 15 and 28.", "answer": "43"},
-        {"problem": "Add 15  and 28.", "answer": "44"},
+        {"problem": "add $15$  and 28.", "answer": "44"},
         {"problem": "Find (2 + 3) * 4.", "answer": "20"},
         {"problem": "Find 2 + (3 * 4).", "answer": "14"},
     ]

@@ -9,8 +9,8 @@ from verl_compose.assemble.assembler import Assembler, Plan
 from verl_compose.seeds.summary import counted
 from verl_compose.terminal import say
 
-# On MATH with a tokenizer that splits digits, the densest long prompts have about this many characters a token.
-_CHARS_PER_TOKEN = 1.3
+# With SmolLM2's tokenizer, which splits digits, MATH's densest long prompts have 1.8. This leaves a margin.
+_CHARS_PER_TOKEN = 1.5
 _TEMPLATE_TOKENS = 64
 
 

@@ -1,4 +1,4 @@
-"""Counts a prompt's tokens as verl does, chat template included, with neither torch nor transformers."""
+"""Counts a prompt's tokens as verl does, chat template included, also where transformers is not installed."""
 
 import json
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from verl_composition.chains.nouns import Messages
 from verl_composition.errors import CompositionError
 
 _FILES = (
+    "config.json",
     "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
@@ -42,6 +43,7 @@ class TokenCounter:
         except Exception as error:  # `tokenizers` raises plain Exception
             raise CompositionError(f"--tokenizer {model} cannot be loaded ({error}). Copy its files again.") from error
         self._tokenizer.add_tokens(added)
+        self._tokenizer = _as_transformers_builds_it(folder) or self._tokenizer
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._special_tokens = {
@@ -100,6 +102,16 @@ def _folder(model: str) -> Path:
     if not found:
         raise CompositionError(f"--tokenizer {model}: no tokenizer is there, or in the hub's cache. Check the name.")
     return Path(found[0]).parent
+
+
+def _as_transformers_builds_it(folder: Path) -> Any:
+    """transformers 5 rebuilds a tokenizer from its class, which can split a run of spaces unlike tokenizer.json."""
+    try:
+        from transformers import AutoTokenizer
+
+        return AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer
+    except (ImportError, OSError, ValueError, AttributeError):  # not installed, or the model brings code of its own
+        return None
 
 
 def _json(path: Path) -> dict[str, Any]:

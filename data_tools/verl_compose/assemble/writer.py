@@ -45,6 +45,7 @@ def write_chains(assembler: Assembler, output: Path, split: str) -> None:
     # A tokenizer has threads of its own, and does not survive a fork.
     workers = 1 if assembler.counts_tokens else min(_MAX_WORKERS, assembler.wanted // _ROWS_PER_WORKER)
     pa.array([0])  # pyarrow imports pandas at its first conversion: once here, and not once a worker
+    pa.default_memory_pool().release_unused()
     with (
         worker_map(partial(_draw, assembler, split), workers) as draw,
         atomic_path(output) as temporary,

@@ -1,5 +1,7 @@
 """Merges copies of a problem. Which copy survives depends on their content and never on their order."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,18 +9,19 @@ from dataclasses import replace
 from verl_compose.seeds.layouts import Entry
 from verl_compose.seeds.matching import fingerprint, same_answer
 from verl_composition.chains.nouns import PassRate
-from verl_composition.chains.text import seed_id
+
+_MEANINGLESS = re.compile(r"(?<!\d) | (?!\d)|\$")
 
 
 def merge(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
     """One entry for each problem, and the entries whose copies disagree about the answer."""
-    by_id = defaultdict(list)
+    by_text = defaultdict(list)
     for entry in entries:
-        by_id[entry.seed.id if entry.seed else seed_id(entry.problem)].append(entry)
+        by_text[_plain(entry.problem)].append(entry)
 
     conflicting: list[Entry] = []
     by_fingerprint = defaultdict(list)
-    for copies in by_id.values():
+    for copies in by_text.values():
         first = _joined(copies)
         if all(same_answer(answer, first.answer) for answer in {copy.answer for copy in copies} - {first.answer}):
             by_fingerprint[fingerprint(first.problem)].append(first)
@@ -26,7 +29,7 @@ def merge(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
             conflicting += copies
 
     # A near copy would show the value that its twin hides. With another answer, it is another problem:
-    # the fingerprint ignores case and brackets, which can matter.
+    # the fingerprint ignores brackets, which can matter.
     kept: list[Entry] = []
     for alike in by_fingerprint.values():
         by_answer = defaultdict(list)
@@ -34,6 +37,11 @@ def merge(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
             by_answer[fingerprint(entry.answer) if len(alike) > 1 else ""].append(entry)
         kept += map(_joined, by_answer.values())
     return kept, conflicting
+
+
+def _plain(problem: str) -> str:
+    """Texts that are equal here cannot have two answers. It is coarser than a Seed's id, so ids stay distinct."""
+    return _MEANINGLESS.sub("", " ".join(unicodedata.normalize("NFKC", problem).casefold().split()))
 
 
 def _joined(copies: list[Entry]) -> Entry:

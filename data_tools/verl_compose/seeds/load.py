@@ -52,13 +52,14 @@ class Loaded:
         """The Bank. `chosen` are fields of its style; one that is None or missing is taken from the source banks."""
         if not self.seeds:
             raise self._no_seeds()
-        style = {}
+        style: dict[str, str] = {}
         for name in (one.name for one in fields(PromptStyle)):
             inherited = {getattr(one, name) for one in self.styles} or {getattr(PromptStyle(), name)}
-            if chosen.get(name) is None and len(inherited) > 1:
+            given = chosen.get(name)
+            if given is None and len(inherited) > 1:
                 flag = "--" + name.replace("_", "-")
                 raise CompositionError(f"{self.sources}: the banks were prepared with different {flag}. Give {flag}.")
-            style[name] = inherited.pop() if chosen.get(name) is None else chosen[name]
+            style[name] = inherited.pop() if given is None else given
         return Bank(self.seeds, PromptStyle(**style))
 
     def _no_seeds(self) -> CompositionError:
@@ -105,7 +106,8 @@ def load_seeds(sources: Sequence[StrPath], reading: Reading | None = None) -> Lo
     if loaded.rows and loaded.unselected == loaded.rows:
         raise where.nothing_matched(loaded.sources)
 
-    entries, conflicting = merge(distinct.values())
+    already_merged = len(loaded.tables) == len(loaded.styles) == 1  # a lone bank
+    entries, conflicting = (list(distinct.values()), []) if already_merged else merge(distinct.values())
     loaded.rejects += [entry.rejected(Drop.CONFLICTING_DUPLICATE) for entry in conflicting]
     if unwanted:
         excluded = matching((entry.problem for entry in entries), unwanted)
