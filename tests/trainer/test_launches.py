@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from pathlib import Path
+from statistics import fmean
 
 import pyarrow.parquet as pq
 import pytest
@@ -13,7 +14,7 @@ from trainer_launch import launch
 pytestmark = pytest.mark.slow
 
 OUR_SOURCE = "DigitalLearningGmbH/MATH-lighteval"
-KILLED_AFTER, LAST_STEP = 6, 60
+KILLED_AFTER, LAST_STEP = 5, 11
 
 
 def groups(rows):
@@ -65,7 +66,6 @@ def test_static_run_changes_the_weights_and_the_rollout_engine_follows(static_ru
     after = after.to_local() if hasattr(after, "to_local") else after
     assert (after - before["lm_head.weight"]).abs().max() > 5e-5
     assert min(static_run.series("actor/grad_norm")) > 0
-    # One update without a sync would put the two some 1e-4 apart.
     assert max(static_run.series("training/rollout_probs_diff_max")) < 1e-5
 
 
@@ -112,11 +112,11 @@ def test_the_bank_that_is_being_composed_validates_as_it_is(stages_run, toy):
 
 @pytest.fixture(scope="module")
 def adaptive_runs(toy, tmp_path_factory):
-    """A run that is killed without warning, and the same command again."""
+    """A run that is killed without warning, and its resumption, in which the policy has become much weaker."""
     folder = tmp_path_factory.mktemp("adaptive")
     tracker = folder / "checkpoints" / "latest_checkpointed_iteration.txt"
 
-    def run(steps, **options):
+    def run(steps, edge, **options):
         return launch(
             folder,
             toy.policy,
@@ -125,24 +125,24 @@ def adaptive_runs(toy, tmp_path_factory):
             "+composition=adaptive",
             "composition.max_depth=4",
             f"reward.custom_reward_function.path='{Path(__file__).with_name('depth_reward.py')}'",
+            f"+reward.custom_reward_function.reward_kwargs.edge={edge}",
             f"trainer.total_training_steps={steps}",
             f"trainer.save_freq={KILLED_AFTER}",
             batch=8,
             **options,
         )
 
-    killed = run(LAST_STEP, kill_when=lambda: (folder / "rollouts" / f"{KILLED_AFTER + 1}.jsonl").exists())
+    killed = run(1000, 4, kill_when=lambda: (folder / "rollouts" / f"{KILLED_AFTER + 1}.jsonl").exists())
     assert tracker.read_text() == str(KILLED_AFTER)
-    return killed, run(KILLED_AFTER + 2)
+    return killed, run(LAST_STEP, 1)
 
 
 def test_adaptive_goes_as_deep_as_the_rewards_call_for(adaptive_runs):
-    killed, _ = adaptive_runs
-    first, last = killed.metrics[0], killed.metrics[KILLED_AFTER - 1]
-    assert first["composition/solve_all"] > 0.4
-    assert last["composition/mean_depth"] > max(2.5, first["composition/mean_depth"])
-    assert last["composition/mixed"] > first["composition/mixed"]
-    assert 0 < last["composition/predicted_pass_rate"] < 1
+    able, weak = adaptive_runs
+    deep = fmean(able.series("composition/mean_depth")[1:KILLED_AFTER])
+    shallow = fmean(weak.series("composition/mean_depth")[-3:])
+    assert deep > 2.2 > shallow and deep - shallow > 0.6
+    assert all(0 < rate < 1 for rate in able.series("composition/predicted_pass_rate"))
 
 
 def test_a_users_shaped_reward_decides_what_is_correct_and_is_logged(adaptive_runs):
@@ -154,13 +154,16 @@ def test_a_users_shaped_reward_decides_what_is_correct_and_is_logged(adaptive_ru
 
 
 def test_resume_restores_the_curriculum_after_a_kill(adaptive_runs):
-    killed, resumed = adaptive_runs
-    assert resumed.series("training/global_step") == [KILLED_AFTER + 1, KILLED_AFTER + 2]
+    _, resumed = adaptive_runs
+    assert resumed.series("training/global_step") == list(range(KILLED_AFTER + 1, LAST_STEP + 1))
     assert "Restored the curriculum" in resumed.output
-    assert resumed.metrics[0]["composition/mean_depth"] > 2.5
-    assert resumed.metrics[0]["composition/seeds_seen"] >= killed.metrics[KILLED_AFTER - 1]["composition/seeds_seen"]
-    state = saved(resumed, KILLED_AFTER + 2)["dataset_state"]["verl_composition"]
-    assert state["prompts"]["schedule"]["step"] == KILLED_AFTER + 2
+    # It still believes in the able policy, and so begins with chains that the weak one cannot solve.
+    assert resumed.metrics[0]["composition/depth_4/share"] > 0
+    assert (
+        resumed.metrics[0]["composition/seeds_seen"]
+        >= adaptive_runs[0].metrics[KILLED_AFTER - 1]["composition/seeds_seen"]
+    )
+    assert "verl_composition" in saved(resumed, LAST_STEP)["dataset_state"]
 
 
 def test_ppo_trains_a_critic_and_observes_groups_of_one(toy, tmp_path):

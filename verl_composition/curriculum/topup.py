@@ -23,6 +23,7 @@ _MEMORY = 0.75
 # In standard deviations: how far short the batch must look for a second top-up, and how far a step must stray from
 # the earlier ones before it counts as a change.
 _PATIENCE, _SURPRISE = 1.0, 2.0
+# How much each running group resists such a change.
 _INERTIA = 0.2
 _NORMAL = NormalDist()
 
@@ -46,6 +47,14 @@ class TopUp:
     def __init__(self) -> None:
         self.forget()
         self._begin_step()
+
+    def _begin_step(self) -> None:
+        self._waves: list[_Wave] = []
+        self._open: _Wave | None = None
+        self._running: dict[Hashable, _Wave] = {}
+        self._counts = [[0, 0] for _ in range(_RANKS)]
+        self._done = self._kept = 0
+        self._foreseen = 0.0
 
     def forget(self) -> None:
         """Drop what earlier steps showed, because the prompts are about to change."""
@@ -114,14 +123,6 @@ class TopUp:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._history = [list(counts) for counts in state["history"]]
         self._estimate()
-
-    def _begin_step(self) -> None:
-        self._waves: list[_Wave] = []
-        self._open: _Wave | None = None
-        self._running: dict[Hashable, _Wave] = {}
-        self._counts = [[0, 0] for _ in range(_RANKS)]
-        self._done = self._kept = 0
-        self._foreseen = 0.0
 
     def _estimate(self) -> None:
         dropped, kept = (sum(column) for column in zip(*self._history, strict=True))

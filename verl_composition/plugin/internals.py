@@ -26,7 +26,7 @@ class Trainer:
 
     def __init__(self, refill_fn: Any) -> None:
         self._trainer: Any = getattr(refill_fn, "__self__", None)
-        if not hasattr(self._trainer, "config"):
+        if self._trainer is None or not hasattr(self._trainer, "config"):
             raise CompositionError(
                 "CompositionSampler must be built by verl's V1 trainer. Name it in trainer.v1.sampler.custom_sampler."
             )
