@@ -66,9 +66,9 @@ def test_the_terminal_shows_runs_and_paired_differences(report):
 def test_the_page_has_each_chart_with_the_stage_switch_marked(report):
     _, page = report
     figures = {re.search("<b>(.*?)</b>", one)[1]: one for one in page.source.split("<figure")[1:]}
-    for title in ("solve_all", "solve_none", "mixed", "Rollouts a kept group", "staged"):
+    for title in ("solve_all", "solve_none", "mixed", "Rollouts a kept group", "Depth mix of staged"):
         assert 'id="stage-switch-21"' in figures[title]
-    assert "depth 2" in figures["staged"]
+    assert "depth 2" in figures["Depth mix of staged"]
     assert "stage-switch" not in figures["Training score"]
     assert {"after − before", "+25.0", "pass@k"} <= set(page.texts)
 

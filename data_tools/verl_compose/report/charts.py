@@ -69,7 +69,9 @@ def depth_look(depth: int, deepest: int) -> Look:
     )
 
 
-def over_steps(lines: Sequence[Line], steps: tuple[int, int], *, share: bool, smooth: bool = True) -> Markup:
+def over_steps(
+    lines: Sequence[Line], steps: tuple[int, int], *, share: bool, smooth: bool = True, top: float | None = None
+) -> Markup:
     """Lines over training steps. A long one is drawn faintly, under its moving mean."""
     with _axes("step", share) as (axes, svg):
         for line in lines:
@@ -81,7 +83,9 @@ def over_steps(lines: Sequence[Line], steps: tuple[int, int], *, share: bool, sm
             axes.plot(x, y, color=line.look.colour, linestyle=line.look.dashes, marker=marker, markersize=3)
             _mark(axes, line.marks, line.look.colour)
         _span(axes, steps)
-        axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
+        axes.update_datalim([(steps[0], 0)])
+        axes.autoscale_view(scalex=False)
+        axes.set_ylim(0 if axes.dataLim.y0 == 0 else None, top)
     return _markup(svg)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from math import ceil
 from statistics import fmean
 
 from verl_compose.evaluate.catalogue import title_of
@@ -24,11 +26,13 @@ _GROUPS = (
     Metric("composition/solve_all", "solve_all", "Groups with every rollout right, before filtering"),
     Metric("composition/solve_none", "solve_none", "Groups with every rollout wrong, before filtering"),
     Metric("composition/mixed", "mixed", "Groups that give a gradient, before filtering"),
+)
+_COST = (
     Metric("composition/rollouts_per_kept_group", "Rollouts a kept group", "The cost of one useful group", False),
     Metric("composition/mean_depth", "Mean depth", "Problems in a prompt", False),
-    Metric("composition/pass_rate", "Pass rate", "Right rollouts, before filtering", in_table=False),
 )
 _RESPONSES = (
+    Metric("composition/pass_rate", "Pass rate", "Right rollouts, before filtering", in_table=False),
     Metric("critic/score/mean", "Training score", "Mean over the rollouts that were trained on", False),
     Metric("response_length/mean", "Response length", "Mean tokens", False, in_table=False),
     Metric("composition/link_acc", "Link accuracy", "Intermediate values found", in_table=False),
@@ -37,7 +41,8 @@ _RESPONSES = (
 
 
 def training_tables(runs: Sequence[Run]) -> list[Table]:
-    metrics = [one for one in (*_GROUPS, *_RESPONSES) if one.in_table and any(run.series(one.key) for run in runs)]
+    tabled = [one for one in (*_GROUPS, *_COST, *_RESPONSES) if one.in_table]
+    metrics = [one for one in tabled if any(run.series(one.key) for run in runs)]
     rows = [
         [Cell(run.name), Cell(f"{max(run.steps):,}"), *(_late_mean(run.series(m.key), m.share) for m in metrics)]
         for run in runs
@@ -61,7 +66,7 @@ def training_charts(runs: Sequence[Run]) -> dict[str, list[Chart]]:
     steps = min(min(run.steps) for run in runs), max(max(run.steps) for run in runs)
     sections = {
         "Groups": _metric_charts(runs, _GROUPS, steps),
-        "Depth mix": _depth_charts(runs, steps),
+        "Cost and depth": chain(_metric_charts(runs, _COST, steps), _depth_charts(runs, steps)),
         "Validation": _validation_charts(runs, steps),
         "Responses": _metric_charts(runs, _RESPONSES, steps),
     }
@@ -79,7 +84,9 @@ def _lines(runs: Sequence[Run], curves: Sequence[Series | None]) -> list[Line]:
 def _metric_charts(runs: Sequence[Run], metrics: Sequence[Metric], steps: tuple[int, int]) -> Iterator[Chart]:
     for metric in metrics:
         if lines := _lines(runs, [run.series(metric.key) for run in runs]):
-            yield Chart(metric.title, metric.caption, charts.over_steps(lines, steps, share=metric.share))
+            # The three kinds of group make up a whole, so they are drawn to one scale.
+            svg = charts.over_steps(lines, steps, share=metric.share, top=1.02 if metric in _GROUPS else None)
+            yield Chart(metric.title, metric.caption, svg)
 
 
 def _depth_charts(runs: Sequence[Run], steps: tuple[int, int]) -> Iterator[Chart]:
@@ -89,7 +96,9 @@ def _depth_charts(runs: Sequence[Run], steps: tuple[int, int]) -> Iterator[Chart
         if mix:
             lines = {f"depth {depth}": Line(charts.depth_look(depth, deepest), mix[depth]) for depth in mix}
             svg = charts.stacked(list(lines.values()), steps, run.stage_switches())
-            yield Chart(run.name, "Share of groups", svg, {name: line.look for name, line in lines.items()})
+            yield Chart(
+                f"Depth mix of {run.name}", "Share of groups", svg, {name: line.look for name, line in lines.items()}
+            )
 
 
 def _validation_charts(runs: Sequence[Run], steps: tuple[int, int]) -> Iterator[Chart]:
@@ -118,7 +127,7 @@ def _number(value: float, share: bool) -> str:
 
 def _late_mean(series: Series, share: bool) -> Cell:
     values = list(series.values())
-    return Cell(_number(fmean(values[-max(1, len(values) // 10) :]), share)) if values else Cell()
+    return Cell(_number(fmean(values[-ceil(len(values) / 10) :]), share)) if values else Cell()
 
 
 def _first_and_last(series: Series | None, share: bool) -> Cell:
