@@ -22,7 +22,7 @@ from benchmarks.miniature.runs import Experiment
 from benchmarks.miniature.task import bank_path
 from verl_composition import CompositionError
 
-BUDGET = Budget(updates=15, batch=16, held_out_prompts=300)
+BUDGET = Budget(updates=30, batch=16, held_out_prompts=300)
 
 
 def heading(text: str) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 import runpy
+import shlex
 import signal
 import sys
 from importlib.util import find_spec
@@ -40,10 +41,10 @@ def _prepare(scratch: Path, arguments: list[str]) -> list[str]:
     # Libraries note their variables and cache folders as they are imported, and a fork keeps what they noted. So the
     # server needs the real home, and cannot serve a caller who gives the workers variables for those libraries.
     os.environ.update(variables, HOME=home)
-    if sys.platform == "linux" and not any(map(_OWN_WORKER_SETTING.match, arguments)):
-        arguments = overrides(scratch, arguments, python=forkserver.start(scratch))
-    else:
-        arguments = overrides(scratch, arguments)
+    forking = sys.platform == "linux" and not any(map(_OWN_WORKER_SETTING.match, arguments))
+    # Quoted, because Ray hands it to a shell as it is.
+    python = forkserver.start(scratch) if forking else shlex.quote(sys.executable)
+    arguments = overrides(scratch, arguments, python=python)
     os.environ.update(variables)
     return arguments
 

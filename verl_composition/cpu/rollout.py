@@ -11,6 +11,7 @@ from verl.workers.rollout.replica import RolloutReplica
 
 from verl_composition.cpu.launch import ROLLOUT_NAME
 from verl_composition.cpu.server import CpuServer
+from verl_composition.errors import CompositionError
 
 # A request holds its slot while it waits, and the call that ends a pause needs one too.
 _MAX_CALLS = 1_000_000
@@ -42,7 +43,9 @@ class CpuAdapter(BaseRollout):
     async def release(self) -> None:
         """There is no accelerator memory to give back."""
 
-    async def update_weights(self, weights: Any, global_steps: int | None = None, **_: object) -> None:
+    async def update_weights(self, weights: Any, global_steps: int | None = None, **options: object) -> None:
+        if options.get("peft_config") is not None:
+            raise CompositionError("The CPU rollout has no LoRA adapters. Set actor_rollout_ref.model.lora_rank=0.")
         if hasattr(weights, "__aiter__"):
             state = {name: tensor.detach().clone() async for name, tensor in weights}
         else:
