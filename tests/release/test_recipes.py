@@ -58,7 +58,7 @@ def test_gpu_settings_pass_verls_validation_and_ours(recipe, folder, tmp_path):
     assert need_critic(config) == (recipe == "ppo") and not need_reference_policy(config)
     if need_critic(config):
         # verl reads the critic's own files while it validates, and the hub is not to be asked for them.
-        Qwen3Config().save_pretrained(tmp_path)
+        Qwen3Config(architectures=["Qwen3ForCausalLM"]).save_pretrained(tmp_path)
         config = configure(recipe, folder, "+critic.model.load_tokenizer=False", MODEL=str(tmp_path))
     validate_config(config, use_reference_policy=False, use_critic=need_critic(config))
     wiring.check(config)
