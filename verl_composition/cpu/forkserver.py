@@ -56,7 +56,7 @@ def _serve(listener: socket.socket, lifeline: int) -> NoReturn:
             signal.signal(number, signal.SIG_DFL)
         os.setpgid(0, 0)
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-        while lifeline not in select.select([listener, lifeline], [], [])[0]:
+        while lifeline not in select.select([listener.fileno(), lifeline], [], [])[0]:
             with listener.accept()[0] as connection:
                 if os.fork() == 0:
                     listener.close()
@@ -87,5 +87,5 @@ def _become_worker(connection: socket.socket, lifeline: int) -> None:
 
 
 def _end_with(connection: socket.socket, lifeline: int) -> None:
-    select.select([connection, lifeline], [], [])
+    select.select([connection.fileno(), lifeline], [], [])
     os.killpg(0, signal.SIGKILL)
