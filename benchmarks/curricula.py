@@ -54,7 +54,7 @@ class RealCurriculum:
 class Oracle:
     """Knows the true rates. For each tail in turn, it takes the likeliest to be mixed of 32 random Chains a depth.
 
-    As `adaptive` does, it serves a tail that is unlikely to be mixed in one lap of seven. It pays nothing for depth,
+    As `adaptive` does, it serves a tail that is unlikely to be mixed in one lap of eight. It pays nothing for depth,
     draws nothing uniformly, has no cap on exposure or cut-offs, and none of its Chains is ever rejected.
     """
 
@@ -75,7 +75,7 @@ class Oracle:
             rates = self._policy.rates(options) * (1 - self._policy.cut_off_rates(options))
             mixed = 1 - rates**self._rollouts - (1 - rates) ** self._rollouts
             mixed[~self._has_site[tails], 1:] = -1
-            served = (mixed.max(axis=1) > 0.5) | ((laps + tails) % 7 == 0)
+            served = (mixed.max(axis=1) > 0.5) | ((laps + tails) % 8 == 0)
             chains = np.vstack([chains, options[np.arange(len(tails)), mixed.argmax(axis=1)][served]])
         return chains
 

@@ -49,7 +49,7 @@ class CurriculumSettings:
     saturation_gain: float = 0.01
 
     uniform_share: float = 0.01
-    revisit_laps: int = 7
+    revisit_laps: int = 8
     max_exposure: float = 3.0
     max_cut_off: float = 0.2
 
