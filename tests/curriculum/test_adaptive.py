@@ -57,7 +57,7 @@ def test_most_groups_are_mixed_and_the_tails_stay_varied(name):
 def test_depth_follows_the_policy_up_and_down_at_any_group_size(rollouts):
     curriculum = Curriculum(make_bank(200))
     for rate, low, high in ((0.5, 1, 2), (0.98, 3.5, 5), (0.4, 1, 2)):
-        play(curriculum, product(lambda number, rate=rate: rate), 40 if rollouts < 8 else 20, rollouts=rollouts)
+        play(curriculum, product(lambda number, rate=rate: rate), 40 if rollouts < 8 else 30, rollouts=rollouts)
         assert low <= play(curriculum, product(lambda number, rate=rate: rate), 3, rollouts=rollouts).depth <= high
 
 
