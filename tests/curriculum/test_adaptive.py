@@ -5,8 +5,8 @@ import random
 from collections import Counter
 
 import pytest
-from simulated import make_bank, make_seed, number_of, play, product
 
+from simulated import make_bank, make_seed, number_of, play, product
 from verl_composition import Bank, Curriculum
 from verl_composition.chains.nouns import PassRate
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from simulated import make_bank, make_seed, number_of, play, product
 
+from simulated import make_bank, make_seed, number_of, play, product
 from verl_composition import Bank, CompositionError, Curriculum
 from verl_composition.chains.render import PromptStyle
 

@@ -4,7 +4,6 @@ import sys
 from dataclasses import fields
 
 from simulated import make_bank, play
-
 from verl_composition import Curriculum
 from verl_composition.curriculum import CurriculumSettings
 

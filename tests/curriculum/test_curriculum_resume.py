@@ -1,8 +1,8 @@
 import json
 
 import pytest
-from simulated import make_bank, make_seed, number_of, play, product
 
+from simulated import make_bank, make_seed, number_of, play, product
 from verl_composition import Bank, CompositionError, Curriculum
 
 POLICY = product(lambda number: 0.0 if number % 4 == 0 else 0.97, link=0.9)

@@ -1,6 +1,6 @@
 import pytest
-from simulated import make_bank, play
 
+from simulated import make_bank, play
 from verl_composition import CompositionError, Curriculum
 from verl_composition.curriculum import CurriculumSettings
 from verl_composition.curriculum.stages import StageSchedule
