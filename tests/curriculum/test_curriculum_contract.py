@@ -111,7 +111,9 @@ def test_guessable_heads_are_the_last_resort():
 def test_any_small_bank_is_refused_at_once_or_never(seeds, min_depth, extra, mode, answer):
     bank = Bank(make_seed(n, head=head, site=site, answer=value) for n, (head, site, value) in enumerate(seeds))
     try:
-        curriculum = Curriculum(bank, dict(mode=mode, min_depth=min_depth, max_depth=min_depth + extra, answer=answer))
+        curriculum = Curriculum(
+            bank, {"mode": mode, "min_depth": min_depth, "max_depth": min_depth + extra, "answer": answer}
+        )
         curriculum.draw()
     except CompositionError:
         return
