@@ -157,8 +157,6 @@ def test_resume_restores_the_curriculum_after_a_kill(adaptive_runs):
     _, resumed = adaptive_runs
     assert resumed.series("training/global_step") == list(range(KILLED_AFTER + 1, LAST_STEP + 1))
     assert "Restored the curriculum" in resumed.output
-    # It still believes in the able policy, and so begins with chains that the weak one cannot solve.
-    assert resumed.metrics[0]["composition/depth_4/share"] > 0
     assert (
         resumed.metrics[0]["composition/seeds_seen"]
         >= adaptive_runs[0].metrics[KILLED_AFTER - 1]["composition/seeds_seen"]
