@@ -15,7 +15,8 @@ ALLOWED = {
     "verl_composition/reward": {"verl_composition.chains"},
     "verl_composition/plugin": TRAINER | (OURS - {"verl_compose", "verl_composition.cpu"}),
     "verl_composition/cpu": TRAINER,
-    "data_tools/verl_compose": OURS - {"verl_composition.plugin", "verl_composition.cpu"},
+    # transformers only where it happens to be installed, to count tokens exactly as verl does.
+    "data_tools/verl_compose": {"transformers"} | (OURS - {"verl_composition.plugin", "verl_composition.cpu"}),
 }
 
 

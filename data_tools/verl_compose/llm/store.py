@@ -32,7 +32,7 @@ class ReplyStore:
         self._written = 0
         nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
         if not nearest.is_dir():
-            raise CompositionError(f"Cannot keep replies in {self.folder}: {nearest} is a file. Give --store a folder.")
+            raise CompositionError(f"Cannot keep replies in {self.folder}: {nearest} is a file. Choose a folder.")
 
     def __contains__(self, key: str) -> bool:
         return key in self._index
@@ -57,7 +57,7 @@ class ReplyStore:
             self._file.flush()
         except OSError as error:
             raise CompositionError(
-                f"Cannot keep replies in {self.folder}: {error.strerror}. Make room, or give --store another folder."
+                f"Cannot keep replies in {self.folder}: {error.strerror}. Make room, or choose another folder."
             ) from error
         index[key] = (self._own, self._written)
         self._written += len(line) + 1
@@ -99,7 +99,7 @@ def _records(path: Path) -> Iterator[tuple[str, int]]:
             if record["version"] > STORE_VERSION:
                 raise CompositionError(
                     f"{path} has format version {record['version']}, and this release reads up to {STORE_VERSION}. "
-                    "Upgrade verl-composition, or give --store another folder."
+                    "Upgrade verl-composition, or choose another folder."
                 )
             if all(isinstance(record.get(name), kind) for name, kind in {"key": str, **_FIELDS}.items()):
                 yield record["key"], offset

@@ -1,0 +1,63 @@
+"""Files that a release wrote still open, whole. A new format version adds a folder here; none is ever rewritten."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from verl_composition import Bank, Curriculum, compute_score
+from verl_composition.chains.record import FORMAT_VERSION
+
+FORMATS = Path(__file__).with_name("formats")
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def stored(request, tmp_path):
+    return Path(shutil.copytree(FORMATS / f"v{request.param}", tmp_path / "stored"))
+
+
+def test_bank_keeps_its_ids_analysis_and_pass_rates(stored):
+    bank = Bank.read(stored / "bank.parquet")
+    found = {
+        seed.id: {
+            "problem": seed.problem,
+            "answer": seed.answer,
+            "heads": [head.value for head in seed.heads],
+            "sites": [[site.value, site.strict] for site in seed.sites],
+            "pass_rates": [[rate.model, rate.correct, rate.total] for rate in seed.pass_rates],
+        }
+        for seed in bank
+    }
+    assert found == json.loads((stored / "bank.json").read_text())
+
+
+def test_composed_files_pass_check_and_give_link_metrics(stored, cli):
+    import pyarrow.parquet as pq
+
+    files = [stored / f"{name}.parquet" for name in ("bank", "tail", "bound", "concatenated")]
+    assert cli("check", *files, "--bank", stored / "bank.parquet").stdout.count("OK.") == 4
+    row = pq.read_table(stored / "tail.parquet").to_pylist()[0]
+    label = row["reward_model"]["ground_truth"]
+    result = compute_score(row["data_source"], rf"\boxed{{{label}}}", label, row["extra_info"])
+    assert (result["score"], result["links"]) == (1, 4)
+
+
+@pytest.mark.parametrize("mode, metric, value", [("stages", "stage", 2), ("adaptive", "seeds_seen", 1)])
+def test_curriculum_goes_on_from_its_state(stored, mode, metric, value):
+    saved = json.loads((stored / f"{mode}.json").read_text())
+    curriculum = Curriculum(Bank.read(stored / "bank.parquet"), saved["settings"])
+    curriculum.load_state_dict(saved["state"])
+    curriculum.observe(saved["key"], correct=3, total=8)
+    metrics = curriculum.end_step()
+    assert (metrics[metric], metrics["groups"]) == (value, 1)
+
+
+def test_stored_replies_are_graded_again_with_no_server(stored, cli):
+    def score():
+        return json.loads((stored / "result" / "result.json").read_text())["summary"]["benchmarks"]["tail"]["avg"]
+
+    before = score()["value"]
+    assert "tail" in cli("report", stored / "result", "-o", stored / "report.html").stdout
+    cli("eval", "--regrade", "-o", stored / "result")
+    assert 0 < score()["value"] == before
