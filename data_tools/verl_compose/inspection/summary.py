@@ -25,7 +25,9 @@ def show_file(file: VerlFile, numbers: list[int], count: int, rng_seed: int) -> 
     bank = Bank.read(file.path) if is_bank(file.path) else None
 
     tallies: dict[str, Counter[object]] = {name: Counter() for name in ("depth", "data_source", "ability")}
-    lengths, seeds, tails, chosen = [], set(), set(), {}
+    seeds: set[str] = set()
+    tails: set[str] = set()
+    lengths, chosen = [], {}
     for number, row in enumerate(progress(file, f"Reading {file.path.name}", len(file))):
         info = row.get("extra_info") or {}
         for name, tally in tallies.items():
