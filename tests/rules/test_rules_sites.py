@@ -37,12 +37,14 @@ HAZARDS = {
         r"Side $AB = ‹13›$ and $BC = «27»$. Find $AC$. [asy] draw((0,0)--(13.0,0)); [/asy]",
         r"The radius is $«19»$. Find the area. \begin{tikzpicture} \draw (0,0) circle (‹25›); \end{tikzpicture}",
         "The radius is «19». Find the area. [asy] draw(circle((0,0), ‹25›));",
+        r"The radius is «19». Find the area. \begin{asy} size(‹120›); \end{asy}",
     ],
     "subscript": [
         r"If $x_‹3› + A_{‹15›} = «58»$, find $a_{n+‹4›}$.",
         r"How heavy are «14» drops of H_‹2›O, or of $\mathrm{C}_{‹6›}$?",
         r"Find $\sum_{k=‹3›}^{«40»} k$.",
         "Points P‹3› and P‹4› are «19» apart. How far is the midpoint from each?",
+        "If x<sub>‹3›</sub> = «17» m<sup>‹4›</sup>, what is twice that?",
     ],
     "label": [
         "Locker #‹17› holds «23» books. How many covers?",
@@ -57,6 +59,8 @@ HAZARDS = {
         "Player No. ‹23› scores «41» times. How many points?",
         "Ann gave Tom «15» apples. How many halves can he cut?",
         "Each day «15» birds arrive. How many in a week?",
+        "An iPhone ‹12› costs $«640». What is half of that?",
+        "The grade ‹8› students plant «46» trees. How many is half?",
     ],
     "date": [
         "Since ‹1998› a farm has kept «260» hens. How many legs?",
@@ -78,6 +82,7 @@ HAZARDS = {
         r"The $‹30›^{\rm th}$ and $‹40›^{\mathrm{th}}$ pupils own «18» pens. How many is half?",
         "He ate ‹2›/‹3›rds of «18» plums. How many?",
         "第‹5›排有«18»个座位，一半是多少？",
+        "The ‹7›ᵗʰ and ‹8›<sup>th</sup> rows have «18» seats. How many in all?",
     ],
     "digits": [
         r"The numeral $‹4›B‹38›$ is a multiple of $«17»$. Find $B$.",
@@ -91,12 +96,15 @@ HAZARDS = {
         r"Agent ‹007› has «17» cars. How many wheels?",
         r"Find $A$. \[\begin{array}{ccc} & ‹4› & A \\ + & ‹3› & ‹8› \\ \hline & ‹7› & ‹9› \end{array}\]",
         r"Find the mean. \begin{tabular}{c|c} Stem & Leaf \\ ‹4› & ‹7› \\ ‹5› & ‹3› \end{tabular}",
+        r"Add $«37»$ to $\overline{ab}‹5›$.",
     ],
     "repeating": [
         r"Multiply $‹3›.\overline{‹45›}$ by $«88»$.",
         r"Multiply $‹0›.\dot{‹6›}$, $.\bar‹7›$ and $«88»$.",
         r"Multiply $‹0›.‹2323›\ldots$ by $«99»$.",
         "Multiply ‹0›.(‹27›) by «88».",
+        r"Multiply $1.2(‹45›)$, $‹7›,(‹3›)$ and $‹8›,\overline{3}$ by $«110»$.",
+        r"Multiply $‹4›.\overset{.}{‹7›}$ by $«36»$.",
     ],
     "base": [
         r"Add $«57»$ to $‹1011›_{2}$, $(‹734›)_8$ and $‹7›C_{16}$.",
@@ -112,6 +120,8 @@ HAZARDS = {
         r"What is $«28»$ times $‹3›\,\frac{‹5›}{‹9›}$?",
         "What is «28» times ‹7›-‹3›/‹4›, or ‹6› and ‹5›/‹8›, or ‹9›½?",
         "A trip takes ‹4› and a half hours at «28» miles an hour. How far is it?",
+        r"What is $«28»$ times $‹3›{1\over ‹4›}$, ${‹5›}\frac{‹6›}{‹7›}$ or $‹8›\nicefrac{‹9›}{‹11›}$?",
+        r"What is «28» times \(‹3›\) \(\frac{‹5›}{‹8›}\), $‹4›\displaystyle\frac{1}{‹6›}$ or $‹7›\text{ }\frac1‹9›$?",
     ],
     "grouped": [
         r"Divide $«6{,}400»$ by $«10,\!016»$.",
@@ -120,18 +130,23 @@ HAZARDS = {
         r"Find the greatest common divisor of $‹120›,‹180›$ and $«42»$.",
         "A rod of ‹2›,‹5› m is cut in «14». How long is a piece?",
         r"A rod of $‹3›{,}‹75›$ m is cut in «14». How long is a piece?",
+        r"Divide $‹12›, \! ‹500›$ or $‹17›\thinspace ‹800›$ by $«34»$.",
+        "A car costs $‹14›, ‹500› or $‹12›.000, and ‹17›, 000 are sold in «36» towns. How many per town?",
+        "The sides of a triangle are ‹65›,119,156. Add «14» to its perimeter.",
     ],
     "decimal": [
         "Multiply ‹6›.‹2›e‹5› by «80».",
         "Multiply ‹4›e‹5› by «80».",
         "She has «80». Then she buys «17». How many has she?",
         r"Multiply $‹3›.‹14›$ by $«80».$",
+        "Multiply $‹4› . ‹35›$, $‹12›. ‹75›$ and $‹6›{.}‹45›$ by $«80»$.",
     ],
     "clock": [
         "From ‹7› p.m. to ‹11›pm, or ‹9› to ‹10› AM, a tap gives «26» cups. How many is half?",
         "At ‹8› o'clock, or ‹13›:‹45›:‹20›, there are «26» cups. How many is half?",
         r"At $‹6›{:}‹30›$ or $‹4›\colon‹15›$ there are «26» cups. How many is half?",
         "Boys and girls are in the ratio «7»:«15». What share are boys?",
+        "At ‹7›：‹25› there are «26» cups. How many is half?",
     ],
     "juxtaposed": [
         r"Solve $1/‹6›x = «35»$.",
@@ -140,6 +155,8 @@ HAZARDS = {
         "He has ‹3›x as many as her «35». How many?",
         "It takes ‹10›-‹15› minutes for «35» pies. How long at most?",
         "He earns $‹40›k and spends $«350». What is left?",
+        "Lena has US$‹73› and R$ ‹28›, and buys «14» pens. What is left?",
+        r"Solve $\operatorname{tg} ‹6› x + \sin^{10} ‹9›x = «35»$.",
     ],
     "notation": [
         r"A box of $«84»\,\mathrm{m}^{‹3›}$, $cm^‹4›$, ft$^‹5›$ or $\text{s}^{-‹6›}$. What is half?",
@@ -159,6 +176,7 @@ HAZARDS = {
         r"Invert $«8»$ modulo $35$. Express it as a residue from $‹0›$ to $‹34›$.",
         r"Write $\sqrt{«98»}$ in the form $a\sqrt{‹7›}$.",
         "把«58»除以«13»，结果保留‹3›位小数。",
+        "Find the least multiple of «17» above «58». If there is none, write $-‹7›$ as your answer.",
     ],
     "example": [
         r"Let $a \star b = ab + a$ (e.g., $‹4› \star ‹6› = ‹28›$). Find $«15» \star «37»$.",
@@ -167,6 +185,7 @@ HAZARDS = {
         r"Find $«15»^3$. Hint: $‹14›^3 = ‹2744›$. Add ‹631›.",
         r"A palindrome, like ‹4884›, reads the same both ways. How many are below «700»?",
         r"How often is a nine written below «500»? (The number ‹99›, for example, counts twice.)",
+        "Numbers like ‹1331› are palindromes. How many are below «600»?",
     ],
     "numbering": [
         "‹14›. A florist has «31» tulips. How many is double? (‹6› marks)",
@@ -176,10 +195,17 @@ HAZARDS = {
         "(‹2007› AMC ‹12›) A florist has «31» tulips. How many is double? See https://example.org/p/‹88›",
         "Question ‹9›: A florist has «31» tulips. How many is double?",
         "（‹5›分）花店有«31»朵花，两倍是多少？",
+        "‹8›. [‹7›] A florist has «31» tulips. How many is double?",
+        "‹14› Given that $x + «31» = «58»$, find $x$.",
+        r"$‹4› \cdot ‹37›$ A florist has «31» tulips. How many is double?",
+        "‹12› (2004 Finals) A florist has «31» tulips. How many is double?",
+        "## Task ‹4› - ‹170624›\n\nA florist has «31» tulips. How many is double?",
+        "«14» Girl Scouts sell cookies. How many hands have they?",
     ],
     "layout": [
         r"Add $«61» \vspace{‹12›pt} \\[‹3›ex] \rule{‹4›cm}{‹5›mm} \kern ‹6›pt$ to $«23»$.",
         r"Add «61». \begin{tabular}{*{‹4›}{c}|p{‹30›mm}} \multirow{‹5›}{‹6›em}{a} \\ \cline{‹7›-‹8›} \end{tabular}",
+        r"Solve $\color[RGB]{‹200›,‹30›,‹40›} x + «23» = «61»$.",
     ],
     "options": [
         "Which is a multiple of «17»? (A) ‹51› (B) ‹57› (C) ‹67› (D) ‹87›",

@@ -7,21 +7,25 @@ _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _SYMBOLS = str.maketrans(
     {
         "−": "-", "–": "-", "×": "\\times ", "·": "\\cdot ", "⋅": "\\cdot ", "π": "\\pi ", "√": "\\sqrt ",
-        "∞": "\\infty ", "∪": "\\cup ", "±": "\\pm ", "°": "^\\circ", "≈": "\\approx ", "~": " ", "⁄": "/",
-        "、": ",", "。": ".",
+        "∞": "\\infty ", "∪": "\\cup ", "±": "\\pm ", "°": "^\\circ", "≈": "\\approx ", "⁄": "/", "。": ".",
     }
 )  # fmt: skip
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"(?<=\d)(?:,\\! ?|\{,\}|\\,| )(?=\d{3}(?![\d/]))", ""),
+        (r"\.\.\.+", r"\\ldots"),
+        (r"(?<=\D)~|(?<=\d)~(?!\d)", " "),  # between digits it marks a range
+        (r"\{([^{}]+)\\over\b([^{}]+)\}", r"\\frac{\1}{\2}"),
         (r"\\\\(?:\[\d\w*\])?", r" \\cr "),
         (r"\\(?:left|right|[Bb]igg?[lr]?|displaystyle|phantom ?(?:-|\{[^{}]*\}))(?![A-Za-z])|\\!", ""),
         (r"\\[,;: ]|\\q?quad", " "),
         (r"\\[dtc](frac|binom)", r"\\\1"),
         (r"\\(?:mbox|textrm|textnormal|textbf|textit|mathrm|operatorname) ?\{", r"\\text{"),
-        (r"\\text ?\{ ?,? ?(?:and|or) ?\}|,? (?:and|or) |或", ","),
-        (r", ?,", ","),
+        (r"\\text\{i\}", "i"),
+        # The space keeps "15 or 120" from reading as 15,120.
+        (r"\\text ?\{ ?,? ?(?:and|or) ?\}|,? (?:and|or) |[或、]", ", "),
+        (r", *,", ","),
         (r"\^ ?\{ ?\\circ ?\}|\^ \\circ|\\degree", r"^\\circ"),
         (r"^\$(?=[\d.,]+$)", r"\\$"),
         (r"(?<!\\)\$|\\[()\[\]]", ""),
@@ -37,6 +41,7 @@ def tidy(answer: str) -> str:
     text = answer
     if not text.isascii():
         text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda match: f"^{{{match[0].translate(_SUPERSCRIPTS)}}}", text)
+        text = re.sub("[①-⑳]", r"(\g<0>)", text).replace("，", ", ")
         text = re.sub("[₀-₉]+", r"_{\g<0>}", text)
         text = unicodedata.normalize("NFKC", re.sub("([¼-¾⅐-⅞])", r" \1", text)).translate(_SYMBOLS)
     text = " ".join(text.split())

@@ -20,19 +20,33 @@ from verl_composition.chains.text import letters_in_use, numbers_in
 _MAX_DEFINITION_CHARS = 400
 _LONE_LETTER = re.compile(r"(?<![A-Z\\'’])(?!A [A-Z]{2})[A-Z](?![A-Z])")
 _INTEGER = re.compile(r"[-+]?[0-9]+(?:\.0+)?")
-_CHOICE = re.compile(r"\(?(?:\\text\{)?\(?[A-Z]\)?\}?\)?(?:, ?[A-Z])*|\([A-E]\).*")
+_CHOICE = re.compile(r"\(?(?:\\text\{)?\(?[A-Z]\)?\}?\)?(?:, ?[A-Z])*|\([A-E]\).*|(?:\(\d\)[, ]*)+")
+# Scores, ranges and dates look like arithmetic, and `[3.5]` may be a floor.
+_NOT_ARITHMETIC = re.compile(r"\d+(?: ?- ?\d+)+|\d+/\d+/\d+|\[[^,\[\]]*\]")
+_TWO_NUMBERS = re.compile(r"\d+ ?(?:/|\\times) ?\d+")
+_ASKS_TWO_NUMBERS = re.compile(r"(?:what|which|the) (?:date|dimensions)\b")
 _GROUPED = re.compile(r"(?<![\d,.])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
-_ASKS_LIST = re.compile(r"separated? .{0,30}commas?|(?:find|enter|list|determine|what are) (?:all|every|the \w+s\b)")
+_ASKS_LIST = re.compile(
+    r"separated? .{0,30}commas?|\bsolve\b|respectively|(?:mum|est) and (?:the )?\w+(?:mum|est)\b"
+    r"|(?:find|enter|list|determine|what are) (?:all|every|both|the(?:se)? (?:two |three )?\w+s\b|\W*\w\W* and )"
+)
+_ASKS_EQUATION = re.compile(
+    r"equation of|asymptote|directrix|axis of|\bline\b|方程|locus|find (?:the|an?) (?:\w+ )?(?:equation|plane|curve)\b"
+)
 _NAMED = re.compile(r"(?:[A-Za-z]{1,3}|\\[a-z]+ ?[A-Z]{0,3})(?:_\{?\w{1,4}\}?)?(?:\([a-z\d]+\))? ?= ?([^=]+)")
 _TIME = re.compile(r"(\d\d?)(?::([0-5]\d))? ?(?:\\text\{)? ?([ap])\.? ?m\.?\}?", re.IGNORECASE)
 _RATIO = re.compile(r"(\d+) ?: ?(\d+)")
 _NUMERAL = re.compile(r"(-?)\(?(?:\\text\{)?([0-9A-F]+)\}?\)?_\{?(\d\d?)\}?")
 _IN_A_BASE = re.compile(
     r"\bbase[- ]\$?(?!10\b|ten\b)(?:\d|two|three|four|five|six|seven|eight|nine|twelve)|binary|octal|进制"
+    r"|\d\d\)?_\{?[2-9]\b"
 )
 _ANSWER_IN_BASE = re.compile(r"your answer (?:\w+ ){0,3}in base[- ]\$?(\d\d?)\b")
 _ASKS_DECIMAL = re.compile(r"how many|number of|sum of (?:the|its|all) digits|base[- ]\$?(?:10|ten)\b|decimal|十进制")
-_ASKS_ANGLE = re.compile(r"(?:find|what is|compute) (?:the (?:\w+ )?angle\b|\$\\(?:theta\W*$|angle))")
+_ASKS_ANGLE = re.compile(r"(?:find|what is|compute) (?:the (?:\w+ )?angle\b(?! bisector)|\$\\(?:theta\W*$|angle))")
+_ANGLE_UNIT = re.compile(r"degree|\\circ|°|radian")
+# No angle in radians is a whole number above this.
+_FULL_TURN = 6
 _APPROXIMATE = re.compile(r"approximate|estimate|\\approx|≈|3\.14")
 _ROUNDING_FIXED = re.compile(r"nearest|decimal place|round|保留|精确到")
 
@@ -74,6 +88,8 @@ def _by_kind(answer: str, text: str, question: str, domain: str) -> list[Head]:
         answer = str(spelled)
     if _CHOICE.fullmatch(answer):
         raise Refused(NoHead.CHOICE)
+    if _NOT_ARITHMETIC.fullmatch(answer) or (_TWO_NUMBERS.fullmatch(answer) and _ASKS_TWO_NUMBERS.search(question)):
+        raise Refused(NoHead.AMBIGUOUS)
     if not re.search(r"[0-9]|\\pi|\\infty|^-?i$", answer):
         raise Refused(NoHead.TEXT if re.search(r"(?<![\\A-Za-z])[^\W\d_]{2}", answer) else NoHead.SYMBOLIC)
     if time := _TIME.fullmatch(answer):
@@ -104,7 +120,7 @@ def _single(answer: str, text: str, question: str, domain: str) -> list[Head]:
     named = _NAMED.fullmatch(answer)
     number, unit = split_unit(named[1] if named else answer, text)
     lower = text.lower()
-    if named and answer[0] in "xy" and re.search(r"equation of|asymptote|directrix|axis of|\bline\b|方程", question):
+    if named and answer[0] in "xyzr" and _ASKS_EQUATION.search(question):
         raise Refused(NoHead.SYMBOLIC)
     scientific = SCIENTIFIC.fullmatch(number.removeprefix("\\approx").strip())
     if scientific and is_measured(scientific, text, domain) and not is_count(number, question):
@@ -125,6 +141,8 @@ def _single(answer: str, text: str, question: str, domain: str) -> list[Head]:
         return _complex(value, question)
     if not unit and "\\pi" in number and _ASKS_ANGLE.search(question) and "degree" not in question:
         unit = "radians"
+    elif not unit and value.rational is not None:
+        unit = asked_unit(lower, question, int(value.rational) or None)
     return define(value, _subject(unit), "unit" if unit and _is_integer(value) else "")
 
 
@@ -144,6 +162,8 @@ def _whole_number(number: str, unit: str, text: str, question: str) -> list[Head
             return _numeral("-" if value < 0 else "", digits, int(base[1]), text)
         if not _ASKS_DECIMAL.search(question):
             raise Refused(NoHead.AMBIGUOUS)
+    if not unit and value > _FULL_TURN and _ASKS_ANGLE.search(question) and not _ANGLE_UNIT.search(text):
+        unit = "degrees"
     unit = unit or asked_unit(text.lower(), question, value)
     return define(Exact.of(value), _subject(unit), "unit" if unit else "integer")
 

@@ -30,7 +30,7 @@ _LABELS = (
 )
 _LABEL_WORDS = frozenset(_LABELS.split())
 _QUANTITY_WORD = Ending(r"\b(?:each|every|per|a|one|that|this|next|last|first|second|third|the|to|with|of) \w+ ")
-_NAME_BEFORE = Ending(r"\b[A-Z][A-Za-z]+[ ~]\$?", 18)
+_NAME_BEFORE = Ending(r"\b[a-z]?[A-Z][A-Za-z]+[ ~]\$?", 18)
 _STARTERS = Ending(
     r"\b(?:if|the|when|is|of|add|subtract|multiply|divide|find|compute|evaluate|simplify|express|convert"
     r"|write|let|given"
@@ -142,7 +142,7 @@ def _is_label(literal: Literal, context: Context) -> bool:
     if (_LABEL_SIGN(before) and not _NOT_A_LABEL(before)) or _LABEL_AFTER.match(after):
         return True
     if label_word:
-        return not _QUANTITY_WORD(before) or bool(_ENDS_A_NAME.match(after))
+        return before.endswith("the grade ") or not _QUANTITY_WORD(before) or bool(_ENDS_A_NAME.match(after))
     if _NAME_BEFORE(literal.left) and not _STARTERS(before):
         # "gave Tom 5 apples" has a noun after the number, and "Tank 2 holds 40" has a verb.
         return bool(_ENDS_A_NAME.match(after) or re.match(r" [a-z]+s \d", after)) or (literal.value or 0) <= 2

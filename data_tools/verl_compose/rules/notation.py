@@ -8,11 +8,11 @@ from verl_compose.rules.reasons import NoSite
 from verl_compose.rules.spans import FACTOR_FOLLOWS, FUNCTIONS, SPACE, dollar_sign, unit_symbol_after
 from verl_compose.rules.tokens import Literal
 
-_ORDINAL = re.compile(r"(?:/\d\d?)?\^?(?:\\rm ?)? ?-?(?:st|nd|rd|th)s?\b|[ºª]")
+_ORDINAL = re.compile(r"(?:/\d\d?)?\^?(?:\\rm ?|<sup>)? ?-?(?:st|nd|rd|th)s?\b|[ºªᵗˢʳ]|ⁿᵈ")
 _CLOCK_AFTER = re.compile(
     r"(?: ?(?:-|–|to|and|until) ?\d\d?(?::\d\d)?)? ?(?:[ap]\.? ?m\b|o.?clock|noon|midnight|[点时](?![间速]))"
 )
-_MINUTES_AFTER, _HOURS_BEFORE = re.compile(r" ?(?::|\\colon) ?\d\d(?!\d)"), Ending(r"\d ?(?::|\\colon) ?", 10)
+_MINUTES_AFTER, _HOURS_BEFORE = re.compile(r" ?(?:[:：]|\\colon) ?\d\d(?!\d)"), Ending(r"\d ?(?:[:：]|\\colon) ?", 10)
 _UNIT_BASE = Ending(
     r"(?:(?<![A-Za-z\\])(?:[kcmnd]?m|ft|in|yd|mi|s|sec|kg|units?|feet|inch(?:es)?|meters?|miles?)"
     r"|\\(?:text[a-z]*|mbox|mathrm|rm)\s?\{[^{}]*\}?|\\mathbb\s?\{?[A-Z]|\\mathbf\s?\{?[RZC])\}{0,2} ?\$?",
@@ -21,15 +21,16 @@ _UNIT_BASE = Ending(
 _NO_BASE = Ending(rf"^|[$(\[,]|\{{ ?\}}|\s\{{|\\?(?:{FUNCTIONS})|(?<![A-Za-z])[fgh]|(?:\\times|\\cdot|×) ?10", 12)
 _NOT_A_POWER = re.compile(r"\{ ?(?:- ?1 ?\}|\(\d+\)|\d[-+]\})")
 _TIMES_BEFORE = Ending(r"(?:\\times|×|\d ?x|\.\d+ ?(?:\\cdot|\*)) ?")
-_EXPONENT_BEFORE = Ending(r"\d[eE][-+]?|\^ ?[-(]|\^\(-", 4)
+_EXPONENT_BEFORE = Ending(r"\d[eE][-+]?|\^ ?[-(]|\^\(-|<su[bp]>-?", 6)
 _WORD_BEFORE = Ending(r"(?:^|[^\\A-Za-z])[A-Za-z]+(?<!mod)|\d['’]")
 _FACTOR_BEFORE = Ending(r"(?:[)!]|\\pi|(?<![A-Za-z\\])[A-Za-z]) ?", 5)
 _NO_FACTOR_BEFORE = Ending(r"\\log ?_ ?\w ?|\\! ?", 9)
 _BINDS_TIGHTLY = Ending(
-    rf"(?:/|\\div|÷|\\?(?:{FUNCTIONS}|cis)\}}?(?:\^\{{?\d\}}?|_\{{?\w{{1,3}}\}}?)?){SPACE}-?",
+    rf"(?:/|\\div|÷|\\?(?:{FUNCTIONS}|cis)\}}?(?:\^\d|\^\{{\w{{1,3}}\}}|_\{{?\w{{1,3}}\}}?)?){SPACE}-?",
 )
 _NOT_ONE_AMOUNT = re.compile(r"[A-Za-z]| ?(?:[kKM]\b|thousand|[mb]illion|cents?\b)")
 _COUNT_BEFORE_AMOUNT = Ending(r"\d \$", 4)
+_LETTER_BEFORE = Ending(r"(?<![\\A-Za-z])[A-Za-z]+|\d")
 _RANGE_BEFORE, _RANGE_AFTER = Ending(r"\d[-–]\$?", 3), re.compile(r"[-–]\$?\d")
 _GLUED_AFTER = re.compile(r"[(√π]|\\(?![%)\]\\])| \\(?:sqrt|pi)")
 
@@ -69,8 +70,8 @@ def _is_notation(literal: Literal, context: Context) -> bool:
     left, right = literal.left, literal.right
     if literal.within("mathrm", "mathbf", "mathbb", "operatorname", "ce") or _EXPONENT_BEFORE(left):
         return True
-    if "." in literal.text and not dollar_sign(literal, context):
-        return True  # 5.0 states a precision, and $5.00 does not
+    if "." in literal.text and (literal.text.endswith(".000") or not dollar_sign(literal, context)):
+        return True  # 5.0 states a precision, and $5.00 does not; $5.000 may be five thousand
     if literal.value == 10 and _TIMES_BEFORE(left) and (right[:1] == "^" or not right[:1].isascii()):
         return True
     for argument in literal.inside:
@@ -91,8 +92,9 @@ def _is_glued(literal: Literal, context: Context) -> bool:
             return True
         return bool(FACTOR_FOLLOWS.match(right)) and _BINDS_TIGHTLY(left)
     is_a_bill = _COUNT_BEFORE_AMOUNT(left) and right.startswith((" and", ","))  # "10 $20 and 3 $5 bills"
-    if dollar_sign(literal, context) and (is_a_bill or _NOT_ONE_AMOUNT.match(right)):
-        return True
+    sign = dollar_sign(literal, context)
+    if sign and (is_a_bill or _NOT_ONE_AMOUNT.match(right) or _LETTER_BEFORE(left.removesuffix(sign))):
+        return True  # the last would turn "US$73" into "USY dollars"
     if _RANGE_AFTER.match(right) or _RANGE_BEFORE(left):
         return True  # a range or a score, which with a symbol reads as a difference
     if right[:1].isascii() and right[:1].isalpha():

@@ -3,27 +3,36 @@
 import re
 
 from verl_compose.rules.context import Context, Ending
-from verl_compose.rules.spans import SPACE
+from verl_compose.rules.spans import SPACE, dollar_sign
 from verl_compose.rules.tokens import Literal
 
+# What may stand between the two parts of a mixed number without showing.
+_GAP = rf"(?:\$|\\\))?{SPACE}(?:\\text\{{ \}})?(?:\$|\\\()?(?:\\displaystyle ?)?"
 _FRACTION_AFTER = re.compile(
-    rf"\$?{SPACE}\$?(?:\{{?\s?\\[dtc]?frac|\{{\d+\s?\\over)|(?:\s| ?-| and )\d+ ?/ ?\d| ?[¼-¾⅐-⅞]"
+    rf"{_GAP}(?:\{{?\s?\\(?:[dtcs]|nice)?frac|\{{\d+\s?\\over)|(?:\s| ?-| and )\d+ ?/ ?\d| ?[¼-¾⅐-⅞]"
     r"| and (?:a|one|two|three)[ -](?:half|third|quarter|fourth)"
 )
-_WHOLE_BEFORE = Ending(rf"[0-9]\$?{SPACE}\$?\{{?", 12)
+_WHOLE_BEFORE = Ending(rf"(?:[0-9]|(?<![\^_}}a-z\]])\{{\d+\}}){_GAP}\{{?")
+_WHOLE_AND_OVER = Ending(rf"[0-9]{SPACE}\{{\d+ ?\\over ?\{{?")
 _WHOLE_AND_SPACE, _SLASH_AFTER = Ending(r"\d(?: |-| and )"), re.compile(r" ?/ ?\d")
 _WHOLE_AND_TOP = Ending(r"\d(?: |-| and )\d+ ?/ ?")
 
 _DIGITS_BEFORE = Ending(
     rf"[0-9]{SPACE}|(?:[0-9A-Za-z]|\d\}})\.|\\[lc]?dots[bc]?{SPACE}|\.\.\.|[…_?□#]|\d\.\(|\\(?:square|Box) ?"
-    r"|\{,\}",
+    r"|\{[,.]\}|\d, ?\\! ?|\\overline\{[a-z]{1,4}\}|\\overset\{[^{}]{1,5}\}\{",
     16,
 )
 _LOG_BASE_BEFORE = Ending(r"\\log ?_ ?\d ?", 9)
 _DIGITS_AFTER = re.compile(
-    rf"{SPACE}(?:[0-9]|\\[lc]?dots|\\(?:over|under)(?:line|brace)|\\_|\\square|\\Box|\\dot\b|[…□])|\.\.\.|\{{,\}}"
-    r"|\.(?:\\(?:overline|bar|dot|underbrace)|[a-z(])|[A-Za-z]{1,3}[0-9]|[A-F]*[)}]?\$?(?:_|[₀-₉])|\s_"
+    rf"{SPACE}(?:[0-9]|\\[lc]?dots|\\(?:over|under)(?:line|brace)|\\_|\\square|\\Box|\\dot\b|[…□])|\.\.\.|\{{[,.]\}}"
+    r"|, ?\\! ?\d|, 0\d\d|,(?:\\overline\{\d|\(\d+\))"
+    r"|\.(?:\\(?:overline|overset|bar|dot|underbrace)|[a-z(])|[A-Za-z]{1,3}[0-9]|[A-F]*[)}]?\$?(?:_|[₀-₉])|\s_"
 )
+# Scanned and hastily typed text has spaces inside its numbers.
+_POINT_BEFORE, _POINT_AFTER = Ending(r"\d ?\. ", 4), re.compile(r" ?\. \d")
+_THOUSANDS_BEFORE, _THOUSANDS_AFTER = Ending(r"\$\d{1,3}, ", 6), re.compile(r", \d{3}(?!\d)")
+_PERIOD_BEFORE = Ending(r"\d[.,]\d*\(", 12)
+_LIST_BEFORE = Ending(r"\b(?:numbers|integers|values|terms|sides|lengths|(?<!there )are):? ")
 _UNKNOWN_DIGIT = r"\\(?:text[a-z]*|mathrm)\{[A-Za-z]\}|\\(?:triangle|[a-z]+suit|Diamond|bigstar)"
 _UNKNOWN_DIGIT_BEFORE = Ending(rf"(?:{_UNKNOWN_DIGIT}){SPACE}|\*")
 _UNKNOWN_DIGIT_AFTER = re.compile(rf"{SPACE}(?:{_UNKNOWN_DIGIT})|\*")
@@ -41,11 +50,15 @@ _WORD_PART_BEFORE = Ending(r"(?:hundred|thousand|million|point)(?: and)?[ -]|[a-
 
 
 def is_in_mixed_number(literal: Literal, context: Context) -> bool:
-    if _FRACTION_AFTER.match(literal.right) and not (literal.unbraced or literal.within("log_")):
+    braced = literal.left.endswith("{") and not literal.inside
+    right = literal.right.removeprefix("}") if braced else literal.right
+    if _FRACTION_AFTER.match(right) and not (literal.unbraced or literal.within("log_")):
         return True
     for command, position, _ in literal.inside:
-        if command.endswith("frac") and _WHOLE_BEFORE(context.text[max(0, position - 12) : position]):
+        if command.endswith("frac") and _WHOLE_BEFORE(context.text[max(0, position - 24) : position]):
             return True
+    if "\\over" in literal.left and _WHOLE_AND_OVER(literal.left):
+        return True
     if "/" in literal.left[-2:]:
         return _WHOLE_AND_TOP(literal.left)
     return bool(_SLASH_AFTER.match(literal.right)) and _WHOLE_AND_SPACE(literal.left)
@@ -66,6 +79,8 @@ def is_digits(literal: Literal, context: Context) -> bool:
         return True
     if _DIGITS_BEFORE(left) and not _LOG_BASE_BEFORE(left):
         return True
+    if (right.startswith(")") and _PERIOD_BEFORE(left)) or _is_split_by_a_space(literal, context):
+        return True
     if len(text) == 3 and _CRYSTAL_INDEX.search(left[-4:] + text + right[:3]):
         return True
     if literal.environment in ("array", "tabular") and context.has_digit_columns:
@@ -73,10 +88,22 @@ def is_digits(literal: Literal, context: Context) -> bool:
     return _comma_is_unclear(literal) or (context.about_digits and _is_in_a_numeral(literal, context))
 
 
+def _is_split_by_a_space(literal: Literal, context: Context) -> bool:
+    """The halves of `4 . 35` in a formula, or of `$12, 500` as money."""
+    left, right = literal.left, literal.right
+    if literal.in_math:
+        return _POINT_BEFORE(left) or bool(_POINT_AFTER.match(right))
+    if dollar_sign(literal, context):
+        return bool(_THOUSANDS_AFTER.match(right))
+    return len(literal.text) == 3 and _THOUSANDS_BEFORE(left)
+
+
 def _comma_is_unclear(literal: Literal) -> bool:
     text, left, right = literal.text, literal.left, literal.right
     if "," in text and re.search(r"\d,\d", text):
         # `(3,125)` and `120,180` may be two numbers each.
+        if text.count(",") > 1 and ",0" not in text and _LIST_BEFORE(literal.before):
+            return True
         if not literal.in_math:
             return left[-1:] in ("(", "[") and right[:1] in (")", "]")
         return _OPEN_BRACKET(left) or (text.index(",") == 3 and ",0" not in text and not left.endswith("\\$"))

@@ -15,7 +15,8 @@ _FORMAT_SENTENCE = re.compile(
     r"|round (?:it |the \w+ )?(?:off )?to |保留|精确到"
 )
 _FORMAT_PHRASE = re.compile(
-    r"nearest \$?[\d,.]+|the form:?\s{0,2}(?:\$[^$]{0,120}\$|\\\(.{0,120}?\\\)|\\\[.{0,120}?\\\])",
+    r", (?:then )?(?:write|enter|submit|answer|output) \$?-?\d+\$?(?:\.| as (?:your|the) answer| instead)"
+    r"|nearest \$?[\d,.]+|the form:?\s{0,2}(?:\$[^$]{0,120}\$|\\\(.{0,120}?\\\)|\\\[.{0,120}?\\\])",
     re.DOTALL,
 )
 _PRECISION = re.compile(
@@ -24,16 +25,22 @@ _PRECISION = re.compile(
 # "Thus f(3) = 10." between a definition and the question.
 _WORKED_CASE = re.compile(r"(?:(?<=\. )|(?<=\.  )|(?<=\.\$ )|(?<=, ))(?:thus|hence),? (?=\$[^$]{1,60}=)")
 _EXAMPLE = re.compile(
-    r"for (?:example|instance)|as an example|e\.g\.|examples?:|such as|one such \w+ is|, like (?=\$?\d)"
+    r"for (?:example|instance)|as an example|e\.g\.|examples?:|such as|one such \w+ is|(?:,|numbers?) like (?=\$?\d)"
     r"|\((?:thus|so|here|that is|i\.e\.)"
     r"|(?:note|hint|reminder|remark) ?:|(?:note|recall|notice|remember) that|例如|比如|注[:：]|提示"
 )
 _NUMBERING = re.compile(
-    r"^[ \t*#]{0,6}(?:\d+(?:\.\d+)*[.)、．](?!\d)|\(\$?\d+\$?\)|\[\d+\])"
+    r"^[ \t*#]{0,6}(?:\d+(?:\.\d+)*[.)、．](?!\d)(?:[ *]{0,3}\[[$*]{0,2}\d\d?[$*]{0,2}\])?|\(\$?\d+\$?\)|\[\d+\]"
+    r"|(?:task|problem|exercise) [-\d. *]{1,20}$)"
     r"|(?:(?<=[\s;:,.，；：。])|(?<=quad)|(?<=\\text\{))[(（]\d[)）](?![(^])|[;:] \d[.)] "
     r"|[(\[（](?:本题|满分)?\$?\d+\$? ?(?:points?|pts?|marks?|分)\.?[)\]）]"
     r"|^[(\[][^()\[\]\n]{0,40}(?:19|20)\d\d[^()\[\]\n]{0,40}[)\]]|(?:proposed by|author:|source:|\[i\])[^\n]{0,200}",
     re.MULTILINE,
+)
+# A problem's number with no full stop after it: a sentence or a source begins next.
+_OPENING_NUMBER = re.compile(
+    r"\s{0,4}\$?\d{1,3}(?: ?\\cdot ?\d{1,3})?(?: ?\\quad ?)?\$? "
+    r"(?=\((?:19|20)\d\d |(?:An?|The|Given|Let|If|In|For|Find|Suppose|There|What|How|Solve|Calculate|Determine) )"
 )
 _ELLIPSIS = re.compile(r"\\[lcvd]?dots[a-z]?|\. ?\. ?\.|[…⋯]|\\cdot ?\\cdot ?\\cdot|\band so on|\betc\b")
 # A pattern reaches as far as the next word of prose or sign of relation.
@@ -54,6 +61,8 @@ def find_regions(context: Context) -> list[Region]:
     # Lower-casing a few letters changes the length of the text, and so every position after them.
     lower = context.lower if len(context.lower) == len(text) else text
     regions = [Region(*match.span(), NoSite.NUMBERING) for match in _NUMBERING.finditer(lower)]
+    if opening := _OPENING_NUMBER.match(text):
+        regions.append(Region(*opening.span(), NoSite.NUMBERING))
     regions += [Region(*match.span(), NoSite.ANSWER_FORMAT) for match in _FORMAT_PHRASE.finditer(lower)]
     regions += [Region(n.start, n.end, NoSite.ANSWER_FORMAT) for n in context.literals if _PRECISION.match(n.after)]
     regions += _to_end_of_sentence(_FORMAT_SENTENCE, lower, text, NoSite.ANSWER_FORMAT)

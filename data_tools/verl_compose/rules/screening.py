@@ -25,7 +25,10 @@ _PART = re.compile(
     r"(?:(?:Find|Compute|Calculate|Determine|What|How|Solve|Prove|Show|If|When|Is|Write)\b|[求若当])"
 )
 _QUESTION = re.compile(r"(?:What|How|Which|Who)\b[^.?]{0,300}\?")
-_EXAMPLE_WANTED = re.compile(r"(?:give|provide|find|construct) (?:an|one) example|find (?:any|one possible|one such) ")
+_EXAMPLE_WANTED = re.compile(
+    r"(?:give|provide|find|construct) (?:an|one) example|find (?:any|one possible|one such|at least one) "
+    r"|(?:enough|sufficient|suffices) to (?:give|find|provide|indicate) (?:just |only )?(?:one|a single)\b"
+)
 _THIRD_OPTION = re.compile(r"[Cc]\s?\}?[).．:：、）]")
 _OPTION = re.compile(
     r"(?<![A-Za-z_^])(?:[(（]\s?([A-E]|[a-e](?=\) \$?-?[\d.]+\$?(?:\s|$)))\s?[)）]"

@@ -8,8 +8,9 @@ _END = re.compile(
     r"(?<!\\right\.)(?<!\.\.)(?:\s{0,2}(?:\${1,2}(?![\w\\(])|\\\]|\\\)|\\end\{[a-z*]{1,12}\})|\$\$|[)\"”]){0,3}"
     r"(?=\s|[A-Z]|$))"
 )
+_PICTURE = r"\{(?:(?:tikz|ps)?picture|asy)\}"
 _DRAWING = re.compile(
-    r"\[asy\].*?(?:\[/asy\]|\Z)|\\begin\{(?:tikz)?picture\}.*?(?:\\end\{(?:tikz)?picture\}|\Z)|```.*?(?:```|\Z)",
+    rf"\[asy\].*?(?:\[/asy\]|\Z)|\\begin{_PICTURE}.*?(?:\\end{_PICTURE}|\Z)|```.*?(?:```|\Z)",
     re.DOTALL | re.IGNORECASE,
 )
 _ASKS = re.compile(

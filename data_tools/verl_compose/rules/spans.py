@@ -7,8 +7,8 @@ from verl_compose.rules.tokens import Literal
 from verl_compose.rules.units import UNIT_SYMBOLS
 from verl_composition.chains.nouns import Span
 
-SPACE = r"(?:\s|\\[,;:! ]|~){0,4}"
-FUNCTIONS = r"(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|ln|lg|exp"
+SPACE = r"(?:\s|\\[,;:! ]|~|\\thinspace){0,4}"
+FUNCTIONS = r"(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|c?tg|log|ln|lg|exp"
 _GREEK = "alpha|beta|gamma|delta|theta|lambda|omega|phi|varphi|rho|sigma|tau|zeta|pi|ell"
 
 FACTOR_FOLLOWS = re.compile(

@@ -23,7 +23,7 @@ _TOKEN = re.compile(
           (?:https?:|www\.)\S*
         | \\(?:multicolumn|multirow|rule|setlength|renewcommand)\*?(?:\[[^\]]{{0,20}}\])?\s?{_GROUP}\s?{_GROUP}
         | \\(?:[hv]space|cline|cmidrule|tag|label|ref|eqref|[hv]?phantom|raisebox|scalebox|parbox|color|textcolor)\*?
-          \s?{_GROUP}
+          (?:\[\w{{1,5}}\])?\s?{_GROUP}
         | \\\\\s?\[-?[0-9.]{{1,6}}\s?[a-z]{{2}}\]
         | \\(?:[hvm]skip|m?kern)\s?-?[0-9.]{{1,6}}\s?[a-z]{{2}})
     | \\begin\s?\{{(?P<begin>[A-Za-z]{{1,20}})\*?\}}
@@ -35,7 +35,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _TEXT = frozenset(("text", "textbf", "textit", "textrm", "textnormal", "textsf", "texttt", "mbox", "hbox", "emph"))
-_ARGUMENTS = dict.fromkeys(("frac", "dfrac", "tfrac", "cfrac", "binom", "dbinom", "tbinom"), 2)
+_ARGUMENTS = dict.fromkeys(("frac", "dfrac", "tfrac", "cfrac", "nicefrac", "sfrac", "binom", "dbinom", "tbinom"), 2)
 _ARGUMENTS |= dict.fromkeys(
     ("^", "_", "log_", "sqrt", "overline", "underline", "underbrace", "bar", "dot", "mathrm"), 1
 )
