@@ -18,7 +18,7 @@ _OWN_WORKER_SETTING = re.compile(r"[^=]*\.runtime_env(?!\.env_vars\.(VERL|RAY)_)
 
 def main() -> None:
     if find_spec("verl") is None:
-        sys.exit("error: verl is not installed. Install it with `pip install 'verl-composition[train]'`.")
+        sys.exit("error: verl is not installed. Run `pip install '.[train]'` in verl-composition's checkout.")
     for number in _STOP_SIGNALS:
         # An ignored signal stays ignored, as under `nohup`.
         if signal.getsignal(number) != signal.SIG_IGN:
