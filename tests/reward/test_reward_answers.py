@@ -93,6 +93,7 @@ def test_final_answer(response, answer):
         ("None", [None], False),
         ("1", {"answer": 1}, False),
         ("1", "['1", False),
+        ("1", "['a', {[1]}, 'b']", False),
         ("9" * 6000, "9" * 6000, True),
         ("9" * 6000, "9" * 5999, False),
     ],

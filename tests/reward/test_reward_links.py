@@ -46,6 +46,15 @@ INFO = {"chain": chain().record}
         "X = 9, Y = 14. Check: Y - X = 5, X + Y = 23, 2X = 18, Y^2 = 196, \\sqrt{X} = 3, f(Y) = 0, x = 1.",
         "X = 9, Y = 14. The square of Y is 196, the sum of X and Y is 23, and if X = 3 it would fail. MAX = 4.",
         "X = 9, Y = 14. Recall that $Y$ is $5$ more than $X$, Y = X + 5 and Y = 5 + X.",
+        "X = 4 cows + 5 sheep = 9 animals. Y = 28 km / 2 hours = 14 km/h.",
+        r"$$X = \frac{18 \text{ km}}{2 \text{ h}} = 9 \text{ km/h}$$ $$Y = 9 \text{ cows} + 5 \text{ sheep} = 14$$",
+        "X = 9, Y = 14. How we found X:\n1. Add.\nSubstitute the value of \\( Y \\):\n\\[ 14^2 = 196 \\]",
+        "X = 9, Y = 14. Substituting Y: 14^2 = 196.",
+        "Value of X: 9\nThe value of Y is:\n\\[ 9 + 5 = 14 \\]",
+        r"X = 9, Y = 14. So 3 X = 27 and \frac{1}{2}Y = 7.",
+        r"X = 9, Y = 14. Y is 5 above X, X is 5 units lower than Y, and $Y = 5 \text{ more than } X$.",
+        "X = 9 Y = 14. Indeed X = 9! And Y = 14!",
+        "所以 $X = 9$，$Y = 14$。",
     ],
 )
 def test_styles_that_state_both_values(response):

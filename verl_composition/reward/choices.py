@@ -6,9 +6,10 @@ from typing import NamedTuple
 from verl_composition.reward.latex import WORD
 from verl_composition.reward.units import HEDGES
 
+LETTERS = "ABCDEFGHIJ"
 _CHOICE = re.compile(
     r"(?:(?i:option|choice) )?"
-    r"(?:\( ?([A-Za-z]) ?\)[.:]?|\[([A-Z])\]|([A-Za-z])(?:\)|[.:](?= )|$)|([A-Z]) (?=[(\d]|- |[A-Z][a-z]))"
+    r"(?:\( ?([A-Za-z]) ?\)[.:]?|\[([A-Z])\]|([A-Za-z])(?:\)|[.:](?= )|$)|([A-J]) (?=[(\d]|- |[A-Z][a-z]))"
     r" ?(?P<option>[^+*/^_=!].*)?"
 )
 _ANOTHER_LETTER = re.compile(
@@ -20,6 +21,8 @@ _ANOTHER_LETTER = re.compile(
 class Choice(NamedTuple):
     letter: str
     option: str
+    certain: bool
+    """False if it may as well be a formula, as `E - 1` or `R` may."""
 
 
 def read_choice(text: str) -> Choice | None:
@@ -31,4 +34,5 @@ def read_choice(text: str) -> Choice | None:
     doubt = HEDGES.search(option)
     if (option and letter.islower()) or _ANOTHER_LETTER.search(option) or (doubt and doubt[0].lower() != "not"):
         return None
-    return Choice(letter, option)
+    unmarked = text == letter if not option else bool(choice[4]) and text.startswith(letter)
+    return Choice(letter, option, not unmarked or (not option and letter in LETTERS))

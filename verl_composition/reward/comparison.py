@@ -85,7 +85,7 @@ def _gold_texts(gold: object) -> tuple[str, ...]:
 def _texts_in(gold: str) -> tuple[str, ...]:
     texts: Iterable[object] = [gold]
     if len(gold) < 8 * MAX_ANSWER_CHARS and _PRINTED_LIST.fullmatch(gold.strip()):
-        with contextlib.suppress(SyntaxError, ValueError):
+        with contextlib.suppress(SyntaxError, ValueError, TypeError):
             texts = ast.literal_eval(gold.strip())
     return tuple(" ".join(str(text).split()) for text in texts if str(text).strip("$. \t\r\n"))
 

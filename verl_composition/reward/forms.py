@@ -107,7 +107,8 @@ _NOTHING = Group((), "set")
 
 _PLAIN_NUMBER = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
 _PREAMBLE = re.compile(
-    r"^(?:(?:`?final )?`?(?:answer|ans) ?:|(?:`?the (?:`?[a-z]+ ){1,4}?|`?answer )`?is\b:?|=)? ?"
+    r"^(?:(?:`?final )?`?(?:answer|ans) ?:|(?:`?the (?:`?[a-z]+ ){1,4}?|`?answer )`?is\b:?|="
+    r"|(?:(?:`?the )?`?answer `?(?:to|for) )?`?problem \d+ ?(?::|=|`?is\b))? ?"
     r"(?:\\approx|`?(?:approximately|about)\b)? ?",
     re.IGNORECASE,
 )
@@ -123,9 +124,9 @@ _MATRIX = re.compile(
 _VARIABLE = rf"(?:[A-Za-z]|\\(?:{GREEK}))(?:_\w|_\{{[^{{}}]+\}})?'*"
 _ONE_VARIABLE = re.compile(rf"(?![ei]$){_VARIABLE}(?:\([a-z]\))?")
 _NAME = re.compile(
-    rf"{_VARIABLE}(?:\^\{{-1\}})?(?:\([^()]*\))?|\({_VARIABLE}(?:,{_VARIABLE})+\)"
+    rf"{_VARIABLE}(?:\^\{{-1\}})?(?:\((?:[^()]|\([^()]*\))*\))?|\({_VARIABLE}(?:,{_VARIABLE})+\)"
     rf"|m?\\(?:angle|triangle|Delta|overline|vec|hat) ?\{{?[A-Za-z]{{1,3}}\}}?"
-    r"|[A-Z]{2,3}|\[[A-Z]+\]|[A-Za-z][a-z]{3,}"
+    r"|[A-Z]{2,3}|\[[A-Z]+\]|[A-Za-z][a-z]{3,}|\\frac\{d[A-Za-z]\}\{d[a-z]\}"
 )
 _LABEL = re.compile(r"(?:`[A-Za-z']+ ?)+")
 _LETTERS = re.compile(rf"\\(?:{GREEK})(?![A-Za-z])|\\[A-Za-z]+|[A-Za-z]")
@@ -133,7 +134,7 @@ _BUILDER = re.compile(rf"({_VARIABLE}) ?(?:\\in \\mathbb\{{R\}} ?)?[|:](.+)")
 _ALL_BUT = re.compile(r"\\mathbb\{R\}(?:\\setminus|-)\\\{([^,]+)\\\}")
 _CLOCK = re.compile(r"([01]?\d|2[0-4])(?::([0-5]\d))?(?::([0-5]\d))?(am|pm)?")
 _NUMERAL = re.compile(r"(-?)\(?(\d[\dA-Z.]*|[A-F][\dA-F]+)\)?_(?:\{\(?(\d{1,2})\)?\}|(\d{1,2}))")
-_UNIT_START = re.compile(r"(?:(?<=[\d)}!])|(?<=\\pi)) ?(?=[A-Za-z¢]|\\Omega|\\mu|/`|\(`)| ?(?=[`°%])")
+_UNIT_START = re.compile(r"(?:(?<=[\d)}!])|(?<=\\pi)) ?(?=[A-Za-z¢]|\\Omega|\\mu|/`|\(`)| ?(?=[`°%¤])")
 _FUNCTION = re.compile(rf"\\(?:{FUNCTIONS})")
 _NOT_A_FORMULA = re.compile(r"[`%¤?&#\"@=<>:;]|[^ -~°]|\.\d*\.|(?<![\d.^_])[\d.]+ [\d.]|(?<![\w{])\d+_|\\\\|\\begin")
 _PHRASES: dict[str, Form] = {
@@ -159,7 +160,10 @@ def read_answer(raw: str) -> Answer:
     """Read a box or a gold answer of at most `MAX_ANSWER_CHARS`."""
     if _PLAIN_NUMBER.fullmatch(raw):
         return Answer(raw, Quantity(raw, raw))
-    text = normalise(raw)
+    return read_normalised(normalise(raw))
+
+
+def read_normalised(text: str) -> Answer:
     text = _PREAMBLE.sub("", text) or text
     if max(depths(text)) > _MAX_NESTING or len(text) > 2 * MAX_ANSWER_CHARS:
         return Answer(text, _words(text))
@@ -211,6 +215,9 @@ def _list(text: str) -> Form | None:
     ranges = [item for item in items if isinstance(item, Named) and _is_range(item.value)]
     either = all(separator.endswith("or") for separator in separators)
     if len(ranges) == len(items) and len({item.name for item in ranges}) == 1:
+        # After "and", the upper bound may come first. After a comma, that order means the two outer ranges.
+        if separators[0].endswith("and"):
+            ranges.sort(key=lambda item: isinstance(item.value, Bracketed) and MINUS_INFINITY in item.value.items)
         return Named(ranges[0].name, _join_ranges([item.value for item in ranges], either))
     return Group(items, "or" if either else ",")
 
@@ -278,10 +285,10 @@ def _equation(sides: list[str], signs: list[str]) -> Form:
 
 
 def _describes_result(left: str, right: str) -> bool:
-    """`m + n = 17` and `\\sin x = 1` give a result. `2x = 6` and `x + y - 5 = 0` do not."""
+    """`m + n = 17` and `\\sin 2x = 1` give a result. `2x = 6` and `x + y - 5 = 0` do not."""
     if _letters(right) or not _letters(left):
         return False
-    has_numbers = re.search(r"\d", re.sub(r"[_^](?:\w|\{[^{}]*\})", "", left))
+    has_numbers = re.search(r"\d", re.sub(rf"[_^](?:\w|\{{[^{{}}]*\}})|\\(?:{FUNCTIONS}) ?\(?\d+", "", left))
     return not has_numbers or (len(_letters(left)) > 1 and "+" in left and right != "0")
 
 

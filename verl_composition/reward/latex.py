@@ -113,6 +113,7 @@ _LATE = [
         ("prime", r"\^ ?(?:\\prime|\{((?: ?\\prime)+) ?\})", lambda m: "'" * m[0].count("prime")),
         ("`", r"\^\{ ?(`(?:st|nd|rd|th))\}", r"\1"),
         ("_", r"_ ?\{[^{}]*\}", lambda m: m[0].replace(WORD, "").replace(" ", "")),
+        ("base", r"^([\dA-F]+) ?(?:`?in )?\(?(?:`?in )?`?base (\d{1,2})\)?$", r"\1_{\2}"),
         ("m", r"`?\b([apAP])\. ?`?[mM]\b\.?", r"`\1m"),
         ("M", r"`?\b([AP])\. ?`?M\b\.?", r"`\1m"),
         ("", rf"(?<![A-Za-z\\`])`?(sqrt|pi|(?:{FUNCTIONS})(?= ?[\d(_^{{\\]| [a-z]\b))(?![A-Za-z])", r"\\\1 "),

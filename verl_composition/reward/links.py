@@ -31,13 +31,21 @@ _NOT_THE_SUBJECT = re.compile(
     r"|maybe|try|than|plus|minus|times|twice|by|from)(?: that)?|(?<!value )\bof|\b[A-Z](?:_\S+)?[ $]* and)$",
     re.IGNORECASE,
 )
+_COEFFICIENT = re.compile(r"(?:(?<!= )(?<![=\d.,-])\d+ |\}\{\d+\} ?)$")
+_WORD_BEFORE = re.compile(r"[A-Za-z](?<!value of)$", re.IGNORECASE)
+_INNER_UNIT = re.compile(
+    r"(?<=\d) *(?:\\text\{[A-Za-z /]+\}|[a-z]{2,}(?:/[a-z]+)?)"
+    r"(?= *(?:[-+*/×÷−] *\d|=|\}\{|\} *=|\\(?:times|cdot|div)))"
+)
 _DECORATION = re.compile(r"\$|\*\*|\\[()\[\]]|&|\\\\\s*(?=&? ?=)|\n\s*(?=&? ?=)")
 _DEFINITION = re.compile(r"the answer (?:to|of|from) [Pp]roblem \d+(?:,? which is|, i\.e\.,?|, namely|:| =)")
 _END = re.compile(
-    r"\n|[.,](?!\d)|[;:?]|</|\\\\|(?<![\\A-Za-z])[A-Za-z]{2}|(?<=[\d}]) +(?=[A-Z(]|-+ [A-Za-z]{2})|[→⇒✓—]"
+    r"\n|[.,](?!\d)|[;:?]|</|\\\\|(?<![\\A-Za-z])[A-Za-z]{2}|(?<=[\d}]) +(?=[A-Z(]|-+ [A-Za-z]{2})|[→⇒✓✅—，。；、]"
     r"|\\(?:text(?!bf)|q?quad|implies|[A-Za-z]*arrow|to|end|checkmark)"
 )
-_COMPARISON = re.compile(r"\?|(?:more|less|fewer|greater|larger|smaller) than|(?:times|plus|minus|divided|or)\b")
+_COMPARISON = re.compile(
+    r"\?|(?:\\text\{ ?)?(?:(?:[a-z]+ )?(?:more|less|[a-z]+er) than|(?:times|plus|minus|divided|or|above|below)\b)"
+)
 
 
 class LinkCounts(NamedTuple):
@@ -88,22 +96,34 @@ def _mention(name: str) -> re.Pattern[str]:
 def _last_stated(response: str, mentions: list[re.Pattern[str]]) -> Fraction | None:
     for pattern in mentions:
         for mention in reversed(list(pattern.finditer(response))[-_MAX_MENTIONS:]):
-            before = _OPENERS.sub("", response[max(mention.start() - _BEFORE, 0) : mention.start()])
-            if _NOT_THE_SUBJECT.search(before) and not _BULLET.search(before):
-                continue
-            value = _value_in(response[mention.end() : mention.end() + _AFTER])
-            if value is not None:
+            before = response[max(mention.start() - _BEFORE, 0) : mention.start()]
+            rest = response[mention.end() : mention.end() + _AFTER]
+            if _is_statement(before, mention[0], rest) and (value := _value_in(rest)) is not None:
                 return value
     return None
 
 
+def _is_statement(before: str, mention: str, rest: str) -> bool:
+    """Whether what follows is said of the symbol itself, and not of `3 X`, `the square of X` or a step that uses it."""
+    if _COEFFICIENT.search(before):
+        return False
+    before = _OPENERS.sub("", before)
+    # "X: 9" states a value. "Substituting X:" and "the value of X:" above a new line only introduce working.
+    is_label = mention.endswith(":") and not re.search(r"[a-z]{2}:$", mention)
+    if is_label and (_WORD_BEFORE.search(before) or rest.lstrip(" *").startswith("\n")):
+        return False
+    return not _NOT_THE_SUBJECT.search(before) or bool(_BULLET.search(before))
+
+
 def _value_in(rest: str) -> Fraction | None:
     """The number that `rest` begins with, or in which its chain of equalities ends."""
-    rest = _DEFINITION.sub("", _DECORATION.sub(" ", rest)).strip()
+    rest = _DEFINITION.sub("", _INNER_UNIT.sub("", _DECORATION.sub(" ", rest))).strip()
     end = _END.search(rest)
     if end and _COMPARISON.match(rest[end.start() :].lstrip()):  # the prompt's own "Y is 5 more than X"
         return None
     last = rest[: end.start() if end else None].rpartition("=")[2].strip()
+    if last.endswith("!"):  # a factorial, or an exclamation
+        return None
     for opening, closing in ("()", "{}"):  # "(so X = 9)", or a box around the whole statement
         if last.count(closing) > last.count(opening):
             last = last[: last.rindex(closing)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Protocol
 
-from verl_composition.reward.choices import read_choice
+from verl_composition.reward.choices import LETTERS, read_choice
 from verl_composition.reward.forms import (
     Answer,
     Bracketed,
@@ -23,8 +23,9 @@ from verl_composition.reward.forms import (
     is_formula,
     plain_words,
     read_answer,
+    read_normalised,
 )
-from verl_composition.reward.latex import WORD, squeeze
+from verl_composition.reward.latex import WORD, split, squeeze
 from verl_composition.reward.units import Unit
 
 ROUNDED_DIGITS = 6
@@ -32,6 +33,7 @@ ROUNDED_DIGITS = 6
 _FLOAT_NOISE = Fraction(1, 10**14)
 _DECIMAL = re.compile(r"[-+]? ?(\d+)(?:\.(\d+))?(?: ?\* ?10\^\{[-+]?\d{1,3}\})?")
 _NO_UNIT = Unit()
+_EQUALS = re.compile("=")
 _UNEVALUATED = re.compile(r"\\(?:sum|prod|int|lim|det)(?![A-Za-z])")
 
 
@@ -53,9 +55,12 @@ class Matcher:
         answer, gold = read_answer(raw_answer), read_answer(raw_gold)
         if answer.text == gold.text:
             return bool(gold.text)
-        # Otherwise a policy could box the question.
+        # A policy must not be paid for boxing the question, but it may name it, as in `\det A = 4`.
         if _UNEVALUATED.search(answer.text) and not _UNEVALUATED.search(gold.text):
-            return False
+            result = "=".join(split(answer.text, _EQUALS)[0][1:])
+            if not (result and _UNEVALUATED.match(answer.text)) or _UNEVALUATED.search(result):
+                return False
+            answer = read_normalised(result)
         chosen = self._choices(answer, gold)
         if chosen is not None:
             return chosen
@@ -116,12 +121,12 @@ class Matcher:
     def _choices(self, answer: Answer, gold: Answer) -> bool | None:
         """None if this is no multiple-choice question."""
         given, wanted = read_choice(answer.text), read_choice(gold.text)
-        if wanted and (wanted.letter.isupper() or gold.text != wanted.letter):
+        if wanted and wanted.certain:
             if given:
                 return given.letter.upper() == wanted.letter.upper()
             if wanted.option:
                 return self.forms(answer.form, read_answer(wanted.option).form)
-        elif given and given.option and given.letter in "ABCDEFGHIJ":
+        elif given and given.certain and given.option and given.letter in LETTERS:
             return self.forms(read_answer(given.option).form, gold.form) or None
         return None
 
