@@ -96,6 +96,14 @@ def test_rejects_stay_text_in_a_spreadsheet(tmp_path):
     assert [{"problem": reject.problem, "answer": reject.answer} for reject in read_back] == rows
 
 
+@pytest.mark.parametrize("command", ["prepare", "build"])
+def test_an_unwritable_output_is_refused_before_any_work(tmp_path, command):
+    seeds = write_jsonl(tmp_path / "s.jsonl", word_problems(3))
+    with pytest.raises(CompositionError, match=r"Cannot write .*s\.jsonl is a file, not a folder"):
+        compose(command, seeds, "-o", seeds / "new" / "out.parquet", "--rejects", tmp_path / "rejects.csv")
+    assert list(tmp_path.iterdir()) == [seeds]
+
+
 def test_no_output_replaces_an_input(tmp_path):
     seeds, bank = write_jsonl(tmp_path / "s.jsonl", word_problems(3)), tmp_path / "bank.parquet"
     compose("prepare", seeds, "-o", bank)

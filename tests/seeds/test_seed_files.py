@@ -81,6 +81,13 @@ def test_a_decimal_comma_is_not_taken_for_a_list(tmp_path, separator):
     assert [(reject.place, reject.reason.value) for reject in loaded.rejects] == [("line 2", "ambiguous_number")]
 
 
+@pytest.mark.parametrize("cell", [" $(5.00)", "($1,200.00)", " $-   ", "€ (3)"])
+def test_an_accounting_format_does_not_lose_its_sign(tmp_path, cell):
+    (tmp_path / "s.csv").write_text(f'problem,answer\nFind the profit on 3.,"{cell}"\nPrice 4.,$8.00\n', "utf-8")
+    loaded = load_seeds([tmp_path / "s.csv"])
+    assert [(reject.place, reject.reason.value) for reject in loaded.rejects] == [("line 2", "ambiguous_number")]
+
+
 def test_workbook_cells_are_read_as_typed_or_dropped(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes on this workbook"])
@@ -107,7 +114,8 @@ BAD = {
     "strings.json": (b'["a", "b"]', "row 0 is not a JSON object"),
     "empty.csv": (b"", "has no rows"),
     "header.csv": (b"problem,answer\n", "has no rows"),
-    "latin.csv": (CSV.encode("cp1252"), "not UTF-8"),
+    "latin.csv": (CSV.encode("cp1252"), "line 2 is not UTF-8"),
+    "unicode.txt": (CSV.encode("utf-16"), "line 1 is not UTF-8.*Unicode Text"),
     "commas.csv": (b"problem,answer\nAdd 2, 3 and 4.,9\n", "line 2: 3 cells stand under 2 headers"),
     "quote.csv": (b'problem,answer,topic\n"Add 2 and 4.,"6",Algebra\n', "line 2: a quote is not closed"),
     "twice.csv": (b"problem,answer,answer\nAdd 2 and 4.,6,7\n", "more than one column named `answer`"),

@@ -33,7 +33,7 @@ def command(
     depth: Annotated[
         int, typer.Option(min=1, max=MAX_DEPTH, help="Problems in a prompt; 1 writes the seeds alone.")
     ] = 2,
-    per_seed: Annotated[int, typer.Option(min=1, help="Chains for each tail.")] = 20,
+    per_seed: Annotated[int, typer.Option(min=1, max=10**9, help="Chains for each tail.")] = 20,
     seed: Annotated[int, typer.Option(help="Fixes every random choice.")] = 0,
     limit: Annotated[
         int | None, typer.Option(min=1, help="Write this many rows, spread evenly over the tails.")

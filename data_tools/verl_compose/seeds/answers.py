@@ -35,7 +35,10 @@ _SHEET_ERROR = re.compile(r"#(?:NAME\?|VALUE!|REF!|DIV/0!|NUM!|NULL!|SPILL!|ERRO
 # How a spreadsheet saves a whole number of twelve digits or more.
 _SHORTENED = re.compile(r"-?\d\.\d{4,5}E\+1[1-9]")
 _TWO_READINGS = re.compile(r"-?\d+(?:\.\d{3})*,\d+|-?[1-9]\d{0,2}(?:\.\d{3})+")
-_LOCAL_NUMBER = re.compile(r"\([\d.]+\)|[\d.]+-|-?[1-9]\d{0,2}(?:[. ]\d{3})+,\d+")
+_LOCAL_NUMBER = re.compile(
+    r"\([\d.]+\)|[\d.]+-|-?[1-9]\d{0,2}(?:[. ]\d{3})+,\d+"
+    r"|[$€£] *(?:\([\d.,]+\)|-)|\([$€£][\d.,]+\)"  # a spreadsheet's negative and zero amounts of money
+)
 _SHEET_EXPONENT = re.compile(r"-?\d(?:\.\d+)?E[+-]\d\d")
 _TYPOGRAPHY = str.maketrans("０１２３４５６７８９．－−–\xa0\u202f\u2009", "0123456789.---   ", "\u200b\ufeff")
 _FLOAT_DIGITS = 15

@@ -93,8 +93,10 @@ def _text(path: Path) -> str:
         with io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig") as file:
             return file.read()
     except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise CompositionError(
-            f"{path} is not UTF-8 text. Save it with the UTF-8 encoding (in a spreadsheet: CSV UTF-8, or .xlsx)."
+            f"{path}, line {line} is not UTF-8 text. Save the file with the UTF-8 encoding: in Excel, as "
+            '"CSV UTF-8" or .xlsx, not as "CSV" or "Unicode Text".'
         ) from error
     except OSError as error:
         raise CompositionError(f"{path} cannot be read ({error}). Check its permissions, or copy it again.") from error

@@ -1,6 +1,7 @@
 """What a name on the command line stands for: a file, a folder or a data set on the hub."""
 
 import difflib
+import os
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -41,10 +42,15 @@ def open_tables(source: StrPath, *, split: str = "train", headers: Collection[st
 
 
 def refuse_overwrite(outputs: Iterable[StrPath | None], sources: Iterable[StrPath]) -> None:
-    """Stop before anything is read if an output would replace an input, or another output."""
+    """Stop before anything is read if an output cannot be written, or would replace an input or another output."""
     targets = [Path(output).expanduser() for output in outputs if output is not None]
     if len({target.resolve() for target in targets}) < len(targets):
         raise CompositionError(f"{targets[0]} is given for two outputs. Give each its own name.")
+    for target in targets:
+        folder = next(parent for parent in (*target.absolute().parents, Path("/")) if os.access(parent, os.F_OK))
+        if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+            cause = "is read-only" if folder.is_dir() else "is a file, not a folder"
+            raise CompositionError(f"Cannot write {target}: {folder} {cause}. Choose another output path.")
     for source in sources:
         path = Path(_parse(source)[0]).expanduser()
         for target in targets:
