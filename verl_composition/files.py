@@ -1,5 +1,6 @@
 """Output files that appear whole or not at all."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterator
@@ -26,5 +27,9 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
     try:
         yield temporary
         os.replace(temporary, target)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise CompositionError(f"Cannot write {target}: {os.strerror(error.errno)}. Make room for it.") from error
     finally:
         temporary.unlink(missing_ok=True)

@@ -25,8 +25,10 @@ def make_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    # A scheduler's SIGTERM unwinds as Ctrl-C does, so that no temporary file stays behind.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # A scheduler's stop or a closed terminal unwinds as Ctrl-C does, so that no temporary file stays behind.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) != signal.SIG_IGN:  # as under `nohup`
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     named = [name for name in arguments[:1] if name in COMMANDS]
     try:
         make_app(named or COMMANDS)(arguments, prog_name="verl-compose")

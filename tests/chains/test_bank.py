@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import pandas as pd
@@ -87,6 +89,14 @@ def test_failed_write_leaves_the_old_file_and_nothing_else(path):
     with pytest.raises(KeyboardInterrupt):
         write_rows(path, rows())
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+def test_write_that_runs_out_of_room_names_the_file(path):
+    code = "import sys, resource; from verl_composition import Bank; bank = Bank.read(sys.argv[1]); "
+    code += "resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)); bank.write(sys.argv[1])"
+    result = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
+    assert f"CompositionError: Cannot write {path}: File too large" in result.stderr
+    assert len(Bank.read(path)) == 2 and list(path.parent.iterdir()) == [path]
 
 
 @pytest.mark.parametrize("extra_info", [None, {}, {"chain": None}, {"chain": "of thought"}, {"chain": 3}, "text"])
