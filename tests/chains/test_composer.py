@@ -149,6 +149,7 @@ def test_dollars(problem, money):
 
 def test_letters_are_names_and_not_words_or_commands():
     assert letters_in_use(r"Tom's point P has $\sin xy = 3\text{ feet}$ on line QR.") == "PQRXY"
+    assert letters_in_use("They're in triangle $A'X'Y'$.") == "AXY"
 
 
 def test_numbers_are_read_both_grouped_and_apart():

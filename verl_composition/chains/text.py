@@ -4,8 +4,9 @@ import hashlib
 import re
 import unicodedata
 
-_COMMAND = re.compile(r"\\(?:begin|end)\s*\{[^{}]{0,40}\}|\\[A-Za-z]+")
-_LETTER_RUN = re.compile(r"(?<![A-Za-z]['’])[A-Za-z]+")  # the look-behind passes over the s of "Tom's"
+# Commands, and the s of "Tom's": not the primed letters of A'X'Y'.
+_NOT_A_NAME = re.compile(r"\\(?:begin|end)\s*\{[^{}]{0,40}\}|\\[A-Za-z]+|(?<=[A-Za-z])['’](?:s|t|d|m|ll|re|ve)\b")
+_LETTER_RUN = re.compile("[A-Za-z]+")
 _MATH = re.compile(r"\$\$.*?\$\$|\$[^$]*\$|\\\[.{0,2000}?\\\]|\\\(.{0,2000}?\\\)", re.DOTALL)
 _PROSE_IN_MATH = re.compile(r"\\(?:text|mbox|operatorname|mathrm)[a-z]*\s*\{[^{}]*\}")
 _NUMBER = re.compile(r"\d{1,3}(?:(?:,\\!\s?|\{,\}|\\,|,)\d{3})+(?!\d)|\d+", re.ASCII)
@@ -33,10 +34,10 @@ def dollars_are_money(text: str) -> bool:
 
 def letters_in_use(text: str) -> str:
     """The letters that `text` uses as names, in either case, as sorted capitals: `x`, `ABC`, the `ab` of `$ab$`."""
-    names = [run for run in _LETTER_RUN.findall(_COMMAND.sub(" ", text)) if len(run) == 1 or run.isupper()]
+    names = [run for run in _LETTER_RUN.findall(_NOT_A_NAME.sub(" ", text)) if len(run) == 1 or run.isupper()]
     if not dollars_are_money(text):
         for formula in _MATH.findall(text.replace("\\$", " ")):
-            names += _LETTER_RUN.findall(_COMMAND.sub(" ", _PROSE_IN_MATH.sub(" ", formula)))
+            names += _LETTER_RUN.findall(_NOT_A_NAME.sub(" ", _PROSE_IN_MATH.sub(" ", formula)))
     return "".join(sorted(set("".join(names).upper())))
 
 

@@ -9,7 +9,7 @@ from verl_composition import __version__
 from verl_composition.errors import CompositionError
 
 SUPPORTED_VERL = "0.9.1"
-_REMEDY = "Run `pip install 'verl-composition[train]'` in the environment that runs verl, on every node."
+_REMEDY = "In verl-composition's checkout, run `pip install '.[train]'` with verl's interpreter, on every node."
 # Found, not imported: each takes seconds to load.
 _NEEDED = ("transfer_queue", "math_verify")
 

@@ -20,7 +20,7 @@ _RELATION = re.compile(rf"Here {_SYMBOL} is (?:([1-9]\d*) (more|less) than|equal
 _DEFINITION = re.compile(rf"\nLet {_SYMBOL} be ([^\n]+)\.(?=\n\n)")
 _TAIL_QUESTION = re.compile(r"\n\nThe final answer is the answer to Problem (\d+)\.(?=\n\n|\Z)")
 _BOUND_QUESTION = re.compile(r"\n\nFinal question: what is ([^\n?]+)\?(?=\n\n|\Z)")
-_MARKUP = re.compile(r"\\(?:begin|end)\s*\{[^{}]*\}|\\[A-Za-z]+|(?<=[A-Za-z])['’][A-Za-z]+")
+_MARKUP = re.compile(r"\\(?:begin|end)\s*\{[^{}]*\}|\\[A-Za-z]+|(?<=[A-Za-z])['’][a-z]+")
 
 
 class Unsound(Exception):
