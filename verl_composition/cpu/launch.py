@@ -36,6 +36,8 @@ def environment(scratch: Path) -> dict[str, str]:
     adjustable = {
         "OMP_NUM_THREADS": "1",
         "TOKENIZERS_PARALLELISM": "false",
+        # At its default of 8, TransferQueue resizes torch's thread pool for every rollout, with a warning each time.
+        "TQ_NUM_THREADS": "1",
         "RAY_DEDUP_LOGS": "0",
         # At Ray's default of 15, the workers hardly run on a busy machine.
         "RAY_worker_niceness": "0",
