@@ -59,7 +59,9 @@ def _then_stop_workers(job: Callable[..., Any], *arguments: Any) -> Any:
         return job(*arguments)
     finally:
         for child in psutil.Process().children(recursive=True):
-            child.kill()
+            # multiprocessing's own helper ends by itself, and complains if it is killed.
+            if "resource_tracker" not in " ".join(child.cmdline()):
+                child.kill()
 
 
 def grade(name: str, cases: list[Case], prefix: str = "") -> tuple[list[bool], float, float]:
