@@ -37,6 +37,7 @@ def test_verl_takes_the_overrides_and_the_caller_wins(scratch, monkeypatch):
     assert (ray.address, ray._node_ip_address, ray.include_dashboard) == ("local", "127.0.0.1", False)
     assert ray.runtime_env.env_vars.HOME == "/home/Ann O'Neil, jr"
     assert config.trainer.logger == ["console"]
+    assert Path(ray._temp_dir).parent == scratch and scratch.stat().st_mode & 0o077 == 0
 
 
 def test_every_key_that_verl_does_not_take_freely_exists_in_its_config(scratch):
@@ -75,7 +76,7 @@ def test_scratch_folder_has_room_for_sockets_and_is_removed_after_an_error(tmp_p
     awkward.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(awkward))
     with pytest.raises(KeyboardInterrupt), scratch_folder() as folder:
-        assert len(f"{folder}/session_2030-01-01_00-00-00_000000_4194304/sockets/plasma_store") <= 103
+        assert len(f"{folder}/ray/session_2030-01-01_00-00-00_000000_4194304/sockets/plasma_store") <= 103
         raise KeyboardInterrupt
     assert not folder.exists()
 

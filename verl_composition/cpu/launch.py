@@ -71,7 +71,8 @@ def ray_options(scratch: Path) -> dict[str, Any]:
     return {
         "address": "local",
         "_node_ip_address": "127.0.0.1",
-        "_temp_dir": str(scratch),
+        # Ray opens this folder to every user. The scratch folder around it, which holds the token, stays private.
+        "_temp_dir": str(scratch / "ray"),
         "include_dashboard": False,
         "object_store_memory": 500_000_000,
         # Only counters. verl reserves CPUs that it does not keep busy, and waits for ever if there are too few.
