@@ -32,6 +32,8 @@ def worker_map(function: Callable[[Item], Result], most: int) -> Iterator[Callab
     count = min(most, len(os.sched_getaffinity(0))) if sys.platform == "linux" else 1
     # The collector would walk every Seed again and again, and in a worker would copy each page that it touches.
     gc.freeze()
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)  # more than a batch keeps alive, so that rows are freed without being walked
     try:
         if count < 2:
             yield partial(map, function)
@@ -47,6 +49,7 @@ def worker_map(function: Callable[[Item], Result], most: int) -> Iterator[Callab
         finally:
             pool.shutdown(cancel_futures=True)
     finally:
+        gc.set_threshold(*thresholds)
         gc.unfreeze()
 
 

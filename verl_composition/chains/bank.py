@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 import pyarrow as pa
@@ -102,7 +103,7 @@ def _analysis(seed: Seed) -> str:
         {
             "problem": seed.problem,
             "letters": seed.letters,
-            "numbers": sorted(seed.numbers),
+            "numbers": seed.numbers,
             "money": seed.money,
             "heads": seed.heads,
             "sites": seed.sites,
@@ -120,15 +121,15 @@ def _seed(row: Row, what: str) -> Seed:
         id=seed_id(fields["problem"]),
         problem=fields["problem"],
         answer=row["reward_model"]["ground_truth"],
-        domain=row["ability"],
+        domain=intern(row["ability"]),
         letters=fields["letters"],
-        numbers=frozenset(fields["numbers"]),
+        numbers=tuple(fields["numbers"]),
         money=fields["money"],
-        heads=tuple(Head(**head) for head in fields["heads"]),
+        heads=tuple(Head(head["value"], intern(head["definition"]), intern(head["kind"])) for head in fields["heads"]),
         sites=tuple(_site(site) for site in fields["sites"]),
         no_head=fields["no_head"],
         no_site=fields["no_site"],
-        analyser=fields["analyser"],
+        analyser=intern(fields["analyser"]),
         pass_rates=tuple(PassRate(**rate) for rate in fields["pass_rates"]),
     )
 

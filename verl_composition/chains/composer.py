@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import lru_cache
+from operator import attrgetter
 
 from verl_composition.chains.nouns import ANSWER, Chain, Head, Part, Seed, Site
 from verl_composition.chains.render import Label, PromptStyle, render
@@ -20,6 +21,7 @@ _USUAL_VALUES = frozenset((-1, 0, 1, 2))
 _MAX_HEAD_TO_SITE, _SMALL_HEAD = 30, 100
 # Numbers up to here are printed in so many problems that only the head's own are a clue.
 _SMALL_SITE = 12
+_ID = attrgetter("id")
 _LONE_INTEGER = re.compile(r"(?:[A-Za-z]\s*=)?[\s$\\]*(-?\d{1,18})(?:\.0*)?")
 
 
@@ -75,10 +77,10 @@ class Composer:
         """Join `seeds`, drawing a Site for each link. Try other Seeds first, and `lenient` when none will do."""
         if len(seeds) == 1:
             return self.plain(seeds[0])
-        if len({seed.id for seed in seeds}) < len(seeds):
+        if len(set(map(_ID, seeds))) < len(seeds):
             return Rejection.SAME_SEED
         bound = self.answer == "bound"
-        parts = [Part(seed) for seed in seeds]
+        parts = list(map(Part, seeds))
         for part in parts if bound else parts[:-1]:
             if not part.seed.heads:
                 return Rejection.NO_HEAD
@@ -166,7 +168,9 @@ def _label_is_intermediate(parts: list[Part], bound: bool) -> bool:
 def _answer_values(seed: Seed) -> list[int | str]:
     """Forms of the answer that are equal whenever two answers plainly are."""
     values: list[int | str] = [_plain_answer(seed.answer)]
-    values += [head.value for head in seed.heads if head.kind in ("integer", "unit")]
+    for head in seed.heads:
+        if head.kind in ("integer", "unit"):
+            values.append(head.value)
     return values
 
 
@@ -189,7 +193,12 @@ def _name_symbols(parts: list[Part]) -> bool:
         if part.head:
             taken += _definition_facts(part.head.definition)[0]
         needed += (part.head is not None) + (part.site is not None)
-    free = [letter for letter in _SYMBOLS if letter not in taken]
+    free = ""
+    for letter in _SYMBOLS:
+        if letter not in taken:
+            free += letter
+            if len(free) == needed:
+                break
     if not free:
         return False
     symbols = iter(free if len(free) >= needed else [f"{free[0]}_{{{n}}}" for n in range(1, needed + 1)])

@@ -68,8 +68,8 @@ class Seed:
     domain: str
     letters: str
     """Letters that the problem or its answer uses as names. No symbol is one of them."""
-    numbers: frozenset[int]
-    """Whole numbers printed in the problem."""
+    numbers: tuple[int, ...]
+    """Whole numbers printed in the problem, in order of size. A set would take several times the memory."""
     money: bool
     """The problem writes amounts as `$5`, so a prompt that holds it must not use `$` for mathematics."""
     heads: tuple[Head, ...] = ()
@@ -100,7 +100,7 @@ class Seed:
             answer=answer,
             domain=domain,
             letters="".join(sorted({*letters_in_use(problem), *letters_in_use(f"\\({answer}\\)")})),
-            numbers=numbers_in(problem),
+            numbers=tuple(sorted(numbers_in(problem))),
             money=dollars_are_money(problem),
             heads=tuple(heads),
             sites=tuple(sites),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 from verl_composition.chains.nouns import ANSWER, Chain, Part, Site
@@ -27,8 +28,13 @@ class PromptStyle:
 def render(parts: Sequence[Part], label: Label, style: PromptStyle) -> Chain:
     """Word the prompt for `parts`, and record where everything stands in it."""
     depth = len(parts)
-    dollar = "" if any(part.seed.money for part in parts) else "$"
-    text = _opening(parts, label, dollar) if depth > 1 else ""
+    dollar = "$"
+    symbols: list[str] = []
+    for part in parts:
+        symbols += part.site_symbol, part.head_symbol
+        if part.seed.money:
+            dollar = ""
+    text = _opening(depth, tuple(symbols), dollar) if depth > 1 else ""
     entries = []
     for number, part in enumerate(parts, 1):
         entry: dict[str, Any] = {"answer": part.seed.answer}
@@ -63,12 +69,11 @@ def render(parts: Sequence[Part], label: Label, style: PromptStyle) -> Chain:
     return Chain(tuple(parts), messages, answer, dump_versioned({"label": label, "parts": entries}))
 
 
-def _opening(parts: Sequence[Part], label: Label, dollar: str) -> str:
-    opening = f"Solve these {len(parts)} problems in order. Each has its own notation"
-    if label == "concatenated":
-        return f"{opening}."
-    symbols = [f"{dollar}{s}{dollar}" for part in parts for s in (part.site_symbol, part.head_symbol) if s]
-    return f"{opening}, except for {', '.join(symbols[:-1])} and {symbols[-1]}."
+@lru_cache(maxsize=1 << 12)
+def _opening(depth: int, symbols: tuple[str, ...], dollar: str) -> str:
+    opening = f"Solve these {depth} problems in order. Each has its own notation"
+    shared = [f"{dollar}{symbol}{dollar}" for symbol in symbols if symbol]
+    return f"{opening}, except for {', '.join(shared[:-1])} and {shared[-1]}." if shared else f"{opening}."
 
 
 def _relation(earlier: Part, later: Part, dollar: str) -> str:
