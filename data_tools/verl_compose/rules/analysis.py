@@ -24,7 +24,7 @@ def analyse(problem: str, answer: str, domain: str = "math") -> Seed:
     fault = screen(problem, answer)
     if fault is Unusable.TOO_LONG:
         # Even listing the letters and numbers of such a text would be work for nothing.
-        return Seed(seed_id(problem), problem, answer, domain, "", frozenset(), False, (), (), fault.value, fault.value)
+        return Seed(seed_id(problem), problem, answer, domain, "", (), False, (), (), fault.value, fault.value)
     seed = Seed.create(problem, answer, domain)
     if fault:
         return replace(seed, no_head=fault.value, no_site=fault.value)
