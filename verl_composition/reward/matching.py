@@ -198,6 +198,9 @@ class Matcher:
     def _ratios(self, answer: Sequence[str], gold: Sequence[str]) -> bool:
         if len(answer) != len(gold) or not gold or self._engine.same(answer[-1], "0"):
             return False
+        # Cross-multiplying proves nothing with an infinite term, which alone does not cancel against itself.
+        if not all(self._engine.same(f"({term})-({term})", "0") for term in (*answer, *gold)):
+            return False
         pairs = zip(answer[:-1], gold[:-1], strict=True)
         return all(self._engine.same(f"({a})*({gold[-1]})", f"({g})*({answer[-1]})") for a, g in pairs)
 

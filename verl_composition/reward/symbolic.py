@@ -148,4 +148,7 @@ def _vanishes(difference: Any) -> bool | None:
     coarse, fine = (at_point.evalf(15, maxn=digits) for digits in (_DIGITS, 2 * _DIGITS))
     if not (fine.is_number and fine.is_finite):
         return None
-    return bool(fine == 0 or abs(coarse - fine) > abs(fine) / 1000)
+    if fine != 0 and abs(coarse - fine) <= abs(fine) / 1000:
+        return False
+    # A huge factor magnifies the noise until it hides any difference, so only faint noise counts as zero.
+    return bool(abs(fine) < sympy.Rational(1, 10**_DIGITS))
