@@ -16,6 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from verl_compose.cli.terminal import show_table
 from verl_compose.evaluate.catalogue import PAPER_SAMPLING
 from verl_compose.evaluate.loading import Loading, load_benchmarks
 from verl_compose.evaluate.plan import PLAN_FILE, REPLIES_FOLDER, Plan
@@ -23,7 +24,6 @@ from verl_compose.evaluate.result import RESULT_FILE, Settings, write_stored
 from verl_compose.llm.request import Reply
 from verl_compose.llm.store import ReplyStore
 from verl_compose.llm.wire import body_of
-from verl_compose.terminal import show_table
 
 LETTERS = "ABCDEFGHIJ"
 FORMS = ("{}", "{}", "({})", "\\text{{{}}}", "\\textbf{{({})}}", "\\text{{{}. 12 units}}")

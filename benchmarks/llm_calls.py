@@ -12,14 +12,14 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from verl_compose.cli.terminal import show_table
 from verl_compose.llm.analyser import analyse_bank
 from verl_compose.llm.client import Client
 from verl_compose.llm.request import Reply, Request
 from verl_compose.llm.store import ReplyStore
 from verl_compose.llm.wire import body_of
 from verl_compose.seeds import load_bank
-from verl_compose.terminal import show_table
-from verl_composition.chains.bank import Bank
+from verl_composition.banks.bank import Bank
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 from scripted_composer import composer

@@ -15,9 +15,9 @@ from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from verl_compose.llm.flags import make_client
+from verl_compose.cli.options.model import make_client
+from verl_compose.cli.terminal import show_table
 from verl_compose.llm.request import Request
-from verl_compose.terminal import show_table
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 from scripted_server import ScriptedServer, completion

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import pyarrow.parquet as pq
 
 from verl_compose.intervals import wilson
-from verl_composition.chains.bank import Bank
+from verl_composition.banks.bank import Bank
 
 RECORD = Path(__file__).with_suffix(".csv")
 RNG_SEED = 90210

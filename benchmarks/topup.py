@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
 
-from verl_composition.curriculum.topup import TopUp
+from verl_composition.sampling.topup import TopUp
 
 ROLLOUTS = 8
 MAX_TOKENS = 16384

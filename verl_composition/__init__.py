@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from verl_composition.chains.bank import Bank
+    from verl_composition.banks.bank import Bank
     from verl_composition.chains.nouns import Chain, Head, Seed, Site
     from verl_composition.curriculum import Curriculum
     from verl_composition.errors import CompositionError
@@ -17,7 +17,7 @@ __version__ = "0.1.0"
 __all__ = ["Bank", "Chain", "CompositionError", "Curriculum", "Head", "Seed", "Site", "compute_score"]
 
 _HOMES = {
-    "Bank": "chains.bank",
+    "Bank": "banks.bank",
     "Chain": "chains.nouns",
     "CompositionError": "errors",
     "Curriculum": "curriculum",

@@ -1,4 +1,4 @@
-from verl_compose.cli import main
+from verl_compose.cli.app import main
 
 if __name__ == "__main__":
     main()

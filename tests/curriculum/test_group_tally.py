@@ -1,6 +1,6 @@
 import pytest
 
-from verl_composition.curriculum.tally import GroupTally
+from verl_composition.curriculum.metrics import GroupTally
 
 
 def test_metrics_are_shares_of_all_groups():

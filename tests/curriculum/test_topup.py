@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verl_composition.curriculum.topup import TopUp
+from verl_composition.sampling.topup import TopUp
 
 
 def run_step(topup, batch, keep, rng, lag=0.0):

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from scripted_server import HANG, ScriptedServer, completion, error
-from verl_compose.cli import make_app
+from verl_compose.cli.app import make_app
 from verl_compose.evaluate.catalogue import PAPER_SUITE
 from verl_compose.evaluate.loading import Loading, load_benchmarks, resolve
 from verl_composition import compute_score

@@ -1,7 +1,7 @@
 import pytest
 
+from verl_compose.cli.options.model import make_client
 from verl_compose.llm import endpoint
-from verl_compose.llm.flags import make_client
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from scripted_server import DROP, HANG, Raw, ScriptedServer, completion, error
+from verl_compose.cli.options.model import make_client
 from verl_compose.llm import endpoint, pool
-from verl_compose.llm.flags import make_client
 from verl_compose.llm.request import Failure, Request, Sampling
 from verl_composition.errors import CompositionError
 

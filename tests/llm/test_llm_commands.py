@@ -17,7 +17,7 @@ from verl_compose import rules
 from verl_compose.llm import probe
 from verl_compose.llm.judge import judge_file
 from verl_compose.llm.request import Sampling
-from verl_composition.chains.bank import Bank
+from verl_composition.banks.bank import Bank
 from verl_composition.chains.nouns import PassRate
 from verl_composition.chains.render import PromptStyle
 from verl_composition.errors import CompositionError

@@ -7,9 +7,9 @@ import pytest
 
 from llama_server import CONTEXT, MODEL, llama_server
 from verl_compose import rules
-from verl_compose.llm.flags import make_client
+from verl_compose.cli.options.model import make_client
 from verl_compose.llm.request import Failure, Request, Sampling
-from verl_composition.chains.bank import Bank
+from verl_composition.banks.bank import Bank
 from verl_composition.chains.nouns import ANSWER
 
 pytestmark = pytest.mark.slow

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from verl_compose.cli import make_app
+from verl_compose.cli.app import make_app
 from verl_composition.plugin.settings import defaults
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -48,7 +48,7 @@ def test_imports_point_one_way(root, folder):
     "code",
     [
         "from verl_composition import *",
-        "from verl_compose.cli import make_app; make_app()(['--help'], standalone_mode=False)",
+        "from verl_compose.cli.app import make_app; make_app()(['--help'], standalone_mode=False)",
     ],
 )
 def test_no_heavy_import(code):

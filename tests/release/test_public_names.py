@@ -8,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from verl_compose.cli import make_app
+from verl_compose.cli.app import make_app
 from verl_composition.plugin.settings import defaults
 
 PINNED = json.loads(Path(__file__).with_name("public_names.json").read_text())

@@ -4,7 +4,7 @@ from html.parser import HTMLParser
 import pytest
 
 from stored_results import make_result, write_log
-from verl_compose.commands.report import command
+from verl_compose.cli.commands.report import command
 from verl_compose.evaluate.result import Example, write_stored
 from verl_composition.errors import CompositionError
 

@@ -5,10 +5,11 @@ import contextlib
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from verl_composition.reward import exact, final_answer, vote_key
+from verl_composition.answers import exact
+from verl_composition.reward import final_answer, vote_key
 from verl_composition.reward.links import check_links
 from verl_composition.reward.matching import Matcher
-from verl_composition.reward.pool import POOL
+from verl_composition.reward.symbolic.pool import POOL
 
 EXACT = Matcher(exact)
 ATOMS = st.sampled_from(

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from verl_composition.reward import comparison, compute_score
-from verl_composition.reward.pool import Pool
+from verl_composition.reward.symbolic.pool import Pool
 
 TOWER = ("7^{7^{7^{7^{7}}}}", "343")
 RIGHT = (r"\log_2 8", "3")
@@ -105,7 +105,7 @@ def test_a_worker_that_cannot_start_is_an_error(make_pool, tmp_path, monkeypatch
 
 def test_a_busy_worker_dies_with_its_killed_parent():
     script = f"""
-from verl_composition.reward.pool import Pool
+from verl_composition.reward.symbolic.pool import Pool
 pool = Pool(1, cpu_seconds=600, wall_seconds=600)
 print(pool.ask(*{RIGHT!r}), flush=True)
 pool.ask(*{TOWER!r})
@@ -164,7 +164,7 @@ def test_no_answer_text_is_compiled_or_run(tmp_path):
     ]
     script = """
 import json, sys
-from verl_composition.reward import symbolic
+from verl_composition.reward.symbolic import engine as symbolic
 seen = []
 sys.addaudithook(lambda event, args: event == "compile" and "987654" in str(args[0]) and seen.append(args[0]))
 symbolic.sympy.Number("987654")

@@ -10,7 +10,7 @@ from scripted_server import ScriptedServer
 from seed_files import compose, word_problems, write_jsonl
 from verl_compose.seeds import Reading, load_bank, load_seeds
 from verl_compose.seeds.matching import matching
-from verl_composition.chains.bank import Bank
+from verl_composition.banks.bank import Bank
 from verl_composition.chains.nouns import PassRate
 from verl_composition.errors import CompositionError
 

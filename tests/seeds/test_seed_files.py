@@ -13,7 +13,7 @@ import pytest
 
 from seed_files import word_problems, write_jsonl
 from verl_compose.seeds import load_seeds
-from verl_compose.seeds.hub import is_hub_name
+from verl_compose.tables.hub import is_hub_name
 from verl_composition.errors import CompositionError
 
 ROWS = [

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 
-from verl_compose.cli import make_app
+from verl_compose.cli.app import make_app
 
 _THINGS = ["pens", "plums", "bolts", "stamps", "shells", "tiles", "beads"]
 

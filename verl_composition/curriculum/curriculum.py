@@ -7,18 +7,18 @@ from collections.abc import Mapping
 from dataclasses import astuple
 from typing import Any
 
-from verl_composition.chains.bank import Bank
+from verl_composition.banks.bank import Bank
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Chain
-from verl_composition.curriculum.adaptive import Adaptive
+from verl_composition.curriculum.adaptive.mode import Adaptive
 from verl_composition.curriculum.assembler import TOO_LONG, Assembler, Fits
 from verl_composition.curriculum.key import Key
+from verl_composition.curriculum.metrics import GroupTally
 from verl_composition.curriculum.roles import Roles
 from verl_composition.curriculum.rotation import Rotation
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.stages import StageSchedule
 from verl_composition.curriculum.state import STATE_VERSION, State, reading
-from verl_composition.curriculum.tally import GroupTally
 from verl_composition.errors import CompositionError
 
 

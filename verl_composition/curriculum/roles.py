@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from verl_composition.chains.bank import Bank
+from verl_composition.banks.bank import Bank
 from verl_composition.chains.composer import MAX_DEPTH, Composer, unguessable_head
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError

@@ -6,7 +6,7 @@ from typing import Any
 from omegaconf import DictConfig
 from verl.utils.dataset.rl_dataset import RLHFDataset
 
-from verl_composition.chains.bank import Bank, is_bank
+from verl_composition.banks.bank import Bank, is_bank
 from verl_composition.chains.rows import Row
 from verl_composition.curriculum.state import reading
 from verl_composition.errors import CompositionError

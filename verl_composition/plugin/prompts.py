@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from verl_composition.chains.bank import Bank
+from verl_composition.banks.bank import Bank
 from verl_composition.chains.record import record_of
 from verl_composition.chains.rows import Row, to_row
 from verl_composition.curriculum import Curriculum, CurriculumSettings
+from verl_composition.curriculum.metrics import GroupTally
 from verl_composition.curriculum.rotation import Rotation
 from verl_composition.curriculum.stages import StageSchedule
-from verl_composition.curriculum.tally import GroupTally
 from verl_composition.errors import CompositionError
 from verl_composition.plugin.groups import Outcome
 from verl_composition.plugin.lengths import PROBES, LengthLimit

@@ -6,10 +6,10 @@ from weakref import WeakValueDictionary
 import ray
 from omegaconf import DictConfig
 
-from verl_composition.curriculum.topup import TopUp
 from verl_composition.plugin import wiring
 from verl_composition.plugin.install import check_nodes
 from verl_composition.plugin.internals import Trainer
+from verl_composition.sampling.topup import TopUp
 
 
 class Run:

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from enum import Enum
 from functools import lru_cache
 
-from verl_composition.reward import exact
-from verl_composition.reward.choices import read_choice
-from verl_composition.reward.forms import MAX_ANSWER_CHARS, Bracketed, Form, Group, Named, Quantity, Words, read_answer
-from verl_composition.reward.latex import squeeze
+from verl_composition.answers import exact
+from verl_composition.answers.choices import read_choice
+from verl_composition.answers.forms import MAX_ANSWER_CHARS, Bracketed, Form, Group, Named, Quantity, Words, read_answer
+from verl_composition.answers.latex import squeeze
 from verl_composition.reward.matching import Matcher
-from verl_composition.reward.pool import POOL
+from verl_composition.reward.symbolic.pool import POOL
 
 _EXACT = Matcher(exact)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")

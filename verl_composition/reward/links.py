@@ -8,11 +8,11 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from verl_composition.answers import exact
+from verl_composition.answers.forms import Quantity, read_answer
 from verl_composition.chains.nouns import ANSWER
 from verl_composition.chains.record import record_of
 from verl_composition.errors import CompositionError
-from verl_composition.reward import exact
-from verl_composition.reward.forms import Quantity, read_answer
 
 _MAX_MENTIONS = 24
 """How far back to look for a statement, in mentions of the symbol."""

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Protocol
 
-from verl_composition.reward.choices import LETTERS, read_choice
-from verl_composition.reward.forms import (
+from verl_composition.answers.choices import LETTERS, read_choice
+from verl_composition.answers.forms import (
     Answer,
     Bracketed,
     Clock,
@@ -25,8 +25,8 @@ from verl_composition.reward.forms import (
     read_answer,
     read_normalised,
 )
-from verl_composition.reward.latex import WORD, split, squeeze
-from verl_composition.reward.units import Unit
+from verl_composition.answers.latex import WORD, split, squeeze
+from verl_composition.answers.units import Unit
 
 ROUNDED_DIGITS = 6
 """A decimal of this many digits stands for any value that rounds to it."""

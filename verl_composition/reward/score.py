@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from verl_composition.answers.boxes import final_answer
 from verl_composition.reward.comparison import Verdict, compare
-from verl_composition.reward.extraction import final_answer
 from verl_composition.reward.links import check_links
 
 RESULT_KEYS = ("score", "acc", "no_answer", "timeout", "links", "link_acc", "wrong_link")

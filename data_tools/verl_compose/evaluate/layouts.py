@@ -10,8 +10,8 @@ from verl_compose.seeds.answers import read_answer
 from verl_compose.seeds.drops import Drop
 from verl_compose.seeds.layouts import ANSWER_COLUMNS
 from verl_compose.seeds.problems import read_problem, without_instructions
-from verl_compose.seeds.sources import PROBLEM_COLUMNS
-from verl_compose.seeds.table import Field, Table, column_key, listing, nested
+from verl_compose.tables.sources import PROBLEM_COLUMNS
+from verl_compose.tables.table import Field, Table, column_key, listing, nested
 from verl_composition.chains.record import record_of
 from verl_composition.chains.rows import ROW_SCHEMA, Row
 from verl_composition.chains.text import seed_id

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from verl_compose.cli.terminal import warn
 from verl_compose.evaluate.catalogue import CATALOGUE
 from verl_compose.evaluate.layouts import HEADERS, Item, Layout, Unusable, without_degrees
 from verl_compose.evaluate.options import LETTERS
@@ -14,9 +15,8 @@ from verl_compose.evaluate.plan import Benchmark, Problem
 from verl_compose.evaluate.result import Origin
 from verl_compose.evaluate.validation import recorded_option_seed
 from verl_compose.seeds.drops import Drop
-from verl_compose.seeds.sources import open_tables
-from verl_compose.seeds.table import Table, column_key
-from verl_compose.terminal import warn
+from verl_compose.tables.sources import open_tables
+from verl_compose.tables.table import Table, column_key
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Seed
 from verl_composition.chains.render import PromptStyle

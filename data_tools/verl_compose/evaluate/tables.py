@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from verl_compose.cli.terminal import say, show_table
 from verl_compose.evaluate import scores
 from verl_compose.evaluate.catalogue import CATALOGUE, PAPER_AVERAGES, title_of
 from verl_compose.evaluate.result import Result, Scored
 from verl_compose.evaluate.statistics import Estimate
-from verl_compose.terminal import say, show_table
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from verl_compose.cli.terminal import warn
 from verl_compose.llm import wire
 from verl_compose.llm.endpoint import Endpoint, Overflow, TryAgain, back_off
 from verl_compose.llm.request import Failure, Reply
-from verl_compose.terminal import warn
 from verl_composition.errors import CompositionError
 
 OUTAGE_SECONDS = 60.0

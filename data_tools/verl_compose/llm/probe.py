@@ -8,10 +8,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from verl_compose.cli.terminal import progress
 from verl_compose.llm.client import Client
 from verl_compose.llm.request import Reply, Request, Sampling
-from verl_compose.terminal import progress
-from verl_composition.chains.bank import ANALYSIS_COLUMN, Bank
+from verl_composition.banks.bank import ANALYSIS_COLUMN, Bank
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import PassRate
 from verl_composition.chains.record import dump_versioned, load_versioned

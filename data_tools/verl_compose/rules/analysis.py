@@ -3,15 +3,15 @@
 import re
 from dataclasses import replace
 
-from verl_compose.rules.answers import tidy
-from verl_compose.rules.context import Context
-from verl_compose.rules.heads import heads_for
+from verl_compose.rules.heads.answers import tidy
+from verl_compose.rules.heads.kinds import heads_for
 from verl_compose.rules.limits import MAX_LITERALS
 from verl_compose.rules.reasons import NoHead, NoSite, Refused, Unusable
 from verl_compose.rules.screening import screen
 from verl_compose.rules.sentences import question_start, without_drawings
-from verl_compose.rules.sites import judge_exactly, quantities, site_of, sites_for
-from verl_compose.rules.tokens import Scanner
+from verl_compose.rules.sites.context import Context
+from verl_compose.rules.sites.selection import judge_exactly, quantities, site_of, sites_for
+from verl_compose.rules.sites.tokens import Scanner
 from verl_composition.chains.nouns import Head, Seed, Site
 from verl_composition.chains.text import dollars_are_money, seed_id
 

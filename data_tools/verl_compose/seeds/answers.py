@@ -10,7 +10,7 @@ from verl_compose.rules import MAX_ANSWER_CHARS
 from verl_compose.seeds.drops import Drop
 from verl_compose.seeds.matching import same_answer
 from verl_compose.seeds.problems import is_broken
-from verl_compose.seeds.table import nested
+from verl_compose.tables.table import nested
 
 _PLACEHOLDERS = frozenset(
     ("", "notfound", "not found", "nan", "null", "n/a", "#n/a", "<na>", "na", "tbd", "inf", "-inf", "-", "?")

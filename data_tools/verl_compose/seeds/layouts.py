@@ -9,8 +9,8 @@ from verl_compose.rules import MAX_PROBLEM_CHARS
 from verl_compose.seeds.answers import read_answer
 from verl_compose.seeds.drops import Drop, Reject
 from verl_compose.seeds.problems import read_problem
-from verl_compose.seeds.sources import PROBLEM_COLUMNS
-from verl_compose.seeds.table import Field, Table, column_key, listing, nested
+from verl_compose.tables.sources import PROBLEM_COLUMNS
+from verl_compose.tables.table import Field, Table, column_key, listing, nested
 from verl_composition.chains.nouns import PassRate, Seed
 from verl_composition.chains.record import record_of
 from verl_composition.errors import CompositionError

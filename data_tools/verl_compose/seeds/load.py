@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 
+from verl_compose.cli.terminal import progress
 from verl_compose.seeds.analysis import analysed
 from verl_compose.seeds.drops import REMEDIES, Drop, Reject
 from verl_compose.seeds.duplicates import merge
 from verl_compose.seeds.layouts import ANSWER_COLUMNS, Entry, Layout, problems_in
 from verl_compose.seeds.matching import matching
-from verl_compose.seeds.sources import PROBLEM_COLUMNS, open_tables
-from verl_compose.seeds.table import Table
-from verl_compose.seeds.where import Where
-from verl_compose.terminal import progress
-from verl_composition.chains.bank import BANK_SCHEMA, Bank
+from verl_compose.tables.sources import PROBLEM_COLUMNS, open_tables
+from verl_compose.tables.table import Table
+from verl_compose.tables.where import Where
+from verl_composition.banks.bank import BANK_SCHEMA, Bank
 from verl_composition.chains.nouns import Seed
 from verl_composition.chains.render import PromptStyle
 from verl_composition.errors import CompositionError

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from verl_compose.seeds.drops import Drop
-from verl_compose.seeds.table import nested
+from verl_compose.tables.table import nested
 
 _BOX = r"\$?\\{1,2}boxed ?(?:\{\{?[ .]*(?:answer)?\}\}?)?\$?(?: tags?)?"
 _STEPS = r"(?:please |let['’]s |let us )?(?:think|reason)(?: about it)? step[ -]by[ -]step"

@@ -1,0 +1,184 @@
+"""Draws the Chains of a data set: each anchor gets its share, with freshly drawn partners."""
+
+import hashlib
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from verl_compose.build.lineups import Pool
+from verl_compose.build.tokens import TokenCounter
+from verl_composition.chains.composer import Composer, Rejection
+from verl_composition.chains.nouns import Chain, Seed
+
+TOO_LONG = "too_many_tokens"
+_FIRM_OBSTACLES = (TOO_LONG, Rejection.LABEL_IS_INTERMEDIATE.value, Rejection.NO_FREE_SYMBOL.value)
+# An anchor may try this many line-ups, plus so many for each Chain that it is owed: once strictly, once leniently.
+_BASE_TRIES, _TRIES_PER_CHAIN = 200, 10
+# Whether the label equals an intermediate value can depend on the Site that was drawn.
+_SITE_TRIES = 8
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which Chains to draw. Each field is the flag of the same name; `rng_seed` is `--seed`."""
+
+    depth: int = 2
+    per_seed: int = 20
+    rng_seed: int = 0
+    limit: int | None = None
+    anchor: str = "tail"
+    max_tails: int | None = None
+    max_heads: int | None = None
+    concatenate: bool = False
+    max_prompt_tokens: int | None = None
+
+
+@dataclass
+class Tally:
+    """What happened, for the summary."""
+
+    rows: int = 0
+    lenient: int = 0
+    """Rows that are sound but easier to shortcut, taken because no better partner was found."""
+    redrawn: Counter[str] = field(default_factory=Counter)
+    """Line-ups that were passed over, by reason."""
+    short: Counter[str] = field(default_factory=Counter)
+    """Anchors that got fewer Chains than they were owed, by their commonest obstacle."""
+    unused: Counter[str] = field(default_factory=Counter)
+    """Seeds that cannot be anchors, by reason."""
+    lengths: Counter[int] = field(default_factory=Counter)
+    """Prompts by their length: in tokens if there is a tokenizer, else in characters."""
+
+    def add(self, other: "Tally") -> None:
+        self.rows += other.rows
+        self.lenient += other.lenient
+        for name in ("redrawn", "short", "unused", "lengths"):
+            getattr(self, name).update(getattr(other, name))
+
+
+class Assembler:
+    """Every anchor has random numbers of its own, so its Chains depend on neither order nor `limit`."""
+
+    def __init__(
+        self,
+        tails: Sequence[Seed],
+        heads: Sequence[Seed],
+        composer: Composer,
+        plan: Plan,
+        counter: TokenCounter | None = None,
+    ) -> None:
+        self._composer, self._plan, self._counter = composer, plan, counter
+        self.style, self.counts_tokens = composer.style, counter is not None
+        self.tally = Tally()
+        self.per_anchor = plan.per_seed if plan.depth > 1 else 1
+        by_tail = plan.anchor == "tail"
+        uncounted: Counter[str] = Counter()
+        self.tails = self._usable(tails, "tail", plan.max_tails, self.tally.unused if by_tail else uncounted)
+        self.heads = (
+            self._usable(heads, "head", plan.max_heads, uncounted if by_tail else self.tally.unused)
+            if plan.depth > 1
+            else []
+        )
+        self.anchors, partners = (self.tails, self.heads) if by_tail else (self.heads, self.tails)
+        self._pool = Pool(partners, composer.can_continue, plan.depth)
+
+    @property
+    def wanted(self) -> int:
+        most = len(self.anchors) * self.per_anchor
+        return min(most, self._plan.limit or most)
+
+    def take(self, anchor: Seed, skip: int, count: int, tally: Tally) -> list[Chain]:
+        """The anchor's next `count` Chains after its first `skip`, or as many as there are."""
+        obstacles: Counter[str] = Counter()
+        candidates = self._candidates(anchor, obstacles)
+        if skip:
+            self._fitting(candidates, skip, obstacles)
+            obstacles.clear()
+        found = self._fitting(candidates, count, obstacles)
+        chains, lengths = [chain for chain, _, _ in found], [length for _, _, length in found]
+        if self._plan.concatenate:
+            # Chosen as linked Chains, so that the control has the very same Seeds as the real thing.
+            chains = [self._composer.concatenated(chain) for chain in chains]
+            lengths = self._lengths(chains)
+
+        tally.rows += len(chains)
+        tally.lenient += sum(lenient for _, lenient, _ in found)
+        tally.redrawn.update(obstacles)
+        tally.lengths.update(lengths)
+        if missing := count - len(chains):
+            usual = max(_FIRM_OBSTACLES, key=obstacles.__getitem__)
+            tally.short[usual if obstacles[usual] >= missing else "too_few_seeds"] += 1
+        return chains
+
+    def _usable(self, seeds: Sequence[Seed], role: str, most: int | None, unused: Counter[str]) -> list[Seed]:
+        """The Seeds that can play `role`, in an order that is random but fixed by their ids."""
+        can_play = self._composer.can_end if role == "tail" else self._composer.can_start
+        usable = []
+        for seed in seeds:
+            if self._plan.depth == 1 or can_play(seed):
+                usable.append(seed)
+            elif role == "head" or self._composer.answer == "bound":
+                unused["no_head"] += 1
+            else:
+                unused["no_strict_site" if seed.sites else "no_site"] += 1
+        if most_tokens := self._plan.max_prompt_tokens:
+            batches = (map(self._composer.plain, usable[at : at + 512]) for at in range(0, len(usable), 512))
+            fits = [length <= most_tokens for batch in batches for length in self._lengths(list(batch))]
+            unused.update(TOO_LONG for fit in fits if not fit)
+            usable = [seed for seed, fit in zip(usable, fits, strict=True) if fit]
+        usable.sort(key=lambda seed: hashlib.sha256(f"{self._plan.rng_seed}:{role}:{seed.id}".encode()).digest())
+        unused.update(f"beyond_max_{role}s" for _ in usable[most or len(usable) :])
+        return usable[:most]
+
+    def _fitting(
+        self, candidates: Iterator[tuple[Chain, bool]], count: int, obstacles: Counter[str]
+    ) -> list[tuple[Chain, bool, int]]:
+        found: list[tuple[Chain, bool, int]] = []
+        most = self._plan.max_prompt_tokens
+        while batch := list(islice(candidates, count - len(found))):
+            for (chain, lenient), length in zip(batch, self._lengths([chain for chain, _ in batch]), strict=True):
+                if most and length > most:
+                    obstacles[TOO_LONG] += 1
+                else:
+                    found.append((chain, lenient, length))
+        return found
+
+    def _lengths(self, chains: Sequence[Chain]) -> list[int]:
+        if self._counter:
+            return self._counter.count([chain.messages for chain in chains])
+        system = len(self._composer.style.system)
+        return [system + len(chain.messages[-1]["content"]) for chain in chains]
+
+    def _candidates(self, anchor: Seed, obstacles: Counter[str]) -> Iterator[tuple[Chain, bool]]:
+        """Chains with distinct line-ups, and whether each needed leniency. Those that do not come first."""
+        if self._plan.depth == 1:
+            yield self._composer.plain(anchor), False
+            return
+        compose, rng = self._composer.compose, random.Random(f"{self._plan.rng_seed}:{anchor.id}")
+        lineups = self._pool.lineups(anchor, rng, anchor_is_tail=self._plan.anchor == "tail")
+        tries = _BASE_TRIES + _TRIES_PER_CHAIN * self._plan.per_seed
+        passed_over = []
+        for seeds in islice(lineups, tries):
+            chain = compose(seeds, rng)
+            if isinstance(chain, Chain):
+                yield chain, False
+            else:
+                obstacles[chain.value] += 1
+                passed_over.append((seeds, chain))
+        more = list(islice(lineups, tries))
+        # With few line-ups every one counts, so each gets several draws of its Sites.
+        draws = 1 if more else _SITE_TRIES
+        for seeds, rejection in passed_over:
+            retries = (compose(seeds, rng, lenient=True) for _ in range(draws))
+            if retried := next((one for one in retries if isinstance(one, Chain)), None):
+                obstacles[rejection.value] -= 1
+                yield retried, rejection is not Rejection.LABEL_IS_INTERMEDIATE
+        for seeds in more:
+            strict = compose(seeds, rng)
+            chain = strict if isinstance(strict, Chain) else compose(seeds, rng, lenient=True)
+            if isinstance(chain, Chain):
+                yield chain, chain is not strict
+            else:
+                obstacles[chain.value] += 1

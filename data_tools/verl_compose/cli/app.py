@@ -1,0 +1,51 @@
+"""Entry point of `verl-compose`."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from verl_compose.cli.terminal import warn
+from verl_composition import __version__
+from verl_composition.errors import CompositionError
+
+COMMANDS = ("prepare", "build", "check", "show", "probe", "eval", "eval-sets", "report")
+
+
+def make_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_options)
+    for name in commands:
+        app.command(name)(import_module(f"verl_compose.cli.commands.{name.replace('-', '_')}").command)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    # A scheduler's stop or a closed terminal unwinds as Ctrl-C does, so that no temporary file stays behind.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) != signal.SIG_IGN:  # as under `nohup`
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    named = [name for name in arguments[:1] if name in COMMANDS]
+    try:
+        make_app(named or COMMANDS)(arguments, prog_name="verl-compose")
+    except (CompositionError, OSError) as error:
+        warn(f"error: {error}")
+        sys.exit(1)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"verl-compose {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Chain verifiable problems into harder ones for verl, and measure what that did."""

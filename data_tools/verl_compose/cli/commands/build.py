@@ -1,0 +1,112 @@
+"""`verl-compose build`: seeds or a bank in, a verl training file out."""
+
+from enum import Enum
+from typing import Annotated
+
+import typer
+
+from verl_compose.cli.options import seeds as flags
+from verl_composition.chains.composer import MAX_DEPTH, Composer
+from verl_composition.errors import CompositionError
+
+
+class Sites(str, Enum):
+    SAFE = "safe"
+    STRICT = "strict"
+
+
+class Answer(str, Enum):
+    TAIL = "tail"
+    BOUND = "bound"
+
+
+class Anchor(str, Enum):
+    TAIL = "tail"
+    HEAD = "head"
+
+
+def command(
+    sources: Annotated[
+        list[str], typer.Argument(metavar="SEEDS_OR_BANK...", help="Files, folders, hub names or banks.")
+    ],
+    output: flags.Output,
+    depth: Annotated[
+        int, typer.Option(min=1, max=MAX_DEPTH, help="Problems in a prompt; 1 writes the seeds alone.")
+    ] = 2,
+    per_seed: Annotated[int, typer.Option(min=1, max=10**9, help="Chains for each tail.")] = 20,
+    seed: Annotated[int, typer.Option(help="Fixes every random choice.")] = 0,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Write this many rows, spread evenly over the tails.")
+    ] = None,
+    heads_from: Annotated[
+        list[str] | None, typer.Option(metavar="SEEDS_OR_BANK", help="Draw the earlier problems from here. Repeatable.")
+    ] = None,
+    sites: Annotated[
+        Sites, typer.Option(help="strict hides only constants that nothing else gives away.")
+    ] = Sites.SAFE,
+    answer: Annotated[
+        Answer,
+        typer.Option(help="bound asks for the sum of all values, so that the label differs from chain to chain."),
+    ] = Answer.TAIL,
+    anchor: Annotated[
+        Anchor, typer.Option(help="head gives --per-seed chains to each first problem instead.")
+    ] = Anchor.TAIL,
+    max_tails: Annotated[int | None, typer.Option(min=1, help="Use a random pool of this many tails.")] = None,
+    max_heads: Annotated[
+        int | None, typer.Option(min=1, help="Use a random pool of this many earlier problems.")
+    ] = None,
+    concatenate: Annotated[
+        bool, typer.Option("--concatenate", help="A control: the same problems with no links.")
+    ] = False,
+    split: Annotated[str, typer.Option(metavar="NAME", help="The rows' extra_info.split.")] = "train",
+    drop_unsolved: Annotated[
+        bool, typer.Option("--drop-unsolved", help="Leave out seeds with a pass rate of 0.")
+    ] = False,
+    min_pass_rate: Annotated[float | None, typer.Option(help="Use only seeds solved this often; 1 is always.")] = None,
+    max_pass_rate: Annotated[float | None, typer.Option(help="Use only seeds solved at most this often.")] = None,
+    rated_by: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Whose pass rates, if there are several.")
+    ] = None,
+    tokenizer: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="The policy's folder or hub name, to count prompts' tokens.")
+    ] = None,
+    max_prompt_tokens: Annotated[
+        int | None, typer.Option(min=1, help="Draw another chain in place of a longer one. Needs --tokenizer.")
+    ] = None,
+    instruction: flags.Instruction = None,
+    system: flags.System = None,
+    data_source: flags.DataSource = None,
+    problem_column: flags.ProblemColumn = None,
+    answer_column: flags.AnswerColumn = None,
+    where: flags.Where = None,
+    exclude: flags.Exclude = None,
+    domain: flags.Domain = None,
+    rejects: flags.Rejects = None,
+) -> None:
+    """Compose seeds into a training file for verl."""
+    from verl_compose.build.assembler import Plan
+    from verl_compose.build.job import Job
+    from verl_compose.build.selection import Selection
+    from verl_compose.seeds import Reading, refuse_overwrite
+
+    refuse_overwrite([output, rejects], [*sources, *(heads_from or ()), *(exclude or ())])
+    flags.check(output, rejects, data_source, instruction, system, domain, split)
+    if max_prompt_tokens and not tokenizer:
+        raise CompositionError("--max-prompt-tokens needs --tokenizer, with the policy's folder or hub name.")
+    if concatenate and answer is Answer.BOUND:
+        raise CompositionError("--concatenate has no links, so it cannot have --answer bound. Leave one of them out.")
+    if depth == 1 and (heads_from or max_heads or anchor is Anchor.HEAD):
+        raise CompositionError(
+            "--depth 1 has no earlier problems for --heads-from, --max-heads or --anchor. Raise --depth."
+        )
+    Job(
+        sources=sources,
+        heads_from=heads_from or (),
+        reading=Reading(problem_column, answer_column, where or (), exclude or (), domain),
+        selection=Selection(drop_unsolved, min_pass_rate, max_pass_rate, rated_by),
+        plan=Plan(depth, per_seed, seed, limit, anchor.value, max_tails, max_heads, concatenate, max_prompt_tokens),
+        composer=Composer(sites=sites.value, answer=answer.value),
+        style={"instruction": instruction, "system": system, "data_source": data_source},
+        tokenizer=tokenizer,
+        split=split,
+    ).run(output, rejects)

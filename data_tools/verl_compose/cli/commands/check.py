@@ -1,0 +1,82 @@
+"""`verl-compose check`: exit 1 if a file holds an unsound row or would break a run."""
+
+from itertools import combinations
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from verl_compose.cli.options import model as flags
+from verl_compose.cli.terminal import say
+from verl_composition.errors import CompositionError
+
+
+def command(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="verl parquet; several are checked to join.")],
+    bank: Annotated[
+        list[Path] | None, typer.Option(help="Also compare every seed and answer with this bank. Repeatable.")
+    ] = None,
+    tokenizer: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="The policy's folder or hub name, to count prompts' tokens.")
+    ] = None,
+    max_prompt_tokens: Annotated[
+        int | None, typer.Option(min=1, help="Fail on a longer prompt. Needs --tokenizer.")
+    ] = None,
+    judge: Annotated[bool, typer.Option("--judge", help="Have a model review a sample of the prompts.")] = False,
+    sample: Annotated[int, typer.Option(min=1, help="How many prompts the judge reviews.")] = 200,
+    seed: Annotated[int, typer.Option(help="Fixes the judge's sample.")] = 0,
+    base_url: flags.BaseUrl = None,
+    model: flags.Model = None,
+    max_tokens: flags.MaxTokens = flags.DEFAULT_MAX_TOKENS,
+    store: flags.Store = None,
+    concurrency: flags.Concurrency = None,
+    timeout: flags.Timeout = None,
+    retries: flags.Retries = flags.DEFAULT_RETRIES,
+    api_key_env: flags.ApiKeyEnv = flags.DEFAULT_KEY_ENV,
+    extra_body: flags.ExtraBody = None,
+    dry_run: flags.DryRun = False,
+) -> None:
+    """Verify every row, and report what would break a verl run."""
+    from verl_compose.build.tokens import TokenCounter
+    from verl_compose.check.findings import check_file
+    from verl_compose.check.parquet import VerlFile
+    from verl_compose.check.trainability import join_fault
+    from verl_composition.banks.bank import Bank
+
+    if max_prompt_tokens and not tokenizer:
+        raise CompositionError("--max-prompt-tokens needs --tokenizer, with the policy's folder or hub name.")
+    if not judge and (base_url or model or dry_run):
+        raise CompositionError("--base-url, --model and --dry-run are for the judge. Add --judge, or leave them out.")
+    if judge and len(files) > 1:
+        raise CompositionError("--judge reviews one file at a time. Give one FILE.")
+    client = None
+    if judge:
+        client = flags.make_client(
+            base_url,
+            model,
+            store or flags.store_beside(files[0]),
+            concurrency=concurrency,
+            timeout=timeout,
+            retries=retries,
+            api_key_env=api_key_env,
+            extra_body=extra_body,
+            offline=dry_run,
+        )
+    opened = [VerlFile(file) for file in files]
+    seeds = Bank.read(*bank) if bank else None
+    count_tokens = TokenCounter(tokenizer).count if tokenizer else None
+
+    passed = True
+    for file in opened:
+        findings = check_file(file, seeds, count_tokens, max_prompt_tokens)
+        say(f"{file.path}: {findings}")
+        passed &= findings.passed
+    for first, second in combinations(opened, 2):
+        if fault := join_fault(first.schema, second.schema):
+            say(f"FAILED: verl cannot join {first.path} and {second.path}: {fault}. Give both the same types.")
+            passed = False
+    if client:
+        from verl_compose.llm.judge import judge_file
+
+        say(str(judge_file(files[0], client, sample=sample, rng_seed=seed, dry_run=dry_run, max_tokens=max_tokens)))
+    raise typer.Exit(0 if passed else 1)

@@ -1,0 +1,53 @@
+"""`verl-compose eval-sets`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from verl_compose.cli.options import benchmarks as flags
+from verl_compose.cli.options import seeds as seed_flags
+from verl_compose.cli.terminal import say, show_table, warn
+from verl_compose.evaluate.catalogue import CATALOGUE
+from verl_composition.chains.render import DEFAULT_DATA_SOURCE, DEFAULT_INSTRUCTION
+from verl_composition.errors import CompositionError
+
+
+def command(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Gets one NAME.parquet a benchmark.")],
+    benchmarks: flags.Benchmarks = None,
+    limit: flags.Limit = None,
+    option_seed: flags.OptionSeed = 0,
+    instruction: flags.Instruction = DEFAULT_INSTRUCTION,
+    system: flags.System = "",
+    data_source: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For every file. Default: each benchmark's own name.")
+    ] = None,
+    problem_column: seed_flags.ProblemColumn = None,
+    answer_column: seed_flags.AnswerColumn = None,
+) -> None:
+    """Write benchmarks as verl validation files: those that you name, or all seven."""
+    from verl_compose.evaluate.loading import Loading, load_benchmarks, resolve
+    from verl_compose.evaluate.validation import write_validation_file
+    from verl_compose.tables.sources import refuse_overwrite
+
+    if output.expanduser().is_file() or output.suffix == ".parquet":
+        raise CompositionError(f"{output}: -o takes a folder, which gets one NAME.parquet for each benchmark.")
+    flags.require_text(*(benchmarks or ()), instruction, system, data_source)
+    sources = resolve(benchmarks or list(CATALOGUE))
+    paths = {name: output / f"{name}.parquet" for name in sources}
+    refuse_overwrite(paths.values(), [source for its_sources in sources.values() for source in its_sources])
+    loaded = load_benchmarks(sources, Loading(instruction, system, option_seed, limit, problem_column, answer_column))
+
+    rows = []
+    for name, benchmark in loaded.items():
+        count = write_validation_file(paths[name], benchmark, data_source or name)
+        seed = benchmark.origin.option_seed
+        rows.append([paths[name], f"{count:,}", benchmark.origin.digest, "-" if seed is None else seed])
+    show_table(["File", "Problems", "Version", "Option seed"], rows)
+    say("Give them to verl as data.val_files; rollout.val_kwargs.n sets the samples for each problem.")
+    if not data_source:
+        warn(
+            "Every +composition= preset scores these files. Stock verl has no 0 or 1 scorer for their data_source: "
+            f"for a run without a preset, add --data-source {DEFAULT_DATA_SOURCE}."
+        )

@@ -1,0 +1,46 @@
+"""`verl-compose report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from verl_compose.cli.terminal import say
+from verl_composition.errors import CompositionError
+from verl_composition.files import atomic_path
+
+
+def command(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUN_OR_RESULT...",
+            help="A run's folder, a log from verl's file logger, or a folder that `eval` wrote. NAME=PATH names it.",
+        ),
+    ],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="The HTML page to write.")] = None,
+) -> None:
+    """Compare training runs and evaluations, in the terminal and on one self-contained page.
+
+    Evaluations are compared with the first one given.
+    """
+    from verl_compose.evaluate.tables import paper_table
+    from verl_compose.report.inputs import find_inputs, read_inputs
+    from verl_compose.report.page import render_page
+    from verl_compose.report.training import training_tables
+
+    found = find_inputs(inputs)
+    if output and any(output.expanduser().resolve() == file.resolve() for one in found for file in one.files):
+        raise CompositionError(f"{output} is one of the inputs. Choose another file for the page.")
+    runs, results = read_inputs(found)
+    run_tables = training_tables(runs) if runs else []
+    comparison = paper_table(results) if results else None
+    for table in run_tables:
+        table.show()
+    if comparison:
+        # A terminal has room for many benchmarks down it, and not across.
+        comparison.show(transposed=True)
+    if output:
+        with atomic_path(output) as temporary:
+            temporary.write_text(render_page(runs, run_tables, results, comparison), encoding="utf-8")
+        say(f"Wrote {output}")

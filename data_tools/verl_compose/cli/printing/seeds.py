@@ -1,0 +1,58 @@
+"""Tells people what became of their rows."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from verl_compose.cli.terminal import say, warn
+from verl_compose.seeds.drops import REMEDIES
+from verl_compose.seeds.load import Loaded
+from verl_composition.banks.bank import Bank
+from verl_composition.chains.render import DEFAULT_DATA_SOURCE, PromptStyle
+
+_NAMED_TABLES = 4
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    """Reasons and their counts on one line, the commonest first."""
+    return ", ".join(
+        f"{name} {count:,}" for name, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    )
+
+
+def say_reading(loaded: Loaded) -> None:
+    names = (
+        "; ".join(loaded.tables)
+        if len(loaded.tables) <= _NAMED_TABLES
+        else f"{len(loaded.tables):,} files in {loaded.sources}"
+    )
+    say(f"Read {loaded.rows:,} rows from {names}: {len(loaded.seeds):,} seeds.")
+    if loaded.unselected:
+        say(f"  left out by --where: {loaded.unselected:,}")
+    if loaded.merged:
+        say(f"  duplicates merged: {loaded.merged:,}")
+    for reason, count in Counter(reject.reason for reject in loaded.rejects).most_common():
+        first = next(reject for reject in loaded.rejects if reject.reason is reason)
+        place = first.place if len(loaded.tables) == 1 else f"{first.source}, {first.place}"
+        remedy = f"; {REMEDIES[reason]}" if reason in REMEDIES else ""
+        say(f"  dropped, {reason.value}: {count:,} (first: {place}{remedy})")
+
+
+def say_coverage(bank: Bank) -> None:
+    def line(what: str, count: int, missing: Mapping[str, int]) -> None:
+        say(
+            f"  with {what}: {count:,} ({count / len(bank):.1%})"
+            + (f"; without: {counted(missing)}" if missing else "")
+        )
+
+    no_head = Counter(seed.no_head or "no_head" for seed in bank if not seed.heads)
+    no_site = Counter(seed.no_site or "no_site" for seed in bank if not seed.sites)
+    line("a head", len(bank) - no_head.total(), no_head)
+    line("a site", len(bank) - no_site.total(), no_site)
+    line("a strict site", sum(any(site.strict for site in seed.sites) for seed in bank), {})
+    if models := Counter(rate.model for seed in bank for rate in seed.pass_rates):
+        say(f"  with a pass rate: {counted(models)}")
+
+
+def warn_of_style(style: PromptStyle) -> None:
+    if style.data_source == DEFAULT_DATA_SOURCE and "box" not in (style.instruction + style.system).lower():
+        warn("warning: the reward reads the last \\boxed{}, and neither --instruction nor --system asks for one.")

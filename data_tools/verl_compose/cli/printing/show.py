@@ -1,0 +1,95 @@
+"""What `show` prints."""
+
+import random
+from collections import Counter
+from statistics import median
+from typing import Any
+
+from verl_compose.check.parquet import VerlFile
+from verl_compose.check.trainability import schema_faults
+from verl_compose.cli.terminal import progress, say, show_table
+from verl_composition.banks.bank import Bank, is_bank
+from verl_composition.chains.nouns import Seed
+from verl_composition.chains.record import record_of
+from verl_composition.errors import CompositionError
+
+
+def show_file(file: VerlFile, numbers: list[int], count: int, rng_seed: int) -> None:
+    """Print a summary, then the rows `numbers`, or else `count` random ones."""
+    for fault in schema_faults(file.schema):
+        raise CompositionError(f"{file.path} is not a verl file: {fault}.")
+    for number in numbers:
+        if not 0 <= number < len(file):
+            raise CompositionError(f"{file.path} has no row {number}: its {len(file):,} rows are numbered from 0.")
+    wanted = set(numbers or random.Random(rng_seed).sample(range(len(file)), min(count, len(file))))
+    bank = Bank.read(file.path) if is_bank(file.path) else None
+
+    tallies: dict[str, Counter[object]] = {name: Counter() for name in ("depth", "data_source", "ability")}
+    seeds: set[str] = set()
+    tails: set[str] = set()
+    lengths, chosen = [], {}
+    for number, row in enumerate(progress(file, f"Reading {file.path.name}", len(file))):
+        info = row.get("extra_info") or {}
+        for name, tally in tallies.items():
+            value = (info if name == "depth" else row).get(name)
+            if value is not None:
+                tally[str(value)] += 1
+        lengths.append(sum(len(str(message["content"])) for message in row["prompt"] or ()))
+        seeds.update(ids := info.get("seed_ids") or [])
+        tails.update(ids[-1:])
+        if number in wanted:
+            chosen[number] = row
+
+    say(f"{file.path}: {'a bank of ' if bank else ''}{len(file):,} {'seeds' if bank else 'rows'}")
+    for name, tally in tallies.items():
+        if tally:
+            more = f", and {len(tally) - 8:,} more" if len(tally) > 8 else ""
+            say(f"  {name}: " + ", ".join(f"{value} ({n:,})" for value, n in tally.most_common(8)) + more)
+    if seeds and not bank:
+        say(f"  seeds: {len(seeds):,}, of which {len(tails):,} are tails")
+    if lengths:
+        say(f"  prompt characters: median {median(lengths):,.0f}, longest {max(lengths):,}")
+    if bank:
+        _show_bank(bank)
+    for number, row in chosen.items():
+        _show_row(number, row, bank)
+
+
+def _show_bank(bank: Bank) -> None:
+    counts: Counter[str] = Counter()
+    for seed in bank:
+        counts["with a head"] += bool(seed.heads)
+        counts["with a site"] += bool(seed.sites)
+        counts["with a strict site"] += any(site.strict for site in seed.sites)
+    counts.update(Counter(f"no head: {seed.no_head}" for seed in bank if seed.no_head))
+    counts.update(Counter(f"no site: {seed.no_site}" for seed in bank if seed.no_site))
+    counts.update(Counter(f"pass rate under {rate.model}" for seed in bank for rate in seed.pass_rates))
+    say()
+    show_table(("seeds", "count", "share"), ((name, f"{n:,}", f"{n / len(bank):.1%}") for name, n in counts.items()))
+
+
+def _show_row(number: int, row: dict[str, Any], bank: Bank | None) -> None:
+    say(f"\n--- row {number} ---")
+    messages = row["prompt"] or []
+    for message in messages:
+        say(f"[{message['role']}]\n{message['content']}" if len(messages) > 1 else str(message["content"]))
+    say(f"\nlabel: {(row['reward_model'] or {}).get('ground_truth')}")
+    record = record_of(row.get("extra_info"))
+    if record is None:
+        return
+    symbols = [part[role] for part in record["parts"] for role in ("site", "head") if role in part]
+    if symbols:
+        say("values: " + ", ".join(f"{symbol['symbol']} = {symbol['value']}" for symbol in symbols))
+    ids = row["extra_info"]["seed_ids"]
+    say("seeds: " + " > ".join(ids))
+    if bank and ids[0] in bank:
+        _show_analysis(bank[ids[0]])
+
+
+def _show_analysis(seed: Seed) -> None:
+    heads = "; ".join(f"{head.value} = {head.definition.replace('{answer}', 'the answer')}" for head in seed.heads)
+    sites = ", ".join(f"{site.value}{'' if site.strict else ' (not strict)'}" for site in seed.sites)
+    say(f"heads: {heads or f'none ({seed.no_head})'}")
+    say(f"sites: {sites or f'none ({seed.no_site})'}")
+    for rate in seed.pass_rates:
+        say(f"solved by {rate.model}: {rate.correct} of {rate.total}")

@@ -1,0 +1,1 @@
+"""Defines integers from a Seed's answer."""

@@ -1,0 +1,134 @@
+"""Heads for answers that hold several numbers: tuples, matrices, lists and intervals."""
+
+import re
+from itertools import pairwise
+
+from verl_compose.rules.heads.answers import split_items
+from verl_compose.rules.heads.definitions import define, simplest
+from verl_compose.rules.heads.exact import Exact, total
+from verl_compose.rules.heads.expression import evaluate
+from verl_compose.rules.heads.units import split_unit
+from verl_compose.rules.reasons import NoHead, Refused
+from verl_composition.chains.nouns import ANSWER, Head
+
+_MATRIX = re.compile(r"\\begin\{([pb]matrix)\}(.*)\\end\{\1\}")
+_BRACKETED = re.compile(r"([(\[])(.*,.*)([)\]])")
+_NAME = re.compile(r"^(?:[A-Za-z](?:_\{?\d\}?)?|\([a-z, ]+\)) ?(?:=|\\in\b) ?")
+_ASKS_INTERVAL = re.compile(
+    r"interval|domain|\brange\b|inequalit|(?:all|possible|what) (?:\w+ ){0,2}values|范围|解集|区间|[义值]域"
+)
+_ASKS_TUPLE = re.compile(
+    r"ordered|pair|triple|point|coordinate|vector|vertex|cent(?:er|re)|focus|\( ?[a-z] ?, ?[a-z] ?[,)]|坐标"
+)
+_NOT_UNIQUE = re.compile(
+    r"direction vector|normal vector|eigenvector|find an? (?:\w+ )?(?:vector|matrix|pair|point|triple)"
+)
+_ANGULAR = re.compile(r"polar|spherical|cylindrical|\\theta")
+
+
+def collection_heads(text: str, problem: str, question: str) -> list[Head] | None:
+    """None if the tidied answer `text` is a single value."""
+    bare = _NAME.sub("", text)
+    if matrix := _MATRIX.fullmatch(bare):
+        cells = [cell for cell in re.split(r"&|\\cr", matrix[2]) if cell.strip()]
+        return _ordered([evaluate(cell) for cell in cells], "entries", "matrix", question)
+    if bare.startswith("\\{") and bare.endswith("\\}") and "\\cup" not in bare:
+        return _list(split_items(bare[2:-2]), problem)
+    items = split_items(text)
+    if len(items) > 1 or "\\pm" in text:
+        return _list(items, problem)
+    if "\\cup" in bare:
+        return _intervals(bare.split("\\cup"))
+    bracketed = _BRACKETED.fullmatch(bare)
+    if not bracketed:
+        return None
+    items = split_items(bracketed[2])
+    if len(items) == 2 and _is_interval(bracketed, items, problem, question):
+        return _intervals([bare])
+    if _ANGULAR.search(question) and re.search(r"\\pi|\\circ", bare):
+        # An angle has many values, and the radius has one.
+        return define(evaluate(items[0]), f"the first coordinate of {ANSWER}", "tuple")
+    return _ordered([evaluate(item) for item in items], "coordinates", "tuple", question)
+
+
+def _is_interval(bracketed: re.Match[str], items: list[str], problem: str, question: str) -> bool:
+    ends = bracketed[1] + bracketed[3]
+    if ends in ("(]", "[)") or "\\infty" in bracketed[2]:
+        return True
+    interval, pair = bool(_ASKS_INTERVAL.search(question)), bool(_ASKS_TUPLE.search(question))
+    if re.search(r"interval|set of all", question) or (interval and not pair):
+        return True
+    if ends == "[]" and re.search(r"find all|solve|values", question):
+        return True
+    if ends == "()" and not interval and (pair or _ASKS_TUPLE.search(problem.lower())):
+        return False
+    difference = evaluate(items[0]) + -evaluate(items[1])
+    if ends == "()" and difference.is_real and difference.approximation() >= 0:
+        return False
+    raise Refused(NoHead.AMBIGUOUS)
+
+
+def _ordered(values: list[Exact], noun: str, kind: str, question: str) -> list[Head]:
+    if _NOT_UNIQUE.search(question) or not values:
+        raise Refused(NoHead.AMBIGUOUS)
+    if not all(value.is_real for value in values):
+        raise Refused(NoHead.SYMBOLIC)
+    return _sums(values, f"the {noun} of {ANSWER}", kind)
+
+
+def _list(items: list[str], problem: str) -> list[Head]:
+    if len({name[0][0] for item in items if (name := _NAME.match(item))}) > 1:
+        raise Refused(NoHead.AMBIGUOUS)
+    values: list[Exact] = []
+    units = set()
+    for item in items:
+        number, unit = split_unit(_NAME.sub("", item), problem)
+        units.add(unit)
+        if number.count("\\pm") > 1:
+            raise Refused(NoHead.AMBIGUOUS)
+        for sign in "+-" if "\\pm" in number else "+":
+            if (value := evaluate(number.replace("\\pm", sign))) not in values:
+                values.append(value)
+    if len(units) > 1:
+        raise Refused(NoHead.AMBIGUOUS)
+    members = f"the distinct values in {ANSWER}" + (f" (in {unit})" if unit else "")
+    if not all(value.is_real for value in values):
+        squares = [value.real * value.real + value.imaginary * value.imaginary for value in values]
+        return define(total(squares), f"the sum of the squared absolute values of {members}", "list")[:1]
+    choices = {
+        f"the sum of the squares of {members}": total([value * value for value in values]),
+        f"the largest of {members}": max(values, key=Exact.approximation),
+    }
+    return simplest(choices, "list")
+
+
+def _intervals(pieces: list[str]) -> list[Head]:
+    """A solver may cut a set into other pieces than the reference does, so only maximal intervals are accepted."""
+    endpoints: list[Exact] = []
+    brackets = []
+    for piece in pieces:
+        match = _BRACKETED.fullmatch(piece.strip())
+        if not match or len(ends := split_items(match[2])) != 2:
+            raise Refused(NoHead.UNREADABLE)
+        for end, bracket in zip(ends, (match[1], match[3]), strict=True):
+            if not re.fullmatch(r"[-+]? ?\\infty", end):
+                endpoints.append(evaluate(end))
+                brackets.append(bracket)
+    if not endpoints:
+        raise Refused(NoHead.NO_ENDPOINT)
+    if not all(end.is_real for end in endpoints):
+        raise Refused(NoHead.SYMBOLIC)
+    distinct = endpoints[:1]
+    for (low, left), (high, right) in pairwise(zip(endpoints, brackets, strict=True)):
+        if low.approximation() > high.approximation() or (low == high and left + right != ")("):
+            raise Refused(NoHead.AMBIGUOUS)
+        if low != high:
+            distinct.append(high)
+    return _sums(distinct, f"the distinct finite endpoints of {ANSWER} (in simplest interval notation)", "interval")
+
+
+def _sums(values: list[Exact], members: str, kind: str) -> list[Head]:
+    squares = [value * value for value in values]
+    return simplest(
+        {f"the sum of {members}": total(values), f"the sum of the squares of {members}": total(squares)}, kind
+    )

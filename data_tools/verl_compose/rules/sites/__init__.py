@@ -1,0 +1,1 @@
+"""Finds the constants of a problem that a symbol can replace."""

@@ -1,0 +1,81 @@
+"""What the rules for Sites need to know about a whole problem, worked out once."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from verl_compose.rules.sites.tokens import Literal
+from verl_compose.rules.words import implied_values
+
+_BASE = re.compile(r"\bbases?[- ](?:\$|\\\(|\d|[b-z]\b|two|three|four|five|six|seven|eight|nine|ten|twelve|sixteen)")
+_GEOMETRY = frozenset(("area", "volume", "triangle", "height", "trapezoid", "cone", "pyramid", "prism"))
+_DIGIT_COLUMNS = re.compile(
+    r"[Ss]tem|@\{|(?:[-+]|\\times) ?&|\d\s{0,3}&\s{0,3}[A-Z]\s{0,3}&|\\begin\{array\}\{[^|}]*\}"
+)
+_LIST = re.compile(r", (?:[^,.;:?]{1,28}, ){0,8}(?:[^,.;:?]{1,28} )?and ")
+
+
+class Ending:
+    """A pattern for the text just before a number."""
+
+    def __init__(self, pattern: str, reach: int = 24) -> None:
+        self._search, self._reach = re.compile(rf"(?:{pattern})\Z").search, reach
+
+    def __call__(self, text: str) -> bool:
+        # Only the end is searched, but look-behinds still see what precedes it.
+        return self._search(text, len(text) - self._reach) is not None
+
+
+@dataclass
+class Context:
+    text: str
+    """The problem without its drawing code."""
+    drawing: str
+    question_start: int
+    money: bool
+    literals: list[Literal]
+
+    @cached_property
+    def lower(self) -> str:
+        return self.text.lower()
+
+    @cached_property
+    def question(self) -> str:
+        return self.text[self.question_start :].lower()
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """In lower case, each also without a final s."""
+        words = re.findall("[a-z]+", self.lower)
+        return frozenset((*words, *[word.removesuffix("s") for word in words]))
+
+    @cached_property
+    def counts(self) -> Counter[int]:
+        return Counter([literal.value for literal in self.literals if literal.value is not None])
+
+    @cached_property
+    def implied(self) -> set[int]:
+        return implied_values(self.words, self.text)
+
+    @cached_property
+    def list_lengths(self) -> set[int]:
+        """How many items there are in lists such as "Al, Bo and Cy"."""
+        lists = _LIST.findall(self.text.replace(",$", "$,"))
+        return {found.count(",") + (1 if found.endswith(", and ") else 2) for found in lists}
+
+    @cached_property
+    def about_digits(self) -> bool:
+        return self.about_bases or "digit" in self.words or "numeral" in self.words or "位数" in self.text
+
+    @cached_property
+    def about_bases(self) -> bool:
+        if self.words & {"binary", "octal", "hexadecimal", "ternary"} or "进制" in self.text:
+            return "operation" not in self.words
+        return "base" in self.words and not self.words & _GEOMETRY and bool(_BASE.search(self.lower))
+
+    @cached_property
+    def has_digit_columns(self) -> bool:
+        """A stem-and-leaf plot or a sum set out in columns, whose cells hold digits."""
+        found = _DIGIT_COLUMNS.search(self.text)
+        return bool(found and (not found[0].startswith("\\begin") or re.search(r"\\[hc]line", self.text)))

@@ -1,0 +1,1 @@
+"""The one reader of answers: boxes, LaTeX, forms, units, exact arithmetic and number words."""

@@ -1,0 +1,325 @@
+"""Exact arithmetic for the common answers, without sympy.
+
+A value is a quotient of polynomials in variables, π and e, whose coefficients are rationals times the square root of
+a square-free integer (negative for imaginary numbers). Such terms are linearly independent, so comparing coefficients
+proves two values unequal as surely as it proves them equal. Anything else, or anything large, is `Undecided`.
+"""
+
+import math
+import re
+from fractions import Fraction
+from functools import lru_cache
+
+from verl_composition.answers.latex import GREEK
+
+Powers = tuple[tuple[str, int], ...]
+Polynomial = dict[tuple[int, Powers], Fraction]
+"""(radicand, powers of symbols) -> coefficient, which is never 0."""
+Value = tuple[Polynomial, Polynomial]
+
+_MAX_BITS = 12_000
+_MAX_RADICAND = 10**8
+_MAX_EXPONENT = 10**4
+_BUDGET = 4000
+"""Small multiplications for one expression: some milliseconds."""
+
+_RATIONAL = (1, ())
+_ONE: Polynomial = {_RATIONAL: Fraction(1)}
+_CONSTANTS = {
+    "\\pi": Fraction("3.1415926535897932384626433832795028841972"),
+    "e": Fraction("2.7182818284590452353602874713526624977572"),
+}
+_TOKEN = re.compile(rf"\d+(?:\.\d+)?|(?:\\(?:{GREEK})(?![A-Za-z])|[A-Za-z])(?:_\w|_\{{\w+\}})?|\\[A-Za-z]+|!!|\S")
+_SYMBOL = re.compile(rf"(?:\\(?:pi|{GREEK})|[A-Za-z])(?:_.+)?")
+_CLOSING = {"(": ")", "{": "}", "[": "]"}
+
+
+class Undecided(Exception):
+    """The question is one for the symbolic engine."""
+
+
+def same(a: str, b: str) -> bool:
+    (a_top, a_bottom), (b_top, b_bottom) = _value(a), _value(b)
+    if a_bottom == b_bottom:
+        return a_top == b_top
+    algebra = _Algebra()
+    return algebra.times(a_top, b_bottom) == algebra.times(b_top, a_bottom)
+
+
+def number(text: str) -> Fraction | None:
+    """The value of a real constant: exact if it is rational, otherwise to 30 digits or so."""
+    top, bottom = map(_approximate, _value(text))
+    return None if top is None or not bottom else top / bottom
+
+
+def factor_sign(a: str, b: str) -> int:
+    """The sign of the constant c with a = c·b, or 0 if there is none or there are no variables."""
+    (a_top, a_bottom), (b_top, b_bottom) = _value(a), _value(b)
+    if a_bottom != _ONE or b_bottom != _ONE:
+        raise Undecided
+    leading = max((_variables(powers) for _, powers in a_top), default=())
+    a_lead, b_lead = _coefficient(a_top, leading), _coefficient(b_top, leading)
+    algebra = _Algebra()
+    if not leading or not b_lead or algebra.times(a_top, b_lead) != algebra.times(b_top, a_lead):
+        return 0
+    first, second = _approximate(a_lead), _approximate(b_lead)
+    if not first or not second:
+        raise Undecided
+    return 1 if first * second > 0 else -1
+
+
+def canonical(text: str) -> str:
+    """A spelling shared by equal polynomials."""
+    top, bottom = _value(text)
+    if bottom != _ONE:
+        raise Undecided
+    terms = [
+        f"{coefficient}{f'√{radicand}' if radicand != 1 else ''}{''.join(f' {s}^{n}' for s, n in powers)}"
+        for (radicand, powers), coefficient in sorted(top.items())
+    ]
+    return " + ".join(terms) or "0"
+
+
+def _value(text: str) -> Value:
+    value = _parse(text)
+    if value is None:
+        raise Undecided
+    return value
+
+
+@lru_cache(maxsize=1 << 13)
+def _parse(text: str) -> Value | None:
+    try:
+        return _Parser(text).whole()
+    except Undecided:
+        return None
+
+
+def _constant(value: Fraction | int) -> Value:
+    return ({_RATIONAL: Fraction(value)} if value else {}), _ONE
+
+
+def _rational(value: Value) -> Fraction:
+    top, bottom = value
+    if bottom != _ONE or top.keys() - {_RATIONAL}:
+        raise Undecided
+    return top.get(_RATIONAL, Fraction(0))
+
+
+def _count(value: Value, limit: int) -> int:
+    count = _rational(value)
+    if count.denominator != 1 or not 0 <= count <= limit:
+        raise Undecided
+    return count.numerator
+
+
+def _bits(value: Fraction) -> int:
+    return max(value.numerator.bit_length(), value.denominator.bit_length())
+
+
+def _variables(powers: Powers) -> Powers:
+    return tuple(power for power in powers if power[0] not in _CONSTANTS)
+
+
+def _coefficient(polynomial: Polynomial, variables: Powers) -> Polynomial:
+    return {
+        (radicand, tuple(power for power in powers if power[0] in _CONSTANTS)): coefficient
+        for (radicand, powers), coefficient in polynomial.items()
+        if _variables(powers) == variables
+    }
+
+
+def _approximate(polynomial: Polynomial) -> Fraction | None:
+    total = Fraction(0)
+    for (radicand, powers), term in polynomial.items():
+        if radicand < 0 or _variables(powers):
+            return None
+        if radicand > 1:
+            term *= Fraction(math.isqrt(radicand * 10**80), 10**40)
+        for symbol, power in powers:
+            if power > 12:
+                raise Undecided
+            term *= _CONSTANTS[symbol] ** power
+        total += term
+    return total
+
+
+class _Algebra:
+    """Operations that pay for themselves in advance, from one budget."""
+
+    def __init__(self) -> None:
+        self._budget = _BUDGET
+
+    def spend(self, cost: int) -> None:
+        self._budget -= cost
+        if self._budget < 0:
+            raise Undecided
+
+    def accumulate(self, total: Polynomial, term: tuple[int, Powers], coefficient: Fraction) -> None:
+        if term in total:
+            coefficient += total.pop(term)
+        bits = _bits(coefficient)
+        if bits > _MAX_BITS:
+            raise Undecided
+        self.spend(1 + len(term[1]) // 2 + bits // 128)
+        if coefficient:
+            total[term] = coefficient
+
+    def times(self, a: Polynomial, b: Polynomial) -> Polynomial:
+        if a is _ONE or b is _ONE:
+            return b if a is _ONE else a
+        product: Polynomial = {}
+        for (a_root, a_powers), a_coefficient in a.items():
+            for (b_root, b_powers), b_coefficient in b.items():
+                common = math.gcd(a_root, b_root) * (-1 if a_root < 0 and b_root < 0 else 1)
+                powers = dict(a_powers)
+                for symbol, power in b_powers:
+                    powers[symbol] = powers.get(symbol, 0) + power
+                    if powers[symbol] > _MAX_EXPONENT:
+                        raise Undecided
+                term = (a_root * b_root // common**2, tuple(sorted(powers.items())))
+                self.accumulate(product, term, a_coefficient * b_coefficient * common)
+        return product
+
+    def add(self, a: Value, b: Value) -> Value:
+        if a[1] == b[1]:
+            total, more, bottom = dict(a[0]), b[0], a[1]
+        else:
+            total, more, bottom = dict(self.times(a[0], b[1])), self.times(b[0], a[1]), self.times(a[1], b[1])
+        for term, coefficient in more.items():
+            self.accumulate(total, term, coefficient)
+        return total, bottom
+
+    def negate(self, a: Value) -> Value:
+        self.spend(len(a[0]))
+        return {term: -coefficient for term, coefficient in a[0].items()}, a[1]
+
+    def multiply(self, a: Value, b: Value) -> Value:
+        return self.times(a[0], b[0]), self.times(a[1], b[1])
+
+    def invert(self, a: Value) -> Value:
+        top, bottom = a
+        if not top:
+            raise Undecided
+        (radicand, powers), coefficient = next(iter(top.items()))
+        if len(top) > 1 or powers:
+            return bottom, top
+        return self.times(bottom, {(radicand, ()): 1 / (coefficient * radicand)}), _ONE
+
+    def power(self, base: Value, exponent: Fraction) -> Value:
+        if exponent.denominator == 2:
+            base = self.square_root(base)
+        count = abs(exponent.numerator)
+        if exponent.denominator > 2 or count > _MAX_EXPONENT or not (count or base[0]):
+            raise Undecided
+        square, result = self.invert(base) if exponent < 0 else base, (_ONE, _ONE)
+        while count:
+            if count & 1:
+                result = self.multiply(result, square)
+            if count := count >> 1:
+                square = self.multiply(square, square)
+        return result
+
+    def square_root(self, a: Value) -> Value:
+        value = _rational(a)
+        inside, outside = abs(value.numerator * value.denominator), Fraction(1, value.denominator)
+        if not inside:
+            return a
+        if inside > _MAX_RADICAND:
+            raise Undecided
+        self.spend(math.isqrt(inside) // 32)
+        for factor in range(2, math.isqrt(inside) + 1):
+            while inside % (factor * factor) == 0:
+                inside, outside = inside // (factor * factor), outside * factor
+        return {(inside if value > 0 else -inside, ()): outside}, _ONE
+
+
+class _Parser(_Algebra):
+    """Recursive descent over normalised LaTeX. The caller limits its length and depth."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self._tokens = ["", *reversed(_TOKEN.findall(text))]
+
+    def whole(self) -> Value:
+        value = self._sum()
+        if self._tokens != [""]:
+            raise Undecided
+        return value
+
+    def _take(self, *choices: str) -> str:
+        return self._tokens.pop() if self._tokens[-1] in choices else ""
+
+    def _sum(self) -> Value:
+        value = self._product()
+        while self._tokens[-1] in ("+", "-"):
+            value = self.add(value, self._product())
+        return value
+
+    def _product(self) -> Value:
+        value = self._signed()
+        while True:
+            operator = self._take("*", "/")
+            if operator == "*":
+                value = self.multiply(value, self._signed())
+            elif operator == "/":
+                value = self.multiply(value, self.invert(self._signed()))
+                if self._at_factor():  # `1/2x` has two readings
+                    raise Undecided
+            elif self._at_factor():
+                value = self.multiply(value, self._factor())
+            else:
+                return value
+
+    def _at_factor(self) -> bool:
+        token = self._tokens[-1]
+        return token in _CLOSING or token[:1].isalpha() or token.startswith("\\")
+
+    def _signed(self) -> Value:
+        negative = False
+        while sign := self._take("+", "-"):
+            negative ^= sign == "-"
+        value = self._factor()
+        return self.negate(value) if negative else value
+
+    def _factor(self) -> Value:
+        value = self._atom()
+        if self._take("!"):
+            count = _count(value, 1000)
+            self.spend(count // 8)
+            value = _constant(math.factorial(count))
+        if self._take("^"):
+            value = self.power(value, _rational(self._group("{")))
+        return value
+
+    def _group(self, opening: str) -> Value:
+        if not self._take(opening):
+            raise Undecided
+        value = self._sum()
+        if not self._take(_CLOSING[opening]):
+            raise Undecided
+        return value
+
+    def _atom(self) -> Value:
+        token = self._tokens[-1]
+        if token in _CLOSING:
+            return self._group(token)
+        if not token or not token.isascii():
+            raise Undecided
+        self._tokens.pop()
+        if token[0].isdigit():
+            return _constant(Fraction(token) if "." in token else int(token))
+        if token == "\\frac":
+            return self.multiply(self._group("{"), self.invert(self._group("{")))
+        if token == "\\sqrt":
+            return self.square_root(self._group("{"))
+        if token == "\\binom":
+            total, chosen = _count(self._group("{"), 4000), _count(self._group("{"), 4000)
+            self.spend(total // 8)
+            return _constant(math.comb(total, chosen))
+        if token == "i":
+            return {(-1, ()): Fraction(1)}, _ONE
+        is_call = token in ("f", "g", "\\Gamma") and self._tokens[-1] == "("
+        if is_call or not _SYMBOL.fullmatch(token):
+            raise Undecided
+        return {(1, ((token.replace("{", "").replace("}", ""), 1),)): Fraction(1)}, _ONE

@@ -1,0 +1,175 @@
+"""Reads the words after a number: a unit, a name for what is counted, or something that changes the claim."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from fractions import Fraction
+
+from verl_composition.answers.latex import WORD
+
+NUMBER_WORDS = (  # noqa: SIM905
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen twenty"
+).split()
+HEDGES = re.compile(
+    r"\b(?:maybe|perhaps|possibl[ey]|probably|likely|either|unless|otherwise|alternatively|guess|think|unsure|not)\b",
+    re.IGNORECASE,
+)
+_CHANGES_THE_CLAIM = re.compile(
+    "|".join(NUMBER_WORDS)
+    + r"|(?:thir|for|fif|six|seven|eigh|nine)ty|(?:third|fourth|fifth|sixth|seventh|eighth|ninth|tenth)s"
+    r"|(?:hundred|thousand|million)ths?|tens|half|halves|plus|minus|negative|factorial|root|power|doubled?|tripled?|twice"
+    r"|divided|multiplied|mod|modulo|than|least|most|over|under|above|below|if|but|except|no|nor|or|and|to|is|isn|wrong"
+    r"|incorrect|etc|onwards?|upwards?|max|k|bn|[nxyz]"
+)
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_PREFIXES = {"p": -12, "n": -9, "u": -6, "m": -3, "c": -2, "d": -1, "": 0, "k": 3, "M": 6, "G": 9}
+_PREFIX_NAMES = {"nano": "n", "micro": "u", "milli": "m", "centi": "c", "deci": "d", "": "", "kilo": "k", "mega": "M"}
+# Symbol: names. Derived units are not reduced to base units, so 1 J is not 1 N m.
+_METRIC = {
+    "m": "meter metre",
+    "g": "gram",
+    "s": "second sec",
+    "L": "liter litre",
+    "J": "joule",
+    "N": "newton",
+    "W": "watt",
+    "V": "volt",
+    "A": "ampere amp",
+    "K": "kelvin",
+    "Hz": "hertz",
+    "Pa": "pascal",
+    "eV": "electronvolt",
+    "mol": "mole",
+    "cal": "calorie",
+    "ohm": "ohm",
+}
+_OTHERS = {
+    "inch inches in": ("m", "0.0254"),
+    "foot feet ft": ("m", "0.3048"),
+    "yard yd": ("m", "0.9144"),
+    "mile mi": ("m", "1609.344"),
+    "angstrom": ("m", "1e-10"),
+    "pound lb": ("g", "453.59237"),
+    "ounce oz": ("g", "28.349523125"),
+    "ml": ("L", "0.001"),
+    "l": ("L", "1"),
+    "gallon gal": ("gallon", "1"),
+    "minute min": ("s", "60"),
+    "hour hr h": ("s", "3600"),
+    "day": ("s", "86400"),
+    "week": ("s", "604800"),
+    "month": ("month", "1"),
+    "year yr": ("month", "12"),
+    "dollar usd ¤": ("dollar", "1"),
+    "cent ¢": ("dollar", "0.01"),
+    "degree deg °": ("degree", "1"),
+    "radian rad": ("radian", "1"),
+    "percent pct %": ("percent", "1"),
+}
+_SYMBOLS = {p + base: (base, Fraction(10) ** power) for base in _METRIC for p, power in _PREFIXES.items()}
+_NAMES = {name: (base, Fraction(size)) for names, (base, size) in _OTHERS.items() for name in names.split()} | {
+    prefix + name: _SYMBOLS[p + base]
+    for base, names in _METRIC.items()
+    for name in names.split()
+    for prefix, p in _PREFIX_NAMES.items()
+}
+_REWORDINGS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\\mu ?`?(?=[A-Za-z])", "`u"),
+        (r"(?:([kM]) ?)?\\Omega", r"\1ohm"),
+        (r"\bmph\b", "mile/hour"),
+        (r"\bkph\b", "km/hour"),
+        (r"\bper `?cent\b", "percent"),
+        (r"(?:°|`?degrees?) ?`?(?:(C)(?:elsius)?|(F)(?:ahrenheit)?)\b", r"° `\1\2"),
+    )
+]
+_TOKEN = re.compile(r" ?(?:(`?)([A-Za-z]+|[°%¤¢])(?:\^\{(-?\d)\})?|([/*.()-]))")
+_POWERS = {"square": 2, "sq": 2, "cubic": 3, "cu": 3}
+_FILLERS = frozenset(("unit", "of", "the", "a", "an", "total"))
+_MAX_WORDS = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    dimensions: frozenset[tuple[str, int]] = frozenset()
+    size: Fraction = Fraction(1)
+    """In base units."""
+    multiple: int = 1
+    """The million of "5 million", which is part of the number and cannot be left out."""
+    labels: frozenset[str] = frozenset()
+    """Words that are no known unit, such as the apples of "5 apples"."""
+    certain: bool = True
+    """False if it may as well be a product of variables, as in `5m`."""
+
+    @property
+    def percent(self) -> bool:
+        return ("percent", 1) in self.dimensions
+
+    def covers(self, other: "Unit") -> bool:
+        """Whether this says the same as `other`, or less."""
+        price_for_rate = self.dimensions == {("dollar", 1)} and self.size == 1 and self.dimensions < other.dimensions
+        return self.labels <= other.labels and (self.dimensions in (frozenset(), other.dimensions) or price_for_rate)
+
+
+def read_unit(text: str) -> Unit | None:
+    """The unit that all of `text` spells, if any. `text` keeps the space that parts it from the number."""
+    spaced = text.startswith(" ")
+    for pattern, replacement in _REWORDINGS:
+        text = pattern.sub(replacement, text)
+    tokens = _TOKEN.findall(text)
+    if _TOKEN.sub("", text).strip() or HEDGES.search(text) or len(tokens) > 2 * _MAX_WORDS:
+        return None
+    words = [token[1] for token in tokens if token[1]]
+    if not 0 < len(words) <= _MAX_WORDS or text.count("(") != text.count(")"):
+        return None
+
+    dimensions: Counter[str] = Counter()
+    size, multiple, labels, certain = Fraction(1), 1, set(), True
+    sign, pending, last = 1, 1, None
+    for marked, word, exponent, punctuation in tokens:
+        lower = word.lower()
+        singular = lower.removesuffix("s") if len(lower) > 2 else lower
+        known = _SYMBOLS.get(word) or _NAMES.get(lower) or _NAMES.get(singular)
+        plain_word = is_english(word) or (lower in _FILLERS and len(words) > 2)
+        if lower == "in" and words[-1] != word:  # "in total"
+            continue
+        if punctuation == "/" or lower == "per":
+            sign = -1
+        elif punctuation:
+            continue
+        elif lower in _POWERS and words[-1] != word:
+            pending = _POWERS[lower]
+        elif lower in ("squared", "cubed"):
+            if last is None and words[0] == word:
+                return None
+            if last:
+                more = sign * (1 if lower == "squared" else 2)
+                dimensions[last[0]] += more
+                size *= last[1] ** more
+        elif singular in _SCALES and sign > 0:
+            multiple *= _SCALES[singular]
+        elif known:
+            power = sign * pending * int(exponent or 1)
+            dimensions[known[0]] += power
+            size, pending, last = size * known[1] ** power, 1, known
+            certain &= bool(marked) or _plainly_a_unit(word, spaced)
+        elif _CHANGES_THE_CLAIM.fullmatch(lower) or not (marked or (spaced and plain_word)):
+            return None
+        elif singular not in _FILLERS:
+            labels.add(singular)
+    present = frozenset((base, power) for base, power in dimensions.items() if power)
+    return Unit(present, size, multiple, frozenset(labels), certain)
+
+
+def is_english(letters: str) -> bool:
+    """Whether letters with no markup are a word, like `odd`, and not a product, like `abc`."""
+    letters = letters.lstrip(WORD)
+    return len(letters) > 4 or (len(letters) > 2 and bool(re.search("[eiou]|[^a]a[^b]", letters)))
+
+
+def _plainly_a_unit(word: str, spaced: bool) -> bool:
+    if len(word) > 2 or not word.isalpha() or word in ("cm", "km", "kg", "mm", "ml", "mL", "ft", "lb", "oz", "Hz"):
+        return True
+    return spaced and word not in ("A", "l")

@@ -1,0 +1,233 @@
+"""What is known of each Seed's pass rate and of the cost of each link, as the policy changes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from verl_composition.chains.composer import MAX_DEPTH
+from verl_composition.chains.nouns import Seed
+from verl_composition.curriculum.adaptive.levels import (
+    BINOMIALS,
+    LEVELS,
+    ORDERS,
+    POWERS,
+    RATES,
+    Floats,
+    Ints,
+    bell,
+    normalised,
+    powers,
+    scaled,
+)
+from verl_composition.curriculum.adaptive.mixtures import Mixtures
+from verl_composition.curriculum.state import State
+
+GROUP = 8
+"""Chains are chosen for groups of this size. What suits it suits any other: a pass rate well away from 0 and 1."""
+
+# Between two sightings a Seed moves by one of these numbers of levels, or becomes like any Seed of the bank. How often
+# each happens is learnt apart for each context: the time that has passed, and whether the Seed was last trained on.
+_MOVES = (-2, -1, 0, 1, 2, 4, 8)
+_SHIFTS = np.array([np.eye(LEVELS)[np.clip(np.arange(LEVELS) + move, 0, LEVELS - 1)] for move in _MOVES])
+_STILL = np.array([0.01, 0.04, 0.82, 0.08, 0.02, 0.01, 0.005, 0.015])
+_RESTLESS = np.array([0.02, 0.06, 0.35, 0.25, 0.15, 0.08, 0.03, 0.06])
+_AGES = np.array([4, 16, 64])
+_PROBED = 2 * (len(_AGES) + 1)
+_UNSEEN = _PROBED + 1
+# The starting guess for each context: every age, untrained and trained; then a Seed that was only probed.
+_RESTLESSNESS = np.array([0.0, 0.15, 0.15, 0.3, 0.4, 0.55, 0.8, 0.9, 0.4])[:, None]
+
+_STORED = np.dtype("<f2")
+_FLUKE = 1e-6  # no outcome is taken to be less likely than this
+_LINK_EVIDENCE = 30  # groups after which a link position counts as tried
+_HANDICAP_RATE, _HANDICAP_STEP, _MAX_HANDICAP = 0.01, 0.3, 4.0
+_AMBIGUOUS_AFTER = 24  # mixed groups that left a Seed in doubt
+_IN_DOUBT = (RATES > 0.1) & (RATES < 0.9)
+
+
+class Evidence(NamedTuple):
+    """One group. A Seed that the bank no longer has is at place -1."""
+
+    places: list[int]
+    correct: int
+    total: int
+
+
+class Beliefs:
+    """A distribution over the levels for each Seed and for each link position.
+
+    Linking costs in two ways, and the outcomes decide how much of each: every link is one more factor that can fail,
+    and every Seed loses `handicap` logits when it is part of a Chain, which hurts a shaky Seed more than a firm one.
+
+    Every array over Seeds ends in one more row, which place -1 reaches: a Seed of which nothing is known.
+    """
+
+    def __init__(self, seeds: Sequence[Seed]) -> None:
+        self.step = 0
+        self._seeds = seeds
+        rows = len(seeds) + 1
+        self._levels = np.full((rows, LEVELS), 1 / LEVELS, _STORED)
+        self._seen_at = np.full(rows, -1)
+        self._trained = np.zeros(rows, np.int64)
+        self._lessons = np.zeros(rows, np.int64)
+        self._first_context = np.full(rows, _UNSEEN)
+        self.handicap = 0.5
+        self.seen = 0
+        self.ambiguous = 0
+        self._population = Mixtures(self._start_from_bank()[None])
+        self._moves = Mixtures(_STILL + _RESTLESSNESS * (_RESTLESS - _STILL))
+        self._links = Mixtures(np.tile(0.9 * bell(3, 1.3) + 0.1 / LEVELS, (MAX_DEPTH - 1, 1)))
+        self._refresh()
+
+    def seed_moments(self, places: Ints, linked: bool) -> Floats:
+        """Moments 0 to `GROUP` of the pass rates that the Seeds at `places` have now, alone or `linked`."""
+        contexts = self._contexts(places.ravel()).astype(np.int8)
+        order = contexts.argsort(kind="stable")
+        levels = self._levels.take(places.ravel()[order], axis=0).astype(np.float32)
+        moments = np.empty((places.size, GROUP + 1), np.float32)
+        bounds = pairwise(np.searchsorted(contexts[order], np.arange(_UNSEEN + 2)).tolist())
+        for to_moments, (start, end) in zip(self._to_moments[int(linked)], bounds, strict=True):
+            if start < end:
+                moments[order[start:end]] = levels[start:end] @ to_moments
+        # Moment 0 is 1 but for the rounding of what is stored, which the alternating sums would magnify.
+        moments /= moments[:, :1].copy()
+        return moments.reshape(*places.shape, GROUP + 1)
+
+    def is_ambiguous(self, places: Ints) -> Floats:
+        """1 where training on a Seed again and again has left it half solved, as a doubtful label would."""
+        return (self._lessons[places] >= _AMBIGUOUS_AFTER).astype(float)
+
+    def learn(self, groups: Sequence[Evidence]) -> Floats:
+        """Update on `groups`, and return the moments 0 to `GROUP` that were expected of each before."""
+        depths = np.array([len(group.places) for group in groups])
+        correct, total = np.array([scaled(group.correct, group.total) for group in groups]).T
+        places = np.array([place for group in groups for place in group.places])
+        owner = np.repeat(np.arange(len(groups)), depths)
+        starts = np.cumsum(depths) - depths
+
+        stored = normalised(self._levels[places].astype(float))
+        contexts = self._contexts(places)
+        now = (stored[:, None] @ self._transitions[contexts])[:, 0]
+        in_chain = (depths > 1)[owner, None]
+        moments = np.where(in_chain, now @ self._linked_powers, now @ POWERS)
+        expected = np.multiply.reduceat(moments, starts) * self._chain_links[depths - 1]
+        outcome = BINOMIALS[total, correct] * expected
+
+        # Dividing one factor's moments out leaves the rest of its Chain; the powers put each level in its place.
+        rest = outcome[owner] / moments
+        of_seeds = np.where(in_chain, rest @ self._linked_powers.T, rest @ POWERS.T).clip(0) + _FLUKE
+        self._learn_seeds(places, now, of_seeds, ((correct > 0) & (correct < total))[owner])
+        self._learn_change(stored, contexts, of_seeds)
+        positions = np.arange(len(places)) - starts[owner] - 1
+        linked = positions >= 0
+        of_links = (outcome[owner[linked]] / self._each_link[positions[linked]]) @ POWERS.T
+        self._links.learn(positions[linked], of_links.clip(0) + _FLUKE)
+        self._learn_handicap(now * in_chain, rest / (outcome.sum(axis=1).clip(0) + _FLUKE)[owner, None])
+        self._refresh()
+        return expected[:, : GROUP + 1]
+
+    def state_dict(self) -> State:
+        seen = np.flatnonzero(self._seen_at >= 0)
+        facts = np.stack([self._seen_at, self._trained, self._lessons], axis=1)[seen].tolist()
+        return {
+            "step": self.step,
+            "handicap": self.handicap,
+            "seeds": {
+                self._seeds[place].id: [self._levels[place].tobytes().hex(), *fact]
+                for place, fact in zip(seen.tolist(), facts, strict=True)
+            },
+            **{name: mixtures.state_dict() for name, mixtures in self._mixtures().items()},
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        """Load into a new object. A Seed that `state` lacks keeps what the bank knows of it."""
+        self.step, self.handicap = int(state["step"]), float(state["handicap"])
+        for place, seed in enumerate(self._seeds):
+            if seed.id in state["seeds"]:
+                levels, self._seen_at[place], self._trained[place], self._lessons[place] = state["seeds"][seed.id]
+                self._levels[place] = np.frombuffer(bytes.fromhex(levels), _STORED)
+        self.seen = int((self._seen_at >= 0).sum())
+        self.ambiguous = int((self._lessons >= _AMBIGUOUS_AFTER).sum())
+        for name, mixtures in self._mixtures().items():
+            mixtures.load_state_dict(state[name])
+        self._refresh()
+
+    def _mixtures(self) -> dict[str, Mixtures]:
+        return {"population": self._population, "moves": self._moves, "links": self._links}
+
+    def _start_from_bank(self) -> Floats:
+        """Take in the bank's latest pass rates, and return the distribution of Seeds that they suggest."""
+        population = start = 0.5 * bell(2.5, 2.5) + 0.5 / LEVELS
+        probed = {
+            place: scaled(seed.pass_rates[-1].correct, seed.pass_rates[-1].total)
+            for place, seed in enumerate(self._seeds)
+            if seed.pass_rates and 0 <= seed.pass_rates[-1].correct <= seed.pass_rates[-1].total > 0
+        }
+        if not probed:
+            return population
+        counts = Counter(probed.values())
+        likelihoods = np.array([RATES**correct * (1 - RATES) ** (total - correct) for correct, total in counts])
+        for _ in range(20):
+            population = normalised(np.array([*counts.values()]) @ normalised(likelihoods * population) + 20 * start)
+        posteriors = dict(zip(counts, normalised(likelihoods * population), strict=True))
+        self._levels[list(probed)] = [posteriors[outcome] for outcome in probed.values()]
+        self._first_context[list(probed)] = _PROBED
+        return 0.8 * population + 0.2 * start
+
+    def _contexts(self, places: Ints) -> Ints:
+        seen_at = self._seen_at[places]
+        by_age = 2 * np.searchsorted(_AGES, self.step - seen_at, side="right") + self._trained[places]
+        return np.where(seen_at < 0, self._first_context[places], by_age)
+
+    def _learn_seeds(self, places: Ints, now: Floats, likelihoods: Floats, mixed: np.ndarray) -> None:
+        known = places >= 0
+        distinct, first, which = np.unique(places[known], return_index=True, return_inverse=True)
+        logs = np.log(now[known][first])
+        np.add.at(logs, which, np.log(likelihoods[known]))
+        posterior = normalised(np.exp(logs - logs.max(axis=1, keepdims=True)))
+        lessons = np.bincount(which, mixed[known], len(distinct)).astype(np.int64)
+        self._levels[distinct] = posterior
+        self._trained[distinct] = lessons > 0
+        self.seen += int((self._seen_at[distinct] < 0).sum())
+        self._seen_at[distinct] = self.step
+
+        before = self._lessons[distinct]
+        after = np.where(posterior @ _IN_DOUBT > 0.5, before + lessons, before // 2)
+        self._lessons[distinct] = after
+        self.ambiguous += int((after >= _AMBIGUOUS_AFTER).sum() - (before >= _AMBIGUOUS_AFTER).sum())
+
+    def _learn_change(self, stored: Floats, contexts: Ints, likelihoods: Floats) -> None:
+        unseen = contexts == _UNSEEN
+        if not unseen.all():
+            shifted = np.einsum("msl,sl->sm", stored[~unseen] @ _SHIFTS, likelihoods[~unseen])
+            redrawn = likelihoods[~unseen] @ self._population.weights[0]
+            self._moves.learn(contexts[~unseen], np.column_stack([shifted, redrawn]))
+        if unseen.any():
+            self._population.learn(np.zeros(unseen.sum(), np.int64), likelihoods[unseen])
+
+    def _learn_handicap(self, now: Floats, rest: Floats) -> None:
+        """One step up the gradient of the log likelihood."""
+        slopes = -ORDERS * self._linked_powers * (1 - self._linked_powers[:, 1:2])
+        step = np.clip(_HANDICAP_RATE * ((now @ slopes) * rest).sum(), -_HANDICAP_STEP, _HANDICAP_STEP)
+        self.handicap = float(np.clip(self.handicap + step, 0, _MAX_HANDICAP))
+
+    def _refresh(self) -> None:
+        """Work out once what every query needs."""
+        population, moves, links = self._population.weights[0], self._moves.weights, self._links
+        shifts = (moves[:, :-1] @ _SHIFTS.reshape(len(_MOVES), -1)).reshape(-1, LEVELS, LEVELS)
+        seen = shifts + moves[:, -1, None, None] * population
+        self._transitions = np.concatenate([seen, np.broadcast_to(population, (1, LEVELS, LEVELS))])
+        self._linked_powers = powers(self.handicap)
+        self._to_moments = [
+            (self._transitions @ table[:, : GROUP + 1]).astype(np.float32) for table in (POWERS, self._linked_powers)
+        ]
+        # A link position that has hardly been tried is taken to cost what the last well-tried one does.
+        tried = max(1, int((links.evidence >= _LINK_EVIDENCE).sum()))
+        links.weights[tried:] = links.weights[tried - 1]
+        self._each_link = links.weights @ POWERS
+        self._chain_links = np.cumprod(np.vstack([np.ones_like(POWERS[0]), self._each_link]), axis=0)
+        self.link_moments = self._chain_links[:, : GROUP + 1]
+        """Row `depth - 1` holds the moments of getting through all the links of such a Chain."""

@@ -1,0 +1,93 @@
+"""Keeps the training set varied: no earlier Seed is used too often, and no tail too seldom."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from verl_composition.curriculum.adaptive.levels import Floats, Ints
+from verl_composition.curriculum.roles import Roles
+from verl_composition.curriculum.settings import CurriculumSettings
+from verl_composition.curriculum.state import State
+
+_BURST = 3  # uses that a Seed may be ahead of its allowance
+_PRICE_OF_USE = 0.005
+_OVER_THE_CAP = 1e-3
+
+# A tail is served in every lap if its best Chain scores this share of what the best tails reach; below, less often.
+_BARS = np.linspace(0.5, 0.95, 10)[:, None]
+_RAMP = 0.15
+_VARIETY = 0.77
+_TAIL_MEMORY = 1000
+_GOLDEN = 0.6180339887498949
+
+
+class Exposure:
+    def __init__(self, roles: Roles, settings: CurriculumSettings) -> None:
+        self._roles = roles
+        self._settings = settings
+        # A leaky bucket for each Seed: the clock is every Seed's allowance so far, and a use sets it back by one.
+        self._clock = 0.0
+        self._free_at = np.zeros(len(roles.seeds))
+        # A tail earns credit in each lap and is served when it has 1. Unequal starts spread the revisits over the laps.
+        self._credit = np.full(len(roles.seeds), np.nan)
+        self._tails_weighed = 0
+        self._best = 0.0
+        self._kept = np.ones((2, len(_BARS)))
+
+    def appeal(self, places: Ints) -> Floats:
+        """1 for a rested Seed, a little less for a busy one, and next to nothing at the cap."""
+        ahead = np.maximum(self._free_at[places] - self._clock, 0)
+        return np.where(ahead > _BURST - 1, _OVER_THE_CAP, 1 - _PRICE_OF_USE * ahead)
+
+    def allows(self, earlier: Sequence[int]) -> bool:
+        return max(map(self._free_at.item, earlier), default=0) - self._clock <= _BURST - 1
+
+    def use(self, earlier: Sequence[int]) -> None:
+        """Count a Chain with these earlier Seeds."""
+        self._clock += self._settings.max_exposure * (len(earlier) + 1) / max(1, len(self._roles.starts))
+        for place in earlier:
+            self._free_at[place] = max(self._free_at.item(place), self._clock) + 1
+
+    def admit(self, tails: Ints, scores: Floats) -> list[bool]:
+        """Which of `tails` to serve in this lap, given the score of each one's best Chain."""
+        self._tails_weighed += len(tails)
+        news = len(tails) / min(self._tails_weighed, _TAIL_MEMORY)
+        self._best += max(news, 0.25) * (float(scores.max()) - self._best)
+        relative = scores / max(self._best, 1e-9)
+        rates = np.clip(1 - (_BARS - relative) / _RAMP, 1 / self._settings.revisit_laps, 1)
+        # The highest bar that leaves the effective number of tails among kept groups at _VARIETY of all.
+        kept = rates * relative
+        self._kept += news * (np.array([kept.mean(axis=1), (kept**2).mean(axis=1)]) - self._kept)
+        varied = np.flatnonzero(self._kept[0] ** 2 >= _VARIETY * self._kept[1])
+        admitted = []
+        for tail, rate in zip(tails.tolist(), rates[varied[-1] if len(varied) else 0].tolist(), strict=True):
+            credit = self._credit.item(tail)
+            if math.isnan(credit):
+                # A tail that was never probed is served in the first lap, so that even a short run sees them all.
+                credit = tail * _GOLDEN % 1 + (0 if self._roles.seeds[tail].pass_rates else 1 - rate)
+            credit += rate + 1e-9
+            admitted.append(credit >= 1)
+            self._credit[tail] = credit % 1
+        return admitted
+
+    def state_dict(self) -> State:
+        def by_id(values: Floats, wanted: np.ndarray) -> dict[str, float]:
+            ids = [self._roles.seeds[place].id for place in np.flatnonzero(wanted).tolist()]
+            return dict(zip(ids, values[wanted].tolist(), strict=True))
+
+        return {
+            "clock": self._clock,
+            "free_at": by_id(self._free_at, self._free_at > self._clock),
+            "credit": by_id(self._credit, ~np.isnan(self._credit)),
+            "tails_weighed": self._tails_weighed,
+            "best": self._best,
+            "kept": self._kept.tolist(),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self._clock, self._best = float(state["clock"]), float(state["best"])
+        self._tails_weighed = int(state["tails_weighed"])
+        self._kept = np.array(state["kept"], float).reshape(self._kept.shape)
+        self._free_at = np.array([state["free_at"].get(seed.id, 0) for seed in self._roles.seeds], float)
+        self._credit = np.array([state["credit"].get(seed.id, np.nan) for seed in self._roles.seeds], float)

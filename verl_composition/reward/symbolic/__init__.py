@@ -1,0 +1,1 @@
+"""What exact arithmetic cannot decide goes to sympy, in worker processes that can be killed."""
