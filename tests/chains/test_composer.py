@@ -8,6 +8,7 @@ from verl_composition.chains.composer import Composer, Rejection
 from verl_composition.chains.nouns import Span
 from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.text import dollars_are_money, letters_in_use, numbers_in, seed_id
+from verl_composition.reward import Verdict, compare
 
 
 def seed(problem, answer, *values, heads=None, strict=True):
@@ -102,6 +103,26 @@ def test_unsound_pairs_are_refused_even_when_lenient(head, rejection):
 def test_shortcuts_are_refused_unless_lenient(head, rejection):
     assert compose(head, SQUARE) is rejection
     assert compose(head, SQUARE, lenient=True).answer == "196"
+
+
+@pytest.mark.parametrize(
+    "earlier, label",
+    [
+        ("0.3", r"\frac{3}{10}"),
+        (r"30\%", "0.3"),
+        ("3:4", "0.75"),
+        (r"x = 1\frac12", r"1.5 \text{ cm}"),
+        (r"\sqrt{12}", r"2\sqrt3"),
+        ("0.333333", "1/3"),
+        ("1, 2", "2,1"),
+        (r"2 \text{ million}", "2,000,000"),
+    ],
+)
+def test_an_earlier_answer_that_the_reward_would_pay_is_refused(earlier, label):
+    assert compare(earlier, label) is Verdict.RIGHT
+    head, tail = seed("Work it out.", earlier, heads=[Head(9)]), seed(SQUARE.problem, label, 14, heads=[])
+    assert compose(head, tail, lenient=True) is Rejection.LABEL_IS_INTERMEDIATE
+    assert compose(DIVISORS, tail).answer == label
 
 
 def test_second_head_serves_where_the_first_would_leak():

@@ -1,13 +1,13 @@
 """Turns Seeds in solving order into a Chain, or says why they cannot be joined."""
 
 import random
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import lru_cache
 from operator import attrgetter
 
+from verl_composition.answers.identity import readings
 from verl_composition.chains.nouns import ANSWER, Chain, Head, Part, Seed, Site
 from verl_composition.chains.render import Label, PromptStyle, render
 from verl_composition.chains.text import letters_in_use, numbers_in
@@ -22,7 +22,6 @@ _MAX_HEAD_TO_SITE, _SMALL_HEAD = 30, 100
 # Numbers up to here are printed in so many problems that only the head's own are a clue.
 _SMALL_SITE = 12
 _ID = attrgetter("id")
-_LONE_INTEGER = re.compile(r"(?:[A-Za-z]\s*=)?[\s$\\]*(-?\d{1,18})(?:\.0*)?")
 
 
 class Rejection(Enum):
@@ -167,17 +166,11 @@ def _label_is_intermediate(parts: list[Part], bound: bool) -> bool:
 
 def _answer_values(seed: Seed) -> list[int | str]:
     """Forms of the answer that are equal whenever two answers plainly are."""
-    values: list[int | str] = [_plain_answer(seed.answer)]
+    values: list[int | str] = list(readings(seed.answer))
     for head in seed.heads:
         if head.kind in ("integer", "unit"):
             values.append(head.value)
     return values
-
-
-@lru_cache(maxsize=1 << 16)
-def _plain_answer(answer: str) -> int | str:
-    match = _LONE_INTEGER.fullmatch(answer)
-    return int(match[1]) if match else re.sub(r"[\s{}]|\\left|\\right|(?<=\\)[dt](?=frac)", "", answer)
 
 
 @lru_cache(maxsize=1 << 12)

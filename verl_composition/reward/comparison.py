@@ -8,8 +8,7 @@ from enum import Enum
 from functools import lru_cache
 
 from verl_composition.answers import exact
-from verl_composition.answers.choices import read_choice
-from verl_composition.answers.forms import MAX_ANSWER_CHARS, Bracketed, Form, Group, Named, Quantity, Words, read_answer
+from verl_composition.answers.forms import MAX_ANSWER_CHARS
 from verl_composition.answers.latex import squeeze
 from verl_composition.reward.matching import Matcher
 from verl_composition.reward.symbolic.pool import POOL
@@ -39,16 +38,6 @@ def compare(answer: str, gold: object) -> Verdict:
         if outcome is Verdict.TIMEOUT:
             verdict = outcome
     return verdict
-
-
-def vote_key(answer: str) -> str:
-    """A key that plainly equal answers share, for majority votes. It never starts a worker."""
-    answer = " ".join(answer.split())
-    if len(answer) > MAX_ANSWER_CHARS:
-        return answer
-    read = read_answer(answer)
-    choice = read_choice(read.text)
-    return choice.letter if choice and choice.letter.isupper() else _key(read.form)
 
 
 def _compare_texts(answer: str, gold: str) -> Verdict:
@@ -88,30 +77,3 @@ def _texts_in(gold: str) -> tuple[str, ...]:
         with contextlib.suppress(SyntaxError, ValueError, TypeError):
             texts = ast.literal_eval(gold.strip())
     return tuple(" ".join(str(text).split()) for text in texts if str(text).strip("$. \t\r\n"))
-
-
-def _key(form: Form) -> str:
-    match form:
-        case Quantity(text, value, unit):
-            if unit and not unit.certain:
-                value, unit = text, None
-            measured = unit and any(base not in ("degree", "dollar") for base, _ in unit.dimensions)
-            if unit and (unit.multiple * unit.size != 1 or unit.percent):
-                value = f"({value})*{unit.multiple * unit.size / (100 if unit.percent else 1)}"
-            suffix = f" {sorted(unit.dimensions)}" if unit and measured and not unit.percent else ""
-            try:
-                return exact.canonical(value) + suffix
-            except exact.Undecided:
-                return squeeze(value) + suffix
-        case Words(text):
-            return text
-        case Named(value=value):
-            return _key(value)
-        case Bracketed(brackets, items):
-            return brackets[0] + ", ".join(map(_key, items)) + brackets[1]
-        case Group(items, joined_by):
-            named = [f"{item.name}=" if isinstance(item, Named) else "" for item in items]
-            prefixes = named if len(set(named)) == len(items) and all(named) else [""] * len(items)
-            keys = sorted(prefix + _key(item) for prefix, item in zip(prefixes, items, strict=True))
-            return "{" + (" ∪ " if joined_by == "union" else ", ").join(keys) + "}"
-    return repr(form)
