@@ -22,8 +22,9 @@ Scorer = Callable[[str, str], bool]
 SECTIONS = ("cases", "speed", "agreement", "towers")
 CASES = Path(__file__).parent.parent / "tests/reward/responses.jsonl"
 RECORD = (
-    '{"version":1,"label":"tail","parts":[{"head":{"symbol":"X","value":9,"definition":"{answer}"}},'
-    '{"site":{"symbol":"Y","value":14}}]}'
+    '{"version":1,"label":"tail","parts":[{"answer":"9","at":[0,9],'
+    '"head":{"symbol":"X","value":9,"definition":"{answer}"}},'
+    '{"answer":"196","at":[9,19],"site":{"symbol":"Y","value":14,"edits":[[7,8,"14"]]}}]}'
 )
 SCORERS: dict[str, Scorer] = {}
 

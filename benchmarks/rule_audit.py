@@ -10,7 +10,6 @@ what `--sites strict` writes, so one reading gives the broken share of the first
 
 import argparse
 import csv
-import json
 import subprocess
 import sys
 import tempfile
@@ -22,6 +21,7 @@ import pyarrow.parquet as pq
 
 from verl_compose.intervals import wilson
 from verl_composition.banks.bank import Bank
+from verl_composition.chains.record import record_of
 
 RECORD = Path(__file__).with_suffix(".csv")
 RNG_SEED = 90210
@@ -52,10 +52,13 @@ def draw(folder: Path) -> Iterator[Prompt]:
             bank, rows = Bank.read(bank_file), pq.read_table(rows_file).to_pylist()
         for row in rows:
             head_id, tail_id = row["extra_info"]["seed_ids"]
-            head, tail = json.loads(row["extra_info"]["chain"])["parts"]
-            strict = any(site.strict and site.value == tail["site"]["value"] for site in bank[tail_id].sites)
+            record = record_of(row["extra_info"])
+            assert record
+            head, hidden = record.parts[0].head, record.parts[1].site
+            assert head and hidden
+            strict = any(site.strict and site.value == hidden.value for site in bank[tail_id].sites)
             text, label = row["prompt"][-1]["content"], row["reward_model"]["ground_truth"]
-            yield Prompt(name, head_id, tail_id, strict, text, label, head["head"]["value"], tail["site"]["value"])
+            yield Prompt(name, head_id, tail_id, strict, text, label, head.value, hidden.value)
 
 
 def _run(*arguments: object) -> None:

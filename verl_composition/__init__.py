@@ -8,22 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from verl_composition.banks.bank import Bank
-    from verl_composition.chains.nouns import Chain, Head, Seed, Site
+    from verl_composition.chains.nouns import Chain, Head, Link, PassRate, Seed, Site, Span, Variable
+    from verl_composition.chains.relations import Relation
+    from verl_composition.chains.render import PromptStyle
     from verl_composition.curriculum import Curriculum
     from verl_composition.errors import CompositionError
     from verl_composition.reward import compute_score
 
 __version__ = "0.1.0"
-__all__ = ["Bank", "Chain", "CompositionError", "Curriculum", "Head", "Seed", "Site", "compute_score"]
+__all__ = [
+    "Bank", "Chain", "CompositionError", "Curriculum", "Head", "Link", "PassRate", "PromptStyle", "Relation", "Seed",
+    "Site", "Span", "Variable", "compute_score",
+]  # fmt: skip
 
 _HOMES = {
+    **dict.fromkeys(("Chain", "Head", "Link", "PassRate", "Seed", "Site", "Span", "Variable"), "chains.nouns"),
     "Bank": "banks.bank",
-    "Chain": "chains.nouns",
     "CompositionError": "errors",
     "Curriculum": "curriculum",
-    "Head": "chains.nouns",
-    "Seed": "chains.nouns",
-    "Site": "chains.nouns",
+    "PromptStyle": "chains.render",
+    "Relation": "chains.relations",
     "compute_score": "reward",
 }
 

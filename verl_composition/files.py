@@ -1,4 +1,4 @@
-"""Output files that appear whole or not at all."""
+"""Output files that appear whole or not at all, and the one way to open parquet."""
 
 import errno
 import os
@@ -6,6 +6,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from verl_composition.errors import CompositionError
 
@@ -33,3 +36,19 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         raise CompositionError(f"Cannot write {target}: {os.strerror(error.errno)}. Make room for it.") from error
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def open_parquet(path: StrPath) -> Iterator[pq.ParquetFile]:
+    """Yield the file. Damage that shows while the block reads it is reported as that, too."""
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise CompositionError(f"{path}: no such file. Check the path.")
+    try:
+        with pq.ParquetFile(file) as parquet:
+            yield parquet
+    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
+        raise CompositionError(
+            f"{path} is not a whole parquet file ({error}). Copy or download it again (in a clone: `git lfs pull`); "
+            "or, if it holds seeds in another format, run `verl-compose prepare` on it."
+        ) from error

@@ -17,7 +17,6 @@ from benchmarks.miniature.summary import Result
 from benchmarks.miniature.task import draw_chain, prepare_banks
 from benchmarks.miniature.warm_start import warm_start
 from verl_composition import Chain, CompositionError, Curriculum
-from verl_composition.chains.record import dump_versioned, load_versioned
 from verl_composition.files import atomic_path
 
 
@@ -56,8 +55,8 @@ class Experiment:
             started = time.process_time()
             result = {**make(), "budget": asdict(self.budget), "cpu_seconds": time.process_time() - started}
             with atomic_path(path) as temporary:
-                temporary.write_text(dump_versioned(result))
-        result = load_versioned(path.read_text(), str(path))
+                temporary.write_text(json.dumps(result))
+        result = json.loads(path.read_text())
         if result["budget"] != asdict(self.budget):
             raise CompositionError(f"{path} was run with {json.dumps(result['budget'])}. Choose another --output.")
         return result

@@ -84,7 +84,7 @@ def draw_chain(seeds: Sequence[Seed], depth: int, rng: random.Random, answer: st
 def worked_response(chain: Chain) -> list[str]:
     """The right response, token by token: `12; then X = 9. Y = 6; then 11; then \\boxed{14}`."""
     words: list[str] = []
-    bound, total = chain.parts[-1].head is not None, 0
+    bound, total = chain.question == "bound", 0
     for part in chain.parts:
         start, change = _FIRST_STEP.findall(part.seed.problem)[0]
         if part.site:
@@ -94,7 +94,7 @@ def worked_response(chain: Chain) -> list[str]:
             words += [f"; then {part.head_symbol} = ", part.seed.answer]
         if bound and total:
             words += ["; add ", str(total)]
-            if part is not chain.parts[-1]:
+            if part.seed is not chain.tail:
                 words += ["; total ", str(total + int(part.seed.answer))]
         total += int(part.seed.answer)
     return [*words, "; total \\boxed{" if bound else "; then \\boxed{", chain.answer, "}"]

@@ -3,7 +3,6 @@
 import copy
 import random
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 
@@ -82,13 +81,14 @@ def _add_gradients(policy: Policy, seeds: Sequence[Seed], rng: random.Random) ->
 
 def _renamed(chain: Chain, rng: random.Random) -> Chain:
     """`chain` with later letters at random, so that a deeper Chain than any seen here has no unknown symbol."""
-    used = sum(bool(part.head) + bool(part.site) for part in chain.parts)
-    letters = iter(SYMBOLS[rng.randrange(0, len(SYMBOLS) - used + 1, 2) :])
-    parts = [
-        replace(part, site_symbol=next(letters) if part.site else "", head_symbol=next(letters) if part.head else "")
-        for part in chain.parts
+    used = len(chain.variables) + len(chain.links)
+    letters = SYMBOLS[rng.randrange(0, len(SYMBOLS) - used + 1, 2) :]
+    variables = [one._replace(symbol=letters[2 * one.place]) for one in chain.variables]
+    links = [
+        link._replace(variables=(variables[link.place - 1],), symbol=letters[2 * link.place - 1])
+        for link in chain.links
     ]
-    return render(parts, "bound" if parts[-1].head else "tail", PromptStyle())
+    return render(chain.seeds, variables, links, chain.question, PromptStyle())
 
 
 def _pass_rate(policy: Policy, chains: Sequence[Chain]) -> float:

@@ -135,7 +135,7 @@ def test_strict_sites_come_first_and_strict_allows_no_other():
     both = Seed.create(loose.problem, "23", sites=[*loose.sites, *seed(loose.problem, 23, 17).sites])
     assert {Composer().compose([DIVISORS, both], random.Random(n)).parts[1].site.value for n in range(20)} == {17}
     assert compose(DIVISORS, loose).parts[1].site.value == 40
-    assert compose(DIVISORS, loose, sites="strict") is Rejection.NO_SITE
+    assert compose(DIVISORS, loose, sites="strict") is Rejection.NO_STRICT_SITE
 
 
 def test_style_sets_the_system_message_and_the_ending():

@@ -101,9 +101,10 @@ def test_models_definition_is_noted_without_the_bank_and_confirmed_with_it(check
 
 
 def test_symbol_that_clashes_is_named(check):
-    parts = chain(analyse("Find $x$ if $x + 17 = 60$.", "43"), SQUARE).parts
-    parts[0].head_symbol = "X"
-    assert "X already occurs in problem 1" in check(row_of(render(parts, "tail", Composer().style))).row_faults[0]
+    sound = chain(analyse("Find $x$ if $x + 17 = 60$.", "43"), SQUARE)
+    variables = (sound.variables[0]._replace(symbol="X"),)
+    clashing = render(sound.seeds, variables, [sound.links[0]._replace(variables=variables)], "tail", Composer().style)
+    assert "X already occurs in problem 1" in check(row_of(clashing)).row_faults[0]
 
 
 @pytest.mark.parametrize("record", ["", "{", '{"version": 1, "parts": 3}', json.dumps({"version": 9, "parts": []})])

@@ -7,14 +7,20 @@ from pathlib import Path
 import pytest
 
 from verl_composition import Bank, Curriculum, compute_score
-from verl_composition.chains.record import FORMAT_VERSION
+from verl_composition.formats import Format
 
 FORMATS = Path(__file__).with_name("formats")
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=[1])
 def stored(request, tmp_path):
     return Path(shutil.copytree(FORMATS / f"v{request.param}", tmp_path / "stored"))
+
+
+def test_every_version_of_every_kind_has_a_folder_of_samples():
+    assert {folder.name for folder in FORMATS.iterdir()} == {
+        f"v{version}" for kind in Format for version in range(1, kind.version + 1)
+    }
 
 
 def test_bank_keeps_its_ids_analysis_and_pass_rates(stored):

@@ -4,16 +4,17 @@ import json
 
 import pytest
 
-from verl_composition.chains.nouns import Head, Part, Seed, Site, Span
+from verl_composition.chains.nouns import Head, Link, Seed, Site, Span, Variable
+from verl_composition.chains.relations import Offset
 from verl_composition.chains.render import PromptStyle, render
 from verl_composition.reward import compute_score
 from verl_composition.reward.links import check_links
 
 
 def chain(x="X", y="Y"):
-    first = Part(Seed.create("What is 4 + 5?", "9"), head=Head(9), head_symbol=x)
-    second = Part(Seed.create("Square 14.", "196"), site=Site(14, (Span(7, 9),)), site_symbol=y)
-    return render([first, second], "tail", PromptStyle())
+    seeds, variable = [Seed.create("What is 4 + 5?", "9"), Seed.create("Square 14.", "196")], Variable(x, 0, Head(9))
+    link = Link((variable,), Offset(5), 1, Site(14, (Span(7, 9),)), y)
+    return render(seeds, [variable], [link], "tail", PromptStyle())
 
 
 INFO = {"chain": chain().record}

@@ -6,6 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from verl_composition.answers import exact
+from verl_composition.chains.record import ChainRecord, RecordedHead, RecordedPart
 from verl_composition.reward import final_answer, vote_key
 from verl_composition.reward.links import check_links
 from verl_composition.reward.matching import Matcher
@@ -54,7 +55,7 @@ PIECES = st.sampled_from(
     + [r"\begin{pmatrix}", r"\end{pmatrix}", r"\infty", r"\boxed{", r"\$"]
 )
 NOISE = st.lists(PIECES, max_size=9).map("".join)
-RECORD = {"chain": '{"version":1,"parts":[{"head":{"symbol":"X","value":9}}]}'}
+RECORD = {"chain": ChainRecord("tail", (RecordedPart("9", 0, 1, head=RecordedHead("X", 9, "{answer}")),)).dump()}
 
 
 @settings(max_examples=120)

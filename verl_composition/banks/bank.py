@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Head, PassRate, Seed, Site, Span
-from verl_composition.chains.record import dump_versioned, load_versioned
 from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP, Row, to_row, write_rows
 from verl_composition.chains.text import seed_id
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath
+from verl_composition.formats import Format
 
 ANALYSIS_COLUMN = "analysis"
 BANK_SCHEMA = ROW_SCHEMA.append(pa.field(ANALYSIS_COLUMN, pa.string()))
@@ -99,7 +99,7 @@ def _rows(path: StrPath) -> Iterator[Row]:
 
 
 def _analysis(seed: Seed) -> str:
-    return dump_versioned(
+    return Format.BANK.dump(
         {
             "problem": seed.problem,
             "letters": seed.letters,
@@ -116,7 +116,7 @@ def _analysis(seed: Seed) -> str:
 
 
 def _seed(row: Row, what: str) -> Seed:
-    fields = load_versioned(row[ANALYSIS_COLUMN], what)
+    fields = Format.BANK.load(row[ANALYSIS_COLUMN], what)
     return Seed(
         id=seed_id(fields["problem"]),
         problem=fields["problem"],

@@ -1,1 +1,3 @@
-"""The nouns, and how Chains are linked, worded and stored. Plain Python and pyarrow."""
+"""The nouns, and how Chains are linked, worded and recorded. Plain Python and pyarrow."""
+
+MAX_DEPTH = 12

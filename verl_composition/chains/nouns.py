@@ -1,14 +1,22 @@
-"""Seed, Head, Site, Link and Chain: the same names in code, flags, columns and docs."""
+"""Seed, Head, Site, Variable, Link and Chain: the same names in code, flags, columns and docs."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral
+from typing import NamedTuple
 
-from verl_composition.chains.text import dollars_are_money, letters_in_use, numbers_in, seed_id
+from verl_composition.answers.numbers import writes_number
+from verl_composition.chains.record import Question
+from verl_composition.chains.relations import Relation
+from verl_composition.chains.text import dollars_are_money, letters_in_use, numbers_in, seed_id, stands_alone
+from verl_composition.errors import CompositionError
 
 Messages = list[dict[str, str]]
 
 ANSWER = "{answer}"
 """Stands, in a Head's definition, for words such as "the answer to Problem 1"."""
+RULES, OWN = "rules", "own"
+"""Two values of `Seed.analyser`: our rules, and whoever gave `Seed.create` its Heads and Sites."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +87,7 @@ class Seed:
     """The reason why `heads` is empty."""
     no_site: str = ""
     """The reason why `sites` is empty."""
-    analyser: str = "rules"
+    analyser: str = RULES
     pass_rates: tuple[PassRate, ...] = ()
     """One for each model, the most recent last."""
 
@@ -94,6 +102,10 @@ class Seed:
         sites: Iterable[Site] = (),
         pass_rates: Iterable[PassRate] = (),
     ) -> "Seed":
+        """Raises CompositionError for a Head or Site that would give a prompt with a wrong label."""
+        heads, sites = tuple(heads), tuple(sites)
+        if fault := analysis_fault(problem, heads, sites):
+            raise CompositionError(f"{fault}, in the problem {problem[:80]!r}.")
         return cls(
             id=seed_id(problem),
             problem=problem,
@@ -102,18 +114,54 @@ class Seed:
             letters="".join(sorted({*letters_in_use(problem), *letters_in_use(f"\\({answer}\\)")})),
             numbers=tuple(sorted(numbers_in(problem))),
             money=dollars_are_money(problem),
-            heads=tuple(heads),
-            sites=tuple(sites),
+            heads=heads,
+            sites=sites,
+            analyser=OWN if heads or sites else RULES,
             pass_rates=tuple(pass_rates),
         )
 
 
-@dataclass(slots=True)
-class Part:
-    """One Seed in its place in a Chain.
+def analysis_fault(problem: str, heads: Iterable[Head], sites: Iterable[Site]) -> str:
+    """Why these cannot be the Heads and Sites of `problem`, or ""."""
+    for head in heads:
+        if not isinstance(head.value, Integral) or ANSWER not in head.definition:
+            return f"{head} needs a whole number, and a definition that contains {ANSWER}"
+    for site in sites:
+        if not isinstance(site.value, Integral) or not site.spans:
+            return f"{site} needs a whole number and at least one span"
+        position = 0
+        for span in site.spans:
+            if not position <= span.start < span.end <= len(problem):
+                return f"The spans of the site {site.value} must lie in the text, in order and apart, unlike {span}"
+            text, position = problem[span.start : span.end], span.end
+            if not writes_number(text, site.value):
+                return f"The site {site.value} does not match its text: {span.start}:{span.end} is {text!r}"
+            # Braces make one digit of `\frac34` a number by itself.
+            if span.before != "{" and not stands_alone(problem, span.start, span.end):
+                return f"The site {site.value} at {span.start}:{span.end} is only a piece of a number"
+    return ""
 
-    A Link is not stored apart: it is the `head` of one Part and the `site` of the next, related by their difference.
-    """
+
+class Variable(NamedTuple):
+    """A symbol for the Head of the problem at `place`, counted from 0."""
+
+    symbol: str
+    place: int
+    head: Head
+
+
+class Link(NamedTuple):
+    """Gives `symbol`, which hides `site` in the problem at `place`, its value from the Variables of earlier ones."""
+
+    variables: tuple[Variable, ...]
+    relation: Relation
+    place: int
+    site: Site
+    symbol: str
+
+
+class Part(NamedTuple):
+    """One Seed of a Chain, with its Variable and the Link into it spelt out."""
 
     seed: Seed
     head: Head | None = None
@@ -122,26 +170,43 @@ class Part:
     site_symbol: str = ""
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Chain:
-    """Seeds in solving order, the prompt that joins them, and its label."""
+    """Seeds in solving order, what joins them, and the prompt and label that follow from that."""
 
-    parts: tuple[Part, ...]
+    seeds: tuple[Seed, ...]
+    variables: tuple[Variable, ...]
+    links: tuple[Link, ...]
+    question: Question
     messages: Messages
     answer: str
     record: str
     """Versioned JSON for `extra_info.chain`; see `verl_composition.chains.record`."""
     key: str = ""
-    """Set by the Curriculum that drew the Chain: all that `observe` needs to know of it."""
+    """From the Curriculum that drew the Chain: all that `observe` needs to know of it."""
 
     @property
     def seed_ids(self) -> list[str]:
-        return [part.seed.id for part in self.parts]
+        return [seed.id for seed in self.seeds]
 
     @property
     def depth(self) -> int:
-        return len(self.parts)
+        return len(self.seeds)
 
     @property
     def tail(self) -> Seed:
-        return self.parts[-1].seed
+        return self.seeds[-1]
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        heads = {one.place: (one.head, one.symbol) for one in self.variables}
+        sites = {one.place: (one.site, one.symbol) for one in self.links}
+        return tuple(
+            Part(seed, *heads.get(place, (None, "")), *sites.get(place, (None, "")))
+            for place, seed in enumerate(self.seeds)
+        )
+
+    def with_key(self, key: str) -> "Chain":
+        return Chain(
+            self.seeds, self.variables, self.links, self.question, self.messages, self.answer, self.record, key
+        )

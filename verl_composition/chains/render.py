@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal
 
-from verl_composition.chains.nouns import ANSWER, Chain, Part, Site
-from verl_composition.chains.record import dump_versioned
+from verl_composition.chains.nouns import ANSWER, Chain, Link, Seed, Site, Variable
+from verl_composition.chains.record import ChainRecord, Edit, Question, RecordedHead, RecordedPart, RecordedSite
 
 DEFAULT_INSTRUCTION = "Please reason step by step, and put your final answer within \\boxed{}."
 # One of the names under which stock verl scores the last box as 0 or 1.
 DEFAULT_DATA_SOURCE = "DigitalLearningGmbH/MATH-lighteval"
-
-Label = Literal["tail", "bound", "concatenated"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,39 +22,45 @@ class PromptStyle:
     data_source: str = DEFAULT_DATA_SOURCE
 
 
-def render(parts: Sequence[Part], label: Label, style: PromptStyle) -> Chain:
-    """Word the prompt for `parts`, and record where everything stands in it."""
-    depth = len(parts)
-    dollar = "$"
-    symbols: list[str] = []
-    for part in parts:
-        symbols += part.site_symbol, part.head_symbol
-        if part.seed.money:
+def render(
+    seeds: Sequence[Seed], variables: Sequence[Variable], links: Sequence[Link], question: Question, style: PromptStyle
+) -> Chain:
+    """Word the prompt, and record where everything stands in it. `variables` and `links` are in solving order."""
+    depth, dollar = len(seeds), "$"
+    for seed in seeds:
+        if seed.money:
             dollar = ""
+    variable_at: list[Variable | None] = [None] * depth
+    link_at: list[Link | None] = [None] * depth
+    symbols = [""] * (2 * depth)
+    for into in links:
+        link_at[into.place], symbols[2 * into.place] = into, into.symbol
+    for one in variables:
+        variable_at[one.place], symbols[2 * one.place + 1] = one, one.symbol
     text = _opening(depth, tuple(symbols), dollar) if depth > 1 else ""
-    entries = []
-    for number, part in enumerate(parts, 1):
-        entry: dict[str, Any] = {"answer": part.seed.answer}
-        problem = part.seed.problem
+    parts = []
+    for place, seed in enumerate(seeds):
+        problem, site, head = seed.problem, None, None
         if depth > 1:
-            text += f"\n\nProblem {number}. "
-        if part.site:
-            text += _relation(parts[number - 2], part, dollar)
-            problem, edits = mask(problem, part.site, part.site_symbol, dollar)
-            entry["site"] = {"symbol": part.site_symbol, "value": part.site.value, "edits": edits}
-        entry["at"] = (len(text), len(text) + len(problem))
+            text += f"\n\nProblem {place + 1}. "
+        if link := link_at[place]:
+            words = link.relation.words([f"{dollar}{one.symbol}{dollar}" for one in link.variables])
+            text += f"Here {dollar}{link.symbol}{dollar} is {words}.\n"
+            problem, edits = mask(problem, link.site, link.symbol, dollar)
+            site = RecordedSite(link.symbol, link.site.value, edits)
+        start = len(text)
         text += problem
-        if part.head:
-            definition = part.head.definition.replace(ANSWER, f"the answer to Problem {number}")
-            text += f"\nLet {dollar}{part.head_symbol}{dollar} be {definition}."
-            entry["head"] = {"symbol": part.head_symbol, "value": part.head.value, "definition": part.head.definition}
-        entries.append(entry)
+        if variable := variable_at[place]:
+            head = RecordedHead(variable.symbol, variable.head.value, variable.head.definition)
+            definition = head.definition.replace(ANSWER, f"the answer to Problem {place + 1}")
+            text += f"\nLet {dollar}{head.symbol}{dollar} be {definition}."
+        parts.append(RecordedPart(seed.answer, start, start + len(problem), site, head))
 
-    answer = parts[-1].seed.answer
-    if label == "bound":
-        total = " + ".join([part.head_symbol for part in parts])
+    answer = seeds[-1].answer
+    if question == "bound":
+        total = " + ".join([one.symbol for one in variables])
         text += f"\n\nFinal question: what is {dollar}{total}{dollar}?"
-        answer = str(sum([part.head.value for part in parts if part.head]))
+        answer = str(sum([one.head.value for one in variables]))
     elif depth > 1:
         text += f"\n\nThe final answer is the answer to Problem {depth}."
     if style.instruction:
@@ -66,7 +69,8 @@ def render(parts: Sequence[Part], label: Label, style: PromptStyle) -> Chain:
     messages = [{"role": "user", "content": text}]
     if style.system:
         messages.insert(0, {"role": "system", "content": style.system})
-    return Chain(tuple(parts), messages, answer, dump_versioned({"label": label, "parts": entries}))
+    record = ChainRecord(question, tuple(parts)).dump()
+    return Chain(tuple(seeds), tuple(variables), tuple(links), question, messages, answer, record)
 
 
 @lru_cache(maxsize=1 << 12)
@@ -76,14 +80,7 @@ def _opening(depth: int, symbols: tuple[str, ...], dollar: str) -> str:
     return f"{opening}, except for {', '.join(shared[:-1])} and {shared[-1]}." if shared else f"{opening}."
 
 
-def _relation(earlier: Part, later: Part, dollar: str) -> str:
-    assert earlier.head and later.site
-    offset = later.site.value - earlier.head.value
-    words = f"{offset} more than" if offset > 0 else f"{-offset} less than" if offset else "equal to"
-    return f"Here {dollar}{later.site_symbol}{dollar} is {words} {dollar}{earlier.head_symbol}{dollar}.\n"
-
-
-def mask(problem: str, site: Site, symbol: str, dollar: str) -> tuple[str, list[tuple[int, int, str]]]:
+def mask(problem: str, site: Site, symbol: str, dollar: str) -> tuple[str, tuple[Edit, ...]]:
     """`problem` with `symbol` in the place of `site`, and the edits that would restore it."""
     masked, copied, edits = "", 0, []
     for span in site.spans:
@@ -92,4 +89,4 @@ def mask(problem: str, site: Site, symbol: str, dollar: str) -> tuple[str, list[
         masked += f"{span.before}{delimiter}{symbol}{delimiter}{span.after}"
         edits.append((start, len(masked), problem[span.start : span.end]))
         copied = span.end
-    return masked + problem[copied:], edits
+    return masked + problem[copied:], tuple(edits)

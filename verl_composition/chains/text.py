@@ -11,6 +11,7 @@ _MATH = re.compile(r"\$\$.*?\$\$|\$[^$]*\$|\\\[.{0,2000}?\\\]|\\\(.{0,2000}?\\\)
 _PROSE_IN_MATH = re.compile(r"\\(?:text|mbox|operatorname|mathrm)[a-z]*\s*\{[^{}]*\}")
 _NUMBER = re.compile(r"\d{1,3}(?:(?:,\\!\s?|\{,\}|\\,|,)\d{3})+(?!\d)|\d+", re.ASCII)
 _DIGITS = re.compile(r"\d+", re.ASCII)
+_CUT_NUMBER = re.compile(r"\d(?:\0\.?|\.\0)\d")
 _DOLLAR = re.compile(r"(?<!\\)\$")
 _MAX_DIGITS = 18
 
@@ -39,6 +40,12 @@ def letters_in_use(text: str) -> str:
         for formula in _MATH.findall(text.replace("\\$", " ")):
             names += _LETTER_RUN.findall(_NOT_A_NAME.sub(" ", _PROSE_IN_MATH.sub(" ", formula)))
     return "".join(sorted(set("".join(names).upper())))
+
+
+def stands_alone(text: str, start: int, end: int) -> bool:
+    """Whether `text[start:end]` is cut out of no longer number, as 4 is out of 14, and 3 out of 3.5."""
+    cuts = [(text[max(at - 2, 0) : at], text[at : at + 2]) for at in (start, end)]
+    return not any(_CUT_NUMBER.search(f"{left}\0{right}") for left, right in cuts)
 
 
 def numbers_in(text: str) -> frozenset[int]:

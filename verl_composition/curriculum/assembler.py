@@ -2,10 +2,12 @@
 
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 from verl_composition.chains.composer import Composer, Rejection
-from verl_composition.chains.nouns import Chain, Messages
+from verl_composition.chains.nouns import Chain, Messages, Seed
+from verl_composition.chains.retries import joined
 from verl_composition.curriculum.roles import Roles
 from verl_composition.curriculum.rotation import Rotation
 from verl_composition.errors import CompositionError
@@ -31,15 +33,9 @@ class Assembler:
         seeds = self.roles.seeds
         chain = self.composer.compose([seeds[place] for place in places], self.rng, lenient=lenient)
         if isinstance(chain, Rejection):
-            reason = chain.value
-        elif self.fits and not self.fits(chain.messages):
-            reason = TOO_LONG
-        else:
-            self.counts["joined"] += 1
-            self.counts["lenient"] += lenient
-            return chain
-        self.counts[reason] += 1
-        return reason
+            self.counts[chain.value] += 1
+            return chain.value
+        return chain if self._accept(chain, lenient) else TOO_LONG
 
     def fits_alone(self, place: int) -> bool:
         return not self.fits or self.fits(self.composer.plain(self.roles.seeds[place]).messages)
@@ -54,9 +50,16 @@ class Assembler:
 
     def ending_in(self, tail: int, depth: int) -> Chain | None:
         """A Chain of `tail` after random Seeds, or None if a bounded number of tries gives none."""
+        tries = (_STRICT_TRIES, _LENIENT_TRIES) if depth > 1 else (1, 0)
+        chains = joined(self.composer, self._lineups(tail, depth), self.rng, self.counts, *tries)
+        for chain, lenient in islice(chains, _MISFITS_PER_TAIL):
+            if self._accept(chain, lenient):
+                return chain
+        return None
+
+    def _lineups(self, tail: int, depth: int) -> Iterator[list[Seed]]:
         pools = [self.roles.starts, *[self.roles.middles] * (depth - 2)][: depth - 1]
-        misfits = 0
-        for attempt in range(_STRICT_TRIES + _LENIENT_TRIES if pools else 1):
+        while True:
             places = [tail]
             for pool in reversed(pools):
                 # Stepping on from a Seed that is taken keeps a bank hardly larger than the Chain from failing.
@@ -64,13 +67,15 @@ class Assembler:
                 while pool[start] in places and start > -min(depth, len(pool)):
                     start -= 1
                 places.append(pool[start])
-            chain = self.join(places[::-1], lenient=attempt >= _STRICT_TRIES)
-            if isinstance(chain, Chain):
-                return chain
-            misfits += chain == TOO_LONG
-            if misfits == _MISFITS_PER_TAIL:
-                break
-        return None
+            yield [self.roles.seeds[place] for place in reversed(places)]
+
+    def _accept(self, chain: Chain, lenient: bool) -> bool:
+        if self.fits and not self.fits(chain.messages):
+            self.counts[TOO_LONG] += 1
+            return False
+        self.counts["joined"] += 1
+        self.counts["lenient"] += lenient
+        return True
 
     def _impossible(self, depth: int) -> CompositionError:
         if self.counts[TOO_LONG]:

@@ -59,8 +59,7 @@ class Curriculum:
             return self._adaptive.draw()
         depth = self._stage_depths[self._schedule.stage]
         chain = self._assembler.draw_uniformly(self._tails[depth], depth)
-        chain.key = Key(chain.seed_ids, self._schedule.stage).dump()
-        return chain
+        return chain.with_key(Key(chain.seed_ids, self._schedule.stage).dump())
 
     def observe(self, key: str, correct: int, total: int, cut_off: int = 0, tokens: int = 0, timeouts: int = 0) -> None:
         """Report one group, whether or not it is trained on, in any order.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import orjson
 
-from verl_composition.chains.composer import MAX_DEPTH
+from verl_composition.chains import MAX_DEPTH
 from verl_composition.errors import CompositionError
 
 _VERSION = 1

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from verl_composition.banks.bank import Bank
-from verl_composition.chains.composer import MAX_DEPTH, Composer, unguessable_head
+from verl_composition.chains import MAX_DEPTH
+from verl_composition.chains.composer import Composer, Role, unguessable_head
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
 
@@ -21,10 +22,10 @@ class Roles:
         self.place = {seed.id: place for place, seed in enumerate(self.seeds)}
         self.tails = self._of_domains(settings.tail_domains, "tail_domains")
         """May be served alone."""
-        self.ends = [place for place in self.tails if composer.can_end(self.seeds[place])]
+        self.ends = [place for place in self.tails if not composer.lacks(self.seeds[place], Role.TAIL)]
         """May be the tail of a deeper Chain."""
         heads = self._of_domains(settings.head_domains, "head_domains")
-        starts = [place for place in heads if composer.can_start(self.seeds[place])]
+        starts = [place for place in heads if not composer.lacks(self.seeds[place], Role.FIRST)]
         good = [place for place in starts if unguessable_head(self.seeds[place])]
         self._start_with(good, composer)
         if len(good) < _ENOUGH_GOOD_HEADS * len(starts) or self.deepest < max(settings.depths):
@@ -36,7 +37,7 @@ class Roles:
 
     def _start_with(self, starts: list[int], composer: Composer) -> None:
         self.starts = starts
-        self.middles = [place for place in starts if composer.can_continue(self.seeds[place])]
+        self.middles = [place for place in starts if not composer.lacks(self.seeds[place], Role.MIDDLE)]
         self.deepest = self._deepest()
 
     def _of_domains(self, domains: Sequence[str], key: str) -> list[int]:

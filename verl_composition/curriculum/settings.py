@@ -8,7 +8,7 @@ from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
-from verl_composition.chains.composer import MAX_DEPTH
+from verl_composition.chains import MAX_DEPTH
 from verl_composition.errors import CompositionError
 
 _PAPER_STAGES = (1, 2, 3)

@@ -41,7 +41,7 @@ class Prompts:
 
     def observe(self, outcome: Outcome) -> None:
         record = record_of(outcome.extra_info)
-        depth = len(record["parts"]) if record else None
+        depth = record.depth if record else None
         self._tally.add(depth, outcome.correct, outcome.total, outcome.cut_off, outcome.tokens, outcome.timeouts)
 
     def end_step(self, kept: int) -> dict[str, float]:

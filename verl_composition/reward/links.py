@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from verl_composition.answers import exact
 from verl_composition.answers.forms import Quantity, read_answer
 from verl_composition.chains.nouns import ANSWER
-from verl_composition.chains.record import record_of
+from verl_composition.chains.record import ChainRecord, RecordedHead, record_of
 from verl_composition.errors import CompositionError
 
 _MAX_MENTIONS = 24
@@ -60,26 +60,26 @@ def check_links(response: str, extra_info: Any) -> LinkCounts:
     """Nothing for a row that is not ours or whose record is damaged: a metric must not stop the grading."""
     try:
         expected = _intermediate_values(record_of(extra_info))
-    except (CompositionError, LookupError, TypeError, AttributeError):
+    except CompositionError:
         return LinkCounts()
     stated = [(_last_stated(response, mention), value) for mention, value in expected]
     right = sum(found == value for found, value in stated)
     return LinkCounts(len(stated), right, sum(found is not None for found, _ in stated) - right)
 
 
-def _intermediate_values(record: dict[str, Any] | None) -> list[tuple[list[re.Pattern[str]], int]]:
+def _intermediate_values(record: ChainRecord | None) -> list[tuple[list[re.Pattern[str]], int]]:
     """Each value, with the ways to mention it in order of preference."""
     values = []
-    for number, part in enumerate(record["parts"] if record else (), 1):
-        for entry in filter(None, (part.get("site"), part.get("head"))):
-            symbol = _SYMBOL.fullmatch(entry["symbol"])
-            if not symbol or not isinstance(entry["value"], int):
-                raise TypeError(entry)
+    for number, part in enumerate(record.parts if record else (), 1):
+        for entry in filter(None, (part.site, part.head)):
+            symbol = _SYMBOL.fullmatch(entry.symbol)
+            if not symbol:
+                return []
             index = rf"(?:_\{{{symbol[2]}\}}|_?{symbol[2]}|{_subscript(symbol[2])})" if symbol[2] else ""
             names = [rf"{symbol[1]}(?<![\w\\].){index}(?![\w'])"]
-            if entry.get("definition") == ANSWER:
+            if isinstance(entry, RecordedHead) and entry.definition == ANSWER:
                 names.append(rf"nswer (?:to|of|for) [Pp]roblem {number}(?!\d)")
-            values.append(([_mention(name) for name in names], entry["value"]))
+            values.append(([_mention(name) for name in names], entry.value))
     return values
 
 

@@ -9,15 +9,14 @@ from itertools import islice
 
 from verl_compose.build.lineups import Pool
 from verl_compose.build.tokens import TokenCounter
-from verl_composition.chains.composer import Composer, Rejection
+from verl_composition.chains.composer import Composer, Rejection, Role
 from verl_composition.chains.nouns import Chain, Seed
+from verl_composition.chains.retries import joined
 
 TOO_LONG = "too_many_tokens"
 _FIRM_OBSTACLES = (TOO_LONG, Rejection.LABEL_IS_INTERMEDIATE.value, Rejection.NO_FREE_SYMBOL.value)
 # An anchor may try this many line-ups, plus so many for each Chain that it is owed: once strictly, once leniently.
 _BASE_TRIES, _TRIES_PER_CHAIN = 200, 10
-# Whether the label equals an intermediate value can depend on the Site that was drawn.
-_SITE_TRIES = 8
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class Assembler:
             else []
         )
         self.anchors, partners = (self.tails, self.heads) if by_tail else (self.heads, self.tails)
-        self._pool = Pool(partners, composer.can_continue, plan.depth)
+        self._pool = Pool(partners, lambda seed: not composer.lacks(seed, Role.MIDDLE), plan.depth)
 
     @property
     def wanted(self) -> int:
@@ -114,15 +113,12 @@ class Assembler:
 
     def _usable(self, seeds: Sequence[Seed], role: str, most: int | None, unused: Counter[str]) -> list[Seed]:
         """The Seeds that can play `role`, in an order that is random but fixed by their ids."""
-        can_play = self._composer.can_end if role == "tail" else self._composer.can_start
-        usable = []
+        usable, place = [], Role.TAIL if role == "tail" else Role.FIRST
         for seed in seeds:
-            if self._plan.depth == 1 or can_play(seed):
-                usable.append(seed)
-            elif role == "head" or self._composer.answer == "bound":
-                unused["no_head"] += 1
+            if self._plan.depth > 1 and (lack := self._composer.lacks(seed, place)):
+                unused[lack.value] += 1
             else:
-                unused["no_strict_site" if seed.sites else "no_site"] += 1
+                usable.append(seed)
         if most_tokens := self._plan.max_prompt_tokens:
             batches = (map(self._composer.plain, usable[at : at + 512]) for at in range(0, len(usable), 512))
             fits = [length <= most_tokens for batch in batches for length in self._lengths(list(batch))]
@@ -154,31 +150,8 @@ class Assembler:
     def _candidates(self, anchor: Seed, obstacles: Counter[str]) -> Iterator[tuple[Chain, bool]]:
         """Chains with distinct line-ups, and whether each needed leniency. Those that do not come first."""
         if self._plan.depth == 1:
-            yield self._composer.plain(anchor), False
-            return
-        compose, rng = self._composer.compose, random.Random(f"{self._plan.rng_seed}:{anchor.id}")
+            return iter([(self._composer.plain(anchor), False)])
+        rng = random.Random(f"{self._plan.rng_seed}:{anchor.id}")
         lineups = self._pool.lineups(anchor, rng, anchor_is_tail=self._plan.anchor == "tail")
         tries = _BASE_TRIES + _TRIES_PER_CHAIN * self._plan.per_seed
-        passed_over = []
-        for seeds in islice(lineups, tries):
-            chain = compose(seeds, rng)
-            if isinstance(chain, Chain):
-                yield chain, False
-            else:
-                obstacles[chain.value] += 1
-                passed_over.append((seeds, chain))
-        more = list(islice(lineups, tries))
-        # With few line-ups every one counts, so each gets several draws of its Sites.
-        draws = 1 if more else _SITE_TRIES
-        for seeds, rejection in passed_over:
-            retries = (compose(seeds, rng, lenient=True) for _ in range(draws))
-            if retried := next((one for one in retries if isinstance(one, Chain)), None):
-                obstacles[rejection.value] -= 1
-                yield retried, rejection is not Rejection.LABEL_IS_INTERMEDIATE
-        for seeds in more:
-            strict = compose(seeds, rng)
-            chain = strict if isinstance(strict, Chain) else compose(seeds, rng, lenient=True)
-            if isinstance(chain, Chain):
-                yield chain, chain is not strict
-            else:
-                obstacles[chain.value] += 1
+        return joined(self._composer, lineups, rng, obstacles, tries, tries, distinct=True)

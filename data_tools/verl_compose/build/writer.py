@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from verl_compose.build.assembler import Assembler, Tally
-from verl_compose.cli.terminal import progress
+from verl_compose.progress import progress
 from verl_compose.workers import worker_map
 from verl_composition.chains.rows import ROW_SCHEMA, to_row
 from verl_composition.errors import CompositionError

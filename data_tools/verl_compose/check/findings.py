@@ -9,7 +9,7 @@ from typing import Any
 from verl_compose.check.parquet import VerlFile
 from verl_compose.check.soundness import Unsound, verify_row
 from verl_compose.check.trainability import join_fault, row_fault, schema_faults, stock_verl_scores
-from verl_compose.cli.terminal import progress
+from verl_compose.progress import progress
 from verl_composition.banks.bank import Bank
 from verl_composition.chains.nouns import Messages
 from verl_composition.chains.record import record_of

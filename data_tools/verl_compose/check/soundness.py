@@ -11,6 +11,7 @@ from typing import Any
 from verl_compose.check.literals import literal_value
 from verl_compose.rules import find_heads
 from verl_composition.banks.bank import Bank
+from verl_composition.chains.record import ChainRecord, Edit, RecordedHead, RecordedPart
 from verl_composition.chains.text import seed_id
 
 _SYMBOL = r"\$?([A-Z](?:_\{\d+\})?)\$?"
@@ -56,7 +57,7 @@ class _Cursor:
         return self.text[start:end]
 
 
-def verify_row(row: dict[str, Any], record: dict[str, Any], bank: Bank | None) -> int:
+def verify_row(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> int:
     """Raise Unsound if anything is wrong. Return how many head values could be neither derived nor looked up."""
     try:
         return _verify(row, record, bank)
@@ -64,8 +65,8 @@ def verify_row(row: dict[str, Any], record: dict[str, Any], bank: Bank | None) -
         raise Unsound(f"the row or its `chain` record is damaged ({error!r})") from error
 
 
-def _verify(row: dict[str, Any], record: dict[str, Any], bank: Bank | None) -> int:
-    ids, parts, label = row["extra_info"]["seed_ids"], record["parts"], record["label"]
+def _verify(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> int:
+    ids, parts, label = row["extra_info"]["seed_ids"], record.parts, record.label
     _require(row["extra_info"]["depth"] == len(ids) == len(parts) > 0, "depth, seed_ids and chain disagree")
     _require(len(set(ids)) == len(ids), "a seed occurs twice")
     _require(row["prompt"][-1]["role"] == "user", "the last message is not the user's")
@@ -79,15 +80,15 @@ def _verify(row: dict[str, Any], record: dict[str, Any], bank: Bank | None) -> i
         if composed:
             _require(int(cursor.expect(_HEADING, f"heading {number}")[1]) == number, "the problems are misnumbered")
         if number > 1 and label != "concatenated" and not (last and label == "bound"):
-            _require("site" in part, f"problem {number} is not linked to the one before it")
+            _require(part.site is not None, f"problem {number} is not linked to the one before it")
         reading = _read_problem(cursor, part, number, readings[-1] if readings else None)
         _require(_id_of(reading.problem) == id_, f"problem {number}, with its value put back, is not seed {id_}")
         if bank is not None:
             _require(id_ in bank, f"seed {id_} is not in the bank")
-            _require(bank[id_].answer == part["answer"], f"the answer to problem {number} is not the bank's")
-        if "head" in part:
-            _read_definition(cursor, part["head"], number, reading)
-            unverified += not _head_follows(part, reading.problem, bank, id_)
+            _require(bank[id_].answer == part.answer, f"the answer to problem {number} is not the bank's")
+        if part.head:
+            _read_definition(cursor, part.head, number, reading)
+            unverified += not _head_follows(part.head, part.answer, reading.problem, bank, id_)
         readings.append(reading)
 
     _verify_label(cursor, row["reward_model"]["ground_truth"], record, readings)
@@ -96,23 +97,20 @@ def _verify(row: dict[str, Any], record: dict[str, Any], bank: Bank | None) -> i
     return unverified
 
 
-def _read_problem(cursor: _Cursor, part: dict[str, Any], number: int, earlier: _Reading | None) -> _Reading:
-    site = part.get("site")
+def _read_problem(cursor: _Cursor, part: RecordedPart, number: int, earlier: _Reading | None) -> _Reading:
+    site = part.site
     if site is None:
-        start, end = part["at"]
-        return _Reading(cursor.take(start, end, number))
+        return _Reading(cursor.take(part.start, part.end, number))
     symbol, amount, direction, source = cursor.expect(_RELATION, f"the relation of problem {number}").groups()
-    if earlier is None or source != earlier.head_symbol or symbol != site["symbol"]:
+    if earlier is None or source != earlier.head_symbol or symbol != site.symbol:
         raise Unsound(f"the relation of problem {number} names the wrong symbols")
     value = earlier.head_value + int(amount or 0) * (-1 if direction == "less" else 1)
-    _require(value == site["value"], f"the relation gives {symbol} = {value}, but {site['value']} was masked")
-    start, end = part["at"]
-    edits = tuple(map(tuple, site["edits"]))
-    return _Reading(_restore(cursor.take(start, end, number), edits, symbol, value), site_symbol=symbol)
+    _require(value == site.value, f"the relation gives {symbol} = {value}, but {site.value} was masked")
+    return _Reading(_restore(cursor.take(part.start, part.end, number), site.edits, symbol, value), site_symbol=symbol)
 
 
 @lru_cache(maxsize=1 << 14)
-def _restore(masked: str, edits: tuple[tuple[int, int, str], ...], symbol: str, value: int) -> str:
+def _restore(masked: str, edits: tuple[Edit, ...], symbol: str, value: int) -> str:
     """The problem with the replaced text put back, each piece of which must have stood for `value`."""
     _require(bool(edits), f"{symbol} does not occur in its problem")
     restored, copied = "", 0
@@ -131,26 +129,26 @@ def _restore(masked: str, edits: tuple[tuple[int, int, str], ...], symbol: str, 
     return restored + masked[copied:]
 
 
-def _read_definition(cursor: _Cursor, head: dict[str, Any], number: int, reading: _Reading) -> None:
+def _read_definition(cursor: _Cursor, head: RecordedHead, number: int, reading: _Reading) -> None:
     symbol, words = cursor.expect(_DEFINITION, f"the definition after problem {number}").groups()
-    intended = head["definition"].replace("{answer}", f"the answer to Problem {number}")
-    _require((symbol, words) == (head["symbol"], intended), f"the definition after problem {number} was changed")
-    reading.head_symbol, reading.head_value = symbol, head["value"]
+    intended = head.definition.replace("{answer}", f"the answer to Problem {number}")
+    _require((symbol, words) == (head.symbol, intended), f"the definition after problem {number} was changed")
+    reading.head_symbol, reading.head_value = symbol, head.value
 
 
-def _head_follows(part: dict[str, Any], problem: str, bank: Bank | None, id_: str) -> bool:
+def _head_follows(head: RecordedHead, answer: str, problem: str, bank: Bank | None, id_: str) -> bool:
     """Whether the head's value could be confirmed. A model's definitions can only be looked up in the bank."""
-    definition, value = part["head"]["definition"], part["head"]["value"]
-    if definition == "{answer}" and re.fullmatch(r"-?\d+", part["answer"]):
-        expected = int(part["answer"])
+    definition, value = head.definition, head.value
+    if definition == "{answer}" and re.fullmatch(r"-?\d+", answer):
+        expected = int(answer)
     else:
         known = {head.definition: head.value for head in bank[id_].heads} if bank is not None else {}
-        known |= _derived_heads(problem, part["answer"])
+        known |= _derived_heads(problem, answer)
         if definition not in known:
             _require(bank is None, f"the bank has no head {definition!r} for seed {id_}")
             return False
         expected = known[definition]
-    _require(value == expected, f"the answer {part['answer']!r} gives {expected} by its definition, not {value}")
+    _require(value == expected, f"the answer {answer!r} gives {expected} by its definition, not {value}")
     return True
 
 
@@ -159,9 +157,9 @@ def _derived_heads(problem: str, answer: str) -> dict[str, int]:
     return {head.definition: head.value for head in find_heads(problem, answer)}
 
 
-def _verify_label(cursor: _Cursor, label: str, record: dict[str, Any], readings: list[_Reading]) -> None:
-    expected = record["parts"][-1]["answer"]
-    if record["label"] == "bound":
+def _verify_label(cursor: _Cursor, label: str, record: ChainRecord, readings: list[_Reading]) -> None:
+    expected = record.parts[-1].answer
+    if record.label == "bound":
         values = {reading.head_symbol: reading.head_value for reading in readings}
         terms = cursor.expect(_BOUND_QUESTION, "the final question")[1].strip("$").split(" + ")
         _require(terms == list(values), "the final question does not add up one value from each problem")

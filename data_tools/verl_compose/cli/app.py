@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from verl_compose.cli.terminal import warn
+from verl_compose import progress
+from verl_compose.cli.terminal import progress_bar, warn
 from verl_composition import __version__
 from verl_composition.errors import CompositionError
 
@@ -29,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) != signal.SIG_IGN:  # as under `nohup`
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    progress.display.set(progress_bar)
     named = [name for name in arguments[:1] if name in COMMANDS]
     try:
         make_app(named or COMMANDS)(arguments, prog_name="verl-compose")

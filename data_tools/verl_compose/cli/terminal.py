@@ -38,7 +38,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     Console(width=None if sys.stdout.isatty() else 400).print(table)
 
 
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+def progress_bar(items: Iterable[T], description: str, total: int | None) -> Iterable[T]:
     """`items`, with a progress bar if stderr is a terminal."""
     if not sys.stderr.isatty():
         return items

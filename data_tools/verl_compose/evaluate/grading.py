@@ -5,13 +5,13 @@ from importlib.metadata import version
 from statistics import fmean
 from typing import NamedTuple
 
-from verl_compose.cli.terminal import progress
 from verl_compose.evaluate.options import LETTERS
 from verl_compose.evaluate.plan import Plan, Problem
 from verl_compose.evaluate.result import Example, Outcome, Result, Scored
 from verl_compose.evaluate.statistics import majority_vote
 from verl_compose.llm.client import Client
 from verl_compose.llm.request import Reply
+from verl_compose.progress import progress
 from verl_composition import __version__
 from verl_composition.reward import compute_score, final_answer, vote_key
 

@@ -12,7 +12,7 @@ from verl_compose.seeds.layouts import ANSWER_COLUMNS
 from verl_compose.seeds.problems import read_problem, without_instructions
 from verl_compose.tables.sources import PROBLEM_COLUMNS
 from verl_compose.tables.table import Field, Table, column_key, listing, nested
-from verl_composition.chains.record import record_of
+from verl_composition.chains.record import ChainRecord, record_of
 from verl_composition.chains.rows import ROW_SCHEMA, Row
 from verl_composition.chains.text import seed_id
 from verl_composition.errors import CompositionError
@@ -142,12 +142,12 @@ class Layout:
         serial = _text(cells.get(self._serial or ""))
         return Item(choice.id, choice.text, choice.letter, place, choice, serial=serial)
 
-    def _ours(self, place: str, cells: Mapping[str, Any], record: Mapping[str, Any]) -> Item:
+    def _ours(self, place: str, cells: Mapping[str, Any], record: ChainRecord) -> Item:
         try:
             row = {name: nested(cells[name]) for name in ROW_SCHEMA.names}
             content, answer = row["prompt"][-1]["content"], str(row["reward_model"]["ground_truth"])
-            parts, extra_info = record["parts"], row["extra_info"]
-            text = content[slice(*parts[0]["at"])] if len(parts) == 1 else without_instructions(content)
+            parts, extra_info = record.parts, row["extra_info"]
+            text = parts[0].problem(content) if len(parts) == 1 else without_instructions(content)
             if not text or not extra_info["depth"] == len(extra_info["seed_ids"]) == len(parts):
                 raise ValueError("the row and its record differ")
         except (KeyError, IndexError, TypeError, ValueError) as error:

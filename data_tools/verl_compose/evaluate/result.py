@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from verl_composition.chains.record import dump_versioned, load_versioned
 from verl_composition.errors import CompositionError
 from verl_composition.files import atomic_path
+from verl_composition.formats import Format
 
 T = TypeVar("T")
 
@@ -103,11 +103,11 @@ class Result:
 def write_stored(path: Path, value: object, extra: Mapping[str, Any] | None = None) -> None:
     """Write a dataclass as versioned JSON. `extra` is for other readers: `read_stored` passes over it."""
     with atomic_path(path) as temporary:
-        temporary.write_text(dump_versioned({**(extra or {}), **vars(value)}) + "\n", encoding="utf-8")
+        temporary.write_text(Format.EVAL_RESULT.dump({**(extra or {}), **vars(value)}) + "\n", encoding="utf-8")
 
 
 def read_stored(path: Path, kind: type[T]) -> T:
-    fields = load_versioned(path.read_text(encoding="utf-8", errors="replace"), str(path))
+    fields = Format.EVAL_RESULT.load(path.read_text(encoding="utf-8", errors="replace"), str(path))
     try:
         return TypeAdapter(kind).validate_python(fields)
     except ValidationError as error:

@@ -6,13 +6,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 from verl_compose.cli.options.model import make_client
-from verl_compose.cli.terminal import progress, say, warn
+from verl_compose.cli.terminal import say, warn
 from verl_compose.evaluate.grading import grade
 from verl_compose.evaluate.plan import REPLIES_FOLDER, Plan, read_plan
 from verl_compose.evaluate.result import RESULT_FILE, write_stored
 from verl_compose.evaluate.scores import summary
 from verl_compose.evaluate.tables import result_tables
 from verl_compose.llm.client import Client
+from verl_compose.progress import progress
 from verl_composition.errors import CompositionError
 
 _SECONDS_BETWEEN_LOG_LINES = 60

@@ -5,14 +5,14 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from verl_compose.evaluate.plan import Benchmark
-from verl_composition.chains.record import dump_versioned, load_versioned
 from verl_composition.chains.rows import ROW_SCHEMA, write_rows
+from verl_composition.formats import Format
 
 _ORIGIN_KEY = b"verl_compose.origin"
 
 
 def write_validation_file(path: Path, benchmark: Benchmark, data_source: str) -> int:
-    schema = ROW_SCHEMA.with_metadata({_ORIGIN_KEY: dump_versioned(vars(benchmark.origin))})
+    schema = ROW_SCHEMA.with_metadata({_ORIGIN_KEY: Format.EVAL_SET.dump(vars(benchmark.origin))})
     rows = (
         problem.row | {"data_source": data_source, "extra_info": problem.row["extra_info"] | {"split": "test"}}
         for problem in benchmark.problems
@@ -25,4 +25,4 @@ def recorded_option_seed(path: Path | None) -> int | None:
     metadata = pq.read_schema(path).metadata if path and path.suffix == ".parquet" else None
     if not metadata or _ORIGIN_KEY not in metadata:
         return None
-    return load_versioned(metadata[_ORIGIN_KEY].decode(), f"The metadata of {path}").get("option_seed")
+    return Format.EVAL_SET.load(metadata[_ORIGIN_KEY].decode(), f"The metadata of {path}").get("option_seed")

@@ -13,11 +13,11 @@ from enum import Enum
 
 from verl_compose import rules
 from verl_compose.cli.options.model import DEFAULT_MAX_TOKENS
-from verl_compose.cli.terminal import progress
 from verl_compose.llm import questions
 from verl_compose.llm.client import Client
 from verl_compose.llm.questions import Answer, Question
 from verl_compose.llm.request import Reply, Request
+from verl_compose.progress import progress
 from verl_composition.banks.bank import Bank
 from verl_composition.chains.nouns import ANSWER, Head, Seed, Site
 from verl_composition.chains.render import mask

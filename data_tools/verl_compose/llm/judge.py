@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from verl_compose.cli.options.model import DEFAULT_MAX_TOKENS
-from verl_compose.cli.terminal import progress
 from verl_compose.intervals import wilson
 from verl_compose.llm import questions
 from verl_compose.llm.client import Client, Estimate, Usage
+from verl_compose.progress import progress
 from verl_composition.chains.record import record_of
 from verl_composition.chains.rows import ROWS_PER_GROUP, Row
 from verl_composition.errors import CompositionError
@@ -108,10 +108,10 @@ def _question(row: Row, where: str) -> questions.Question:
         prompt = "\n\n".join(message["content"] for message in row["prompt"])
         # The heads' values are withheld, so that the judge has to follow each link for itself.
         facts = []
-        for number, part in enumerate(record["parts"] if record else [], 1):
-            if site := part.get("site"):
-                facts.append(f"The original Problem {number} has {site['value']} in place of {site['symbol']}")
-            facts.append(f"The answer to the original Problem {number} is {part['answer']}")
+        for number, part in enumerate(record.parts if record else (), 1):
+            if site := part.site:
+                facts.append(f"The original Problem {number} has {site.value} in place of {site.symbol}")
+            facts.append(f"The answer to the original Problem {number} is {part.answer}")
         return questions.review(prompt, row["reward_model"]["ground_truth"], facts)
     except (LookupError, TypeError) as error:
         raise CompositionError(

@@ -8,16 +8,16 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from verl_compose.cli.terminal import progress
 from verl_compose.llm.client import Client
 from verl_compose.llm.request import Reply, Request, Sampling
+from verl_compose.progress import progress
 from verl_composition.banks.bank import ANALYSIS_COLUMN, Bank
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import PassRate
-from verl_composition.chains.record import dump_versioned, load_versioned
 from verl_composition.chains.rows import ROWS_PER_GROUP
 from verl_composition.chains.text import seed_id
 from verl_composition.files import atomic_path
+from verl_composition.formats import Format
 from verl_composition.reward import Verdict, compare, final_answer
 
 
@@ -75,10 +75,10 @@ def record(bank: Path, rates: Mapping[str, PassRate], output: Path) -> None:
         table = file.read()
     cells = []
     for cell in table[ANALYSIS_COLUMN].to_pylist():
-        fields = load_versioned(cell, f"{bank}: `{ANALYSIS_COLUMN}`")
+        fields = Format.BANK.load(cell, f"{bank}: `{ANALYSIS_COLUMN}`")
         if rate := rates.get(seed_id(fields["problem"])):
             fields["pass_rates"] = [*(old for old in fields["pass_rates"] if old["model"] != rate.model), rate]
-        cells.append(dump_versioned(fields))
+        cells.append(Format.BANK.dump(fields))
     column = table.schema.field(ANALYSIS_COLUMN)
     table = table.set_column(table.schema.get_field_index(ANALYSIS_COLUMN), column, pa.array(cells, column.type))
     with atomic_path(output.resolve()) as temporary:  # through a link, not over it

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
-from verl_compose.cli.terminal import progress
+from verl_compose.progress import progress
 from verl_compose.rules import analyse
 from verl_compose.seeds.layouts import Entry
 from verl_compose.workers import worker_map

@@ -137,15 +137,9 @@ def _own_problems(prompt: Any, extra_info: Any, where: str) -> list[str]:
     if record is None:
         return []
     try:
-        content, problems = nested(prompt)[-1]["content"], []
-        for part in record["parts"]:
-            text = content[part["at"][0] : part["at"][1]]
-            for start, end, original in reversed(part.get("site", {}).get("edits", [])):
-                text = text[:start] + original + text[end:]
-            problems.append(text)
+        return [part.problem(nested(prompt)[-1]["content"]) for part in record.parts]
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         raise CompositionError(f"{where}: `extra_info.chain` does not fit the prompt. Make the file again.") from error
-    return problems
 
 
 def _marked_unusable(notes: Mapping[str, Any], problem: str | Drop, answer: str | Drop) -> Drop | None:

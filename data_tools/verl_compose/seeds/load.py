@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 
-from verl_compose.cli.terminal import progress
+from verl_compose.progress import progress
 from verl_compose.seeds.analysis import analysed
 from verl_compose.seeds.drops import REMEDIES, Drop, Reject
 from verl_compose.seeds.duplicates import merge

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verl_composition.chains.composer import MAX_DEPTH
+from verl_composition.chains import MAX_DEPTH
 from verl_composition.chains.nouns import Seed
 from verl_composition.curriculum.adaptive.levels import (
     BINOMIALS,

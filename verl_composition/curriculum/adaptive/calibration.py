@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verl_composition.chains.composer import MAX_DEPTH
+from verl_composition.chains import MAX_DEPTH
 from verl_composition.curriculum.adaptive.beliefs import GROUP
 from verl_composition.curriculum.adaptive.levels import BINOMIALS, Floats, Ints
 from verl_composition.curriculum.state import State

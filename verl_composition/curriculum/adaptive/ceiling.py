@@ -2,7 +2,7 @@
 
 import logging
 
-from verl_composition.chains.composer import MAX_DEPTH
+from verl_composition.chains import MAX_DEPTH
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.state import State
 

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from verl_composition.chains.composer import MAX_DEPTH
+from verl_composition.chains import MAX_DEPTH
 from verl_composition.chains.nouns import Chain
 from verl_composition.curriculum.adaptive.beliefs import Evidence
 from verl_composition.curriculum.adaptive.planner import Plan, Planner
@@ -46,8 +46,8 @@ class Adaptive:
         chain = None if uniform else self._choose()
         if chain is None:
             chain = self._assembler.draw_uniformly(self._uniform_tails, self._settings.min_depth)
-            chain.key = Key(chain.seed_ids, uniform=uniform).dump()
-        self._planner.exposure.use([self._roles.place[part.seed.id] for part in chain.parts[:-1]])
+            chain = chain.with_key(Key(chain.seed_ids, uniform=uniform).dump())
+        self._planner.exposure.use([self._roles.place[seed.id] for seed in chain.seeds[:-1]])
         return chain
 
     def observe(self, key: Key, correct: int, total: int, cut_off: int, timeouts: int) -> None:
@@ -149,7 +149,7 @@ class Adaptive:
             return chain
         chain = self._first_joined(plan, 0, False) or self._first_joined(plan, 0, True)
         if not chain and (chain := self._assembler.ending_in(plan.tail, self._settings.min_depth)):
-            chain.key = Key(chain.seed_ids).dump()
+            return chain.with_key(Key(chain.seed_ids).dump())
         return chain
 
     def _first_joined(self, plan: Plan, lowest_score: float, lenient: bool) -> Chain | None:
@@ -164,8 +164,7 @@ class Adaptive:
             chain = self._assembler.join([*earlier, plan.tail], lenient)
             if isinstance(chain, Chain):
                 self._planner.ceiling.misfits[depth].add(0)
-                chain.key = Key(chain.seed_ids, predicted=round(plan.rates[number], 4)).dump()
-                return chain
+                return chain.with_key(Key(chain.seed_ids, predicted=round(plan.rates[number], 4)).dump())
             if chain == TOO_LONG:
                 self._planner.ceiling.misfits[depth].add(1)
                 misfits += 1

@@ -5,14 +5,14 @@ from typing import Any
 from verl.utils.reward_score import default_compute_score
 
 from verl_composition import reward
-from verl_composition.chains.record import record_of
+from verl_composition.chains.record import has_record
 
 
 def compute_score(
     data_source: Any, solution_str: str, ground_truth: Any, extra_info: Any = None, **kwargs: Any
 ) -> dict[str, float]:
     """The result has the keys of our own reward, whoever scored the row."""
-    if record_of(extra_info) is None:
+    if not has_record(extra_info):
         try:
             theirs = default_compute_score(str(data_source), solution_str, ground_truth, extra_info, **kwargs)
         except NotImplementedError:

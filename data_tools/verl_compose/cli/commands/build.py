@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from verl_compose.cli.options import seeds as flags
-from verl_composition.chains.composer import MAX_DEPTH, Composer
+from verl_composition.chains import MAX_DEPTH
+from verl_composition.chains.composer import Composer
 from verl_composition.errors import CompositionError
 
 

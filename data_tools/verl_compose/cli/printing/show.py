@@ -7,7 +7,8 @@ from typing import Any
 
 from verl_compose.check.parquet import VerlFile
 from verl_compose.check.trainability import schema_faults
-from verl_compose.cli.terminal import progress, say, show_table
+from verl_compose.cli.terminal import say, show_table
+from verl_compose.progress import progress
 from verl_composition.banks.bank import Bank, is_bank
 from verl_composition.chains.nouns import Seed
 from verl_composition.chains.record import record_of
@@ -77,9 +78,9 @@ def _show_row(number: int, row: dict[str, Any], bank: Bank | None) -> None:
     record = record_of(row.get("extra_info"))
     if record is None:
         return
-    symbols = [part[role] for part in record["parts"] for role in ("site", "head") if role in part]
+    symbols = [symbol for part in record.parts for symbol in (part.site, part.head) if symbol]
     if symbols:
-        say("values: " + ", ".join(f"{symbol['symbol']} = {symbol['value']}" for symbol in symbols))
+        say("values: " + ", ".join(f"{symbol.symbol} = {symbol.value}" for symbol in symbols))
     ids = row["extra_info"]["seed_ids"]
     say("seeds: " + " > ".join(ids))
     if bank and ids[0] in bank:

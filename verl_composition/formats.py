@@ -1,0 +1,48 @@
+"""Every kind of thing that is stored, each with a version of its own. docs/architecture.md says what is promised."""
+
+from enum import Enum
+from typing import Any
+
+import orjson
+
+from verl_composition.errors import CompositionError
+
+
+class Format(Enum):
+    """Each value is a name for messages, and the newest version that this release reads and writes."""
+
+    BANK = "bank", 1
+    CHAIN_RECORD = "chain record", 1
+    CHAIN_KEY = "chain key", 1
+    CURRICULUM = "curriculum state", 1
+    STAGE_SCHEDULE = "stage schedule", 1
+    GROUP_TALLY = "group tally", 1
+    CHECKPOINT = "checkpoint state", 1
+    REPLY_STORE = "reply store", 1
+    EVAL_PLAN = "evaluation plan", 1
+    EVAL_RESULT = "evaluation result", 1
+    EVAL_SET = "validation file", 1
+
+    def __init__(self, title: str, version: int) -> None:
+        self.title, self.version = title, version
+
+    def dump(self, fields: dict[str, Any]) -> str:
+        return orjson.dumps({"version": self.version, **fields}).decode()
+
+    def load(self, text: object, what: str) -> dict[str, Any]:
+        """Parse what `dump` wrote. `what` names the cell or file in an error."""
+        try:
+            fields = orjson.loads(text) if isinstance(text, str) else None
+        except orjson.JSONDecodeError:
+            fields = None
+        if not isinstance(fields, dict) or not isinstance(fields.get("version"), int):
+            raise CompositionError(f"{what} is not the versioned JSON that verl-compose writes. Make the file again.")
+        self.require_readable(fields["version"], what)
+        return fields
+
+    def require_readable(self, version: int, what: str) -> None:
+        if version > self.version:
+            raise CompositionError(
+                f"{what} has format version {version}, and this release reads a {self.title} up to version "
+                f"{self.version}. Upgrade verl-composition."
+            )
