@@ -23,12 +23,6 @@ def tokenizer(tmp_path_factory):
     return write_tokenizer(tmp_path_factory.mktemp("model") / "tokenizer", TEMPLATE)
 
 
-@pytest.fixture(autouse=True)
-def base_install(request, monkeypatch):
-    if not request.node.get_closest_marker("slow"):
-        monkeypatch.setitem(sys.modules, "transformers", None)
-
-
 def user(text):
     return [{"role": "user", "content": text}]
 
@@ -37,8 +31,7 @@ def test_the_template_counts_and_nothing_is_cut_or_added(tokenizer):
     assert TokenCounter(str(tokenizer)).count([user("word " * 40), user("word")]) == [47, 8]
 
 
-@pytest.mark.slow
-def test_counts_equal_those_of_transformers(tokenizer, tmp_path, monkeypatch):
+def test_counts_equal_those_of_transformers(tokenizer, tmp_path):
     from transformers import AutoTokenizer
 
     reference = AutoTokenizer.from_pretrained(tokenizer)
@@ -46,11 +39,8 @@ def test_counts_equal_those_of_transformers(tokenizer, tmp_path, monkeypatch):
     prompts = [user("Find $x_1$ if é <s> = 3. " * 9), [{"role": "system", "content": "Be brief."}, *user("Why?")]]
     expected = [len(reference.apply_chat_template(p, add_generation_prompt=True, return_dict=False)) for p in prompts]
     assert TokenCounter(str(tokenizer)).count(prompts) == TokenCounter(str(tmp_path)).count(prompts) == expected
-    monkeypatch.setitem(sys.modules, "transformers", None)
-    assert TokenCounter(str(tokenizer)).count(prompts) == TokenCounter(str(tmp_path)).count(prompts) == expected
 
 
-@pytest.mark.slow
 def test_a_tokenizer_that_transformers_rebuilds_counts_as_in_verl(tmp_path):
     from tokenizers import Tokenizer, models, pre_tokenizers
     from transformers import AutoTokenizer
@@ -89,10 +79,19 @@ def test_a_tokenizer_that_verl_could_not_use_is_refused(tokenizer, tmp_path):
         TokenCounter(str(tokenizer)).count([[{"role": "system", "content": "no"}]])
 
 
-def test_counting_needs_neither_torch_nor_transformers(tokenizer):
+def test_code_that_comes_with_a_model_is_not_run(tmp_path):
+    folder = write_tokenizer(tmp_path / "model", TEMPLATE)
+    config = json.loads((folder / "tokenizer_config.json").read_text())
+    config |= {"tokenizer_class": "Own", "auto_map": {"AutoTokenizer": [None, "own.Own"]}}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    (folder / "own.py").write_text("raise SystemExit('it was run')")
+    assert TokenCounter(str(folder)).count([user("word")]) == [8]
+
+
+def test_counting_needs_no_torch_and_prints_nothing(tokenizer):
     program = (
-        "import sys; sys.modules.update(torch=None, transformers=None);"
-        "from verl_compose.build.tokens import TokenCounter;"
-        "print(TokenCounter(sys.argv[1]).count([[{'role': 'user', 'content': 'word'}]]))"
+        "import sys; sys.modules.update(torch=None);"
+        "from verl_compose.build.tokens import token_counter;"
+        "print(token_counter(sys.argv[1]).count([[{'role': 'user', 'content': 'word'}]]))"
     )
-    assert subprocess.check_output([sys.executable, "-c", program, tokenizer], text=True) == "[8]\n"
+    assert subprocess.check_output([sys.executable, "-c", program, tokenizer], stderr=subprocess.STDOUT) == b"[8]\n"

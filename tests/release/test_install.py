@@ -16,7 +16,7 @@ import sys, verl_composition
 from verl_composition import Bank, Curriculum, compute_score
 
 assert verl_composition.__file__.startswith(sys.prefix), verl_composition.__file__
-assert not any(map(find_spec, ("torch", "verl", "ray", "transformers")))
+assert not any(map(find_spec, ("torch", "verl", "ray")))
 assert [point.name for point in entry_points(group="verl.plugins")] == ["composition"]
 curriculum = Curriculum(Bank.read("bank.parquet"), {"mode": "adaptive", "min_depth": 2})
 chain = curriculum.draw()

@@ -1,5 +1,6 @@
 """Entry point of `verl-compose`."""
 
+import logging
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,16 @@ from verl_composition import __version__
 from verl_composition.errors import CompositionError
 
 COMMANDS = ("prepare", "build", "check", "show", "probe", "eval", "eval-sets", "report")
+
+
+class _ShownLog(logging.Handler):
+    """The library prints nothing, and logs what people should know."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+_HANDLER = _ShownLog()
 
 
 def make_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
@@ -51,3 +62,7 @@ def _options(
     ] = False,
 ) -> None:
     """Chain verifiable problems into harder ones for verl, and measure what that did."""
+    for package in ("verl_compose", "verl_composition"):
+        logger = logging.getLogger(package)
+        logger.addHandler(_HANDLER)
+        logger.setLevel(logging.INFO)

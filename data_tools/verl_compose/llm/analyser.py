@@ -12,17 +12,17 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from verl_compose import rules
-from verl_compose.cli.options.model import DEFAULT_MAX_TOKENS
 from verl_compose.llm import questions
 from verl_compose.llm.client import Client
 from verl_compose.llm.questions import Answer, Question
-from verl_compose.llm.request import Reply, Request
+from verl_compose.llm.request import DEFAULT_MAX_TOKENS, Reply, Request
 from verl_compose.progress import progress
 from verl_composition.banks.bank import Bank
-from verl_composition.chains.nouns import ANSWER, Head, Seed, Site
+from verl_composition.chains.nouns import ANSWER, RULES, Head, Seed, Site
 from verl_composition.chains.render import mask
 from verl_composition.chains.text import numbers_in
 
+_LLM, _HYBRID = "llm", "hybrid"
 _MOST_OPTIONS = 20
 _CONTEXT_CHARS = 25
 _HARMLESS_NUMBERS = frozenset((0, 1, 2, 10, 100))  # as in "at x = 2" or "100 times the answer"
@@ -65,7 +65,7 @@ def analyse_bank(
 ) -> tuple[Bank, str]:
     """Analyse again a Bank that the rules made, and say what that cost. A dry run returns `bank` itself.
 
-    `hybrid` keeps what the rules found and asks only for a missing Head or Site.
+    `hybrid` keeps what the rules found and asks only for a missing Head or Site. A user's own analysis stays.
     """
     tasks = [_task(seed, hybrid) for seed in progress(bank, "Finding constants", len(bank))]
     asked = [task for task in tasks if task.wants_head or task.candidates]
@@ -79,11 +79,11 @@ def analyse_bank(
 
 
 def _task(seed: Seed, hybrid: bool) -> _Task:
-    if rules.seed_fault(seed.problem, seed.answer):
+    if seed.analyser not in (RULES, _LLM, _HYBRID) or rules.seed_fault(seed.problem, seed.answer):
         return _Task(seed, False, ())
     strict = {site.spans for site in seed.sites if site.strict}
     if not hybrid:
-        seed = replace(seed, heads=(), sites=(), no_site=seed.no_site or rules.NoSite.NO_NUMBER.value, analyser="llm")
+        seed = replace(seed, heads=(), sites=(), no_site=seed.no_site or rules.NoSite.NO_NUMBER.value, analyser=_LLM)
     candidates = [] if seed.sites else rules.candidate_sites(seed.problem, seed.answer)
     # A Site is strict only if the rules and the model both find no way round it.
     candidates = [replace(site, strict=site.spans in strict) for site in candidates]
@@ -111,7 +111,7 @@ class _Analyser:
                 seed = replace(seed, no_site=rejected.reason)
         if (seed.heads, seed.sites) == (task.seed.heads, task.seed.sites):
             return seed
-        return replace(seed, analyser="hybrid" if task.seed.heads or task.seed.sites else "llm")
+        return replace(seed, analyser=_HYBRID if task.seed.heads or task.seed.sites else _LLM)
 
     def ahead(self, task: _Task) -> Iterator[Request]:
         """The requests of `analyse`, as far as the store shows them, and stand-ins for the most that could follow."""

@@ -66,7 +66,7 @@ class Estimate:
 
 
 class Client:
-    """Asks one model. Make one from the command's flags with `flags.make_client`, which checks them.
+    """Asks one model. Make one with `Connection.client`, which checks its settings.
 
     Every sample is a request of its own. So a server needs no `n`, each sample is stored when it ends and has its
     own token count, and `concurrency` counts sequences. No server is contacted until the store lacks a reply.

@@ -9,10 +9,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from verl_compose.cli.options.model import DEFAULT_MAX_TOKENS
 from verl_compose.intervals import wilson
 from verl_compose.llm import questions
 from verl_compose.llm.client import Client, Estimate, Usage
+from verl_compose.llm.request import DEFAULT_MAX_TOKENS
 from verl_compose.progress import progress
 from verl_composition.chains.record import record_of
 from verl_composition.chains.rows import ROWS_PER_GROUP, Row

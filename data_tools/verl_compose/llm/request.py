@@ -8,6 +8,8 @@ from typing import Any
 from verl_composition.chains.nouns import Messages
 from verl_composition.errors import CompositionError
 
+DEFAULT_MAX_TOKENS = 4096
+
 
 @dataclass(frozen=True, slots=True)
 class Sampling:
@@ -15,7 +17,7 @@ class Sampling:
     top_p: float = 1.0
     top_k: int = -1
     """0 and -1 switch it off."""
-    max_tokens: int = 4096
+    max_tokens: int = DEFAULT_MAX_TOKENS
     seed: int = 0
     """Each sample's own random seed is derived from this, its request and its index."""
 

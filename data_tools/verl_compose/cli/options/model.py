@@ -1,29 +1,17 @@
 """The flags that every command with a model shares. Importing this is quick."""
 
-import os
-import re
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-from urllib.parse import urlsplit
+from typing import Annotated, Any
 
-import orjson
 import typer
 
-from verl_composition.errors import CompositionError
-from verl_composition.files import StrPath
+from verl_compose.llm.connection import DEFAULT_KEY_ENV, Connection, store_beside  # noqa: F401
+from verl_compose.llm.request import DEFAULT_MAX_TOKENS  # noqa: F401
 
-if TYPE_CHECKING:
-    from verl_compose.llm.client import Client
-
-DEFAULT_KEY_ENV = "OPENAI_API_KEY"
-DEFAULT_RETRIES = 5
-DEFAULT_MAX_TOKENS = 4096
-_CONCURRENCY_PER_ENDPOINT = 64
-_OWN_FIELDS = frozenset(
-    ("model", "messages", "n", "stream", "seed", "response_format", "temperature", "top_p", "top_k", "max_tokens")
-)
-
+DEFAULT_RETRIES = Connection.retries
 BaseUrl = Annotated[
     list[str] | None,
     typer.Option(
@@ -55,93 +43,38 @@ MaxTokens = Annotated[int, typer.Option("--max-tokens", min=1, help="The most ou
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate calls and tokens; send and write nothing.")]
 
 
-def store_beside(file: StrPath) -> Path:
-    """The default store of a command that writes or reviews `file`."""
-    return Path(f"{Path(file).expanduser()}.replies")
+_FLAGS = {
+    "base_url": BaseUrl,
+    "model": Model,
+    "store": Store,
+    "concurrency": Concurrency,
+    "timeout": Timeout,
+    "retries": Retries,
+    "api_key_env": ApiKeyEnv,
+    "extra_body": ExtraBody,
+}
 
 
-def make_client(
-    base_url: Sequence[str] | None,
-    model: str | None,
-    store: StrPath,
-    *,
-    concurrency: int | None = None,
-    timeout: float | None = None,
-    retries: int = DEFAULT_RETRIES,
-    api_key_env: str = DEFAULT_KEY_ENV,
-    extra_body: str | None = None,
-    offline: bool = False,
-) -> "Client":
-    """Check the flags and make their client. An `offline` one has only its store, and needs no address."""
-    urls = _urls(" ".join(base_url or ()))
-    if not urls and not offline:
-        raise CompositionError(
-            "--base-url is missing, and there is no default. Give your server's address, "
-            "such as --base-url http://localhost:8000/v1 (recipes/serve.sh starts one)."
-        )
-    if not model:
-        raise CompositionError("--model is missing. Give the name under which the server offers the model.")
-    if timeout is not None and not 0 < timeout < float("inf"):
-        raise CompositionError(f"--timeout must be a number of seconds above 0, got {timeout}")
-    key, extra = "" if offline else _key(api_key_env), _extra_body(extra_body)
+def connection_flags(command: Callable[..., None], without: str = "") -> Callable[..., None]:
+    """Decorate a command: its parameter `connection` becomes one flag for each field of a Connection."""
+    named = inspect.Parameter.KEYWORD_ONLY
+    flags = [
+        inspect.Parameter(name, named, default=getattr(Connection, name), annotation=flag)
+        for name, flag in _FLAGS.items()
+        if name != without
+    ]
 
-    from verl_compose.llm.client import Client
-    from verl_compose.llm.store import ReplyStore
+    @wraps(command)
+    def run(**given: Any) -> None:
+        connection = Connection(**{flag.name: given.pop(flag.name) for flag in flags})
+        command(connection=connection, **given)
 
-    return Client(
-        [] if offline else urls,
-        model,
-        ReplyStore(store),
-        concurrency=concurrency or _CONCURRENCY_PER_ENDPOINT * max(len(urls), 1),
-        retries=retries,
-        timeout=timeout,
-        key=key,
-        key_env=api_key_env,
-        extra_body=extra,
-    )
+    parameters = []
+    for own in inspect.signature(command).parameters.values():
+        parameters += flags if own.name == "connection" else [own.replace(kind=named)]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return run
 
 
-def _urls(given: str) -> list[str]:
-    # Addresses are printed in messages, so one that may hold a secret is refused without being repeated.
-    if "@" in given or "?" in given:
-        raise CompositionError(
-            f"--base-url takes no user, password or query. Put the key in ${DEFAULT_KEY_ENV}, or see --api-key-env."
-        )
-    return list(dict.fromkeys(map(_url, given.replace(",", " ").split())))
-
-
-def _url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
-    except ValueError:
-        valid = False
-    if not valid:
-        raise CompositionError(f"--base-url {url!r} is not an address. Write it as http://HOST:PORT/v1.")
-    return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/chat/completions') or '/v1'}"
-
-
-def _key(name: str) -> str:
-    key = os.environ.get(name, "").strip()
-    if not key and name != DEFAULT_KEY_ENV:
-        # Not repeated: it may be the key itself.
-        raise CompositionError(
-            "--api-key-env must name an environment variable that is set. Give the name, not the key."
-        )
-    if not re.fullmatch(r"[ -~]*", key):
-        raise CompositionError(f"${name} holds a line break or a character outside ASCII. Set it to the key alone.")
-    return key
-
-
-def _extra_body(text: str | None) -> dict[str, Any]:
-    try:
-        fields = orjson.loads(text or "{}")
-    except orjson.JSONDecodeError:
-        fields = None
-    if not isinstance(fields, dict):
-        raise CompositionError(
-            """--extra-body must be a JSON object, such as '{"chat_template_kwargs": {"enable_thinking": false}}'."""
-        )
-    if taken := sorted(_OWN_FIELDS & fields.keys()):
-        raise CompositionError(f"--extra-body cannot set {', '.join(taken)}, which the command sets. Remove it.")
-    return fields
+def make_client(base_url: Any, model: Any, store: Any, *, offline: bool = False, **flags: Any) -> Any:
+    return Connection(base_url, model, **flags).client(store, offline)

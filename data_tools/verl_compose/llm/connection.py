@@ -1,0 +1,119 @@
+"""How to reach a model, and the checks on that. Importing this is quick."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import orjson
+
+from verl_composition.errors import CompositionError
+
+if TYPE_CHECKING:
+    from verl_compose.llm.client import Client
+    from verl_composition.files import StrPath
+
+DEFAULT_KEY_ENV = "OPENAI_API_KEY"
+_CONCURRENCY_PER_ENDPOINT = 64
+_OWN_FIELDS = frozenset(
+    ("model", "messages", "n", "stream", "seed", "response_format", "temperature", "top_p", "top_k", "max_tokens")
+)
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A model behind one or more OpenAI-compatible endpoints. Each field is the flag of the same name."""
+
+    base_url: str | Sequence[str] | None = None
+    model: str | None = None
+    store: "StrPath | None" = None
+    concurrency: int | None = None
+    timeout: float | None = None
+    retries: int = 5
+    api_key_env: str = DEFAULT_KEY_ENV
+    extra_body: str | dict[str, Any] | None = None
+
+    def client(self, default_store: "StrPath", offline: bool = False) -> "Client":
+        """Check the fields and make their client. An `offline` one has only its store, and needs no address."""
+        urls = _urls(self.base_url if isinstance(self.base_url, str) else " ".join(self.base_url or ()))
+        if not urls and not offline:
+            raise CompositionError(
+                "--base-url is missing, and there is no default. Give your server's address, "
+                "such as --base-url http://localhost:8000/v1 (recipes/serve.sh starts one)."
+            )
+        if not self.model:
+            raise CompositionError("--model is missing. Give the name under which the server offers the model.")
+        if self.timeout is not None and not 0 < self.timeout < float("inf"):
+            raise CompositionError(f"--timeout must be a number of seconds above 0, got {self.timeout}")
+        if self.concurrency is not None and self.concurrency < 1:
+            raise CompositionError(f"--concurrency must be 1 or more, got {self.concurrency}")
+        key, extra = "" if offline else _key(self.api_key_env), _extra_body(self.extra_body)
+
+        from verl_compose.llm.client import Client
+        from verl_compose.llm.store import ReplyStore
+
+        return Client(
+            [] if offline else urls,
+            self.model,
+            ReplyStore(self.store or default_store),
+            concurrency=self.concurrency or _CONCURRENCY_PER_ENDPOINT * max(len(urls), 1),
+            retries=self.retries,
+            timeout=self.timeout,
+            key=key,
+            key_env=self.api_key_env,
+            extra_body=extra,
+        )
+
+
+def store_beside(file: "StrPath") -> Path:
+    """The default store of a command that writes or reviews `file`."""
+    return Path(f"{Path(file).expanduser()}.replies")
+
+
+def _urls(given: str) -> list[str]:
+    # Addresses are printed in messages, so one that may hold a secret is refused without being repeated.
+    if "@" in given or "?" in given:
+        raise CompositionError(
+            f"--base-url takes no user, password or query. Put the key in ${DEFAULT_KEY_ENV}, or see --api-key-env."
+        )
+    return list(dict.fromkeys(map(_url, given.replace(",", " ").split())))
+
+
+def _url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+    except ValueError:
+        valid = False
+    if not valid:
+        raise CompositionError(f"--base-url {url!r} is not an address. Write it as http://HOST:PORT/v1.")
+    return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/chat/completions') or '/v1'}"
+
+
+def _key(name: str) -> str:
+    key = os.environ.get(name, "").strip()
+    if not key and name != DEFAULT_KEY_ENV:
+        # Not repeated: it may be the key itself.
+        raise CompositionError(
+            "--api-key-env must name an environment variable that is set. Give the name, not the key."
+        )
+    if not re.fullmatch(r"[ -~]*", key):
+        raise CompositionError(f"${name} holds a line break or a character outside ASCII. Set it to the key alone.")
+    return key
+
+
+def _extra_body(given: str | dict[str, Any] | None) -> dict[str, Any]:
+    try:
+        fields = orjson.loads(given if given and isinstance(given, str) else orjson.dumps(given or {}))
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise CompositionError(
+            """--extra-body must be a JSON object, such as '{"chat_template_kwargs": {"enable_thinking": false}}'."""
+        )
+    if taken := sorted(_OWN_FIELDS & fields.keys()):
+        raise CompositionError(f"--extra-body cannot set {', '.join(taken)}, which the command sets. Remove it.")
+    return fields
