@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import lru_cache
+from operator import attrgetter
+from typing import NamedTuple
 
 from verl_composition.answers.identity import readings
 from verl_composition.chains.nouns import ANSWER, Chain, Head, Link, Seed, Site, Variable
@@ -18,6 +20,7 @@ _SYMBOLS = "XYZWUVPQRSTMNKJHGFDCBL"
 _USUAL_VALUES = frozenset((-1, 0, 1, 2))
 # Numbers up to here are printed in so many problems that only the head's own are a clue.
 _SMALL_SITE = 12
+_ID = attrgetter("id")
 
 
 class Role(Enum):
@@ -43,15 +46,27 @@ class Rejection(Enum):
     OFFSET_LEAKS = "offset_leaks"
 
 
+class _Offer(NamedTuple):
+    """What a Seed brings to any Chain."""
+
+    seed: Seed
+    head: Head | None
+    """The best that is hard to guess."""
+    sites: Sequence[Site]
+    values: tuple[int | str, ...]
+    """What its answer may be paid as."""
+
+
 @dataclass(frozen=True, slots=True)
 class Composer:
-    """The rules for joining Seeds. It keeps no state, so the same Seeds and random numbers give the same Chain."""
+    """The rules for joining Seeds. The same Seeds and random numbers always give the same Chain."""
 
     style: PromptStyle = field(default_factory=PromptStyle)
     sites: str = "safe"
     """"safe" takes a strict Site where the Seed has one and any other where not; "strict" takes no other."""
     answer: str = "tail"
     """"tail" asks for the last answer; "bound" asks for the sum of every problem's value."""
+    _offers: dict[str, _Offer] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, allowed in (("sites", ("safe", "strict")), ("answer", ("tail", "bound"))):
@@ -81,20 +96,17 @@ class Composer:
         depth, bound = len(seeds), self.answer == "bound"
         if depth == 1:
             return self.plain(seeds[0])
-        if len({seed.id for seed in seeds}) < depth:
+        if len(set(map(_ID, seeds))) < depth:
             return Rejection.SAME_SEED
-        heads = []
-        for seed in seeds if bound else seeds[:-1]:
+        offers, heads, feeds = list(map(self._offer, seeds)), [], []
+        for seed, head, _, _ in offers if bound else offers[:-1]:
             if not seed.heads:
                 return Rejection.NO_HEAD
-            head = unguessable_head(seed)
             if not (head or lenient or seed is seeds[-1]):
                 return Rejection.GUESSABLE_HEAD
             heads.append(head or seed.heads[0])
-        feeds = []
         for later in range(1, depth):
-            sites = self._sites(seeds[later])
-            if not sites:
+            if not (sites := offers[later].sites):
                 if lack := self.lacks(seeds[later], Role.MIDDLE if later < depth - 1 else Role.TAIL):
                     return lack
                 continue
@@ -102,7 +114,7 @@ class Composer:
             if flaw and not lenient:
                 return flaw
             feeds.append((site, offset))
-        if _label_is_intermediate(seeds, heads, [site for site, _ in feeds], bound):
+        if _label_is_intermediate(offers, heads, feeds, bound):
             return Rejection.LABEL_IS_INTERMEDIATE
         symbols = iter(free := _free_symbols(seeds, heads, len(heads) + len(feeds)))
         if not free:
@@ -116,8 +128,15 @@ class Composer:
         return render(seeds, variables, links, "bound" if bound else "tail", self.style)
 
     def _sites(self, seed: Seed) -> Sequence[Site]:
-        strict = [site for site in seed.sites if site.strict]
-        return strict if strict or self.sites == "strict" else seed.sites
+        strict = tuple(site for site in seed.sites if site.strict)
+        return strict if len(strict) < len(seed.sites) and (strict or self.sites == "strict") else seed.sites
+
+    def _offer(self, seed: Seed) -> _Offer:
+        offer = self._offers.get(seed.id)
+        if offer is None or offer.seed is not seed:
+            values = {*readings(seed.answer), *(head.value for head in seed.heads if head.kind in ("integer", "unit"))}
+            offer = self._offers[seed.id] = _Offer(seed, unguessable_head(seed), self._sites(seed), tuple(values))
+        return offer
 
 
 def unguessable_head(seed: Seed) -> Head | None:
@@ -170,17 +189,18 @@ def _on_show(value: int, seeds: Sequence[Seed], heads: Sequence[Head], later: in
     return False
 
 
-def _label_is_intermediate(seeds: Sequence[Seed], heads: Sequence[Head], sites: Sequence[Site], bound: bool) -> bool:
+def _label_is_intermediate(
+    offers: Sequence[_Offer], heads: Sequence[Head], feeds: Sequence[tuple[Site, Offset]], bound: bool
+) -> bool:
     """Whether a solver who stops early, and boxes a symbol's value or an earlier answer, would be rewarded."""
-    values = [head.value for head in heads]
-    met: list[int | str] = [*values, *[site.value for site in sites]]
-    for seed in seeds if bound else seeds[:-1]:
-        met += _answer_values(seed)
-    return not set([sum(values)] if bound else _answer_values(seeds[-1])).isdisjoint(met)
-
-
-def _answer_values(seed: Seed) -> list[int | str]:
-    return [*readings(seed.answer), *[head.value for head in seed.heads if head.kind in ("integer", "unit")]]
+    met: set[int | str] = set()
+    for head in heads:
+        met.add(head.value)
+    for site, _ in feeds:
+        met.add(site.value)
+    for offer in offers if bound else offers[:-1]:
+        met.update(offer.values)
+    return sum(head.value for head in heads) in met if bound else not met.isdisjoint(offers[-1].values)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -1,0 +1,91 @@
+import random
+from dataclasses import FrozenInstanceError, replace
+
+import pytest
+
+from verl_composition import CompositionError, Head, Seed, Site, Span
+from verl_composition.chains.composer import Composer
+from verl_composition.chains.record import record_of
+from verl_composition.chains.relations import Offset
+
+PROBLEM = "Mix 14 cups, 3.5 spoons and 14 drops. How much is that?"
+SEEDS = [
+    Seed.create("How many positive divisors does 36 have?", "9", heads=[Head(9)]),
+    Seed.create("Take 23 from 50.", "27", heads=[Head(27)], sites=[Site(23, (Span(5, 7),))]),
+    Seed.create(PROBLEM, "31.5", sites=[Site(14, (Span(4, 6), Span(28, 30)))]),
+]
+
+
+@pytest.fixture
+def chain():
+    return Composer().compose(SEEDS, random.Random(0))
+
+
+def test_each_link_computes_its_site_from_its_variables(chain):
+    assert [(one.symbol, one.place, one.head.value) for one in chain.variables] == [("X", 0, 9), ("Z", 1, 27)]
+    assert [(link.symbol, link.place, link.variables) for link in chain.links] == [
+        ("Y", 1, chain.variables[:1]),
+        ("W", 2, chain.variables[1:]),
+    ]
+    assert [link.relation.value([one.head.value for one in link.variables]) for link in chain.links] == [23, 14]
+
+
+def test_parts_are_a_view_and_the_chain_is_frozen(chain):
+    assert [(part.seed, part.site_symbol, part.head_symbol) for part in chain.parts] == list(
+        zip(SEEDS, ("", "Y", "W"), ("X", "Z", ""), strict=True)
+    )
+    with pytest.raises(FrozenInstanceError):
+        chain.answer = "0"
+    assert chain.with_key("k") == replace(chain, key="k") != chain
+
+
+def test_the_record_gives_the_seeds_back(chain):
+    record = record_of({"chain": chain.record})
+    assert [part.problem(chain.messages[-1]["content"]) for part in record.parts] == [seed.problem for seed in SEEDS]
+    assert record.dump() == chain.record
+
+
+@pytest.mark.parametrize("old, new", [('"tail"', '"tale"'), ('"value":9', '"value":"9"'), ("[[5,", '[["5",')])
+def test_a_record_with_a_wrong_field_is_damaged(chain, old, new):
+    assert old in chain.record
+    with pytest.raises(CompositionError, match="damaged"):
+        record_of({"chain": chain.record.replace(old, new)})
+
+
+@pytest.mark.parametrize("amount, words", [(5, "5 more than X"), (-5, "5 less than X"), (0, "equal to X")])
+def test_an_offset_is_worded_by_its_sign(amount, words):
+    assert Offset(amount).words(["X"]) == words
+
+
+@pytest.mark.parametrize(
+    "site, message",
+    [
+        (Site(15, (Span(4, 6),)), "does not match its text: 4:6 is '14'"),
+        (Site(14, (Span(5, 7),)), "does not match its text"),
+        (Site(14, (Span(4, 6), Span(13, 16))), "does not match its text"),
+        (Site(4, (Span(5, 6),)), "piece of a number"),
+        (Site(3, (Span(13, 14),)), "piece of a number"),
+        (Site(5, (Span(15, 16),)), "piece of a number"),
+        (Site(14, (Span(28, 30), Span(4, 6))), "in order"),
+        (Site(14, (Span(400, 402),)), "must lie in the text"),
+        (Site(14, ()), "at least one span"),
+        (Site(3.5, (Span(13, 16),)), "whole number"),
+    ],
+)
+def test_a_site_that_does_not_match_its_text_is_refused(site, message):
+    with pytest.raises(CompositionError, match=message):
+        Seed.create(PROBLEM, "31.5", sites=[site])
+
+
+@pytest.mark.parametrize("head", [Head(31.5), Head(31, "the whole part")])
+def test_a_head_needs_an_integer_and_the_answers_place(head):
+    with pytest.raises(CompositionError, match="needs a whole number"):
+        Seed.create(PROBLEM, "31.5", heads=[head])
+
+
+def test_a_composer_does_not_confuse_two_analyses_of_one_problem():
+    composer, other = Composer(), replace(SEEDS[0], heads=(Head(8),))
+    values = [
+        composer.compose([first, SEEDS[2]], random.Random(0)).variables[0].head.value for first in (SEEDS[0], other)
+    ]
+    assert values == [9, 8]
