@@ -34,7 +34,7 @@ def main() -> None:
         f"Sampling, over {budget.updates} updates": summary.sampling_table(runs),
         f"Held out, after {budget.tokens:,} generated tokens": summary.accuracy_table(runs, start, "equal_tokens"),
         f"Held out, after {budget.updates} updates": summary.accuracy_table(runs, start, "equal_updates"),
-        "The target": summary.target_table(runs),
+        "Differences that count": summary.differences_table(runs),
     }
     for title, table in tables.items():
         print(f"\n### {title}\n\n{table}", flush=True)

@@ -12,8 +12,6 @@ ARMS: dict[str, dict[str, Any]] = {
     "bound": {"mode": "adaptive", "max_depth": 4, "answer": "bound"},
     "depth-4": {"mode": "stages", "stage_depths": [4]},
 }
-CONTROL = "depth-4"
-"""No part of the target: it tells how much of `adaptive`'s result comes from depth alone."""
 DEVELOPMENT_SEEDS = (1, 2, 3)
 FRESH_SEEDS = (101, 102, 103)
 CHAIN_DEPTHS = (2, 3, 4, 5)

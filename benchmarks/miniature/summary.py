@@ -1,10 +1,10 @@
-"""The tables of the experiment, and whether each part of its target is met."""
+"""The tables of the experiment."""
 
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from benchmarks.miniature.protocol import ACCURACY_MARGIN, CHAIN_DEPTHS, CONTROL, SHARE_MARGIN
+from benchmarks.miniature.protocol import ACCURACY_MARGIN, CHAIN_DEPTHS, SHARE_MARGIN
 
 Result = dict[str, Any]
 Runs = dict[str, list[Result]]
@@ -74,31 +74,15 @@ def compare(ours: Sequence[float], theirs: Sequence[float], margin: float) -> st
     return "lower" if fmean(differences) <= -margin and max(differences) < 0 else "no difference"
 
 
-def target_table(runs: Runs) -> str:
-    def against(claim: str, measure: Measure, arm: str, margin: float, wanted: set[str]) -> list[str]:
-        ours, theirs = [measure(run) for run in runs["adaptive"]], [measure(run) for run in runs[arm]]
-        outcome = compare(ours, theirs, margin)
-        return [f"{claim} `{arm}`", spread(ours), spread(theirs), f"{_met(outcome in wanted)} ({outcome})"]
-
-    waste = [thrown_away(run) for run in runs["adaptive"]]
-    third = [thrown_away(run) / 3 for run in runs["plain"]]
+def differences_table(runs: Runs) -> str:
     chains, plain = held_out("equal_tokens", "chains"), held_out("equal_tokens", "depth_1")
-    others = [arm for arm in runs if arm not in ("adaptive", CONTROL)]
+    measures = ((thrown_away, SHARE_MARGIN), (chains, ACCURACY_MARGIN), (plain, ACCURACY_MARGIN))
     rows = [
-        ["throws away at most a third of `plain`'s", spread(waste), spread(third), _met(fmean(waste) <= fmean(third))],
-        against("throws away less than", thrown_away, "depth-2", SHARE_MARGIN, {"lower"}),
-        *(against("is more accurate on chains than", chains, arm, ACCURACY_MARGIN, {"higher"}) for arm in others),
-        against("loses nothing on plain problems to", plain, "plain", ACCURACY_MARGIN, {"higher", "no difference"}),
+        [arm, *(compare([*map(of, runs["adaptive"])], [*map(of, runs[arm])], margin) for of, margin in measures)]
+        for arm in runs
+        if arm != "adaptive"
     ]
-    for claim, measure, margin in (("thrown away", thrown_away, SHARE_MARGIN), ("chains", chains, ACCURACY_MARGIN)):
-        ours, theirs = ([measure(run) for run in runs[arm]] for arm in ("adaptive", CONTROL))
-        outcome = compare(ours, theirs, margin)
-        rows.append([f"against the control `{CONTROL}`: {claim}", spread(ours), spread(theirs), f"none ({outcome})"])
-    return markdown(["`adaptive`…", "`adaptive` %", "other %", "target"], rows)
-
-
-def _met(holds: bool) -> str:
-    return "met" if holds else "**missed**"
+    return markdown(["`adaptive` against", "tokens thrown away", "held-out chains", "held-out plain"], rows)
 
 
 def _table(runs: Runs, columns: dict[str, tuple[Measure, float, int]]) -> str:

@@ -123,7 +123,7 @@ def test_finished_runs_are_kept_and_reported_and_another_budget_is_refused(folde
         Experiment(folder, replace(SMALL, batch=2)).run("adaptive", 1)
 
     runs = {arm: [run, run] for arm in ARMS}
-    assert summary.target_table(runs).count("missed** (no difference)") == 6
+    assert summary.differences_table(runs).count("no difference") == 3 * (len(ARMS) - 1)
     assert summary.accuracy_table(runs, start, "equal_tokens").count("\n") == len(ARMS) + 2
     plot(runs, start, folder / "plot.png")
     assert (folder / "plot.png").read_bytes().startswith(b"\x89PNG")
