@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from verl_composition.reward import comparison, compute_score
-from verl_composition.reward.symbolic.pool import Pool
+from verl_composition.reward.symbolic.pool import WorkerPool
 
 TOWER = ("7^{7^{7^{7^{7}}}}", "343")
 RIGHT = (r"\log_2 8", "3")
@@ -28,7 +28,7 @@ def grade(answer=r"\log_2 8"):
 @pytest.fixture
 def make_pool():
     with contextlib.ExitStack() as stack:
-        yield lambda **limits: stack.enter_context(contextlib.closing(Pool(**{"size": 1, **limits})))
+        yield lambda **limits: stack.enter_context(contextlib.closing(WorkerPool(**{"size": 1, **limits})))
 
 
 def only_worker(pool):
@@ -105,8 +105,8 @@ def test_a_worker_that_cannot_start_is_an_error(make_pool, tmp_path, monkeypatch
 
 def test_a_busy_worker_dies_with_its_killed_parent():
     script = f"""
-from verl_composition.reward.symbolic.pool import Pool
-pool = Pool(1, cpu_seconds=600, wall_seconds=600)
+from verl_composition.reward.symbolic.pool import WorkerPool
+pool = WorkerPool(1, cpu_seconds=600, wall_seconds=600)
 print(pool.ask(*{RIGHT!r}), flush=True)
 pool.ask(*{TOWER!r})
 """

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verl_compose.rules import NoHead, Unusable, analyse, candidate_sites, find_heads, head_fault, seed_fault
+from verl_compose.rules import NoHead, SeedFault, analyse, candidate_sites, find_heads, head_fault, seed_fault
 from verl_composition.chains.nouns import Head
 
 ASK = "What is it?"
@@ -132,20 +132,20 @@ def test_a_seed_with_no_head_says_why(problem, answer, reason):
 @pytest.mark.parametrize(
     "problem, answer, reason",
     [
-        ("Add 14 and 9.", " ", Unusable.NO_ANSWER),
-        ("Prove that 14 is even.", "14 = 2*7", Unusable.PROOF),
-        ("In the figure, $AB = 14$. Find $CD$.", "9", Unusable.MISSING_FIGURE),
-        ("A 14 m path is laid as shown. Find its area.", "9", Unusable.MISSING_FIGURE),
-        ("Find the area of 14 tiles. ![](tiles.png)", "9", Unusable.MISSING_FIGURE),
-        ("如图，AB=14，求CD。", "9", Unusable.MISSING_FIGURE),
-        ("Let $T$ be the answer to the previous problem. Add 14.", "9", Unusable.MISSING_CONTEXT),
-        (r"The first part gives $\boxed{14}$. Add 9.", "23", Unusable.HOLDS_A_SOLUTION),
-        ("A side is 14. (a) Find the area. (b) Find the perimeter.", "196", Unusable.SEVERAL_QUESTIONS),
-        ("Give an example of a multiple of 14.", "28", Unusable.NOT_ONE_ANSWER),
-        ("Find a multiple of 14. It is enough to give one.", "28", Unusable.NOT_ONE_ANSWER),
-        ("Add 14. " * 2000, "9", Unusable.TOO_LONG),
-        ("Add 14.", "9" * 500, Unusable.TOO_LONG),
-        ("Add 14 to " + "{" * 40 + "}" * 40, "9", Unusable.TOO_NESTED),
+        ("Add 14 and 9.", " ", SeedFault.NO_ANSWER),
+        ("Prove that 14 is even.", "14 = 2*7", SeedFault.PROOF),
+        ("In the figure, $AB = 14$. Find $CD$.", "9", SeedFault.MISSING_FIGURE),
+        ("A 14 m path is laid as shown. Find its area.", "9", SeedFault.MISSING_FIGURE),
+        ("Find the area of 14 tiles. ![](tiles.png)", "9", SeedFault.MISSING_FIGURE),
+        ("如图，AB=14，求CD。", "9", SeedFault.MISSING_FIGURE),
+        ("Let $T$ be the answer to the previous problem. Add 14.", "9", SeedFault.MISSING_CONTEXT),
+        (r"The first part gives $\boxed{14}$. Add 9.", "23", SeedFault.HOLDS_A_SOLUTION),
+        ("A side is 14. (a) Find the area. (b) Find the perimeter.", "196", SeedFault.SEVERAL_QUESTIONS),
+        ("Give an example of a multiple of 14.", "28", SeedFault.NOT_ONE_ANSWER),
+        ("Find a multiple of 14. It is enough to give one.", "28", SeedFault.NOT_ONE_ANSWER),
+        ("Add 14. " * 2000, "9", SeedFault.TOO_LONG),
+        ("Add 14.", "9" * 500, SeedFault.TOO_LONG),
+        ("Add 14 to " + "{" * 40 + "}" * 40, "9", SeedFault.TOO_NESTED),
     ],
     ids=lambda value: str(value)[:30],
 )

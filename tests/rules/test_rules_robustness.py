@@ -14,7 +14,7 @@ from verl_compose.rules import (
     MAX_PROBLEM_CHARS,
     NoHead,
     NoSite,
-    Unusable,
+    SeedFault,
     analyse,
     candidate_sites,
     find_heads,
@@ -35,8 +35,8 @@ answers = st.lists(st.sampled_from(PIECES), max_size=7).map("".join) | st.text(m
 
 def assert_well_formed(problem, answer):
     seed = analyse(problem, answer)
-    assert seed.no_head in ([""] if seed.heads else [reason.value for reason in (*NoHead, *Unusable)])
-    assert seed.no_site in ([""] if seed.sites else [reason.value for reason in (*NoSite, *Unusable)])
+    assert seed.no_head in ([""] if seed.heads else [reason.value for reason in (*NoHead, *SeedFault)])
+    assert seed.no_site in ([""] if seed.sites else [reason.value for reason in (*NoSite, *SeedFault)])
     assert seed.heads == find_heads(problem, answer)
     assert not any(head_fault(head, problem) for head in seed.heads)
     for site in (*seed.sites, *candidate_sites(problem, answer)):

@@ -19,14 +19,19 @@ def final_answer(response: str) -> str | None:
     closed = max(response.rfind(f"</{tag}") for tag in _THINKING_TAGS)
     if opened > closed:
         return None
-    start = max(response.rfind(box, closed + 1) for box in _BOXES)
+    return last_box(response[closed + 1 :]) or None
+
+
+def last_box(text: str, without_braces: re.Pattern[str] = _WITHOUT_BRACES) -> str | None:
+    """What the last `\\boxed` or `\\fbox` holds: "" if that is empty or unclosed, None if there is no box."""
+    start = max(map(text.rfind, _BOXES))
     if start < 0:
         return None
-    if opening := _OPENING.match(response, start):
-        end = closing_brace(response, opening.end())
-        return None if end is None else response[opening.end() : end].strip() or None
-    bare = _WITHOUT_BRACES.match(response, start)
-    return bare[1] if bare else None
+    if opening := _OPENING.match(text, start):
+        end = closing_brace(text, opening.end())
+        return "" if end is None else text[opening.end() : end].strip()
+    bare = without_braces.match(text, start)
+    return bare[1] if bare else ""
 
 
 def closing_brace(text: str, start: int) -> int | None:

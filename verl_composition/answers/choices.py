@@ -18,14 +18,14 @@ _ANOTHER_LETTER = re.compile(
 )
 
 
-class Choice(NamedTuple):
+class ChosenOption(NamedTuple):
     letter: str
     option: str
     certain: bool
     """False if it may as well be a formula, as `E - 1` or `R` may."""
 
 
-def read_choice(text: str) -> Choice | None:
+def read_choice(text: str) -> ChosenOption | None:
     """The one choice that normalised `text` makes. None if it is something else, or names a second letter."""
     choice = _CHOICE.fullmatch(text.replace(WORD, ""))
     if not choice:
@@ -35,4 +35,4 @@ def read_choice(text: str) -> Choice | None:
     if (option and letter.islower()) or _ANOTHER_LETTER.search(option) or (doubt and doubt[0].lower() != "not"):
         return None
     unmarked = text == letter if not option else bool(choice[4]) and text.startswith(letter)
-    return Choice(letter, option, not unmarked or (not option and letter in LETTERS))
+    return ChosenOption(letter, option, not unmarked or (not option and letter in LETTERS))

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from verl_composition.answers.latex import FUNCTIONS, GREEK, WORD, depths, join_thousands, normalise, split, squeeze
-from verl_composition.answers.units import HEDGES, NUMBER_WORDS, Unit, is_english, read_unit
+from verl_composition.answers.numbers import CARDINALS
+from verl_composition.answers.units import HEDGES, Unit, is_english, read_unit
 
 MAX_ANSWER_CHARS = 1000
 _MAX_NESTING = 24
@@ -81,7 +82,7 @@ class Restated:
 
 
 @dataclass(frozen=True, slots=True)
-class Relation:
+class Condition:
     """`left - right`, compared with 0 by `sign`, which is "=", "<", "\\le" or "\\ne"."""
 
     sign: str
@@ -96,10 +97,10 @@ class Named:
 
     name: str
     value: "Form"
-    relation: Relation | None = None
+    relation: Condition | None = None
 
 
-Form = Quantity | Words | Numeral | Ratio | Clock | Bracketed | Group | Matrix | Restated | Relation | Named
+Form = Quantity | Words | Numeral | Ratio | Clock | Bracketed | Group | Matrix | Restated | Condition | Named
 
 INFINITY, MINUS_INFINITY = Words("\\infty"), Words("-\\infty")
 _REALS = Bracketed("()", (MINUS_INFINITY, INFINITY))
@@ -142,12 +143,12 @@ _PHRASES: dict[str, Form] = {
     "-\\infty": MINUS_INFINITY,
     **dict.fromkeys(("\\mathbb{r}", "allrealnumbers", "allreals"), _REALS),
     **dict.fromkeys(("\\emptyset", "\\{\\}", "emptyset", "nosolution", "nosolutions"), _NOTHING),
-    **{word: Quantity(str(value), str(value)) for value, word in enumerate(NUMBER_WORDS)},
+    **{word: Quantity(str(value), str(value)) for word, value in CARDINALS.items() if value <= 20},
 }
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class ParsedAnswer:
     text: str
     """Normalised."""
     form: Form
@@ -156,19 +157,19 @@ class Answer:
 
 
 @lru_cache(maxsize=1 << 14)
-def read_answer(raw: str) -> Answer:
+def read_answer(raw: str) -> ParsedAnswer:
     """Read a box or a gold answer of at most `MAX_ANSWER_CHARS`."""
     if _PLAIN_NUMBER.fullmatch(raw):
-        return Answer(raw, Quantity(raw, raw))
+        return ParsedAnswer(raw, Quantity(raw, raw))
     return read_normalised(normalise(raw))
 
 
-def read_normalised(text: str) -> Answer:
+def read_normalised(text: str) -> ParsedAnswer:
     text = _PREAMBLE.sub("", text) or text
     if max(depths(text)) > _MAX_NESTING or len(text) > 2 * MAX_ANSWER_CHARS:
-        return Answer(text, _words(text))
+        return ParsedAnswer(text, _words(text))
     joined = join_thousands(text)
-    return Answer(text, _read(joined), _read(text) if joined != text and not re.search(r",0\d", text) else None)
+    return ParsedAnswer(text, _read(joined), _read(text) if joined != text and not re.search(r",0\d", text) else None)
 
 
 def plain_words(text: str) -> str:
@@ -280,8 +281,8 @@ def _equation(sides: list[str], signs: list[str]) -> Form:
     values = tuple(_read(side) for side in sides[names + sum_asked :])
     value = values[0] if len(values) == 1 else Restated(values, signs[-1] == "\\approx")
     if names:
-        return Named(squeeze(sides[0]), value, Relation("=", difference) if difference else None)
-    return Relation("=", difference, value) if difference and _letters(difference) else value
+        return Named(squeeze(sides[0]), value, Condition("=", difference) if difference else None)
+    return Condition("=", difference, value) if difference and _letters(difference) else value
 
 
 def _describes_result(left: str, right: str) -> bool:
@@ -301,7 +302,7 @@ def _inequality(sides: list[str], signs: list[str]) -> Form | None:
     if len(sides) != 2:
         return None
     difference = _difference(*sides)
-    relation = Relation(signs[0], difference) if difference else None
+    relation = Condition(signs[0], difference) if difference else None
     name, bound = sides if variable[0] else sides[::-1]
     if not any(variable) or _letters(bound):
         return relation

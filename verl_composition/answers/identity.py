@@ -10,13 +10,13 @@ from verl_composition.answers.forms import (
     MAX_ANSWER_CHARS,
     Bracketed,
     Clock,
+    Condition,
     Form,
     Group,
     Named,
     Numeral,
     Quantity,
     Ratio,
-    Relation,
     Restated,
     Words,
     read_answer,
@@ -58,7 +58,7 @@ def _values(form: Form | None) -> Iterator[str]:
             yield value
             if unit and (unit.percent or unit.multiple != 1):
                 yield f"({value})*{unit.multiple}/{100 if unit.percent else 1}"
-        case Named(value=inner) | Relation(result=inner) | Group((inner,), "set"):
+        case Named(value=inner) | Condition(result=inner) | Group((inner,), "set"):
             yield from _values(inner)
         case Restated(items):
             for item in items:

@@ -6,23 +6,19 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from verl_composition.answers.latex import WORD
+from verl_composition.answers.numbers import CARDINALS, SCALES
 
-NUMBER_WORDS = (  # noqa: SIM905
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
-    "eighteen nineteen twenty"
-).split()
 HEDGES = re.compile(
     r"\b(?:maybe|perhaps|possibl[ey]|probably|likely|either|unless|otherwise|alternatively|guess|think|unsure|not)\b",
     re.IGNORECASE,
 )
 _CHANGES_THE_CLAIM = re.compile(
-    "|".join(NUMBER_WORDS)
-    + r"|(?:thir|for|fif|six|seven|eigh|nine)ty|(?:third|fourth|fifth|sixth|seventh|eighth|ninth|tenth)s"
+    "|".join(CARDINALS) + r"|(?:third|fourth|fifth|sixth|seventh|eighth|ninth|tenth)s"
     r"|(?:hundred|thousand|million)ths?|tens|half|halves|plus|minus|negative|factorial|root|power|doubled?|tripled?|twice"
     r"|divided|multiplied|mod|modulo|than|least|most|over|under|above|below|if|but|except|no|nor|or|and|to|is|isn|wrong"
     r"|incorrect|etc|onwards?|upwards?|max|k|bn|[nxyz]"
 )
-_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALES = {"dozen": 12} | SCALES
 _PREFIXES = {"p": -12, "n": -9, "u": -6, "m": -3, "c": -2, "d": -1, "": 0, "k": 3, "M": 6, "G": 9}
 _PREFIX_NAMES = {"nano": "n", "micro": "u", "milli": "m", "centi": "c", "deci": "d", "": "", "kilo": "k", "mega": "M"}
 # Symbol: names. Derived units are not reduced to base units, so 1 J is not 1 N m.
@@ -102,6 +98,10 @@ class Unit:
     """Words that are no known unit, such as the apples of "5 apples"."""
     certain: bool = True
     """False if it may as well be a product of variables, as in `5m`."""
+
+    def __repr__(self) -> str:
+        # Keys for votes hold this, so it must not follow the order of a set, which differs between processes.
+        return f"Unit{sorted(self.dimensions), self.size, self.multiple, sorted(self.labels), self.certain}"
 
     @property
     def percent(self) -> bool:

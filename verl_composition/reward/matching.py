@@ -7,17 +7,17 @@ from typing import Protocol
 
 from verl_composition.answers.choices import LETTERS, read_choice
 from verl_composition.answers.forms import (
-    Answer,
     Bracketed,
     Clock,
+    Condition,
     Form,
     Group,
     Matrix,
     Named,
     Numeral,
+    ParsedAnswer,
     Quantity,
     Ratio,
-    Relation,
     Restated,
     Words,
     is_formula,
@@ -84,16 +84,16 @@ class Matcher:
                 if _may_be_one_name(answer.name, gold.name) and self.forms(answer.value, gold.value):
                     return True
                 return bool(answer.relation and gold.relation and self.forms(answer.relation, gold.relation))
-            case Named(relation=relation), Relation():
+            case Named(relation=relation), Condition():
                 return bool(relation and self.forms(relation, gold))
-            case Relation(), Named(relation=relation):
+            case Condition(), Named(relation=relation):
                 return bool(relation and self.forms(answer, relation))
-            case Relation(), Relation():
+            case Condition(), Condition():
                 sign = answer.sign == gold.sign and self._engine.factor_sign(answer.difference, gold.difference)
                 return sign > 0 or (sign < 0 and gold.sign in ("=", "\\ne"))
             case Group(items), Named() if all(isinstance(item, Named) for item in items):
                 return self.forms(answer, gold.value)
-            case (Named(value=value), _) | (Relation(result=value), _):
+            case (Named(value=value), _) | (Condition(result=value), _):
                 return value is not None and self.forms(value, gold)
             case _, Named(value=value):
                 return self.forms(answer, value)
@@ -118,7 +118,7 @@ class Matcher:
                 return words == plain_words(text) or self._product_of_letters(words, text)
         return False
 
-    def _choices(self, answer: Answer, gold: Answer) -> bool | None:
+    def _choices(self, answer: ParsedAnswer, gold: ParsedAnswer) -> bool | None:
         """None if this is no multiple-choice question."""
         given, wanted = read_choice(answer.text), read_choice(gold.text)
         if wanted and wanted.certain:

@@ -3,7 +3,7 @@
 from enum import Enum
 
 
-class Unusable(Enum):
+class SeedFault(Enum):
     """Why a Seed gets neither a Head nor a Site: composing would spread its fault to every prompt that holds it."""
 
     TOO_LONG = "too_long"

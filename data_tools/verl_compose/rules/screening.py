@@ -3,7 +3,7 @@
 import re
 
 from verl_compose.rules.limits import MAX_ANSWER_CHARS, MAX_NESTING, MAX_PROBLEM_CHARS
-from verl_compose.rules.reasons import Unusable
+from verl_compose.rules.reasons import SeedFault
 from verl_compose.rules.sentences import without_drawings
 
 _BRACE = re.compile(r"(?<!\\)[{}]")
@@ -36,27 +36,27 @@ _OPTION = re.compile(
 )
 
 
-def screen(problem: str, answer: str) -> Unusable | None:
+def screen(problem: str, answer: str) -> SeedFault | None:
     if len(problem) > MAX_PROBLEM_CHARS or len(answer) > MAX_ANSWER_CHARS:
-        return Unusable.TOO_LONG
+        return SeedFault.TOO_LONG
     if _too_nested(problem):
-        return Unusable.TOO_NESTED
+        return SeedFault.TOO_NESTED
     if answer.strip().lower() in _PLACEHOLDERS:
-        return Unusable.NO_ANSWER
+        return SeedFault.NO_ANSWER
     text, drawing = without_drawings(problem)
     lower = text.lower()
     if _SOLUTION.search(text):
-        return Unusable.HOLDS_A_SOLUTION
+        return SeedFault.HOLDS_A_SOLUTION
     if _PROOF.search(text) or answer.strip().lower() == "proof":
-        return Unusable.PROOF
+        return SeedFault.PROOF
     if _CONTEXT.search(lower):
-        return Unusable.MISSING_CONTEXT
+        return SeedFault.MISSING_CONTEXT
     if _IMAGE.search(lower) or (not drawing and _points_to_nothing(lower)):
-        return Unusable.MISSING_FIGURE
+        return SeedFault.MISSING_FIGURE
     if _has_several_questions(text):
-        return Unusable.SEVERAL_QUESTIONS
+        return SeedFault.SEVERAL_QUESTIONS
     if _EXAMPLE_WANTED.search(lower):
-        return Unusable.NOT_ONE_ANSWER
+        return SeedFault.NOT_ONE_ANSWER
     return None
 
 

@@ -1,19 +1,20 @@
-"""Numbers that are written as words, or that a word implies."""
+"""The words that the rules know: the names of units, and the words that imply a number."""
 
 import re
 
-_SMALL = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
-    "seventeen eighteen nineteen"
-)
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+UNIT_NAMES = {
+    "mm": "millimeters", "cm": "centimeters", "m": "meters", "km": "kilometers", "nm": "nanometers", "in": "inches",
+    "ft": "feet", "yd": "yards", "mi": "miles", "mg": "milligrams", "g": "grams", "kg": "kilograms", "lb": "pounds",
+    "lbs": "pounds", "oz": "ounces", "ml": "milliliters", "mL": "milliliters", "L": "liters", "s": "seconds",
+    "ms": "milliseconds", "sec": "seconds", "min": "minutes", "h": "hours", "hr": "hours", "hrs": "hours",
+    "yr": "years", "mph": "miles per hour", "USD": "dollars", "rad": "radians", "N": "newtons", "kN": "kilonewtons",
+    "J": "joules", "kJ": "kilojoules", "W": "watts", "kW": "kilowatts", "V": "volts", "kV": "kilovolts",
+    "A": "amperes", "mA": "milliamperes", "K": "kelvins", "C": "coulombs", "T": "teslas", "Hz": "hertz",
+    "kHz": "kilohertz", "MHz": "megahertz", "Pa": "pascals", "kPa": "kilopascals", "atm": "atmospheres",
+    "eV": "electronvolts", "keV": "keV", "MeV": "MeV", "GeV": "GeV", "mol": "moles", "ohm": "ohms",
+}  # fmt: skip
+
 _ORDINALS = "third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
-
-CARDINALS = {word: value for value, word in enumerate(_SMALL.split())}
-CARDINALS |= {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
-COMPOUND = rf"(?:{'|'.join(_TENS.split())})[- ](?:{'|'.join(_SMALL.split()[1:10])})\b"
-"""A pattern for "twenty-five"."""
-
 _IMPLYING = {
     2: "twice double doubled half pair couple both second twin",
     3: "thrice triple tripled triplet trio triangle triangular equilateral cubic tripod tricycle",
@@ -34,14 +35,6 @@ _IMPLYING = {
 _IMPLIED = {word: value for value, words in _IMPLYING.items() for word in words.split()}
 _IMPLIED |= {word: value for value, word in enumerate(_ORDINALS.split(), 3)}
 _CHINESE = "二三四五六七八九十"
-
-
-def cardinal(text: str) -> int | None:
-    """The value of "seven" or "Twenty-five"."""
-    text = text.lower()
-    if re.fullmatch(COMPOUND, text):
-        return sum(CARDINALS[word] for word in re.split("[- ]", text))
-    return CARDINALS.get(text)
 
 
 def implied_values(words: frozenset[str], text: str) -> set[int]:

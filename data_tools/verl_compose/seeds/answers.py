@@ -11,13 +11,12 @@ from verl_compose.seeds.drops import Drop
 from verl_compose.seeds.matching import same_answer
 from verl_compose.seeds.problems import is_broken
 from verl_compose.tables.table import nested
+from verl_composition.answers.boxes import last_box
 
 _PLACEHOLDERS = frozenset(
     ("", "notfound", "not found", "nan", "null", "n/a", "#n/a", "<na>", "na", "tbd", "inf", "-inf", "-", "?")
 )
-_BOX = re.compile(r"\\(?:boxed|fbox)(?![A-Za-z])\s*")
-_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
-_BARE_ARGUMENT = re.compile(r"-?\d+(?:\.\d+)?|[A-Za-z](?![A-Za-z])")
+_BOX_WITHOUT_BRACES = re.compile(r"\\(?:boxed|fbox)(?![A-Za-z])\s*(-?\d+(?:\.\d+)?|[A-Za-z](?![A-Za-z]))")
 _LAST_LINE = re.compile(r"(?:####|\n(?:A|Answer|Final answer):)[ \t]*([^\n#]*)$", re.IGNORECASE)
 _WRAPPED = re.compile(
     r"\$\$?((?:\\.|[^$\\])+)\$\$?\.?|\\\(((?:(?!\\\)).)+)\\\)\.?|\\\[((?:(?!\\\]).)+)\\\]\.?", re.DOTALL
@@ -65,23 +64,6 @@ def read_answer(value: Any, *, worked: bool = False, decimal_comma: bool = False
     return Drop.NO_ANSWER
 
 
-def last_box(text: str) -> str | None:
-    """What the last `\\boxed` or `\\fbox` holds: "" if that is empty or unclosed, None if there is no box."""
-    starts = [match.end() for match in _BOX.finditer(text)]
-    if not starts:
-        return None
-    start = starts[-1]
-    if not text.startswith("{", start):
-        bare = _BARE_ARGUMENT.match(text, start)
-        return bare[0] if bare else ""
-    depth = 0
-    for brace in _BRACE.finditer(text, start):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if depth == 0:
-            return text[start + 1 : brace.start()]
-    return ""
-
-
 def _one_of(items: list[Any]) -> str | Drop:
     """A list is one answer only if its items all spell one value; else any single item would be a wrong label."""
     if any(isinstance(item, list | dict) for item in items):
@@ -111,8 +93,8 @@ def _from_text(text: str, worked: bool) -> str | Drop:
     if marked := _LAST_LINE.search(text[-2 * MAX_ANSWER_CHARS :]):
         text = marked[1].strip()
         text = text.replace(",", "") if _GROUPED.fullmatch(text) else text
-    if (boxed := last_box(text)) is not None:
-        text = boxed.strip()
+    if (boxed := last_box(text, _BOX_WITHOUT_BRACES)) is not None:
+        text = boxed
     elif worked and not marked and ("\n" in text or _WORD.search(text) or text.count("=") > 1):
         return Drop.NO_ANSWER
     if len(text) > MAX_ANSWER_CHARS:

@@ -22,7 +22,7 @@ _MISREAD = re.compile(r"\\gamma(?![A-Za-z_])|(\\[A-Za-z]+|_\{[^{}]*\}|_\w)|[ITd]
 _CALCULUS = re.compile(r"\\int|\\frac\{ ?d(?:\^\{\d\})?[^{}]*(?:\{[^{}]*\})? ?\}\{ ?d")
 
 
-class _Parser(_Latex2Sympy):
+class _ProductParser(_Latex2Sympy):
     """Math-Verify's parser reads `2(3)` as the mixed number 5, whatever its settings say. Ours are spelled out."""
 
     def convert_postfix_list(self, arr: Any, i: int = 0) -> Any:
@@ -104,7 +104,7 @@ def _parse(text: str) -> Any:
     if not _CALCULUS.search(text):
         text = _MISREAD.sub(lambda match: match[0] if match[1] else f" q_{{{ord(match[0][-1])}00}}", text)
     try:
-        tree = _Parser(is_real=True, convert_degrees=True, config=_CONVERSION).parse(text)
+        tree = _ProductParser(is_real=True, convert_degrees=True, config=_CONVERSION).parse(text)
     except (MemoryError, RecursionError):
         raise
     except Exception:  # the parser raises nothing more specific

@@ -94,7 +94,7 @@ class _Worker:
                 file.close()
 
 
-class Pool:
+class WorkerPool:
     """Starts workers as they are needed. An answer's clock runs only while a ready worker has it."""
 
     def __init__(
@@ -165,4 +165,4 @@ class Pool:
         self._start_empty()
 
 
-POOL = Pool()
+POOL = WorkerPool()

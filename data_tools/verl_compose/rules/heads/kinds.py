@@ -13,7 +13,7 @@ from verl_compose.rules.heads.units import asked_unit, split_unit
 from verl_compose.rules.limits import MAX_VALUE
 from verl_compose.rules.reasons import NoHead, Refused
 from verl_compose.rules.screening import options_start
-from verl_compose.rules.words import cardinal
+from verl_composition.answers.numbers import cardinal
 from verl_composition.chains.nouns import ANSWER, Head
 from verl_composition.chains.text import letters_in_use, numbers_in
 
@@ -51,15 +51,17 @@ _APPROXIMATE = re.compile(r"approximate|estimate|\\approx|≈|3\.14")
 _ROUNDING_FIXED = re.compile(r"nearest|decimal place|round|保留|精确到")
 
 
-def heads_for(text: str, question: str, answer: str, domain: str) -> tuple[Head, ...]:
-    """The Heads of a screened Seed, best first. `text` has no drawing code. Raises `Refused` if there are none."""
+def heads_for(text: str, question: str, answer: str, domain: str) -> tuple[Head, ...] | NoHead:
+    """The Heads of a screened Seed, best first, or why it has none. `text` has no drawing code."""
     if options_start(text) is not None:
-        raise Refused(NoHead.CHOICE)
-    found = _by_kind(tidy(answer), text, question.lower(), domain)
-    heads = tuple(head for head in found if not head_fault(head, text))
-    if not heads:
-        raise Refused(NoHead.TOO_LARGE if any(abs(head.value) > MAX_VALUE for head in found) else NoHead.ON_SHOW)
-    return heads
+        return NoHead.CHOICE
+    try:
+        found = _by_kind(tidy(answer), text, question.lower(), domain)
+    except Refused as refused:
+        return refused.reason
+    if heads := tuple(head for head in found if not head_fault(head, text)):
+        return heads
+    return NoHead.TOO_LARGE if any(abs(head.value) > MAX_VALUE for head in found) else NoHead.ON_SHOW
 
 
 def head_fault(head: Head, problem: str) -> str:

@@ -3,26 +3,15 @@
 import re
 
 from verl_compose.rules.reasons import NoHead, Refused
+from verl_compose.rules.words import UNIT_NAMES
 
-_SYMBOLS = {
-    "mm": "millimeters", "cm": "centimeters", "m": "meters", "km": "kilometers", "nm": "nanometers", "in": "inches",
-    "ft": "feet", "yd": "yards", "mi": "miles", "mg": "milligrams", "g": "grams", "kg": "kilograms", "lb": "pounds",
-    "lbs": "pounds", "oz": "ounces", "ml": "milliliters", "mL": "milliliters", "L": "liters", "s": "seconds",
-    "ms": "milliseconds", "sec": "seconds", "min": "minutes", "h": "hours", "hr": "hours", "hrs": "hours",
-    "yr": "years", "mph": "miles per hour", "USD": "dollars", "rad": "radians", "N": "newtons", "kN": "kilonewtons",
-    "J": "joules", "kJ": "kilojoules", "W": "watts", "kW": "kilowatts", "V": "volts", "kV": "kilovolts",
-    "A": "amperes", "mA": "milliamperes", "K": "kelvins", "C": "coulombs", "T": "teslas", "Hz": "hertz",
-    "kHz": "kilohertz", "MHz": "megahertz", "Pa": "pascals", "kPa": "kilopascals", "atm": "atmospheres",
-    "eV": "electronvolts", "keV": "keV", "MeV": "MeV", "GeV": "GeV", "mol": "moles", "ohm": "ohms",
-}  # fmt: skip
-_NAMES = {name for name in _SYMBOLS.values() if " " not in name} | {
+_NAMES = {name for name in UNIT_NAMES.values() if " " not in name} | {
     "cents", "euros", "days", "weeks", "months", "degrees", "gallons", "quarts", "pints", "cups", "tons", "acres",
     "metres", "centimetres", "kilometres", "litres", "percent",
 }  # fmt: skip
 _PLURALS = {name.removesuffix("s"): name for name in _NAMES} | {"foot": "feet", "inch": "inches"}
 _SINGULARS = {name: singular for singular, name in _PLURALS.items()}
 _POWERS = {"": "", "2": "square ", "3": "cubic "}
-UNIT_SYMBOLS = frozenset(_SYMBOLS)
 
 _SIGNS = (
     (re.compile(r"(-?)\\\$(.+?)(?: ?\\text\{ ?dollars\})?"), "dollars"),
@@ -93,7 +82,7 @@ def asked_unit(text: str, question: str, value: int | None) -> str:
                 raise Refused(NoHead.NO_UNIT)
             # A solver may turn 180 minutes into 3 hours.
             if units in ({"min"}, {"sec"}) and value is not None and value >= 60:
-                return _SYMBOLS[units.pop()]
+                return UNIT_NAMES[units.pop()]
     return ""
 
 
@@ -112,4 +101,4 @@ def _in_words(written: str) -> str:
 
 
 def _name(word: str) -> str:
-    return _SYMBOLS.get(word) or _PLURALS.get(word.lower()) or (word.lower() if word.lower() in _NAMES else "")
+    return UNIT_NAMES.get(word) or _PLURALS.get(word.lower()) or (word.lower() if word.lower() in _NAMES else "")

@@ -5,7 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from verl_compose.rules.sites.tokens import Literal
+from verl_compose.rules.limits import MAX_LITERALS
+from verl_compose.rules.reasons import NoSite
+from verl_compose.rules.sites.tokens import Literal, Scanner
 from verl_compose.rules.words import implied_values
 
 _BASE = re.compile(r"\bbases?[- ](?:\$|\\\(|\d|[b-z]\b|two|three|four|five|six|seven|eight|nine|ten|twelve|sixteen)")
@@ -13,6 +15,7 @@ _GEOMETRY = frozenset(("area", "volume", "triangle", "height", "trapezoid", "con
 _DIGIT_COLUMNS = re.compile(
     r"[Ss]tem|@\{|(?:[-+]|\\times) ?&|\d\s{0,3}&\s{0,3}[A-Z]\s{0,3}&|\\begin\{array\}\{[^|}]*\}"
 )
+_MONEY_MEETS_MATH = re.compile(r"(?<![\\0-9])\$[A-Za-z\\(]")
 _LIST = re.compile(r", (?:[^,.;:?]{1,28}, ){0,8}(?:[^,.;:?]{1,28} )?and ")
 
 
@@ -79,3 +82,12 @@ class Context:
         """A stem-and-leaf plot or a sum set out in columns, whose cells hold digits."""
         found = _DIGIT_COLUMNS.search(self.text)
         return bool(found and (not found[0].startswith("\\begin") or re.search(r"\\[hc]line", self.text)))
+
+
+def read_context(text: str, drawing: str, asked: int, money: bool) -> Context | NoSite:
+    scanner = Scanner(text, money).scan()
+    if scanner.tangled or (money and _MONEY_MEETS_MATH.search(text)):
+        return NoSite.UNCLEAR_DELIMITERS
+    if len(scanner.literals) > MAX_LITERALS:
+        return NoSite.TOO_MANY_NUMBERS
+    return Context(text, drawing, asked, money, scanner.literals)

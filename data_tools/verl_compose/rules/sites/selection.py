@@ -36,7 +36,7 @@ class _Rank(IntEnum):
 Judged = Iterator[tuple[Literal, NoSite | None]]
 
 
-def judge_exactly(context: Context, answer_value: int | None) -> Judged:
+def _judge_exactly(context: Context, answer_value: int | None) -> Judged:
     """Each number, with the reason why no symbol can stand for it."""
     for literal in context.literals:
         fault = notation_fault(literal, context)
@@ -47,7 +47,7 @@ def _judge(context: Context, answer_value: int | None) -> Judged:
     """The same, and also the rules that guess what a number means."""
     drawn = {int(digits) for digits in _IN_CODE.findall(context.drawing)}
     regions = find_regions(context) if context.literals else []
-    for literal, fault in judge_exactly(context, answer_value):
+    for literal, fault in _judge_exactly(context, answer_value):
         fault = fault or next((region.reason for region in regions if region.start <= literal.start < region.end), None)
         yield literal, fault or (NoSite.IN_FIGURE if literal.value in drawn else naming_fault(literal, context))
 
@@ -60,22 +60,29 @@ def sites_for(context: Context, answer: str, answer_value: int | None) -> tuple[
         faults = Counter(fault for _, fault in judged if fault)
         return faults.most_common(1)[0][0] if faults else NoSite.NO_NUMBER
     guessable = answer_is_guessable(context, answer, answer_value)
-    ranked = [(_rank(copies, context, answer, guessable), copies) for copies in quantities(usable)]
+    ranked = [(_rank(copies, context, answer, guessable), copies) for copies in _quantities(usable)]
     ranked.sort(key=lambda entry: entry[0])
     best = ranked[0][0]
     return tuple(
-        site_of(copies, context, strict=rank == best <= _Rank.STRICT_BUT_SMALL)
+        _site_of(copies, context, strict=rank == best <= _Rank.STRICT_BUT_SMALL)
         for rank, copies in ranked
         if rank <= max(best, _Rank.PERHAPS_IRRELEVANT)
     )
 
 
-def site_of(copies: list[Literal], context: Context, *, strict: bool) -> Site:
+def replaceable(context: Context, answer_value: int | None) -> list[Site]:
+    """Every number that a symbol can replace exactly, whatever it means, in the order of the text."""
+    usable = [literal for literal, fault in _judge_exactly(context, answer_value) if not fault]
+    sites = [_site_of(copies, context, strict=False) for copies in _quantities(usable)]
+    return sorted(sites, key=lambda site: site.spans[0].start)
+
+
+def _site_of(copies: list[Literal], context: Context, *, strict: bool) -> Site:
     assert copies[0].value is not None
     return Site(copies[0].value, tuple(span_of(literal, context) for literal in copies), strict)
 
 
-def quantities(literals: list[Literal]) -> Iterator[list[Literal]]:
+def _quantities(literals: list[Literal]) -> Iterator[list[Literal]]:
     """The copies of a value together where they are one quantity, and each by itself where that is in doubt."""
     by_value: dict[int | None, list[Literal]] = defaultdict(list)
     for literal in literals:

@@ -2,9 +2,9 @@
 
 import re
 
-from verl_compose.rules.heads.units import UNIT_SYMBOLS
 from verl_compose.rules.sites.context import Context, Ending
 from verl_compose.rules.sites.tokens import Literal
+from verl_compose.rules.words import UNIT_NAMES
 from verl_composition.chains.nouns import Span
 
 SPACE = r"(?:\s|\\[,;:! ]|~|\\thinspace){0,4}"
@@ -49,7 +49,7 @@ def dollar_sign(literal: Literal, context: Context) -> str:
 
 def unit_symbol_after(literal: Literal) -> str:
     letters = _LETTERS.match(literal.right)
-    return letters[1] if letters and letters[1] in UNIT_SYMBOLS else ""
+    return letters[1] if letters and letters[1] in UNIT_NAMES else ""
 
 
 def _dollars(literal: Literal) -> str:

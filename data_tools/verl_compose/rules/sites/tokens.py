@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from verl_compose.rules.limits import MAX_VALUE
-from verl_compose.rules.words import CARDINALS, COMPOUND, cardinal
+from verl_composition.answers.numbers import CARDINALS, COMPOUND, cardinal
 
 _GROUP = r"\{(?:[^{}]|\{[^{}]{0,40}\}){0,80}\}"
 _NUMBER_WORD = rf"(?i:{COMPOUND}|(?:{'|'.join(CARDINALS)})\b)"
