@@ -19,8 +19,8 @@ from pathlib import Path
 from verl_compose.cli.terminal import show_table
 from verl_compose.evaluate.catalogue import PAPER_SAMPLING
 from verl_compose.evaluate.loading import Loading, load_benchmarks
-from verl_compose.evaluate.plan import PLAN_FILE, REPLIES_FOLDER, Plan
-from verl_compose.evaluate.result import RESULT_FILE, Settings, write_stored
+from verl_compose.evaluate.plan import PLAN_FILE, REPLIES_FOLDER, EvalPlan
+from verl_compose.evaluate.result import RESULT_FILE, EvalSettings, write_stored
 from verl_compose.llm.request import Reply
 from verl_compose.llm.store import ReplyStore
 from verl_compose.llm.wire import body_of
@@ -42,10 +42,10 @@ def store_evaluation(folder: Path, problems: int, tokens: int) -> int:
     source = folder / "invented.json"
     source.write_text(json.dumps(rows))
     loading = Loading()
-    settings = Settings(
+    settings = EvalSettings(
         "made-up", **PAPER_SAMPLING, seed=0, instruction=loading.instruction, system="", extra_body="{}"
     )
-    plan = Plan(settings, load_benchmarks({"invented": [str(source)]}, loading), {"invented": 1})
+    plan = EvalPlan(settings, load_benchmarks({"invented": [str(source)]}, loading), {"invented": 1})
     write_stored(folder / PLAN_FILE, plan)
 
     store, right = ReplyStore(folder / REPLIES_FOLDER), 0

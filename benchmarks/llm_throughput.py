@@ -12,11 +12,11 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection as PipeEnd
 from pathlib import Path
 
-from verl_compose.cli.options.model import make_client
 from verl_compose.cli.terminal import show_table
+from verl_compose.llm.connection import Connection
 from verl_compose.llm.request import Request
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
@@ -25,7 +25,7 @@ from scripted_server import ScriptedServer, completion
 PROMPT, REPLY = "word " * 200, completion("word " * 800)
 
 
-def serve(latency: float, parent: Connection) -> None:
+def serve(latency: float, parent: PipeEnd) -> None:
     with ScriptedServer(lambda call: REPLY, latency=latency) as server:
         parent.send(server.url)
         parent.recv()
@@ -49,7 +49,7 @@ def measure(endpoints: int, latency: float, concurrency: int, seconds: float) ->
     with ExitStack() as stack:
         urls = [stack.enter_context(endpoint(latency)) for _ in range(endpoints)]
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        client = make_client(urls, "scripted", folder, concurrency=concurrency)
+        client = Connection(urls, "scripted", concurrency=concurrency).client(folder)
         requests = (Request([{"role": "user", "content": f"{number} {PROMPT}"}]) for number in range(count))
         wall, cpu = time.perf_counter(), time.process_time()
         answered = sum(not reply.failure for _, (reply,) in client.sample(requests))

@@ -1,7 +1,7 @@
 import pytest
 
-from verl_compose.cli.options.model import make_client
 from verl_compose.llm import endpoint
+from verl_compose.llm.connection import Connection
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +17,7 @@ def store(tmp_path):
 
 @pytest.fixture
 def connect(store):
-    def make(*servers, model="scripted", **flags):
-        return make_client([server.url for server in servers], model, store, **flags)
+    def make(*servers, model="scripted", offline=False, **flags):
+        return Connection([server.url for server in servers], model, **flags).client(store, offline)
 
     return make

@@ -141,3 +141,10 @@ def test_json_is_found_in_a_fence_with_raw_latex():
 def test_any_reply_is_an_answer_or_a_named_reason(text):
     answer = questions.review("", "", []).read(Reply(text))
     assert answer in ("reply_not_json", "reply_off_schema") or answer["flaw"] in (*questions.FLAWS, "none")
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+@pytest.mark.parametrize("analyser", ["own", "my_module:analyse"])
+def test_a_users_own_analysis_is_neither_sent_nor_changed(analyse, analyser, hybrid):
+    own = replace(CRATES, sites=(), analyser=analyser)
+    assert analyse(own, hybrid) == (own, [])

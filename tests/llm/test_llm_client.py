@@ -6,16 +6,16 @@ from dataclasses import replace
 import pytest
 
 from scripted_server import DROP, HANG, Raw, ScriptedServer, completion, error
-from verl_compose.cli.options.model import make_client
 from verl_compose.llm import endpoint, pool
-from verl_compose.llm.request import Failure, Request, Sampling
+from verl_compose.llm.connection import Connection
+from verl_compose.llm.request import Failure, Request, SamplingParams
 from verl_composition.errors import CompositionError
 
 KEY = "sk-test/0123456789abcdef"
 
 
 def request(text="p", **sampling):
-    return Request([{"role": "user", "content": text}], Sampling(**sampling))
+    return Request([{"role": "user", "content": text}], SamplingParams(**sampling))
 
 
 def echo(call):
@@ -193,14 +193,14 @@ def test_a_lone_server_that_is_too_busy_for_the_heartbeat_keeps_its_requests(con
         assert one(connect(server, retries=0)).text == "worth the wait"
 
 
-def test_an_endpoint_that_starts_late_is_used_and_checked(connect, capsys, monkeypatch):
+def test_an_endpoint_that_starts_late_is_used_and_checked(connect, caplog, monkeypatch):
     monkeypatch.setattr(endpoint, "HEARTBEAT_SECONDS", 2)
     late = ScriptedServer(echo)
     late.stop()
     with ScriptedServer(echo, latency=0.05) as early:
         results = connect(early, late, concurrency=2).sample(request(str(number)) for number in range(10_000))
         next(results)
-        assert f"{late.url} is down" in capsys.readouterr().err
+        assert f"{late.url} is down" in caplog.text
         with ScriptedServer(echo, port=late.port) as revived:
             assert any(revived.calls for _ in results)
         with ScriptedServer(echo, port=late.port, model="other"), pytest.raises(CompositionError, match="other"):
@@ -232,14 +232,14 @@ def test_a_wrong_model_key_or_address_is_refused_before_any_request(connect, sto
         with pytest.raises(CompositionError, match=r"does not serve the model 'typo'.*one of: scripted"):
             one(connect(server, model="typo", api_key_env="MY_KEY"))
         with pytest.raises(CompositionError, match="usually ends in /v1"):
-            one(make_client([f"{server.url}/more"], "scripted", store, api_key_env="MY_KEY"))
+            one(Connection(f"{server.url}/more", "scripted", api_key_env="MY_KEY").client(store))
         assert not server.calls
         assert one(connect(server, api_key_env="MY_KEY")).text == "re p"
     with pytest.raises(CompositionError, match="Cannot reach"):
         one(connect(server), request("new"))
 
 
-def test_a_key_that_the_server_echoes_reaches_no_message_or_file(connect, store, monkeypatch, capsys):
+def test_a_key_that_the_server_echoes_reaches_no_message_or_file(connect, store, monkeypatch, caplog):
     def script(call):
         said = f"{'x' * 250} you sent {call.headers['authorization']}"
         slashed = Raw(400, json.dumps(said).replace("/", "\\/"))
@@ -249,7 +249,7 @@ def test_a_key_that_the_server_echoes_reaches_no_message_or_file(connect, store,
     with ScriptedServer(script, key=KEY) as server:
         client = connect(server, retries=0)
         results = list(client.sample(request(str(number)) for number in range(5)))
-    seen = f"{results} {client.usage} {capsys.readouterr()} {[path.read_text() for path in store.iterdir()]}"
+    seen = f"{results} {client.usage} {caplog.text} {[path.read_text() for path in store.iterdir()]}"
     assert "sk-test" not in seen and "[key]" in seen
 
 
@@ -257,7 +257,7 @@ def test_only_the_given_address_is_contacted(connect, store, monkeypatch):
     with ScriptedServer(echo) as other:
         monkeypatch.setenv("OPENAI_BASE_URL", other.url)
         with pytest.raises(CompositionError, match="--base-url is missing"):
-            make_client(None, "scripted", store)
+            Connection(None, "scripted").client(store)
         with pytest.raises(CompositionError, match="Give --base-url"):
             one(connect(other, offline=True))
         redirect = Raw(307, "", {"Location": f"{other.url}/chat/completions"})
@@ -377,6 +377,8 @@ def test_an_error_in_the_caller_ends_the_run_with_requests_in_flight(connect):
         ({"timeout": float("nan")}, "--timeout"),
         ({"api_key_env": "sk-secret"}, "the name, not the key"),
         ({"api_key_env": "TWO_LINES"}, "line break"),
+        ({"concurrency": -1}, "1 or more"),
+        ({"extra_body": {"n": 4}}, "cannot set n"),
         ({"extra_body": "[1]"}, "JSON object"),
         ({"extra_body": '{"n": 4}'}, "cannot set n"),
         ({"store": f"{__file__}/replies"}, "is a file"),
@@ -385,12 +387,12 @@ def test_an_error_in_the_caller_ends_the_run_with_requests_in_flight(connect):
 def test_bad_flags_are_refused_without_repeating_a_secret(store, monkeypatch, flags, message):
     monkeypatch.setenv("TWO_LINES", "secret\nsecret")
     with pytest.raises(CompositionError, match=message) as refusal:
-        make_client(**{"base_url": ["http://localhost/v1"], "model": "m", "store": store, **flags})
+        Connection(**{"base_url": ["http://localhost/v1"], "model": "m", **flags}).client(store)
     assert "secret" not in str(refusal.value)
 
 
 def test_addresses_may_be_joined_by_commas_and_lack_their_path(store):
     with ScriptedServer(echo, latency=0.05) as a, ScriptedServer(echo, latency=0.05) as b:
-        client = make_client([f"{a.url.removesuffix('/v1')}, {b.url}/"], "scripted", store)
+        client = Connection([f"{a.url.removesuffix('/v1')}, {b.url}/"], "scripted").client(store)
         assert texts(client, 4) == echoes(4)
     assert a.calls and b.calls

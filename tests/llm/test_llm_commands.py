@@ -16,8 +16,9 @@ from scripted_server import HANG, ScriptedServer, completion, error
 from verl_compose import rules
 from verl_compose.llm import probe
 from verl_compose.llm.judge import judge_file
-from verl_compose.llm.request import Sampling
+from verl_compose.llm.request import SamplingParams
 from verl_composition.banks.bank import Bank
+from verl_composition.banks.pass_rates import record_pass_rates
 from verl_composition.chains.nouns import PassRate
 from verl_composition.chains.render import PromptStyle
 from verl_composition.errors import CompositionError
@@ -162,8 +163,8 @@ def test_recording_keeps_other_models_rates_a_users_columns_and_links(bank, conn
     link.symlink_to(bank)
     for model, n in (("old", 1), ("new", 1), ("old", 2)):
         with ScriptedServer(right, model=model) as server:
-            measured, _ = probe.measure(Bank.read(bank), connect(server, model=model), Sampling(), n)
-        probe.record(link, measured, link)
+            measured, _ = probe.measure(Bank.read(bank), connect(server, model=model), SamplingParams(), n)
+        record_pass_rates(link, measured, link)
     assert set(rates(bank).values()) == {(PassRate("new", 1, 1), PassRate("old", 2, 2))}
     assert link.is_symlink()
     assert pq.read_table(bank).drop_columns("analysis") == table.drop_columns("analysis")

@@ -7,8 +7,8 @@ import pytest
 
 from llama_server import CONTEXT, MODEL, llama_server
 from verl_compose import rules
-from verl_compose.cli.options.model import make_client
-from verl_compose.llm.request import Failure, Request, Sampling
+from verl_compose.llm.connection import Connection
+from verl_compose.llm.request import Failure, Request, SamplingParams
 from verl_composition.banks.bank import Bank
 from verl_composition.chains.nouns import ANSWER
 
@@ -42,7 +42,9 @@ def seeds(tmp_path):
 
 def test_answers_cut_offs_schemas_and_overflow(url, store):
     def request(text, max_tokens, schema=None):
-        return Request([{"role": "user", "content": text}], Sampling(temperature=0, max_tokens=max_tokens), schema)
+        return Request(
+            [{"role": "user", "content": text}], SamplingParams(temperature=0, max_tokens=max_tokens), schema
+        )
 
     schema = {
         "type": "object",
@@ -51,7 +53,7 @@ def test_answers_cut_offs_schemas_and_overflow(url, store):
         "additionalProperties": False,
     }
     requests = [request("What is the capital of France?", 8), request("Hello", 30, schema), request("a " * CONTEXT, 8)]
-    replies = {position: reply for position, (reply,) in make_client([url], MODEL, store).sample(requests)}
+    replies = {position: reply for position, (reply,) in Connection(url, MODEL).client(store).sample(requests)}
     assert "Paris" in replies[0].text and replies[0].cut_off and replies[0].tokens == 8
     assert json.loads(replies[1].text).keys() == {"ok"}
     assert replies[2].failure is Failure.CONTEXT

@@ -2,7 +2,7 @@
 
 import json
 
-from verl_compose.evaluate.result import Origin, Outcome, Result, Scored, Settings
+from verl_compose.evaluate.result import EvalSettings, Origin, ProblemOutcome, Result, Scored
 
 
 def make_result(benchmarks, samples=4, examples=(), digest="v1", **settings):
@@ -17,11 +17,11 @@ def make_result(benchmarks, samples=4, examples=(), digest="v1", **settings):
         )
         for name, counts in benchmarks.items()
     }
-    return Result(Settings(**defaults | settings, instruction="", system="", extra_body=""), {}, scored)
+    return Result(EvalSettings(**defaults | settings, instruction="", system="", extra_body=""), {}, scored)
 
 
 def _outcome(index, correct, graded):
-    return Outcome(str(index), str(index), 1, graded, correct, float(2 * correct > graded), 10.0, 0, 0, 0, None)
+    return ProblemOutcome(str(index), str(index), 1, graded, correct, float(2 * correct > graded), 10.0, 0, 0, 0, None)
 
 
 def write_log(path, records, tail=""):

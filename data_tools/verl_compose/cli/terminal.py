@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from rich.console import Console
@@ -12,6 +13,7 @@ from rich.text import Text
 
 T = TypeVar("T")
 
+_SECONDS_BETWEEN_LOG_LINES = 60
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -38,8 +40,22 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     Console(width=None if sys.stdout.isatty() else 400).print(table)
 
 
+def show_shares(unit: str, counts: Mapping[str, int], total: int) -> None:
+    say()
+    show_table([unit, "count", "share"], [(name, f"{n:,}", f"{n / total:.1%}") for name, n in counts.items()])
+
+
 def progress_bar(items: Iterable[T], description: str, total: int | None) -> Iterable[T]:
-    """`items`, with a progress bar if stderr is a terminal."""
-    if not sys.stderr.isatty():
-        return items
-    return track(items, description, total=total, console=Console(stderr=True), transient=True)
+    """`items`, with a progress bar if stderr is a terminal, and a line now and then if it is a log."""
+    if sys.stderr.isatty():
+        return track(items, description, total=total, console=Console(stderr=True), transient=True)
+    return _logged(items, description, total)
+
+
+def _logged(items: Iterable[T], description: str, total: int | None) -> Iterator[T]:
+    logged = time.monotonic()
+    for done, item in enumerate(items, 1):
+        if time.monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
+            logged = time.monotonic()
+            warn(f"{description}: {done:,}" + (f" of {total:,}" if total else ""))
+        yield item

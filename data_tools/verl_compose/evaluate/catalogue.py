@@ -5,7 +5,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     title: str
     hub: str
     problems: int
@@ -15,13 +15,13 @@ class Entry:
 
 
 CATALOGUE = {
-    "aime24": Entry("AIME24", "HuggingFaceH4/aime_2024:train", 30, 32),
-    "aime25": Entry("AIME25", "math-ai/aime25:test", 30, 32),
-    "beyond_aime": Entry("BeyondAIME", "ByteDance-Seed/BeyondAIME:test", 100, 8),
-    "imo_answerbench": Entry("IMO-AnswerBench", "OpenEvals/IMO-AnswerBench:train", 400, 4),
-    "gpqa_diamond": Entry("GPQA-Diamond", "Idavidrein/gpqa:gpqa_diamond:train", 198, 8, "general"),
-    "mmlu_pro": Entry("MMLU-Pro", "TIGER-Lab/MMLU-Pro:test", 12_032, 1, "general"),
-    "math500": Entry("MATH-500", "HuggingFaceH4/MATH-500:test", 500, None),
+    "aime24": CatalogueEntry("AIME24", "HuggingFaceH4/aime_2024:train", 30, 32),
+    "aime25": CatalogueEntry("AIME25", "math-ai/aime25:test", 30, 32),
+    "beyond_aime": CatalogueEntry("BeyondAIME", "ByteDance-Seed/BeyondAIME:test", 100, 8),
+    "imo_answerbench": CatalogueEntry("IMO-AnswerBench", "OpenEvals/IMO-AnswerBench:train", 400, 4),
+    "gpqa_diamond": CatalogueEntry("GPQA-Diamond", "Idavidrein/gpqa:gpqa_diamond:train", 198, 8, "general"),
+    "mmlu_pro": CatalogueEntry("MMLU-Pro", "TIGER-Lab/MMLU-Pro:test", 12_032, 1, "general"),
+    "math500": CatalogueEntry("MATH-500", "HuggingFaceH4/MATH-500:test", 500, None),
 }
 PAPER_SUITE = tuple(name for name, entry in CATALOGUE.items() if entry.paper_samples)
 PAPER_AVERAGES = {

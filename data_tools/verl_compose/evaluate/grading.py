@@ -3,33 +3,22 @@
 from collections.abc import Sequence
 from importlib.metadata import version
 from statistics import fmean
-from typing import NamedTuple
 
 from verl_compose.evaluate.options import LETTERS
-from verl_compose.evaluate.plan import Plan, Problem
-from verl_compose.evaluate.result import Example, Outcome, Result, Scored
+from verl_compose.evaluate.plan import EvalPlan, Problem
+from verl_compose.evaluate.result import Example, ProblemOutcome, Result, Scored
 from verl_compose.evaluate.statistics import majority_vote
 from verl_compose.llm.client import Client
-from verl_compose.llm.request import Reply
+from verl_compose.llm.grading import GradedReply, grade_reply
 from verl_compose.progress import progress
 from verl_composition import __version__
-from verl_composition.reward import compute_score, final_answer, vote_key
+from verl_composition.reward import vote_key
 
 _EXAMPLES_OF_A_KIND = 2
 _EXAMPLE_CHARS = 500
 
 
-class _Graded(NamedTuple):
-    reply: Reply
-    answer: str | None
-    scores: dict[str, float]
-
-    @property
-    def right(self) -> bool:
-        return bool(self.scores["acc"])
-
-
-def grade(plan: Plan, client: Client) -> Result:
+def grade(plan: EvalPlan, client: Client) -> Result:
     """Grade what the client's store holds. No server is asked, and a sample without a reply is left out."""
     # Verdicts depend on the LaTeX parser's runtime as well as on Math-Verify.
     graders = {name: version(name) for name in ("math-verify", "antlr4-python3-runtime")}
@@ -37,17 +26,18 @@ def grade(plan: Plan, client: Client) -> Result:
     return Result(plan.settings, {"verl-composition": __version__, **graders}, benchmarks)
 
 
-def _grade_benchmark(plan: Plan, name: str, client: Client) -> Scored:
+def _grade_benchmark(plan: EvalPlan, name: str, client: Client) -> Scored:
     benchmark, samples = plan.benchmarks[name], plan.samples[name]
     asked = zip(benchmark.problems, plan.requests(name), strict=True)
-    outcomes: list[Outcome] = []
+    outcomes: list[ProblemOutcome] = []
     examples: list[Example] = []
     # GPQA's terms forbid showing its questions, and a response may quote them. Its file may have any name, so
     # no response to a multiple-choice problem is shown.
     private = "gpqa" in f"{name} {benchmark.origin.source}".lower()
     for problem, request in progress(asked, f"Grading {name}", len(benchmark.problems)):
         replies = filter(None, (client.stored(request, index) for index in range(samples)))
-        graded = [_grade_reply(problem, reply) for reply in replies]
+        source, extra_info = problem.row["data_source"], problem.row["extra_info"]
+        graded = [grade_reply(reply, source, problem.answer, extra_info) for reply in replies]
         outcomes.append(_outcome(problem, graded))
         if graded and not (private or problem.answer in set(LETTERS)):
             first = graded[0]
@@ -56,18 +46,11 @@ def _grade_benchmark(plan: Plan, name: str, client: Client) -> Scored:
     return Scored(benchmark.origin, samples, outcomes, examples)
 
 
-def _grade_reply(problem: Problem, reply: Reply) -> _Graded:
-    # Intermediate values are often found while thinking, which the reward sees in training.
-    response = f"<think>{reply.reasoning}</think>{reply.text}" if reply.reasoning else reply.text
-    scores = compute_score(problem.row["data_source"], response, problem.answer, problem.row["extra_info"])
-    return _Graded(reply, final_answer(response), scores)
-
-
-def _outcome(problem: Problem, graded: Sequence[_Graded]) -> Outcome:
+def _outcome(problem: Problem, graded: Sequence[GradedReply]) -> ProblemOutcome:
     extra_info = problem.row["extra_info"]
     lengths = [one.reply.tokens for one in graded if one.reply.tokens]
     links = [one.scores["link_acc"] for one in graded if one.scores["links"]]
-    return Outcome(
+    return ProblemOutcome(
         id=problem.id,
         cluster=extra_info["seed_ids"][-1],
         depth=extra_info["depth"],
@@ -82,6 +65,6 @@ def _outcome(problem: Problem, graded: Sequence[_Graded]) -> Outcome:
     )
 
 
-def _example(problem: Problem, graded: _Graded) -> Example:
+def _example(problem: Problem, graded: GradedReply) -> Example:
     ending = (graded.reply.text or graded.reply.reasoning)[-_EXAMPLE_CHARS:]
     return Example(ending, graded.answer and graded.answer[:_EXAMPLE_CHARS], problem.answer, graded.right)

@@ -1,13 +1,13 @@
 """From the names on the command line to Benchmarks: one copy of each problem, worded for the model."""
 
 import hashlib
+import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from verl_compose.cli.terminal import warn
 from verl_compose.evaluate.catalogue import CATALOGUE
 from verl_compose.evaluate.layouts import HEADERS, Item, Layout, Unusable, without_degrees
 from verl_compose.evaluate.options import LETTERS
@@ -69,7 +69,7 @@ def load_benchmarks(sources: dict[str, list[str]], loading: Loading) -> dict[str
     for name, its_sources in sources.items():
         benchmarks[name] = _load(name, its_sources, loading)
         for note in benchmarks[name].origin.notes:
-            warn(f"{name}: {note}")
+            logging.getLogger(__name__).warning("%s: %s", name, note)
     return benchmarks
 
 

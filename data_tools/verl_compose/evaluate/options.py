@@ -14,7 +14,7 @@ _CLOSING_REQUEST = re.compile(r"\n[^\n]*(?:\\boxed|\b(?:letter|your (?:final )?a
 
 
 @dataclass(frozen=True)
-class Choice:
+class MultipleChoice:
     question: str
     options: tuple[str, ...]
     right: int
@@ -38,11 +38,14 @@ class Choice:
         # `random()` is the one method whose sequence Python promises to keep.
         draws = {index: rng.random() for index in sorted(range(len(self.options)), key=self.options.__getitem__)}
         order = sorted(draws, key=draws.__getitem__)
-        return Choice(self.question, tuple(self.options[index] for index in order), order.index(self.right))
+        return MultipleChoice(self.question, tuple(self.options[index] for index in order), order.index(self.right))
 
 
-def listed_choice(text: str, answer: str) -> Choice | None:
-    """The Choice in a text that ends with lines `A. ...`, `B. ...`, if `answer` is one of those letters."""
+Choice = MultipleChoice
+
+
+def listed_choice(text: str, answer: str) -> MultipleChoice | None:
+    """The problem in a text that ends with lines `A. ...`, `B. ...`, if `answer` is one of those letters."""
     labels = list(_LABEL.finditer(text))
     starts = [place for place, label in enumerate(labels) if label[1] == "A"]
     if not starts:
@@ -55,4 +58,4 @@ def listed_choice(text: str, answer: str) -> Choice | None:
     ends = [*(label.start() for label in labels[1:]), len(text)]
     options = [text[label.end() : end].strip() for label, end in zip(labels, ends, strict=True)]
     options[-1] = _CLOSING_REQUEST.sub("", options[-1]).strip()
-    return Choice(text[: labels[0].start()].strip(), tuple(options), letters.index(answer))
+    return MultipleChoice(text[: labels[0].start()].strip(), tuple(options), letters.index(answer))

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from verl_compose.evaluate.result import RESULT_FILE, Origin, Result, Settings, read_stored
-from verl_compose.llm.request import Request, Sampling
+from verl_compose.evaluate.result import EvalSettings, Origin, Stored, read_stored
+from verl_compose.llm.request import Request
 from verl_composition.errors import CompositionError
+from verl_composition.formats import Format
 
 PLAN_FILE = "plan.json"
 REPLIES_FOLDER = "replies"
@@ -32,38 +33,19 @@ class Benchmark:
 
 
 @dataclass(frozen=True)
-class Plan:
-    settings: Settings
+class EvalPlan(Stored):
+    FORMAT = Format.EVAL_PLAN
+
+    settings: EvalSettings
     benchmarks: dict[str, Benchmark]
     samples: dict[str, int]
 
     def requests(self, name: str) -> Iterator[Request]:
-        sampling = sampling_of(self.settings)
+        sampling = self.settings.sampling()
         return (Request(problem.row["prompt"], sampling) for problem in self.benchmarks[name].problems)
 
-    def joined(self, later: "Plan") -> "Plan":
-        return Plan(self.settings, self.benchmarks | later.benchmarks, self.samples | later.samples)
 
-
-def sampling_of(settings: Settings) -> Sampling:
-    return Sampling(settings.temperature, settings.top_p, settings.top_k, settings.max_tokens, settings.seed)
-
-
-def read_plan(folder: Path) -> Plan:
+def read_plan(folder: Path) -> EvalPlan:
     if not (folder / PLAN_FILE).is_file():
         raise CompositionError(f"{folder} has no {PLAN_FILE}. Give -o the folder of an earlier `verl-compose eval`.")
-    return read_stored(folder / PLAN_FILE, Plan)
-
-
-def earlier_plan(folder: Path, settings: Settings) -> Plan:
-    """What `folder` already evaluates with `settings`. Refuses to put other settings over a finished result."""
-    if (folder / RESULT_FILE).is_file():
-        found = read_stored(folder / RESULT_FILE, Result).settings.differences(settings)
-        if found:
-            raise CompositionError(
-                f"{folder} holds a result with other settings ({'; '.join(found.values())}). "
-                f"Give -o another folder, or remove its {RESULT_FILE}."
-            )
-    if (folder / PLAN_FILE).is_file() and (plan := read_plan(folder)).settings == settings:
-        return plan
-    return Plan(settings, {}, {})
+    return read_stored(folder / PLAN_FILE, EvalPlan)

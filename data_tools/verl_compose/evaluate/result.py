@@ -3,21 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from verl_compose.llm.request import SamplingParams
 from verl_composition.errors import CompositionError
 from verl_composition.files import atomic_path
 from verl_composition.formats import Format
 
-T = TypeVar("T")
+T = TypeVar("T", bound="Stored")
 
 RESULT_FILE = "result.json"
 
 
 @dataclass(frozen=True)
-class Settings:
+class EvalSettings:
     """What is asked of the model, for every benchmark alike."""
 
     model: str
@@ -30,7 +31,10 @@ class Settings:
     system: str
     extra_body: str
 
-    def differences(self, other: "Settings") -> dict[str, str]:
+    def sampling(self) -> SamplingParams:
+        return SamplingParams(self.temperature, self.top_p, self.top_k, self.max_tokens, self.seed)
+
+    def differences(self, other: "EvalSettings") -> dict[str, str]:
         theirs = vars(other)
         return {key: f"{key} {ours!r}, not {theirs[key]!r}" for key, ours in vars(self).items() if ours != theirs[key]}
 
@@ -49,7 +53,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProblemOutcome:
     """The graded samples of one problem. A sample without a reply is in none of these counts."""
 
     id: str
@@ -85,7 +89,7 @@ class Scored:
     origin: Origin
     samples: int
     """How many were asked for, of each problem."""
-    outcomes: list[Outcome]
+    outcomes: list[ProblemOutcome]
     examples: list[Example]
 
     @property
@@ -93,21 +97,29 @@ class Scored:
         return sum(self.samples - outcome.graded for outcome in self.outcomes)
 
 
+class Stored:
+    """A dataclass that is kept as versioned JSON."""
+
+    FORMAT: ClassVar[Format]
+
+
 @dataclass(frozen=True)
-class Result:
-    settings: Settings
+class Result(Stored):
+    FORMAT = Format.EVAL_RESULT
+
+    settings: EvalSettings
     software: dict[str, str]
     benchmarks: dict[str, Scored]
 
 
-def write_stored(path: Path, value: object, extra: Mapping[str, Any] | None = None) -> None:
-    """Write a dataclass as versioned JSON. `extra` is for other readers: `read_stored` passes over it."""
+def write_stored(path: Path, value: Stored, extra: Mapping[str, Any] | None = None) -> None:
+    """`extra` is for other readers: `read_stored` passes over it."""
     with atomic_path(path) as temporary:
-        temporary.write_text(Format.EVAL_RESULT.dump({**(extra or {}), **vars(value)}) + "\n", encoding="utf-8")
+        temporary.write_text(value.FORMAT.dump({**(extra or {}), **vars(value)}) + "\n", encoding="utf-8")
 
 
 def read_stored(path: Path, kind: type[T]) -> T:
-    fields = Format.EVAL_RESULT.load(path.read_text(encoding="utf-8", errors="replace"), str(path))
+    fields = kind.FORMAT.load(path.read_text(encoding="utf-8", errors="replace"), str(path))
     try:
         return TypeAdapter(kind).validate_python(fields)
     except ValidationError as error:

@@ -5,13 +5,13 @@ from statistics import fmean
 from typing import Any
 
 from verl_compose.evaluate.catalogue import PAPER_AVERAGES
-from verl_compose.evaluate.result import Outcome, Result, Scored
-from verl_compose.evaluate.statistics import Estimate, average, estimate, pass_at_k
+from verl_compose.evaluate.result import ProblemOutcome, Result, Scored
+from verl_compose.evaluate.statistics import ScoreEstimate, average, estimate, pass_at_k
 
-Measure = Callable[[Outcome], float | None]
+Measure = Callable[[ProblemOutcome], float | None]
 
 
-def accuracy(outcome: Outcome) -> float:
+def accuracy(outcome: ProblemOutcome) -> float:
     return outcome.correct / outcome.graded
 
 
@@ -32,7 +32,7 @@ def measures(samples: int) -> dict[str, Measure]:
     }
 
 
-def score(scored: Scored, measure: Measure = accuracy, depth: int | None = None) -> Estimate | None:
+def score(scored: Scored, measure: Measure = accuracy, depth: int | None = None) -> ScoreEstimate | None:
     """The mean of `measure` over the problems that have a reply, or over those of one depth."""
     outcomes = (one for one in scored.outcomes if one.graded and depth in (None, one.depth))
     pairs = ((one.cluster, measure(one)) for one in outcomes)
@@ -56,12 +56,12 @@ def pass_ks(samples: int) -> list[int]:
     return sorted({samples, *(2**power for power in range(samples.bit_length()))})
 
 
-def headline(result: Result) -> dict[str, Estimate]:
+def headline(result: Result) -> dict[str, ScoreEstimate]:
     """avg@k of each benchmark."""
     return _present((name, score(scored)) for name, scored in result.benchmarks.items())
 
 
-def differences(result: Result, baseline: Result) -> dict[str, Estimate]:
+def differences(result: Result, baseline: Result) -> dict[str, ScoreEstimate]:
     """avg@k of `result` less that of `baseline`, problem by problem, for each benchmark that they share."""
     shared = [name for name in result.benchmarks if name in baseline.benchmarks]
     pairs = {name: paired(result.benchmarks[name], baseline.benchmarks[name]) for name in shared}
@@ -71,12 +71,12 @@ def differences(result: Result, baseline: Result) -> dict[str, Estimate]:
     )
 
 
-def paired(ours: Scored, theirs: Scored) -> list[tuple[Outcome, Outcome]]:
+def paired(ours: Scored, theirs: Scored) -> list[tuple[ProblemOutcome, ProblemOutcome]]:
     by_id = {outcome.id: outcome for outcome in theirs.outcomes if outcome.graded}
     return [(outcome, by_id[outcome.id]) for outcome in ours.outcomes if outcome.graded and outcome.id in by_id]
 
 
-def paper_averages(scores: Mapping[str, Estimate]) -> dict[str, Estimate]:
+def paper_averages(scores: Mapping[str, ScoreEstimate]) -> dict[str, ScoreEstimate]:
     """The paper's three averages. One that lacks a benchmark is left out, for it would be another number."""
     return {
         title: average([scores[name] for name in names])
@@ -103,9 +103,9 @@ def summary(result: Result) -> dict[str, Any]:
     return {"benchmarks": benchmarks, "averages": _plain(paper_averages(headline(result)).items())}
 
 
-def _present(scores: Iterable[tuple[str, Estimate | None]]) -> dict[str, Estimate]:
+def _present(scores: Iterable[tuple[str, ScoreEstimate | None]]) -> dict[str, ScoreEstimate]:
     return {name: one for name, one in scores if one}
 
 
-def _plain(scores: Iterable[tuple[str, Estimate | None]]) -> dict[str, Any]:
+def _plain(scores: Iterable[tuple[str, ScoreEstimate | None]]) -> dict[str, Any]:
     return {name: {"value": one.value, "interval": one.interval} for name, one in _present(scores).items()}

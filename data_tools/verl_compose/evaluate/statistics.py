@@ -35,7 +35,7 @@ def majority_vote(votes: Iterable[tuple[str, bool]]) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class ScoreEstimate:
     """A mean over problems. `resample` gives the same mean over each resampling of them."""
 
     value: float
@@ -50,7 +50,7 @@ class Estimate:
         return float(low), float(high)
 
 
-def estimate(scores: Iterable[tuple[str, float]], stream: str, *, share: bool = False) -> Estimate | None:
+def estimate(scores: Iterable[tuple[str, float]], stream: str, *, share: bool = False) -> ScoreEstimate | None:
     """The mean of (cluster, score) pairs, resampling whole clusters. None if there are no scores.
 
     `stream` seeds the draws, so an interval repeats exactly and two benchmarks are resampled independently.
@@ -76,10 +76,12 @@ def estimate(scores: Iterable[tuple[str, float]], stream: str, *, share: bool = 
     total, size = counts @ kinds
     if share and total in (0, size):
         # Resampling 30 zeros would claim certainty.
-        return Estimate(float(total / size), resample, wilson(len(clusters) if total else 0, len(clusters)))
-    return Estimate(float(total / size), resample)
+        return ScoreEstimate(float(total / size), resample, wilson(len(clusters) if total else 0, len(clusters)))
+    return ScoreEstimate(float(total / size), resample)
 
 
-def average(estimates: Sequence[Estimate]) -> Estimate:
+def average(estimates: Sequence[ScoreEstimate]) -> ScoreEstimate:
     """The plain mean of several benchmarks' scores, each resampled within itself."""
-    return Estimate(fmean(one.value for one in estimates), lambda: np.mean([one.resample() for one in estimates], 0))
+    return ScoreEstimate(
+        fmean(one.value for one in estimates), lambda: np.mean([one.resample() for one in estimates], 0)
+    )

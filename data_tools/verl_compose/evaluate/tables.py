@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from verl_compose.cli.terminal import say, show_table
 from verl_compose.evaluate import scores
 from verl_compose.evaluate.catalogue import CATALOGUE, PAPER_AVERAGES, title_of
-from verl_compose.evaluate.result import Result, Scored
-from verl_compose.evaluate.statistics import Estimate
+from verl_compose.evaluate.result import Result
+from verl_compose.evaluate.statistics import ScoreEstimate
 
 
 @dataclass(frozen=True)
@@ -22,23 +21,14 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = field(default_factory=list)
 
-    def show(self, *, transposed: bool = False) -> None:
-        lines = [list(self.header), *([str(cell) for cell in row] for row in self.rows)]
-        header, *rows = zip(*lines, strict=True) if transposed else lines
-        say(self.title)
-        show_table(header, rows)
-        for note in self.notes:
-            say(note)
-        say()
 
-
-def result_tables(result: Result) -> list[Table]:
+def result_tables(result: Result) -> list[ReportTable]:
     """One result in full: every benchmark, then the depths of its composed files."""
     rows, depth_rows = [], []
     for name, scored in result.benchmarks.items():
@@ -47,7 +37,7 @@ def result_tables(result: Result) -> list[Table]:
         tokens = scores.mean_tokens(scored)
         rows.append(
             [
-                Cell(title_of(name) + _mark(scored)),
+                Cell(title_of(name) + "*" * bool(scored.missing)),
                 Cell(f"{len(scored.outcomes):,}"),
                 Cell(str(scored.samples)),
                 *(percent(found[key]) for key in ("avg", "pass", "majority")),
@@ -63,20 +53,22 @@ def result_tables(result: Result) -> list[Table]:
     for title, value in scores.paper_averages(scores.headline(result)).items():
         marked = any(result.benchmarks[name].missing for name in PAPER_AVERAGES[title])
         rows.append([Cell(title + "*" * marked), Cell(""), Cell(""), percent(value), *[Cell("")] * 5])
-    tables = [Table("Scores in %, with 95% intervals", header, rows, list(_result_notes(result)))]
+    tables = [ReportTable("Scores in %, with 95% intervals", header, rows, list(_result_notes(result)))]
     if depth_rows:
-        tables.append(Table("By depth, in %", ["File", "Depth", "Problems", "avg@k", "Link accuracy"], depth_rows))
+        tables.append(
+            ReportTable("By depth, in %", ["File", "Depth", "Problems", "avg@k", "Link accuracy"], depth_rows)
+        )
     return tables
 
 
-def paper_table(results: Mapping[str, Result]) -> Table:
+def paper_table(results: Mapping[str, Result]) -> ReportTable:
     """avg@k of each result, and each later one's paired difference from the first."""
     present = dict.fromkeys(name for result in results.values() for name in result.benchmarks)
     names = [name for name in CATALOGUE if name in present] + [name for name in present if name not in CATALOGUE]
     headlines = {label: scores.headline(result) for label, result in results.items()}
     averages = [t for t in PAPER_AVERAGES if any(t in scores.paper_averages(one) for one in headlines.values())]
 
-    def line(found: Mapping[str, Estimate]) -> list[Estimate | None]:
+    def line(found: Mapping[str, ScoreEstimate]) -> list[ScoreEstimate | None]:
         means = scores.paper_averages(found)
         return [*(found.get(name) for name in names), *(means.get(title) for title in averages)]
 
@@ -95,10 +87,10 @@ def paper_table(results: Mapping[str, Result]) -> Table:
     for label, result in others:
         rows.append([Cell(f"{label} − {first}"), *map(_difference, line(scores.differences(result, baseline)))])
         notes += [f"{label} and {first} {fault}" for fault in _unlike(result, baseline)]
-    return Table("avg@k in %, with 95% intervals", ["Result", *map(title_of, names), *averages], rows, notes)
+    return ReportTable("avg@k in %, with 95% intervals", ["Result", *map(title_of, names), *averages], rows, notes)
 
 
-def percent(value: Estimate | None, sign: str = "") -> Cell:
+def percent(value: ScoreEstimate | None, sign: str = "") -> Cell:
     if value is None:
         return Cell()
     # Adding zero turns the -0.0 that rounding can leave into 0.0.
@@ -106,16 +98,12 @@ def percent(value: Estimate | None, sign: str = "") -> Cell:
     return Cell(middle, f"[{low}, {high}]")
 
 
-def _difference(value: Estimate | None) -> Cell:
+def _difference(value: ScoreEstimate | None) -> Cell:
     if value is None:
         return Cell()
     cell = percent(value, "+")
     low, high = (round(end, 12) for end in value.interval)
     return Cell(cell.text, cell.interval, (low > 0) - (high < 0))
-
-
-def _mark(scored: Scored) -> str:
-    return "*" if scored.missing else ""
 
 
 def _result_notes(result: Result) -> Iterator[str]:

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
 from verl_compose.evaluate.plan import Benchmark
 from verl_composition.chains.rows import ROW_SCHEMA, write_rows
+from verl_composition.files import open_parquet
 from verl_composition.formats import Format
 
 _ORIGIN_KEY = b"verl_compose.origin"
@@ -22,7 +21,10 @@ def write_validation_file(path: Path, benchmark: Benchmark, data_source: str) ->
 
 def recorded_option_seed(path: Path | None) -> int | None:
     """The seed that shuffled the options of a file that `eval-sets` wrote."""
-    metadata = pq.read_schema(path).metadata if path and path.suffix == ".parquet" else None
+    if not path or path.suffix != ".parquet":
+        return None
+    with open_parquet(path) as file:
+        metadata = file.schema_arrow.metadata
     if not metadata or _ORIGIN_KEY not in metadata:
         return None
     return Format.EVAL_SET.load(metadata[_ORIGIN_KEY].decode(), f"The metadata of {path}").get("option_seed")

@@ -17,6 +17,7 @@ from verl_compose.llm.client import Client
 from verl_compose.llm.questions import Answer, Question
 from verl_compose.llm.request import DEFAULT_MAX_TOKENS, Reply, Request
 from verl_compose.progress import progress
+from verl_compose.wording import counts_line
 from verl_composition.banks.bank import Bank
 from verl_composition.chains.nouns import ANSWER, RULES, Head, Seed, Site
 from verl_composition.chains.render import mask
@@ -33,7 +34,7 @@ _SENTENCE = re.compile(r"(?:the (?:final )?answer|x) (?:is|are|was|has|equals|mu
 
 
 class Refusal(Enum):
-    """Why what the model said was not used. `Failure`, `Unusable` and `rules.head_fault` name the other reasons."""
+    """Why what the model said was not used. `Failure`, `ReplyFault` and `rules.head_fault` name the other reasons."""
 
     DECLINED = "declined"
     NOT_A_PHRASE = "definition_not_a_phrase"
@@ -248,5 +249,4 @@ def _outcomes(asked: Sequence[_Task], result: Bank) -> Iterator[str]:
 def _tally(what: str, reasons: Iterable[str]) -> str:
     counts = Counter(reasons)
     total, accepted = counts.total(), counts.pop("", 0)
-    rejected = ", ".join(f"{count:,} {reason}" for reason, count in sorted(counts.items()))
-    return f"{what} accepted: {accepted:,} of {total:,}." + (f" Rejected: {rejected}." if rejected else "")
+    return f"{what} accepted: {accepted:,} of {total:,}." + (f" Rejected: {counts_line(counts)}." if counts else "")

@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 
 from verl_compose.llm import wire
 from verl_compose.llm.endpoint import Endpoint
-from verl_compose.llm.pool import RESUME, Pool
+from verl_compose.llm.pool import RESUME, EndpointPool
 from verl_compose.llm.request import Failure, Reply, Request
 from verl_compose.llm.store import ReplyStore
+from verl_compose.wording import counts_line
 from verl_composition.errors import CompositionError
 
 T = TypeVar("T")
@@ -44,13 +45,13 @@ class Usage:
             f"{self.stored:,} replies from the store."
         )
         if self.failures:
-            counts = ", ".join(f"{count:,} {failure.value}" for failure, count in self.failures.most_common())
+            counts = counts_line({failure.value: count for failure, count in self.failures.items()})
             text += f"\nNo reply: {counts}. The same command asks for these again. The last: {self.last_failure}"
         return text
 
 
 @dataclass
-class Estimate:
+class CostEstimate:
     """What some requests would cost."""
 
     calls: int = 0
@@ -89,7 +90,7 @@ class Client:
         self.extra_body = dict(extra_body or {})
         self._urls, self._key, self._key_env = urls, key, key_env
         self._concurrency, self._retries, self._timeout = concurrency, retries, timeout
-        self._pool: Pool | None = None
+        self._pool: EndpointPool | None = None
         self._starting: asyncio.Future[None] | None = None
         self._pending: dict[str, asyncio.Future[Reply]] = {}
         self._failing: set[str] = set()
@@ -147,8 +148,8 @@ class Client:
         """Sample `index` of `request`, if the store has it."""
         return self.store.get(wire.body_of(request, self.model, self.extra_body, index)[0])
 
-    def estimate(self, requests: Iterable[Request], n: int = 1) -> Estimate:
-        estimate = Estimate()
+    def estimate(self, requests: Iterable[Request], n: int = 1) -> CostEstimate:
+        estimate = CostEstimate()
         for request in requests:
             keys = (wire.body_of(request, self.model, self.extra_body, index)[0] for index in range(n))
             missing = sum(key not in self.store for key in keys)
@@ -183,12 +184,12 @@ class Client:
         """On a rerun only the prompts that were refused before are left to send, and they must not end the run."""
         return reply.failure is Failure.REFUSED and self.usage.stored > 0
 
-    async def _started_pool(self) -> Pool:
+    async def _started_pool(self) -> EndpointPool:
         if self._pool is None or self._starting is None:
             if not self._urls:
                 raise CompositionError(f"{self.store.folder} lacks some replies. Give --base-url to ask for them.")
             endpoints = [Endpoint(url, self.model, self._key, self._key_env) for url in self._urls]
-            self._pool = Pool(endpoints, self._concurrency, self._retries, self._timeout)
+            self._pool = EndpointPool(endpoints, self._concurrency, self._retries, self._timeout)
             self._starting = asyncio.ensure_future(self._pool.start())
         await self._starting
         return self._pool

@@ -25,7 +25,7 @@ _LONGEST_RETRY_AFTER_SECONDS = 300.0
 _SHORTEST_SECRET = 8
 # `openai` lets aiohttp's own error through when the response is not HTTP at all.
 _CONNECTION_ERRORS = (openai.APIConnectionError, aiohttp.ClientError)
-# The Pool bounds the requests. The class is httpx's or httpx2's, depending on the release of `openai`.
+# The pool bounds the requests. The class is httpx's or httpx2's, depending on the release of `openai`.
 _NO_LIMIT = type(openai.DEFAULT_CONNECTION_LIMITS)(max_connections=1 << 20)
 
 

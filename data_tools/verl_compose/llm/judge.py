@@ -4,20 +4,17 @@ import random
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from verl_compose.intervals import wilson
 from verl_compose.llm import questions
-from verl_compose.llm.client import Client, Estimate, Usage
+from verl_compose.llm.client import Client, CostEstimate, Usage
 from verl_compose.llm.request import DEFAULT_MAX_TOKENS
 from verl_compose.progress import progress
+from verl_compose.wording import counts_line
 from verl_composition.chains.record import record_of
 from verl_composition.chains.rows import ROWS_PER_GROUP, Row
 from verl_composition.errors import CompositionError
-from verl_composition.files import StrPath
+from verl_composition.files import StrPath, open_parquet
 
 _FLAWS_SHOWN, _WORDS_SHOWN = 20, 200
 
@@ -32,25 +29,18 @@ class Judgement:
     unjudged: Counter[str] = field(default_factory=Counter)
     """Rows with no verdict, by reason. They count as neither sound nor flawed."""
 
-    @property
-    def share(self) -> float:
-        return len(self.flawed) / self.judged
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        return wilson(len(self.flawed), self.judged)
-
     def __str__(self) -> str:
-        low, high = self.interval
+        flawed = len(self.flawed)
+        low, high = wilson(flawed, self.judged)
         lines = [
-            f"{self.model} finds {len(self.flawed):,} of {self.judged:,} sampled prompts flawed: {self.share:.1%} "
+            f"{self.model} finds {flawed:,} of {self.judged:,} sampled prompts flawed: {flawed / self.judged:.1%} "
             f"(95% interval {low:.1%} to {high:.1%}, model-labelled)."
         ]
         lines += [f"  row {row}: {flaw}: {words[-_WORDS_SHOWN:]}" for row, flaw, words in self.flawed[:_FLAWS_SHOWN]]
         if rest := self.flawed[_FLAWS_SHOWN:]:
             lines.append(f"  and rows {', '.join(str(row) for row, _, _ in rest)}")
         if self.unjudged:
-            lines.append(f"Left out for want of a verdict: {_counts(self.unjudged)}.")
+            lines.append(f"Left out for want of a verdict: {counts_line(self.unjudged)}.")
         return "\n".join([*lines, str(self.usage)])
 
 
@@ -62,7 +52,7 @@ def judge_file(
     rng_seed: int = 0,
     dry_run: bool = False,
     max_tokens: int = DEFAULT_MAX_TOKENS,
-) -> Judgement | Estimate:
+) -> Judgement | CostEstimate:
     """Have `sample` rows of a verl parquet file reviewed, ours or anyone's. Either result prints as a summary."""
     asked = [(number, _question(row, f"{path}, row {number}")) for number, row in _sample(path, sample, rng_seed)]
     if not asked:
@@ -82,7 +72,7 @@ def judge_file(
             judgement.flawed.append((number, answer["flaw"], " ".join(answer["reasoning"].split())))
     if not judgement.judged:
         raise CompositionError(
-            f"{client.model} gave no verdict on any row of {path} ({_counts(judgement.unjudged)}). "
+            f"{client.model} gave no verdict on any row of {path} ({counts_line(judgement.unjudged)}). "
             "Use a stronger model, or raise --max-tokens if its replies are cut off."
         )
     judgement.flawed.sort()
@@ -90,16 +80,13 @@ def judge_file(
 
 
 def _sample(path: StrPath, size: int, rng_seed: int) -> Iterator[tuple[int, Row]]:
-    try:
-        with pq.ParquetFile(Path(path).expanduser()) as file:
-            total, start = file.metadata.num_rows, 0
-            chosen = random.Random(rng_seed).sample(range(total), min(size, total))
-            for batch in file.iter_batches(ROWS_PER_GROUP):
-                for number in sorted(number for number in chosen if start <= number < start + len(batch)):
-                    yield number, batch.slice(number - start, 1).to_pylist()[0]
-                start += len(batch)
-    except (OSError, pa.ArrowException) as error:
-        raise CompositionError(f"Cannot read {path} as parquet ({error}). Give a file that `build` wrote.") from error
+    with open_parquet(path) as file:
+        total, start = file.metadata.num_rows, 0
+        chosen = random.Random(rng_seed).sample(range(total), min(size, total))
+        for batch in file.iter_batches(ROWS_PER_GROUP):
+            for number in sorted(number for number in chosen if start <= number < start + len(batch)):
+                yield number, batch.slice(number - start, 1).to_pylist()[0]
+            start += len(batch)
 
 
 def _question(row: Row, where: str) -> questions.Question:
@@ -118,7 +105,3 @@ def _question(row: Row, where: str) -> questions.Question:
             f"{where} is not a verl row with `prompt` messages and a `reward_model.ground_truth` ({error!r}). "
             "Run `verl-compose check` without --judge to see what is wrong."
         ) from error
-
-
-def _counts(reasons: Counter[str]) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))

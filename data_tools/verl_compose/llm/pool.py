@@ -1,12 +1,12 @@
 """Several endpoints as one: bounded concurrency, retries, and routing around the dead."""
 
 import asyncio
+import logging
 import resource
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from verl_compose.cli.terminal import warn
 from verl_compose.llm import wire
 from verl_compose.llm.endpoint import Endpoint, Overflow, TryAgain, back_off
 from verl_compose.llm.request import Failure, Reply
@@ -17,7 +17,7 @@ RESUME = "The replies so far are stored: run the same command again to go on."
 _POLL_SECONDS = 0.05
 
 
-class Pool:
+class EndpointPool:
     """Lives on one event loop, from `start` to `close`."""
 
     def __init__(self, endpoints: Sequence[Endpoint], concurrency: int, retries: int, timeout: float | None) -> None:
@@ -114,7 +114,7 @@ class Pool:
     def _warn_once(self, text: str, about: str = "") -> None:
         if (about or text) not in self._warned:
             self._warned.add(about or text)
-            warn(f"warning: {text}")
+            logging.getLogger(__name__).warning(text)
 
 
 def _allow_open_files(count: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from verl_compose.llm.request import Reply, Request, Sampling
+from verl_compose.llm.request import Reply, Request, SamplingParams
 
 Answer = dict[str, Any]
 
@@ -18,7 +18,7 @@ _ESCAPE = re.compile(r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})|(\\)')
 FLAWS = ("garbled", "ambiguous", "unsolvable", "wrong_label")
 
 
-class Unusable(Enum):
+class ReplyFault(Enum):
     """Why a reply that did arrive holds no answer."""
 
     CUT_OFF = "reply_cut_off"
@@ -40,7 +40,7 @@ class Question:
             "additionalProperties": False,
         }
         # The paper's settings for its composer.
-        sampling = Sampling(temperature=0.1, top_p=0.7, max_tokens=max_tokens)
+        sampling = SamplingParams(temperature=0.1, top_p=0.7, max_tokens=max_tokens)
         return Request([{"role": "user", "content": self.text}], sampling, schema)
 
     def read(self, reply: Reply) -> Answer | str:
@@ -48,17 +48,17 @@ class Question:
         if reply.failure:
             return reply.failure.value
         if reply.cut_off:
-            return Unusable.CUT_OFF.value
+            return ReplyFault.CUT_OFF.value
         # A server that ignores the schema lets through Markdown fences, and LaTeX with its backslashes unescaped.
         text = reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]
         try:
             answer = orjson.loads(_ESCAPE.sub(lambda match: "\\\\" if match[1] else match[0], text))
         except orjson.JSONDecodeError:
-            return Unusable.NOT_JSON.value
+            return ReplyFault.NOT_JSON.value
         for name, rule in self.fields.items():
             value = answer.get(name)
             if type(value) is not _TYPES[rule["type"]] or value not in rule.get("enum", [value]):
-                return Unusable.OFF_SCHEMA.value
+                return ReplyFault.OFF_SCHEMA.value
         return answer
 
 

@@ -12,7 +12,7 @@ DEFAULT_MAX_TOKENS = 4096
 
 
 @dataclass(frozen=True, slots=True)
-class Sampling:
+class SamplingParams:
     temperature: float = 1.0
     top_p: float = 1.0
     top_k: int = -1
@@ -35,7 +35,7 @@ class Sampling:
 @dataclass(frozen=True, slots=True)
 class Request:
     messages: Messages
-    sampling: Sampling = Sampling()
+    sampling: SamplingParams = SamplingParams()
     schema: dict[str, Any] | None = None
     """A JSON schema for the reply. Some servers ignore it, so the caller still checks what comes back."""
 

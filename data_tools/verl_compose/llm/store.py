@@ -18,8 +18,8 @@ import orjson
 from verl_compose.llm.request import Reply
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath
+from verl_composition.formats import Format
 
-STORE_VERSION = 1
 _FIELDS = {"text": str, "reasoning": str, "finish_reason": str, "tokens": int, "prompt_tokens": int}
 
 
@@ -51,7 +51,7 @@ class ReplyStore:
 
     def put(self, key: str, reply: Reply) -> None:
         index = self._index
-        line = orjson.dumps({"version": STORE_VERSION, "key": key} | {name: getattr(reply, name) for name in _FIELDS})
+        line = Format.REPLY_STORE.dump({"key": key} | {name: getattr(reply, name) for name in _FIELDS}).encode()
         try:
             self._file.write(line + b"\n")
             self._file.flush()
@@ -96,10 +96,6 @@ def _records(path: Path) -> Iterator[tuple[str, int]]:
                 continue
             if not isinstance(record, dict) or not isinstance(record.get("version"), int):
                 continue
-            if record["version"] > STORE_VERSION:
-                raise CompositionError(
-                    f"{path} has format version {record['version']}, and this release reads up to {STORE_VERSION}. "
-                    "Upgrade verl-composition, or choose another folder."
-                )
+            Format.REPLY_STORE.require_readable(record["version"], str(path))
             if all(isinstance(record.get(name), kind) for name, kind in {"key": str, **_FIELDS}.items()):
                 yield record["key"], offset

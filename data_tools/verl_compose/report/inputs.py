@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from verl_compose.evaluate.result import RESULT_FILE, Result, read_stored
-from verl_compose.report.runs import Run, is_log, read_run
+from verl_compose.report.runs import TrainingRun, is_log, read_run
 from verl_composition.errors import CompositionError
 
 _LAUNCHES = "metrics"
@@ -41,7 +41,7 @@ def find_inputs(arguments: Sequence[str]) -> list[Input]:
     return inputs
 
 
-def read_inputs(inputs: Sequence[Input]) -> tuple[list[Run], dict[str, Result]]:
+def read_inputs(inputs: Sequence[Input]) -> tuple[list[TrainingRun], dict[str, Result]]:
     logs = [one for one in inputs if not _is_result(one)]
     stored = [one for one in inputs if _is_result(one)]
     runs = [read_run(name, one.files) for name, one in zip(_names(logs), logs, strict=True)]

@@ -7,16 +7,19 @@ import jinja2
 from verl_compose.evaluate import scores
 from verl_compose.evaluate.catalogue import title_of
 from verl_compose.evaluate.result import Result
-from verl_compose.evaluate.tables import Table, result_tables
+from verl_compose.evaluate.tables import ReportTable, result_tables
 from verl_compose.report import charts
 from verl_compose.report.charts import Chart, Line
-from verl_compose.report.runs import Run
+from verl_compose.report.runs import TrainingRun
 from verl_compose.report.training import training_charts
 from verl_composition import __version__
 
 
 def render_page(
-    runs: Sequence[Run], run_tables: Sequence[Table], results: Mapping[str, Result], comparison: Table | None
+    runs: Sequence[TrainingRun],
+    run_tables: Sequence[ReportTable],
+    results: Mapping[str, Result],
+    comparison: ReportTable | None,
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("verl_compose.report", "."),

@@ -18,7 +18,7 @@ _DEPTH_SHARE = re.compile(r"composition/depth_(\d+)/share")
 
 
 @dataclass
-class Run:
+class TrainingRun:
     name: str
     steps: dict[int, Metrics] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -51,9 +51,9 @@ class Run:
         return {key: dict(sorted(series.items())) for key, series in curves.items()}
 
 
-def read_run(name: str, launches: Sequence[Path]) -> Run:
+def read_run(name: str, launches: Sequence[Path]) -> TrainingRun:
     """Join the logs of a run's launches, oldest first, into the history that led to its latest weights."""
-    run = Run(name)
+    run = TrainingRun(name)
     trained: list[int] = []
     abandoned = 0
     for path in launches:

@@ -7,10 +7,10 @@ from math import ceil
 from statistics import fmean
 
 from verl_compose.evaluate.catalogue import title_of
-from verl_compose.evaluate.tables import Cell, Table
+from verl_compose.evaluate.tables import Cell, ReportTable
 from verl_compose.report import charts
 from verl_compose.report.charts import Chart, Line
-from verl_compose.report.runs import Run, Series
+from verl_compose.report.runs import Series, TrainingRun
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ _RESPONSES = (
 )
 
 
-def training_tables(runs: Sequence[Run]) -> list[Table]:
+def training_tables(runs: Sequence[TrainingRun]) -> list[ReportTable]:
     tabled = [one for one in (*_GROUPS, *_COST, *_RESPONSES) if one.in_table]
     metrics = [one for one in tabled if any(run.series(one.key) for run in runs)]
     rows = [
@@ -49,7 +49,7 @@ def training_tables(runs: Sequence[Run]) -> list[Table]:
     ]
     notes = [f"{run.name}: {note}" for run in runs for note in _notes(run)]
     header = ["Run", "Steps", *(metric.title for metric in metrics)]
-    tables = [Table("Training: means over the last tenth of the steps", header, rows, notes)]
+    tables = [ReportTable("Training: means over the last tenth of the steps", header, rows, notes)]
 
     curves = [run.validation() for run in runs]
     if keys := sorted({key for found in curves for key in found}):
@@ -57,11 +57,13 @@ def training_tables(runs: Sequence[Run]) -> list[Table]:
             [Cell(run.name), *(_first_and_last(found.get(key), key[1] == "acc") for key in keys)]
             for run, found in zip(runs, curves, strict=True)
         ]
-        tables.append(Table("Validation: first → last", ["Run", *(_validation_title(*key) for key in keys)], rows))
+        tables.append(
+            ReportTable("Validation: first → last", ["Run", *(_validation_title(*key) for key in keys)], rows)
+        )
     return tables
 
 
-def training_charts(runs: Sequence[Run]) -> dict[str, list[Chart]]:
+def training_charts(runs: Sequence[TrainingRun]) -> dict[str, list[Chart]]:
     """Charts under their headings. Every chart has the same steps, and a run has the same look in each."""
     steps = min(min(run.steps) for run in runs), max(max(run.steps) for run in runs)
     sections = {
@@ -73,7 +75,7 @@ def training_charts(runs: Sequence[Run]) -> dict[str, list[Chart]]:
     return {heading: found for heading, made in sections.items() if (found := list(made))}
 
 
-def _lines(runs: Sequence[Run], curves: Sequence[Series | None]) -> list[Line]:
+def _lines(runs: Sequence[TrainingRun], curves: Sequence[Series | None]) -> list[Line]:
     return [
         Line(charts.look_of(index), points, run.stage_switches())
         for index, (run, points) in enumerate(zip(runs, curves, strict=True))
@@ -81,7 +83,7 @@ def _lines(runs: Sequence[Run], curves: Sequence[Series | None]) -> list[Line]:
     ]
 
 
-def _metric_charts(runs: Sequence[Run], metrics: Sequence[Metric], steps: tuple[int, int]) -> Iterator[Chart]:
+def _metric_charts(runs: Sequence[TrainingRun], metrics: Sequence[Metric], steps: tuple[int, int]) -> Iterator[Chart]:
     for metric in metrics:
         if lines := _lines(runs, [run.series(metric.key) for run in runs]):
             # The three kinds of group make up a whole, so they are drawn to one scale.
@@ -89,7 +91,7 @@ def _metric_charts(runs: Sequence[Run], metrics: Sequence[Metric], steps: tuple[
             yield Chart(metric.title, metric.caption, svg)
 
 
-def _depth_charts(runs: Sequence[Run], steps: tuple[int, int]) -> Iterator[Chart]:
+def _depth_charts(runs: Sequence[TrainingRun], steps: tuple[int, int]) -> Iterator[Chart]:
     mixes = [run.depth_shares() for run in runs]
     deepest = max((depth for mix in mixes for depth in mix), default=1)
     for run, mix in zip(runs, mixes, strict=True):
@@ -101,7 +103,7 @@ def _depth_charts(runs: Sequence[Run], steps: tuple[int, int]) -> Iterator[Chart
             )
 
 
-def _validation_charts(runs: Sequence[Run], steps: tuple[int, int]) -> Iterator[Chart]:
+def _validation_charts(runs: Sequence[TrainingRun], steps: tuple[int, int]) -> Iterator[Chart]:
     curves = [run.validation() for run in runs]
     for source, variable in sorted({key for found in curves for key in found}):
         lines = _lines(runs, [found.get((source, variable)) for found in curves])
@@ -109,7 +111,7 @@ def _validation_charts(runs: Sequence[Run], steps: tuple[int, int]) -> Iterator[
         yield Chart(title_of(source), "Mean accuracy" if variable == "acc" else "Mean reward", svg)
 
 
-def _notes(run: Run) -> Iterator[str]:
+def _notes(run: TrainingRun) -> Iterator[str]:
     if switches := run.stage_switches():
         yield f"A new stage begins at step {' and at step '.join(map(str, switches))}."
     if not any(key.startswith("composition/") for key in run.metric_names()):

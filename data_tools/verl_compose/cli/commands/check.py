@@ -8,9 +8,12 @@ import typer
 
 from verl_compose.cli.options import model as flags
 from verl_compose.cli.terminal import say
+from verl_compose.llm.connection import Connection, store_beside
+from verl_compose.llm.request import DEFAULT_MAX_TOKENS
 from verl_composition.errors import CompositionError
 
 
+@flags.connection_flags
 def command(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="verl parquet; several are checked to join.")],
     bank: Annotated[
@@ -25,50 +28,30 @@ def command(
     judge: Annotated[bool, typer.Option("--judge", help="Have a model review a sample of the prompts.")] = False,
     sample: Annotated[int, typer.Option(min=1, help="How many prompts the judge reviews.")] = 200,
     seed: Annotated[int, typer.Option(help="Fixes the judge's sample.")] = 0,
-    base_url: flags.BaseUrl = None,
-    model: flags.Model = None,
-    max_tokens: flags.MaxTokens = flags.DEFAULT_MAX_TOKENS,
-    store: flags.Store = None,
-    concurrency: flags.Concurrency = None,
-    timeout: flags.Timeout = None,
-    retries: flags.Retries = flags.DEFAULT_RETRIES,
-    api_key_env: flags.ApiKeyEnv = flags.DEFAULT_KEY_ENV,
-    extra_body: flags.ExtraBody = None,
+    *,
+    connection: Connection,
+    max_tokens: flags.MaxTokens = DEFAULT_MAX_TOKENS,
     dry_run: flags.DryRun = False,
 ) -> None:
     """Verify every row, and report what would break a verl run."""
-    from verl_compose.build.tokens import TokenCounter
+    from verl_compose.build.tokens import token_counter
     from verl_compose.check.findings import check_file
     from verl_compose.check.parquet import VerlFile
     from verl_compose.check.trainability import join_fault
     from verl_composition.banks.bank import Bank
 
-    if max_prompt_tokens and not tokenizer:
-        raise CompositionError("--max-prompt-tokens needs --tokenizer, with the policy's folder or hub name.")
-    if not judge and (base_url or model or dry_run):
+    if not judge and (connection.base_url or connection.model or dry_run):
         raise CompositionError("--base-url, --model and --dry-run are for the judge. Add --judge, or leave them out.")
     if judge and len(files) > 1:
         raise CompositionError("--judge reviews one file at a time. Give one FILE.")
-    client = None
-    if judge:
-        client = flags.make_client(
-            base_url,
-            model,
-            store or flags.store_beside(files[0]),
-            concurrency=concurrency,
-            timeout=timeout,
-            retries=retries,
-            api_key_env=api_key_env,
-            extra_body=extra_body,
-            offline=dry_run,
-        )
+    client = connection.client(store_beside(files[0]), offline=dry_run) if judge else None
+    counter = token_counter(tokenizer, max_prompt_tokens)
     opened = [VerlFile(file) for file in files]
     seeds = Bank.read(*bank) if bank else None
-    count_tokens = TokenCounter(tokenizer).count if tokenizer else None
 
     passed = True
     for file in opened:
-        findings = check_file(file, seeds, count_tokens, max_prompt_tokens)
+        findings = check_file(file, seeds, counter.count if counter else None, max_prompt_tokens)
         say(f"{file.path}: {findings}")
         passed &= findings.passed
     for first, second in combinations(opened, 2):

@@ -1,6 +1,7 @@
 """`verl-compose eval`."""
 
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,9 @@ import typer
 from verl_compose.cli.options import benchmarks as flags
 from verl_compose.cli.options import model as llm
 from verl_compose.cli.options import seeds as seed_flags
-from verl_compose.evaluate.catalogue import PAPER_SAMPLING, PAPER_SUITE, USUAL_SAMPLING, default_samples
+from verl_compose.cli.terminal import say
+from verl_compose.evaluate.catalogue import PAPER_SAMPLING, USUAL_SAMPLING
+from verl_compose.llm.connection import Connection
 from verl_composition.chains.render import DEFAULT_INSTRUCTION
 from verl_composition.errors import CompositionError
 
@@ -21,6 +24,7 @@ class Suite(Enum):
     PAPER = "paper"
 
 
+@partial(llm.connection_flags, without="store")
 def command(
     context: typer.Context,
     output: Annotated[
@@ -32,8 +36,8 @@ def command(
         Suite | None,
         typer.Option(help="The paper's sampling and sample counts, and its six benchmarks if you name none."),
     ] = None,
-    base_url: llm.BaseUrl = None,
-    model: llm.Model = None,
+    *,
+    connection: Connection,
     samples: Annotated[
         int | None,
         typer.Option("--samples", "-n", min=1, max=MAX_SAMPLES, help="For each problem. Default: 4, or the suite's."),
@@ -50,58 +54,41 @@ def command(
     problem_column: seed_flags.ProblemColumn = None,
     answer_column: seed_flags.AnswerColumn = None,
     regrade: Annotated[bool, typer.Option("--regrade", help="Grade the replies in DIR again. Needs only -o.")] = False,
-    concurrency: llm.Concurrency = None,
-    timeout: llm.Timeout = None,
-    retries: llm.Retries = llm.DEFAULT_RETRIES,
-    api_key_env: llm.ApiKeyEnv = llm.DEFAULT_KEY_ENV,
-    extra_body: llm.ExtraBody = None,
     dry_run: llm.DryRun = False,
 ) -> None:
     """Score a model behind an OpenAI-compatible endpoint on benchmarks, seed files or composed files."""
+    from verl_compose.cli.printing.evaluation import show_result
     from verl_compose.evaluate import session
-    from verl_compose.evaluate.loading import Loading, load_benchmarks, resolve
-    from verl_compose.evaluate.plan import PLAN_FILE, REPLIES_FOLDER, Plan, earlier_plan, sampling_of
-    from verl_compose.evaluate.result import Settings, write_stored
+    from verl_compose.evaluate.loading import Loading
+    from verl_compose.evaluate.plan import REPLIES_FOLDER
+    from verl_compose.evaluate.result import EvalSettings
 
     folder = output.expanduser()
     if folder.exists() and not folder.is_dir():
         raise CompositionError(f"{output} is a file. Give -o a folder, which will keep the replies and the result.")
     if regrade:
         _refuse_other_arguments(context)
-        session.regrade(folder)
+        result = session.regrade(folder)
+        show_result(result, folder, asked=result.benchmarks)
         return
     if not benchmarks and not suite:
         raise CompositionError("Nothing to evaluate. Name benchmarks or files, or give --suite paper.")
-    flags.require_text(*(benchmarks or ()), model, instruction, system)
+    flags.require_text(*(benchmarks or ()), connection.model, instruction, system)
 
-    client = llm.make_client(
-        base_url,
-        model,
-        folder / REPLIES_FOLDER,
-        concurrency=concurrency,
-        timeout=timeout,
-        retries=retries,
-        api_key_env=api_key_env,
-        extra_body=extra_body,
-        offline=dry_run,
-    )
+    client = connection.client(folder / REPLIES_FOLDER, offline=dry_run)
     given: dict[str, Any] = {"temperature": temperature, "top_p": top_p, "top_k": top_k, "max_tokens": max_tokens}
     sampling = (PAPER_SAMPLING if suite else USUAL_SAMPLING) | {k: v for k, v in given.items() if v is not None}
     extra = orjson.dumps(client.extra_body, option=orjson.OPT_SORT_KEYS).decode()
-    settings = Settings(client.model, **sampling, seed=seed, instruction=instruction, system=system, extra_body=extra)
-    sampling_of(settings)  # refuses a bad value before anything is loaded
-    earlier = earlier_plan(folder, settings)
-
+    settings = EvalSettings(
+        client.model, **sampling, seed=seed, instruction=instruction, system=system, extra_body=extra
+    )
     loading = Loading(instruction, system, option_seed, limit, problem_column, answer_column)
-    loaded = load_benchmarks(resolve(benchmarks or PAPER_SUITE), loading)
-    plan = Plan(settings, loaded, {name: samples or default_samples(name, paper=bool(suite)) for name in loaded})
+    plan = session.make_plan(folder, settings, benchmarks or (), loading, samples, paper=bool(suite))
     if dry_run:
-        session.show_estimate(plan, client)
+        for name, count in plan.samples.items():
+            say(f"{name}: {client.estimate(plan.requests(name), count)}")
         return
-    whole = earlier.joined(plan)
-    write_stored(folder / PLAN_FILE, whole)
-    session.generate(plan, client)
-    session.conclude(whole, client, folder, asked=plan.benchmarks)
+    show_result(session.evaluate(plan, client, folder), folder, asked=plan.benchmarks)
 
 
 def _refuse_other_arguments(context: typer.Context) -> None:

@@ -24,6 +24,7 @@ def command(
 
     Evaluations are compared with the first one given.
     """
+    from verl_compose.cli.printing.evaluation import show_report_table
     from verl_compose.evaluate.tables import paper_table
     from verl_compose.report.inputs import find_inputs, read_inputs
     from verl_compose.report.page import render_page
@@ -36,10 +37,10 @@ def command(
     run_tables = training_tables(runs) if runs else []
     comparison = paper_table(results) if results else None
     for table in run_tables:
-        table.show()
+        show_report_table(table)
     if comparison:
         # A terminal has room for many benchmarks down it, and not across.
-        comparison.show(transposed=True)
+        show_report_table(comparison, transposed=True)
     if output:
         with atomic_path(output) as temporary:
             temporary.write_text(render_page(runs, run_tables, results, comparison), encoding="utf-8")

@@ -7,7 +7,7 @@ from typing import Any
 
 from verl_compose.check.parquet import VerlFile
 from verl_compose.check.trainability import schema_faults
-from verl_compose.cli.terminal import say, show_table
+from verl_compose.cli.terminal import say, show_shares
 from verl_compose.progress import progress
 from verl_composition.banks.bank import Bank, is_bank
 from verl_composition.chains.nouns import Seed
@@ -65,8 +65,7 @@ def _show_bank(bank: Bank) -> None:
     counts.update(Counter(f"no head: {seed.no_head}" for seed in bank if seed.no_head))
     counts.update(Counter(f"no site: {seed.no_site}" for seed in bank if seed.no_site))
     counts.update(Counter(f"pass rate under {rate.model}" for seed in bank for rate in seed.pass_rates))
-    say()
-    show_table(("seeds", "count", "share"), ((name, f"{n:,}", f"{n / len(bank):.1%}") for name, n in counts.items()))
+    show_shares("seeds", counts, len(bank))
 
 
 def _show_row(number: int, row: dict[str, Any], bank: Bank | None) -> None:

@@ -1,0 +1,31 @@
+"""What `eval` and `report` print."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from verl_compose.cli.terminal import say, show_table
+from verl_compose.evaluate.result import RESULT_FILE, Result
+from verl_compose.evaluate.tables import ReportTable, result_tables
+from verl_composition.errors import CompositionError
+
+
+def show_result(result: Result, folder: Path, asked: Collection[str]) -> None:
+    """A reply that the benchmarks `asked` lack is an error, once the rest is shown."""
+    for table in result_tables(result):
+        show_report_table(table)
+    say(f"Wrote {folder / RESULT_FILE}")
+    if incomplete := [name for name in asked if result.benchmarks[name].missing]:
+        raise CompositionError(
+            f"Some samples of {', '.join(incomplete)} have no reply. They are left out of the scores, not counted as "
+            "wrong. Evaluate these into the same folder again, which asks only for what is missing."
+        )
+
+
+def show_report_table(table: ReportTable, *, transposed: bool = False) -> None:
+    lines = [list(table.header), *([str(cell) for cell in row] for row in table.rows)]
+    header, *rows = zip(*lines, strict=True) if transposed else lines
+    say(table.title)
+    show_table(header, rows)
+    for note in table.notes:
+        say(note)
+    say()
