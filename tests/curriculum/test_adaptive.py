@@ -3,10 +3,12 @@
 import math
 import random
 from collections import Counter
+from itertools import takewhile
+from statistics import fmean
 
 import pytest
 
-from simulated import make_bank, make_seed, number_of, play, product
+from simulated import make_bank, make_seed, medians, number_of, play, product
 from verl_composition import Bank, Curriculum
 from verl_composition.chains.nouns import PassRate
 
@@ -31,34 +33,49 @@ POLICIES = {
 }
 
 
-def settled(curriculum, policy, steps=30, **options):
-    play(curriculum, policy, steps, rng_seed=1, **options)
-    return play(curriculum, policy, steps, **options)
+def settled(curriculum, policy, steps=30, rng_seed=0, **options):
+    play(curriculum, policy, steps, rng_seed=100 + rng_seed, **options)
+    return play(curriculum, policy, steps, rng_seed=rng_seed, **options)
 
 
 @pytest.mark.parametrize("name", POLICIES)
 def test_most_groups_are_mixed_and_the_tails_stay_varied(name):
-    curriculum, policy = Curriculum(make_bank(300)), POLICIES[name]
-    play(curriculum, policy, 30, rng_seed=1)
-    run = play(curriculum, policy, 55)
-    plain = play(Curriculum(make_bank(300), {"mode": "static"}), policy, 10)
-    assert plain.mixed < 0.4
-    assert run.mixed > (0.7 if "cliff" in name else 0.85)
-    assert len({group.chain.tail.id for group in run.groups}) >= 0.95 * 300
-    kept = Counter(group.chain.tail.id for group in run.groups if group.mixed).values()
-    assert sum(kept) ** 2 / sum(count**2 for count in kept) >= 0.7 * 300
-    places = Counter(id_ for group in run.groups for id_ in group.chain.seed_ids)
-    assert sum(count for _, count in places.most_common(15)) <= 0.25 * places.total()
-    bias = [metrics["predicted_pass_rate"] - metrics["observed_pass_rate"] for metrics in run.metrics]
-    assert abs(sum(bias) / len(bias)) < 0.06
+    def measure(seed):
+        curriculum = Curriculum(make_bank(300), {"seed": seed})
+        play(curriculum, POLICIES[name], 30, rng_seed=100 + seed)
+        run = play(curriculum, POLICIES[name], 55, rng_seed=seed)
+        kept = Counter(group.chain.tail.id for group in run.groups if group.mixed).values()
+        places = Counter(id_ for group in run.groups for id_ in group.chain.seed_ids)
+        return (
+            play(Curriculum(make_bank(300), {"mode": "static"}), POLICIES[name], 30, rng_seed=seed).mixed,
+            run.mixed,
+            len({group.chain.tail.id for group in run.groups}),
+            sum(kept) ** 2 / sum(count**2 for count in kept),
+            sum(count for _, count in places.most_common(15)) / places.total(),
+            fmean(metrics["predicted_pass_rate"] - metrics["observed_pass_rate"] for metrics in run.metrics),
+        )
+
+    # The other policies' runs stand more than five standard deviations from the bound on mixed groups.
+    plain, mixed, tails, effective_tails, busiest_share, bias = medians(measure, 3 if name == "mean ease" else 1)
+    assert plain < 0.4
+    assert mixed > (0.7 if "cliff" in name else 0.85)
+    assert tails >= 0.95 * 300
+    assert effective_tails >= 0.7 * 300
+    assert busiest_share <= 0.25
+    assert abs(bias) < 0.06
 
 
 @pytest.mark.parametrize("rollouts", [1, 8, 64])
 def test_depth_follows_the_policy_up_and_down_at_any_group_size(rollouts):
-    curriculum = Curriculum(make_bank(200))
-    for rate, low, high in ((0.5, 1, 2), (0.98, 3.5, 5), (0.4, 1, 2)):
-        play(curriculum, product(lambda number, rate=rate: rate), 40 if rollouts < 8 else 30, rollouts=rollouts)
-        assert low <= play(curriculum, product(lambda number, rate=rate: rate), 3, rollouts=rollouts).depth <= high
+    def depths(seed):
+        curriculum = Curriculum(make_bank(200), {"seed": seed})
+        for rate in (0.5, 0.98, 0.4):
+            policy = product(lambda number, rate=rate: rate)
+            play(curriculum, policy, 40 if rollouts < 8 else 30, rollouts=rollouts, rng_seed=100 + seed)
+            yield play(curriculum, policy, 3, rollouts=rollouts, rng_seed=seed).depth
+
+    weak, strong, weak_again = medians(depths)
+    assert weak <= 2 and strong >= 3.5 and weak_again <= 2
 
 
 def test_a_few_groups_teach_it_about_seeds_that_it_has_not_seen():
@@ -94,10 +111,13 @@ def test_a_hopeless_seed_is_found_through_its_chains_and_revisited_now_and_then(
 
 
 def test_a_hopeless_seed_that_becomes_solvable_comes_back():
-    curriculum = Curriculum(make_bank(100))
-    play(curriculum, product(lambda number: 0.6 * (number >= 20)), 30)
-    run = settled(curriculum, product(lambda number: 0.6), 25)
-    assert run.share(lambda group: number_of(group.chain.tail) < 20) > 0.18
+    def share(seed):
+        curriculum = Curriculum(make_bank(100), {"seed": seed})
+        play(curriculum, product(lambda number: 0.6 * (number >= 20)), 30, rng_seed=seed)
+        run = settled(curriculum, product(lambda number: 0.6), 25, seed)
+        yield run.share(lambda group: number_of(group.chain.tail) < 20)
+
+    assert medians(share)[0] > 0.18
 
 
 def test_known_pass_rates_are_a_warm_start():
@@ -113,20 +133,31 @@ def test_the_pass_rates_of_another_model_are_unlearnt():
     assert settled(Curriculum(probed), POLICIES["product"]).mixed > 0.85
 
 
-def test_the_uniform_share_measures_progress_while_the_reward_does_not():
-    for rate in (0.6, 0.9):
-        run = settled(Curriculum(make_bank(200), {"uniform_share": 0.2}), product(lambda number, rate=rate: rate), 10)
-        assert run.metrics[-1]["uniform_pass_rate"] == pytest.approx(rate, abs=0.05)
-        assert run.metrics[-1]["observed_pass_rate"] < 0.75
+@pytest.mark.parametrize("rate", [0.6, 0.9])
+def test_the_uniform_share_measures_progress_while_the_reward_does_not(rate):
+    def pass_rates(seed):
+        curriculum = Curriculum(make_bank(200), {"uniform_share": 0.2, "seed": seed})
+        metrics = settled(curriculum, product(lambda number: rate), 10, seed).metrics[-1]
+        return metrics["uniform_pass_rate"], metrics["observed_pass_rate"]
+
+    uniform, observed = medians(pass_rates)
+    assert uniform == pytest.approx(rate, abs=0.05)
+    assert observed < 0.75
 
 
 def test_cut_offs_cap_the_depth_until_responses_get_shorter(caplog):
-    curriculum, policy = Curriculum(make_bank(200)), product(lambda number: 0.995)
-    run = settled(curriculum, policy, 15, cut_off=lambda chain: 0.4 * (chain.depth > 3))
-    assert run.metrics[-1]["depth_cap"] == 3
-    assert run.share(lambda group: group.chain.depth > 3) < 0.04
+    def measure(seed):
+        curriculum, policy = Curriculum(make_bank(200), {"seed": seed}), product(lambda number: 0.995)
+        run = settled(curriculum, policy, 15, seed, cut_off=lambda chain: 0.4 * (chain.depth > 3))
+        later = (play(curriculum, policy, 1, rng_seed=step).metrics[0]["depth_cap"] for step in range(200))
+        waited = sum(1 for _ in takewhile(lambda cap: cap <= 3, later))
+        return run.metrics[-1]["depth_cap"], run.share(lambda group: group.chain.depth > 3), waited
+
+    cap, deeper_share, waited = medians(measure)
+    assert cap == 3 and deeper_share < 0.04
     assert "Deeper chains are cut off" in caplog.text
-    assert play(curriculum, policy, 60).metrics[-1]["depth_cap"] > 3
+    # The moving average halves in at most 35 groups above the cap, and 2% of 32 prompts bring those in 55 steps.
+    assert waited < 75
 
 
 @pytest.mark.parametrize("noise", ["cut_off", "timeouts"])

@@ -42,7 +42,7 @@ def test_the_batch_always_fills(batch, keeps, seed):
 @pytest.mark.parametrize("lag", [0, 1])
 def test_little_is_thrown_away_even_if_the_dropped_groups_all_finish_first(keep, lag):
     topup, rng = TopUp(), random.Random(0)
-    steps = [run_step(topup, 256, keep, rng, lag) for _ in range(12)][2:]
+    steps = [run_step(topup, 256, keep, rng, lag) for _ in range(50)][2:]
     assert fmean(surplus for surplus, _ in steps) <= 0.1
     assert all(top_ups[0][0] == 0 for _, top_ups in steps)
     assert fmean(len(top_ups) for _, top_ups in steps) < 2

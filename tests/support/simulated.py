@@ -2,6 +2,7 @@
 
 import math
 import random
+from statistics import median
 from typing import NamedTuple
 
 from verl_composition import Bank, Chain, Head, Seed, Site
@@ -57,6 +58,11 @@ class Run(NamedTuple):
     @property
     def depth(self):
         return self.share(lambda group: group.chain.depth)
+
+
+def medians(measure, runs=5):
+    """Of each figure that `measure(rng_seed)` returns. One run is not enough: another CPU's rounding changes it all."""
+    return [median(figures) for figures in zip(*map(measure, range(runs)), strict=True)]
 
 
 def play(curriculum, policy, steps, batch=32, rollouts=8, cut_off=None, rng_seed=0):
