@@ -12,7 +12,7 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from benchmarks.miniature.task import AMOUNTS, CHANGES
 from verl_composition import Chain
-from verl_composition.cpu.decoding import Response, Sampling, decode
+from verl_composition.cpu.decoding import DecodeParams, Response, decode
 
 SYMBOLS = "XYZWUVPQ"
 MAX_RESPONSE_TOKENS = 40
@@ -128,7 +128,7 @@ class Policy:
         self, chains: Sequence[Chain], rollouts: int, generator: torch.Generator, temperature: float = 1.0
     ) -> list[list[Response]]:
         """A group of `rollouts` responses to each Chain."""
-        sampling = Sampling(MAX_RESPONSE_TOKENS, frozenset([self.tokenizer.eos_token_id]), temperature)
+        sampling = DecodeParams(MAX_RESPONSE_TOKENS, frozenset([self.tokenizer.eos_token_id]), temperature)
         prompts = [prompt for prompt in map(self.prompt, chains) for _ in range(rollouts)]
         responses = decode(self.model, prompts, sampling, generator)
         return [responses[start : start + rollouts] for start in range(0, len(responses), rollouts)]

@@ -8,7 +8,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, Llama
 
 from tiny_policy import make_tiny_policy
 from verl_composition import Bank, Curriculum, compute_score
-from verl_composition.cpu.decoding import Sampling, decode, stop_tokens
+from verl_composition.cpu.decoding import DecodeParams, decode, stop_tokens
 from verl_composition.cpu.server import CpuServer
 
 PROMPTS = [[3, 4, 5, 6, 7], [5], [3, 4, 5, 6, 7], [2, 2, 7], [5]]
@@ -33,7 +33,7 @@ def log_probs(model, prompt, tokens, temperature=1.0):
 
 def test_a_batch_has_the_probabilities_of_each_sequence_alone(model):
     prompts = PROMPTS * 8
-    responses = decode(model, prompts, Sampling(6, frozenset([1, 2]), temperature=1.5), generator())
+    responses = decode(model, prompts, DecodeParams(6, frozenset([1, 2]), temperature=1.5), generator())
     assert len({len(response.tokens) for response in responses}) > 3
     for prompt, response in zip(prompts, responses, strict=True):
         *earlier, last = response.tokens
@@ -43,14 +43,14 @@ def test_a_batch_has_the_probabilities_of_each_sequence_alone(model):
 
 
 def test_tokens_come_as_often_as_the_model_says(model):
-    counts = Counter(r.tokens[0] for r in decode(model, [[5]] * 20_000, Sampling(1, frozenset()), generator()))
+    counts = Counter(r.tokens[0] for r in decode(model, [[5]] * 20_000, DecodeParams(1, frozenset()), generator()))
     expected = log_probs(model, [5], [0])[0].exp().tolist()
     assert [counts[token] / 20_000 for token in range(8)] == pytest.approx(expected, abs=0.015)
 
 
 @pytest.mark.parametrize("narrow", [{"temperature": 0}, {"top_k": 1}, {"top_p": 0.01}])
 def test_narrow_sampling_is_greedy(model, narrow):
-    responses = decode(model, PROMPTS, Sampling(5, frozenset(), **narrow), generator())
+    responses = decode(model, PROMPTS, DecodeParams(5, frozenset(), **narrow), generator())
     for prompt, response in zip(PROMPTS, responses, strict=True):
         assert response.tokens == log_probs(model, prompt, response.tokens).argmax(-1).tolist()
 
@@ -127,7 +127,7 @@ def test_tiny_policy_has_mixed_groups_at_every_depth(tmp_path, cli):
     for depth in (1, 2, 3):
         chain = Curriculum(Bank.read(tmp_path / "bank.parquet"), {"mode": "stages", "stage_depths": [depth]}).draw()
         prompt = tokenizer.apply_chat_template(chain.messages, add_generation_prompt=True)["input_ids"]
-        responses = decode(model, [prompt] * 64, Sampling(4, stop_tokens(tokenizer)), generator())
+        responses = decode(model, [prompt] * 64, DecodeParams(4, stop_tokens(tokenizer)), generator())
         texts = [tokenizer.decode(response.tokens, skip_special_tokens=True) for response in responses]
         assert {len(response.tokens) for response in responses} == {2}
         assert 16 < sum(compute_score("any", text, chain.answer)["acc"] for text in texts) < 48

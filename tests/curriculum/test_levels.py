@@ -4,12 +4,12 @@ from math import comb, prod
 import numpy as np
 import pytest
 
-from verl_composition.curriculum.adaptive.levels import BINOMIALS, LEVELS, POWERS, RATES, bell, scaled
+from verl_composition.curriculum.adaptive.levels import BINOMIALS, LEVELS, POWERS, RATES, prior, scaled
 
 
 @pytest.mark.parametrize("correct, total", [(0, 1), (0, 8), (3, 8), (8, 8), (0, 16), (7, 16)])
 def test_moments_give_the_chance_that_summing_over_every_level_gives(correct, total):
-    factors = [bell(-1, 2), bell(5, 1), bell(2, 3)]
+    factors = [prior(-1, 2, 1, 0), prior(5, 1, 1, 0), prior(2, 3, 1, 0)]
     expected = 0
     for levels in product(range(LEVELS), repeat=3):
         rate = prod(RATES[level] for level in levels)

@@ -10,7 +10,7 @@ import pytest
 from plugin_harness import compose, config_folder, configure
 from verl_composition import CompositionError
 from verl_composition.plugin import wiring
-from verl_composition.plugin.settings import Settings, defaults
+from verl_composition.plugin.settings import RunSettings, defaults
 
 pytestmark = pytest.mark.slow
 
@@ -164,9 +164,7 @@ def test_verls_own_command_stops_before_ray_starts(tmp_path):
 
 
 def test_a_broken_install_says_so_although_verl_hides_plugin_errors(tmp_path):
-    errors = main_ppo(
-        tmp_path, "+composition=adaptive", before="sys.modules['verl_composition.chains.composer'] = None"
-    )
+    errors = main_ppo(tmp_path, "+composition=adaptive", before="sys.modules['verl_composition.chains'] = None")
     assert "[composition] verl-composition cannot load" in errors
     assert "error: verl-composition cannot load" in errors and "pip install" in errors
 
@@ -184,7 +182,8 @@ def test_a_verl_without_our_base_class_is_named_when_the_sampler_is_loaded(monke
 def test_the_entry_point_loads_nothing_heavy():
     code = (
         "import sys, verl_composition.plugin.entry\n"
-        "print(*{'torch', 'ray', 'verl', 'sympy', 'datasets', 'verl_composition.reward'} & set(sys.modules))"
+        "heavy = {'torch', 'ray', 'verl', 'sympy', 'datasets', 'numpy', 'pydantic'}\n"
+        "print(*{*heavy, 'verl_composition.answers', 'verl_composition.reward'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
 
@@ -192,4 +191,4 @@ def test_the_entry_point_loads_nothing_heavy():
 def test_the_manual_has_every_key(root):
     manual = "".join((root / "docs" / page).read_text() for page in ("training.md", "curriculum.md"))
     assert [key for key in defaults() if f"`{key}`" not in manual] == []
-    assert Settings.from_mapping(defaults()).curriculum.mode == "adaptive"
+    assert RunSettings.from_mapping(defaults()).curriculum.mode == "adaptive"

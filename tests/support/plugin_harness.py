@@ -159,7 +159,7 @@ class Harness:
         trainer, before = self.trainer, len(self.rollouts.rows)
         trainer.global_steps += 1
         trainer.prepare_step()
-        with patch("verl_composition.plugin.step.time", self.rollouts):
+        with patch("verl_composition.sampling.step.time", self.rollouts):
             batch, metrics = trainer.replay_buffer.sample(
                 global_steps=trainer.global_steps, partition_id="train", batch_size=trainer.config.data.train_batch_size
             )

@@ -9,7 +9,7 @@ from transformers import TopKLogitsWarper, TopPLogitsWarper
 
 
 @dataclass(frozen=True, slots=True)
-class Sampling:
+class DecodeParams:
     """The names and meanings are vLLM's."""
 
     max_tokens: int
@@ -40,7 +40,7 @@ def stop_tokens(tokenizer: Any, *configs: Any) -> frozenset[int]:
 
 @torch.inference_mode()
 def decode(
-    model: Any, prompts: Sequence[Sequence[int]], sampling: Sampling, generator: torch.Generator
+    model: Any, prompts: Sequence[Sequence[int]], sampling: DecodeParams, generator: torch.Generator
 ) -> list[Response]:
     """Sample one response to each prompt."""
     distinct: dict[tuple[int, ...], int] = {}
@@ -71,7 +71,9 @@ def decode(
         logits = output.logits[:, -1]
 
 
-def _pick(logits: torch.Tensor, sampling: Sampling, generator: torch.Generator) -> tuple[torch.Tensor, torch.Tensor]:
+def _pick(
+    logits: torch.Tensor, sampling: DecodeParams, generator: torch.Generator
+) -> tuple[torch.Tensor, torch.Tensor]:
     log_probs = scores = (logits.float() / (sampling.temperature or 1.0)).log_softmax(-1)
     if sampling.temperature == 0:
         tokens = scores.argmax(-1, keepdim=True)

@@ -8,7 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM
 from verl.workers.rollout.replica import TokenOutput
 
-from verl_composition.cpu.decoding import Sampling, decode, stop_tokens
+from verl_composition.cpu.decoding import DecodeParams, decode, stop_tokens
 
 # Requests come one by one. A batch starts once none has come for this long.
 _GATHER_SECONDS = 0.03
@@ -19,7 +19,7 @@ _MAX_BATCH_TOKENS = 65_536
 @dataclass(slots=True)
 class _Request:
     prompt: list[int]
-    sampling: Sampling
+    sampling: DecodeParams
     wants_log_probs: bool
     reply: asyncio.Future[TokenOutput]
 
@@ -68,14 +68,14 @@ class CpuServer:
 
     sleep = clear_kv_cache = release_kv_cache = resume_kv_cache = wake_up
 
-    def _sampling(self, prompt_length: int, params: dict[str, Any]) -> Sampling:
+    def _sampling(self, prompt_length: int, params: dict[str, Any]) -> DecodeParams:
         config, room = self._config, self._context - prompt_length
         if room < 1:
             raise ValueError(f"A prompt of {prompt_length} tokens leaves no room in a context of {self._context}.")
         usual = min(config.response_length, config.prompt_length + config.response_length - prompt_length)
         wanted = params.get("max_tokens", params.get("max_new_tokens", usual))
         stops = frozenset() if params.get("ignore_eos", config.ignore_eos) else self._stop_tokens
-        return Sampling(
+        return DecodeParams(
             max_tokens=max(1, min(wanted, room)),
             stop_tokens=stops.union(params.get("stop_token_ids") or ()),
             temperature=params.get("temperature", 1.0),

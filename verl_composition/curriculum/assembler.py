@@ -8,6 +8,7 @@ from itertools import islice
 from verl_composition.chains.composer import Composer, Rejection
 from verl_composition.chains.nouns import Chain, Messages, Seed
 from verl_composition.chains.retries import joined
+from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.roles import Roles
 from verl_composition.curriculum.rotation import Rotation
 from verl_composition.errors import CompositionError
@@ -15,11 +16,9 @@ from verl_composition.errors import CompositionError
 Fits = Callable[[Messages], bool]
 
 TOO_LONG = "too_long"
-_STRICT_TRIES, _LENIENT_TRIES, _MISFITS_PER_TAIL = 40, 8, 4
-_MAX_TAILS_PER_DRAW = 2000
 
 
-class Assembler:
+class LiveAssembler:
     def __init__(self, roles: Roles, composer: Composer, fits: Fits | None, rng: random.Random) -> None:
         self.roles = roles
         self.composer = composer
@@ -43,16 +42,16 @@ class Assembler:
     def draw_uniformly(self, tails: Rotation, depth: int) -> Chain:
         """The next tail that can be served at `depth`, after earlier Seeds drawn at random."""
         # Two laps hold every tail, wherever the first began.
-        for _ in range(min(_MAX_TAILS_PER_DRAW, 2 * len(tails) + 200)):
+        for _ in range(min(tuned.MAX_TAILS_PER_DRAW, 2 * len(tails) + 200)):
             if chain := self.ending_in(tails.next(), depth):
                 return chain
         raise self._impossible(depth)
 
     def ending_in(self, tail: int, depth: int) -> Chain | None:
         """A Chain of `tail` after random Seeds, or None if a bounded number of tries gives none."""
-        tries = (_STRICT_TRIES, _LENIENT_TRIES) if depth > 1 else (1, 0)
+        tries = (tuned.STRICT_TRIES, tuned.LENIENT_TRIES) if depth > 1 else (1, 0)
         chains = joined(self.composer, self._lineups(tail, depth), self.rng, self.counts, *tries)
-        for chain, lenient in islice(chains, _MISFITS_PER_TAIL):
+        for chain, lenient in islice(chains, tuned.TOO_LONG_PER_TAIL):
             if self._accept(chain, lenient):
                 return chain
         return None

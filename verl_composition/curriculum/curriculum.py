@@ -1,25 +1,25 @@
 """The Curriculum: draw a Chain, observe its group, end the step."""
 
-import hashlib
 import random
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import astuple
 from typing import Any
 
 from verl_composition.banks.bank import Bank
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Chain
 from verl_composition.curriculum.adaptive.mode import Adaptive
-from verl_composition.curriculum.assembler import TOO_LONG, Assembler, Fits
+from verl_composition.curriculum.assembler import TOO_LONG, Fits, LiveAssembler
+from verl_composition.curriculum.fingerprint import fingerprint, is_same_run
 from verl_composition.curriculum.key import Key
 from verl_composition.curriculum.metrics import GroupTally
 from verl_composition.curriculum.roles import Roles
 from verl_composition.curriculum.rotation import Rotation
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.stages import StageSchedule
-from verl_composition.curriculum.state import STATE_VERSION, State, reading
+from verl_composition.curriculum.state import State, reading
 from verl_composition.errors import CompositionError
+from verl_composition.formats import Format
 
 
 class Curriculum:
@@ -37,18 +37,10 @@ class Curriculum:
         self.settings = settings
         self._fits = fits
         self._composer = Composer(bank.style, settings.sites, settings.answer)
-        self._roles = roles = Roles(bank, self._composer, settings)
+        self._roles = Roles(bank, self._composer, settings)
         self._stage_depths = settings.depths if settings.mode == "stages" else settings.depths[:1]
         self._depths_checked = False
-        run = (
-            astuple(settings),
-            [seed.id for seed in roles.seeds],
-            roles.tails,
-            roles.ends,
-            roles.starts,
-            roles.middles,
-        )
-        self._fingerprint = hashlib.sha256(repr(run).encode()).hexdigest()[:16]
+        self._fingerprint = fingerprint(settings, self._roles)
         self._reset()
 
     def draw(self) -> Chain:
@@ -111,7 +103,7 @@ class Curriculum:
     def state_dict(self) -> State:
         """Plain data that JSON can hold, with Seeds known by id. It may be taken at any moment."""
         return {
-            "version": STATE_VERSION,
+            "version": Format.CURRICULUM.version,
             "fingerprint": self._fingerprint,
             "rng": list(self._assembler.rng.getstate()[1]),
             "counts": dict(self._assembler.counts),
@@ -125,7 +117,7 @@ class Curriculum:
         """Go on exactly where `state` was taken; with another bank or other settings, keep all that still applies."""
         before = dict(vars(self))
         try:
-            with reading(state, "the curriculum"):
+            with reading(state, Format.CURRICULUM, "the curriculum"):
                 self._reset()
                 self._load(state)
         except CompositionError:
@@ -134,7 +126,7 @@ class Curriculum:
 
     def _reset(self) -> None:
         settings, roles = self.settings, self._roles
-        self._assembler = Assembler(roles, self._composer, self._fits, random.Random(settings.seed))
+        self._assembler = LiveAssembler(roles, self._composer, self._fits, random.Random(settings.seed))
         self._schedule = StageSchedule(settings, len(self._stage_depths))
         self._tally = GroupTally(settings.depths)
         self._tails = {depth: Rotation(roles.tails_at(depth), (settings.seed, depth)) for depth in self._stage_depths}
@@ -150,12 +142,14 @@ class Curriculum:
         self._schedule.load_state_dict(state["schedule"])
         self._tally.load_state_dict(state["tally"])
         if self._adaptive and state["adaptive"]:
-            self._adaptive.load_state_dict(state["adaptive"], state["fingerprint"] == self._fingerprint)
+            self._adaptive.load_state_dict(
+                state["adaptive"], is_same_run(state["fingerprint"], self.settings, self._roles)
+            )
 
     def _check_depths(self) -> None:
         """Fail now, and not days later, if some stage can yield no Chain. The trial leaves no trace in the state."""
         for depth in self._stage_depths:
-            trial = Assembler(self._roles, self._composer, self._fits, random.Random(0))
+            trial = LiveAssembler(self._roles, self._composer, self._fits, random.Random(0))
             trial.draw_uniformly(Rotation(self._roles.tails_at(depth), (0,)), depth)
         self._depths_checked = True
 

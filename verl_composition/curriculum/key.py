@@ -6,8 +6,7 @@ import orjson
 
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.errors import CompositionError
-
-_VERSION = 1
+from verl_composition.formats import Format
 
 
 class Key(NamedTuple):
@@ -19,7 +18,7 @@ class Key(NamedTuple):
     """The pass rate that was expected when the Chain was chosen."""
 
     def dump(self) -> str:
-        return orjson.dumps((_VERSION, *self)).decode()
+        return orjson.dumps((Format.CHAIN_KEY.version, *self)).decode()
 
     @classmethod
     def load(cls, text: str) -> "Key":
@@ -28,8 +27,9 @@ class Key(NamedTuple):
         except orjson.JSONDecodeError:
             fields = None
         match fields:
-            case [version, [str(), *_] as ids, int(stage), bool(uniform), float() | None as predicted] if (
-                version == _VERSION and len(ids) <= MAX_DEPTH and all(isinstance(id_, str) for id_ in ids)
+            case [int(version), [str(), *_] as ids, int(stage), bool(uniform), float() | None as predicted] if (
+                version > 0 and len(ids) <= MAX_DEPTH and all(isinstance(id_, str) for id_ in ids)
             ):
+                Format.CHAIN_KEY.require_readable(version, "The key of this chain")
                 return cls(ids, stage, uniform, predicted)
         raise CompositionError(f"{text!r:.200} is not the key of a chain. Pass `chain.key` as `draw` returned it.")

@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from verl_composition.curriculum.state import STATE_VERSION, State, reading
+from verl_composition.curriculum.state import State, reading
+from verl_composition.formats import Format
 
 _OUTCOMES = ("solve_all", "solve_none", "mixed")
 
@@ -52,10 +53,13 @@ class GroupTally:
         return metrics
 
     def state_dict(self) -> State:
-        return {"version": STATE_VERSION, "sums": {str(depth): dict(sums) for depth, sums in self._sums.items()}}
+        return {
+            "version": Format.GROUP_TALLY.version,
+            "sums": {str(depth): dict(sums) for depth, sums in self._sums.items()},
+        }
 
     def load_state_dict(self, state: State) -> None:
-        with reading(state, "the tally"):
+        with reading(state, Format.GROUP_TALLY, "the tally"):
             loaded = {int(depth): defaultdict(float, sums) for depth, sums in state["sums"].items()}
         self._sums.clear()
         self._sums.update(loaded)

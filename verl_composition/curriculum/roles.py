@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from verl_composition.banks.bank import Bank
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.chains.composer import Composer, Role, unguessable_head
+from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
-
-# Below this share of hard-to-guess Heads, leaving out the others would wear the few out.
-_ENOUGH_GOOD_HEADS = 0.25
 
 
 class Roles:
@@ -28,7 +26,7 @@ class Roles:
         starts = [place for place in heads if not composer.lacks(self.seeds[place], Role.FIRST)]
         good = [place for place in starts if unguessable_head(self.seeds[place])]
         self._start_with(good, composer)
-        if len(good) < _ENOUGH_GOOD_HEADS * len(starts) or self.deepest < max(settings.depths):
+        if len(good) < tuned.ENOUGH_GOOD_HEADS * len(starts) or self.deepest < max(settings.depths):
             self._start_with(starts, composer)
         self._check(settings)
 

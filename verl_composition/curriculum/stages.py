@@ -4,8 +4,9 @@ import logging
 from bisect import bisect_right
 
 from verl_composition.curriculum.settings import CurriculumSettings
-from verl_composition.curriculum.state import STATE_VERSION, State, reading
+from verl_composition.curriculum.state import State, reading
 from verl_composition.errors import CompositionError
+from verl_composition.formats import Format
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ class StageSchedule:
 
     def state_dict(self) -> State:
         return {
-            "version": STATE_VERSION,
+            "version": Format.STAGE_SCHEDULE.version,
             "step": self.step,
             "stage": self.stage,
             "stage_steps": list(self.settings.stage_steps),
@@ -73,7 +74,7 @@ class StageSchedule:
         }
 
     def load_state_dict(self, state: State) -> None:
-        with reading(state, "the stage schedule"):
+        with reading(state, Format.STAGE_SCHEDULE, "the stage schedule"):
             step, stage = int(state["step"]), int(state["stage"])
             rows = [[float(row[column]) for column in range(4)] for row in (state["current"], *state["history"])]
             rescheduled = self.settings.stage_steps not in ((), tuple(state["stage_steps"]))

@@ -5,22 +5,18 @@ from contextlib import contextmanager
 from typing import Any
 
 from verl_composition.errors import CompositionError
+from verl_composition.formats import Format
 
 State = dict[str, Any]
-STATE_VERSION = 1
 
 
 @contextmanager
-def reading(state: object, what: str) -> Iterator[None]:
+def reading(state: object, kind: Format, what: str) -> Iterator[None]:
     """Check the version of `state`, and turn any fault that the block finds in it into one message."""
     remedy = "Resume from another checkpoint, or start the curriculum afresh."
     if not isinstance(state, Mapping) or not isinstance(state.get("version"), int):
         raise CompositionError(f"The saved state of {what} is not what `state_dict` returns. {remedy}")
-    if state["version"] > STATE_VERSION:
-        raise CompositionError(
-            f"The saved state of {what} has version {state['version']}, and this release reads up to "
-            f"{STATE_VERSION}. Upgrade verl-composition."
-        )
+    kind.require_readable(state["version"], f"The saved state of {what}")
     try:
         yield
     except CompositionError:

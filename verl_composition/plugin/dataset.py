@@ -10,13 +10,14 @@ from verl_composition.banks.bank import Bank, is_bank
 from verl_composition.chains.rows import Row
 from verl_composition.curriculum.state import reading
 from verl_composition.errors import CompositionError
+from verl_composition.formats import Format
 from verl_composition.plugin.internals import RowsDataset
-from verl_composition.plugin.lengths import LengthLimit
-from verl_composition.plugin.prompts import BankPrompts, FilePrompts, Prompts, StageFilePrompts
-from verl_composition.plugin.run import Run
-from verl_composition.plugin.wiring import say
+from verl_composition.plugin.run import TrainerRun
+from verl_composition.sampling.diagnosis import say
+from verl_composition.sampling.lengths import LengthLimit
+from verl_composition.sampling.prompts import BankPrompts, FilePrompts, Prompts, StageFilePrompts
 
-_STATE_KEY, _STATE_VERSION = "verl_composition", 1
+_STATE_KEY = "verl_composition"
 
 
 class CompositionDataset(RowsDataset):
@@ -34,7 +35,7 @@ class CompositionDataset(RowsDataset):
         max_samples: int = -1,
         is_train: bool | None = None,
     ) -> None:
-        run = Run.of(config)
+        run = TrainerRun.of(config)
         if is_train is None:
             # The same file may serve both, so its name says nothing. verl builds the training set first.
             is_train = run is not None and run.trainer.train_dataset is None
@@ -43,7 +44,7 @@ class CompositionDataset(RowsDataset):
         self.prompts: Prompts | None = None
         super().__init__(data_files, tokenizer, config, processor, max_samples)
         if run and not is_train:
-            LengthLimit(run, tokenizer, processor, self.tool_schemas).warn_of_validation(self.dataframe)
+            self._limit(run).warn_of_validation(self.dataframe)
 
     def __len__(self) -> int:
         if self._run is None:
@@ -66,7 +67,7 @@ class CompositionDataset(RowsDataset):
         if self._run is None or self.prompts is None:
             return {}
         state = {
-            "version": _STATE_VERSION,
+            "version": Format.CHECKPOINT.version,
             "kind": self.prompts.kind,
             "prompts": self.prompts.state_dict(),
             "topup": self._run.topup.state_dict(),
@@ -79,7 +80,7 @@ class CompositionDataset(RowsDataset):
         if self._run is None or self.prompts is None or not isinstance(saved, dict) or _STATE_KEY not in saved:
             return
         state = saved[_STATE_KEY]
-        with reading(state, "the checkpoint's data.pt"):
+        with reading(state, Format.CHECKPOINT, "the checkpoint's data.pt"):
             if state["kind"] != self.prompts.kind:
                 say(f"The checkpoint's prompts came from {state['kind']}, so the curriculum starts afresh.")
                 return
@@ -93,9 +94,9 @@ class CompositionDataset(RowsDataset):
             self.prompts = self._training_prompts(self._run)
         return self.prompts
 
-    def _training_prompts(self, run: Run) -> Prompts:
+    def _training_prompts(self, run: TrainerRun) -> Prompts:
         settings, files = run.settings.curriculum, list(self.data_files)
-        limit = LengthLimit(run, self.tokenizer, self.processor, self.tool_schemas)
+        limit = self._limit(run)
         if not files:
             raise CompositionError("data.train_files is empty. Name a file to train on.")
         if settings.mode == "static":
@@ -112,6 +113,22 @@ class CompositionDataset(RowsDataset):
         bank = self._bank(files, settings.mode, settings.seed)
         say(f"Composing from {len(bank)} seeds, at depths {', '.join(map(str, settings.depths))}.")
         return BankPrompts(bank, limit, settings)
+
+    def _limit(self, run: TrainerRun) -> LengthLimit:
+        data, actor = run.config.data, run.config.actor_rollout_ref
+        try:
+            count = run.trainer.prompt_counter(self.tokenizer, self.processor, self.tool_schemas)
+            count([{"role": "user", "content": "What is 1 + 1?"}])
+        except Exception as error:
+            # In a rollout this would only mark every group as failed.
+            raise CompositionError(
+                f"The tokenizer of {actor.model.path} cannot render a chat prompt: {error} "
+                "If it has no chat template, give it one with actor_rollout_ref.model.custom_chat_template."
+            ) from error
+        tokens, media = actor.rollout.prompt_length, (data.image_key, data.video_key, data.audio_key)
+        own = tokens != data.max_prompt_length
+        name = "actor_rollout_ref.rollout.prompt_length" if own else "data.max_prompt_length"
+        return LengthLimit(count, tokens, name, data.prompt_key, media, run.settings.training.max_redrawn)
 
     def _table(self, files: list[str]) -> Any:
         return RLHFDataset(files, self.tokenizer, self.config, self.processor, self.max_samples).dataframe

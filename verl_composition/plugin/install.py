@@ -3,31 +3,18 @@
 import re
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 from verl_composition import __version__
 from verl_composition.errors import CompositionError
 
 SUPPORTED_VERL = "0.9.1"
 _REMEDY = "In verl-composition's checkout, run `pip install '.[train]'` with verl's interpreter, on every node."
-# Found, not imported: each takes seconds to load.
-_NEEDED = ("transfer_queue", "math_verify")
 
 
 def broken(cause: object) -> CompositionError:
     verl = getattr(sys.modules.get("verl"), "__version__", SUPPORTED_VERL)
     other = "" if _is_supported(verl) else f" It needs verl {SUPPORTED_VERL}, and this is verl {verl}."
     return CompositionError(f"verl-composition cannot load under {sys.executable}: {cause}.{other} {_REMEDY}")
-
-
-def check_packages() -> None:
-    if missing := [name for name in _NEEDED if find_spec(name) is None]:
-        raise broken(f"{' and '.join(missing)} cannot be found")
-    try:
-        import_module("verl_composition.plugin.wiring")
-        import_module("verl_composition.reward")
-    except Exception as error:
-        raise broken(error) from error
 
 
 def check_verl_version() -> None:

@@ -5,7 +5,6 @@ tests/plugin/test_contract.py pins each name. A new verl release is checked here
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import transfer_queue as tq
@@ -17,6 +16,7 @@ from verl.utils.tokenizer.continuous_token_wiring import create_continuous_token
 
 from verl_composition.chains.nouns import Messages
 from verl_composition.errors import CompositionError
+from verl_composition.sampling.outcomes import Rollout
 
 TRAIN = "train"
 
@@ -59,7 +59,7 @@ class Trainer:
             state.update(_sampler_iter_state=None, _sampler_iter_yielded=0, _num_yielded=0)
 
     def prompt_counter(self, tokenizer: Any, processor: Any, tools: Any) -> Callable[[Messages], int]:
-        """Counts a prompt's tokens with the builder that verl's agent loop will use."""
+        """StepCounts a prompt's tokens with the builder that verl's agent loop will use."""
         model = omega_conf_to_dataclass(self.config.actor_rollout_ref.model)
         builder = create_continuous_token_builder(
             tokenizer,
@@ -84,47 +84,18 @@ class RowsDataset(RLHFDataset):
             super()._read_files_and_tokenize()
 
 
-@dataclass
-class Rollout:
-    """What the queue holds on one rollout. One with several outputs has the reward of its last."""
-
-    extra_info: dict[str, Any]
-    """Of the row."""
-    result: dict[str, Any]
-    """What the reward function returned."""
-    reward: float
-    """What verl trains on, after any shaping by the reward manager."""
-    tokens: int
-    """Generated, in all outputs."""
-    prompt_length: int
-    response_length: int
-
-
-class GroupQueue:
-    """The training groups in verl's TransferQueue, by uid, as of the last `refresh`."""
+class TransferGroups:
+    """The training groups in verl's TransferQueue, as a `GroupQueue`."""
 
     def __init__(self, buffer: ReplayBuffer) -> None:
         self._buffer = buffer
 
     def refresh(self) -> None:
-        self._buffer._sync_metadata_from_transfer_queue()
-
-    @property
-    def uids(self) -> list[str]:
-        return list(self._buffer.prompt_global_steps[TRAIN])
-
-    @property
-    def finished(self) -> set[str]:
-        return self._buffer.finished_keys[TRAIN]
-
-    @property
-    def failed(self) -> set[str]:
-        """Groups that have ended, with at least one rollout missing."""
-        return self._buffer.failure_keys[TRAIN]
-
-    @property
-    def outputs(self) -> int:
-        return len(self._buffer.partitions[TRAIN])
+        buffer = self._buffer
+        buffer._sync_metadata_from_transfer_queue()
+        self.uids = list(buffer.prompt_global_steps[TRAIN])
+        self.finished, self.failed = buffer.finished_keys[TRAIN], buffer.failure_keys[TRAIN]
+        self.outputs = len(buffer.partitions[TRAIN])
 
     def read(self, uids: Iterable[str]) -> dict[str, list[Rollout]]:
         groups: dict[str, list[Rollout]] = {uid: [] for uid in uids}
@@ -155,6 +126,7 @@ class GroupQueue:
 
     def discard(self, uids: Iterable[str]) -> None:
         self._buffer._clear_groups(TRAIN, set(uids))
+        self.outputs = len(self._buffer.partitions[TRAIN])
 
     def take(self, uids: list[str]) -> Any:
         """These groups, as the batch that the trainer expects."""

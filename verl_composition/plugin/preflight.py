@@ -1,5 +1,7 @@
 """Stops a run that cannot work while it is still one process: before Ray starts, and long before models load."""
 
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from hydra import compose
@@ -8,9 +10,11 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
 from verl_composition.errors import CompositionError
-from verl_composition.plugin.install import check_packages
+from verl_composition.plugin.install import broken
 
 _HOOKS = ("data.custom_cls", "trainer.v1.sampler.custom_sampler", "reward.custom_reward_function")
+# Found, not imported: each is slow to load.
+_NEEDED = ("transfer_queue", "math_verify", "pydantic")
 
 
 class Preflight(Callback):
@@ -18,7 +22,7 @@ class Preflight(Callback):
 
     def on_job_start(self, config: DictConfig, **kwargs: Any) -> None:
         try:
-            check_packages()
+            _check_packages()
             from verl_composition.plugin import wiring
 
             wiring.check(config)
@@ -27,6 +31,16 @@ class Preflight(Callback):
         except CompositionError as error:
             # Hydra turns any other exception of a callback into a warning, and goes on.
             raise SystemExit(f"error: {error}") from None
+
+
+def _check_packages() -> None:
+    if missing := [name for name in _NEEDED if find_spec(name) is None]:
+        raise broken(f"{' and '.join(missing)} cannot be found")
+    try:
+        import_module("verl_composition.plugin.wiring")
+        import_module("verl_composition.reward")
+    except Exception as error:
+        raise broken(error) from error
 
 
 def _check_nothing_is_masked(config: DictConfig) -> None:

@@ -9,13 +9,14 @@ from omegaconf import DictConfig
 from verl_composition.plugin import wiring
 from verl_composition.plugin.install import check_nodes
 from verl_composition.plugin.internals import Trainer
+from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.topup import TopUp
 
 
-class Run:
+class TrainerRun:
     """Made by the sampler. verl gives a dataset nothing but `config.data`, so that very object is the way here."""
 
-    _by_data_config: ClassVar["WeakValueDictionary[int, Run]"] = WeakValueDictionary()
+    _by_data_config: ClassVar["WeakValueDictionary[int, TrainerRun]"] = WeakValueDictionary()
 
     def __init__(self, refill_fn: Any) -> None:
         self.trainer = Trainer(refill_fn)
@@ -23,12 +24,12 @@ class Run:
         self.settings = wiring.check(self.config)
         if ray.is_initialized() and len(ray.nodes()) > 1:
             check_nodes()
-        wiring.say(wiring.describe(self.config, self.settings, wiring.adjust(self.config, self.settings)))
+        say(wiring.describe(self.config, self.settings, wiring.adjust(self.config, self.settings)))
         self.topup = TopUp()
         self.topup_phase = ""
         """The `Prompts.phase` in which `topup` measured its yield."""
         self._by_data_config[id(self.config.data)] = self
 
     @classmethod
-    def of(cls, data_config: DictConfig) -> "Run | None":
+    def of(cls, data_config: DictConfig) -> "TrainerRun | None":
         return cls._by_data_config.get(id(data_config))

@@ -6,10 +6,10 @@ from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
 
 from verl_composition.errors import CompositionError
 from verl_composition.plugin.dataset import CompositionDataset
-from verl_composition.plugin.internals import TRAIN, GroupQueue, Trainer
-from verl_composition.plugin.prompts import Prompts
-from verl_composition.plugin.run import Run
-from verl_composition.plugin.step import Step
+from verl_composition.plugin.internals import TRAIN, Trainer, TransferGroups
+from verl_composition.plugin.run import TrainerRun
+from verl_composition.sampling.prompts import Prompts
+from verl_composition.sampling.step import Step
 
 
 class CompositionSampler(ReplayBuffer):
@@ -19,21 +19,22 @@ class CompositionSampler(ReplayBuffer):
     """
 
     def __init__(self, **kwargs: Any) -> None:
-        self._run = Run(kwargs.get("refill_fn"))
+        self._run = TrainerRun(kwargs.get("refill_fn"))
         super().__init__(**{"poll_interval": 0.5, **kwargs})
         self._own_prompts = Prompts()
 
     def sample(self, global_steps: int, partition_id: str, batch_size: int) -> tuple[Any, dict[str, float]]:
         if partition_id != TRAIN:
             return super().sample(global_steps, partition_id, batch_size)
-        prompts = self._prompts(self._run.trainer)
-        if prompts.phase != self._run.topup_phase:
-            self._run.topup.forget()
-        step = Step(self._run, prompts, GroupQueue(self), global_steps, batch_size)
+        run, queue = self._run, TransferGroups(self)
+        prompts, rollout = self._prompts(run.trainer), run.config.actor_rollout_ref.rollout
+        if prompts.phase != run.topup_phase:
+            run.topup.forget()
+        step = Step(global_steps, batch_size, prompts, queue, run.topup, run.settings.training, rollout)
         step.generate(self.refill_fn)
-        batch, metrics = step.finish()
-        self._run.topup_phase = prompts.phase
-        return batch, {f"composition/{name}": float(value) for name, value in metrics.items()}
+        chosen, metrics = step.finish()
+        run.topup_phase = prompts.phase
+        return queue.take(chosen), {f"composition/{name}": float(value) for name, value in metrics.items()}
 
     def _prompts(self, trainer: Trainer) -> Prompts:
         dataset = trainer.train_dataset

@@ -8,27 +8,23 @@ from verl_composition import __version__
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
 from verl_composition.plugin.install import check_verl_version
-from verl_composition.plugin.settings import Settings, TrainingSettings
+from verl_composition.plugin.settings import RunSettings, TrainingSettings
 
 _PLUGIN = "pkg://verl_composition.plugin"
 
 
-def say(message: str) -> None:
-    print(f"[composition] {message}", flush=True)
-
-
-def check(config: DictConfig) -> Settings:
+def check(config: DictConfig) -> RunSettings:
     """The settings, if a run with this config can work."""
     node = config.get("composition")
     if node is not None and not isinstance(node, DictConfig):
         raise CompositionError(f"composition={node} names no preset. Use +composition=static, stages or adaptive.")
-    settings = Settings.from_mapping(OmegaConf.to_container(node, resolve=True) if node else {})  # type: ignore[arg-type]
+    settings = RunSettings.from_mapping(OmegaConf.to_container(node, resolve=True) if node else {})  # type: ignore[arg-type]
     if settings.training.check_verl_version:
         check_verl_version()
     _check_trainer(config)
     _check_filter(config, settings.training)
     _check_reward(config)
-    if settings.curriculum.mode != "static" and not has_our_dataset(config):
+    if settings.curriculum.mode != "static" and not _has_our_dataset(config):
         raise CompositionError(
             f"+composition={settings.curriculum.mode} chooses the prompts in its own dataset class, but "
             f"data.custom_cls is {_hook(config.data.custom_cls)}. Remove that setting, derive your class from "
@@ -46,11 +42,11 @@ def check_sampler(config: DictConfig) -> None:
         )
 
 
-def has_our_dataset(config: DictConfig) -> bool:
+def _has_our_dataset(config: DictConfig) -> bool:
     return _is_ours(config.data.custom_cls, "CompositionDataset")
 
 
-def adjust(config: DictConfig, settings: Settings) -> list[str]:
+def adjust(config: DictConfig, settings: RunSettings) -> list[str]:
     """Change the few values that would spoil the run, as verl does for its own filter. Returns a note on each."""
     notes = []
 
@@ -60,7 +56,7 @@ def adjust(config: DictConfig, settings: Settings) -> list[str]:
             notes.append(f"{key} is {value}, not {before}: {reason}")
 
     force("data.gen_batch_size", 1, "prompts are topped up in any number")
-    if has_our_dataset(config):
+    if _has_our_dataset(config):
         force("data.dataloader_num_workers", 0, "workers would draw from a stale copy of the dataset")
     if steps := config.trainer.total_training_steps:
         # An epoch has at least one step.
@@ -76,7 +72,7 @@ def adjust(config: DictConfig, settings: Settings) -> list[str]:
     return notes
 
 
-def describe(config: DictConfig, settings: Settings, notes: list[str]) -> str:
+def describe(config: DictConfig, settings: RunSettings, notes: list[str]) -> str:
     training, rollouts = settings.training, config.actor_rollout_ref.rollout.n
     if training.filters(rollouts):
         filtering = (

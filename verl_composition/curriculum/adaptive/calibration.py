@@ -1,35 +1,34 @@
-"""Corrects the predictions of the Beliefs, whose form no real policy has, by what came of them."""
+"""Corrects the predictions of the posterior, whose form no real policy has, by what came of them."""
 
 import numpy as np
 
 from verl_composition.chains import MAX_DEPTH
-from verl_composition.curriculum.adaptive.beliefs import GROUP
+from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.adaptive.levels import BINOMIALS, Floats, Ints
+from verl_composition.curriculum.constants import GROUP
 from verl_composition.curriculum.state import State
 
 _OUTCOMES = BINOMIALS[GROUP, : GROUP + 1, : GROUP + 1]
 _SHARES = np.arange(GROUP + 1) / GROUP
-_CENTRING = 0.15
-# Neighbouring outcomes err alike, so a correction is a smooth curve over them.
-_SMOOTH = 0.02 * np.exp(-0.5 * ((_SHARES[:, None] - _SHARES) / 0.25) ** 2) + 0.005 * np.eye(GROUP + 1)
-_NOISE = 0.4
-_MEMORY = 2000
-_OWN_WEIGHT = 0.2
+_KERNEL = np.exp(-0.5 * ((_SHARES[:, None] - _SHARES) / tuned.KERNEL_WIDTH) ** 2)
+_RIDGE = tuned.NOISE_VARIANCE * np.linalg.inv(tuned.KERNEL_VARIANCE * _KERNEL + tuned.KERNEL_JITTER * np.eye(GROUP + 1))
 
 
-def worth(shares: Floats) -> Floats:
-    """What a group with this share right is worth: nothing unless mixed, and a little more near one half."""
-    return np.where((shares > 0) & (shares < 1), 1 - _CENTRING * (2 * shares - 1) ** 2, 0.0)
+def utility(shares: Floats) -> Floats:
+    """Of a group with this share right: nothing unless mixed, and a little more near one half."""
+    return np.where((shares > 0) & (shares < 1), 1 - tuned.CENTRING * (2 * shares - 1) ** 2, 0.0)
 
 
-_RIDGE = _NOISE * np.linalg.inv(_SMOOTH)
-_WORTH_BY_SIZE = np.array(
-    [worth(np.arange(size + 1) / max(size, 1)) @ BINOMIALS[size, : size + 1, : GROUP + 1] for size in range(GROUP + 1)]
+_UTILITY_BY_SIZE = np.array(
+    [
+        utility(np.arange(size + 1) / max(size, 1)) @ BINOMIALS[size, : size + 1, : GROUP + 1]
+        for size in range(GROUP + 1)
+    ]
 )
 
 
 class Calibration:
-    """For each depth, a ridge regression of a group's worth on the predicted chances of its outcomes."""
+    """For each depth, a ridge regression of a group's utility on the predicted chances of its outcomes."""
 
     def __init__(self) -> None:
         self._squares = np.zeros((MAX_DEPTH, GROUP + 1, GROUP + 1))
@@ -37,13 +36,13 @@ class Calibration:
         self._refresh()
 
     def learn(self, depths: Ints, moments: Floats, correct: Ints, total: Ints) -> None:
-        """Take in groups with the `moments` that the Beliefs had expected of them."""
+        """Take in groups with the `moments` that the Posterior had expected of them."""
         chances = moments @ _OUTCOMES.T
-        # The error is taken against what a group of its own size was expected to be worth.
-        errors = worth(correct / total) - np.einsum("gm,gm->g", moments, _WORTH_BY_SIZE[np.minimum(total, GROUP)])
+        # The error is taken against the expected utility of a group of its own size.
+        errors = utility(correct / total) - np.einsum("gm,gm->g", moments, _UTILITY_BY_SIZE[np.minimum(total, GROUP)])
         by_depth = (depths - 1 == np.arange(MAX_DEPTH)[:, None])[:, None] * chances.T
         # Old evidence fades at every depth, used or not, so that one that disappointed is tried again.
-        fading = (1 - 1 / _MEMORY) ** len(depths)
+        fading = (1 - 1 / tuned.CALIBRATION_WINDOW) ** len(depths)
         self._squares = fading * self._squares + by_depth @ chances
         self._errors = fading * self._errors + by_depth @ errors
         self._refresh()
@@ -58,8 +57,8 @@ class Calibration:
 
     def _refresh(self) -> None:
         correction = np.linalg.solve(self._squares + _RIDGE, self._errors[..., None])[..., 0]
-        nominal = worth(_SHARES)
-        # Where every Chain disappoints alike, the share left to the Beliefs still tells the better from the worse.
-        corrected = _OWN_WEIGHT * nominal + (1 - _OWN_WEIGHT) * np.clip(nominal + correction, 0, 1.2)
+        nominal = utility(_SHARES)
+        corrected = np.clip(nominal + correction, 0, tuned.MAX_UTILITY)
+        corrected = tuned.UNCALIBRATED_SHARE * nominal + (1 - tuned.UNCALIBRATED_SHARE) * corrected
         self.values = corrected @ _OUTCOMES
-        """`values[depth - 1] @ moments` is the expected worth of a Chain."""
+        """`values[depth - 1] @ moments` is the expected utility of a Chain."""

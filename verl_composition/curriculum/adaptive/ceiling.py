@@ -3,27 +3,24 @@
 import logging
 
 from verl_composition.chains import MAX_DEPTH
+from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.state import State
 
 logger = logging.getLogger(__name__)
 
-_MEMORY, _LONG_MEMORY, _ENOUGH = 50, 400, 8
-_MAX_MISFITS = 0.8
-_TOO_EASY, _EASY_NO_MORE, _ENOUGH_TO_WARN = 0.25, 0.15, 64
 
+class _MovingAverage:
+    """The mean of about the last `window` values."""
 
-class _Recent:
-    """The mean of about the last `memory` values."""
-
-    def __init__(self, memory: int = _MEMORY) -> None:
-        self.mean, self.count, self._memory = 0.0, 0, memory
+    def __init__(self, window: int = tuned.DEPTH_WINDOW) -> None:
+        self.mean, self.count, self._window = 0.0, 0, window
 
     def add(self, value: float) -> None:
         self.count += 1
-        self.mean += (value - self.mean) / (self.count if self.count < self._memory else self._memory)
+        self.mean += (value - self.mean) / (self.count if self.count < self._window else self._window)
 
-    def exceeds(self, limit: float, enough: int = _ENOUGH) -> bool:
+    def exceeds(self, limit: float, enough: int = tuned.ENOUGH_TO_CAP) -> bool:
         return self.count >= enough and self.mean > limit
 
 
@@ -33,10 +30,10 @@ class Ceiling:
     def __init__(self, settings: CurriculumSettings, deepest: int) -> None:
         self._settings = settings
         self.highest = min(settings.max_depth, deepest)
-        self.cut_off = [_Recent() for _ in range(MAX_DEPTH + 1)]
-        self.misfits = [_Recent() for _ in range(MAX_DEPTH + 1)]
-        self._solve_all = _Recent(_LONG_MEMORY)
-        self._at_cap = _Recent(_LONG_MEMORY)
+        self.cut_off = [_MovingAverage() for _ in range(MAX_DEPTH + 1)]
+        self.too_long = [_MovingAverage() for _ in range(MAX_DEPTH + 1)]
+        self._solve_all = _MovingAverage(tuned.WARNING_WINDOW)
+        self._at_cap = _MovingAverage(tuned.WARNING_WINDOW)
         self.cap = self.highest
         self.too_low = False
 
@@ -54,9 +51,9 @@ class Ceiling:
 
     def end_step(self) -> None:
         self.update()
-        limit = _EASY_NO_MORE if self.too_low else _TOO_EASY
+        limit = tuned.EASY_NO_MORE if self.too_low else tuned.TOO_EASY
         was_too_low = self.too_low
-        self.too_low = self._solve_all.exceeds(limit, _ENOUGH_TO_WARN) and self._at_cap.exceeds(limit)
+        self.too_low = self._solve_all.exceeds(limit, tuned.ENOUGH_TO_WARN) and self._at_cap.exceeds(limit)
         if self.too_low and not was_too_low:
             logger.warning(
                 "Depth %d no longer suffices: %.0f%% of recent groups were all right. %s",
@@ -66,22 +63,22 @@ class Ceiling:
             )
 
     def state_dict(self) -> State:
-        means = [[recent.mean, recent.count] for recent in self._means()]
+        means = [[average.mean, average.count] for average in self._means()]
         return {"means": means, "too_low": self.too_low}
 
     def load_state_dict(self, state: State) -> None:
-        for recent, (mean, count) in zip(self._means(), state["means"], strict=True):
-            recent.mean, recent.count = float(mean), int(count)
+        for average, (mean, count) in zip(self._means(), state["means"], strict=True):
+            average.mean, average.count = float(mean), int(count)
         self.too_low = bool(state["too_low"])
         self.update()
 
-    def _means(self) -> list[_Recent]:
-        return [self._solve_all, self._at_cap, *self.cut_off, *self.misfits]
+    def _means(self) -> list[_MovingAverage]:
+        return [self._solve_all, self._at_cap, *self.cut_off, *self.too_long]
 
     def _obstacle(self, depth: int) -> str:
         if self.cut_off[depth].exceeds(self._settings.max_cut_off):
             return "Deeper chains are cut off: raise data.max_response_length or composition.max_cut_off."
-        if self.misfits[depth].exceeds(_MAX_MISFITS):
+        if self.too_long[depth].exceeds(tuned.MAX_TOO_LONG):
             return "Deeper prompts do not fit: raise data.max_prompt_length."
         return ""
 

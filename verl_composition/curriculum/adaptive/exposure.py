@@ -5,20 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.adaptive.levels import Floats, Ints
 from verl_composition.curriculum.roles import Roles
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.state import State
 
-_BURST = 3  # uses that a Seed may be ahead of its allowance
-_PRICE_OF_USE = 0.005
-_OVER_THE_CAP = 1e-3
-
-# A tail is served in every lap if its best Chain scores this share of what the best tails reach; below, less often.
-_BARS = np.linspace(0.5, 0.95, 10)[:, None]
-_RAMP = 0.15
-_VARIETY = 0.77
-_TAIL_MEMORY = 1000
+_BARS = np.linspace(*tuned.BAR_GRID)[:, None]
 _GOLDEN = 0.6180339887498949
 
 
@@ -35,13 +28,13 @@ class Exposure:
         self._best = 0.0
         self._kept = np.ones((2, len(_BARS)))
 
-    def appeal(self, places: Ints) -> Floats:
-        """1 for a rested Seed, a little less for a busy one, and next to nothing at the cap."""
+    def discount(self, places: Ints) -> Floats:
+        """A factor on the score: 1 for a rested Seed, a little less for a busy one, and next to nothing at the cap."""
         ahead = np.maximum(self._free_at[places] - self._clock, 0)
-        return np.where(ahead > _BURST - 1, _OVER_THE_CAP, 1 - _PRICE_OF_USE * ahead)
+        return np.where(ahead > tuned.BURST - 1, tuned.OVER_THE_CAP, 1 - tuned.USE_PENALTY * ahead)
 
     def allows(self, earlier: Sequence[int]) -> bool:
-        return max(map(self._free_at.item, earlier), default=0) - self._clock <= _BURST - 1
+        return max(map(self._free_at.item, earlier), default=0) - self._clock <= tuned.BURST - 1
 
     def use(self, earlier: Sequence[int]) -> None:
         """Count a Chain with these earlier Seeds."""
@@ -52,14 +45,14 @@ class Exposure:
     def admit(self, tails: Ints, scores: Floats) -> list[bool]:
         """Which of `tails` to serve in this lap, given the score of each one's best Chain."""
         self._tails_weighed += len(tails)
-        news = len(tails) / min(self._tails_weighed, _TAIL_MEMORY)
-        self._best += max(news, 0.25) * (float(scores.max()) - self._best)
+        weight = len(tails) / min(self._tails_weighed, tuned.TAIL_WINDOW)
+        self._best += max(weight, tuned.MIN_BEST_RATE) * (float(scores.max()) - self._best)
         relative = scores / max(self._best, 1e-9)
-        rates = np.clip(1 - (_BARS - relative) / _RAMP, 1 / self._settings.revisit_laps, 1)
-        # The highest bar that leaves the effective number of tails among kept groups at _VARIETY of all.
+        rates = np.clip(1 - (_BARS - relative) / tuned.RAMP, 1 / self._settings.revisit_laps, 1)
+        # The highest bar that leaves the effective number of tails among kept groups at tuned.VARIETY of all.
         kept = rates * relative
-        self._kept += news * (np.array([kept.mean(axis=1), (kept**2).mean(axis=1)]) - self._kept)
-        varied = np.flatnonzero(self._kept[0] ** 2 >= _VARIETY * self._kept[1])
+        self._kept += weight * (np.array([kept.mean(axis=1), (kept**2).mean(axis=1)]) - self._kept)
+        varied = np.flatnonzero(self._kept[0] ** 2 >= tuned.VARIETY * self._kept[1])
         admitted = []
         for tail, rate in zip(tails.tolist(), rates[varied[-1] if len(varied) else 0].tolist(), strict=True):
             credit = self._credit.item(tail)

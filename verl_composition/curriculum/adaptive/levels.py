@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from verl_composition.curriculum import constants as tuned
+
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.int64]
 
-LOGITS = np.linspace(-5.6, 9.6, 20)
+LOGITS = np.linspace(*tuned.LOGIT_GRID)
 RATES = 1 / (1 + np.exp(-LOGITS))
 LEVELS = len(RATES)
 
@@ -23,9 +25,9 @@ MAX_ROLLOUTS = 16
 ORDERS = np.arange(MAX_ROLLOUTS + 1)
 
 
-def powers(handicap: float = 0.0) -> Floats:
-    """A distribution over the levels, times this, gives its moments with every logit lowered by `handicap`."""
-    return (1 + np.exp(handicap - LOGITS))[:, None] ** -ORDERS
+def powers(logit_penalty: float = 0.0) -> Floats:
+    """A distribution over the levels, times this, gives its moments with every logit lowered by `logit_penalty`."""
+    return (1 + np.exp(logit_penalty - LOGITS))[:, None] ** -ORDERS
 
 
 POWERS = powers()
@@ -58,6 +60,6 @@ def normalised(weights: Floats) -> Floats:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-def bell(centre: float, spread: float) -> Floats:
-    """A distribution over the levels that is normal in the logit."""
-    return normalised(np.exp(-0.5 * ((LOGITS - centre) / spread) ** 2))
+def prior(mean: float, spread: float, weight: float, flat_weight: float) -> Floats:
+    """A distribution over the levels: a mixture of one that is normal in the logit and a flat one."""
+    return weight * normalised(np.exp(-0.5 * ((LOGITS - mean) / spread) ** 2)) + flat_weight / LEVELS

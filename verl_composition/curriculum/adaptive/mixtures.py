@@ -2,22 +2,18 @@
 
 import numpy as np
 
+from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.adaptive.levels import Floats, Ints, normalised
 from verl_composition.curriculum.state import State
-
-# The rate for one group starts at _BOLDNESS / _HEAD_START and falls with the evidence, but never below _MIN_RATE.
-_BOLDNESS, _HEAD_START, _MIN_RATE = 3.0, 30.0, 0.012
-_MAX_STEP = 1.5
-_PULL_TO_START = 0.003
 
 
 class Mixtures:
     """Rows of weights, each fitted by online expectation-maximisation."""
 
-    def __init__(self, start: Floats) -> None:
-        self.weights = start.copy()
-        self.evidence = np.zeros(len(start))
-        self._start = start
+    def __init__(self, prior: Floats) -> None:
+        self.weights = prior.copy()
+        self.evidence = np.zeros(len(prior))
+        self._prior = prior
 
     def learn(self, rows: Ints, likelihoods: Floats) -> None:
         """`likelihoods[i, c]` is the chance of outcome `i` if it came from component `c` of row `rows[i]`."""
@@ -25,10 +21,11 @@ class Mixtures:
         members = (rows == np.arange(len(self.weights))[:, None]).astype(float)
         counts = members.sum(axis=1)
         self.evidence += counts
-        step = np.minimum(counts * np.maximum(_BOLDNESS / (_HEAD_START + self.evidence), _MIN_RATE), _MAX_STEP)[:, None]
+        rate = np.maximum(tuned.EM_GAIN / (tuned.EM_OFFSET + self.evidence), tuned.MIN_EM_RATE)
+        step = np.minimum(counts * rate, tuned.MAX_EM_STEP)[:, None]
         change = step * (members @ (ratios - 1)) / np.maximum(counts, 1)[:, None]
-        # No weight may die out: it could never come back when the policy changes.
-        self.weights = normalised(self.weights * np.maximum(1 + change, 0.25) + _PULL_TO_START * step * self._start)
+        moved = self.weights * np.maximum(1 + change, tuned.MIN_EM_FACTOR)
+        self.weights = normalised(moved + tuned.PULL_TO_PRIOR * step * self._prior)
 
     def state_dict(self) -> State:
         return {"weights": self.weights.tolist(), "evidence": self.evidence.tolist()}

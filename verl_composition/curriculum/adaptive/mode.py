@@ -6,32 +6,25 @@ import numpy as np
 
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.chains.nouns import Chain
-from verl_composition.curriculum.adaptive.beliefs import Evidence
-from verl_composition.curriculum.adaptive.planner import Plan, Planner
-from verl_composition.curriculum.assembler import TOO_LONG, Assembler
+from verl_composition.curriculum import constants as tuned
+from verl_composition.curriculum.adaptive.planner import Planner, TailPlan
+from verl_composition.curriculum.adaptive.posterior import Evidence
+from verl_composition.curriculum.assembler import TOO_LONG, LiveAssembler
 from verl_composition.curriculum.key import Key
 from verl_composition.curriculum.rotation import Rotation
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.state import State
 
-# Planning and learning are done in batches, which numpy makes cheap, but never in batches that outlast a step.
-_MIN_BATCH, _MAX_BATCH = 8, 128
-_SETTLE = 0.05  # an option may score this much below the best, and as much again after each failed Plan
-_PATIENCE = 3
-_MISFITS_PER_PLAN = 2
-_MAX_PLANS_PER_DRAW = 64
-_UNIFORM_FADING = 0.95
-
 
 class Adaptive:
-    def __init__(self, assembler: Assembler, settings: CurriculumSettings, uniform_tails: Rotation) -> None:
+    def __init__(self, assembler: LiveAssembler, settings: CurriculumSettings, uniform_tails: Rotation) -> None:
         self._assembler = assembler
         self._settings = settings
         self._roles = assembler.roles
         self._planner = Planner(self._roles, settings)
         self._uniform_tails = uniform_tails
         self._tails = Rotation(self._roles.tails_at(settings.min_depth), (settings.seed, 0))
-        self._plans: deque[Plan] = deque()
+        self._plans: deque[TailPlan] = deque()
         self._retries: list[tuple[int, int]] = []
         self._evidence: list[Evidence] = []
         self._sums = dict.fromkeys(("draws", "last_draws", "chosen", "predicted", "observed"), 0.0)
@@ -63,13 +56,13 @@ class Adaptive:
         # little use as an all-wrong one, and counts as one, or its Seeds would be served for ever as unknown.
         judged = total - cut_off - timeouts or total
         self._evidence.append(Evidence([self._roles.place.get(id_, -1) for id_ in key.seed_ids], correct, judged))
-        if len(self._evidence) >= _MAX_BATCH:
+        if len(self._evidence) >= tuned.MAX_BATCH:
             self._learn()
 
     def end_step(self) -> dict[str, float]:
-        sums, beliefs, ceiling = self._sums, self._planner.beliefs, self._planner.ceiling
+        sums, posterior, ceiling = self._sums, self._planner.posterior, self._planner.ceiling
         self._learn()
-        beliefs.step += 1
+        posterior.step += 1
         ceiling.end_step()
         # The policy is about to change, so the tails that are waiting are planned anew.
         self._retries += [(plan.tail, plan.failures) for plan in self._plans]
@@ -77,8 +70,8 @@ class Adaptive:
         metrics = {
             "depth_cap": float(ceiling.cap),
             "needs_more_depth": float(ceiling.too_low),
-            "seeds_seen": beliefs.seen / len(self._roles.seeds),
-            "ambiguous_seeds": beliefs.ambiguous / len(self._roles.seeds),
+            "seeds_seen": posterior.seen / len(self._roles.seeds),
+            "ambiguous_seeds": posterior.ambiguous / len(self._roles.seeds),
         }
         if sums["chosen"]:
             metrics |= {f"{name}_pass_rate": sums[name] / sums["chosen"] for name in ("predicted", "observed")}
@@ -86,7 +79,7 @@ class Adaptive:
             metrics["uniform_pass_rate"] = sums["uniform_observed"] / sums["uniform_groups"]
         sums.update(last_draws=sums["draws"] or sums["last_draws"], draws=0.0, chosen=0.0, predicted=0.0, observed=0.0)
         for name in ("uniform_groups", "uniform_observed"):
-            sums[name] *= _UNIFORM_FADING
+            sums[name] *= tuned.UNIFORM_DECAY
         return metrics
 
     def state_dict(self) -> State:
@@ -119,11 +112,11 @@ class Adaptive:
         if same_run:
             self._retries = [(self._roles.place[tail], int(failures)) for tail, failures in state["retries"]]
             self._plans = deque(
-                Plan(self._roles.place[tail], places(earlier), *rest) for tail, earlier, *rest in state["plans"]
+                TailPlan(self._roles.place[tail], places(earlier), *rest) for tail, earlier, *rest in state["plans"]
             )
 
     def _choose(self) -> Chain | None:
-        for _ in range(_MAX_PLANS_PER_DRAW):
+        for _ in range(tuned.MAX_PLANS_PER_DRAW):
             if not self._plans:
                 self._plan()
             if self._plans and (chain := self._serve(self._plans.popleft())):
@@ -133,18 +126,20 @@ class Adaptive:
     def _plan(self) -> None:
         self._learn()
         self._planner.ceiling.update()
-        batch = int(min(max(self._sums["last_draws"], self._sums["draws"], _MIN_BATCH), _MAX_BATCH))
-        fresh = [self._tails.next() for _ in range(max(batch - len(self._retries), _MIN_BATCH))]
+        batch = int(min(max(self._sums["last_draws"], self._sums["draws"], tuned.MIN_BATCH), tuned.MAX_BATCH))
+        fresh = [self._tails.next() for _ in range(max(batch - len(self._retries), tuned.MIN_BATCH))]
         rng = np.random.default_rng(self._assembler.rng.getrandbits(64))
         self._plans.extend(self._planner.plan(self._retries, fresh, rng))
         self._retries = []
 
-    def _serve(self, plan: Plan) -> Chain | None:
+    def _serve(self, plan: TailPlan) -> Chain | None:
         """The first good option that can be joined. If there is none, the tail is planned again with other Seeds."""
-        if plan.failures < _PATIENCE:
-            best, misfits = plan.scores[0], self._assembler.counts[TOO_LONG]
-            chain = self._first_joined(plan, best - _SETTLE * min(abs(best), 1) * (1 + plan.failures), False)
-            if not chain and (self._assembler.counts[TOO_LONG] == misfits or self._assembler.fits_alone(plan.tail)):
+        if plan.failures < tuned.PATIENCE:
+            best, too_long = plan.scores[0], self._assembler.counts[TOO_LONG]
+            chain = self._first_joined(
+                plan, best - tuned.SCORE_TOLERANCE * min(abs(best), 1) * (1 + plan.failures), False
+            )
+            if not chain and (self._assembler.counts[TOO_LONG] == too_long or self._assembler.fits_alone(plan.tail)):
                 self._retries.append((plan.tail, plan.failures + 1))
             return chain
         chain = self._first_joined(plan, 0, False) or self._first_joined(plan, 0, True)
@@ -152,8 +147,8 @@ class Adaptive:
             return chain.with_key(Key(chain.seed_ids).dump())
         return chain
 
-    def _first_joined(self, plan: Plan, lowest_score: float, lenient: bool) -> Chain | None:
-        misfits, too_deep = 0, MAX_DEPTH + 1
+    def _first_joined(self, plan: TailPlan, lowest_score: float, lenient: bool) -> Chain | None:
+        too_long, too_deep = 0, MAX_DEPTH + 1
         for number, score in enumerate(plan.scores):
             if score < max(lowest_score, 0):
                 break
@@ -163,17 +158,17 @@ class Adaptive:
                 continue
             chain = self._assembler.join([*earlier, plan.tail], lenient)
             if isinstance(chain, Chain):
-                self._planner.ceiling.misfits[depth].add(0)
+                self._planner.ceiling.too_long[depth].add(0)
                 return chain.with_key(Key(chain.seed_ids, predicted=round(plan.rates[number], 4)).dump())
             if chain == TOO_LONG:
-                self._planner.ceiling.misfits[depth].add(1)
-                misfits += 1
-                too_deep = depth if misfits >= _MISFITS_PER_PLAN else too_deep
+                self._planner.ceiling.too_long[depth].add(1)
+                too_long += 1
+                too_deep = depth if too_long >= tuned.TOO_LONG_PER_PLAN else too_deep
         return None
 
     def _learn(self) -> None:
         if self._evidence:
-            expected = self._planner.beliefs.learn(self._evidence)
+            expected = self._planner.posterior.learn(self._evidence)
             depths, correct, total = np.array([(len(places), *rest) for places, *rest in self._evidence]).T
             self._planner.calibration.learn(depths, expected, correct, total)
             self._evidence = []

@@ -1,29 +1,21 @@
-"""Takes tails in turn and lists, for each that is worth serving, the Chains that could end in it."""
+"""Takes tails in turn and lists, for each whose turn it is, the Chains that could end in it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from verl_composition.curriculum.adaptive.beliefs import Beliefs
+from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.adaptive.calibration import Calibration
 from verl_composition.curriculum.adaptive.ceiling import Ceiling
 from verl_composition.curriculum.adaptive.exposure import Exposure
 from verl_composition.curriculum.adaptive.levels import Floats, Ints
+from verl_composition.curriculum.adaptive.posterior import Posterior
 from verl_composition.curriculum.adaptive.search import Candidates, Found, search
 from verl_composition.curriculum.roles import Roles
 from verl_composition.curriculum.settings import CurriculumSettings
 
-_CANDIDATES = 24
-_OPTIONS = 6
-# Each price is the share of its score that a Chain loses.
-_PRICE_OF_LINK = 0.015
-_PRICE_OF_AMBIGUITY = 0.08
-_PRICE_OF_CUT_OFF = 0.5
-_PRICE_OF_MISFIT = 0.1
-_EXPLORE = 0.02
 
-
-class Plan(NamedTuple):
+class TailPlan(NamedTuple):
     """A tail and its options, best first."""
 
     tail: int
@@ -41,7 +33,7 @@ class Plan(NamedTuple):
 
 class Planner:
     def __init__(self, roles: Roles, settings: CurriculumSettings) -> None:
-        self.beliefs = Beliefs(roles.seeds)
+        self.posterior = Posterior(roles.seeds)
         self.calibration = Calibration()
         self.exposure = Exposure(roles, settings)
         self.ceiling = Ceiling(settings, roles.deepest)
@@ -53,23 +45,23 @@ class Planner:
         # Seeds without a Site come first in a row of candidates, as `search` expects.
         self._pools = [shuffled(np.setdiff1d(roles.starts, roles.middles)), shuffled(roles.middles)]
         share = len(self._pools[0]) / max(1, len(roles.starts))
-        first_only = min(int(np.ceil(_CANDIDATES * min(share, 0.5))), len(self._pools[0]))
-        self._sizes = [first_only, min(_CANDIDATES - first_only, len(self._pools[1]))]
+        first_only = min(int(np.ceil(tuned.CANDIDATES * min(share, tuned.MAX_FIRST_ONLY))), len(self._pools[0]))
+        self._sizes = [first_only, min(tuned.CANDIDATES - first_only, len(self._pools[1]))]
 
-    def parts(self) -> dict[str, Beliefs | Calibration | Exposure | Ceiling]:
-        """All that has state."""
+    def parts(self) -> dict[str, Posterior | Calibration | Exposure | Ceiling]:
+        """All that has state, by the key under which it is stored."""
         return {
-            "beliefs": self.beliefs,
+            "beliefs": self.posterior,
             "calibration": self.calibration,
             "exposure": self.exposure,
             "ceiling": self.ceiling,
         }
 
-    def plan(self, retries: list[tuple[int, int]], fresh: list[int], rng: np.random.Generator) -> list[Plan]:
+    def plan(self, retries: list[tuple[int, int]], fresh: list[int], rng: np.random.Generator) -> list[TailPlan]:
         """Plans for `retries`, which are tails with their failures, and for those of `fresh` whose turn it is."""
         tails = np.array([tail for tail, _ in retries] + fresh)
         cap = self.ceiling.cap
-        explorers = rng.random(len(tails)) < _EXPLORE
+        explorers = rng.random(len(tails)) < tuned.EXPLORATION
         # Only trying a barred depth shows that it need be barred no longer.
         deepest = min(cap + int(explorers.any()), self.ceiling.highest)
         offered = self._candidates(len(tails), rng) if deepest > 1 else np.empty((len(tails), 0), np.int64)
@@ -81,7 +73,7 @@ class Planner:
         scores = np.where(one_deeper, all_scores + 2, scores)
 
         rows = np.flatnonzero(admitted)[:, None]
-        order = np.argsort(-scores, axis=1, kind="stable")[rows[:, 0], :_OPTIONS]
+        order = np.argsort(-scores, axis=1, kind="stable")[rows[:, 0], : tuned.OPTIONS]
         earlier = np.column_stack([offered, np.full(len(tails), -1)])[rows, picks[:, rows, order]].transpose(1, 2, 0)
         columns = (
             tails[rows[:, 0]],
@@ -90,30 +82,31 @@ class Planner:
             rates[rows, order],
         )
         failures = [count for _, count in retries] + [0] * (len(rows) - len(retries))
-        return list(map(Plan, *(column.tolist() for column in columns), failures))
+        return list(map(TailPlan, *(column.tolist() for column in columns), failures))
 
     def _options(self, tails: Ints, offered: Ints, deepest: int) -> Found:
         """Options for every tail at each depth up to `deepest`."""
         parts = []
         if self._min_depth == 1:
-            own = self.beliefs.seed_moments(tails, linked=False)
+            own = self.posterior.seed_moments(tails, linked=False)
             empty = np.full((deepest - 1, len(tails), 1), offered.shape[1])
             parts.append(Found(np.array([1]), own @ self._values([1]).T, own[:, 1:2], empty))
         if depths := list(range(max(2, self._min_depth), deepest + 1)):
-            moments = self.beliefs.seed_moments(np.column_stack([tails, offered]), linked=True)
-            appeal = self.exposure.appeal(offered) * (1 - _PRICE_OF_AMBIGUITY * self.beliefs.is_ambiguous(offered))
-            candidates = Candidates(moments[:, 1:], appeal * (offered != tails[:, None]), self._first_only[offered])
-            links = self.beliefs.link_moments[np.array(depths) - 1]
+            moments = self.posterior.seed_moments(np.column_stack([tails, offered]), linked=True)
+            ambiguity = tuned.AMBIGUITY_PENALTY * self.posterior.is_ambiguous(offered)
+            discount = self.exposure.discount(offered) * (1 - ambiguity)
+            candidates = Candidates(moments[:, 1:], discount * (offered != tails[:, None]), self._first_only[offered])
+            links = self.posterior.link_moments[np.array(depths) - 1]
             parts.append(search(moments[:, 0], candidates, depths, self._values(depths), links))
             parts[-1].scores[~self._can_end[tails]] = -np.inf
         return Found(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
     def _values(self, depths: list[int]) -> Floats:
-        """What turns moments into a score at each depth: the expected worth, less the price of length."""
-        cut_off, misfits = self.ceiling.cut_off, self.ceiling.misfits
-        prices = np.array([_PRICE_OF_CUT_OFF * cut_off[d].mean + _PRICE_OF_MISFIT * misfits[d].mean for d in depths])
+        """What turns moments into a score at each depth: the expected utility, less the penalties for length."""
+        cut_off, too_long = np.array([(self.ceiling.cut_off[d].mean, self.ceiling.too_long[d].mean) for d in depths]).T
+        penalties = tuned.CUT_OFF_PENALTY * cut_off + tuned.TOO_LONG_PENALTY * too_long
         links = np.array(depths) - 1
-        return self.calibration.values[links] * ((1 - prices) * (1 - _PRICE_OF_LINK) ** links)[:, None]
+        return self.calibration.values[links] * ((1 - penalties) * (1 - tuned.LINK_PENALTY) ** links)[:, None]
 
     def _candidates(self, count: int, rng: np.random.Generator) -> Ints:
         """For each tail, distinct Seeds of each pool: one from each of that many equal stretches of it."""

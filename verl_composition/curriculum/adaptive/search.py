@@ -5,17 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.adaptive.levels import Floats, Ints
-
-_SWEEPS = 2
-_RUNNERS_UP = 2
 
 
 class Candidates(NamedTuple):
     """For each tail, the Seeds on offer as earlier ones. Each array is indexed by tail, then by candidate."""
 
     moments: Floats
-    appeal: Floats
+    discount: Floats
     """A Chain's score is multiplied by this for each of its earlier Seeds."""
     first_only: np.ndarray
     """The Seed has no Site."""
@@ -42,13 +40,13 @@ def search(tails: Floats, candidates: Candidates, depths: Sequence[int], values:
     lengths = np.array(depths) - 1
     width, row = int(lengths.max()), offered + 1
     # Each tail gets one more candidate, for an empty position. It changes no product.
-    moments, appeal = np.ones((count, row, orders), np.float32), np.ones((count, row), np.float32)
-    moments[:, :offered], appeal[:, :offered] = candidates.moments, candidates.appeal
-    across = np.ascontiguousarray((moments * appeal[..., None]).transpose(0, 2, 1))
+    moments, discount = np.ones((count, row, orders), np.float32), np.ones((count, row), np.float32)
+    moments[:, :offered], discount[:, :offered] = candidates.moments, candidates.discount
+    across = np.ascontiguousarray((moments * discount[..., None]).transpose(0, 2, 1))
     barred = np.zeros((2, count, 1, row), np.float32)
     barred[..., -1] = barred[1, :, 0, :-1][candidates.first_only] = -np.inf
     # Flat indices throughout: they are several times faster than tuples of arrays.
-    moments, appeal = moments.reshape(-1, orders), appeal.ravel()
+    moments, discount = moments.reshape(-1, orders), discount.ravel()
     of_tail = np.arange(count)[:, None] * row
 
     # The last candidates have Sites and are as random as any, so they are the start.
@@ -56,7 +54,7 @@ def search(tails: Floats, candidates: Candidates, depths: Sequence[int], values:
     picks = np.where(positions < lengths, offered - 1 - positions, offered).repeat(count, axis=1)
     weights = tails[:, None] * (values * links).astype(np.float32) * moments.take(of_tail + picks, axis=0).prod(axis=0)
     options, scores = [], []
-    for sweep in range(_SWEEPS):
+    for sweep in range(tuned.SWEEPS):
         for position in range(width):
             deep = int(np.searchsorted(lengths, position, side="right"))
             chosen, rest = picks[..., deep:], weights[:, deep:]
@@ -66,9 +64,9 @@ def search(tails: Floats, candidates: Candidates, depths: Sequence[int], values:
             flat, of_chain = trial.ravel(), np.arange(0, trial.size, row).reshape(count, -1)
             flat[of_chain + chosen] = -np.inf
             best = trial.argmax(axis=2)
-            if sweep == _SWEEPS - 1:
-                others = appeal[of_tail + chosen].prod(axis=0)
-                for rank in range(1 + _RUNNERS_UP):
+            if sweep == tuned.SWEEPS - 1:
+                others = discount[of_tail + chosen].prod(axis=0)
+                for rank in range(1 + tuned.RUNNERS_UP):
                     chosen[position] = pick = trial.argmax(axis=2) if rank else best
                     options.append(chosen.copy())
                     # The next position finds this one's best Chain again, or a better one.

@@ -1,40 +1,30 @@
 """verl cuts a long prompt from the left, which takes a Chain's first problem. So no such prompt is submitted."""
 
 import random
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from verl_composition.chains.nouns import Messages
 from verl_composition.chains.rows import Row
 from verl_composition.errors import CompositionError
-from verl_composition.plugin.run import Run
-from verl_composition.plugin.wiring import say
+from verl_composition.sampling.diagnosis import say
 
 PROBES = 200
 """How many prompts of each file or depth are measured at the start."""
 
 
+@dataclass(frozen=True)
 class LengthLimit:
-    def __init__(self, run: Run, tokenizer: Any, processor: Any, tools: Any) -> None:
-        data, rollout = run.config.data, run.config.actor_rollout_ref.rollout
-        self.tokens = rollout.prompt_length
-        own = self.tokens != data.max_prompt_length
-        self.name = "actor_rollout_ref.rollout.prompt_length" if own else "data.max_prompt_length"
-        self.prompt_key = data.prompt_key
-        self._media_keys = (data.image_key, data.video_key, data.audio_key)
-        self._max_redrawn = run.settings.training.max_redrawn
-        try:
-            self._count = run.trainer.prompt_counter(tokenizer, processor, tools)
-            self._count([{"role": "user", "content": "What is 1 + 1?"}])
-        except Exception as error:
-            # In a rollout this would only mark every group as failed.
-            raise CompositionError(
-                f"The tokenizer of {run.config.actor_rollout_ref.model.path} cannot render a chat prompt: {error} "
-                "If it has no chat template, give it one with actor_rollout_ref.model.custom_chat_template."
-            ) from error
+    count: Callable[[Messages], int]
+    tokens: int
+    name: str
+    """Of the setting that holds `tokens`."""
+    prompt_key: str
+    media_keys: Sequence[str]
+    max_redrawn: float
 
     def fits(self, messages: Messages) -> bool:
-        return self._count(messages) <= self.tokens
+        return self.count(messages) <= self.tokens
 
     def row_fits(self, row: Row) -> bool:
         return self._has_media(row) or self.fits(row[self.prompt_key])
@@ -43,11 +33,11 @@ class LengthLimit:
         """Refuse training prompts of which so many are too long that redrawing would change what is trained on."""
         lengths = self._lengths(what, prompts)
         over = sum(length > self.tokens for length in lengths)
-        if over > self._max_redrawn * len(lengths):
+        if over > self.max_redrawn * len(lengths):
             raise CompositionError(
                 f"{what}: {over} of {len(lengths)} sampled prompts are longer than {self.name}={self.tokens}, and "
                 f"would be passed over. Raise it (the longest has {max(lengths)} tokens), or accept the loss by "
-                f"raising composition.max_redrawn ({self._max_redrawn:g})."
+                f"raising composition.max_redrawn ({self.max_redrawn:g})."
             )
 
     def check_table(self, what: str, table: Sequence[Row]) -> None:
@@ -77,7 +67,7 @@ class LengthLimit:
         if any(isinstance(messages, str) or not messages for messages in prompts):
             raise CompositionError(f"{what}: {remedy}")
         try:
-            return [self._count(messages) for messages in prompts]
+            return [self.count(messages) for messages in prompts]
         except Exception as error:
             raise CompositionError(f"{what}: the chat template fails on a prompt ({error}). {remedy}") from error
 
@@ -86,7 +76,7 @@ class LengthLimit:
 
     def _has_media(self, row: Row) -> bool:
         """verl never cuts such a prompt: a long one fails, and is counted as a failure."""
-        return any(row.get(key) for key in self._media_keys)
+        return any(row.get(key) for key in self.media_keys)
 
 
 def _sample(table: Sequence[Row]) -> list[Row]:

@@ -1,4 +1,4 @@
-"""What is known of each Seed's pass rate and of the cost of each link, as the policy changes."""
+"""The posterior of each Seed's pass rate and of the cost of each link, as the policy changes."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import numpy as np
 
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.chains.nouns import Seed
+from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.adaptive.levels import (
     BINOMIALS,
     LEVELS,
@@ -17,35 +18,22 @@ from verl_composition.curriculum.adaptive.levels import (
     RATES,
     Floats,
     Ints,
-    bell,
     normalised,
     powers,
+    prior,
     scaled,
 )
 from verl_composition.curriculum.adaptive.mixtures import Mixtures
+from verl_composition.curriculum.constants import GROUP
 from verl_composition.curriculum.state import State
 
-GROUP = 8
-"""Chains are chosen for groups of this size. What suits it suits any other: a pass rate well away from 0 and 1."""
-
-# Between two sightings a Seed moves by one of these numbers of levels, or becomes like any Seed of the bank. How often
-# each happens is learnt apart for each context: the time that has passed, and whether the Seed was last trained on.
-_MOVES = (-2, -1, 0, 1, 2, 4, 8)
-_SHIFTS = np.array([np.eye(LEVELS)[np.clip(np.arange(LEVELS) + move, 0, LEVELS - 1)] for move in _MOVES])
-_STILL = np.array([0.01, 0.04, 0.82, 0.08, 0.02, 0.01, 0.005, 0.015])
-_RESTLESS = np.array([0.02, 0.06, 0.35, 0.25, 0.15, 0.08, 0.03, 0.06])
-_AGES = np.array([4, 16, 64])
+_SHIFTS = np.array([np.eye(LEVELS)[np.clip(np.arange(LEVELS) + move, 0, LEVELS - 1)] for move in tuned.MOVES])
+# How Seeds move is learnt apart for each context: the time that has passed, and whether the Seed was last trained on.
+_AGES = np.array(tuned.AGES)
 _PROBED = 2 * (len(_AGES) + 1)
 _UNSEEN = _PROBED + 1
-# The starting guess for each context: every age, untrained and trained; then a Seed that was only probed.
-_RESTLESSNESS = np.array([0.0, 0.15, 0.15, 0.3, 0.4, 0.55, 0.8, 0.9, 0.4])[:, None]
-
 _STORED = np.dtype("<f2")
-_FLUKE = 1e-6  # no outcome is taken to be less likely than this
-_LINK_EVIDENCE = 30  # groups after which a link position counts as tried
-_HANDICAP_RATE, _HANDICAP_STEP, _MAX_HANDICAP = 0.01, 0.3, 4.0
-_AMBIGUOUS_AFTER = 24  # mixed groups that left a Seed in doubt
-_IN_DOUBT = (RATES > 0.1) & (RATES < 0.9)
+_IN_DOUBT = (tuned.IN_DOUBT[0] < RATES) & (tuned.IN_DOUBT[1] > RATES)
 
 
 class Evidence(NamedTuple):
@@ -56,11 +44,11 @@ class Evidence(NamedTuple):
     total: int
 
 
-class Beliefs:
+class Posterior:
     """A distribution over the levels for each Seed and for each link position.
 
     Linking costs in two ways, and the outcomes decide how much of each: every link is one more factor that can fail,
-    and every Seed loses `handicap` logits when it is part of a Chain, which hurts a shaky Seed more than a firm one.
+    and every Seed loses `logit_penalty` when it is part of a Chain, which hurts a shaky Seed more than a firm one.
 
     Every array over Seeds ends in one more row, which place -1 reaches: a Seed of which nothing is known.
     """
@@ -72,14 +60,15 @@ class Beliefs:
         self._levels = np.full((rows, LEVELS), 1 / LEVELS, _STORED)
         self._seen_at = np.full(rows, -1)
         self._trained = np.zeros(rows, np.int64)
-        self._lessons = np.zeros(rows, np.int64)
+        self._mixed_groups = np.zeros(rows, np.int64)
         self._first_context = np.full(rows, _UNSEEN)
-        self.handicap = 0.5
+        self.logit_penalty = tuned.LOGIT_PENALTY
         self.seen = 0
         self.ambiguous = 0
         self._population = Mixtures(self._start_from_bank()[None])
-        self._moves = Mixtures(_STILL + _RESTLESSNESS * (_RESTLESS - _STILL))
-        self._links = Mixtures(np.tile(0.9 * bell(3, 1.3) + 0.1 / LEVELS, (MAX_DEPTH - 1, 1)))
+        stable, volatile = np.array([tuned.STABLE_PRIOR, tuned.VOLATILE_PRIOR])
+        self._moves = Mixtures(stable + np.outer(tuned.VOLATILITY, volatile - stable))
+        self._links = Mixtures(np.tile(prior(*tuned.LINK_PRIOR), (MAX_DEPTH - 1, 1)))
         self._refresh()
 
     def seed_moments(self, places: Ints, linked: bool) -> Floats:
@@ -98,7 +87,7 @@ class Beliefs:
 
     def is_ambiguous(self, places: Ints) -> Floats:
         """1 where training on a Seed again and again has left it half solved, as a doubtful label would."""
-        return (self._lessons[places] >= _AMBIGUOUS_AFTER).astype(float)
+        return (self._mixed_groups[places] >= tuned.AMBIGUOUS_AFTER).astype(float)
 
     def learn(self, groups: Sequence[Evidence]) -> Floats:
         """Update on `groups`, and return the moments 0 to `GROUP` that were expected of each before."""
@@ -118,23 +107,25 @@ class Beliefs:
 
         # Dividing one factor's moments out leaves the rest of its Chain; the powers put each level in its place.
         rest = outcome[owner] / moments
-        of_seeds = np.where(in_chain, rest @ self._linked_powers.T, rest @ POWERS.T).clip(0) + _FLUKE
+        of_seeds = np.where(in_chain, rest @ self._linked_powers.T, rest @ POWERS.T).clip(0) + tuned.MIN_LIKELIHOOD
         self._learn_seeds(places, now, of_seeds, ((correct > 0) & (correct < total))[owner])
         self._learn_change(stored, contexts, of_seeds)
         positions = np.arange(len(places)) - starts[owner] - 1
         linked = positions >= 0
         of_links = (outcome[owner[linked]] / self._each_link[positions[linked]]) @ POWERS.T
-        self._links.learn(positions[linked], of_links.clip(0) + _FLUKE)
-        self._learn_handicap(now * in_chain, rest / (outcome.sum(axis=1).clip(0) + _FLUKE)[owner, None])
+        self._links.learn(positions[linked], of_links.clip(0) + tuned.MIN_LIKELIHOOD)
+        self._learn_logit_penalty(
+            now * in_chain, rest / (outcome.sum(axis=1).clip(0) + tuned.MIN_LIKELIHOOD)[owner, None]
+        )
         self._refresh()
         return expected[:, : GROUP + 1]
 
     def state_dict(self) -> State:
         seen = np.flatnonzero(self._seen_at >= 0)
-        facts = np.stack([self._seen_at, self._trained, self._lessons], axis=1)[seen].tolist()
+        facts = np.stack([self._seen_at, self._trained, self._mixed_groups], axis=1)[seen].tolist()
         return {
             "step": self.step,
-            "handicap": self.handicap,
+            "handicap": self.logit_penalty,
             "seeds": {
                 self._seeds[place].id: [self._levels[place].tobytes().hex(), *fact]
                 for place, fact in zip(seen.tolist(), facts, strict=True)
@@ -144,13 +135,13 @@ class Beliefs:
 
     def load_state_dict(self, state: State) -> None:
         """Load into a new object. A Seed that `state` lacks keeps what the bank knows of it."""
-        self.step, self.handicap = int(state["step"]), float(state["handicap"])
+        self.step, self.logit_penalty = int(state["step"]), float(state["handicap"])
         for place, seed in enumerate(self._seeds):
             if seed.id in state["seeds"]:
-                levels, self._seen_at[place], self._trained[place], self._lessons[place] = state["seeds"][seed.id]
+                levels, self._seen_at[place], self._trained[place], self._mixed_groups[place] = state["seeds"][seed.id]
                 self._levels[place] = np.frombuffer(bytes.fromhex(levels), _STORED)
         self.seen = int((self._seen_at >= 0).sum())
-        self.ambiguous = int((self._lessons >= _AMBIGUOUS_AFTER).sum())
+        self.ambiguous = int((self._mixed_groups >= tuned.AMBIGUOUS_AFTER).sum())
         for name, mixtures in self._mixtures().items():
             mixtures.load_state_dict(state[name])
         self._refresh()
@@ -160,7 +151,7 @@ class Beliefs:
 
     def _start_from_bank(self) -> Floats:
         """Take in the bank's latest pass rates, and return the distribution of Seeds that they suggest."""
-        population = start = 0.5 * bell(2.5, 2.5) + 0.5 / LEVELS
+        population = start = prior(*tuned.SEED_PRIOR)
         probed = {
             place: scaled(seed.pass_rates[-1].correct, seed.pass_rates[-1].total)
             for place, seed in enumerate(self._seeds)
@@ -170,12 +161,13 @@ class Beliefs:
             return population
         counts = Counter(probed.values())
         likelihoods = np.array([RATES**correct * (1 - RATES) ** (total - correct) for correct, total in counts])
-        for _ in range(20):
-            population = normalised(np.array([*counts.values()]) @ normalised(likelihoods * population) + 20 * start)
+        for _ in range(tuned.PROBE_ROUNDS):
+            expected = np.array([*counts.values()]) @ normalised(likelihoods * population)
+            population = normalised(expected + tuned.PROBE_PRIOR_SEEDS * start)
         posteriors = dict(zip(counts, normalised(likelihoods * population), strict=True))
         self._levels[list(probed)] = [posteriors[outcome] for outcome in probed.values()]
         self._first_context[list(probed)] = _PROBED
-        return 0.8 * population + 0.2 * start
+        return tuned.PROBE_MIX[0] * population + tuned.PROBE_MIX[1] * start
 
     def _contexts(self, places: Ints) -> Ints:
         seen_at = self._seen_at[places]
@@ -188,16 +180,16 @@ class Beliefs:
         logs = np.log(now[known][first])
         np.add.at(logs, which, np.log(likelihoods[known]))
         posterior = normalised(np.exp(logs - logs.max(axis=1, keepdims=True)))
-        lessons = np.bincount(which, mixed[known], len(distinct)).astype(np.int64)
+        mixed_groups = np.bincount(which, mixed[known], len(distinct)).astype(np.int64)
         self._levels[distinct] = posterior
-        self._trained[distinct] = lessons > 0
+        self._trained[distinct] = mixed_groups > 0
         self.seen += int((self._seen_at[distinct] < 0).sum())
         self._seen_at[distinct] = self.step
 
-        before = self._lessons[distinct]
-        after = np.where(posterior @ _IN_DOUBT > 0.5, before + lessons, before // 2)
-        self._lessons[distinct] = after
-        self.ambiguous += int((after >= _AMBIGUOUS_AFTER).sum() - (before >= _AMBIGUOUS_AFTER).sum())
+        before = self._mixed_groups[distinct]
+        after = np.where(posterior @ _IN_DOUBT > 0.5, before + mixed_groups, before // 2)
+        self._mixed_groups[distinct] = after
+        self.ambiguous += int((after >= tuned.AMBIGUOUS_AFTER).sum() - (before >= tuned.AMBIGUOUS_AFTER).sum())
 
     def _learn_change(self, stored: Floats, contexts: Ints, likelihoods: Floats) -> None:
         unseen = contexts == _UNSEEN
@@ -208,24 +200,25 @@ class Beliefs:
         if unseen.any():
             self._population.learn(np.zeros(unseen.sum(), np.int64), likelihoods[unseen])
 
-    def _learn_handicap(self, now: Floats, rest: Floats) -> None:
+    def _learn_logit_penalty(self, now: Floats, rest: Floats) -> None:
         """One step up the gradient of the log likelihood."""
         slopes = -ORDERS * self._linked_powers * (1 - self._linked_powers[:, 1:2])
-        step = np.clip(_HANDICAP_RATE * ((now @ slopes) * rest).sum(), -_HANDICAP_STEP, _HANDICAP_STEP)
-        self.handicap = float(np.clip(self.handicap + step, 0, _MAX_HANDICAP))
+        gradient = ((now @ slopes) * rest).sum()
+        step = np.clip(tuned.PENALTY_RATE * gradient, -tuned.MAX_PENALTY_STEP, tuned.MAX_PENALTY_STEP)
+        self.logit_penalty = float(np.clip(self.logit_penalty + step, 0, tuned.MAX_LOGIT_PENALTY))
 
     def _refresh(self) -> None:
         """Work out once what every query needs."""
         population, moves, links = self._population.weights[0], self._moves.weights, self._links
-        shifts = (moves[:, :-1] @ _SHIFTS.reshape(len(_MOVES), -1)).reshape(-1, LEVELS, LEVELS)
+        shifts = (moves[:, :-1] @ _SHIFTS.reshape(len(tuned.MOVES), -1)).reshape(-1, LEVELS, LEVELS)
         seen = shifts + moves[:, -1, None, None] * population
         self._transitions = np.concatenate([seen, np.broadcast_to(population, (1, LEVELS, LEVELS))])
-        self._linked_powers = powers(self.handicap)
+        self._linked_powers = powers(self.logit_penalty)
         self._to_moments = [
             (self._transitions @ table[:, : GROUP + 1]).astype(np.float32) for table in (POWERS, self._linked_powers)
         ]
         # A link position that has hardly been tried is taken to cost what the last well-tried one does.
-        tried = max(1, int((links.evidence >= _LINK_EVIDENCE).sum()))
+        tried = max(1, int((links.evidence >= tuned.LINK_EVIDENCE).sum()))
         links.weights[tried:] = links.weights[tried - 1]
         self._each_link = links.weights @ POWERS
         self._chain_links = np.cumprod(np.vstack([np.ones_like(POWERS[0]), self._each_link]), axis=0)

@@ -2,30 +2,54 @@
 
 import math
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Protocol
 
 from verl_composition.errors import CompositionError
-from verl_composition.plugin import diagnosis
-from verl_composition.plugin.groups import RewardMeans, judge
-from verl_composition.plugin.internals import GroupQueue
-from verl_composition.plugin.prompts import Prompts
-from verl_composition.plugin.run import Run
-from verl_composition.plugin.wiring import say
+from verl_composition.sampling import diagnosis
+from verl_composition.sampling.diagnosis import say
+from verl_composition.sampling.outcomes import RewardMeans, Rollout, RolloutConfig, judge
+from verl_composition.sampling.prompts import Prompts
+from verl_composition.sampling.settings import StepSettings
+from verl_composition.sampling.topup import TopUp
 
 # The queue is polled after a hundredth of the time waited so far, within these bounds. The upper is verl's own.
 _QUICKEST_POLL, _SLOWEST_POLL = 0.05, 2.0
 _REPORT_SECONDS = 60
 
 
+class GroupQueue(Protocol):
+    """The trainer's groups by uid, as of the last `refresh`."""
+
+    uids: list[str]
+    finished: set[str]
+    failed: set[str]
+    """Ended, with at least one rollout missing."""
+    outputs: int
+    """How many are stored."""
+
+    def refresh(self) -> None: ...
+    def read(self, uids: Iterable[str]) -> dict[str, list[Rollout]]: ...
+    def discard(self, uids: Iterable[str]) -> None: ...
+
+
 class Step:
     """The groups of one step, from the batch that the trainer has already submitted to the last top-up."""
 
-    def __init__(self, run: Run, prompts: Prompts, queue: GroupQueue, number: int, size: int) -> None:
-        self.settings, self.topup, self.rollout = run.settings.training, run.topup, run.config.actor_rollout_ref.rollout
-        self.prompts, self.queue, self.size = prompts, queue, size
+    def __init__(
+        self,
+        number: int,
+        size: int,
+        prompts: Prompts,
+        queue: GroupQueue,
+        topup: TopUp,
+        settings: StepSettings,
+        rollout: RolloutConfig,
+    ) -> None:
+        self.size, self.prompts, self.queue = size, prompts, queue
+        self.topup, self.settings, self.rollout = topup, settings, rollout
         self.filtering = self.settings.filters(self.rollout.n)
-        self.counts = diagnosis.Counts(number, size)
+        self.counts = diagnosis.StepCounts(number, size)
         self.means = RewardMeans()
         self.order: dict[str, int] = {}
         self.running: set[str] = set()
@@ -33,7 +57,6 @@ class Step:
         self.spare: list[str] = []
         self.top_ups = 0
         self.budget = math.floor(self.settings.max_gen_batches * size)
-        self.on_saturation = not run.settings.curriculum.stage_steps
         self.carried = 0
         """Groups kept in an earlier stage of this very step."""
 
@@ -65,11 +88,13 @@ class Step:
                 say(f"{diagnosis.progress(self.counts)}; {len(self.running)} are running.")
             time.sleep(min(max((now - began) / 100, _QUICKEST_POLL), _SLOWEST_POLL))
 
-    def finish(self) -> tuple[Any, dict[str, float]]:
+    def finish(self) -> tuple[list[str], dict[str, float]]:
+        """The groups to train on, which alone are left in the queue, and the step's metrics."""
         # The first submitted, not the first to finish: those would be the ones with short responses.
         chosen = sorted(self.kept, key=self.order.__getitem__)[: self.size]
         if missing := self.size - len(chosen):
-            message = diagnosis.starved(self.counts, self.settings, self.prompts, self.means.metrics())
+            remedies = self.prompts.harder, self.prompts.easier
+            message = diagnosis.starved(self.counts, self.settings, self.means.metrics(), *remedies)
             if self.settings.on_starved == "stop":
                 raise CompositionError(f"{message} {diagnosis.OR_GO_ON}")
             say(f"warning: {message} The batch is filled with {missing} groups that the filter would drop.")
@@ -89,7 +114,7 @@ class Step:
             "filled": missing / self.size,
             "failed": self.counts.failed / self.counts.submitted,
         }
-        return self.queue.take(chosen), metrics
+        return chosen, metrics
 
     def _collect(self) -> None:
         """Note the new groups, and judge those that have ended. Each passes through here once."""
@@ -132,9 +157,9 @@ class Step:
 
     def _next_stage(self) -> bool:
         """A stage that is too easy to fill a batch has saturated. Go on in the next, with a new budget."""
-        if len(self.kept) >= self.size or not self.on_saturation or not self.counts.too_easy:
+        if len(self.kept) >= self.size or not self.counts.too_easy:
             return False
-        if not self.prompts.advance(f"it was too easy to fill the batch of step {self.counts.step}"):
+        if not self.prompts.give_way(f"it was too easy to fill the batch of step {self.counts.step}"):
             return False
         self.budget += math.floor(self.settings.max_gen_batches * self.size)
         self.carried = len(self.kept)

@@ -1,17 +1,16 @@
-"""Why a step cannot be completed, and what to change."""
+"""What a run tells its user: how far a step is, why it cannot be completed, and what to change."""
 
 from dataclasses import dataclass
 
-from verl_composition.plugin.groups import Outcome
-from verl_composition.plugin.prompts import Prompts
-from verl_composition.plugin.settings import TrainingSettings
+from verl_composition.sampling.outcomes import GroupOutcome
+from verl_composition.sampling.settings import StepSettings
 
 WHERE_TO_LOOK = "The cause is in the log above, after 'Error in _run_prompt'."
 OR_GO_ON = "To go on regardless, raise composition.max_gen_batches, or set composition.on_starved=fill."
 
 
 @dataclass
-class Counts:
+class StepCounts:
     """Groups of one step, except for `rollouts`, `cut_off` and `timeouts`."""
 
     step: int
@@ -29,7 +28,7 @@ class Counts:
     def too_easy(self) -> bool:
         return self.easy >= 2 * self.hard
 
-    def add(self, outcome: Outcome, kept: bool, settings: TrainingSettings) -> None:
+    def add(self, outcome: GroupOutcome, kept: bool, settings: StepSettings) -> None:
         if kept:
             self.kept += 1
         elif outcome.correct / outcome.total >= settings.keep_below:
@@ -41,18 +40,23 @@ class Counts:
         self.timeouts += outcome.timeouts
 
 
-def progress(counts: Counts) -> str:
+def say(message: str) -> None:
+    print(f"[composition] {message}", flush=True)
+
+
+def progress(counts: StepCounts) -> str:
     return f"Step {counts.step} has kept {counts.kept} of {counts.size} groups from {counts.submitted} prompts"
 
 
-def starved(counts: Counts, settings: TrainingSettings, prompts: Prompts, means: dict[str, float]) -> str:
+def starved(counts: StepCounts, settings: StepSettings, means: dict[str, float], harder: str, easier: str) -> str:
+    """`harder` and `easier` say how the user can get such prompts."""
     right = "all right" if settings.keep_below == 1 else f"at a pass rate of {settings.keep_below:g} or more"
     wrong = "all wrong" if settings.keep_above == 0 else f"at a pass rate of {settings.keep_above:g} or less"
     sentences = [f"{progress(counts)}: {counts.easy} were {right}, and {counts.hard} {wrong}."]
     if counts.too_easy:
-        sentences.append(f"The data is too easy for this policy. {prompts.harder}.")
+        sentences.append(f"The data is too easy for this policy. {harder}.")
     elif counts.hard >= 2 * counts.easy:
-        sentences += [f"The data is too hard for this policy. {prompts.easier}.", _false_hardness(counts, means)]
+        sentences += [f"The data is too hard for this policy. {easier}.", _false_hardness(counts, means)]
     else:
         sentences.append(
             "Some prompts are too easy and the rest too hard, with few between. Raise actor_rollout_ref.rollout.n or "
@@ -63,7 +67,7 @@ def starved(counts: Counts, settings: TrainingSettings, prompts: Prompts, means:
     return " ".join(filter(None, sentences))
 
 
-def failing(counts: Counts, settings: TrainingSettings) -> str:
+def failing(counts: StepCounts, settings: StepSettings) -> str:
     return (
         f"Step {counts.step}: {counts.failed} of {counts.submitted} groups failed, more than composition.max_failed="
         f"{settings.max_failed:g} allows. The reward function, the chat template or the rollout engine raised an "
@@ -71,7 +75,7 @@ def failing(counts: Counts, settings: TrainingSettings) -> str:
     )
 
 
-def stalled(counts: Counts, running: int, settings: TrainingSettings) -> str:
+def stalled(counts: StepCounts, running: int, settings: StepSettings) -> str:
     return (
         f"{progress(counts)}, and no rollout of the {running} still running has ended for {settings.stall_timeout:g} "
         "seconds. A worker has probably died or a reward function hangs: look in the log above, and resume from the "
@@ -79,7 +83,7 @@ def stalled(counts: Counts, running: int, settings: TrainingSettings) -> str:
     )
 
 
-def _false_hardness(counts: Counts, means: dict[str, float]) -> str:
+def _false_hardness(counts: StepCounts, means: dict[str, float]) -> str:
     """What else than difficulty may have made the rollouts wrong."""
     if (share := counts.cut_off / counts.rollouts) >= 0.25:
         return f"{share:.0%} of the responses were cut off: raise data.max_response_length."

@@ -3,23 +3,45 @@
 from collections import Counter
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from omegaconf import DictConfig
 
 from verl_composition.errors import CompositionError
-from verl_composition.plugin.internals import Rollout
-from verl_composition.plugin.settings import TrainingSettings
+from verl_composition.sampling.settings import StepSettings
 
 _LINK_KEYS = ("link_acc", "wrong_link")
 # Logged under other names, or only a denominator.
 _NOT_LOGGED = ("links", "timeout")
 
 
+class RolloutConfig(Protocol):
+    """How a group is sampled. verl's `actor_rollout_ref.rollout` is one."""
+
+    n: int
+    response_length: int
+    max_model_len: int | None
+
+
+@dataclass
+class Rollout:
+    """What the queue holds on one rollout. One with several outputs has the reward of its last."""
+
+    extra_info: dict[str, Any]
+    """Of the row."""
+    result: dict[str, Any]
+    """What the reward function returned."""
+    reward: float
+    """What is trained on, after any shaping by the reward manager."""
+    tokens: int
+    """Generated, in all outputs."""
+    prompt_length: int
+    response_length: int
+
+
 @dataclass(frozen=True)
-class Outcome:
-    """Counts of rollouts. Those that failed are in none of them."""
+class GroupOutcome:
+    """StepCounts of rollouts. Those that failed are in none of them."""
 
     extra_info: dict[str, Any]
     correct: int
@@ -31,11 +53,10 @@ class Outcome:
     tokens: int
 
 
-def judge(rollouts: list[Rollout], settings: TrainingSettings, limits: DictConfig) -> Outcome:
-    """`limits` is verl's `actor_rollout_ref.rollout`."""
+def judge(rollouts: list[Rollout], settings: StepSettings, limits: RolloutConfig) -> GroupOutcome:
     wrong = [one for one in rollouts if not correctness(one, settings.correct_metric) > settings.correct_above]
     complete = [one for one in wrong if not _at_limit(one, limits)]
-    return Outcome(
+    return GroupOutcome(
         extra_info=rollouts[0].extra_info,
         correct=len(rollouts) - len(wrong),
         total=len(rollouts),
@@ -86,10 +107,10 @@ class RewardMeans:
         self._counts[name] += 1
 
 
-def _at_limit(rollout: Rollout, limits: DictConfig) -> bool:
+def _at_limit(rollout: Rollout, limits: RolloutConfig) -> bool:
     if rollout.response_length >= limits.response_length:
         return True
-    return bool(limits.max_model_len) and rollout.prompt_length + rollout.response_length >= limits.max_model_len
+    return 0 < (limits.max_model_len or 0) <= rollout.prompt_length + rollout.response_length
 
 
 def _number(value: Any) -> float | None:

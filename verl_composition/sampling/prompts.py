@@ -13,8 +13,8 @@ from verl_composition.curriculum.metrics import GroupTally
 from verl_composition.curriculum.rotation import Rotation
 from verl_composition.curriculum.stages import StageSchedule
 from verl_composition.errors import CompositionError
-from verl_composition.plugin.groups import Outcome
-from verl_composition.plugin.lengths import PROBES, LengthLimit
+from verl_composition.sampling.lengths import PROBES, LengthLimit
+from verl_composition.sampling.outcomes import GroupOutcome
 
 _KEY = "curriculum_key"
 _MAX_REDRAWS = 1000
@@ -29,6 +29,7 @@ class Prompts:
     """Changes whenever the prompts do so abruptly that the yield measured so far is void."""
     harder = "Use harder prompts: compose them with `verl-compose build`, or train on a bank with +composition=adaptive"
     easier = "Use easier prompts or a stronger model"
+    _stages: StageSchedule | Curriculum | None = None
 
     def __init__(self) -> None:
         self._tally = GroupTally()
@@ -39,7 +40,7 @@ class Prompts:
     def __getitem__(self, index: int) -> Row:
         raise NotImplementedError
 
-    def observe(self, outcome: Outcome) -> None:
+    def observe(self, outcome: GroupOutcome) -> None:
         record = record_of(outcome.extra_info)
         depth = record.depth if record else None
         self._tally.add(depth, outcome.correct, outcome.total, outcome.cut_off, outcome.tokens, outcome.timeouts)
@@ -48,11 +49,12 @@ class Prompts:
         return self._tally.end_step(kept)
 
     def set_step(self, steps_done: int) -> None:
-        pass
+        if self._stages:
+            self._stages.set_step(steps_done)
 
-    def advance(self, reason: str) -> bool:
-        """Begin the next stage now. False if there is none."""
-        return False
+    def give_way(self, reason: str) -> bool:
+        """Begin the next stage now. False if there is none, or if the user has said when it begins."""
+        return self._stages is not None and not self._stages.settings.stage_steps and self._stages.advance(reason)
 
     def state_dict(self) -> dict[str, Any]:
         return {}
@@ -105,11 +107,11 @@ class StageFilePrompts(FilePrompts):
     easier = "Put an easier file first in data.train_files, or switch later (composition.stage_steps)"
 
     def __init__(self, tables: dict[str, Sequence[Row]], limit: LengthLimit, settings: CurriculumSettings) -> None:
-        self._schedule = StageSchedule(settings, len(tables))
+        self._stages = self._schedule = StageSchedule(settings, len(tables))
         super().__init__(tables, limit, settings.seed)
         self._laps = [Rotation(range(len(table)), (settings.seed, n)) for n, table in enumerate(self._tables)]
 
-    def observe(self, outcome: Outcome) -> None:
+    def observe(self, outcome: GroupOutcome) -> None:
         super().observe(outcome)
         self._schedule.observe(outcome.correct, outcome.total)
 
@@ -117,12 +119,6 @@ class StageFilePrompts(FilePrompts):
         metrics = {**super().end_step(kept), "stage": self._schedule.stage + 1.0}
         self._schedule.end_step()
         return metrics
-
-    def set_step(self, steps_done: int) -> None:
-        self._schedule.set_step(steps_done)
-
-    def advance(self, reason: str) -> bool:
-        return self._schedule.advance(reason)
 
     def state_dict(self) -> dict[str, Any]:
         return {"schedule": self._schedule.state_dict(), "turns": [laps.turn for laps in self._laps]}
@@ -144,7 +140,7 @@ class BankPrompts(Prompts):
     kind = "bank"
 
     def __init__(self, bank: Bank, limit: LengthLimit, settings: CurriculumSettings) -> None:
-        self._curriculum = Curriculum(bank, settings, limit.fits)
+        self._stages = self._curriculum = Curriculum(bank, settings, limit.fits)
         self._bank, self._prompt_key, self._staged = bank, limit.prompt_key, settings.mode == "stages"
         if self._staged:
             self.harder = "Use deeper stages (composition.stage_depths), or switch sooner (composition.stage_steps)"
@@ -168,18 +164,12 @@ class BankPrompts(Prompts):
         row[self._prompt_key] = row.pop("prompt")
         return row
 
-    def observe(self, outcome: Outcome) -> None:
+    def observe(self, outcome: GroupOutcome) -> None:
         counts = {"cut_off": outcome.cut_off, "tokens": outcome.tokens, "timeouts": outcome.timeouts}
         self._curriculum.observe(outcome.extra_info[_KEY], outcome.correct, outcome.total, **counts)
 
     def end_step(self, kept: int) -> dict[str, float]:
         return self._curriculum.end_step(kept)
-
-    def set_step(self, steps_done: int) -> None:
-        self._curriculum.set_step(steps_done)
-
-    def advance(self, reason: str) -> bool:
-        return self._curriculum.advance(reason)
 
     def state_dict(self) -> dict[str, Any]:
         return self._curriculum.state_dict()

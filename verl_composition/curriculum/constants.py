@@ -1,0 +1,63 @@
+"""Every tuned number of the curriculum. benchmarks/curricula.py measures the effect of a change."""
+
+# Joining
+STRICT_TRIES, LENIENT_TRIES = 40, 8  # line-ups for one tail; the lenient ones may invite a shortcut
+TOO_LONG_PER_TAIL, TOO_LONG_PER_PLAN = 4, 2  # long prompts after which a tail, or a depth of its plan, is given up
+MAX_TAILS_PER_DRAW, MAX_PLANS_PER_DRAW = 2000, 64  # then a uniform draw fails, and an adaptive one turns uniform
+ENOUGH_GOOD_HEADS = 0.25  # below this share of hard-to-guess Heads, leaving out the others would wear the few out
+
+# Priors. Stored states have one entry for each level, move and age, so a change to those needs a new format.
+LOGIT_GRID = (-5.6, 9.6, 20)  # the levels of pass rate: lowest logit, highest, and how many
+GROUP = 8  # Chains are chosen for groups of this size; a pass rate well away from 0 and 1 suits any other too
+SEED_PRIOR, LINK_PRIOR = (2.5, 2.5, 0.5, 0.5), (3, 1.3, 0.9, 0.1)  # mean logit, spread, their weight, a flat part's
+PROBE_ROUNDS, PROBE_PRIOR_SEEDS = 20, 20  # fitting the bank's pass rates: rounds, and how many Seeds the prior weighs
+PROBE_MIX = (0.8, 0.2)  # the weights of that fit and of the prior
+LOGIT_PENALTY, MAX_LOGIT_PENALTY = 0.5, 4.0  # what a Seed loses by being in a Chain: at first, and at most
+# Between two sightings a Seed moves by one of these numbers of levels, or becomes like any Seed of the bank.
+MOVES = (-2, -1, 0, 1, 2, 4, 8)
+STABLE_PRIOR = (0.01, 0.04, 0.82, 0.08, 0.02, 0.01, 0.005, 0.015)
+VOLATILE_PRIOR = (0.02, 0.06, 0.35, 0.25, 0.15, 0.08, 0.03, 0.06)
+AGES = (4, 16, 64)  # steps since the last sighting that part the contexts for which the moves are learnt
+VOLATILITY = (0.0, 0.15, 0.15, 0.3, 0.4, 0.55, 0.8, 0.9, 0.4)  # each age, untrained and trained; then only probed
+
+# Updating the posterior
+MIN_BATCH, MAX_BATCH = 8, 128  # groups planned or learnt at once, which numpy makes cheap; no batch outlasts a step
+MIN_LIKELIHOOD = 1e-6  # no outcome is taken to be impossible
+LINK_EVIDENCE = 30  # groups after which a link position counts as tried
+PENALTY_RATE, MAX_PENALTY_STEP = 0.01, 0.3  # gradient ascent on the logit penalty
+EM_GAIN, EM_OFFSET, MIN_EM_RATE = 3.0, 30.0, 0.012  # a mixture's learning rate is gain / (offset + groups seen)
+MAX_EM_STEP, MIN_EM_FACTOR = 1.5, 0.25  # limits on one batch's step, and on how far it shrinks a weight
+PULL_TO_PRIOR = 0.003  # no weight may die out: it could never come back when the policy changes
+AMBIGUOUS_AFTER, IN_DOUBT = 24, (0.1, 0.9)  # mixed groups that left a Seed's pass rate within these bounds
+
+# Calibration
+CENTRING = 0.15  # the utility that a mixed group loses at the ends, against a pass rate of one half
+KERNEL_VARIANCE, KERNEL_WIDTH, KERNEL_JITTER = 0.02, 0.25, 0.005  # neighbouring outcomes err alike
+NOISE_VARIANCE = 0.4  # of one group's utility
+CALIBRATION_WINDOW = 2000  # groups
+UNCALIBRATED_SHARE = 0.2  # where every Chain disappoints alike, this still tells the better from the worse
+MAX_UTILITY = 1.2  # after correction
+
+# Search. Each penalty is the share of its score that a Chain loses.
+CANDIDATES, OPTIONS = 24, 6  # earlier Seeds offered to a tail, and Chains kept for it
+MAX_FIRST_ONLY = 0.5  # the share of the candidates that may lack a Site
+SWEEPS, RUNNERS_UP = 2, 2  # passes of coordinate ascent, and further choices kept at each position
+LINK_PENALTY, AMBIGUITY_PENALTY, USE_PENALTY = 0.015, 0.08, 0.005  # each link, ambiguous Seed and recent use
+CUT_OFF_PENALTY, TOO_LONG_PENALTY = 0.5, 0.1  # times the depth's recent share of either
+EXPLORATION = 0.02  # the share of tails that try one link more than seems best
+SCORE_TOLERANCE = 0.05  # an option may score this much below the best, and as much again after each failed plan
+PATIENCE = 3  # failed plans after which a tail takes any Chain
+
+# Variety
+BURST, OVER_THE_CAP = 3, 1e-3  # uses that a Seed may be ahead of its allowance, and its score's factor beyond
+# A tail is served in every lap if its best Chain scores a bar's share of the best tails'; over a ramp below, less.
+BAR_GRID, RAMP = (0.5, 0.95, 10), 0.15
+VARIETY = 0.77  # the least effective number of tails among kept groups, as a share of all
+TAIL_WINDOW, MIN_BEST_RATE = 1000, 0.25  # of the moving averages of what is kept, and of the best score
+
+# The depth cap. Windows are those of moving averages, in groups.
+DEPTH_WINDOW, ENOUGH_TO_CAP = 50, 8  # for each depth's cut-offs and long prompts, and the least to act on
+MAX_TOO_LONG = 0.8  # a depth with a larger share of long prompts is barred
+WARNING_WINDOW, ENOUGH_TO_WARN = 400, 64
+TOO_EASY, EASY_NO_MORE = 0.25, 0.15  # the shares of all-right groups that raise `needs_more_depth`, and clear it
+UNIFORM_DECAY = 0.95  # each step, of the groups behind `uniform_pass_rate`
