@@ -1,9 +1,12 @@
 import json
+from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
 from simulated import make_bank, make_seed, number_of, play, product
 from verl_composition import Bank, CompositionError, Curriculum
+from verl_composition.curriculum import CurriculumSettings
 
 POLICY = product(lambda number: 0.0 if number % 4 == 0 else 0.97, link=0.9)
 
@@ -33,6 +36,38 @@ def test_a_resumed_curriculum_draws_what_the_uninterrupted_one_does(settings, st
         resumed.observe(key, 8, 8)
     assert play(resumed, POLICY, 4) == play(running, POLICY, 4)
     assert resumed.state_dict() == running.state_dict()
+
+
+@dataclass(frozen=True)
+class LaterSettings(CurriculumSettings):
+    not_yet_invented: float = 0.5
+
+
+@pytest.mark.parametrize(
+    "changes, goes_on",
+    [
+        ({}, True),
+        ({"saturation_window": 7, "saturation_gain": 0}, True),
+        ({"max_depth": 3}, False),
+        ({"seed": 4}, False),
+    ],
+)
+@pytest.mark.parametrize("kind", [CurriculumSettings, LaterSettings])
+def test_the_waiting_plans_of_the_first_release_are_served(kind, changes, goes_on):
+    """Release 0.1.0 wrote the file in the middle of a step, with the chains that it drew next."""
+    saved = json.loads(Path(__file__).with_name("state_of_0.1.0.json").read_text())
+    curriculum = Curriculum(make_bank(24), kind(**saved["settings"] | changes))
+    curriculum.load_state_dict(saved["state"])
+    assert curriculum.state_dict()["adaptive"]["plans"] == (saved["state"]["adaptive"]["plans"] if goes_on else [])
+    assert ([curriculum.draw().seed_ids for _ in saved["next"]] == saved["next"]) == goes_on
+
+
+def test_an_irrelevant_setting_may_change_from_any_value():
+    running = Curriculum(make_bank(40), {"saturation_window": 5})
+    play(running, POLICY, 2)
+    running.draw()
+    resumed = reloaded(running, make_bank(40), {"saturation_window": 7})
+    assert play(resumed, POLICY, 2) == play(running, POLICY, 2)
 
 
 def test_a_state_is_a_snapshot_that_rewinds_a_used_curriculum():

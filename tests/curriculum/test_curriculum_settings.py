@@ -1,7 +1,8 @@
 import subprocess
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
+import numpy as np
 import pytest
 from omegaconf import OmegaConf
 
@@ -19,6 +20,10 @@ from verl_composition.curriculum import CurriculumSettings
         ({"max_depth": 13}, "composition.max_depth"),
         ({"max_depth": 2.5}, "composition.max_depth"),
         ({"max_depth": True}, "composition.max_depth"),
+        ({"max_depth": "3"}, "composition.max_depth"),
+        ({"max_depth": None}, "got None"),
+        ({"max_exposure": 10**400}, "composition.max_exposure must be a number from 1 to 1000"),
+        ({"mode": "stages", "stage_steps": [0, 5]}, "composition.stage_steps"),
         ({"seed": -1}, "composition.seed must be a whole number of 0 or more"),
         ({"min_depth": 4, "max_depth": 3}, "composition.min_depth must be at most composition.max_depth (3)"),
         ({"mode": "static", "min_depth": 2}, "composition.min_depth must be 1 in static mode"),
@@ -61,6 +66,17 @@ def test_hydra_lists_lone_values_and_null_become_tuples():
     settings = CurriculumSettings.from_mapping(config)
     assert (settings.stage_steps, settings.tail_domains, settings.head_domains) == ((2, 4), ("math",), ())
     assert CurriculumSettings.from_mapping(OmegaConf.create(asdict(settings))) == settings
+
+
+def test_numpys_values_become_plain_ones():
+    given = {"mode": np.str_("stages"), "seed": np.int64(3), "max_exposure": 2, "max_cut_off": np.float32(0.5)}
+    settings = CurriculumSettings(**given, stage_depths=[np.int8(2)])
+    assert repr(settings) == repr(CurriculumSettings("stages", 3, max_exposure=2.0, max_cut_off=0.5, stage_depths=(2,)))
+
+
+def test_a_copy_with_changes_is_validated_too():
+    with pytest.raises(CompositionError, match="max_depth must be a whole number from 1 to 12, got 40"):
+        replace(CurriculumSettings(), max_depth=40)
 
 
 def test_reading_the_defaults_loads_no_numpy():

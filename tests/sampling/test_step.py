@@ -1,0 +1,49 @@
+"""Dynamic sampling in a trainer that is not verl."""
+
+import subprocess
+import sys
+from types import SimpleNamespace
+
+from verl_composition.sampling.outcomes import Rollout
+from verl_composition.sampling.prompts import Prompts
+from verl_composition.sampling.settings import StepSettings
+from verl_composition.sampling.step import Step
+from verl_composition.sampling.topup import TopUp
+
+
+class InstantQueue:
+    """Groups end as they are submitted, and every other one is all right."""
+
+    def __init__(self):
+        self.groups, self.failed, self.outputs = {}, set(), 0
+
+    def submit(self, count):
+        for number in range(self.outputs, self.outputs + count):
+            self.groups[str(number)] = [Rollout({}, {}, reward, 3, 5, 3) for reward in (1, number % 2)]
+        self.outputs += count
+
+    def refresh(self):
+        self.uids, self.finished = list(self.groups), set(self.groups)
+
+    def read(self, uids):
+        return {uid: self.groups[uid] for uid in uids}
+
+    def discard(self, uids):
+        for uid in uids:
+            del self.groups[uid]
+
+
+def test_a_step_fills_its_batch_from_any_queue():
+    queue, rollout = InstantQueue(), SimpleNamespace(n=2, response_length=8, max_model_len=None)
+    queue.submit(4)
+    step = Step(1, 4, Prompts(), queue, TopUp(), StepSettings(), rollout)
+    step.generate(queue.submit)
+    chosen, metrics = step.finish()
+    assert chosen == list(queue.groups) == ["0", "2", "4", "6"]
+    assert metrics["prompts"] == metrics["groups"] == queue.outputs
+
+
+def test_it_loads_no_trainer():
+    barred = {"verl", "ray", "torch", "hydra", "omegaconf", "verl_composition.plugin"}
+    code = f"import sys, verl_composition.sampling.step; print(*{barred} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
