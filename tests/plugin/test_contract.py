@@ -1,23 +1,28 @@
-"""Every name and habit of verl and torchdata that the plugin relies on. After an upgrade, start with these."""
+"""Every name and habit of verl and torchdata that the plugin relies on. After an upgrade, start with these.
 
+The order of `fit` shows only in a whole run: tests/trainer has those. tests/cpu has the CPU backend's private names.
+"""
+
+import asyncio
 import inspect
 import re
 from importlib import import_module
-from pathlib import Path
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 from omegaconf import OmegaConf
 
-import verl_composition.plugin
 from plugin_harness import configure
 from verl_composition.plugin.install import SUPPORTED_VERL
+from verl_composition.sampling.diagnosis import WHERE_TO_LOOK
+from verl_composition.sampling.outcomes import Rollout
 
 pytestmark = pytest.mark.slow
 
 BUFFER = "verl.trainer.ppo.v1.replay_buffer:ReplayBuffer"
 TRAINER = "verl.trainer.ppo.v1.trainer_base:PPOTrainer"
 DATASET = "verl.utils.dataset.rl_dataset:RLHFDataset"
-AGENT = "verl.trainer.ppo.v1.agent_loop_tq:"
+AGENT = "verl.experimental.agent_loop.agent_loop:"
 
 
 def find(name):
@@ -60,62 +65,73 @@ def test_signatures(name, parameters):
     assert [found for found in inspect.signature(find(name)).parameters if found in wanted] == wanted
 
 
-@pytest.mark.parametrize(
-    ("name", "in_order"),
-    [
-        ("verl:", ['group="verl.plugins"', "_ep.load()"]),
-        (f"{TRAINER}.__init__", ["self.config = config", "self._build_replay_buffer()"]),
-        (f"{TRAINER}._build_replay_buffer", ["refill_fn=self._add_prompts_to_generate"]),
-        (f"{TRAINER}._setup", ["self._init_dataloader()", "init_model()", "self._load_checkpoint()"]),
-        (
-            f"{TRAINER}._init_dataloader",
-            [
-                "self.train_dataset = create_rl_dataset(",
-                "self.config.data,",
-                "self.val_dataset = ",
-                "self.train_dataloader = ",
-            ],
-        ),
-        (f"{TRAINER}._load_checkpoint", ["self.global_steps = int(", "self.train_dataloader.load_state_dict("]),
-        (f"{TRAINER}._save_checkpoint", ["self.train_dataloader.state_dict()"]),
-        (
-            f"{TRAINER}.fit",
-            ["self.global_steps += 1", "config.trainer.total_epochs", "self.step(", "_save_checkpoint()"],
-        ),
-        (f"{TRAINER}.step", ["self.prepare_step()", "self._step_once("]),
-        (
-            f"{BUFFER}.__init__",
-            ["self.partitions", "self.finished_keys", "self.failure_keys", "self.prompt_global_steps"],
-        ),
-        (f"{DATASET}.__init__", ["self.tool_schemas = ", "self._download()", "self._read_files_and_tokenize()"]),
-        (f"{DATASET}._download", ["self.data_files[i] = copy_to_local("]),
-        (f"{DATASET}.__getitem__", ["self.dataframe[item]"]),
-        (
-            AGENT,
-            [
-                "Error in _run_prompt",
-                '"failure"',
-                '"finished"',
-                "{uid}_{session_id}_{i}",
-                '"prompt_len"',
-                '"response_len"',
-            ],
-        ),
-        ("verl.experimental.agent_loop.agent_loop:AgentLoopOutput.as_dict", ['"rm_scores"', '"extra_fields"']),
-        (
-            "verl.experimental.agent_loop.agent_loop:AgentLoopWorker._compute_score",
-            ['extra_fields["reward_extra_info"]'],
-        ),
-        (
-            "verl.experimental.agent_loop.agent_loop:AgentLoopBase._cap_text_prompt_length",
-            ["rollout_config.prompt_length"],
-        ),
-        ("verl.utils.reward_score:default_compute_score", ["raise NotImplementedError"]),
-        ("torchdata.stateful_dataloader:StatefulDataLoader.load_state_dict", ["self.next_iter_state = state_dict"]),
-    ],
-)
-def test_behaviour_that_no_signature_shows(name, in_order):
-    assert re.search(".*".join(map(re.escape, in_order)), inspect.getsource(find(name)), re.DOTALL)
+def test_verl_builds_the_sampler_then_the_training_set_then_the_validation_set(harness, monkeypatch):
+    dataset, built = find("verl_composition.plugin:CompositionDataset"), []
+    own_rows = dataset.own_rows
+
+    def spy(self):
+        run = find("verl_composition.plugin.run:TrainerRun").of(self.config)
+        built.append((self, run.trainer.train_dataset, self.tool_schemas))
+        return own_rows(self)
+
+    monkeypatch.setattr(dataset, "own_rows", spy)
+    trainer = harness().trainer
+    assert built == [(trainer.train_dataset, None, None), (trainer.val_dataset, trainer.train_dataset, None)]
+    assert trainer.replay_buffer.refill_fn.__self__ is trainer
+
+
+def test_verls_checkpoint_carries_the_datasets_state_and_applies_it_at_the_first_draw(harness, tmp_path):
+    changes = {"trainer.default_local_dir": str(tmp_path)}
+    saving, loading = (harness("adaptive", changes=changes).trainer for _ in range(2))
+    saving.actor_rollout_wg = loading.actor_rollout_wg = Mock()
+    saving.global_steps = 3
+    next(iter(saving.train_dataloader))
+    saving._save_checkpoint()
+    loading._load_checkpoint()
+    assert loading.global_steps == 3 and loading.train_dataloader.next_iter_state
+    assert loading.train_dataset.state_dict() != saving.train_dataset.state_dict()
+    iter(loading.train_dataloader)
+    assert loading.train_dataset.state_dict() == saving.train_dataset.state_dict()
+
+
+def test_what_verls_rollout_worker_stores_is_what_the_sampler_reads(harness, queue, caplog):
+    """verl's own worker, around an agent loop and a reward worker that are scripted."""
+    import transfer_queue as tq
+
+    trainer, output = harness().trainer, find(f"{AGENT}AgentLoopOutput")
+    worker = object.__new__(find("verl.trainer.ppo.v1.agent_loop_tq:AgentLoopWorkerTQ").__ray_actor_class__)
+    worker.config, worker.processor, worker.distillation_enabled = trainer.config, None, False
+    scored = {"reward_score": 0.25, "reward_extra_info": {"acc": 1.0}}
+    worker.reward_loop_worker_handles = [Mock(**{"compute_score.remote": AsyncMock(return_value=scored)})]
+
+    async def agent_loop(sampling_params, trajectory, trace, **row):
+        if (row["uid"], row["session_id"]) == ("broken", 0):
+            raise RuntimeError("no engine")
+        turns = [output(prompt_ids=[1] * 5, response_ids=[2] * n, response_mask=[1] * n, metrics={}) for n in (2, 3)]
+        await worker._agent_loop_postprocess(turns, False, **row)
+
+    worker._run_agent_loop = agent_loop
+    for uid in ("whole", "broken"):
+        tq.kv_put(key=uid, partition_id="train", tag={"is_prompt": True, "status": "pending", "global_steps": 1})
+        row = {"uid": uid, "global_steps": 1, "extra_info": {"index": 7}}
+        asyncio.run(worker._run_prompt(row, {}, {"validate": False}))
+
+    groups = find("verl_composition.plugin.internals:TransferGroups")(trainer.replay_buffer)
+    groups.refresh()
+    assert (groups.finished, groups.failed, groups.outputs) == ({"whole"}, {"broken"}, 14)
+    rollout = Rollout({"index": 7}, {"acc": 1.0}, reward=0.25, tokens=5, prompt_length=5, response_length=3)
+    assert groups.read(groups.uids) == {"whole": [rollout] * 4, "broken": [rollout] * 3}
+    assert "Error in _run_prompt" in caplog.text and "Error in _run_prompt" in WHERE_TO_LOOK
+
+
+def test_verl_cuts_a_long_prompt_from_the_left():
+    loop = Mock(**{"rollout_config.prompt_length": 2})
+    assert find(f"{AGENT}AgentLoopBase")._cap_text_prompt_length(loop, [1, 2, 3]) == [2, 3]
+
+
+def test_verl_says_when_it_has_no_scorer():
+    with pytest.raises(NotImplementedError):
+        find("verl.utils.reward_score:default_compute_score")("unknown to verl", "4", "4")
 
 
 def test_config_keys():
@@ -135,8 +151,8 @@ def test_config_keys():
     assert config.reward.custom_reward_function.name == "compute_score"
 
 
-def test_private_names_stand_in_one_file_and_no_setting_comes_from_the_environment():
-    for file in Path(verl_composition.plugin.__file__).parent.rglob("*.py"):
+def test_private_names_stand_in_one_file_and_no_setting_comes_from_the_environment(root):
+    for file in [*root.glob("verl_composition/plugin/**/*.py"), *root.glob("verl_composition/sampling/*.py")]:
         source = file.read_text()
         assert not re.search(r"environ\b|getenv", source), file
         if file.name != "internals.py":
