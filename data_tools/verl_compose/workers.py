@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
@@ -20,6 +21,17 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _function: Callable[[Any], Any]
+_owns_process = ContextVar("owns_process", default=False)
+
+
+@contextmanager
+def every_core() -> Iterator[None]:
+    """Let `worker_map` fork and tune the collector. Only the command may: a user's process has threads and state."""
+    token = _owns_process.set(True)
+    try:
+        yield
+    finally:
+        _owns_process.reset(token)
 
 
 @contextmanager
@@ -29,6 +41,9 @@ def worker_map(function: Callable[[Item], Result], most: int) -> Iterator[Callab
     Workers are forked, so nothing that `function` refers to is pickled. Only Linux can do that safely. Each ends up
     with its own copy of the pages that it reads, which is why this process works too and does not just wait.
     """
+    if not _owns_process.get():
+        yield partial(map, function)
+        return
     count = min(most, len(os.sched_getaffinity(0))) if sys.platform == "linux" else 1
     # The collector would walk every Seed again and again, and in a worker would copy each page that it touches.
     gc.freeze()

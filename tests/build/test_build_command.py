@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from verl_compose.assemble import writer
 
 from seed_files import compose, lineups_of, physics_problems, rows_of, word_problems, write_jsonl
-from verl_compose.build.lineups import Pool
+from verl_compose.build.lineups import Partners
 from verl_compose.seeds import load_bank
 from verl_composition.banks.bank import Bank
 from verl_composition.chains.nouns import Head, PassRate, Seed, Site, Span
@@ -73,7 +73,9 @@ def test_a_pool_lists_every_lineup_once(in_middle, depth, anchor_is_member):
     anchor = members[0] if members and anchor_is_member else made_seed("Other", 50, 7)
     others = [seed for seed in members if seed is not anchor]
     expected = [[*line, anchor] for line in permutations(others, depth - 1) if all(seed.sites for seed in line[1:])]
-    found = Pool(members, lambda seed: bool(seed.sites), depth).lineups(anchor, random.Random(0), anchor_is_tail=True)
+    found = Partners(members, lambda seed: bool(seed.sites), depth).lineups(
+        anchor, random.Random(0), anchor_is_tail=True
+    )
     assert sorted([seed.id for seed in line] for line in found) == sorted(
         [seed.id for seed in line] for line in expected
     )

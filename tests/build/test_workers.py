@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from verl_compose.workers import worker_map
+from verl_compose.workers import every_core, worker_map
 from verl_composition.errors import CompositionError
 
 pytestmark = pytest.mark.skipif(
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(
 
 
 def test_results_come_from_other_processes_in_order():
-    with worker_map(lambda number: (number, os.getpid()), 2) as run:
+    with every_core(), worker_map(lambda number: (number, os.getpid()), 2) as run:
         numbers, processes = zip(*run(range(50)), strict=True)
     assert numbers == tuple(range(50)) and set(processes) - {os.getpid()}
 
@@ -26,13 +26,14 @@ def test_a_killed_worker_is_an_error_and_not_a_hang():
     parent = os.getpid()
     with (
         pytest.raises(CompositionError, match="worker was killed"),
+        every_core(),
         worker_map(lambda _: os.getpid() != parent and os.kill(os.getpid(), signal.SIGKILL), 2) as run,
     ):
         list(run(range(3)))
 
 
 def test_workers_end_when_their_parent_is_killed():
-    program = "from verl_compose.workers import *\nwith worker_map(abs, 2): print(flush=True); input()"
+    program = "from verl_compose.workers import *\nwith every_core(), worker_map(abs, 2): print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         parent.stdout.readline()
         assert len(psutil.Process(parent.pid).children()) == 1

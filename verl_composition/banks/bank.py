@@ -1,24 +1,25 @@
 """Analysed Seeds: the one file that passes from the data tools to the trainer."""
 
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from sys import intern
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from verl_composition.banks.merging import SeedCopy, common_style, merge
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Head, PassRate, Seed, Site, Span
 from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP, Row, to_row, write_rows
 from verl_composition.chains.text import seed_id
 from verl_composition.errors import CompositionError
-from verl_composition.files import StrPath
+from verl_composition.files import StrPath, open_parquet
 from verl_composition.formats import Format
 
 ANALYSIS_COLUMN = "analysis"
 BANK_SCHEMA = ROW_SCHEMA.append(pa.field(ANALYSIS_COLUMN, pa.string()))
+READ_COLUMNS = ["data_source", "prompt", "ability", "reward_model", ANALYSIS_COLUMN]
 
 
 class Bank:
@@ -45,57 +46,65 @@ class Bank:
 
     @classmethod
     def read(cls, path: StrPath, *more: StrPath) -> "Bank":
-        """Read one bank, or several as one. The style is that of the first row."""
-        seeds, style = [], None
-        for one in (path, *more):
-            for number, row in enumerate(_rows(one)):
-                try:
-                    seeds.append(_seed(row, f"{one}, row {number}: `{ANALYSIS_COLUMN}`"))
-                    style = style or _style(row, seeds[-1])
-                except CompositionError:
-                    raise
-                except (KeyError, IndexError, TypeError, ValueError) as error:
-                    raise CompositionError(
-                        f"{one}, row {number} is damaged ({error!r}). Run `verl-compose prepare` again."
-                    ) from error
-        return cls(seeds, style)
+        """Read one bank, or several as one: copies are merged, and a problem with conflicting answers is dropped."""
+        banks = [(str(one), from_rows(_rows(one), str(one))) for one in (path, *more)]
+        if not more:
+            return cls(banks[0][1], banks[0][1].style)
+        names = ", ".join(name for name, _ in banks)
+        style = common_style({bank.style for _, bank in banks if bank}, names)
+        kept, conflicting = merge(SeedCopy.of(seed, name) for name, bank in banks for seed in bank)
+        if conflicting:
+            logging.getLogger(__name__).warning(
+                f"{names}: {len(conflicting):,} seeds are dropped, as copies of a problem with different answers "
+                f"(first: {conflicting[0].place}). `verl-compose prepare` with --rejects lists them."
+            )
+        return cls((copy.noted_on(copy.seed) for copy in kept if copy.seed), style)
 
     def write(self, path: StrPath) -> None:
         """Write a file that is also a verl training file, of depth 1."""
-        composer = Composer(self.style)
-        rows = (
-            {**to_row(composer.plain(seed), self.style.data_source, index), ANALYSIS_COLUMN: _analysis(seed)}
-            for index, seed in enumerate(self)
-        )
-        write_rows(path, rows, BANK_SCHEMA)
+        write_rows(path, to_rows(self), BANK_SCHEMA)
+
+
+def to_rows(bank: Bank) -> Iterator[Row]:
+    composer = Composer(bank.style)
+    for index, seed in enumerate(bank):
+        yield {**to_row(composer.plain(seed), bank.style.data_source, index), ANALYSIS_COLUMN: _analysis(seed)}
+
+
+def from_rows(rows: Iterable[Mapping[str, Any]], source: str) -> Bank:
+    """The Bank of rows with the `READ_COLUMNS`. The style is that of the first."""
+    seeds, style = [], None
+    for number, row in enumerate(rows):
+        try:
+            seeds.append(_seed(row, f"{source}, row {number}: `{ANALYSIS_COLUMN}`"))
+            style = style or _style(row, seeds[-1])
+        except CompositionError:
+            raise
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise CompositionError(
+                f"{source}, row {number} is damaged ({error!r}). Run `verl-compose prepare` again."
+            ) from error
+    return Bank(seeds, style)
 
 
 def is_bank(path: StrPath) -> bool:
     """Whether `path` is a parquet file with a bank's columns. Reads only the footer."""
     try:
-        return set(BANK_SCHEMA.names) <= set(pq.read_schema(Path(path).expanduser()).names)
-    except (OSError, pa.ArrowException):
+        with open_parquet(path) as parquet:
+            return set(BANK_SCHEMA.names) <= set(parquet.schema_arrow.names)
+    except CompositionError:
         return False
 
 
 def _rows(path: StrPath) -> Iterator[Row]:
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise CompositionError(f"{path}: no such file. A bank is the file that `verl-compose prepare` writes.")
-    try:
-        with pq.ParquetFile(file) as parquet:
-            if not is_bank(file):
-                raise CompositionError(
-                    f"{path} is not a bank: it has no `{ANALYSIS_COLUMN}` column beside verl's. "
-                    "Make one with `verl-compose prepare SEEDS -o bank.parquet`."
-                )
-            columns = ["data_source", "prompt", "ability", "reward_model", ANALYSIS_COLUMN]
-            for batch in parquet.iter_batches(ROWS_PER_GROUP, columns=columns):
-                yield from batch.to_pylist()
-    except (OSError, pa.ArrowException) as error:
-        raise CompositionError(
-            f"{path} is not a whole parquet file ({error}). Copy it again, or run `verl-compose prepare`."
-        ) from error
+    with open_parquet(path) as parquet:
+        if not is_bank(path):
+            raise CompositionError(
+                f"{path} is not a bank: it has no `{ANALYSIS_COLUMN}` column beside verl's. "
+                "Make one with `verl-compose prepare SEEDS -o bank.parquet`."
+            )
+        for batch in parquet.iter_batches(ROWS_PER_GROUP, columns=READ_COLUMNS):
+            yield from batch.to_pylist()
 
 
 def _analysis(seed: Seed) -> str:
@@ -115,7 +124,7 @@ def _analysis(seed: Seed) -> str:
     )
 
 
-def _seed(row: Row, what: str) -> Seed:
+def _seed(row: Mapping[str, Any], what: str) -> Seed:
     fields = Format.BANK.load(row[ANALYSIS_COLUMN], what)
     return Seed(
         id=seed_id(fields["problem"]),
@@ -138,7 +147,7 @@ def _site(fields: dict[str, Any]) -> Site:
     return Site(fields["value"], tuple(Span(**span) for span in fields["spans"]), fields["strict"])
 
 
-def _style(row: Row, seed: Seed) -> PromptStyle:
+def _style(row: Mapping[str, Any], seed: Seed) -> PromptStyle:
     """Read the style off the prompt itself, so that a live Chain is worded as the bank's own rows are."""
     *earlier, user = row["prompt"]
     instruction = user["content"].partition(seed.problem)[2].removeprefix("\n\n")

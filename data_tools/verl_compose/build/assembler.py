@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from verl_compose.build.lineups import Pool
+from verl_compose.build.lineups import Partners
+from verl_compose.build.plan import BuildPlan
 from verl_compose.build.tokens import TokenCounter
 from verl_composition.chains.composer import Composer, Rejection, Role
 from verl_composition.chains.nouns import Chain, Seed
@@ -17,21 +18,6 @@ TOO_LONG = "too_many_tokens"
 _FIRM_OBSTACLES = (TOO_LONG, Rejection.LABEL_IS_INTERMEDIATE.value, Rejection.NO_FREE_SYMBOL.value)
 # An anchor may try this many line-ups, plus so many for each Chain that it is owed: once strictly, once leniently.
 _BASE_TRIES, _TRIES_PER_CHAIN = 200, 10
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Which Chains to draw. Each field is the flag of the same name; `rng_seed` is `--seed`."""
-
-    depth: int = 2
-    per_seed: int = 20
-    rng_seed: int = 0
-    limit: int | None = None
-    anchor: str = "tail"
-    max_tails: int | None = None
-    max_heads: int | None = None
-    concatenate: bool = False
-    max_prompt_tokens: int | None = None
 
 
 @dataclass
@@ -57,7 +43,7 @@ class Tally:
             getattr(self, name).update(getattr(other, name))
 
 
-class Assembler:
+class RowAssembler:
     """Every anchor has random numbers of its own, so its Chains depend on neither order nor `limit`."""
 
     def __init__(
@@ -65,7 +51,7 @@ class Assembler:
         tails: Sequence[Seed],
         heads: Sequence[Seed],
         composer: Composer,
-        plan: Plan,
+        plan: BuildPlan,
         counter: TokenCounter | None = None,
     ) -> None:
         self._composer, self._plan, self._counter = composer, plan, counter
@@ -81,7 +67,7 @@ class Assembler:
             else []
         )
         self.anchors, partners = (self.tails, self.heads) if by_tail else (self.heads, self.tails)
-        self._pool = Pool(partners, lambda seed: not composer.lacks(seed, Role.MIDDLE), plan.depth)
+        self._partners = Partners(partners, lambda seed: not composer.lacks(seed, Role.MIDDLE), plan.depth)
 
     @property
     def wanted(self) -> int:
@@ -124,7 +110,7 @@ class Assembler:
             fits = [length <= most_tokens for batch in batches for length in self._lengths(list(batch))]
             unused.update(TOO_LONG for fit in fits if not fit)
             usable = [seed for seed, fit in zip(usable, fits, strict=True) if fit]
-        usable.sort(key=lambda seed: hashlib.sha256(f"{self._plan.rng_seed}:{role}:{seed.id}".encode()).digest())
+        usable.sort(key=lambda seed: hashlib.sha256(f"{self._plan.seed}:{role}:{seed.id}".encode()).digest())
         unused.update(f"beyond_max_{role}s" for _ in usable[most or len(usable) :])
         return usable[:most]
 
@@ -151,7 +137,7 @@ class Assembler:
         """Chains with distinct line-ups, and whether each needed leniency. Those that do not come first."""
         if self._plan.depth == 1:
             return iter([(self._composer.plain(anchor), False)])
-        rng = random.Random(f"{self._plan.rng_seed}:{anchor.id}")
-        lineups = self._pool.lineups(anchor, rng, anchor_is_tail=self._plan.anchor == "tail")
+        rng = random.Random(f"{self._plan.seed}:{anchor.id}")
+        lineups = self._partners.lineups(anchor, rng, anchor_is_tail=self._plan.anchor == "tail")
         tries = _BASE_TRIES + _TRIES_PER_CHAIN * self._plan.per_seed
         return joined(self._composer, lineups, rng, obstacles, tries, tries, distinct=True)

@@ -1,92 +1,92 @@
-"""One run of `build`: load, select, assemble, write, report."""
+"""One run of `build`, in steps, between which the command says what happened."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
 
-from verl_compose.build.assembler import TOO_LONG, Assembler, Plan
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from verl_compose.build.assembler import TOO_LONG, RowAssembler
+from verl_compose.build.plan import BuildPlan
 from verl_compose.build.selection import Selection
-from verl_compose.build.tokens import TokenCounter
-from verl_compose.build.writer import NothingBuiltError, write_chains
-from verl_compose.cli.printing.build import say_build
-from verl_compose.cli.printing.seeds import counted, say_coverage, say_reading, warn_of_style
-from verl_compose.cli.terminal import say
-from verl_compose.seeds import Reading, load_seeds
-from verl_compose.seeds.drops import write_rejects
+from verl_compose.build.tokens import token_counter
+from verl_compose.build.writer import draw_rows
+from verl_compose.seeds.drops import counted
+from verl_compose.seeds.load import Loaded, Reading, load_seeds
+from verl_compose.seeds.sources import as_sources
+from verl_compose.seeds.writing import Writing
+from verl_composition.banks.bank import Bank
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Seed
+from verl_composition.chains.rows import ROW_SCHEMA
 from verl_composition.errors import CompositionError
+from verl_composition.files import atomic_path
 
 
-@dataclass(frozen=True)
-class Job:
-    sources: Sequence[str]
-    heads_from: Sequence[str]
-    reading: Reading
-    selection: Selection
-    plan: Plan
-    composer: Composer
-    style: Mapping[str, str | None]
-    """The style's flags. None stands for the bank's own."""
-    tokenizer: str | None
-    split: str
+class BuildJob:
+    def __init__(self, source: Any, reading: Reading, writing: Writing, selection: Selection, plan: BuildPlan) -> None:
+        self._sources, self._reading, self._writing = as_sources(source), reading, writing
+        self._selection, self._plan = selection, plan
+        self._names = ", ".join(map(str, (*self._sources, *plan.heads_from)))
+        writing.check([*self._sources, *plan.heads_from, *reading.exclude], reading.domain, plan.split)
+        self._composer = Composer(sites=plan.sites, answer=plan.answer)
+        self._counter = token_counter(plan.tokenizer, plan.max_prompt_tokens)
 
-    def run(self, output: Path, rejects: Path | None) -> None:
-        counter = TokenCounter(self.tokenizer) if self.tokenizer else None
-        loads = [load_seeds(self.sources, self.reading)]
-        if self.heads_from:
+    def load(self) -> list[tuple[Loaded, Bank]]:
+        """The main source, and then that of `heads_from` if there is one."""
+        loads = [load_seeds(self._sources, self._reading)]
+        if self._plan.heads_from:
             # Columns, conditions and the domain describe the main source. Nothing may leak from either.
-            loads.append(load_seeds(self.heads_from, Reading(exclude=self.reading.exclude)))
-        if rejects:
-            write_rejects(rejects, [reject for loaded in loads for reject in loaded.rejects])
-        banks = [loads[0].bank(**self.style)]
-        banks += [replace(loaded, styles=set()).bank() for loaded in loads[1:]]
-        for loaded, bank in zip(loads, banks, strict=True):
-            say_reading(loaded)
-            say_coverage(bank)
-        style = banks[0].style
-        warn_of_style(style)
+            loads.append(load_seeds(self._plan.heads_from, Reading(exclude=self._reading.exclude)))
+        self._writing.list_rejects([reject for loaded in loads for reject in loaded.rejects])
+        banks = [self._writing.bank_of(loads[0]), *(replace(loaded, styles=set()).bank() for loaded in loads[1:])]
+        return list(zip(loads, banks, strict=True))
 
-        pools = self._selected([list(bank) for bank in banks])
-        assembler = Assembler(pools[0], pools[-1], replace(self.composer, style=style), self.plan, counter)
-        try:
-            write_chains(assembler, output, self.split)
-        except NothingBuiltError:
-            raise self._nothing_built(assembler) from None
-        say_build(assembler, self.plan, output, self.split)
-
-    @property
-    def _names(self) -> str:
-        return ", ".join((*self.sources, *self.heads_from))
-
-    def _selected(self, pools: list[list[Seed]]) -> list[list[Seed]]:
-        if not self.selection.active:
-            return pools
-        model = self.selection.model([seed for pool in pools for seed in pool], self._names)
-        chosen = []
-        for pool, sources in zip(pools, (self.sources, self.heads_from), strict=False):
-            left_out: Counter[str] = Counter()
-            chosen.append(self.selection.apply(pool, model, left_out))
-            names, reasons = ", ".join(sources), f" ({counted(left_out)})" if left_out else ""
-            if not chosen[-1]:
-                raise CompositionError(
-                    f"{names}: no seed is left by the pass rates of {model}{reasons}. Widen the range."
+    def select(self, loads: Sequence[tuple[Loaded, Bank]]) -> tuple[RowAssembler, list[str]]:
+        """The assembler of the Seeds that take part, and a sentence on each choice by pass rates."""
+        pools: list[list[Seed]] = [list(bank) for _, bank in loads]
+        choices = []
+        if self._selection.active:
+            model = self._selection.model([seed for pool in pools for seed in pool], self._names)
+            for (loaded, bank), pool in zip(loads, pools, strict=True):
+                left_out: Counter[str] = Counter()
+                pool[:] = self._selection.apply(pool, model, left_out)
+                names, reasons = loaded.sources, f" ({counted(left_out)})" if left_out else ""
+                if not pool:
+                    raise CompositionError(
+                        f"{names}: no seed is left by the pass rates of {model}{reasons}. Widen the range."
+                    )
+                choices.append(
+                    f"By the pass rates of {model}, {len(pool):,} of {len(bank):,} seeds of {names} stay{reasons}."
                 )
-            say(f"By the pass rates of {model}, {len(chosen[-1]):,} of {len(pool):,} seeds of {names} stay{reasons}.")
-        return chosen
+        composer = replace(self._composer, style=loads[0][1].style)
+        return RowAssembler(pools[0], pools[-1], composer, self._plan, self._counter), choices
 
-    def _nothing_built(self, assembler: Assembler) -> CompositionError:
+    def draw(self, assembler: RowAssembler, batches: list[pa.RecordBatch] | None = None) -> None:
+        """Stream the rows to the output, if there is one, and into `batches`, if that is given."""
+        keepers = [] if batches is None else [batches.append]
+        with ExitStack() as stack:
+            if self._writing.output:
+                temporary = stack.enter_context(atomic_path(self._writing.output))
+                keepers.append(stack.enter_context(pq.ParquetWriter(temporary, ROW_SCHEMA)).write_batch)
+            draw_rows(assembler, self._plan.split, keepers)
+            if not assembler.tally.rows:
+                raise self._nothing_built(assembler)
+
+    def _nothing_built(self, assembler: RowAssembler) -> CompositionError:
         reasons = assembler.tally.unused + assembler.tally.short
-        if TOO_LONG in reasons or (self.plan.max_prompt_tokens and not assembler.heads):
+        if TOO_LONG in reasons or (self._plan.max_prompt_tokens and not assembler.heads):
             remedy = "Raise --max-prompt-tokens."
-        elif not assembler.tails and self.composer.answer == "tail":
+        elif not assembler.tails and self._plan.answer == "tail":
             remedy = "A tail needs a constant that can be hidden; --answer bound needs none."
         elif not assembler.heads or not assembler.tails:
             remedy = "A problem needs an answer that yields a number; give other seeds."
         else:
-            remedy = "Give more seeds" + (", or lower --depth." if self.plan.depth > 2 else ".")
+            remedy = "Give more seeds" + (", or lower --depth." if self._plan.depth > 2 else ".")
         return CompositionError(
-            f"{self._names}: no chain of depth {self.plan.depth} can be built from {len(assembler.tails):,} tails and "
+            f"{self._names}: no chain of depth {self._plan.depth} can be built from {len(assembler.tails):,} tails and "
             f"{len(assembler.heads):,} seeds with a head ({counted(reasons)}). {remedy}"
         )

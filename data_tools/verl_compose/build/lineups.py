@@ -7,7 +7,7 @@ from math import perm
 from verl_composition.chains.nouns import Seed
 
 
-class Pool:
+class Partners:
     """Partners for the far end of a Chain. Those that can also stand in the middle come first."""
 
     def __init__(self, seeds: Sequence[Seed], can_continue: Callable[[Seed], bool], depth: int) -> None:
@@ -26,6 +26,11 @@ class Pool:
         own = [self._places[anchor.id]] if anchor.id in self._places else []
         middles = self._middles - sum(place < self._middles for place in own)
         ends = len(self._seeds) - len(own) - self._between
+        if not self._between:  # the usual depth, where the one partner needs no arithmetic
+            for place in _shuffled(ends, rng):
+                partner = self._seeds[place + (bool(own) and own[0] <= place)]
+                yield [partner, anchor] if anchor_is_tail else [anchor, partner]
+            return
         choices = [*range(middles, middles - self._between, -1), ends]
         for number in _shuffled(perm(middles, self._between) * max(ends, 0), rng):
             taken, lineup = own.copy(), [anchor]

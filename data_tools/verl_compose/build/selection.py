@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 
 from verl_composition.chains.nouns import PassRate, Seed
 from verl_composition.errors import CompositionError
@@ -19,7 +20,7 @@ class Selection:
 
     def __post_init__(self) -> None:
         low, high = self._bounds
-        if not 0 <= low <= high <= 1:
+        if not (isinstance(low, Real) and isinstance(high, Real) and 0 <= low <= high <= 1):
             raise CompositionError(
                 f"Pass rates must satisfy 0 <= --min-pass-rate <= --max-pass-rate <= 1, got {low} and {high}."
             )

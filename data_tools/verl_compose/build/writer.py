@@ -1,19 +1,15 @@
-"""Shares the rows out among the anchors, has them drawn on every core, and streams them to the file."""
+"""Shares the rows out among the anchors, has them drawn on every core, and hands them on in batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from verl_compose.build.assembler import Assembler, Tally
+from verl_compose.build.assembler import RowAssembler, Tally
 from verl_compose.progress import progress
 from verl_compose.workers import worker_map
 from verl_composition.chains.rows import ROW_SCHEMA, to_row
-from verl_composition.errors import CompositionError
-from verl_composition.files import atomic_path
 
 _ROWS_PER_BATCH = 2048
 # Starting workers pays only beyond this many rows each. The one writer keeps up with about eight.
@@ -35,34 +31,24 @@ class _Batch(NamedTuple):
     tally: Tally
 
 
-class NothingBuiltError(CompositionError):
-    """Not one Chain could be drawn. The Assembler's tally says why."""
-
-
-def write_chains(assembler: Assembler, output: Path, split: str) -> None:
-    """Write the rows that `assembler` wants. Under a limit, what one anchor cannot supply is asked of the others."""
+def draw_rows(assembler: RowAssembler, split: str, keepers: Sequence[Callable[[pa.RecordBatch], None]]) -> None:
+    """Draw the rows that `assembler` wants. Under a limit, what one anchor cannot supply is asked of the others."""
     tally, written = assembler.tally, dict.fromkeys(range(len(assembler.anchors)), 0)
     # A tokenizer has threads of its own, and does not survive a fork.
     workers = 1 if assembler.counts_tokens else min(_MAX_WORKERS, assembler.wanted // _ROWS_PER_WORKER)
     pa.array([0])  # pyarrow imports pandas at its first conversion: once here, and not once a worker
     pa.default_memory_pool().release_unused()
-    with (
-        worker_map(partial(_draw, assembler, split), workers) as draw,
-        atomic_path(output) as temporary,
-        pq.ParquetWriter(temporary, ROW_SCHEMA) as writer,
-    ):
+    with worker_map(partial(_draw, assembler, split), workers) as draw:
         while written and tally.rows < assembler.wanted:
             orders = _share_out(assembler.wanted - tally.rows, written, assembler.per_anchor)
             for order in orders:
                 del written[order.anchor]
             groups = list(_groups(orders))
             for batch in progress(draw(groups), "Composing", len(groups)):
-                if len(batch.rows):
-                    writer.write_batch(_numbered(batch.rows, tally.rows))
+                for keep in keepers if len(batch.rows) else ():
+                    keep(_numbered(batch.rows, tally.rows))
                 tally.add(batch.tally)
                 written.update({a: skip + n for a, skip, n in batch.filled if skip + n < assembler.per_anchor})
-        if not tally.rows:
-            raise NothingBuiltError
 
 
 def _share_out(rows: int, written: dict[int, int], most: int) -> list[Order]:
@@ -87,7 +73,7 @@ def _groups(orders: Sequence[Order]) -> Iterator[list[Order]]:
         yield group
 
 
-def _draw(assembler: Assembler, split: str, orders: list[Order]) -> _Batch:
+def _draw(assembler: RowAssembler, split: str, orders: list[Order]) -> _Batch:
     rows, filled, tally = [], [], Tally()
     for order in orders:
         chains = assembler.take(assembler.anchors[order.anchor], order.skip, order.chains, tally)

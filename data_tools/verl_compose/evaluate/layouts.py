@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from verl_compose.evaluate.options import LETTERS, Choice, listed_choice
+from verl_compose.evaluate.options import LETTERS, MultipleChoice, listed_choice
 from verl_compose.seeds.answers import read_answer
 from verl_compose.seeds.drops import Drop
-from verl_compose.seeds.layouts import ANSWER_COLUMNS
 from verl_compose.seeds.problems import read_problem, without_instructions
-from verl_compose.tables.sources import PROBLEM_COLUMNS
-from verl_compose.tables.table import Field, Table, column_key, listing, nested
+from verl_compose.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, find_fields
+from verl_compose.tables.table import Table, column_key, nested
 from verl_composition.chains.record import ChainRecord, record_of
 from verl_composition.chains.rows import ROW_SCHEMA, Row
 from verl_composition.chains.text import seed_id
@@ -33,7 +32,7 @@ class Item:
     text: str
     answer: str
     place: str
-    choice: Choice | None = None
+    choice: MultipleChoice | None = None
     unordered: bool = False
     """The options came in no order of their own, so the right one is first."""
     serial: object = None
@@ -49,27 +48,28 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Unusable:
+class UnusableRow:
     place: str
     reason: str
 
 
-class Layout:
+class BenchmarkLayout:
     """Reads one Table. A published benchmark keeps answers in words, which a seed file would lose."""
 
     def __init__(self, table: Table, *, published: bool, problem_column: str | None, answer_column: str | None) -> None:
         self._table, self._published = table, published
-        self._problem = self._field(problem_column, PROBLEM_COLUMNS, "problem")
+        # The flags are for the user's own files: the benchmarks that are named beside them keep their columns.
+        self._problem = find_fields(table, "problem", problem_column, PROBLEM_COLUMNS, insist=not published)[0]
         gpqa = table.columns_among(_GPQA_OPTIONS)
         self._gpqa = gpqa if len(gpqa) == len(_GPQA_OPTIONS) else []
         self._options = table.column("options", "choices")
         usual = (*ANSWER_COLUMNS, _GPQA_OPTIONS[0], *(["answer_index"] if self._options else []))
-        self._answer = self._field(answer_column, usual, "answer")
+        self._answer = find_fields(table, "answer", answer_column, usual, insist=not published)[0]
         self._serial = table.column("question_id")
         self._is_imo = column_key(self._answer.column) == column_key("Short Answer")
         self._may_be_ours = set(ROW_SCHEMA.names) <= set(table.columns)
 
-    def items(self) -> Iterator[Item | Unusable]:
+    def items(self) -> Iterator[Item | UnusableRow]:
         columns = [self._problem.column, self._answer.column, *self._gpqa, self._options, self._serial]
         columns += ROW_SCHEMA.names if self._may_be_ours else self._table.columns if self._is_imo else []
         for place, cells, fault in self._table.scan(list(dict.fromkeys(filter(None, columns)))):
@@ -80,7 +80,7 @@ class Layout:
             elif self._may_be_ours and (record := record_of(nested(cells.get("extra_info")))):
                 yield self._ours(place, cells, record)
             elif isinstance(problem := read_problem(self._problem.get(cells)), Drop):
-                yield Unusable(place, problem.value)
+                yield UnusableRow(place, problem.value)
             elif self._gpqa:
                 yield self._from_columns(place, problem, cells)
             elif self._options and cells.get(self._options) not in (None, "", [], "[]"):
@@ -88,57 +88,44 @@ class Layout:
             else:
                 yield self._plain(place, problem, self._answer.get(cells))
 
-    def _field(self, chosen: str | None, usual: tuple[str, ...], what: str) -> Field:
-        if found := Field.find(self._table, *filter(None, [chosen])):
-            return found[0]
-        # The flag is for the user's own files: the benchmarks that are named beside them keep their columns.
-        if chosen and not self._published:
-            return Field.require(self._table, chosen, f"--{what}-column")
-        if found := Field.find(self._table, *usual):
-            return found[0]
-        raise CompositionError(
-            f"{self._table.name}: cannot tell which column holds the {what}. "
-            f"Give --{what}-column with one of: {listing(self._table)}."
-        )
-
-    def _plain(self, place: str, problem: str, cell: Any, *, mended: bool = False) -> Item | Unusable:
+    def _plain(self, place: str, problem: str, cell: Any, *, mended: bool = False) -> Item | UnusableRow:
         worked = column_key(self._answer.column) == "solution"
         answer = read_answer(cell, worked=worked, decimal_comma=self._answer.column in self._table.decimal_comma)
         if self._published and answer in (Drop.PROSE_ANSWER, Drop.TOO_LONG) and not worked:
             answer = _text(cell).removesuffix(".")
         if isinstance(answer, Drop):
-            return Unusable(place, answer.value)
+            return UnusableRow(place, answer.value)
         choice = listed_choice(problem, answer)
         return Item(choice.id if choice else seed_id(problem), problem, answer, place, choice, mended=mended)
 
-    def _shifted(self, place: str, cells: Mapping[str, Any], fault: str) -> Item | Unusable | None:
+    def _shifted(self, place: str, cells: Mapping[str, Any], fault: str) -> Item | UnusableRow | None:
         """One row of IMO-AnswerBench's CSV lacks a quote: its answer is in its problem, and the other cells move."""
         columns = self._table.columns
         line = ",".join(_text(cells.get(column)) for column in columns[columns.index(self._problem.column) :])
         if found := _SWALLOWED_ANSWER.match(line):
             return self._plain(place, found["problem"].strip(), found["answer"], mended=True)
         if fault or re.fullmatch(_IMO_CATEGORY, _text(self._answer.get(cells))):
-            return Unusable(place, "cells_shifted")
+            return UnusableRow(place, "cells_shifted")
         return None
 
-    def _from_columns(self, place: str, question: str, cells: Mapping[str, Any]) -> Item | Unusable:
-        choice = Choice(question, tuple(_text(cells.get(column)) for column in self._gpqa), 0)
+    def _from_columns(self, place: str, question: str, cells: Mapping[str, Any]) -> Item | UnusableRow:
+        choice = MultipleChoice(question, tuple(_text(cells.get(column)) for column in self._gpqa), 0)
         if not all(choice.options):
-            return Unusable(place, "empty_option")
+            return UnusableRow(place, "empty_option")
         return Item(choice.id, choice.text, choice.letter, place, choice, unordered=True)
 
-    def _from_list(self, place: str, question: str, options: list[str], cells: Mapping[str, Any]) -> Item | Unusable:
+    def _from_list(self, place: str, question: str, options: list[str], cells: Mapping[str, Any]) -> Item | UnusableRow:
         # A CSV from pandas prints an array without commas, which reads back as a single option.
         if not 2 <= len(options) <= len(LETTERS):
-            return Unusable(place, "options_are_no_list")
+            return UnusableRow(place, "options_are_no_list")
         stated = _text(self._answer.get(cells))
         by_index = column_key(self._answer.column) == "answerindex"
         labels = [str(index) for index in range(len(options))] if by_index else list(LETTERS[: len(options)])
         # A bare number under another header might count from 0 or from 1, or be an option's text.
         if stated not in labels or options[labels.index(stated)] == "N/A":
-            return Unusable(place, "answer_is_no_option_letter")
+            return UnusableRow(place, "answer_is_no_option_letter")
         kept = [index for index, option in enumerate(options) if option != "N/A"]
-        choice = Choice(question, tuple(options[index] for index in kept), kept.index(labels.index(stated)))
+        choice = MultipleChoice(question, tuple(options[index] for index in kept), kept.index(labels.index(stated)))
         serial = _text(cells.get(self._serial or ""))
         return Item(choice.id, choice.text, choice.letter, place, choice, serial=serial)
 

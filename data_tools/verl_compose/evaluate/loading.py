@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from verl_compose.evaluate.catalogue import CATALOGUE
-from verl_compose.evaluate.layouts import HEADERS, Item, Layout, Unusable, without_degrees
+from verl_compose.evaluate.layouts import HEADERS, BenchmarkLayout, Item, UnusableRow, without_degrees
 from verl_compose.evaluate.options import LETTERS
 from verl_compose.evaluate.plan import Benchmark, Problem
 from verl_compose.evaluate.result import Origin
@@ -76,7 +76,7 @@ def load_benchmarks(sources: dict[str, list[str]], loading: Loading) -> dict[str
 def _load(name: str, sources: Sequence[str], loading: Loading) -> Benchmark:
     tables = [table for source in sources for table in _open(name, source)]
     read = list(_read(name, tables, loading))
-    unusable = [one for one in read if isinstance(one, Unusable)]
+    unusable = [one for one in read if isinstance(one, UnusableRow)]
     items = [one for one in read if isinstance(one, Item)]
     notes = [
         f"Mended {item.place}, where a lost quote had put the answer in the problem." for item in items if item.mended
@@ -88,7 +88,7 @@ def _load(name: str, sources: Sequence[str], loading: Loading) -> Benchmark:
         notes.append(f"Left out {repeats:,} repeats of other rows.")
     if _one_letter_is_always_right(items):
         notes.append(f"Every answer is {items[0].answer}, so the options are shuffled.")
-        unusable += [Unusable(item.place, "options_cannot_be_shuffled") for item in items if not item.choice]
+        unusable += [UnusableRow(item.place, "options_cannot_be_shuffled") for item in items if not item.choice]
         items = [replace(item, unordered=True) for item in items if item.choice]
     notes += _unusable_notes(unusable)
     if not items:
@@ -131,16 +131,16 @@ def _open(name: str, source: str) -> list[Table]:
         ) from error
 
 
-def _read(name: str, tables: Sequence[Table], loading: Loading) -> Iterator[Item | Unusable]:
+def _read(name: str, tables: Sequence[Table], loading: Loading) -> Iterator[Item | UnusableRow]:
     for table in tables:
         columns = {"problem_column": loading.problem_column, "answer_column": loading.answer_column}
-        for one in Layout(table, published=name in CATALOGUE, **columns).items():
+        for one in BenchmarkLayout(table, published=name in CATALOGUE, **columns).items():
             if isinstance(one, Item) and name in ("aime24", "aime25"):
                 one = replace(one, answer=without_degrees(one.answer))
             yield replace(one, place=f"{one.place} of {table.name}") if len(tables) > 1 else one
 
 
-def _distinct(items: Sequence[Item]) -> tuple[list[Item], list[Unusable], int]:
+def _distinct(items: Sequence[Item]) -> tuple[list[Item], list[UnusableRow], int]:
     """One of each problem; the rows of those whose copies disagree; and the number of repeats."""
     copies: dict[tuple[str, object], list[Item]] = defaultdict(list)
     for item in items:
@@ -148,7 +148,7 @@ def _distinct(items: Sequence[Item]) -> tuple[list[Item], list[Unusable], int]:
     kept, conflicting, seen = [], [], Counter[str]()
     for first, *others in copies.values():
         if any(other.gold != first.gold for other in others):
-            conflicting += [Unusable(item.place, Drop.CONFLICTING_DUPLICATE.value) for item in (first, *others)]
+            conflicting += [UnusableRow(item.place, Drop.CONFLICTING_DUPLICATE.value) for item in (first, *others)]
         else:
             seen[first.id] += 1
             kept.append(first if seen[first.id] == 1 else replace(first, id=f"{first.id}-{seen[first.id]}"))
@@ -162,7 +162,7 @@ def _one_letter_is_always_right(items: Sequence[Item]) -> bool:
     return as_given and len(items) > 1 and len(answers) == 1 and answers <= set(LETTERS)
 
 
-def _unusable_notes(unusable: Sequence[Unusable]) -> list[str]:
+def _unusable_notes(unusable: Sequence[UnusableRow]) -> list[str]:
     places = defaultdict(list)
     for one in unusable:
         places[one.reason].append(one.place)

@@ -1,7 +1,5 @@
-"""From anybody's files to a Bank: sources -> tables -> entries -> merged, analysed Seeds."""
+"""From anybody's rows to a Bank: sources -> tables -> copies -> merged, analysed Seeds."""
 
-from verl_compose.seeds.load import Loaded, Reading, load_bank, load_seeds
-from verl_compose.tables.sources import open_tables, refuse_overwrite
-from verl_compose.tables.table import Table
+from verl_compose.seeds.load import Reading, load_bank, load_seeds
 
-__all__ = ["Loaded", "Reading", "Table", "load_bank", "load_seeds", "open_tables", "refuse_overwrite"]
+__all__ = ["Reading", "load_bank", "load_seeds"]

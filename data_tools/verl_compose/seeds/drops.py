@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +49,13 @@ class Reject(NamedTuple):
     reason: Drop
     problem: str
     answer: str
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    """Reasons and their counts on one line, the commonest first."""
+    return ", ".join(
+        f"{name} {count:,}" for name, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    )
 
 
 def write_rejects(path: Path, rejects: Sequence[Reject]) -> None:

@@ -1,33 +1,20 @@
 """Finds the problem, the answer and what else is known in the columns of the public seed sets."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from verl_compose.rules import MAX_PROBLEM_CHARS
 from verl_compose.seeds.answers import read_answer
 from verl_compose.seeds.drops import Drop, Reject
 from verl_compose.seeds.problems import read_problem
-from verl_compose.tables.sources import PROBLEM_COLUMNS
-from verl_compose.tables.table import Field, Table, column_key, listing, nested
-from verl_composition.chains.nouns import PassRate, Seed
+from verl_compose.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, Field, find_fields
+from verl_compose.tables.table import Table, column_key, nested
+from verl_composition.banks.merging import SeedCopy
+from verl_composition.chains.nouns import PassRate
 from verl_composition.chains.record import record_of
 from verl_composition.errors import CompositionError
 
-# In order of trust: where MegaScience has `reference_answer`, its `answer` is the worked text.
-ANSWER_COLUMNS = (
-    "reference_answer",
-    "reward_model.ground_truth",
-    "final_answer",
-    "short_answer",
-    "expected_answer",
-    "answer",
-    "answers",
-    "ground_truth",
-    "gold_answer",
-    "solution",
-)
 _TOPIC_COLUMNS = ("subject", "domain", "category", "type")
 _NOTE_COLUMNS = (
     *("ability", "question_type", "problem_is_valid", "solution_is_valid", "options", "choices", "images"),
@@ -40,36 +27,19 @@ _POLARIS_MODEL = "polaris"
 _SKYWORK_SAMPLES = 16
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A usable row, before duplicates are merged."""
-
-    source: str
-    place: str
-    problem: str
-    answer: str
-    domain: str
-    pass_rates: tuple[PassRate, ...] = ()
-    seed: Seed | None = None
-    """The analysis, if the row comes from a bank."""
-
-    def rejected(self, reason: Drop) -> Reject:
-        return Reject(self.source, self.place, reason, self.problem, self.answer)
-
-
-class Layout:
+class SeedLayout:
     """Reads the rows of one Table. `columns` are the only ones that it needs."""
 
     def __init__(self, table: Table, problem_column: str | None, answer_column: str | None) -> None:
         self._table = table
-        self._problem = _fields(table, problem_column, PROBLEM_COLUMNS, "problem")
-        self._answer = _fields(table, answer_column, ANSWER_COLUMNS, "answer")
+        self._problem = find_fields(table, "problem", problem_column, PROBLEM_COLUMNS)
+        self._answer = find_fields(table, "answer", answer_column, ANSWER_COLUMNS)
         self._notes = {name: column for name in _NOTE_COLUMNS if (column := table.column(name))}
         # In Minerva's layout a list holds alternatives that are all accepted, such as two roundings.
         self._alternatives = {"problem", "solution", "type", "idx"} <= set(table.columns)
         self.columns = [field.column for field in (*self._problem, *self._answer)] + list(self._notes.values())
 
-    def read(self, place: str, cells: Mapping[str, Any]) -> Entry | Reject:
+    def read(self, place: str, cells: Mapping[str, Any]) -> SeedCopy | Reject:
         notes = {name: cells.get(column) for name, column in self._notes.items()}
         problem_cell, answer_field = _present(self._problem, cells).get(cells), _present(self._answer, cells)
         answer_cell = answer_field.get(cells)
@@ -92,39 +62,23 @@ class Layout:
         )
         reason = _marked_unusable(notes, problem, answer)
         if reason is None and isinstance(problem, str) and isinstance(answer, str):
-            return Entry(self._table.name, place, problem, answer, _domain(notes), _pass_rates(notes, extra_info))
+            return SeedCopy(self._table.name, place, problem, answer, _domain(notes), _pass_rates(notes, extra_info))
         reason = reason or next(cell for cell in (problem, answer) if isinstance(cell, Drop))
         return Reject(self._table.name, place, reason, _shown(problem, problem_cell), _shown(answer, answer_cell))
 
 
 def problems_in(table: Table, problem_column: str | None) -> Iterator[str]:
     """Every problem of an evaluation set, whatever its answer. A composed row gives each of its Seeds."""
-    fields = Field.find(table, *filter(None, [problem_column]), *PROBLEM_COLUMNS)[:1]
-    if not fields:
-        raise CompositionError(
-            f"{table.name}: no column holds the problems to exclude. Name one of {listing(table)} `problem`."
-        )
+    fields = find_fields(table, "problem", problem_column, PROBLEM_COLUMNS, insist=False)
     extra = table.columns_among(["extra_info"])[:1]
-    for place, cells in table.rows([fields[0].column, *extra]):
-        cell = fields[0].get(cells)
+    for place, cells in table.rows([*(field.column for field in fields), *extra]):
+        cell = _present(fields, cells).get(cells)
         own = _own_problems(cell, nested(cells.get(extra[0])) if extra else None, f"{table.name}, {place}")
         problem = read_problem(cell)
         if own or isinstance(problem, str):
             yield from own or [str(problem)]
         elif isinstance(cell, str) and cell.strip():
             yield cell
-
-
-def _fields(table: Table, chosen: str | None, usual: Sequence[str], what: str) -> list[Field]:
-    if chosen is not None:
-        return [Field.require(table, chosen, f"--{what}-column")]
-    if not (fields := Field.find(table, *usual)):
-        raise CompositionError(
-            f"{table.name}: cannot tell which column holds the {what}. "
-            f"Name it `{what}`, or give --{what}-column with one of: {listing(table)}."
-        )
-    # Only the rows of a JSON file can differ in their keys; elsewhere the other columns need not be read.
-    return fields if table.ragged else fields[:1]
 
 
 def _present(fields: list[Field], cells: Mapping[str, Any]) -> Field:

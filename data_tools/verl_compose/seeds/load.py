@@ -2,33 +2,40 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
 
 from verl_compose.progress import progress
-from verl_compose.seeds.analysis import analysed
+from verl_compose.seeds.analysis import PluggedAnalyser, analysed, is_own
 from verl_compose.seeds.drops import REMEDIES, Drop, Reject
-from verl_compose.seeds.duplicates import merge
-from verl_compose.seeds.layouts import ANSWER_COLUMNS, Entry, Layout, problems_in
+from verl_compose.seeds.layouts import SeedLayout, problems_in
 from verl_compose.seeds.matching import matching
-from verl_compose.tables.sources import PROBLEM_COLUMNS, open_tables
+from verl_compose.seeds.sources import SeedTable, Source, as_sources
+from verl_compose.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS
+from verl_compose.tables.sources import open_tables
 from verl_compose.tables.table import Table
 from verl_compose.tables.where import Where
-from verl_composition.banks.bank import BANK_SCHEMA, Bank
-from verl_composition.chains.nouns import Seed
+from verl_composition.banks.bank import BANK_SCHEMA, READ_COLUMNS, Bank, from_rows
+from verl_composition.banks.merging import SeedCopy, common_style, merge
+from verl_composition.chains.nouns import RULES, Seed
+from verl_composition.chains.record import record_of
 from verl_composition.chains.render import PromptStyle
 from verl_composition.errors import CompositionError
-from verl_composition.files import StrPath
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reading:
     """How to read sources. Each field is the flag of the same name."""
 
     problem_column: str | None = None
     answer_column: str | None = None
-    where: Sequence[str] = ()
-    exclude: Sequence[StrPath] = ()
+    where: str | Sequence[str] = ()
+    exclude: Any = ()
     domain: str | None = None
+
+    def __post_init__(self) -> None:
+        self.exclude = as_sources(self.exclude, "test")
 
 
 @dataclass
@@ -52,15 +59,7 @@ class Loaded:
         """The Bank. `chosen` are fields of its style; one that is None or missing is taken from the source banks."""
         if not self.seeds:
             raise self._no_seeds()
-        style: dict[str, str] = {}
-        for name in (one.name for one in fields(PromptStyle)):
-            inherited = {getattr(one, name) for one in self.styles} or {getattr(PromptStyle(), name)}
-            given = chosen.get(name)
-            if given is None and len(inherited) > 1:
-                flag = "--" + name.replace("_", "-")
-                raise CompositionError(f"{self.sources}: the banks were prepared with different {flag}. Give {flag}.")
-            style[name] = inherited.pop() if given is None else given
-        return Bank(self.seeds, PromptStyle(**style))
+        return Bank(self.seeds, common_style(self.styles, self.sources, **chosen))
 
     def _no_seeds(self) -> CompositionError:
         if not self.rejects:
@@ -79,23 +78,23 @@ class Loaded:
         )
 
 
-def load_bank(sources: Sequence[StrPath], reading: Reading | None = None) -> Bank:
+def load_bank(sources: Any, reading: Reading | None = None) -> Bank:
     """The Bank of any mixture of seed files, folders, hub names and banks."""
     return load_seeds(sources, reading).bank()
 
 
-def load_seeds(sources: Sequence[StrPath], reading: Reading | None = None) -> Loaded:
-    reading = reading or Reading()
-    loaded, where = Loaded(", ".join(map(str, sources))), Where(reading.where)
+def load_seeds(given: Any, reading: Reading | None = None, plugged: PluggedAnalyser | None = None) -> Loaded:
+    sources, reading = as_sources(given), reading or Reading()
+    loaded = Loaded(", ".join(map(str, sources)) or "The list")
+    where = Where([reading.where] if isinstance(reading.where, str) else reading.where)
     headers = [*filter(None, (reading.problem_column, reading.answer_column)), *PROBLEM_COLUMNS, *ANSWER_COLUMNS]
     unwanted = [problem for source in reading.exclude for problem in _evaluation_set(source, reading, headers)]
 
-    distinct: dict[object, Entry] = {}
+    distinct: dict[object, SeedCopy] = {}
     for source in sources:
-        for table in open_tables(source, headers=headers):
+        for table in _tables(source, "train", headers):
             loaded.tables.append(table.name)
-            is_bank = table.path is not None and not table.ragged and set(BANK_SCHEMA.names) <= set(table.columns)
-            for read in _bank_rows(table, where, loaded) if is_bank else _seed_rows(table, where, reading):
+            for read in _bank_rows(table, where, loaded) if _is_bank(table) else _seed_rows(table, where, reading):
                 loaded.rows += 1
                 if read is None:
                     loaded.unselected += 1
@@ -107,47 +106,60 @@ def load_seeds(sources: Sequence[StrPath], reading: Reading | None = None) -> Lo
         raise where.nothing_matched(loaded.sources)
 
     already_merged = len(loaded.tables) == len(loaded.styles) == 1  # a lone bank
-    entries, conflicting = (list(distinct.values()), []) if already_merged else merge(distinct.values())
-    loaded.rejects += [entry.rejected(Drop.CONFLICTING_DUPLICATE) for entry in conflicting]
+    entries, conflicting = (list(distinct.values()), []) if already_merged else merge(distinct.values(), is_own)
+    loaded.rejects += [_rejected(entry, Drop.CONFLICTING_DUPLICATE) for entry in conflicting]
     if unwanted:
         excluded = matching((entry.problem for entry in entries), unwanted)
-        loaded.rejects += [entry.rejected(Drop.EXCLUDED) for entry in entries if entry.problem in excluded]
+        loaded.rejects += [_rejected(entry, Drop.EXCLUDED) for entry in entries if entry.problem in excluded]
         entries = [entry for entry in entries if entry.problem not in excluded]
     if reading.domain:
-        entries = [_in_domain(entry, reading.domain) for entry in entries]
-    loaded.seeds = analysed(entries)
+        entries = [replace(entry, domain=reading.domain) for entry in entries]
+    loaded.seeds = analysed(entries, plugged)
     return loaded
 
 
-def _in_domain(entry: Entry, domain: str) -> Entry:
-    """The rules treat a science answer as rounded, so their analysis does not outlive a change of domain."""
-    stale = entry.seed and entry.seed.analyser == "rules" and entry.seed.domain != domain
-    return replace(entry, domain=domain, seed=None if stale else entry.seed)
+def _rejected(copy: SeedCopy, reason: Drop) -> Reject:
+    return Reject(copy.source, copy.place, reason, copy.problem, copy.answer)
 
 
-def _evaluation_set(source: StrPath, reading: Reading, headers: Sequence[str]) -> set[str]:
-    tables = open_tables(source, split="test", headers=headers)
+def _tables(source: Source, split: str, headers: Sequence[str]) -> list[Table]:
+    return [source] if isinstance(source, Table) else open_tables(source, split=split, headers=headers)
+
+
+def _evaluation_set(source: Source, reading: Reading, headers: Sequence[str]) -> set[str]:
+    tables = _tables(source, "test", headers)
     problems = {problem for table in tables for problem in problems_in(table, reading.problem_column)}
     if not problems:
         raise CompositionError(f"--exclude {source} holds no problem, so nothing would be excluded. Check the file.")
     return problems
 
 
-def _seed_rows(table: Table, where: Where, reading: Reading) -> Iterator[Entry | Reject | None]:
-    layout, tested = Layout(table, reading.problem_column, reading.answer_column), where.fields(table)
+def _seed_rows(table: Table, where: Where, reading: Reading) -> Iterator[SeedCopy | Reject | None]:
+    layout, tested = SeedLayout(table, reading.problem_column, reading.answer_column), where.fields(table)
     rows = table.rows([*layout.columns, *(one.column for one in tested.values())])
     for place, cells in progress(rows, "Reading") if not table.ragged else rows:
         yield layout.read(place, cells) if where.admits(tested, cells) else None
 
 
-def _bank_rows(table: Table, where: Where, loaded: Loaded) -> Iterator[Entry | None]:
-    assert table.path
-    bank, tested = Bank.read(table.path), where.fields(table)
-    loaded.styles.add(bank.style)
+def _is_bank(table: Table) -> bool:
+    """Also of a bank that was read into a DataFrame or a Dataset, or saved as JSON."""
+    return isinstance(table, SeedTable) or (
+        set(BANK_SCHEMA.names) <= set(table.columns)
+        and all(record_of(cells.get("extra_info")) for _, cells in islice(table.rows(["extra_info"]), 1))
+    )
+
+
+def _bank_rows(table: Table, where: Where, loaded: Loaded) -> Iterator[SeedCopy | None]:
+    stored = (cells for _, cells in table.rows(READ_COLUMNS))
+    seeds, tested = table.seeds if isinstance(table, SeedTable) else from_rows(stored, table.name), where.fields(table)
+    if isinstance(seeds, Bank):
+        loaded.styles.add(seeds.style)
     admitted = None
     if tested:
         rows = table.rows(["extra_info", *(one.column for one in tested.values())])
         admitted = {cells["extra_info"]["seed_ids"][0] for _, cells in rows if where.admits(tested, cells)}
-    for seed in bank:
-        entry = Entry(table.name, f"seed {seed.id}", seed.problem, seed.answer, seed.domain, seed.pass_rates, seed)
-        yield entry if admitted is None or seed.id in admitted else None
+    for seed in seeds:
+        copy = SeedCopy.of(seed, table.name)
+        if seed.analyser == RULES and not (seed.heads or seed.sites or seed.no_head or seed.no_site):
+            copy = replace(copy, seed=None)  # as `Seed.create` makes it of a bare problem: not yet analysed
+        yield copy if admitted is None or seed.id in admitted else None

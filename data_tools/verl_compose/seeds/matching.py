@@ -1,49 +1,14 @@
-"""Whether two texts are the same problem, or the same answer, in another spelling."""
+"""Finds the seeds that are problems of an evaluation set."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
-_SYMBOLS = str.maketrans(
-    {"×": "*", "·": "*", "⋅": "*", "÷": "/", "⁄": "/", "−": "-", "–": "-", "≤": "<=", "≥": ">=", "≠": "!=", "°": "circ"}
-    | {"√": "sqrt", "∞": "infty", "∠": "angle", "△": "triangle", "∑": "sum", "∈": "in", "π": "pi", "θ": "theta"}
-    | {"α": "alpha", "β": "beta", "γ": "gamma", "ω": "omega", "λ": "lambda", "φ": "phi", "μ": "mu", "δ": "delta"}
-)
-_COMMANDS = {"times": "*", "cdot": "*", "div": "/", "over": "/", "le": "<=", "leq": "<=", "leqslant": "<=", "lt": "<"}
-_COMMANDS |= {"ge": ">=", "geq": ">=", "geqslant": ">=", "gt": ">", "ne": "!=", "neq": "!=", "degree": "circ"}
-_COMMANDS |= {"dbinom": "binom", "tbinom": "binom", "pmod": "mod", "bmod": "mod", "varphi": "phi", "bar": "overline"}
-_LAYOUT = re.compile(
-    r"left|right|bigg?[lr]?|displaystyle|text[a-z]*|math[a-z]+|mbox|emph|operatorname|q?quad|[lc]?dots[bcm]?|[dtc]?frac"
-    r"|limits|[lr]?vert|mid|bf|it|rm"
-)
-_COMMAND = re.compile(r"\\(?:begin|end)\s*\{[a-z*]{1,20}\}|\\([a-z]+)")
-_ARGUMENT = r"\s*(\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}\}|\w)"
-_FRACTION = re.compile(rf"\\[dtc]?frac{_ARGUMENT}{_ARGUMENT}")
-_IGNORED = re.compile(r"\\!|(?<!\d)\.|\.(?!\d)|-(?=[a-z]{3})|[^\w+\-*/=<>!.]|_")
+from verl_composition.banks.spelling import fingerprint, same_answer  # noqa: F401
+
 _FIGURE = re.compile(r"\[asy\].*?(?:\[/asy\]|$)", re.DOTALL)
 _WINDOW, _STRIDE = 24, 16
 _MIN_CONTAINED = _WINDOW + _STRIDE
-
-
-def fingerprint(problem: str) -> str:
-    """`problem` without its spacing, case, punctuation and LaTeX mark-up. Numbers and operators remain."""
-    text = problem.casefold()
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_SYMBOLS)
-    if "\\" in text:
-        for _ in range(2):
-            text = _FRACTION.sub(r"\1/\2", text)
-        text = _COMMAND.sub(_plain_command, text)
-    return _IGNORED.sub("", text) or problem
-
-
-def same_answer(first: str, second: str) -> bool:
-    if "".join(first.split()) == "".join(second.split()):
-        return True
-    from verl_composition.reward import Verdict, compare, vote_key
-
-    return vote_key(first) == vote_key(second) or compare(first, second) is Verdict.RIGHT
 
 
 def matching(problems: Iterable[str], others: Iterable[str]) -> set[str]:
@@ -54,11 +19,6 @@ def matching(problems: Iterable[str], others: Iterable[str]) -> set[str]:
     found.update(whole for _, whole in _contained(theirs, ours))
     found.update(part for part, _ in _contained(ours, theirs))
     return {problem for problem, key in keys.items() if key in found}
-
-
-def _plain_command(match: re.Match[str]) -> str:
-    name = match[1] or ""
-    return "" if _LAYOUT.fullmatch(name) else _COMMANDS.get(name, name)
 
 
 def _without_figure(problem: str) -> str:

@@ -4,16 +4,15 @@ import io
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from verl_compose.tables.sheets import delimited_table, workbook_tables
 from verl_compose.tables.table import Record, Table, column_key
 from verl_composition.errors import CompositionError
+from verl_composition.files import open_parquet
 
 _JSON = (".json", ".jsonl", ".ndjson")
 _DELIMITED = (".csv", ".tsv", ".tab")
@@ -68,23 +67,12 @@ def _is_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-@contextmanager
-def _parquet(path: Path) -> Iterator[pq.ParquetFile]:
-    try:
-        with pq.ParquetFile(path) as file:
-            yield file
-    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
-        raise CompositionError(
-            f"{path} is not a whole parquet file ({error}). Copy or download it again (in a clone: `git lfs pull`)."
-        ) from error
-
-
 def _parquet_table(path: Path) -> Table:
     def scan(columns: Sequence[str]) -> Iterator[Record]:
-        with _parquet(path) as file:
+        with open_parquet(path) as file:
             yield from arrow_records(file.iter_batches(_BATCH_ROWS, columns=columns))
 
-    with _parquet(path) as file:
+    with open_parquet(path) as file:
         return Table(str(path), file.schema_arrow.names, scan, path)
 
 

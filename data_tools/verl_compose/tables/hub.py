@@ -2,11 +2,14 @@
 
 import re
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from verl_compose.progress import display
 from verl_compose.tables.formats import arrow_records
-from verl_compose.tables.table import Table
+from verl_compose.tables.table import GLOBAL_SETTINGS, Table
 from verl_composition.errors import CompositionError
 
 HUB_TIMEOUT_SECONDS = 10
@@ -53,18 +56,21 @@ def require_on_hub(name: str, kind: str) -> None:
 def dataset_tables(name: str, config: str, named_split: str, usual_split: str) -> list[Table]:
     if not Path(name).is_dir():
         require_on_hub(name, "dataset")
-    tables = []
-    for one in [config] if config else _CONFIGS.get(name.lower(), [""]):
-        splits = _load(name, one)
-        split = named_split or next((s for s in (usual_split, "math") if s in splits), "")
-        if not split and len(splits) == 1:
-            [split] = splits
-        if split not in splits:
-            raise CompositionError(
-                f"{name} has no split `{split or usual_split}`. Write {name}:SPLIT with one of: {', '.join(splits)}."
-            )
-        tables.append(_table(":".join(filter(None, (name, one, split))), splits[split]))
-    return tables
+    configs = [config] if config else _CONFIGS.get(name.lower(), [""])
+    return [
+        split_table(":".join(filter(None, (name, one))), _load(name, one), named_split, usual_split) for one in configs
+    ]
+
+
+def split_table(name: str, splits: Mapping[str, Any], named_split: str, usual_split: str) -> Table:
+    split = named_split or next((s for s in (usual_split, "math") if s in splits), "")
+    if not split and len(splits) == 1:
+        [split] = splits
+    if split not in splits:
+        raise CompositionError(
+            f"{name} has no split `{split or usual_split}`. Write {name}:SPLIT with one of: {', '.join(splits)}."
+        )
+    return dataset_table(f"{name}:{split}", splits[split])
 
 
 def _was_saved(folder: Path) -> bool:
@@ -76,12 +82,10 @@ def _was_saved(folder: Path) -> bool:
 def _load(name: str, config: str) -> dict[str, Any]:
     import datasets
 
-    if not sys.stderr.isatty():
-        datasets.disable_progress_bars()
     try:
-        loaded = (
-            datasets.load_from_disk(name) if _was_saved(Path(name)) else datasets.load_dataset(name, config or None)
-        )
+        with _bars_only_for_the_command():
+            saved = _was_saved(Path(name))
+            loaded = datasets.load_from_disk(name) if saved else datasets.load_dataset(name, config or None)
     except Exception as error:  # `datasets` has no common base class for its errors
         raise CompositionError(
             f"{name} is no data file, and cannot be loaded as a data set ({' '.join(str(error).split())[:400]}). "
@@ -90,7 +94,24 @@ def _load(name: str, config: str) -> dict[str, Any]:
     return dict(loaded) if isinstance(loaded, dict) else {"train": loaded}
 
 
-def _table(name: str, dataset: Any) -> Table:
+@contextmanager
+def _bars_only_for_the_command() -> Iterator[None]:
+    import datasets
+    from huggingface_hub import utils
+
+    wanted = display.get() and sys.stderr.isatty()
+    with GLOBAL_SETTINGS:
+        silenced = [] if wanted else [one for one in (datasets, utils) if not one.are_progress_bars_disabled()]
+        for library in silenced:
+            library.disable_progress_bars()
+        try:
+            yield
+        finally:
+            for library in silenced:
+                library.enable_progress_bars()
+
+
+def dataset_table(name: str, dataset: Any) -> Table:
     return Table(
         name,
         dataset.column_names,

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from verl_compose.tables.table import Record, Table, column_key
+from verl_compose.tables.table import GLOBAL_SETTINGS, Record, Table, column_key
 from verl_composition.errors import CompositionError
 
 _SEPARATORS = ",\t;|"
@@ -27,11 +27,15 @@ class _Line(NamedTuple):
 
 
 def delimited_table(path: Path, text: str, headers: Collection[str]) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     text = text.rstrip("\x1a").replace("\x00", "")
-    tops = {separator: list(islice(_lines(text, separator), _MAX_TITLE_ROWS)) for separator in _SEPARATORS}
-    separator = max(tops, key=lambda one: _best_header(tops[one], headers)[0])
-    lines = list(_lines(text, separator))
+    with GLOBAL_SETTINGS:
+        limit = csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+        try:
+            tops = {separator: list(islice(_lines(text, separator), _MAX_TITLE_ROWS)) for separator in _SEPARATORS}
+            separator = max(tops, key=lambda one: _best_header(tops[one], headers)[0])
+            lines = list(_lines(text, separator))
+        finally:
+            csv.field_size_limit(limit)
     if not lines:
         raise CompositionError(f"{path} has no rows. Give a file with a header row and at least one problem.")
     columns, records = _under_header(lines, headers)
@@ -145,7 +149,7 @@ def _sheets(path: Path) -> dict[str, list[_Line]]:
 
     sheets = {}
     try:
-        with warnings.catch_warnings(), path.open("rb") as file:
+        with GLOBAL_SETTINGS, warnings.catch_warnings(), path.open("rb") as file:
             warnings.simplefilter("ignore")  # about styles and extensions, which are not read
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # some writers state a size of one cell

@@ -6,13 +6,13 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from verl_compose.tables.columns import PROBLEM_COLUMNS
 from verl_compose.tables.formats import file_tables, is_table_file
 from verl_compose.tables.hub import dataset_tables, is_dataset_folder, is_hub_name
 from verl_compose.tables.table import Table
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath
 
-PROBLEM_COLUMNS = ("problem", "question", "prompt", "messages", "problem_statement", "query")
 _SPLIT = re.compile(r"(?<![a-z])(train|test|validation|valid|val|dev)(?![a-z])")
 _NOT_DATA = ("dataset_info.json", "dataset_infos.json")
 

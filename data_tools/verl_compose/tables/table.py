@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import threading
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from typing import Any, NamedTuple
 from verl_composition.errors import CompositionError
 
 _MAX_LITERAL_CHARS = 100_000
+GLOBAL_SETTINGS = threading.RLock()
+"""Held while a reader changes a setting of the whole process, so that threads put back the right value."""
 
 
 class Record(NamedTuple):
@@ -34,6 +37,9 @@ class Table:
     """Columns in which `1,5` may be one and a half."""
     ragged: bool = False
     """Rows may lack some of the columns."""
+
+    def __str__(self) -> str:
+        return self.name
 
     def column(self, *names: str) -> str | None:
         """The first of `names` that is a column, in the table's own spelling."""
@@ -68,7 +74,7 @@ def nested(value: Any) -> Any:
         return value
     for parse in (json.loads, ast.literal_eval):
         try:
-            with warnings.catch_warnings():
+            with GLOBAL_SETTINGS, warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # LaTeX is full of what Python calls invalid escapes
                 parsed = parse(value.strip())
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -76,40 +82,3 @@ def nested(value: Any) -> Any:
         if isinstance(parsed, list | dict):
             return parsed
     return value
-
-
-@dataclass(frozen=True)
-class Field:
-    """A column, or something inside one, such as `reward_model.ground_truth`."""
-
-    column: str
-    inner: tuple[str, ...] = ()
-
-    @classmethod
-    def find(cls, table: Table, *names: str) -> list["Field"]:
-        fields = []
-        for name in names:
-            outer, *inner = name.split(".")
-            fields += [cls(column) for column in table.columns_among([name])]
-            if inner:
-                fields += [cls(column, tuple(inner)) for column in table.columns_among([outer])]
-        return fields
-
-    @classmethod
-    def require(cls, table: Table, name: str, flag: str) -> "Field":
-        if found := cls.find(table, name):
-            return found[0]
-        raise CompositionError(f"{table.name} has no column `{name}` for {flag}. Choose one of: {listing(table)}.")
-
-    def get(self, cells: Mapping[str, Any]) -> Any:
-        value = cells.get(self.column)
-        for key in self.inner:
-            value = nested(value)
-            value = value.get(key) if isinstance(value, Mapping) else None
-        return value
-
-
-def listing(table: Table) -> str:
-    """The table's columns, short enough for a message."""
-    names = [f"`{name[:40]}`" for name in table.columns if name]
-    return ", ".join(names[:20]) + (", ..." if len(names) > 20 else "") or "(none)"

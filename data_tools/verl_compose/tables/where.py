@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from verl_compose.tables.table import Field, Table
+from verl_compose.tables.columns import Field
+from verl_compose.tables.table import Table
 from verl_composition.errors import CompositionError
 
 _EXAMPLES = 12

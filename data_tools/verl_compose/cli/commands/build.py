@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from verl_compose.cli.options import seeds as flags
+from verl_compose.cli.terminal import say
 from verl_composition.chains import MAX_DEPTH
-from verl_composition.chains.composer import Composer
-from verl_composition.errors import CompositionError
 
 
 class Sites(str, Enum):
@@ -16,7 +15,7 @@ class Sites(str, Enum):
     STRICT = "strict"
 
 
-class Answer(str, Enum):
+class Label(str, Enum):
     TAIL = "tail"
     BOUND = "bound"
 
@@ -46,9 +45,9 @@ def command(
         Sites, typer.Option(help="strict hides only constants that nothing else gives away.")
     ] = Sites.SAFE,
     answer: Annotated[
-        Answer,
+        Label,
         typer.Option(help="bound asks for the sum of all values, so that the label differs from chain to chain."),
-    ] = Answer.TAIL,
+    ] = Label.TAIL,
     anchor: Annotated[
         Anchor, typer.Option(help="head gives --per-seed chains to each first problem instead.")
     ] = Anchor.TAIL,
@@ -85,29 +84,30 @@ def command(
     rejects: flags.Rejects = None,
 ) -> None:
     """Compose seeds into a training file for verl."""
-    from verl_compose.build.assembler import Plan
-    from verl_compose.build.job import Job
+    from verl_compose.build.job import BuildJob
+    from verl_compose.build.plan import BuildPlan
     from verl_compose.build.selection import Selection
-    from verl_compose.seeds import Reading, refuse_overwrite
+    from verl_compose.cli.printing.build import say_build
+    from verl_compose.cli.printing.seeds import say_coverage, say_reading, warn_of_style
+    from verl_compose.seeds.load import Reading
+    from verl_compose.seeds.writing import Writing
+    from verl_compose.workers import every_core
 
-    refuse_overwrite([output, rejects], [*sources, *(heads_from or ()), *(exclude or ())])
-    flags.check(output, rejects, data_source, instruction, system, domain, split)
-    if max_prompt_tokens and not tokenizer:
-        raise CompositionError("--max-prompt-tokens needs --tokenizer, with the policy's folder or hub name.")
-    if concatenate and answer is Answer.BOUND:
-        raise CompositionError("--concatenate has no links, so it cannot have --answer bound. Leave one of them out.")
-    if depth == 1 and (heads_from or max_heads or anchor is Anchor.HEAD):
-        raise CompositionError(
-            "--depth 1 has no earlier problems for --heads-from, --max-heads or --anchor. Raise --depth."
-        )
-    Job(
-        sources=sources,
-        heads_from=heads_from or (),
-        reading=Reading(problem_column, answer_column, where or (), exclude or (), domain),
-        selection=Selection(drop_unsolved, min_pass_rate, max_pass_rate, rated_by),
-        plan=Plan(depth, per_seed, seed, limit, anchor.value, max_tails, max_heads, concatenate, max_prompt_tokens),
-        composer=Composer(sites=sites.value, answer=answer.value),
-        style={"instruction": instruction, "system": system, "data_source": data_source},
-        tokenizer=tokenizer,
-        split=split,
-    ).run(output, rejects)
+    plan = BuildPlan(
+        depth, per_seed, seed, limit, heads_from or (), sites.value, answer.value, anchor.value,
+        max_tails, max_heads, concatenate, split, tokenizer, max_prompt_tokens,
+    )  # fmt: skip
+    reading = Reading(problem_column, answer_column, where or (), exclude or (), domain)
+    writing = Writing(output, rejects, instruction, system, data_source)
+    job = BuildJob(sources, reading, writing, Selection(drop_unsolved, min_pass_rate, max_pass_rate, rated_by), plan)
+    with every_core():
+        loads = job.load()
+        for loaded, bank in loads:
+            say_reading(loaded)
+            say_coverage(bank)
+        warn_of_style(loads[0][1].style)
+        assembler, choices = job.select(loads)
+        for choice in choices:
+            say(choice)
+        job.draw(assembler)
+    say_build(assembler, plan, output)

@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from verl_composition.errors import CompositionError
-
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The parquet file to write.")]
 ProblemColumn = Annotated[
     str | None,
@@ -39,18 +37,3 @@ DataSource = Annotated[
         metavar="NAME", help="Chooses verl's scorer. [default: the bank's, or one that scores the box 0 or 1]"
     ),
 ]
-
-
-def check(output: Path, rejects: Path | None, data_source: str | None, *texts: str | None) -> None:
-    """Refuse at once what would otherwise fail only after the work is done."""
-    if output.expanduser().is_dir():
-        raise CompositionError(f"{output} is a folder. Give the name of a file to write.")
-    if output.suffix != ".parquet":
-        raise CompositionError(f"{output}: the output is parquet, and verl goes by the name. End it in .parquet.")
-    if rejects and rejects.suffix.lower() in (".parquet", ".xlsx", ".xls"):
-        raise CompositionError(f"--rejects {rejects}: the list is text. End its name in .jsonl, .json, .csv or .tsv.")
-    if data_source is not None and not data_source.strip():
-        raise CompositionError("--data-source is empty. Give a name, or leave the flag out.")
-    for text in filter(None, (data_source, *texts)):
-        if any("\ud800" <= character <= "\udfff" for character in text):
-            raise CompositionError(f"The argument {text!r} is not UTF-8 text. Set the terminal's encoding to UTF-8.")

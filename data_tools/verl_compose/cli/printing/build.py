@@ -5,16 +5,17 @@ from collections import Counter
 from itertools import accumulate
 from pathlib import Path
 
-from verl_compose.build.assembler import Assembler, Plan
-from verl_compose.cli.printing.seeds import counted
+from verl_compose.build.assembler import RowAssembler
+from verl_compose.build.plan import BuildPlan
 from verl_compose.cli.terminal import say
+from verl_compose.seeds.drops import counted
 
 # With SmolLM2's tokenizer, which splits digits, MATH's densest long prompts have 1.8. This leaves a margin.
 _CHARS_PER_TOKEN = 1.5
 _TEMPLATE_TOKENS = 64
 
 
-def say_build(assembler: Assembler, plan: Plan, output: Path, split: str) -> None:
+def say_build(assembler: RowAssembler, plan: BuildPlan, output: Path) -> None:
     tally, role, in_tokens = assembler.tally, plan.anchor, assembler.counts_tokens
     say(f"Wrote {tally.rows:,} rows of depth {plan.depth} to {output}.")
     if plan.depth > 1:
@@ -41,7 +42,7 @@ def say_build(assembler: Assembler, plan: Plan, output: Path, split: str) -> Non
 
     needed = longest if in_tokens else int(longest / _CHARS_PER_TOKEN) + _TEMPLATE_TOKENS
     length = plan.max_prompt_tokens or -(-needed // 128) * 128
-    files = "train_files" if split == "train" else "val_files"
+    files = "train_files" if plan.split == "train" else "val_files"
     say("Flags for verl:")
     say(f"  +composition=static {override(f'data.{files}', output)} data.max_prompt_length={length}")
     if not in_tokens:

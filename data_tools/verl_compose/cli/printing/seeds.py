@@ -4,19 +4,12 @@ from collections import Counter
 from collections.abc import Mapping
 
 from verl_compose.cli.terminal import say, warn
-from verl_compose.seeds.drops import REMEDIES
+from verl_compose.seeds.drops import REMEDIES, counted
 from verl_compose.seeds.load import Loaded
 from verl_composition.banks.bank import Bank
 from verl_composition.chains.render import DEFAULT_DATA_SOURCE, PromptStyle
 
 _NAMED_TABLES = 4
-
-
-def counted(counts: Mapping[str, int]) -> str:
-    """Reasons and their counts on one line, the commonest first."""
-    return ", ".join(
-        f"{name} {count:,}" for name, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-    )
 
 
 def say_reading(loaded: Loaded) -> None:

@@ -1,0 +1,72 @@
+"""`prepare` and `compose`: the commands `prepare` and `build` for a program. See docs/python.md."""
+
+import logging
+from collections import Counter
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from verl_compose.build.job import BuildJob
+from verl_compose.build.plan import BuildPlan
+from verl_compose.build.selection import Selection
+from verl_compose.llm.connection import Connection
+from verl_compose.seeds.drops import counted
+from verl_compose.seeds.job import PrepareJob
+from verl_compose.seeds.load import Loaded, Reading
+from verl_compose.seeds.writing import Writing
+from verl_composition.banks.bank import Bank
+from verl_composition.errors import CompositionError
+
+if TYPE_CHECKING:
+    import datasets
+
+_log = logging.getLogger(__name__)
+
+
+def prepare(source: Any, **flags: Any) -> Bank:
+    """Clean, merge and analyse seeds.
+
+    `source` is a path, a hub name, a DataFrame, a Dataset or a Bank, or a list of these, of dicts or of Seeds. Each
+    flag of `verl-compose prepare` is a keyword. `analyser` may be a function, and `rejects` a list to fill.
+    """
+    own = {name: flags.pop(name) for name in ("analyser", "dry_run", "max_tokens") if flags.get(name) is not None}
+    job = PrepareJob(source, *_grouped(flags, "prepare", Reading, Writing, Connection), **own)
+    loaded, bank = job.load()
+    _log_drops(loaded)
+    bank, summary = job.finish(bank)
+    if summary:
+        _log.info(summary)
+    return bank
+
+
+def compose(source: Any, **flags: Any) -> "datasets.Dataset":
+    """The rows that `verl-compose build` writes. Each of its flags is a keyword; `source` is as for `prepare`."""
+    import datasets
+
+    job = BuildJob(source, *_grouped(flags, "build", Reading, Writing, Selection, BuildPlan))
+    loads = job.load()
+    for loaded, _ in loads:
+        _log_drops(loaded)
+    assembler, choices = job.select(loads)
+    for choice in choices:
+        _log.info(choice)
+    batches: list[pa.RecordBatch] = []
+    job.draw(assembler, batches)
+    if assembler.tally.rows < assembler.wanted:
+        _log.warning(f"{assembler.tally.rows:,} of {assembler.wanted:,} rows ({counted(assembler.tally.short)}).")
+    return datasets.Dataset(pa.Table.from_batches(batches))
+
+
+def _grouped(flags: dict[str, Any], command: str, *groups: Any) -> list[Any]:
+    """One of each dataclass in `groups`, from the flags that are its fields. A flag that is None is left out."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    names = [{field.name for field in fields(group)} & given.keys() for group in groups]
+    if unknown := sorted(set(given).difference(*names)):
+        raise CompositionError(f"Unknown keyword: {', '.join(unknown)}. `verl-compose {command} --help` lists them.")
+    return [group(**{name: given[name] for name in own}) for group, own in zip(groups, names, strict=True)]
+
+
+def _log_drops(loaded: Loaded) -> None:
+    if reasons := Counter(reject.reason.value for reject in loaded.rejects):
+        _log.warning(f"{loaded.sources}: {reasons.total():,} of {loaded.rows:,} rows dropped ({counted(reasons)}).")

@@ -1,0 +1,59 @@
+"""What `prepare` and `build` write, and where."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from verl_compose.seeds.drops import Reject, write_rejects
+from verl_compose.seeds.load import Loaded
+from verl_compose.seeds.sources import Source
+from verl_compose.tables.sources import refuse_overwrite
+from verl_composition.banks.bank import Bank
+from verl_composition.errors import CompositionError
+from verl_composition.files import StrPath
+
+
+@dataclass(frozen=True)
+class Writing:
+    """Each field is the flag of the same name. None stands for no file, or for the style of the source banks."""
+
+    output: StrPath | None = None
+    rejects: StrPath | list[Reject] | None = None
+    instruction: str | None = None
+    system: str | None = None
+    data_source: str | None = None
+
+    def check(self, sources: Iterable[Source], *texts: str | None) -> None:
+        """Refuse at once what would otherwise fail only after the work is done."""
+        for name, path in (("--output", self.output), ("--rejects", self._rejects_file)):
+            if not isinstance(path, str | os.PathLike | None):
+                raise CompositionError(f"{name} must name a file, got {path!r}.")
+        output, rejects = self.output, self._rejects_file
+        refuse_overwrite([output, rejects], [source for source in sources if isinstance(source, str)])
+        if output is not None and Path(output).expanduser().is_dir():
+            raise CompositionError(f"{output} is a folder. Give the name of a file to write.")
+        if output is not None and Path(output).suffix != ".parquet":
+            raise CompositionError(f"{output}: the output is parquet, and verl goes by the name. End it in .parquet.")
+        if rejects and Path(rejects).suffix.lower() in (".parquet", ".xlsx", ".xls"):
+            raise CompositionError(
+                f"--rejects {rejects}: the list is text. End its name in .jsonl, .json, .csv or .tsv."
+            )
+        for text in (self.instruction, self.system, self.data_source, *texts):
+            if not isinstance(text, str | None) or any("\ud800" <= character <= "\udfff" for character in text or ""):
+                raise CompositionError(f"The argument {text!r} is not UTF-8 text. In a terminal, set that encoding.")
+        if self.data_source is not None and not self.data_source.strip():
+            raise CompositionError("--data-source is empty. Give a name, or leave the flag out.")
+
+    def list_rejects(self, rejects: Sequence[Reject]) -> None:
+        if isinstance(self.rejects, list):
+            self.rejects.extend(rejects)
+        elif self.rejects:
+            write_rejects(Path(self.rejects), rejects)
+
+    def bank_of(self, loaded: Loaded) -> Bank:
+        return loaded.bank(instruction=self.instruction, system=self.system, data_source=self.data_source)
+
+    @property
+    def _rejects_file(self) -> StrPath | None:
+        return None if isinstance(self.rejects, list) else self.rejects

@@ -1,0 +1,70 @@
+"""Finds the column that holds the problem or the answer, in seed files and benchmarks alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from verl_compose.tables.table import Table, nested
+from verl_composition.errors import CompositionError
+
+PROBLEM_COLUMNS = ("problem", "question", "prompt", "messages", "problem_statement", "query")
+# In order of trust: where MegaScience has `reference_answer`, its `answer` is the worked text.
+ANSWER_COLUMNS = (
+    *("reference_answer", "reward_model.ground_truth", "final_answer", "short_answer", "expected_answer"),
+    *("answer", "answers", "ground_truth", "gold_answer", "solution"),
+)
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column, or something inside one, such as `reward_model.ground_truth`."""
+
+    column: str
+    inner: tuple[str, ...] = ()
+
+    @classmethod
+    def find(cls, table: Table, *names: str) -> list["Field"]:
+        fields = []
+        for name in names:
+            outer, *inner = name.split(".")
+            fields += [cls(column) for column in table.columns_among([name])]
+            if inner:
+                fields += [cls(column, tuple(inner)) for column in table.columns_among([outer])]
+        return fields
+
+    @classmethod
+    def require(cls, table: Table, name: str, flag: str) -> "Field":
+        if found := cls.find(table, name):
+            return found[0]
+        raise CompositionError(f"{table.name} has no column `{name}` for {flag}. Choose one of: {_listing(table)}.")
+
+    def get(self, cells: Mapping[str, Any]) -> Any:
+        value = cells.get(self.column)
+        for key in self.inner:
+            value = nested(value)
+            value = value.get(key) if isinstance(value, Mapping) else None
+        return value
+
+
+def find_fields(
+    table: Table, what: str, chosen: str | None, usual: Sequence[str], *, insist: bool = True
+) -> list[Field]:
+    """Where `table` may hold the `what`, best first: the `chosen` column, or else the `usual` ones.
+
+    Without `insist`, the choice was made for other tables, and this one need not have that column.
+    """
+    if chosen is not None and (insist or Field.find(table, chosen)):
+        return [Field.require(table, chosen, f"--{what}-column")]
+    if not (fields := Field.find(table, *usual)):
+        raise CompositionError(
+            f"{table.name}: cannot tell which column holds the {what}. "
+            f"Name it `{what}`, or give --{what}-column with one of: {_listing(table)}."
+        )
+    # Only the rows of a JSON file can differ in their keys; elsewhere the other columns need not be read.
+    return fields if table.ragged else fields[:1]
+
+
+def _listing(table: Table) -> str:
+    """The table's columns, short enough for a message."""
+    names = [f"`{name[:40]}`" for name in table.columns if name]
+    return ", ".join(names[:20]) + (", ..." if len(names) > 20 else "") or "(none)"
