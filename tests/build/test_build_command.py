@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from verl_compose.assemble import writer
 
 from seed_files import compose, lineups_of, physics_problems, rows_of, word_problems, write_jsonl
+from verl_compose.build import writer
 from verl_compose.build.lineups import Partners
 from verl_compose.seeds import load_bank
 from verl_composition.banks.bank import Bank
