@@ -18,51 +18,64 @@ Polynomial = dict[tuple[int, Powers], Fraction]
 Value = tuple[Polynomial, Polynomial]
 
 _MAX_BITS = 12_000
-_MAX_RADICAND = 10**8
+MAX_RADICAND = 10**8
 _MAX_EXPONENT = 10**4
 _BUDGET = 4000
 """Small multiplications for one expression: some milliseconds."""
 
-_RATIONAL = (1, ())
-_ONE: Polynomial = {_RATIONAL: Fraction(1)}
+RATIONAL = (1, ())
+ONE: Polynomial = {RATIONAL: Fraction(1)}
 _CONSTANTS = {
     "\\pi": Fraction("3.1415926535897932384626433832795028841972"),
     "e": Fraction("2.7182818284590452353602874713526624977572"),
 }
 _TOKEN = re.compile(rf"\d+(?:\.\d+)?|(?:\\(?:{GREEK})(?![A-Za-z])|[A-Za-z])(?:_\w|_\{{\w+\}})?|\\[A-Za-z]+|!!|\S")
 _SYMBOL = re.compile(rf"(?:\\(?:pi|{GREEK})|[A-Za-z])(?:_.+)?")
+_FRACTION = re.compile(r"(-?)\\frac\{([0-9]{1,30})\}\{([1-9][0-9]{0,30})\}")
 _CLOSING = {"(": ")", "{": "}", "[": "]"}
 
 
 class Undecided(Exception):
-    """The question is one for the symbolic engine."""
+    """The question is one for the symbolic engine. The kinds below say why, where that is known."""
+
+
+class TooLarge(Undecided):
+    """A size is beyond its limit."""
+
+
+class Symbolic(Undecided):
+    """A variable stands where a number is needed."""
+
+
+class Ambiguous(Undecided):
+    """The text has two readings, as `1/2x` has."""
 
 
 def same(a: str, b: str) -> bool:
     (a_top, a_bottom), (b_top, b_bottom) = _value(a), _value(b)
     if a_bottom == b_bottom:
         return a_top == b_top
-    algebra = _Algebra()
+    algebra = Algebra()
     return algebra.times(a_top, b_bottom) == algebra.times(b_top, a_bottom)
 
 
 def number(text: str) -> Fraction | None:
     """The value of a real constant: exact if it is rational, otherwise to 30 digits or so."""
-    top, bottom = map(_approximate, _value(text))
+    top, bottom = map(approximate, _value(text))
     return None if top is None or not bottom else top / bottom
 
 
 def factor_sign(a: str, b: str) -> int:
     """The sign of the constant c with a = c·b, or 0 if there is none or there are no variables."""
     (a_top, a_bottom), (b_top, b_bottom) = _value(a), _value(b)
-    if a_bottom != _ONE or b_bottom != _ONE:
+    if a_bottom != ONE or b_bottom != ONE:
         raise Undecided
     leading = max((_variables(powers) for _, powers in a_top), default=())
     a_lead, b_lead = _coefficient(a_top, leading), _coefficient(b_top, leading)
-    algebra = _Algebra()
+    algebra = Algebra()
     if not leading or not b_lead or algebra.times(a_top, b_lead) != algebra.times(b_top, a_lead):
         return 0
-    first, second = _approximate(a_lead), _approximate(b_lead)
+    first, second = approximate(a_lead), approximate(b_lead)
     if not first or not second:
         raise Undecided
     return 1 if first * second > 0 else -1
@@ -71,7 +84,7 @@ def factor_sign(a: str, b: str) -> int:
 def canonical(text: str) -> str:
     """A spelling shared by equal polynomials."""
     top, bottom = _value(text)
-    if bottom != _ONE:
+    if bottom != ONE:
         raise Undecided
     terms = [
         f"{coefficient}{f'√{radicand}' if radicand != 1 else ''}{''.join(f' {s}^{n}' for s, n in powers)}"
@@ -89,36 +102,35 @@ def _value(text: str) -> Value:
 
 @lru_cache(maxsize=1 << 13)
 def _parse(text: str) -> Value | None:
+    if fraction := _FRACTION.fullmatch(text):
+        return constant(Fraction(int(fraction[1] + fraction[2]), int(fraction[3])))
     try:
-        return _Parser(text).whole()
+        return FormulaParser(text).whole()
     except Undecided:
         return None
 
 
-def _constant(value: Fraction | int) -> Value:
-    return ({_RATIONAL: Fraction(value)} if value else {}), _ONE
+def constant(value: Fraction | int) -> Value:
+    return ({RATIONAL: Fraction(value)} if value else {}), ONE
 
 
 def _rational(value: Value) -> Fraction:
     top, bottom = value
-    if bottom != _ONE or top.keys() - {_RATIONAL}:
-        raise Undecided
-    return top.get(_RATIONAL, Fraction(0))
+    if bottom != ONE or top.keys() - {RATIONAL}:
+        raise Symbolic if has_variables(top) else Undecided
+    return top.get(RATIONAL, Fraction(0))
 
 
-def _count(value: Value, limit: int) -> int:
-    count = _rational(value)
-    if count.denominator != 1 or not 0 <= count <= limit:
-        raise Undecided
-    return count.numerator
-
-
-def _bits(value: Fraction) -> int:
+def bits(value: Fraction) -> int:
     return max(value.numerator.bit_length(), value.denominator.bit_length())
 
 
 def _variables(powers: Powers) -> Powers:
     return tuple(power for power in powers if power[0] not in _CONSTANTS)
+
+
+def has_variables(polynomial: Polynomial) -> bool:
+    return any(_variables(powers) for _, powers in polynomial)
 
 
 def _coefficient(polynomial: Polynomial, variables: Powers) -> Polynomial:
@@ -129,7 +141,7 @@ def _coefficient(polynomial: Polynomial, variables: Powers) -> Polynomial:
     }
 
 
-def _approximate(polynomial: Polynomial) -> Fraction | None:
+def approximate(polynomial: Polynomial, max_power: int = 12) -> Fraction | None:
     total = Fraction(0)
     for (radicand, powers), term in polynomial.items():
         if radicand < 0 or _variables(powers):
@@ -137,14 +149,14 @@ def _approximate(polynomial: Polynomial) -> Fraction | None:
         if radicand > 1:
             term *= Fraction(math.isqrt(radicand * 10**80), 10**40)
         for symbol, power in powers:
-            if power > 12:
+            if power > max_power:
                 raise Undecided
             term *= _CONSTANTS[symbol] ** power
         total += term
     return total
 
 
-class _Algebra:
+class Algebra:
     """Operations that pay for themselves in advance, from one budget."""
 
     def __init__(self) -> None:
@@ -155,19 +167,27 @@ class _Algebra:
         if self._budget < 0:
             raise Undecided
 
+    def count(self, value: Value, limit: int) -> int:
+        count = _rational(value)
+        if count.denominator != 1 or count < 0:
+            raise Undecided
+        if count > limit:
+            raise TooLarge
+        return count.numerator
+
     def accumulate(self, total: Polynomial, term: tuple[int, Powers], coefficient: Fraction) -> None:
         if term in total:
             coefficient += total.pop(term)
-        bits = _bits(coefficient)
-        if bits > _MAX_BITS:
-            raise Undecided
-        self.spend(1 + len(term[1]) // 2 + bits // 128)
+        size = bits(coefficient)
+        if size > _MAX_BITS:
+            raise TooLarge
+        self.spend(1 + len(term[1]) // 2 + size // 128)
         if coefficient:
             total[term] = coefficient
 
     def times(self, a: Polynomial, b: Polynomial) -> Polynomial:
-        if a is _ONE or b is _ONE:
-            return b if a is _ONE else a
+        if a is ONE or b is ONE:
+            return b if a is ONE else a
         product: Polynomial = {}
         for (a_root, a_powers), a_coefficient in a.items():
             for (b_root, b_powers), b_coefficient in b.items():
@@ -204,15 +224,17 @@ class _Algebra:
         (radicand, powers), coefficient = next(iter(top.items()))
         if len(top) > 1 or powers:
             return bottom, top
-        return self.times(bottom, {(radicand, ()): 1 / (coefficient * radicand)}), _ONE
+        return self.times(bottom, {(radicand, ()): 1 / (coefficient * radicand)}), ONE
 
     def power(self, base: Value, exponent: Fraction) -> Value:
         if exponent.denominator == 2:
             base = self.square_root(base)
         count = abs(exponent.numerator)
-        if exponent.denominator > 2 or count > _MAX_EXPONENT or not (count or base[0]):
+        if exponent.denominator > 2 or not (count or base[0]):
             raise Undecided
-        square, result = self.invert(base) if exponent < 0 else base, (_ONE, _ONE)
+        if count > _MAX_EXPONENT:
+            raise TooLarge
+        square, result = self.invert(base) if exponent < 0 else base, (ONE, ONE)
         while count:
             if count & 1:
                 result = self.multiply(result, square)
@@ -225,16 +247,16 @@ class _Algebra:
         inside, outside = abs(value.numerator * value.denominator), Fraction(1, value.denominator)
         if not inside:
             return a
-        if inside > _MAX_RADICAND:
-            raise Undecided
+        if inside > MAX_RADICAND:
+            raise TooLarge
         self.spend(math.isqrt(inside) // 32)
         for factor in range(2, math.isqrt(inside) + 1):
             while inside % (factor * factor) == 0:
                 inside, outside = inside // (factor * factor), outside * factor
-        return {(inside if value > 0 else -inside, ()): outside}, _ONE
+        return {(inside if value > 0 else -inside, ()): outside}, ONE
 
 
-class _Parser(_Algebra):
+class FormulaParser(Algebra):
     """Recursive descent over normalised LaTeX. The caller limits its length and depth."""
 
     def __init__(self, text: str) -> None:
@@ -264,8 +286,8 @@ class _Parser(_Algebra):
                 value = self.multiply(value, self._signed())
             elif operator == "/":
                 value = self.multiply(value, self.invert(self._signed()))
-                if self._at_factor():  # `1/2x` has two readings
-                    raise Undecided
+                if self._at_factor():
+                    raise Ambiguous
             elif self._at_factor():
                 value = self.multiply(value, self._factor())
             else:
@@ -285,12 +307,15 @@ class _Parser(_Algebra):
     def _factor(self) -> Value:
         value = self._atom()
         if self._take("!"):
-            count = _count(value, 1000)
+            count = self.count(value, 1000)
             self.spend(count // 8)
-            value = _constant(math.factorial(count))
+            value = constant(math.factorial(count))
         if self._take("^"):
-            value = self.power(value, _rational(self._group("{")))
+            value = self.power(value, _rational(self._argument()))
         return value
+
+    def _argument(self) -> Value:
+        return self._group("{")
 
     def _group(self, opening: str) -> Value:
         if not self._take(opening):
@@ -308,18 +333,19 @@ class _Parser(_Algebra):
             raise Undecided
         self._tokens.pop()
         if token[0].isdigit():
-            return _constant(Fraction(token) if "." in token else int(token))
+            return constant(Fraction(token) if "." in token else int(token))
         if token == "\\frac":
             return self.multiply(self._group("{"), self.invert(self._group("{")))
-        if token == "\\sqrt":
-            return self.square_root(self._group("{"))
+        if token == "\\sqrt" and self._tokens[-1] != "[":
+            return self.square_root(self._argument())
         if token == "\\binom":
-            total, chosen = _count(self._group("{"), 4000), _count(self._group("{"), 4000)
+            total, chosen = self.count(self._group("{"), 4000), self.count(self._group("{"), 4000)
             self.spend(total // 8)
-            return _constant(math.comb(total, chosen))
+            return constant(math.comb(total, chosen))
         if token == "i":
-            return {(-1, ()): Fraction(1)}, _ONE
-        is_call = token in ("f", "g", "\\Gamma") and self._tokens[-1] == "("
-        if is_call or not _SYMBOL.fullmatch(token):
+            return {(-1, ()): Fraction(1)}, ONE
+        if token in ("f", "g", "\\Gamma") and self._tokens[-1] == "(":
+            raise Symbolic
+        if not _SYMBOL.fullmatch(token):
             raise Undecided
-        return {(1, ((token.replace("{", "").replace("}", ""), 1),)): Fraction(1)}, _ONE
+        return {(1, ((token.replace("{", "").replace("}", ""), 1),)): Fraction(1)}, ONE

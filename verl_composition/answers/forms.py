@@ -106,7 +106,7 @@ INFINITY, MINUS_INFINITY = Words("\\infty"), Words("-\\infty")
 _REALS = Bracketed("()", (MINUS_INFINITY, INFINITY))
 _NOTHING = Group((), "set")
 
-_PLAIN_NUMBER = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
+_PLAIN_NUMBER = re.compile(r"-?(?:\d+(?:\.\d+)?|\\frac\{\d+\}\{\d+\}|\d*\\sqrt\{\d+\})", re.ASCII)
 _PREAMBLE = re.compile(
     r"^(?:(?:`?final )?`?(?:answer|ans) ?:|(?:`?the (?:`?[a-z]+ ){1,4}?|`?answer )`?is\b:?|="
     r"|(?:(?:`?the )?`?answer `?(?:to|for) )?`?problem \d+ ?(?::|=|`?is\b))? ?"
@@ -133,8 +133,8 @@ _LABEL = re.compile(r"(?:`[A-Za-z']+ ?)+")
 _LETTERS = re.compile(rf"\\(?:{GREEK})(?![A-Za-z])|\\[A-Za-z]+|[A-Za-z]")
 _BUILDER = re.compile(rf"({_VARIABLE}) ?(?:\\in \\mathbb\{{R\}} ?)?[|:](.+)")
 _ALL_BUT = re.compile(r"\\mathbb\{R\}(?:\\setminus|-)\\\{([^,]+)\\\}")
-_CLOCK = re.compile(r"([01]?\d|2[0-4])(?::([0-5]\d))?(?::([0-5]\d))?(am|pm)?")
-_NUMERAL = re.compile(r"(-?)\(?(\d[\dA-Z.]*|[A-F][\dA-F]+)\)?_(?:\{\(?(\d{1,2})\)?\}|(\d{1,2}))")
+CLOCK = re.compile(r"([01]?\d|2[0-4])(?::([0-5]\d))?(?::([0-5]\d))?(am|pm)?")
+NUMERAL = re.compile(r"(-?)\(?(\d[\dA-Z.]*|[A-F][\dA-F]+)\)?_(?:\{\(?(\d{1,2})\)?\}|(\d{1,2}))")
 _UNIT_START = re.compile(r"(?:(?<=[\d)}!])|(?<=\\pi)) ?(?=[A-Za-z¢]|\\Omega|\\mu|/`|\(`)| ?(?=[`°%¤])")
 _FUNCTION = re.compile(rf"\\(?:{FUNCTIONS})")
 _NOT_A_FORMULA = re.compile(r"[`%¤?&#\"@=<>:;]|[^ -~°]|\.\d*\.|(?<![\d.^_])[\d.]+ [\d.]|(?<![\w{])\d+_|\\\\|\\begin")
@@ -196,11 +196,11 @@ def _items(pieces: list[str]) -> tuple[Form, ...]:
     """The members of a list, in which `\\pm 1` counts as two."""
     items: list[Form] = []
     for piece in pieces:
-        items += [_read(half) for half in _both_signs(piece)]
+        items += [_read(half) for half in both_signs(piece)]
     return tuple(items)
 
 
-def _both_signs(text: str) -> list[str]:
+def both_signs(text: str) -> list[str]:
     if not re.search(r"\\(?:pm|mp)(?![A-Za-z])", text):
         return [text]
     return [text.replace("\\pm", first).replace("\\mp", second) for first, second in ("+-", "-+")]
@@ -340,11 +340,15 @@ def _merged(parts: list[Form]) -> Form:
     return merged[0] if len(merged) == 1 else Group(tuple(merged), "union")
 
 
+def matrix_rows(body: str) -> list[list[str]]:
+    return [split(row, _CELL)[0] for row in split(body, _ROW)[0] if row]
+
+
 def _matrix(text: str) -> Form | None:
     matrix = _MATRIX.fullmatch(text)
     if not matrix or "\\begin" in matrix[3] or _NOT_A_FORMULA.search(matrix[1]):
         return None
-    rows = [split(row, _CELL)[0] for row in split(matrix[3], _ROW)[0] if row]
+    rows = matrix_rows(matrix[3])
     if not 0 < sum(map(len, rows)) <= _MAX_ITEMS:
         return _words(text)
     if factor := matrix[1].strip(" *"):
@@ -372,7 +376,7 @@ def _bracketed(text: str) -> Form | None:
         return Group(_items(pieces), "set")
     if len(pieces) == 1:
         return _read(inside) if brackets in ("()", "{}") else None
-    if len(_both_signs(text)) > 1:
+    if len(both_signs(text)) > 1:
         return None
     items = tuple(map(_read, pieces))
     # An interval never holds its infinite end, whichever bracket is written.
@@ -381,11 +385,11 @@ def _bracketed(text: str) -> Form | None:
 
 
 def _plus_minus(text: str) -> Form | None:
-    return Group(_items([text])) if len(_both_signs(text)) > 1 else None
+    return Group(_items([text])) if len(both_signs(text)) > 1 else None
 
 
 def _with_colons(text: str) -> Form | None:
-    clock = _CLOCK.fullmatch(plain_words(text))
+    clock = CLOCK.fullmatch(plain_words(text))
     # Without a colon, only a set-off "pm" makes a time: `2am` is a product.
     if clock and (clock[2] or (clock[4] and not text.isalnum() and 0 < int(clock[1]) <= 12)):
         return Clock(tuple(int(field or 0) for field in clock.groups()[:3]), clock[4] or "")
@@ -396,7 +400,7 @@ def _with_colons(text: str) -> Form | None:
 
 
 def _numeral(text: str) -> Form | None:
-    numeral = "_" in text and _NUMERAL.fullmatch(squeeze(text.replace(WORD, "")))
+    numeral = "_" in text and NUMERAL.fullmatch(squeeze(text.replace(WORD, "")))
     return Numeral(numeral[1] + numeral[2].lstrip("0"), int(numeral[3] or numeral[4])) if numeral else None
 
 

@@ -78,7 +78,7 @@ _STYLE = re.compile(
 _WORD_IN_TEXT = re.compile(r"(?<![A-Za-z\\`'])(?![eid]$)(?=[A-Za-z])")
 _TWO_ARGUMENTS = re.compile(r"\\(?:frac|binom)(?![A-Za-z]{2})")
 _ARGUMENT = re.compile(r" ?(\{|\\[A-Za-z]+|\w)")
-_GROUPED = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
+GROUPED = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
 _BRACKET = re.compile(r"\\begin|\\end|[()\[\]{}]")
 _NOT_A_SCRIPT = r"(?<![\d.^_])"
 
@@ -137,18 +137,52 @@ _LATE = [
     )
 ]
 
+# The strict mode knows only these spellings, and leaves the rest as it finds them.
+_STRICT_SIGNS = r"""− – × · ⋅ ⁄ 。 √ ∞ ∪ ± π ≈ $ \times \cdot \degree \% \$ \( \) \[ \] \! \, \; \: \quad \qquad
+    \left \right \big \Big \bigg \Bigg \bigl \bigr \Bigl \Bigr \biggl \biggr \displaystyle
+    \dfrac \tfrac \cfrac \dbinom \tbinom"""
+_STRICT_SPELLINGS = {sign: _SPELLINGS[sign] for sign in (*_STRICT_SIGNS.split(), "\\ ")}
+_STRICT_STYLE = re.compile(r"\\(?:(?P<text>text(?:bf|it|rm|normal)?|mbox|mathrm|operatorname)|mathbf|boxed) ?\{")
+_STRICT_EARLY = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"(?<=\d)(?:,\\! ?|\{,\}|\\,| )(?=\d{3}(?![\d/]))", ""),
+        (r"(?<=\D)~|(?<=\d)~(?!\d)|\\phantom ?(?:\{[^{}]*\}|-)", " "),  # between digits, `~` marks a range
+        (r"\\\\(?!\[)", r"\g<0> "),
+        (r"\.\.\.+", r"\\ldots"),
+        (r"^\$(?=[\d.,]+$)", "¤"),
+        (r"\{([^{}]+)\\over\b([^{}]+)\}", r"\\frac{\1}{\2}"),
+    )
+]
+_STRICT_LATE = [
+    # The space keeps "15 or 120" from reading as 15,120.
+    ("", re.compile(r"(?:, ?)?(?: (?:and|or) |`(?:and|or)\b|[或、])|, ?,"), ", "),
+    (".", re.compile(r"(?<!\d)\.(?=\d)"), "0."),
+    *(rule for rule in _LATE if rule[0] == "circ"),
+]
 
-def normalise(text: str) -> str:
-    """`text` in the one spelling. The caller limits its length."""
+
+def normalise(text: str, *, strict: bool = False) -> str:
+    """`text` in the one spelling. The caller limits its length.
+
+    `strict` is for an answer from which a label will be computed. It leaves alone whatever takes a guess to read,
+    such as `0.666...`, `100~200` and `2\\mathbf{i}`, so that it is refused later.
+    """
+    if text.isascii() and text.isdigit():
+        return text
+    spellings = _STRICT_SPELLINGS if strict else _SPELLINGS
     text = " ".join(text.split())
     if not text.isascii():
+        if strict:
+            text = re.sub("[①-⑳]", r"(\g<0>)", text).replace("，", ", ")
+            text = re.sub("[¼-¾⅐-⅞]", lambda match: " " + unicodedata.normalize("NFKC", match[0]), text)
         text = _SCRIPTS.sub(_script, text)
-        text = unicodedata.normalize("NFKC", "".join([_SPELLINGS.get(c, c) if c > "~" else c for c in text]))
-    for pattern, replacement in _EARLY:
+        text = unicodedata.normalize("NFKC", "".join([spellings.get(c, c) if c > "~" else c for c in text]))
+    for pattern, replacement in _STRICT_EARLY if strict else _EARLY:
         text = pattern.sub(replacement, text)
-    text = _TOKEN.sub(_respell, text)
-    text = _brace_arguments(" ".join(_unstyle(text).split()))
-    for trigger, pattern, rewrite in _LATE:
+    text = _TOKEN.sub((lambda token: spellings.get(token[0], token[0])) if strict else _respell, text)
+    text = _brace_arguments(" ".join(_unstyle(text, strict).split()))
+    for trigger, pattern, rewrite in _STRICT_LATE if strict else _LATE:
         if trigger in text:
             text = pattern.sub(rewrite, text)
     text = " ".join(text.split())
@@ -166,7 +200,7 @@ def join_thousands(text: str) -> str:
         inside = sum(map(before.count, ("(", "[", "\\{"))) > sum(map(before.count, (")", "]", "\\}")))
         return match[0] if inside and not spaced and ",0" not in match[0] else match[0].replace(",", "")
 
-    return _GROUPED.sub(join, text)
+    return GROUPED.sub(join, text)
 
 
 def squeeze(text: str) -> str:
@@ -210,20 +244,23 @@ def _script(match: re.Match[str]) -> str:
     return f"{'^' if match[1] else '_'}{{{plain}}}"
 
 
-def _unstyle(text: str) -> str:
-    while style := _STYLE.search(text):
+def _unstyle(text: str, strict: bool) -> str:
+    while style := (_STRICT_STYLE if strict else _STYLE).search(text):
         end = closing_brace(text, style.end())
         if end is None:
             break
         content = text[style.end() : end]
-        if style["text"]:
+        before, after = text[: style.start()], text[end + 1 :]
+        if strict and not (before + after).strip(".,; "):
+            content = content.strip()
+        elif strict and not (style["text"] and re.fullmatch(r"i| ?%| ?,? ?(?:and|or) ?", content)):
+            content = WORD + content  # whatever it holds: `\mathbf{i}` is a vector
+        elif style["text"]:
             content = _WORD_IN_TEXT.sub(WORD, content)
-        before = text[: style.start()]
         if before.endswith(("_", "^")):
             content = f"{{{content}}}"
         elif before[-1:].isalpha():
             before += " "
-        after = text[end + 1 :]
         text = before + content + (" " if content[-1:].isalpha() and after[:1].isalnum() else "") + after
     return text
 

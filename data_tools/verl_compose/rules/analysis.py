@@ -4,15 +4,13 @@ import re
 from dataclasses import replace
 
 from verl_compose.rules.heads import heads_for
-from verl_compose.rules.heads.answers import tidy
 from verl_compose.rules.reasons import NoHead, NoSite, SeedFault
 from verl_compose.rules.screening import screen
 from verl_compose.rules.sentences import question_start, without_drawings
 from verl_compose.rules.sites import read_context, replaceable, sites_for
+from verl_composition.answers.forms import Named, Quantity, read_answer
 from verl_composition.chains.nouns import Head, Seed, Site
 from verl_composition.chains.text import dollars_are_money, seed_id
-
-_LONE_INTEGER = re.compile(r"(?:[A-Za-z] ?= ?)?(?:\\\$)?(-?[0-9]{1,13})(?:\.0*)?(?: ?(?:\\?%|\^\\circ|\\text.*))?")
 
 
 def analyse(problem: str, answer: str, domain: str = "math") -> Seed:
@@ -61,5 +59,8 @@ def candidate_sites(problem: str, answer: str) -> list[Site]:
 
 
 def _integer_answer(answer: str) -> int | None:
-    match = _LONE_INTEGER.fullmatch(re.sub(r",(?=[0-9]{3})", "", tidy(answer)))
-    return int(match[1]) if match else None
+    """The integer that the answer spells out in digits, with or without a name and a unit."""
+    read = read_answer(answer)
+    form = read.form.value if isinstance(read.form, Named) else read.form
+    whole = isinstance(form, Quantity) and re.fullmatch(r"(-?[0-9]{1,13})(?:\.0*)?", form.value)
+    return int(whole[1]) if whole and whole[1] in read.text.replace(",", "") else None

@@ -3,15 +3,17 @@
 import re
 from itertools import pairwise
 
-from verl_compose.rules.heads.answers import split_items
 from verl_compose.rules.heads.definitions import define, simplest
-from verl_compose.rules.heads.exact import Exact, total
-from verl_compose.rules.heads.expression import evaluate
 from verl_compose.rules.heads.units import split_unit
 from verl_compose.rules.reasons import NoHead, Refused
+from verl_composition.answers.forms import both_signs, matrix_rows
+from verl_composition.answers.latex import split
+from verl_composition.answers.strict import Exact, evaluate
 from verl_composition.chains.nouns import ANSWER, Head
 
+_ZERO = Exact.of(0)
 _MATRIX = re.compile(r"\\begin\{([pb]matrix)\}(.*)\\end\{\1\}")
+_COMMA = re.compile(",")
 _BRACKETED = re.compile(r"([(\[])(.*,.*)([)\]])")
 _NAME = re.compile(r"^(?:[A-Za-z](?:_\{?\d\}?)?|\([a-z, ]+\)) ?(?:=|\\in\b) ?")
 _ASKS_INTERVAL = re.compile(
@@ -27,14 +29,14 @@ _ANGULAR = re.compile(r"polar|spherical|cylindrical|\\theta")
 
 
 def collection_heads(text: str, problem: str, question: str) -> list[Head] | None:
-    """None if the tidied answer `text` is a single value."""
+    """None if the normalised answer `text` is a single value."""
     bare = _NAME.sub("", text)
     if matrix := _MATRIX.fullmatch(bare):
-        cells = [cell for cell in re.split(r"&|\\cr", matrix[2]) if cell.strip()]
+        cells = [cell for row in matrix_rows(matrix[2]) for cell in row if cell]
         return _ordered([evaluate(cell) for cell in cells], "entries", "matrix", question)
     if bare.startswith("\\{") and bare.endswith("\\}") and "\\cup" not in bare:
-        return _list(split_items(bare[2:-2]), problem)
-    items = split_items(text)
+        return _list(split(bare[2:-2], _COMMA)[0], problem)
+    items = split(text, _COMMA)[0]
     if len(items) > 1 or "\\pm" in text:
         return _list(items, problem)
     if "\\cup" in bare:
@@ -42,10 +44,10 @@ def collection_heads(text: str, problem: str, question: str) -> list[Head] | Non
     bracketed = _BRACKETED.fullmatch(bare)
     if not bracketed:
         return None
-    items = split_items(bracketed[2])
+    items = split(bracketed[2], _COMMA)[0]
     if len(items) == 2 and _is_interval(bracketed, items, problem, question):
         return _intervals([bare])
-    if _ANGULAR.search(question) and re.search(r"\\pi|\\circ", bare):
+    if _ANGULAR.search(question) and re.search(r"\\pi|°", bare):
         # An angle has many values, and the radius has one.
         return define(evaluate(items[0]), f"the first coordinate of {ANSWER}", "tuple")
     return _ordered([evaluate(item) for item in items], "coordinates", "tuple", question)
@@ -62,7 +64,7 @@ def _is_interval(bracketed: re.Match[str], items: list[str], problem: str, quest
         return True
     if ends == "()" and not interval and (pair or _ASKS_TUPLE.search(problem.lower())):
         return False
-    difference = evaluate(items[0]) + -evaluate(items[1])
+    difference = evaluate(f"({items[0]})-({items[1]})")
     if ends == "()" and difference.is_real and difference.approximation() >= 0:
         return False
     raise Refused(NoHead.AMBIGUOUS)
@@ -86,17 +88,17 @@ def _list(items: list[str], problem: str) -> list[Head]:
         units.add(unit)
         if number.count("\\pm") > 1:
             raise Refused(NoHead.AMBIGUOUS)
-        for sign in "+-" if "\\pm" in number else "+":
-            if (value := evaluate(number.replace("\\pm", sign))) not in values:
+        for signed in both_signs(number) if "\\pm" in number else [number]:
+            if (value := evaluate(signed)) not in values:
                 values.append(value)
     if len(units) > 1:
         raise Refused(NoHead.AMBIGUOUS)
     members = f"the distinct values in {ANSWER}" + (f" (in {unit})" if unit else "")
     if not all(value.is_real for value in values):
         squares = [value.real * value.real + value.imaginary * value.imaginary for value in values]
-        return define(total(squares), f"the sum of the squared absolute values of {members}", "list")[:1]
+        return define(sum(squares, _ZERO), f"the sum of the squared absolute values of {members}", "list")[:1]
     choices = {
-        f"the sum of the squares of {members}": total([value * value for value in values]),
+        f"the sum of the squares of {members}": sum((value * value for value in values), _ZERO),
         f"the largest of {members}": max(values, key=Exact.approximation),
     }
     return simplest(choices, "list")
@@ -108,7 +110,7 @@ def _intervals(pieces: list[str]) -> list[Head]:
     brackets = []
     for piece in pieces:
         match = _BRACKETED.fullmatch(piece.strip())
-        if not match or len(ends := split_items(match[2])) != 2:
+        if not match or len(ends := split(match[2], _COMMA)[0]) != 2:
             raise Refused(NoHead.UNREADABLE)
         for end, bracket in zip(ends, (match[1], match[3]), strict=True):
             if not re.fullmatch(r"[-+]? ?\\infty", end):
@@ -130,5 +132,5 @@ def _intervals(pieces: list[str]) -> list[Head]:
 def _sums(values: list[Exact], members: str, kind: str) -> list[Head]:
     squares = [value * value for value in values]
     return simplest(
-        {f"the sum of {members}": total(values), f"the sum of the squares of {members}": total(squares)}, kind
+        {f"the sum of {members}": sum(values, _ZERO), f"the sum of the squares of {members}": sum(squares, _ZERO)}, kind
     )

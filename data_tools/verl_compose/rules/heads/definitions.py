@@ -2,9 +2,9 @@
 
 from fractions import Fraction
 
-from verl_compose.rules.heads.exact import Basis, Exact
 from verl_compose.rules.limits import MAX_VALUE
 from verl_compose.rules.reasons import NoHead, Refused
+from verl_composition.answers.strict import Exact
 from verl_composition.chains.nouns import Head
 
 # Above this, the offset to an ordinary Site shows most of the digits, so a remainder is offered too.
@@ -57,11 +57,11 @@ def _integer(value: int, subject: str, kind: str) -> list[Head]:
 def _irrational(value: Exact, subject: str, kind: str) -> list[Head]:
     heads = []
     if len(value.terms) == 1:
-        [(basis, coefficient)] = value.terms.items()
-        square = coefficient**2 * basis.radicand
-        if basis == Basis(pi=1):
+        [((radicand, powers), coefficient)] = value.terms.items()
+        square = coefficient**2 * radicand
+        if (radicand, powers) == (1, (("\\pi", 1),)):
             heads += define(Exact.of(coefficient), f"the result of dividing {subject} by pi", kind or "pi")
-        elif not basis.pi:
+        elif not powers:
             heads += define(Exact.of(square), f"the square of {subject}", kind or "radical")[:1]
     if any(abs(coefficient) > MAX_VALUE for coefficient in value.terms.values()):
         return heads

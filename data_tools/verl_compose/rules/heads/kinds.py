@@ -3,29 +3,30 @@
 import re
 from fractions import Fraction
 
-from verl_compose.rules.heads.answers import tidy
 from verl_compose.rules.heads.compound import collection_heads
 from verl_compose.rules.heads.definitions import define, nearest, simplest
-from verl_compose.rules.heads.exact import Exact, total
-from verl_compose.rules.heads.expression import evaluate
 from verl_compose.rules.heads.measured import SCIENTIFIC, is_count, is_measured, measured_head
 from verl_compose.rules.heads.units import asked_unit, split_unit
 from verl_compose.rules.limits import MAX_VALUE
 from verl_compose.rules.reasons import NoHead, Refused
 from verl_compose.rules.screening import options_start
+from verl_composition.answers.exact import Ambiguous, Symbolic, TooLarge, Undecided
+from verl_composition.answers.forms import CLOCK, NUMERAL, plain_words
+from verl_composition.answers.latex import GROUPED, WORD, normalise
 from verl_composition.answers.numbers import cardinal
+from verl_composition.answers.strict import Exact, evaluate
 from verl_composition.chains.nouns import ANSWER, Head
 from verl_composition.chains.text import letters_in_use, numbers_in
 
+_REASONS = {TooLarge: NoHead.TOO_LARGE, Symbolic: NoHead.SYMBOLIC, Ambiguous: NoHead.AMBIGUOUS}
 _MAX_DEFINITION_CHARS = 400
 _LONE_LETTER = re.compile(r"(?<![A-Z\\'’])(?!A [A-Z]{2})[A-Z](?![A-Z])")
 _INTEGER = re.compile(r"[-+]?[0-9]+(?:\.0+)?")
-_CHOICE = re.compile(r"\(?(?:\\text\{)?\(?[A-Z]\)?\}?\)?(?:, ?[A-Z])*|\([A-E]\).*|(?:\(\d\)[, ]*)+")
+_CHOICE = re.compile(r"\(?`?\(?[A-Z]\)?\)?(?: ?, ?[A-Z])*|\([A-E]\).*|(?:\(\d\)[, ]*)+")
 # Scores, ranges and dates look like arithmetic, and `[3.5]` may be a floor.
 _NOT_ARITHMETIC = re.compile(r"\d+(?: ?- ?\d+)+|\d+/\d+/\d+|\[[^,\[\]]*\]")
-_TWO_NUMBERS = re.compile(r"\d+ ?(?:/|\\times) ?\d+")
+_TWO_NUMBERS = re.compile(r"\d+ ?[/*] ?\d+")
 _ASKS_TWO_NUMBERS = re.compile(r"(?:what|which|the) (?:date|dimensions)\b")
-_GROUPED = re.compile(r"(?<![\d,.])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
 _ASKS_LIST = re.compile(
     r"separated? .{0,30}commas?|\bsolve\b|respectively|(?:mum|est) and (?:the )?\w+(?:mum|est)\b"
     r"|(?:find|enter|list|determine|what are) (?:all|every|both|the(?:se)? (?:two |three )?\w+s\b|\W*\w\W* and )"
@@ -34,9 +35,7 @@ _ASKS_EQUATION = re.compile(
     r"equation of|asymptote|directrix|axis of|\bline\b|方程|locus|find (?:the|an?) (?:\w+ )?(?:equation|plane|curve)\b"
 )
 _NAMED = re.compile(r"(?:[A-Za-z]{1,3}|\\[a-z]+ ?[A-Z]{0,3})(?:_\{?\w{1,4}\}?)?(?:\([a-z\d]+\))? ?= ?([^=]+)")
-_TIME = re.compile(r"(\d\d?)(?::([0-5]\d))? ?(?:\\text\{)? ?([ap])\.? ?m\.?\}?", re.IGNORECASE)
 _RATIO = re.compile(r"(\d+) ?: ?(\d+)")
-_NUMERAL = re.compile(r"(-?)\(?(?:\\text\{)?([0-9A-F]+)\}?\)?_\{?(\d\d?)\}?")
 _IN_A_BASE = re.compile(
     r"\bbase[- ]\$?(?!10\b|ten\b)(?:\d|two|three|four|five|six|seven|eight|nine|twelve)|binary|octal|进制"
     r"|\d\d\)?_\{?[2-9]\b"
@@ -56,9 +55,11 @@ def heads_for(text: str, question: str, answer: str, domain: str) -> tuple[Head,
     if options_start(text) is not None:
         return NoHead.CHOICE
     try:
-        found = _by_kind(tidy(answer), text, question.lower(), domain)
+        found = _by_kind(normalise(answer, strict=True), text, question.lower(), domain)
     except Refused as refused:
         return refused.reason
+    except Undecided as undecided:
+        return _REASONS.get(type(undecided), NoHead.UNREADABLE)
     if heads := tuple(head for head in found if not head_fault(head, text)):
         return heads
     return NoHead.TOO_LARGE if any(abs(head.value) > MAX_VALUE for head in found) else NoHead.ON_SHOW
@@ -94,12 +95,13 @@ def _by_kind(answer: str, text: str, question: str, domain: str) -> list[Head]:
         raise Refused(NoHead.AMBIGUOUS)
     if not re.search(r"[0-9]|\\pi|\\infty|^-?i$", answer):
         raise Refused(NoHead.TEXT if re.search(r"(?<![\\A-Za-z])[^\W\d_]{2}", answer) else NoHead.SYMBOLIC)
-    if time := _TIME.fullmatch(answer):
+    time = answer[0].isdigit() and CLOCK.fullmatch(re.sub(r"(?<=[apm])\.", "", plain_words(answer)))
+    if time and time[4] and not time[3]:
         return _time_of_day(time)
     if ratio := _RATIO.fullmatch(answer):
         return _ratio(int(ratio[1]), int(ratio[2]), text)
-    if numeral := _NUMERAL.fullmatch(answer):
-        return _numeral(numeral[1], numeral[2], int(numeral[3]), text)
+    if numeral := NUMERAL.fullmatch(answer.replace(WORD, "")):
+        return _numeral(numeral[1], numeral[2], int(numeral[3] or numeral[4]), text)
     if "," in answer and not re.match(r"[(\[]|\\\{", answer):
         answer = _without_grouping(answer, question)
     heads = collection_heads(answer, text, question)
@@ -108,11 +110,11 @@ def _by_kind(answer: str, text: str, question: str, domain: str) -> list[Head]:
 
 def _without_grouping(answer: str, question: str) -> str:
     """`12,345` is one number unless a list is asked for."""
-    if _GROUPED.search(answer) and _ASKS_LIST.search(question) and ",0" not in answer:
+    if GROUPED.search(answer) and _ASKS_LIST.search(question) and ",0" not in answer:
         if "comma" not in question:
             raise Refused(NoHead.AMBIGUOUS)
         return answer
-    ungrouped = _GROUPED.sub(lambda match: match[0].replace(",", ""), answer)
+    ungrouped = GROUPED.sub(lambda match: match[0].replace(",", ""), answer)
     if re.fullmatch(r"-?\d+,\d+", ungrouped) and not re.search(r"all|values|solutions|roots|comma|and|solve", question):
         raise Refused(NoHead.AMBIGUOUS)  # perhaps a decimal comma
     return ungrouped
@@ -132,7 +134,7 @@ def _single(answer: str, text: str, question: str, domain: str) -> list[Head]:
     if _INTEGER.fullmatch(number):
         return _whole_number(number, unit, text, question)
     if scientific and (scientific[2] or scientific[3]):
-        number = f"{scientific[1]}\\cdot 10^{{{scientific[2] or scientific[3]}}}"
+        number = f"{scientific[1]}*10^{{{scientific[2] or scientific[3]}}}"
     elif scientific:
         return _decimal(number, unit, lower, question)
     variables = set(re.findall(r"[a-df-hj-z]", re.sub(r"\\[A-Za-z]+", "", number)))
@@ -184,7 +186,7 @@ def _decimal(number: str, unit: str, lower: str, question: str) -> list[Head]:
 def _time_of_day(time: re.Match[str]) -> list[Head]:
     if not 1 <= int(time[1]) <= 12:
         raise Refused(NoHead.AMBIGUOUS)
-    hours = int(time[1]) % 12 + (12 if time[3].lower() == "p" else 0)
+    hours = int(time[1]) % 12 + (12 if time[4] == "pm" else 0)
     return [Head(60 * hours + int(time[2] or 0), f"the number of minutes from midnight until {ANSWER}", "time")]
 
 
@@ -196,7 +198,7 @@ def _ratio(first: int, second: int, text: str) -> list[Head]:
 
 
 def _numeral(sign: str, digits: str, base: int, text: str) -> list[Head]:
-    if base < 2 or base > 36 or int(max(digits), 36) >= base:
+    if base < 2 or base > 36 or not re.fullmatch("[0-9A-F]+", digits) or int(max(digits), 36) >= base:
         raise Refused(NoHead.UNREADABLE)
     if base == 10:
         return define(Exact.of(int(sign + digits)), ANSWER)
@@ -211,7 +213,7 @@ def _numeral(sign: str, digits: str, base: int, text: str) -> list[Head]:
 
 def _polynomial(number: str, variable: str, answer: str, text: str, question: str) -> list[Head]:
     value = evaluate(number, variable)
-    coefficients = [coefficient for basis, coefficient in value.terms.items() if basis.radicand == 1 and not basis.pi]
+    coefficients = [c for (radicand, powers), c in value.terms.items() if radicand == 1 and "\\pi" not in dict(powers)]
     if (
         len(coefficients) < max(len(value.terms), 1 if variable == "x" else 2)
         or variable.upper() not in letters_in_use(text)
@@ -230,7 +232,7 @@ def _complex(value: Exact, question: str) -> list[Head]:
         raise Refused(NoHead.SYMBOLIC)
     real, imaginary = value.real, value.imaginary
     choices = {
-        f"the sum of the real part and twice the imaginary part of {ANSWER}": total([real, imaginary, imaginary]),
+        f"the sum of the real part and twice the imaginary part of {ANSWER}": real + imaginary + imaginary,
         f"the squared absolute value of {ANSWER}": real * real + imaginary * imaginary,
     }
     return simplest(choices, "complex")

@@ -15,9 +15,7 @@ _FINE_TOLERANCE = Fraction(5, 1000)
 _ESTIMATE_TOLERANCE = Fraction(1, 10)
 _MAX_EXPONENT, _MAX_DIGITS = 99, 20
 
-SCIENTIFIC = re.compile(
-    r"([-+]?\d*\.?\d+)(?: ?(?:\\times|\\cdot|x|\*) ?10\^\{? ?([-+]?\d{1,3}) ?\}?|[eE]([-+]?\d{1,3}))?", re.ASCII
-)
+SCIENTIFIC = re.compile(r"([-+]?\d*\.?\d+)(?: ?[x*] ?10\^\{? ?([-+]?\d{1,3}) ?\}?|[eE]([-+]?\d{1,3}))?", re.ASCII)
 _SCIENCE_DOMAIN = re.compile(r"physic|chemi|astro|science|biolog|engineer|medic")
 _SCIENCE_WORDS = (
     "wavelength photon electron proton neutron atomic atoms molar molarity mol molecular ion ions ev kev "

@@ -4,6 +4,7 @@ import re
 
 from verl_compose.rules.reasons import NoHead, Refused
 from verl_compose.rules.words import UNIT_NAMES
+from verl_composition.answers.latex import WORD
 
 _NAMES = {name for name in UNIT_NAMES.values() if " " not in name} | {
     "cents", "euros", "days", "weeks", "months", "degrees", "gallons", "quarts", "pints", "cups", "tons", "acres",
@@ -14,14 +15,14 @@ _SINGULARS = {name: singular for singular, name in _PLURALS.items()}
 _POWERS = {"": "", "2": "square ", "3": "cubic "}
 
 _SIGNS = (
-    (re.compile(r"(-?)\\\$(.+?)(?: ?\\text\{ ?dollars\})?"), "dollars"),
-    (re.compile(r"(.+?) ?(?:\\text\{ ?)?\\?%\}?()"), "percent"),
-    (re.compile(r"(.+?) ?\^\\circ ?(?:C|\\text\{ ?C\})()"), "degrees Celsius"),
-    (re.compile(r"(.+?) ?\^\\circ ?(?:F|\\text\{ ?F\})()"), "degrees Fahrenheit"),
-    (re.compile(r"(.+?) ?\^\\circ()"), "degrees"),
+    (re.compile(r"(-?)¤(.+?)(?: ?` ?dollars)?"), "dollars"),
+    (re.compile(r"(.+?) ?%()"), "percent"),
+    (re.compile(r"(.+?) ?° ?`? ?C()"), "degrees Celsius"),
+    (re.compile(r"(.+?) ?° ?`? ?F()"), "degrees Fahrenheit"),
+    (re.compile(r"(.+?) ?°()"), "degrees"),
     (re.compile(r"(.+?) ?\\Omega()"), "ohms"),
 )
-_TRAILING = re.compile(r"(.*?(?:[\d})]|\\pi))(?: ?(?=\\text)| (?=[A-Za-z])|(?=[ck]m|kg|mm))((?:\\text|[A-Za-z]).*)")
+_TRAILING = re.compile(r"(.*?(?:[\d})]|\\pi))(?: ?(?=`)| (?=[A-Za-z])|(?=[ck]m|kg|mm))([`A-Za-z].*)")
 _PHYSICAL = re.compile(r"([A-Za-z]+)(?:\^([23]))?(?: ?(?:/|per ) ?([A-Za-z]+)(?:\^(2|3))?| ([A-Za-z]+)\^-([123]))?")
 _MULTIPLIER = re.compile(
     r"hundred|thousand|illion|dozen|half|third|fourth|fifth|tenth|squared|cubed|more|less|[ap]\.?m\b"
@@ -50,16 +51,16 @@ _NAMES_UNIT = re.compile(
 
 
 def split_unit(text: str, problem: str) -> tuple[str, str]:
-    """A tidied answer as its number and its unit in words. Things that are merely counted have no unit."""
+    """A normalised answer as its number and its unit in words. Things that are merely counted have no unit."""
     for pattern, unit in _SIGNS:
         if match := pattern.fullmatch(text):
             return match[1] + match[2], unit
     match = _TRAILING.fullmatch(text)
     if not match:
         return text, ""
-    written = " ".join(re.sub(r"\\text|\\cdot|[{}.]", " ", match[2]).split())
+    written = " ".join(re.sub(r"[`*{}.]", " ", match[2]).split())
     written = re.sub(r" ?\^ ?", "^", written)
-    if "\\text" not in match[2] and len(written) == 1 and not re.search(rf"[\d~{{] ?{written}\b", problem):
+    if WORD not in match[2] and len(written) == 1 and not re.search(rf"[\d~{{] ?{written}\b", problem):
         return text, ""
     if unit := _in_words(written):
         return match[1], unit
