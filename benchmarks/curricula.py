@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from simulated_policies import SHAPES, Chains, Policy, synthetic_bank
 
-from verl_compose.seeds import load_bank
+from verl_compose import prepare
 from verl_composition import Bank, Curriculum
 
 MAX_DEPTH = 5
@@ -173,7 +173,7 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    bank = load_bank([str(options.data / "math_train.json")]) if options.data else synthetic_bank(options.seeds)
+    bank = prepare([str(options.data / "math_train.json")]) if options.data else synthetic_bank(options.seeds)
     shapes = options.policy or ["paper"]
     for shape in SHAPES if "all" in shapes else shapes:
         print(f"\nPolicy {shape}, {len(bank)} seeds. {calibration(bank, shape, options)}\n")

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from simulated_policies import SHAPES, Policy
 
-from verl_compose.seeds import load_bank
+from verl_compose import prepare
 from verl_composition import Bank, Curriculum
 
 BATCH, ROLLOUTS, MAX_DEPTH = 256, 8, 5
@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=100)
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    math = load_bank([str(options.data / "math_train.json")])
+    math = prepare([str(options.data / "math_train.json")])
     print("| mode | seeds | mean depth | draw µs | observe + end_step µs | µs a prompt | start-up s | state MB |")
     print("|---|" + "---:|" * 7)
     for size in (12_000, 120_000):

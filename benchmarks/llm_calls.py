@@ -12,13 +12,13 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from verl_compose import prepare
 from verl_compose.cli.terminal import show_table
 from verl_compose.llm.analyser import analyse_bank
 from verl_compose.llm.client import Client
 from verl_compose.llm.request import Reply, Request
 from verl_compose.llm.store import ReplyStore
 from verl_compose.llm.wire import body_of
-from verl_compose.seeds import load_bank
 from verl_composition.banks.bank import Bank
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
@@ -54,7 +54,7 @@ def count(bank: Bank, analyser: str, script: str) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    bank = load_bank([parser.parse_args().data / "math_train.json"])
+    bank = prepare([parser.parse_args().data / "math_train.json"])
     print(f"{len(bank):,} seeds. The paper's pipeline: up to {PAPER_CALLS_PER_SEED * len(bank):,} calls.")
     header = ["analyser", "script", "calls", "calls a seed", "prompt characters (millions)"]
     show_table(header, [count(bank, analyser, script) for analyser in ("llm", "hybrid") for script in SCRIPTS])

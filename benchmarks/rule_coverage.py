@@ -8,8 +8,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from verl_compose import prepare
 from verl_compose.rules import analyse
-from verl_compose.seeds import load_bank
 from verl_composition.chains.composer import unguessable_head
 
 SETS = {
@@ -29,7 +29,7 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|")
     notes = []
     for name, file in SETS.items():
-        bank = load_bank([folder / file])
+        bank = prepare([folder / file])
         start = time.process_time()
         seeds = [analyse(seed.problem, seed.answer, seed.domain) for seed in bank]
         cost = 1000 * (time.process_time() - start) / len(seeds)

@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seed_files import compose, lineups_of, physics_problems, rows_of, word_problems, write_jsonl
+from verl_compose import prepare
 from verl_compose.build import writer
 from verl_compose.build.lineups import Partners
-from verl_compose.seeds import load_bank
 from verl_composition.banks.bank import Bank
 from verl_composition.chains.nouns import Head, PassRate, Seed, Site, Span
 from verl_composition.chains.rows import ROW_SCHEMA
@@ -57,7 +57,7 @@ def tails(path):
 
 @pytest.mark.parametrize("depth", [2, 3, 5])
 def test_each_tail_gets_its_distinct_chains(seeds, build, depth):
-    output, bank = build(seeds, "--depth", depth, "--per-seed", 6), load_bank([seeds])
+    output, bank = build(seeds, "--depth", depth, "--per-seed", 6), prepare([seeds])
     lineups, rows = lineups_of(output), rows_of(output)
     assert tails(output) == {seed.id: 6 for seed in bank}
     assert len(set(lineups)) == len(lineups) and {len(set(lineup)) for lineup in lineups} == {depth}
@@ -149,8 +149,8 @@ def test_strict_sites_and_a_bound_answer_change_who_is_a_tail(tmp_path, build):
 def test_heads_come_from_the_other_domain(seeds, tmp_path, build):
     physics = write_jsonl(tmp_path / "p.jsonl", physics_problems(8))
     output = build(seeds, "--heads-from", physics, "--depth", 3, "--per-seed", 2)
-    assert {id_ for lineup in lineups_of(output) for id_ in lineup[:-1]} == {seed.id for seed in load_bank([physics])}
-    assert set(tails(output)) == {seed.id for seed in load_bank([seeds])}
+    assert {id_ for lineup in lineups_of(output) for id_ in lineup[:-1]} == {seed.id for seed in prepare([physics])}
+    assert set(tails(output)) == {seed.id for seed in prepare([seeds])}
     assert {row["ability"] for row in rows_of(output)} == {"math"}
     assert "with a head: 8 (100.0%)" in build.result.stdout
 
@@ -165,7 +165,7 @@ def test_pool_designs(seeds, build):
 
 
 def test_concatenation_has_the_same_pairs_and_no_links(seeds, build):
-    plain, bank = build(seeds, "--limit", 50, "--concatenate"), load_bank([seeds])
+    plain, bank = build(seeds, "--limit", 50, "--concatenate"), prepare([seeds])
     assert lineups_of(plain) == lineups_of(build(seeds, "--limit", 50))
     for row in rows_of(plain):
         assert all(bank[id_].problem in row["prompt"][0]["content"] for id_ in row["extra_info"]["seed_ids"])
@@ -177,7 +177,7 @@ def test_a_composed_test_set_is_held_out_of_training(seeds, build):
     assert "data.val_files=" in build.result.stdout and rows_of(test)[0]["extra_info"]["split"] == "test"
     held_out = {id_ for lineup in lineups_of(test) for id_ in lineup}
     trained = {id_ for lineup in lineups_of(build(seeds, "--exclude", test)) for id_ in lineup}
-    assert trained == {seed.id for seed in load_bank([seeds])} - held_out
+    assert trained == {seed.id for seed in prepare([seeds])} - held_out
     with pytest.raises(CompositionError, match="row 0 is already a composed prompt"):
         build(test)
 

@@ -82,6 +82,8 @@ def test_a_bank_keeps_its_analysis_as_a_frame_or_a_dataset(tmp_path):
     paid.write(tmp_path / "bank.parquet")
     frame = pd.read_parquet(tmp_path / "bank.parquet")
     assert list(prepare(frame)) == list(prepare(datasets.Dataset.from_pandas(frame))) == list(paid)
+    prepare([{**ROWS[0], "answer": "5"}], output=tmp_path / "other.parquet")
+    assert len(prepare(pd.concat([frame, pd.read_parquet(tmp_path / "other.parquet")]))) == len(paid) - 1
 
 
 @pytest.mark.parametrize("name, function", [("prepare", prepare), ("build", compose)])

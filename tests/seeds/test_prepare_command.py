@@ -8,7 +8,8 @@ import pytest
 
 from scripted_server import ScriptedServer
 from seed_files import compose, word_problems, write_jsonl
-from verl_compose.seeds import Reading, load_bank, load_seeds
+from verl_compose import prepare
+from verl_compose.seeds.load import load_seeds
 from verl_compose.seeds.matching import matching
 from verl_composition.banks.bank import Bank
 from verl_composition.chains.nouns import PassRate
@@ -64,7 +65,7 @@ def test_exclude_needs_no_answers_and_applies_to_a_bank(tmp_path):
     compose("prepare", write_jsonl(tmp_path / "s.jsonl", rows), "-o", tmp_path / "bank.parquet")
     held_out = write_jsonl(tmp_path / "eval.jsonl", [{"Question": rows[0]["problem"].lower()}])
     for source in ("s.jsonl", "bank.parquet"):
-        bank = load_bank([tmp_path / source], Reading(exclude=[held_out]))
+        bank = prepare([tmp_path / source], exclude=[held_out])
         assert {seed.problem for seed in bank} == {row["problem"] for row in rows[1:]}
 
 
@@ -125,21 +126,21 @@ def test_no_output_replaces_an_input(tmp_path):
 
 def test_a_bank_keeps_its_analysis_and_rates_beside_its_own_seeds(tmp_path):
     seeds = write_jsonl(tmp_path / "s.jsonl", word_problems(3))
-    paid = Bank(replace(seed, analyser="llm", pass_rates=(PassRate("m", 3, 8),)) for seed in load_bank([seeds]))
+    paid = Bank(replace(seed, analyser="llm", pass_rates=(PassRate("m", 3, 8),)) for seed in prepare([seeds]))
     paid.write(tmp_path / "bank.parquet")
-    assert list(load_bank([seeds, tmp_path / "bank.parquet"])) == list(paid)
+    assert list(prepare([seeds, tmp_path / "bank.parquet"])) == list(paid)
 
 
 def test_a_new_domain_gives_a_bank_the_analysis_of_that_domain(tmp_path):
-    seeds, physics = write_jsonl(tmp_path / "s.jsonl", word_problems(2)), Reading(domain="physics")
+    seeds, physics = write_jsonl(tmp_path / "s.jsonl", word_problems(2)), "physics"
     compose("prepare", seeds, "-o", tmp_path / "bank.parquet")
-    assert list(load_bank([tmp_path / "bank.parquet"], physics)) == list(load_bank([seeds], physics))
+    assert list(prepare([tmp_path / "bank.parquet"], domain=physics)) == list(prepare([seeds], domain=physics))
 
 
 def test_where_applies_to_a_bank(tmp_path):
     rows = [{**row, "subject": subject} for row, subject in zip(word_problems(2), ("physics", "algebra"), strict=True)]
     compose("prepare", write_jsonl(tmp_path / "s.jsonl", rows), "-o", tmp_path / "bank.parquet")
-    bank = load_bank([tmp_path / "bank.parquet"], Reading(where=["ability=physics"]))
+    bank = prepare([tmp_path / "bank.parquet"], where=["ability=physics"])
     assert [seed.problem for seed in bank] == [rows[0]["problem"]]
 
 
@@ -147,14 +148,14 @@ def test_a_model_is_asked_only_when_chosen_and_never_in_a_dry_run(tmp_path):
     unserved = {"problem": "Which shape has 17 corners fewer than its twin?", "answer": "\\text{a kite}"}
     seeds, bank = write_jsonl(tmp_path / "s.jsonl", [*word_problems(3), unserved]), tmp_path / "bank.parquet"
     with ScriptedServer(lambda call: "no JSON here") as server:
-        prepare = ("prepare", seeds, "-o", bank, "--base-url", server.url, "--model", server.model)
+        asking = ("prepare", seeds, "-o", bank, "--base-url", server.url, "--model", server.model)
         with pytest.raises(CompositionError, match="--analyser llm"):
-            compose(*prepare)
-        assert "calls" in compose(*prepare, "--analyser", "llm", "--dry-run").stdout
+            compose(*asking)
+        assert "calls" in compose(*asking, "--analyser", "llm", "--dry-run").stdout
         assert (len(server.calls), list(tmp_path.iterdir())) == (0, [seeds])
-        compose(*prepare, "--analyser", "hybrid")
+        compose(*asking, "--analyser", "hybrid")
         assert not any("A shop has" in call.prompt for call in server.calls)
         assert sum(bool(seed.heads) for seed in Bank.read(bank)) == 3
-        compose(*prepare, "--analyser", "llm")
+        compose(*asking, "--analyser", "llm")
         assert any("A shop has" in call.prompt for call in server.calls)
     assert not any(seed.heads for seed in Bank.read(bank))

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from seed_files import word_problems, write_jsonl
-from verl_compose.seeds import load_seeds
+from verl_compose.seeds.load import load_seeds
 from verl_compose.tables.hub import is_hub_name
 from verl_composition.errors import CompositionError
 

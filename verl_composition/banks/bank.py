@@ -47,12 +47,12 @@ class Bank:
     @classmethod
     def read(cls, path: StrPath, *more: StrPath) -> "Bank":
         """Read one bank, or several as one: copies are merged, and a problem with conflicting answers is dropped."""
-        banks = [(str(one), from_rows(_rows(one), str(one))) for one in (path, *more)]
-        if not more:
-            return cls(banks[0][1], banks[0][1].style)
-        names = ", ".join(name for name, _ in banks)
-        style = common_style({bank.style for _, bank in banks if bank}, names)
-        kept, conflicting = merge(SeedCopy.of(seed, name) for name, bank in banks for seed in bank)
+        files = {str(one): seeds_in(_rows(one), str(one)) for one in (path, *more)}
+        names = ", ".join(files)
+        style = common_style({style for _, styles in files.values() for style in styles}, names)
+        if len(files) == 1:
+            return cls(files[names][0], style)
+        kept, conflicting = merge(SeedCopy.of(seed, name) for name, (seeds, _) in files.items() for seed in seeds)
         if conflicting:
             logging.getLogger(__name__).warning(
                 f"{names}: {len(conflicting):,} seeds are dropped, as copies of a problem with different answers "
@@ -71,20 +71,21 @@ def to_rows(bank: Bank) -> Iterator[Row]:
         yield {**to_row(composer.plain(seed), bank.style.data_source, index), ANALYSIS_COLUMN: _analysis(seed)}
 
 
-def from_rows(rows: Iterable[Mapping[str, Any]], source: str) -> Bank:
-    """The Bank of rows with the `READ_COLUMNS`. The style is that of the first."""
-    seeds, style = [], None
+def seeds_in(rows: Iterable[Mapping[str, Any]], source: str) -> tuple[list[Seed], set[PromptStyle]]:
+    """The Seeds of rows with the `READ_COLUMNS`, and the style of the first row, if there is one."""
+    seeds: list[Seed] = []
+    styles: set[PromptStyle] = set()
     for number, row in enumerate(rows):
         try:
             seeds.append(_seed(row, f"{source}, row {number}: `{ANALYSIS_COLUMN}`"))
-            style = style or _style(row, seeds[-1])
+            styles = styles or {_style(row, seeds[-1])}
         except CompositionError:
             raise
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise CompositionError(
                 f"{source}, row {number} is damaged ({error!r}). Run `verl-compose prepare` again."
             ) from error
-    return Bank(seeds, style)
+    return seeds, styles
 
 
 def is_bank(path: StrPath) -> bool:

@@ -45,7 +45,9 @@ class BuildPlan:
         if self.anchor not in ("tail", "head"):
             raise CompositionError(f"--anchor must be tail or head, got {self.anchor!r}.")
         if self.concatenate and self.answer == "bound":
-            raise CompositionError("--concatenate has no links, so it cannot have --answer bound. Leave one out.")
+            raise CompositionError(
+                "--concatenate has no links, so it cannot have --answer bound. Leave one of them out."
+            )
         if self.depth == 1 and (self.heads_from or self.max_heads or self.anchor == "head"):
             raise CompositionError(
                 "--depth 1 has no earlier problems for --heads-from, --max-heads or --anchor. Raise --depth."

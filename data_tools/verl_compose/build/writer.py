@@ -80,7 +80,7 @@ def _draw(assembler: RowAssembler, split: str, orders: list[Order]) -> _Batch:
         rows += [to_row(chain, assembler.style.data_source, 0, split) for chain in chains]
         if len(chains) == order.chains:
             filled.append(order)
-    return _Batch(pa.RecordBatch.from_pylist(rows, schema=ROW_SCHEMA), filled, tally)
+    return _Batch(pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(ROW_SCHEMA))), filled, tally)
 
 
 def _numbered(rows: pa.RecordBatch, first: int) -> pa.RecordBatch:

@@ -8,10 +8,10 @@ from typing import Any
 
 from verl_compose.rules import MAX_ANSWER_CHARS
 from verl_compose.seeds.drops import Drop
-from verl_compose.seeds.matching import same_answer
 from verl_compose.seeds.problems import is_broken
 from verl_compose.tables.table import nested
 from verl_composition.answers.boxes import last_box
+from verl_composition.banks.spelling import same_answer
 
 _PLACEHOLDERS = frozenset(
     ("", "notfound", "not found", "nan", "null", "n/a", "#n/a", "<na>", "na", "tbd", "inf", "-inf", "-", "?")

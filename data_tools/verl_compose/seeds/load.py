@@ -1,7 +1,7 @@
 """Reads seed files and banks into one Bank, and accounts for every row."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -16,7 +16,7 @@ from verl_compose.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS
 from verl_compose.tables.sources import open_tables
 from verl_compose.tables.table import Table
 from verl_compose.tables.where import Where
-from verl_composition.banks.bank import BANK_SCHEMA, READ_COLUMNS, Bank, from_rows
+from verl_composition.banks.bank import BANK_SCHEMA, READ_COLUMNS, Bank, seeds_in
 from verl_composition.banks.merging import SeedCopy, common_style, merge
 from verl_composition.chains.nouns import RULES, Seed
 from verl_composition.chains.record import record_of
@@ -78,11 +78,6 @@ class Loaded:
         )
 
 
-def load_bank(sources: Any, reading: Reading | None = None) -> Bank:
-    """The Bank of any mixture of seed files, folders, hub names and banks."""
-    return load_seeds(sources, reading).bank()
-
-
 def load_seeds(given: Any, reading: Reading | None = None, plugged: PluggedAnalyser | None = None) -> Loaded:
     sources, reading = as_sources(given), reading or Reading()
     loaded = Loaded(", ".join(map(str, sources)) or "The list")
@@ -105,7 +100,9 @@ def load_seeds(given: Any, reading: Reading | None = None, plugged: PluggedAnaly
     if loaded.rows and loaded.unselected == loaded.rows:
         raise where.nothing_matched(loaded.sources)
 
-    already_merged = len(loaded.tables) == len(loaded.styles) == 1  # a lone bank
+    lone_bank = len(loaded.tables) == len(loaded.styles) == 1
+    # A bank's places are its ids, which repeat if a program has joined the rows of several banks.
+    already_merged = lone_bank and len({copy.place for copy in distinct.values()}) == len(distinct)
     entries, conflicting = (list(distinct.values()), []) if already_merged else merge(distinct.values(), is_own)
     loaded.rejects += [_rejected(entry, Drop.CONFLICTING_DUPLICATE) for entry in conflicting]
     if unwanted:
@@ -150,10 +147,13 @@ def _is_bank(table: Table) -> bool:
 
 
 def _bank_rows(table: Table, where: Where, loaded: Loaded) -> Iterator[SeedCopy | None]:
-    stored = (cells for _, cells in table.rows(READ_COLUMNS))
-    seeds, tested = table.seeds if isinstance(table, SeedTable) else from_rows(stored, table.name), where.fields(table)
-    if isinstance(seeds, Bank):
-        loaded.styles.add(seeds.style)
+    seeds: Iterable[Seed]
+    if isinstance(table, SeedTable):
+        seeds, styles = table.seeds, {table.seeds.style} if isinstance(table.seeds, Bank) else set()
+    else:
+        seeds, styles = seeds_in((cells for _, cells in table.rows(READ_COLUMNS)), table.name)
+    loaded.styles |= styles
+    tested = where.fields(table)
     admitted = None
     if tested:
         rows = table.rows(["extra_info", *(one.column for one in tested.values())])

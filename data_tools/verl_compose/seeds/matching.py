@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
-from verl_composition.banks.spelling import fingerprint, same_answer  # noqa: F401
+from verl_composition.banks.spelling import fingerprint
 
 _FIGURE = re.compile(r"\[asy\].*?(?:\[/asy\]|$)", re.DOTALL)
 _WINDOW, _STRIDE = 24, 16
