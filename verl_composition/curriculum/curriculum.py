@@ -142,9 +142,8 @@ class Curriculum:
         self._schedule.load_state_dict(state["schedule"])
         self._tally.load_state_dict(state["tally"])
         if self._adaptive and state["adaptive"]:
-            self._adaptive.load_state_dict(
-                state["adaptive"], is_same_run(state["fingerprint"], self.settings, self._roles)
-            )
+            same_run = is_same_run(state["fingerprint"], self.settings, self._roles)
+            self._adaptive.load_state_dict(state["adaptive"], same_run)
 
     def _check_depths(self) -> None:
         """Fail now, and not days later, if some stage can yield no Chain. The trial leaves no trace in the state."""

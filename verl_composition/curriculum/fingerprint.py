@@ -35,9 +35,8 @@ def is_same_run(saved: str, settings: CurriculumSettings, roles: Roles) -> bool:
 
 
 def _text(roles: Roles) -> str:
-    return ", ".join(
-        map(repr, ([seed.id for seed in roles.seeds], roles.tails, roles.ends, roles.starts, roles.middles))
-    )
+    ids = [seed.id for seed in roles.seeds]
+    return ", ".join(map(repr, (ids, roles.tails, roles.ends, roles.starts, roles.middles)))
 
 
 def _hash(settings: CurriculumSettings, ignored: tuple[Any, ...], roles: str) -> str:

@@ -53,10 +53,8 @@ class GroupTally:
         return metrics
 
     def state_dict(self) -> State:
-        return {
-            "version": Format.GROUP_TALLY.version,
-            "sums": {str(depth): dict(sums) for depth, sums in self._sums.items()},
-        }
+        sums = {str(depth): dict(sums) for depth, sums in self._sums.items()}
+        return {"version": Format.GROUP_TALLY.version, "sums": sums}
 
     def load_state_dict(self, state: State) -> None:
         with reading(state, Format.GROUP_TALLY, "the tally"):

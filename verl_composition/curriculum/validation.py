@@ -60,7 +60,8 @@ def require_known(keys: Iterable[str], known: Collection[str]) -> None:
 def _adapter(one: Field[Any]) -> Any:
     import pydantic
 
-    return pydantic.TypeAdapter(Annotated[one.type, pydantic.Field(**one.metadata)])
+    constrained: Any = Annotated[one.type, pydantic.Field(**one.metadata)]
+    return pydantic.TypeAdapter(constrained)
 
 
 def _plain(value: Any) -> Any:

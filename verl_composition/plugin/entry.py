@@ -5,10 +5,9 @@ from typing import Any
 
 from hydra.core.config_store import ConfigStore
 
-from verl_composition.plugin.install import broken
+from verl_composition.plugin.install import PLUGIN, broken
 
 PRESETS = ("static", "stages", "adaptive")
-PLUGIN = "pkg://verl_composition.plugin"
 REWARDS = f"{PLUGIN}.reward"
 
 

@@ -7,6 +7,7 @@ from importlib import import_module
 from verl_composition import __version__
 from verl_composition.errors import CompositionError
 
+PLUGIN = "pkg://verl_composition.plugin"
 SUPPORTED_VERL = "0.9.1"
 _REMEDY = "In verl-composition's checkout, run `pip install '.[train]'` with verl's interpreter, on every node."
 

@@ -59,7 +59,7 @@ class Trainer:
             state.update(_sampler_iter_state=None, _sampler_iter_yielded=0, _num_yielded=0)
 
     def prompt_counter(self, tokenizer: Any, processor: Any, tools: Any) -> Callable[[Messages], int]:
-        """StepCounts a prompt's tokens with the builder that verl's agent loop will use."""
+        """Counts a prompt's tokens with the builder that verl's agent loop will use."""
         model = omega_conf_to_dataclass(self.config.actor_rollout_ref.model)
         builder = create_continuous_token_builder(
             tokenizer,

@@ -7,10 +7,8 @@ from omegaconf import DictConfig, OmegaConf
 from verl_composition import __version__
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
-from verl_composition.plugin.install import check_verl_version
+from verl_composition.plugin.install import PLUGIN, check_verl_version
 from verl_composition.plugin.settings import RunSettings, TrainingSettings
-
-_PLUGIN = "pkg://verl_composition.plugin"
 
 
 def check(config: DictConfig) -> RunSettings:
@@ -147,7 +145,7 @@ def _check_reward(config: DictConfig) -> None:
             "A colocated reward model (reward.reward_model.enable) scores a batch only after it has been sampled, "
             "so groups cannot be judged. Set reward.reward_model.enable_resource_pool=true."
         )
-    if not (function.path or "").startswith(_PLUGIN):
+    if not (function.path or "").startswith(PLUGIN):
         return
     if function.name != "compute_score":
         raise CompositionError(
@@ -166,7 +164,7 @@ def _is_ours(hook: DictConfig, name: str) -> bool:
     """Whether `hook` names our class of this name, or one derived from it."""
     if not hook.path or not hook.name:
         return False
-    if (hook.path, hook.name) == (_PLUGIN, name):
+    if (hook.path, hook.name) == (PLUGIN, name):
         return True
     from verl.utils.import_utils import load_extern_object
 

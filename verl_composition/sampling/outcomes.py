@@ -41,7 +41,7 @@ class Rollout:
 
 @dataclass(frozen=True)
 class GroupOutcome:
-    """StepCounts of rollouts. Those that failed are in none of them."""
+    """Counts of rollouts. Those that failed are in none of them."""
 
     extra_info: dict[str, Any]
     correct: int

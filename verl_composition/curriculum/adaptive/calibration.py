@@ -20,10 +20,7 @@ def utility(shares: Floats) -> Floats:
 
 
 _UTILITY_BY_SIZE = np.array(
-    [
-        utility(np.arange(size + 1) / max(size, 1)) @ BINOMIALS[size, : size + 1, : GROUP + 1]
-        for size in range(GROUP + 1)
-    ]
+    [utility(np.arange(n + 1) / max(n, 1)) @ BINOMIALS[n, : n + 1, : GROUP + 1] for n in range(GROUP + 1)]
 )
 
 

@@ -136,9 +136,8 @@ class Adaptive:
         """The first good option that can be joined. If there is none, the tail is planned again with other Seeds."""
         if plan.failures < tuned.PATIENCE:
             best, too_long = plan.scores[0], self._assembler.counts[TOO_LONG]
-            chain = self._first_joined(
-                plan, best - tuned.SCORE_TOLERANCE * min(abs(best), 1) * (1 + plan.failures), False
-            )
+            tolerance = tuned.SCORE_TOLERANCE * min(abs(best), 1) * (1 + plan.failures)
+            chain = self._first_joined(plan, best - tolerance, False)
             if not chain and (self._assembler.counts[TOO_LONG] == too_long or self._assembler.fits_alone(plan.tail)):
                 self._retries.append((plan.tail, plan.failures + 1))
             return chain

@@ -1,4 +1,4 @@
-"""Takes tails in turn and lists, for each whose turn it is, the Chains that could end in it."""
+"""Lists, for each tail whose turn it is, the Chains that could end in it."""
 
 from typing import NamedTuple
 
