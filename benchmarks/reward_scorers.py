@@ -16,7 +16,8 @@ import psutil
 import reward_workload as workload
 from reward_workload import Case
 
-from verl_composition.reward import compute_score, pool
+from verl_composition.reward import compute_score
+from verl_composition.reward.symbolic import pool
 
 Scorer = Callable[[str, str], bool]
 SECTIONS = ("cases", "speed", "agreement", "towers")

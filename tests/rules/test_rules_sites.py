@@ -363,3 +363,9 @@ def test_candidates_include_what_is_refused_only_for_its_likely_meaning():
     problem = r"In 2017, Room 214 had 9 desks, $x_3$ chairs and 2.5 tons of the 6th kind. How many desks?"
     assert [site.value for site in candidate_sites(problem, "9")] == [2017, 214]
     assert analyse(problem, "9").sites == ()
+
+
+@pytest.mark.parametrize("answer", ["60", "x = 60", r"60\text{ cents}", "60 cents", r"\$60.00"])
+def test_the_answer_is_no_site_whatever_its_unit(answer):
+    sites = candidate_sites("A pen costs 60 cents and a pad 85 cents. What does the cheaper one cost?", answer)
+    assert [site.value for site in sites] == [85]

@@ -12,6 +12,9 @@ from verl_composition.answers.forms import Named, Quantity, read_answer
 from verl_composition.chains.nouns import Head, Seed, Site
 from verl_composition.chains.text import dollars_are_money, seed_id
 
+# These are most of the answers that take time to read.
+_PLAINLY_NO_INTEGER = re.compile(r"-?\d* ?(?:\\(?:[dt]?frac|sqrt|pi|begin|left))|[(\[]")
+
 
 def analyse(problem: str, answer: str, domain: str = "math") -> Seed:
     """The Seed with its Heads and Sites, or the reason why it has none."""
@@ -60,7 +63,10 @@ def candidate_sites(problem: str, answer: str) -> list[Site]:
 
 def _integer_answer(answer: str) -> int | None:
     """The integer that the answer spells out in digits, with or without a name and a unit."""
+    if _PLAINLY_NO_INTEGER.match(answer):
+        return None
     read = read_answer(answer)
     form = read.form.value if isinstance(read.form, Named) else read.form
     whole = isinstance(form, Quantity) and re.fullmatch(r"(-?[0-9]{1,13})(?:\.0*)?", form.value)
+    # The form of "four" has digits too.
     return int(whole[1]) if whole and whole[1] in read.text.replace(",", "") else None
