@@ -32,7 +32,7 @@ class MultipleChoice:
         listed = "\n".join(f"{letter}. {option}" for letter, option in zip(LETTERS, self.options, strict=False))
         return f"{self.question}\n\n{listed}\n\n{_ASK_FOR_LETTER}"
 
-    def shuffled(self, rng_seed: int) -> "Choice":
+    def shuffled(self, rng_seed: int) -> "MultipleChoice":
         """An order that depends on the seed and this problem alone, so every copy of a benchmark gets the same."""
         rng = random.Random(f"{rng_seed}:{self.id}")
         # `random()` is the one method whose sequence Python promises to keep.
