@@ -16,6 +16,7 @@ from verl_compose import prepare
 from verl_compose.cli.terminal import show_table
 from verl_compose.llm.analyser import analyse_bank
 from verl_compose.llm.client import Client
+from verl_compose.llm.connection import Connection
 from verl_compose.llm.request import Reply, Request
 from verl_compose.llm.store import ReplyStore
 from verl_compose.llm.wire import body_of
@@ -33,7 +34,7 @@ class CountingClient(Client):
     """Hands each request straight to a script: HTTP would add minutes and change no count."""
 
     def __init__(self, script: Callable[[Call], str], store: str) -> None:
-        super().__init__([], "scripted", ReplyStore(store))
+        super().__init__(Connection(model="scripted"), [], "", {}, ReplyStore(store))
         self.script, self.characters = script, 0
 
     async def ask(self, request: Request, index: int = 0) -> Reply:

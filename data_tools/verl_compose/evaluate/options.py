@@ -41,9 +41,6 @@ class MultipleChoice:
         return MultipleChoice(self.question, tuple(self.options[index] for index in order), order.index(self.right))
 
 
-Choice = MultipleChoice
-
-
 def listed_choice(text: str, answer: str) -> MultipleChoice | None:
     """The problem in a text that ends with lines `A. ...`, `B. ...`, if `answer` is one of those letters."""
     labels = list(_LABEL.finditer(text))

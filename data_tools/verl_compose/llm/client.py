@@ -4,7 +4,7 @@ import asyncio
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import islice
@@ -12,6 +12,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from verl_compose.llm import wire
+from verl_compose.llm.connection import Connection
 from verl_compose.llm.endpoint import Endpoint
 from verl_compose.llm.pool import RESUME, EndpointPool
 from verl_compose.llm.request import Failure, Reply, Request
@@ -23,6 +24,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _CHARACTERS_PER_TOKEN = 3.5
+_CONCURRENCY_PER_ENDPOINT = 64
 _PROMPTS_FAILING_IN_A_ROW = 20
 
 
@@ -74,22 +76,11 @@ class Client:
     """
 
     def __init__(
-        self,
-        urls: Sequence[str],
-        model: str,
-        store: ReplyStore,
-        *,
-        concurrency: int = 64,
-        retries: int = 5,
-        timeout: float | None = None,
-        key: str = "",
-        key_env: str = "OPENAI_API_KEY",
-        extra_body: Mapping[str, Any] | None = None,
+        self, connection: Connection, urls: Sequence[str], key: str, extra_body: dict[str, Any], store: ReplyStore
     ) -> None:
-        self.model, self.store, self.usage = model, store, Usage()
-        self.extra_body = dict(extra_body or {})
-        self._urls, self._key, self._key_env = urls, key, key_env
-        self._concurrency, self._retries, self._timeout = concurrency, retries, timeout
+        self.model, self.extra_body, self.store, self.usage = str(connection.model), extra_body, store, Usage()
+        self._connection, self._urls, self._key = connection, urls, key
+        self._concurrency = connection.concurrency or _CONCURRENCY_PER_ENDPOINT * max(len(urls), 1)
         self._pool: EndpointPool | None = None
         self._starting: asyncio.Future[None] | None = None
         self._pending: dict[str, asyncio.Future[Reply]] = {}
@@ -188,8 +179,8 @@ class Client:
         if self._pool is None or self._starting is None:
             if not self._urls:
                 raise CompositionError(f"{self.store.folder} lacks some replies. Give --base-url to ask for them.")
-            endpoints = [Endpoint(url, self.model, self._key, self._key_env) for url in self._urls]
-            self._pool = EndpointPool(endpoints, self._concurrency, self._retries, self._timeout)
+            endpoints = [Endpoint(url, self.model, self._key, self._connection.api_key_env) for url in self._urls]
+            self._pool = EndpointPool(endpoints, self._concurrency, self._connection.retries, self._connection.timeout)
             self._starting = asyncio.ensure_future(self._pool.start())
         await self._starting
         return self._pool

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from verl_composition.files import StrPath
 
 DEFAULT_KEY_ENV = "OPENAI_API_KEY"
-_CONCURRENCY_PER_ENDPOINT = 64
 _OWN_FIELDS = frozenset(
     ("model", "messages", "n", "stream", "seed", "response_format", "temperature", "top_p", "top_k", "max_tokens")
 )
@@ -55,17 +54,7 @@ class Connection:
         from verl_compose.llm.client import Client
         from verl_compose.llm.store import ReplyStore
 
-        return Client(
-            [] if offline else urls,
-            self.model,
-            ReplyStore(self.store or default_store),
-            concurrency=self.concurrency or _CONCURRENCY_PER_ENDPOINT * max(len(urls), 1),
-            retries=self.retries,
-            timeout=self.timeout,
-            key=key,
-            key_env=self.api_key_env,
-            extra_body=extra,
-        )
+        return Client(self, [] if offline else urls, key, extra, ReplyStore(self.store or default_store))
 
 
 def store_beside(file: "StrPath") -> Path:

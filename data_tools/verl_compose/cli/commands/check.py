@@ -47,7 +47,8 @@ def command(
     client = connection.client(store_beside(files[0]), offline=dry_run) if judge else None
     counter = token_counter(tokenizer, max_prompt_tokens)
     opened = [VerlFile(file) for file in files]
-    seeds = Bank.read(*bank) if bank else None
+    # Each apart: read together, banks would lose their near copies, or be refused for their styles.
+    seeds = Bank(one for path in bank for one in Bank.read(path)) if bank else None
 
     passed = True
     for file in opened:
