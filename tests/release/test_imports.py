@@ -3,21 +3,36 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
 TRAINER = {"verl", "torch", "ray", "transformers", "transfer_queue", "hydra"}
-OURS = {f"verl_composition.{name}" for name in ("chains", "curriculum", "reward", "plugin", "cpu")} | {"verl_compose"}
-# Each folder, and what it may import of the above.
-ALLOWED = {
-    "verl_composition/chains": set(),
-    "verl_composition/curriculum": {"verl_composition.chains"},
-    "verl_composition/reward": {"verl_composition.chains"},
-    "verl_composition/plugin": TRAINER | (OURS - {"verl_compose", "verl_composition.cpu"}),
-    "verl_composition/cpu": TRAINER,
-    # transformers only where it happens to be installed, to count tokens exactly as verl does.
-    "data_tools/verl_compose": {"transformers"} | (OURS - {"verl_composition.plugin", "verl_composition.cpu"}),
-}
+# Each room may import those before it, and no later one.
+ROOMS = [
+    *(f"verl_composition.{name}" for name in ("answers", "chains", "reward", "banks", "curriculum", "sampling")),
+    "verl_composition.plugin",
+    *(f"verl_compose.{name}" for name in ("tables", "rules", "seeds", "build", "check", "llm", "evaluate", "report")),
+    "verl_compose.cli",
+]
+TERMINAL = {"typer", "click", "rich"}
+
+
+def barred_in(room):
+    # verl's wheel installs top-level `tests` and `scripts` packages.
+    barred = {"tests", "scripts", *ROOMS[ROOMS.index(room) + 1 :], "verl_composition.cpu"}
+    if room.startswith("verl_compose."):
+        barred |= TRAINER - {"transformers"} | {"verl_composition.plugin"}
+    else:
+        barred |= {"verl_compose"} if room == "verl_composition.plugin" else TRAINER | {"verl_compose"}
+    return barred if room == "verl_compose.cli" else barred | TERMINAL
+
+
+def sources(root, package):
+    folder = root / ("data_tools" if package.split(".")[0] == "verl_compose" else "") / package.replace(".", "/")
+    files = list(folder.rglob("*.py"))
+    assert files
+    return files
 
 
 def imported(path):
@@ -29,19 +44,24 @@ def imported(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("folder", ALLOWED)
-def test_imports_point_one_way(root, folder):
-    own = folder.removeprefix("data_tools/").replace("/", ".")
-    # verl's wheel installs top-level `tests` and `scripts` packages.
-    barred = (TRAINER | OURS | {"tests", "scripts"}) - ALLOWED[folder] - {own}
-    files = list((root / folder).rglob("*.py"))
+@pytest.mark.parametrize("room", [*ROOMS, "verl_composition.cpu"])
+def test_imports_point_one_way(root, room):
+    barred = barred_in(room) if room in ROOMS else {"tests", "scripts", *ROOMS}
     found = [
         f"{path.name} imports {name}"
-        for path in files
+        for path in sources(root, room)
         for name in imported(path)
         if any(f"{name}.".startswith(f"{package}.") for package in barred)
     ]
-    assert files and found == []
+    assert found == []
+
+
+def test_no_two_classes_share_a_name(root):
+    files = sources(root, "verl_composition") + sources(root, "verl_compose")
+    names = Counter(
+        node.name for path in files for node in ast.parse(path.read_text()).body if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 @pytest.mark.parametrize(

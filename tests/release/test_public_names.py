@@ -12,7 +12,13 @@ from verl_compose.cli.app import make_app
 from verl_composition.plugin.settings import defaults
 
 PINNED = json.loads(Path(__file__).with_name("public_names.json").read_text())
-MODULES = ("verl_composition", "verl_composition.reward", "verl_composition.curriculum", "verl_composition.cpu")
+MODULES = (
+    "verl_compose",
+    "verl_composition",
+    "verl_composition.reward",
+    "verl_composition.curriculum",
+    "verl_composition.cpu",
+)
 
 
 def parameters(function):
