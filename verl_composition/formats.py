@@ -27,7 +27,7 @@ class Format(Enum):
         self.title, self.version = title, version
 
     def dump(self, fields: dict[str, Any]) -> str:
-        return orjson.dumps({"version": self.version, **fields}).decode()
+        return orjson.dumps({"version": self.version, **fields}, option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
     def load(self, text: object, what: str) -> dict[str, Any]:
         """Parse what `dump` wrote. `what` names the cell or file in an error."""

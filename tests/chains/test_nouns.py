@@ -1,9 +1,10 @@
 import random
 from dataclasses import FrozenInstanceError, replace
 
+import numpy as np
 import pytest
 
-from verl_composition import CompositionError, Head, Seed, Site, Span
+from verl_composition import Bank, CompositionError, Head, Seed, Site, Span
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.record import record_of
 from verl_composition.chains.relations import Offset
@@ -89,3 +90,11 @@ def test_a_composer_does_not_confuse_two_analyses_of_one_problem():
         composer.compose([first, SEEDS[2]], random.Random(0)).variables[0].head.value for first in (SEEDS[0], other)
     ]
     assert values == [9, 8]
+
+
+def test_values_from_numpy_can_be_stored(tmp_path):
+    site = Site(np.int64(23), (Span(np.int64(5), np.int64(7)),))
+    Bank([Seed.create("Take 23 from 50.", "27", heads=[Head(np.int64(27))], sites=[site])]).write(
+        tmp_path / "b.parquet"
+    )
+    assert list(Bank.read(tmp_path / "b.parquet")) == [SEEDS[1]]

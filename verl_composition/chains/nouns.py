@@ -136,8 +136,8 @@ def analysis_fault(problem: str, heads: Iterable[Head], sites: Iterable[Site]) -
             text, position = problem[span.start : span.end], span.end
             if not writes_number(text, site.value):
                 return f"The site {site.value} does not match its text: {span.start}:{span.end} is {text!r}"
-            # Braces make one digit of `\frac34` a number by itself.
-            if span.before != "{" and not stands_alone(problem, span.start, span.end):
+            # A brace or a space parts the symbol from its neighbour, as in `\frac34` and `\log_5625`.
+            if span.before not in ("{", " ") and not stands_alone(problem, span.start, span.end):
                 return f"The site {site.value} at {span.start}:{span.end} is only a piece of a number"
     return ""
 
