@@ -101,6 +101,7 @@ def test_what_verls_rollout_worker_stores_is_what_the_sampler_reads(harness, que
     trainer, output = harness().trainer, find(f"{AGENT}AgentLoopOutput")
     worker = object.__new__(find("verl.trainer.ppo.v1.agent_loop_tq:AgentLoopWorkerTQ").__ray_actor_class__)
     worker.config, worker.processor, worker.distillation_enabled = trainer.config, None, False
+    worker.mm_processor_kwargs = {}
     scored = {"reward_score": 0.25, "reward_extra_info": {"acc": 1.0}}
     worker.reward_loop_worker_handles = [Mock(**{"compute_score.remote": AsyncMock(return_value=scored)})]
 

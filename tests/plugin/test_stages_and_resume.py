@@ -129,5 +129,5 @@ def test_a_checkpoint_of_a_later_release_is_refused(harness, tmp_path):
     state = run.trainer.train_dataloader.state_dict()
     state["dataset_state"]["verl_composition"]["version"] = 2
     torch.save(state, tmp_path / "data.pt")
-    with pytest.raises(CompositionError, match=r"data.pt has version 2.*Upgrade"):
+    with pytest.raises(CompositionError, match=r"data.pt has format version 2.*Upgrade"):
         harness("adaptive").resume(tmp_path / "data.pt", 1).step()
