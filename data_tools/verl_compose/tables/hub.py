@@ -68,7 +68,8 @@ def split_table(name: str, splits: Mapping[str, Any], named_split: str, usual_sp
         [split] = splits
     if split not in splits:
         raise CompositionError(
-            f"{name} has no split `{split or usual_split}`. Write {name}:SPLIT with one of: {', '.join(splits)}."
+            f"{name} has no split `{split or usual_split}`. After a name, write :SPLIT; in Python, give one split. "
+            f"Choose one of: {', '.join(splits)}."
         )
     return dataset_table(f"{name}:{split}", splits[split])
 
