@@ -8,7 +8,7 @@ from pathlib import Path
 from verl_compose.seeds.drops import Reject, write_rejects
 from verl_compose.seeds.load import Loaded
 from verl_compose.seeds.sources import Source
-from verl_compose.tables.sources import refuse_overwrite
+from verl_compose.tables.sources import refuse_overwrite, require_text
 from verl_composition.banks.bank import Bank
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath
@@ -39,9 +39,7 @@ class Writing:
             raise CompositionError(
                 f"--rejects {rejects}: the list is text. End its name in .jsonl, .json, .csv or .tsv."
             )
-        for text in (self.instruction, self.system, self.data_source, *texts):
-            if not isinstance(text, str | None) or any("\ud800" <= character <= "\udfff" for character in text or ""):
-                raise CompositionError(f"The argument {text!r} is not UTF-8 text. In a terminal, set that encoding.")
+        require_text(self.instruction, self.system, self.data_source, *texts)
         if self.data_source is not None and not self.data_source.strip():
             raise CompositionError("--data-source is empty. Give a name, or leave the flag out.")
 

@@ -59,6 +59,13 @@ def refuse_overwrite(outputs: Iterable[StrPath | None], sources: Iterable[StrPat
                 raise CompositionError(f"{target} {what}, and would be overwritten. Choose another output path.")
 
 
+def require_text(*arguments: object) -> None:
+    """Arguments are stored in files, which cannot hold bytes that the terminal's encoding left undecoded."""
+    for argument in arguments:
+        if argument is not None and (not isinstance(argument, str) or re.search("[\ud800-\udfff]", argument)):
+            raise CompositionError(f"The argument {argument!r} is not UTF-8 text. Rename it, or type it again.")
+
+
 def _parse(source: StrPath) -> tuple[str, str, str]:
     text = str(source)
     if not text.strip():

@@ -62,6 +62,7 @@ def command(
     from verl_compose.evaluate.loading import Loading
     from verl_compose.evaluate.plan import REPLIES_FOLDER
     from verl_compose.evaluate.result import EvalSettings
+    from verl_compose.tables.sources import require_text
 
     folder = output.expanduser()
     if folder.exists() and not folder.is_dir():
@@ -73,7 +74,7 @@ def command(
         return
     if not benchmarks and not suite:
         raise CompositionError("Nothing to evaluate. Name benchmarks or files, or give --suite paper.")
-    flags.require_text(*(benchmarks or ()), connection.model, instruction, system)
+    require_text(*(benchmarks or ()), connection.model, instruction, system)
 
     client = connection.client(folder / REPLIES_FOLDER, offline=dry_run)
     given: dict[str, Any] = {"temperature": temperature, "top_p": top_p, "top_k": top_k, "max_tokens": max_tokens}

@@ -29,11 +29,11 @@ def command(
     """Write benchmarks as verl validation files: those that you name, or all seven."""
     from verl_compose.evaluate.loading import Loading, load_benchmarks, resolve
     from verl_compose.evaluate.validation import write_validation_file
-    from verl_compose.tables.sources import refuse_overwrite
+    from verl_compose.tables.sources import refuse_overwrite, require_text
 
     if output.expanduser().is_file() or output.suffix == ".parquet":
         raise CompositionError(f"{output}: -o takes a folder, which gets one NAME.parquet for each benchmark.")
-    flags.require_text(*(benchmarks or ()), instruction, system, data_source)
+    require_text(*(benchmarks or ()), instruction, system, data_source)
     sources = resolve(benchmarks or list(CATALOGUE))
     paths = {name: output / f"{name}.parquet" for name in sources}
     refuse_overwrite(paths.values(), [source for its_sources in sources.values() for source in its_sources])

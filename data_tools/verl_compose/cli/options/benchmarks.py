@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from verl_compose.evaluate.catalogue import CATALOGUE
-from verl_composition.errors import CompositionError
 
 Benchmarks = Annotated[
     list[str] | None,
@@ -23,10 +22,3 @@ OptionSeed = Annotated[
 ]
 Instruction = Annotated[str, typer.Option("--instruction", metavar="TEXT", help="Ends each prompt.")]
 System = Annotated[str, typer.Option("--system", metavar="TEXT", help="A system message.", show_default=False)]
-
-
-def require_text(*arguments: str | None) -> None:
-    """Arguments are stored in results, which cannot hold bytes that the terminal's encoding left undecoded."""
-    for argument in filter(None, arguments):
-        if any("\ud800" <= character <= "\udfff" for character in argument):
-            raise CompositionError(f"The argument {argument!r} is not UTF-8 text. Rename it, or type it again.")
