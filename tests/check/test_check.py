@@ -1,7 +1,9 @@
 import copy
 import json
+import pkgutil
 import random
 import re
+from types import SimpleNamespace
 
 import pandas as pd
 import pyarrow as pa
@@ -178,13 +180,32 @@ def test_show_prints_a_row_with_its_values_and_a_bank_with_its_coverage(cli, tmp
     assert "has no row 4" in cli("show", tmp_path / "bank.parquet", "--row", 4, code=1).stderr
 
 
-@pytest.mark.slow
-def test_stock_data_sources_are_verls():
-    import inspect
+def test_show_reads_a_faulty_row_that_check_points_to(cli, tmp_path):
+    row = {"data_source": "math", "prompt": [None, {"role": "user", "content": "2 + 2?"}]}
+    row |= {"reward_model": {"ground_truth": "4"}, "extra_info": {"seed_ids": 7}}
+    pq.write_table(pa.Table.from_pylist([row]), tmp_path / "rows.parquet")
+    assert "row 0: `prompt` has no messages" in cli("check", tmp_path / "rows.parquet", code=1).stdout
+    assert "2 + 2?" in cli("show", tmp_path / "rows.parquet", "--row", 0).stdout
 
+
+@pytest.mark.slow
+def test_stock_data_sources_are_verls(monkeypatch):
+    from verl.utils import reward_score
     from verl.utils.reward_score import default_compute_score
 
-    branches = re.findall(r"if data_source (?:==|in) (.+?)(?::\n| or )", inspect.getsource(default_compute_score), re.S)
-    assert set(re.findall(r'"([^"]+)"', "".join(branches))) == STOCK_DATA_SOURCES
-    assert stock_verl_scores("aime24")
+    def routed(name):
+        try:
+            return default_compute_score(name, "", "") == 1.0
+        except NotImplementedError:
+            return False
+
+    # The function's own constants are tried too, so that a name that verl adds is noticed.
+    constants = [one if isinstance(one, tuple) else (one,) for one in default_compute_score.__code__.co_consts]
+    names = {name for group in constants for name in group if isinstance(name, str)}
+    names |= STOCK_DATA_SOURCES | {"aime24", "math500", "gsm8k"}
+    with monkeypatch.context() as patch:
+        # Only the routing is in question, and some scorers run code or need packages of their own.
+        for module in pkgutil.iter_modules(reward_score.__path__):
+            patch.setattr(reward_score, module.name, SimpleNamespace(compute_score=lambda *_, **__: 1.0), raising=False)
+        assert set(filter(routed, names)) == set(filter(stock_verl_scores, names))
     assert [default_compute_score(DEFAULT_DATA_SOURCE, rf"\boxed{{{n}}}", "4") for n in (4, 5)] == [1.0, 0.0]

@@ -11,7 +11,7 @@ from verl_compose.cli.terminal import say, show_shares
 from verl_compose.progress import progress
 from verl_composition.banks.bank import Bank, is_bank
 from verl_composition.chains.nouns import Seed
-from verl_composition.chains.record import record_of
+from verl_composition.chains.record import has_record, record_of
 from verl_composition.errors import CompositionError
 
 
@@ -35,9 +35,10 @@ def show_file(file: VerlFile, numbers: list[int], count: int, rng_seed: int) -> 
             value = (info if name == "depth" else row).get(name)
             if value is not None:
                 tally[str(value)] += 1
-        lengths.append(sum(len(str(message["content"])) for message in row["prompt"] or ()))
-        seeds.update(ids := info.get("seed_ids") or [])
-        tails.update(ids[-1:])
+        lengths.append(sum(len(str(message["content"])) for message in row["prompt"] or () if message))
+        if has_record(info):  # somebody else's `seed_ids` may be anything
+            seeds.update(ids := info.get("seed_ids") or [])
+            tails.update(ids[-1:])
         if number in wanted:
             chosen[number] = row
 
@@ -70,7 +71,7 @@ def _show_bank(bank: Bank) -> None:
 
 def _show_row(number: int, row: dict[str, Any], bank: Bank | None) -> None:
     say(f"\n--- row {number} ---")
-    messages = row["prompt"] or []
+    messages = [message for message in row["prompt"] or () if message]
     for message in messages:
         say(f"[{message['role']}]\n{message['content']}" if len(messages) > 1 else str(message["content"]))
     say(f"\nlabel: {(row['reward_model'] or {}).get('ground_truth')}")
@@ -80,9 +81,9 @@ def _show_row(number: int, row: dict[str, Any], bank: Bank | None) -> None:
     symbols = [symbol for part in record.parts for symbol in (part.site, part.head) if symbol]
     if symbols:
         say("values: " + ", ".join(f"{symbol.symbol} = {symbol.value}" for symbol in symbols))
-    ids = row["extra_info"]["seed_ids"]
+    ids = row["extra_info"].get("seed_ids") or []
     say("seeds: " + " > ".join(ids))
-    if bank and ids[0] in bank:
+    if bank and ids and ids[0] in bank:
         _show_analysis(bank[ids[0]])
 
 
