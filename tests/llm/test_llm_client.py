@@ -374,6 +374,7 @@ def test_an_error_in_the_caller_ends_the_run_with_requests_in_flight(connect):
         ({"base_url": ["http://me:secret,x@localhost/v1"]}, "no user, password or query"),
         ({"base_url": ["http://localhost/v1?key=secret"]}, "no user, password or query"),
         ({"model": None}, "--model is missing"),
+        ({"model": "\udcff"}, "not UTF-8"),
         ({"timeout": float("nan")}, "--timeout"),
         ({"api_key_env": "sk-secret"}, "the name, not the key"),
         ({"api_key_env": "TWO_LINES"}, "line break"),

@@ -42,7 +42,9 @@ def _grade_benchmark(plan: EvalPlan, name: str, client: Client) -> Scored:
         if graded and not (private or problem.answer in set(LETTERS)):
             first = graded[0]
             if sum(example.correct == first.right for example in examples) < _EXAMPLES_OF_A_KIND:
-                examples.append(_example(problem, first))
+                ending = (first.reply.text or first.reply.reasoning)[-_EXAMPLE_CHARS:]
+                answer = first.answer and first.answer[:_EXAMPLE_CHARS]
+                examples.append(Example(ending, answer, problem.answer, first.right))
     return Scored(benchmark.origin, samples, outcomes, examples)
 
 
@@ -63,8 +65,3 @@ def _outcome(problem: Problem, graded: Sequence[GradedReply]) -> ProblemOutcome:
         timeouts=sum(bool(one.scores["timeout"]) for one in graded),
         link_acc=fmean(links) if links else None,
     )
-
-
-def _example(problem: Problem, graded: GradedReply) -> Example:
-    ending = (graded.reply.text or graded.reply.reasoning)[-_EXAMPLE_CHARS:]
-    return Example(ending, graded.answer and graded.answer[:_EXAMPLE_CHARS], problem.answer, graded.right)

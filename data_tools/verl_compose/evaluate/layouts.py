@@ -21,7 +21,6 @@ HEADERS = (*PROBLEM_COLUMNS, *ANSWER_COLUMNS, *_GPQA_OPTIONS)
 _IMO_CATEGORY = "(?i:algebra|combinatorics|geometry|number theory)"
 # What a reader makes of `problem\n","answer",category` when the problem's closing quote is lost.
 _SWALLOWED_ANSWER = re.compile(rf'(?P<problem>.*)\n,(?P<answer>[^"]+)",{_IMO_CATEGORY},', re.DOTALL)
-_DEGREES = re.compile(r"(\d+)\s*(?:\^\s*\{?\\circ\}?|°)")
 
 
 @dataclass(frozen=True)
@@ -144,12 +143,6 @@ class BenchmarkLayout:
         choice = listed_choice(text, answer) if len(parts) == 1 else None
         id_ = choice.id if choice else seed_id(text)
         return Item(id_, text, answer, place, choice, serial=extra_info.get("index"), row=row)
-
-
-def without_degrees(answer: str) -> str:
-    """An AIME answer is a bare integer, though one copy writes an angle."""
-    found = _DEGREES.fullmatch(answer)
-    return found[1] if found else answer
 
 
 def _options(cell: Any) -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from verl_compose.evaluate.catalogue import CATALOGUE
-from verl_compose.evaluate.layouts import HEADERS, BenchmarkLayout, Item, UnusableRow, without_degrees
+from verl_compose.evaluate.layouts import HEADERS, BenchmarkLayout, Item, UnusableRow
 from verl_compose.evaluate.options import LETTERS
 from verl_compose.evaluate.plan import Benchmark, Problem
 from verl_compose.evaluate.result import Origin
@@ -25,6 +25,7 @@ from verl_composition.errors import CompositionError
 
 _NAMES = {column_key(name): name for name in CATALOGUE}
 _NAMED = re.compile(r"(\w[\w.-]*)=(.+)", re.DOTALL)
+_DEGREES = re.compile(r"(\d+)\s*(?:\^\s*\{?\\circ\}?|°)")
 _PLACES_SHOWN = 5
 
 
@@ -135,8 +136,8 @@ def _read(name: str, tables: Sequence[Table], loading: Loading) -> Iterator[Item
     for table in tables:
         columns = {"problem_column": loading.problem_column, "answer_column": loading.answer_column}
         for one in BenchmarkLayout(table, published=name in CATALOGUE, **columns).items():
-            if isinstance(one, Item) and name in ("aime24", "aime25"):
-                one = replace(one, answer=without_degrees(one.answer))
+            if isinstance(one, Item) and name in ("aime24", "aime25") and (angle := _DEGREES.fullmatch(one.answer)):
+                one = replace(one, answer=angle[1])  # an AIME answer is a bare integer, though one copy writes an angle
             yield replace(one, place=f"{one.place} of {table.name}") if len(tables) > 1 else one
 
 

@@ -63,12 +63,12 @@ def headline(result: Result) -> dict[str, ScoreEstimate]:
 
 def differences(result: Result, baseline: Result) -> dict[str, ScoreEstimate]:
     """avg@k of `result` less that of `baseline`, problem by problem, for each benchmark that they share."""
-    shared = [name for name in result.benchmarks if name in baseline.benchmarks]
-    pairs = {name: paired(result.benchmarks[name], baseline.benchmarks[name]) for name in shared}
-    return _present(
-        (name, estimate(((ours.cluster, accuracy(ours) - accuracy(theirs)) for ours, theirs in pairs[name]), name))
-        for name in shared
-    )
+    found = {}
+    for name, ours in result.benchmarks.items():
+        if name in baseline.benchmarks:
+            pairs = paired(ours, baseline.benchmarks[name])
+            found[name] = estimate(((one.cluster, accuracy(one) - accuracy(other)) for one, other in pairs), name)
+    return _present(found.items())
 
 
 def paired(ours: Scored, theirs: Scored) -> list[tuple[ProblemOutcome, ProblemOutcome]]:

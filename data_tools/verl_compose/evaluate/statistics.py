@@ -11,10 +11,9 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from verl_compose.intervals import wilson
+from verl_compose.intervals import CONFIDENCE, wilson
 
 RESAMPLES = 10_000
-CONFIDENCE = 0.95
 _BATCH = 500
 
 

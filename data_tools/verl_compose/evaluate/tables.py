@@ -1,7 +1,7 @@
 """Evaluation results as tables, which the terminal and the page both show."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from verl_compose.evaluate import scores
 from verl_compose.evaluate.catalogue import CATALOGUE, PAPER_AVERAGES, title_of
@@ -25,7 +25,7 @@ class ReportTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
-    notes: Sequence[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
 
 
 def result_tables(result: Result) -> list[ReportTable]:
@@ -55,9 +55,8 @@ def result_tables(result: Result) -> list[ReportTable]:
         rows.append([Cell(title + "*" * marked), Cell(""), Cell(""), percent(value), *[Cell("")] * 5])
     tables = [ReportTable("Scores in %, with 95% intervals", header, rows, list(_result_notes(result)))]
     if depth_rows:
-        tables.append(
-            ReportTable("By depth, in %", ["File", "Depth", "Problems", "avg@k", "Link accuracy"], depth_rows)
-        )
+        header = ["File", "Depth", "Problems", "avg@k", "Link accuracy"]
+        tables.append(ReportTable("By depth, in %", header, depth_rows))
     return tables
 
 

@@ -76,7 +76,9 @@ def analyse_bank(
         return bank, f"{opening}\n{client.estimate(request for task in asked for request in analyser.ahead(task))}"
     seeds = [seed for _, seed in progress(client.run(analyser.analyse, asked), "Asking the model", len(asked))]
     result = Bank([*seeds, *(task.seed for task in tasks)], bank.style)
-    return result, "\n".join([opening, *_outcomes(asked, result), str(client.usage)])
+    heads = _tally("Heads", (result[task.seed.id].no_head for task in asked if task.wants_head))
+    sites = _tally("Sites", (result[task.seed.id].no_site for task in asked if task.candidates))
+    return result, "\n".join([opening, heads, sites, str(client.usage)])
 
 
 def _task(seed: Seed, hybrid: bool) -> _Task:
@@ -239,11 +241,6 @@ def _confirmed(verdicts: Answer, site: Site) -> Site:
 def _settles(verdicts: Answer) -> bool:
     """Whether a Site is so good that the second choice is not worth a call."""
     return verdicts["same_problem"] and verdicts["needed"] and not verdicts["given_away"]
-
-
-def _outcomes(asked: Sequence[_Task], result: Bank) -> Iterator[str]:
-    yield _tally("Heads", (result[task.seed.id].no_head for task in asked if task.wants_head))
-    yield _tally("Sites", (result[task.seed.id].no_site for task in asked if task.candidates))
 
 
 def _tally(what: str, reasons: Iterable[str]) -> str:

@@ -82,7 +82,6 @@ class Client:
         self._connection, self._urls, self._key = connection, urls, key
         self._concurrency = connection.concurrency or _CONCURRENCY_PER_ENDPOINT * max(len(urls), 1)
         self._pool: EndpointPool | None = None
-        self._starting: asyncio.Future[None] | None = None
         self._pending: dict[str, asyncio.Future[Reply]] = {}
         self._failing: set[str] = set()
 
@@ -152,7 +151,8 @@ class Client:
         return estimate
 
     async def _fetch(self, key: str, body: wire.Body) -> Reply:
-        reply = await (await self._started_pool()).complete(body)
+        self._pool = self._pool or self._make_pool()
+        reply = await self._pool.complete(body)
         del self._pending[key]
         if reply.failure is None:
             self.store.put(key, reply)
@@ -165,25 +165,19 @@ class Client:
         self.usage.last_failure = reply.detail
         if reply.failure is not Failure.CONTEXT:
             self._failing.add(str(body["messages"]))
-            if len(self._failing) >= _PROMPTS_FAILING_IN_A_ROW and not self._is_retrying_old_failures(reply):
+            # On a rerun only the prompts that were refused before are left to send, and they must not end the run.
+            refused_again = reply.failure is Failure.REFUSED and self.usage.stored > 0
+            if len(self._failing) >= _PROMPTS_FAILING_IN_A_ROW and not refused_again:
                 raise CompositionError(
                     f"{len(self._failing)} prompts failed in a row. The last: {reply.detail}. {RESUME}"
                 )
         return reply
 
-    def _is_retrying_old_failures(self, reply: Reply) -> bool:
-        """On a rerun only the prompts that were refused before are left to send, and they must not end the run."""
-        return reply.failure is Failure.REFUSED and self.usage.stored > 0
-
-    async def _started_pool(self) -> EndpointPool:
-        if self._pool is None or self._starting is None:
-            if not self._urls:
-                raise CompositionError(f"{self.store.folder} lacks some replies. Give --base-url to ask for them.")
-            endpoints = [Endpoint(url, self.model, self._key, self._connection.api_key_env) for url in self._urls]
-            self._pool = EndpointPool(endpoints, self._concurrency, self._connection.retries, self._connection.timeout)
-            self._starting = asyncio.ensure_future(self._pool.start())
-        await self._starting
-        return self._pool
+    def _make_pool(self) -> EndpointPool:
+        if not self._urls:
+            raise CompositionError(f"{self.store.folder} lacks some replies. Give --base-url to ask for them.")
+        endpoints = [Endpoint(url, self.model, self._key, self._connection.api_key_env) for url in self._urls]
+        return EndpointPool(endpoints, self._concurrency, self._connection.retries, self._connection.timeout)
 
     async def _stop(self) -> None:
         # The caller has the first error. Other requests that met the same one need not each print a traceback.
@@ -196,5 +190,5 @@ class Client:
         if self._pool:
             await self._pool.close()
         await asyncio.get_running_loop().shutdown_asyncgens()
-        self._pool = self._starting = None
+        self._pool = None
         self._pending.clear()

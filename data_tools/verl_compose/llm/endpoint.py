@@ -167,7 +167,7 @@ class Endpoint:
                 if status >= 500:
                     self._suspect.set()
                 raise TryAgain(detail, status == 429, _retry_after(error)) from None
-            if status == 413 or wire.is_overflow(complaint):
+            if status == 413 or wire.OVERFLOW.search(complaint):
                 raise Overflow(detail, self._context or wire.context_in(complaint)) from None
             if unknown := {name for name in wire.dispensable(body) if re.search(rf"\b{name}\b", complaint)}:
                 self._unknown_fields |= unknown

@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.05
 
 
 class EndpointPool:
-    """Lives on one event loop, from `start` to `close`."""
+    """Lives on one event loop, from its making to `close`."""
 
     def __init__(self, endpoints: Sequence[Endpoint], concurrency: int, retries: int, timeout: float | None) -> None:
         self._endpoints, self._retries, self._timeout = endpoints, retries, timeout
@@ -27,8 +27,9 @@ class EndpointPool:
         self._answered = 0
         self._warned: set[str] = set()
         _allow_open_files(2 * concurrency + 256)
+        self._started = asyncio.ensure_future(self._start())
 
-    async def start(self) -> None:
+    async def _start(self) -> None:
         await asyncio.gather(*(endpoint.check() for endpoint in self._endpoints))
         if not any(endpoint.up for endpoint in self._endpoints):
             raise CompositionError(f"Cannot reach {self._troubles()}. Start the server, or correct --base-url.")
@@ -39,6 +40,7 @@ class EndpointPool:
             await endpoint.close()
 
     async def complete(self, body: wire.Body) -> Reply:
+        await self._started
         # A request keeps its slot while it backs off, so that an overloaded server gets relief.
         async with self._slots:
             try:
@@ -48,7 +50,7 @@ class EndpointPool:
 
     async def _shorten(self, body: wire.Body, overflow: Overflow) -> Reply:
         """vLLM refuses a prompt that fits if `max_tokens` more would not. Ask for as many as there is room for."""
-        try:
+        with suppress(Overflow):
             if overflow.context:
                 # The count in the error is only a lower bound; a one-token reply gives the true one.
                 trial = await self._persist({**body, "max_tokens": 1})
@@ -61,8 +63,6 @@ class EndpointPool:
                         f"{body['max_tokens']} more, so replies may be cut off sooner."
                     )
                     return await self._persist({**body, "max_tokens": room})
-        except Overflow:
-            pass
         return Reply(failure=Failure.CONTEXT, detail=overflow.detail)
 
     async def _persist(self, body: wire.Body) -> Reply:

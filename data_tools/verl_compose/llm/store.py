@@ -29,7 +29,6 @@ class ReplyStore:
     def __init__(self, folder: StrPath) -> None:
         self.folder = Path(folder).expanduser()
         self._own = self.folder / f"replies-{time.time_ns()}-{uuid.uuid4().hex[:8]}.jsonl"
-        self._written = 0
         nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
         if not nearest.is_dir():
             raise CompositionError(f"Cannot keep replies in {self.folder}: {nearest} is a file. Choose a folder.")
@@ -53,14 +52,14 @@ class ReplyStore:
         index = self._index
         line = Format.REPLY_STORE.dump({"key": key} | {name: getattr(reply, name) for name in _FIELDS}).encode()
         try:
+            offset = self._file.tell()
             self._file.write(line + b"\n")
             self._file.flush()
         except OSError as error:
             raise CompositionError(
                 f"Cannot keep replies in {self.folder}: {error.strerror}. Make room, or choose another folder."
             ) from error
-        index[key] = (self._own, self._written)
-        self._written += len(line) + 1
+        index[key] = (self._own, offset)
 
     @cached_property
     def _file(self) -> BinaryIO:

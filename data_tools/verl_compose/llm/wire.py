@@ -14,7 +14,7 @@ Body = dict[str, Any]
 
 # vLLM takes a sampling field that is left out from the model's generation_config.json, so even these are sent.
 _NEUTRAL = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
-_OVERFLOW = re.compile(
+OVERFLOW = re.compile(
     r"context[ _](?:length|size|window)|max_model_len|maximum model length|prompt (?:has|is too long)"
     r"|\binput_(?:tokens|text)\b|max_(?:completion_)?tokens.{0,40}too large",
     re.IGNORECASE,
@@ -46,10 +46,6 @@ def dispensable(body: Body) -> set[str]:
     """The fields without which the request asks for the same thing, for a server that does not know them."""
     fields = {name for name, value in _NEUTRAL.items() if body.get(name) == value} | {"seed", "response_format"}
     return fields & body.keys()
-
-
-def is_overflow(complaint: str) -> bool:
-    return bool(_OVERFLOW.search(complaint))
 
 
 def context_in(complaint: str) -> int | None:

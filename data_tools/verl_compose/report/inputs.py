@@ -64,9 +64,8 @@ def _find(path: Path) -> Iterator[tuple[Path, list[Path]]]:
         for log in filter(is_log, sorted(path.glob("*.jsonl"))):
             yield from _find(log)
         for folder in sorted(path.iterdir()):
-            if (folder / RESULT_FILE).is_file() or any(
-                log.stat().st_size for log in folder.glob(f"{_LAUNCHES}/*.jsonl")
-            ):
+            has_logged = any(log.stat().st_size for log in folder.glob(f"{_LAUNCHES}/*.jsonl"))
+            if has_logged or (folder / RESULT_FILE).is_file():
                 yield from _find(folder)
 
 

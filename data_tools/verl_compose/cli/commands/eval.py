@@ -74,7 +74,7 @@ def command(
         return
     if not benchmarks and not suite:
         raise CompositionError("Nothing to evaluate. Name benchmarks or files, or give --suite paper.")
-    require_text(*(benchmarks or ()), connection.model, instruction, system)
+    require_text(*(benchmarks or ()), instruction, system)
 
     client = connection.client(folder / REPLIES_FOLDER, offline=dry_run)
     given: dict[str, Any] = {"temperature": temperature, "top_p": top_p, "top_k": top_k, "max_tokens": max_tokens}
