@@ -67,6 +67,8 @@ def test_an_offset_is_worded_by_its_sign(amount, words):
         (Site(4, (Span(5, 6),)), "piece of a number"),
         (Site(3, (Span(13, 14),)), "piece of a number"),
         (Site(5, (Span(15, 16),)), "piece of a number"),
+        (Site(4, (Span(5, 6, before=" "),)), "piece of a number"),
+        (Site(1, (Span(4, 5, before=" "),)), "piece of a number"),
         (Site(14, (Span(28, 30), Span(4, 6))), "in order"),
         (Site(14, (Span(400, 402),)), "must lie in the text"),
         (Site(14, ()), "at least one span"),
@@ -76,6 +78,19 @@ def test_an_offset_is_worded_by_its_sign(amount, words):
 def test_a_site_that_does_not_match_its_text_is_refused(site, message):
     with pytest.raises(CompositionError, match=message):
         Seed.create(PROBLEM, "31.5", sites=[site])
+
+
+def test_the_base_of_a_logarithm_is_no_part_of_the_number_after_it():
+    problem = r"Find $\log_5625$."
+    assert Seed.create(problem, "4", sites=[Site(625, (Span(12, 15, True, " "),))]).sites
+    with pytest.raises(CompositionError, match="piece of a number"):
+        Seed.create(problem, "4", sites=[Site(62, (Span(12, 14, True, " "),))])
+
+
+def test_an_answer_is_text_or_a_whole_number():
+    assert Seed.create(PROBLEM, np.int64(31)).answer == "31"
+    with pytest.raises(CompositionError, match="must be text"):
+        Seed.create(PROBLEM, None)
 
 
 @pytest.mark.parametrize("head", [Head(31.5), Head(31, "the whole part")])

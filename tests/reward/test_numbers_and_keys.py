@@ -34,12 +34,7 @@ def test_a_formula_or_a_phrase_is_no_number(text):
     assert not writes_number(text, 5)
 
 
-AFTER_A_BARE_ARGUMENT = pytest.mark.xfail(reason=r"Seed.create takes the 625 of \log_5625 for a piece of a number")
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param("math_train.json", marks=AFTER_A_BARE_ARGUMENT), "gsm8k_train.jsonl", "minerva_science.json"]
-)
+@pytest.mark.parametrize("name", ["math_train.json", "gsm8k_train.jsonl", "minerva_science.json"])
 def test_a_seed_can_be_created_from_what_the_rules_find(shared, name):
     text = (shared / "data" / name).read_text()
     rows = json.loads(text) if name.endswith(".json") else [json.loads(line) for line in text.splitlines()]

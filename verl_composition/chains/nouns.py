@@ -102,9 +102,12 @@ class Seed:
         sites: Iterable[Site] = (),
         pass_rates: Iterable[PassRate] = (),
     ) -> "Seed":
-        """Raises CompositionError for a Head or Site that would give a prompt with a wrong label."""
+        """Raises CompositionError for a Site that does not match its text. A Head's value is taken on trust."""
         heads, sites = tuple(heads), tuple(sites)
-        if fault := analysis_fault(problem, heads, sites):
+        answer = str(answer) if isinstance(answer, Integral) else answer
+        if not (isinstance(problem, str) and isinstance(answer, str)):
+            raise CompositionError(f"A problem and its answer must be text, got {problem!r:.80} and {answer!r:.80}.")
+        if fault := _analysis_fault(problem, heads, sites):
             raise CompositionError(f"{fault}, in the problem {problem[:80]!r}.")
         return cls(
             id=seed_id(problem),
@@ -121,7 +124,7 @@ class Seed:
         )
 
 
-def analysis_fault(problem: str, heads: Iterable[Head], sites: Iterable[Site]) -> str:
+def _analysis_fault(problem: str, heads: Iterable[Head], sites: Iterable[Site]) -> str:
     """Why these cannot be the Heads and Sites of `problem`, or ""."""
     for head in heads:
         if not isinstance(head.value, Integral) or ANSWER not in head.definition:
@@ -136,8 +139,8 @@ def analysis_fault(problem: str, heads: Iterable[Head], sites: Iterable[Site]) -
             text, position = problem[span.start : span.end], span.end
             if not writes_number(text, site.value):
                 return f"The site {site.value} does not match its text: {span.start}:{span.end} is {text!r}"
-            # A brace or a space parts the symbol from its neighbour, as in `\frac34` and `\log_5625`.
-            if span.before not in ("{", " ") and not stands_alone(problem, span.start, span.end):
+            is_bare_argument = span.before == "{" and len(text) == 1  # either digit of `\frac34`
+            if not is_bare_argument and not stands_alone(problem, span.start, span.end):
                 return f"The site {site.value} at {span.start}:{span.end} is only a piece of a number"
     return ""
 

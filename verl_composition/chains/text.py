@@ -12,6 +12,7 @@ _PROSE_IN_MATH = re.compile(r"\\(?:text|mbox|operatorname|mathrm)[a-z]*\s*\{[^{}
 _NUMBER = re.compile(r"\d{1,3}(?:(?:,\\!\s?|\{,\}|\\,|,)\d{3})+(?!\d)|\d+", re.ASCII)
 _DIGITS = re.compile(r"\d+", re.ASCII)
 _CUT_NUMBER = re.compile(r"\d(?:\0\.?|\.\0)\d")
+_BARE_BASE = re.compile(r"\\log ?_ ?\d\Z")  # the 625 of `\log_5625` is a number of its own
 _DOLLAR = re.compile(r"(?<!\\)\$")
 _MAX_DIGITS = 18
 
@@ -44,8 +45,8 @@ def letters_in_use(text: str) -> str:
 
 def stands_alone(text: str, start: int, end: int) -> bool:
     """Whether `text[start:end]` is cut out of no longer number, as 4 is out of 14, and 3 out of 3.5."""
-    cuts = [(text[max(at - 2, 0) : at], text[at : at + 2]) for at in (start, end)]
-    return not any(_CUT_NUMBER.search(f"{left}\0{right}") for left, right in cuts)
+    cuts = (end,) if _BARE_BASE.search(text, 0, start) else (start, end)
+    return not any(_CUT_NUMBER.search(f"{text[max(at - 2, 0) : at]}\0{text[at : at + 2]}") for at in cuts)
 
 
 def numbers_in(text: str) -> frozenset[int]:
