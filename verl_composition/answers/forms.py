@@ -194,10 +194,7 @@ def _read(text: str) -> Form:
 
 def _items(pieces: list[str]) -> tuple[Form, ...]:
     """The members of a list, in which `\\pm 1` counts as two."""
-    items: list[Form] = []
-    for piece in pieces:
-        items += [_read(half) for half in both_signs(piece)]
-    return tuple(items)
+    return tuple(_read(half) for piece in pieces for half in both_signs(piece))
 
 
 def both_signs(text: str) -> list[str]:
@@ -266,7 +263,7 @@ def _is_name(side: str, value: str) -> bool:
 
 
 def _difference(left: str, right: str) -> str | None:
-    return None if _NOT_A_FORMULA.search(f"{left}+{right}") else f"({left})-({right})"
+    return f"({left})-({right})" if is_formula(f"{left}+{right}") else None
 
 
 def _equation(sides: list[str], signs: list[str]) -> Form:
@@ -346,7 +343,7 @@ def matrix_rows(body: str) -> list[list[str]]:
 
 def _matrix(text: str) -> Form | None:
     matrix = _MATRIX.fullmatch(text)
-    if not matrix or "\\begin" in matrix[3] or _NOT_A_FORMULA.search(matrix[1]):
+    if not matrix or "\\begin" in matrix[3] or not is_formula(matrix[1]):
         return None
     rows = matrix_rows(matrix[3])
     if not 0 < sum(map(len, rows)) <= _MAX_ITEMS:
@@ -394,7 +391,7 @@ def _with_colons(text: str) -> Form | None:
     if clock and (clock[2] or (clock[4] and not text.isalnum() and 0 < int(clock[1]) <= 12)):
         return Clock(tuple(int(field or 0) for field in clock.groups()[:3]), clock[4] or "")
     terms, colons = split(text, _COLON)
-    if colons and len(terms) <= _MAX_SIDES and all(terms) and not _NOT_A_FORMULA.search("+".join(terms)):
+    if colons and len(terms) <= _MAX_SIDES and all(terms) and is_formula("+".join(terms)):
         return Ratio(tuple(terms))
     return None
 
@@ -415,7 +412,7 @@ def _quantity(text: str) -> Form:
     depth = depths(amount)
     for start in _UNIT_START.finditer(amount, max(len(amount) - _MAX_UNIT_CHARS, 0)):
         value = amount[: start.start()]
-        if not value or value[-1] in "+-*/^_" or depth[start.start()] or _NOT_A_FORMULA.search(value):
+        if not value or value[-1] in "+-*/^_" or depth[start.start()] or not is_formula(value):
             continue
         unit = read_unit(amount[start.start() :])
         if unit is None or (amount[start.end()] == "°" and _FUNCTION.search(value)) or "°" in value:
@@ -425,7 +422,7 @@ def _quantity(text: str) -> Form:
         if dollars and not any(base == "dollar" for base, _ in unit.dimensions):
             unit = replace(unit, dimensions=unit.dimensions | {("dollar", 1)})
         return Quantity(text, value, unit)
-    if _NOT_A_FORMULA.search(amount) or not amount or re.search(r"(?<![\\A-Za-z{])[A-Za-z][a-z]{4}", amount):
+    if not is_formula(amount) or not amount or re.search(r"(?<![\\A-Za-z{])[A-Za-z][a-z]{4}", amount):
         return _words(text)
     return Quantity(text, amount, read_unit("¤") if dollars else None)
 

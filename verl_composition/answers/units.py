@@ -70,6 +70,23 @@ _NAMES = {name: (base, Fraction(size)) for names, (base, size) in _OTHERS.items(
     for name in names.split()
     for prefix, p in _PREFIX_NAMES.items()
 }
+
+
+def _spelt_out(symbol: str) -> str:
+    meaning = _SYMBOLS.get(symbol) or _NAMES.get(symbol.lower()) or _NAMES[symbol.removesuffix("s")]
+    name = max((name for name in _NAMES if _NAMES[name] == meaning), key=len)
+    return "feet" if name == "foot" else name if name.endswith(("s", "z")) else f"{name}s"
+
+
+_USUAL_SYMBOLS = (
+    "mm cm m km nm in ft yd mi mg g kg lb lbs oz ml mL L s ms sec min h hr hrs yr USD rad N kN J kJ W kW V kV A mA K "
+    "Hz kHz MHz Pa kPa eV mol ohm"
+)
+UNIT_NAMES = {symbol: _spelt_out(symbol) for symbol in _USUAL_SYMBOLS.split()}
+"""The symbols that are safe to take for units when a label depends on it, with the words for them in a prompt."""
+UNIT_NAMES |= {"mph": "miles per hour", "C": "coulombs", "T": "teslas", "atm": "atmospheres"}
+UNIT_NAMES |= {symbol: symbol for symbol in ("keV", "MeV", "GeV")}
+
 _REWORDINGS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (

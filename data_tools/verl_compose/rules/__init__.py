@@ -1,7 +1,7 @@
 """Finds a Seed's Heads and Sites by rule, with no model. See docs/rules.md."""
 
 from verl_compose.rules.analysis import analyse, candidate_sites, find_heads, seed_fault
-from verl_compose.rules.heads import head_fault
+from verl_compose.rules.heads.kinds import head_fault
 from verl_compose.rules.limits import MAX_ANSWER_CHARS, MAX_LITERALS, MAX_NESTING, MAX_PROBLEM_CHARS, MAX_VALUE
 from verl_compose.rules.reasons import NoHead, NoSite, SeedFault
 

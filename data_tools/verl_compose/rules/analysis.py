@@ -3,11 +3,12 @@
 import re
 from dataclasses import replace
 
-from verl_compose.rules.heads import heads_for
+from verl_compose.rules.heads.kinds import heads_for
 from verl_compose.rules.reasons import NoHead, NoSite, SeedFault
 from verl_compose.rules.screening import screen
 from verl_compose.rules.sentences import question_start, without_drawings
-from verl_compose.rules.sites import read_context, replaceable, sites_for
+from verl_compose.rules.sites.context import read_context
+from verl_compose.rules.sites.selection import replaceable, sites_for
 from verl_composition.answers.forms import Named, Quantity, read_answer
 from verl_composition.chains.nouns import Head, Seed, Site
 from verl_composition.chains.text import dollars_are_money, seed_id

@@ -147,15 +147,12 @@ def _single(answer: str, text: str, question: str, domain: str) -> list[Head]:
         unit = "radians"
     elif not unit and value.rational is not None:
         unit = asked_unit(lower, question, int(value.rational) or None)
-    return define(value, _subject(unit), "unit" if unit and _is_integer(value) else "")
+    whole = value.rational is not None and value.rational.denominator == 1
+    return define(value, _subject(unit), "unit" if unit and whole else "")
 
 
 def _subject(unit: str) -> str:
     return f"{ANSWER} (in {unit})" if unit else ANSWER
-
-
-def _is_integer(value: Exact) -> bool:
-    return value.rational is not None and value.rational.denominator == 1
 
 
 def _whole_number(number: str, unit: str, text: str, question: str) -> list[Head]:

@@ -3,8 +3,8 @@
 import re
 
 from verl_compose.rules.reasons import NoHead, Refused
-from verl_compose.rules.words import UNIT_NAMES
 from verl_composition.answers.latex import WORD
+from verl_composition.answers.units import UNIT_NAMES
 
 _NAMES = {name for name in UNIT_NAMES.values() if " " not in name} | {
     "cents", "euros", "days", "weeks", "months", "degrees", "gallons", "quarts", "pints", "cups", "tons", "acres",

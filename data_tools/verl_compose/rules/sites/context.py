@@ -8,7 +8,7 @@ from functools import cached_property
 from verl_compose.rules.limits import MAX_LITERALS
 from verl_compose.rules.reasons import NoSite
 from verl_compose.rules.sites.tokens import Literal, Scanner
-from verl_compose.rules.words import implied_values
+from verl_compose.rules.sites.words import implied_values
 
 _BASE = re.compile(r"\bbases?[- ](?:\$|\\\(|\d|[b-z]\b|two|three|four|five|six|seven|eight|nine|ten|twelve|sixteen)")
 _GEOMETRY = frozenset(("area", "volume", "triangle", "height", "trapezoid", "cone", "pyramid", "prism"))

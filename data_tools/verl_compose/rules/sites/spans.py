@@ -4,7 +4,7 @@ import re
 
 from verl_compose.rules.sites.context import Context, Ending
 from verl_compose.rules.sites.tokens import Literal
-from verl_compose.rules.words import UNIT_NAMES
+from verl_composition.answers.units import UNIT_NAMES
 from verl_composition.chains.nouns import Span
 
 SPACE = r"(?:\s|\\[,;:! ]|~|\\thinspace){0,4}"

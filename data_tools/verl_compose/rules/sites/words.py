@@ -1,18 +1,6 @@
-"""The words that the rules know: the names of units, and the words that imply a number."""
+"""Words that imply a number."""
 
 import re
-
-UNIT_NAMES = {
-    "mm": "millimeters", "cm": "centimeters", "m": "meters", "km": "kilometers", "nm": "nanometers", "in": "inches",
-    "ft": "feet", "yd": "yards", "mi": "miles", "mg": "milligrams", "g": "grams", "kg": "kilograms", "lb": "pounds",
-    "lbs": "pounds", "oz": "ounces", "ml": "milliliters", "mL": "milliliters", "L": "liters", "s": "seconds",
-    "ms": "milliseconds", "sec": "seconds", "min": "minutes", "h": "hours", "hr": "hours", "hrs": "hours",
-    "yr": "years", "mph": "miles per hour", "USD": "dollars", "rad": "radians", "N": "newtons", "kN": "kilonewtons",
-    "J": "joules", "kJ": "kilojoules", "W": "watts", "kW": "kilowatts", "V": "volts", "kV": "kilovolts",
-    "A": "amperes", "mA": "milliamperes", "K": "kelvins", "C": "coulombs", "T": "teslas", "Hz": "hertz",
-    "kHz": "kilohertz", "MHz": "megahertz", "Pa": "pascals", "kPa": "kilopascals", "atm": "atmospheres",
-    "eV": "electronvolts", "keV": "keV", "MeV": "MeV", "GeV": "GeV", "mol": "moles", "ohm": "ohms",
-}  # fmt: skip
 
 _ORDINALS = "third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
 _IMPLYING = {
