@@ -26,11 +26,14 @@ _owns_process = ContextVar("owns_process", default=False)
 
 @contextmanager
 def every_core() -> Iterator[None]:
-    """Let `worker_map` fork and tune the collector. Only the command may: a user's process has threads and state."""
-    token = _owns_process.set(True)
+    """Let `worker_map` fork, and tune the collector. Only the command may: a user's process has threads and state."""
+    token, thresholds = _owns_process.set(True), gc.get_threshold()
+    gc.set_threshold(100_000)  # more than a batch keeps alive, so that rows are freed without being walked
     try:
         yield
     finally:
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()
         _owns_process.reset(token)
 
 
@@ -41,31 +44,24 @@ def worker_map(function: Callable[[Item], Result], most: int) -> Iterator[Callab
     Workers are forked, so nothing that `function` refers to is pickled. Only Linux can do that safely. Each ends up
     with its own copy of the pages that it reads, which is why this process works too and does not just wait.
     """
-    if not _owns_process.get():
+    count = 1
+    if _owns_process.get():
+        # The collector would walk every Seed again and again, and in a worker would copy each page that it touches.
+        gc.freeze()
+        count = min(most, len(os.sched_getaffinity(0))) if sys.platform == "linux" else 1
+    if count < 2:
         yield partial(map, function)
         return
-    count = min(most, len(os.sched_getaffinity(0))) if sys.platform == "linux" else 1
-    # The collector would walk every Seed again and again, and in a worker would copy each page that it touches.
-    gc.freeze()
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)  # more than a batch keeps alive, so that rows are freed without being walked
+    pool = ProcessPoolExecutor(count - 1, multiprocessing.get_context("fork"), _start, (function,))
     try:
-        if count < 2:
-            yield partial(map, function)
-            return
-        pool = ProcessPoolExecutor(count - 1, multiprocessing.get_context("fork"), _start, (function,))
-        try:
-            pool.submit(int).result()  # fork now, before a progress bar starts its thread
-            yield partial(_in_order, function, pool, 2 * (count - 1))
-        except BrokenProcessPool as error:
-            raise CompositionError(
-                "A worker was killed, usually for lack of memory. Use fewer cores: `taskset -c 0 verl-compose ...`."
-            ) from error
-        finally:
-            pool.shutdown(cancel_futures=True)
+        pool.submit(int).result()  # fork now, before a progress bar starts its thread
+        yield partial(_in_order, function, pool, 2 * (count - 1))
+    except BrokenProcessPool as error:
+        raise CompositionError(
+            "A worker was killed, usually for lack of memory. Use fewer cores: `taskset -c 0 verl-compose ...`."
+        ) from error
     finally:
-        gc.set_threshold(*thresholds)
-        gc.unfreeze()
+        pool.shutdown(cancel_futures=True)
 
 
 def _in_order(function: Callable[[Any], Any], pool: Executor, ahead: int, items: Iterable[Any]) -> Iterator[Any]:

@@ -20,6 +20,7 @@ from verl_composition.formats import Format
 ANALYSIS_COLUMN = "analysis"
 BANK_SCHEMA = ROW_SCHEMA.append(pa.field(ANALYSIS_COLUMN, pa.string()))
 READ_COLUMNS = ["data_source", "prompt", "ability", "reward_model", ANALYSIS_COLUMN]
+_STORED = ("problem", "letters", "numbers", "money", "heads", "sites", "no_head", "no_site", "analyser", "pass_rates")
 
 
 class Bank:
@@ -68,7 +69,8 @@ class Bank:
 def to_rows(bank: Bank) -> Iterator[Row]:
     composer = Composer(bank.style)
     for index, seed in enumerate(bank):
-        yield {**to_row(composer.plain(seed), bank.style.data_source, index), ANALYSIS_COLUMN: _analysis(seed)}
+        analysis = Format.BANK.dump({name: getattr(seed, name) for name in _STORED})
+        yield {**to_row(composer.plain(seed), bank.style.data_source, index), ANALYSIS_COLUMN: analysis}
 
 
 def seeds_in(rows: Iterable[Mapping[str, Any]], source: str) -> tuple[list[Seed], set[PromptStyle]]:
@@ -106,23 +108,6 @@ def _rows(path: StrPath) -> Iterator[Row]:
             )
         for batch in parquet.iter_batches(ROWS_PER_GROUP, columns=READ_COLUMNS):
             yield from batch.to_pylist()
-
-
-def _analysis(seed: Seed) -> str:
-    return Format.BANK.dump(
-        {
-            "problem": seed.problem,
-            "letters": seed.letters,
-            "numbers": seed.numbers,
-            "money": seed.money,
-            "heads": seed.heads,
-            "sites": seed.sites,
-            "no_head": seed.no_head,
-            "no_site": seed.no_site,
-            "analyser": seed.analyser,
-            "pass_rates": seed.pass_rates,
-        }
-    )
 
 
 def _seed(row: Mapping[str, Any], what: str) -> Seed:

@@ -71,7 +71,8 @@ class BuildJob:
         with ExitStack() as stack:
             if self._writing.output:
                 temporary = stack.enter_context(atomic_path(self._writing.output))
-                keepers.append(stack.enter_context(pq.ParquetWriter(temporary, ROW_SCHEMA)).write_batch)
+                writer = pq.ParquetWriter(temporary, ROW_SCHEMA, use_dictionary=False)  # no two prompts are equal
+                keepers.append(stack.enter_context(writer).write_batch)
             draw_rows(assembler, self._plan.split, keepers)
             if not assembler.tally.rows:
                 raise self._nothing_built(assembler)

@@ -47,7 +47,8 @@ def _shuffled(size: int, rng: random.Random) -> Iterator[int]:
     """Fisher-Yates over `range(size)`, storing only the entries that have moved."""
     moved: dict[int, int] = {}
     while size:
-        pick = rng.randrange(size)
+        if (pick := rng.getrandbits(size.bit_length())) >= size:  # as `randrange` draws, at a third of its cost
+            continue
         size -= 1
         yield moved.get(pick, pick)
         moved[pick] = moved.pop(size, size)

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from verl_compose.build.assembler import RowAssembler, Tally
 from verl_compose.progress import progress
 from verl_compose.workers import worker_map
+from verl_composition.answers.identity import readings
 from verl_composition.chains.rows import ROW_SCHEMA, to_row
 
 _ROWS_PER_BATCH = 2048
@@ -36,6 +38,9 @@ def draw_rows(assembler: RowAssembler, split: str, keepers: Sequence[Callable[[p
     tally, written = assembler.tally, dict.fromkeys(range(len(assembler.anchors)), 0)
     # A tokenizer has threads of its own, and does not survive a fork.
     workers = 1 if assembler.counts_tokens else min(_MAX_WORKERS, assembler.wanted // _ROWS_PER_WORKER)
+    if workers > 1:  # each would soon meet every partner of a small bank, and read its answer into its own cache
+        for seed in assembler.heads[:_ROWS_PER_WORKER]:
+            readings(seed.answer)
     pa.array([0])  # pyarrow imports pandas at its first conversion: once here, and not once a worker
     pa.default_memory_pool().release_unused()
     with worker_map(partial(_draw, assembler, split), workers) as draw:
@@ -87,6 +92,6 @@ def _numbered(rows: pa.RecordBatch, first: int) -> pa.RecordBatch:
     """Fill in `extra_info.index`, which a worker cannot know."""
     at = ROW_SCHEMA.get_field_index("extra_info")
     info = rows.column(at)
-    index = pa.array(range(first, first + len(rows)), pa.int64())
+    index = pa.array(np.arange(first, first + len(rows)), pa.int64())
     children = [index if field.name == "index" else info.field(field.name) for field in info.type]
     return rows.set_column(at, ROW_SCHEMA.field(at), pa.StructArray.from_arrays(children, fields=list(info.type)))

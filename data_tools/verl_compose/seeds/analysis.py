@@ -60,9 +60,9 @@ class PluggedAnalyser:
 
 
 def is_own(seed: Seed) -> bool:
-    """Whether the analysis may be a user's. One that is called "rules" is theirs only if they give it again."""
-    if marked_as_own(seed) or seed.analyser != RULES or not (seed.heads or seed.sites):
-        return marked_as_own(seed)
+    """Whether the analysis may be a user's. One that is called "rules" is the rules' only if they give it again."""
+    if (marked := marked_as_own(seed)) or seed.analyser != RULES or not (seed.heads or seed.sites):
+        return marked
     again = analyse(seed.problem, seed.answer, seed.domain)
     return (again.heads, again.sites) != (seed.heads, seed.sites)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from verl_composition.files import atomic_path
 
-_MAX_CELL_CHARS = 10_000
+_MAX_CHARS = 10_000
 
 
 class Drop(Enum):
@@ -61,14 +61,8 @@ def counted(counts: Mapping[str, int]) -> str:
 def write_rejects(path: Path, rejects: Sequence[Reject]) -> None:
     """Write CSV, TSV or JSON if the name says so, and JSON lines if not."""
     rows = [
-        {
-            "source": reject.source,
-            "place": reject.place,
-            "reason": reject.reason.value,
-            "problem": reject.problem[:_MAX_CELL_CHARS],
-            "answer": reject.answer[:_MAX_CELL_CHARS],
-        }
-        for reject in rejects
+        dict(zip(Reject._fields, (source, place, reason.value, problem[:_MAX_CHARS], answer[:_MAX_CHARS]), strict=True))
+        for source, place, reason, problem, answer in rejects
     ]
     suffix = path.suffix.lower()
     is_sheet = suffix in (".csv", ".tsv")

@@ -57,13 +57,10 @@ class Loaded:
 
     def bank(self, **chosen: str | None) -> Bank:
         """The Bank. `chosen` are fields of its style; one that is None or missing is taken from the source banks."""
-        if not self.seeds:
-            raise self._no_seeds()
-        return Bank(self.seeds, common_style(self.styles, self.sources, **chosen))
-
-    def _no_seeds(self) -> CompositionError:
+        if self.seeds:
+            return Bank(self.seeds, common_style(self.styles, self.sources, **chosen))
         if not self.rejects:
-            return CompositionError(f"{self.sources} has no rows. Give a file with at least one problem.")
+            raise CompositionError(f"{self.sources} has no rows. Give a file with at least one problem.")
         counts = Counter(reject.reason for reject in self.rejects).most_common()
         reasons = ", ".join(f"{reason.value}: {count}" for reason, count in counts)
         usual = counts[0][0]
@@ -72,7 +69,7 @@ class Loaded:
             if usual is Drop.EXCLUDED
             else "check the columns, or name them with --problem-column and --answer-column"
         )
-        return CompositionError(
+        raise CompositionError(
             f"{self.sources}: no row is usable ({reasons}; the first is {self.rejects[0].place}). "
             f"To correct it, {REMEDIES.get(usual, remedy)}."
         )

@@ -26,10 +26,10 @@ class Writing:
 
     def check(self, sources: Iterable[Source], *texts: str | None) -> None:
         """Refuse at once what would otherwise fail only after the work is done."""
-        for name, path in (("--output", self.output), ("--rejects", self._rejects_file)):
+        output, rejects = self.output, None if isinstance(self.rejects, list) else self.rejects
+        for name, path in (("--output", output), ("--rejects", rejects)):
             if not isinstance(path, str | os.PathLike | None):
                 raise CompositionError(f"{name} must name a file, got {path!r}.")
-        output, rejects = self.output, self._rejects_file
         refuse_overwrite([output, rejects], [source for source in sources if isinstance(source, str)])
         if output is not None and Path(output).expanduser().is_dir():
             raise CompositionError(f"{output} is a folder. Give the name of a file to write.")
@@ -51,7 +51,3 @@ class Writing:
 
     def bank_of(self, loaded: Loaded) -> Bank:
         return loaded.bank(instruction=self.instruction, system=self.system, data_source=self.data_source)
-
-    @property
-    def _rejects_file(self) -> StrPath | None:
-        return None if isinstance(self.rejects, list) else self.rejects

@@ -51,10 +51,9 @@ def arrow_records(batches: Iterator[Any]) -> Iterator[Record]:
     number = 0
     for batch in batches:
         # As a Python float, the 32-bit 0.1 would be 0.10000000149.
-        narrow = [index for index, field in enumerate(batch.schema) if pa.types.is_float32(field.type)]
-        for index in narrow:
-            widened = batch.column(index).cast(pa.string()).cast(pa.float64())
-            batch = batch.set_column(index, batch.schema.names[index], widened)
+        for index, field in enumerate(batch.schema):
+            if pa.types.is_float32(field.type):
+                batch = batch.set_column(index, field.name, batch.column(index).cast(pa.string()).cast(pa.float64()))
         for cells in batch.to_pylist():
             yield Record(f"row {number}", cells)
             number += 1

@@ -5,6 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
@@ -41,9 +42,8 @@ def delimited_table(path: Path, text: str, headers: Collection[str]) -> Table:
     columns, records = _under_header(lines, headers)
     for name in columns:
         _restore_integers([record.cells for record in records], name)
-    return Table(
-        str(path), columns, lambda _: records, path, columns if separator == ";" else _decimal_comma(columns, records)
-    )
+    table = _table(str(path), path, columns, records)
+    return replace(table, decimal_comma=columns) if separator == ";" else table
 
 
 def workbook_tables(path: Path, headers: Collection[str]) -> list[Table]:
@@ -52,12 +52,7 @@ def workbook_tables(path: Path, headers: Collection[str]) -> list[Table]:
     if not sheets:
         raise CompositionError(f"{path} has no rows. Give a workbook with a header row and at least one problem.")
     wanted = [title for title, lines in sheets.items() if _best_header(lines, headers)[0][0]] or list(sheets)[:1]
-    return [_sheet_table(path, title, sheets[title], headers) for title in wanted]
-
-
-def _sheet_table(path: Path, title: str, lines: list[_Line], headers: Collection[str]) -> Table:
-    columns, records = _under_header(lines, headers)
-    return Table(f"{path}, sheet {title}", columns, lambda _: records, path, _decimal_comma(columns, records))
+    return [_table(f"{path}, sheet {title}", path, *_under_header(sheets[title], headers)) for title in wanted]
 
 
 def _lines(text: str, separator: str) -> Iterator[_Line]:
@@ -134,14 +129,15 @@ def _restore_integers(rows: list[Any], column: str) -> None:
             row[column] = _WHOLE_FLOAT.sub(r"\1", row[column])
 
 
-def _decimal_comma(columns: list[str], records: list[Record]) -> list[str]:
-    """Columns that have a `2,5`, and no decimal point or LaTeX to show that it is a list."""
-    texts = {name: [cell for r in records if isinstance(cell := r.cells[name], str)] for name in columns}
-    return [
-        name
-        for name, cells in texts.items()
+def _table(name: str, path: Path, columns: list[str], records: list[Record]) -> Table:
+    """A column has decimal commas if it has a `2,5`, and no decimal point or LaTeX to show that it is a list."""
+    texts = {column: [cell for r in records if isinstance(cell := r.cells[column], str)] for column in columns}
+    decimal_comma = [
+        column
+        for column, cells in texts.items()
         if any(map(_COMMA_DECIMAL.fullmatch, cells)) and not any(re.search(r"\\|^-?\d+\.\d+$", cell) for cell in cells)
     ]
+    return Table(name, columns, lambda _: records, path, decimal_comma)
 
 
 def _sheets(path: Path) -> dict[str, list[_Line]]:

@@ -1,6 +1,5 @@
 """`verl-compose build`: seeds or a bank in, a verl training file out."""
 
-from enum import Enum
 from typing import Annotated
 
 import typer
@@ -8,21 +7,6 @@ import typer
 from verl_compose.cli.options import seeds as flags
 from verl_compose.cli.terminal import say
 from verl_composition.chains import MAX_DEPTH
-
-
-class Sites(str, Enum):
-    SAFE = "safe"
-    STRICT = "strict"
-
-
-class Label(str, Enum):
-    TAIL = "tail"
-    BOUND = "bound"
-
-
-class Anchor(str, Enum):
-    TAIL = "tail"
-    HEAD = "head"
 
 
 def command(
@@ -42,15 +26,18 @@ def command(
         list[str] | None, typer.Option(metavar="SEEDS_OR_BANK", help="Draw the earlier problems from here. Repeatable.")
     ] = None,
     sites: Annotated[
-        Sites, typer.Option(help="strict hides only constants that nothing else gives away.")
-    ] = Sites.SAFE,
+        str, typer.Option(metavar="safe|strict", help="strict hides only constants that nothing else gives away.")
+    ] = "safe",
     answer: Annotated[
-        Label,
-        typer.Option(help="bound asks for the sum of all values, so that the label differs from chain to chain."),
-    ] = Label.TAIL,
+        str,
+        typer.Option(
+            metavar="tail|bound",
+            help="bound asks for the sum of all values, so that the label differs from chain to chain.",
+        ),
+    ] = "tail",
     anchor: Annotated[
-        Anchor, typer.Option(help="head gives --per-seed chains to each first problem instead.")
-    ] = Anchor.TAIL,
+        str, typer.Option(metavar="tail|head", help="head gives --per-seed chains to each first problem instead.")
+    ] = "tail",
     max_tails: Annotated[int | None, typer.Option(min=1, help="Use a random pool of this many tails.")] = None,
     max_heads: Annotated[
         int | None, typer.Option(min=1, help="Use a random pool of this many earlier problems.")
@@ -94,7 +81,7 @@ def command(
     from verl_compose.workers import every_core
 
     plan = BuildPlan(
-        depth, per_seed, seed, limit, heads_from or (), sites.value, answer.value, anchor.value,
+        depth, per_seed, seed, limit, heads_from or (), sites, answer, anchor,
         max_tails, max_heads, concatenate, split, tokenizer, max_prompt_tokens,
     )  # fmt: skip
     reading = Reading(problem_column, answer_column, where or (), exclude or (), domain)

@@ -1,6 +1,7 @@
 """Tells people what was built, and how to train on it."""
 
 import shlex
+from bisect import bisect_left
 from collections import Counter
 from itertools import accumulate
 from pathlib import Path
@@ -58,7 +59,5 @@ def override(key: str, path: Path) -> str:
 
 
 def _quantile(counts: Counter[int], share: float) -> int:
-    values, rank = sorted(counts), share * counts.total()
-    return next(
-        value for value, seen in zip(values, accumulate(counts[v] for v in values), strict=True) if seen >= rank
-    )
+    values = sorted(counts)
+    return values[bisect_left(list(accumulate(counts[value] for value in values)), share * counts.total())]

@@ -1,7 +1,6 @@
 """Tells people what became of their rows."""
 
 from collections import Counter
-from collections.abc import Mapping
 
 from verl_compose.cli.terminal import say, warn
 from verl_compose.seeds.drops import REMEDIES, counted
@@ -31,17 +30,14 @@ def say_reading(loaded: Loaded) -> None:
 
 
 def say_coverage(bank: Bank) -> None:
-    def line(what: str, count: int, missing: Mapping[str, int]) -> None:
-        say(
-            f"  with {what}: {count:,} ({count / len(bank):.1%})"
-            + (f"; without: {counted(missing)}" if missing else "")
-        )
-
-    no_head = Counter(seed.no_head or "no_head" for seed in bank if not seed.heads)
-    no_site = Counter(seed.no_site or "no_site" for seed in bank if not seed.sites)
-    line("a head", len(bank) - no_head.total(), no_head)
-    line("a site", len(bank) - no_site.total(), no_site)
-    line("a strict site", sum(any(site.strict for site in seed.sites) for seed in bank), {})
+    for what, lacks in (
+        ("a head", [seed.no_head or "no_head" for seed in bank if not seed.heads]),
+        ("a site", [seed.no_site or "no_site" for seed in bank if not seed.sites]),
+    ):
+        count, without = len(bank) - len(lacks), f"; without: {counted(Counter(lacks))}" if lacks else ""
+        say(f"  with {what}: {count:,} ({count / len(bank):.1%}){without}")
+    strict = sum(any(site.strict for site in seed.sites) for seed in bank)
+    say(f"  with a strict site: {strict:,} ({strict / len(bank):.1%})")
     if models := Counter(rate.model for seed in bank for rate in seed.pass_rates):
         say(f"  with a pass rate: {counted(models)}")
 
