@@ -9,9 +9,13 @@ from functools import lru_cache
 
 from verl_composition.answers import exact
 from verl_composition.answers.forms import MAX_ANSWER_CHARS
+from verl_composition.answers.golds import fault_of
 from verl_composition.answers.latex import squeeze
 from verl_composition.reward.matching import Matcher
 from verl_composition.reward.symbolic.pool import POOL
+
+UNPAYABLE = frozenset(("empty", "unbalanced_braces"))
+"""The faults of a gold for which no box at all is paid."""
 
 _EXACT = Matcher(exact)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
@@ -38,6 +42,15 @@ def compare(answer: str, gold: object) -> Verdict:
         if outcome is Verdict.TIMEOUT:
             verdict = outcome
     return verdict
+
+
+def gold_fault(gold: object) -> str:
+    """Why rules cannot grade `gold` safely, as a key of `answers.golds.GOLD_FAULTS`, or "". It starts no worker.
+
+    Of several spellings, the best counts.
+    """
+    faults = [fault_of(text) for text in _gold_texts(gold)]
+    return min(faults, key=lambda fault: (bool(fault), fault in UNPAYABLE), default="empty")
 
 
 def _compare_texts(answer: str, gold: str) -> Verdict:
