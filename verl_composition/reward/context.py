@@ -1,0 +1,87 @@
+"""What scoring must know of a row's prompt and of the run. It travels in `extra_info`, since no more reaches a reward."""
+
+import re
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import orjson
+
+CONTEXT_KEY = "composition"
+
+
+class AnswerFormat(Enum):
+    """A way in which a prompt may ask for the answer. Each value shows an answer written in that way."""
+
+    BOX = "\\boxed{...}"
+    HASHES = "#### ..."
+    ANSWER_LINE = "Answer: ..."
+    TAGS = "<answer>...</answer>"
+
+    def write(self, answer: str) -> str:
+        return self.value.replace("...", answer)
+
+
+_REQUESTS = {
+    # A box with a number or a phantom in it belongs to the problem.
+    AnswerFormat.BOX: re.compile(r"boxed(?![a-z])(?! ?\{ ?(?:\d|\\phantom))"),
+    # Not a Markdown heading, and not a rule.
+    AnswerFormat.HASHES: re.compile(r"####(?<!#####)(?!#)(?:(?<=[^\n]####)|(?! *\d*[.)]? *\**[^\W\d]))"),
+    # Not the bare "Answer:" that ends a question.
+    AnswerFormat.ANSWER_LINE: re.compile(r"Answer: ?(?:(?:\\boxed\{)?[$<\[{(]+\w*(?i:answer)|[\"'`”])"),
+    AnswerFormat.TAGS: re.compile("<answer>"),
+}
+
+
+def asked_formats(prompt: str | Iterable[Mapping[str, Any]]) -> tuple[AnswerFormat, ...]:
+    """The formats that a prompt names: a text, or chat messages."""
+    text = prompt if isinstance(prompt, str) else "\n".join(_text(message.get("content")) for message in prompt)
+    return tuple(form for form, request in _REQUESTS.items() if request.search(text))
+
+
+def _text(content: Any) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    return "\n".join(part.get("text") or "" for part in content)  # text between pictures
+
+
+class RowContext(NamedTuple):
+    asked: tuple[AnswerFormat, ...] = ()
+    thinking_open: bool = False
+    """The chat template ends the prompt inside the thinking."""
+    partial_credit: float = 0.0
+    """The run's. With 0, a row keeps the share that it was built with."""
+
+    def dump(self) -> str:
+        return orjson.dumps({**self._asdict(), "asked": [form.name for form in self.asked]}).decode()
+
+
+def with_context(
+    extra_info: Mapping[str, Any] | None,
+    prompt: str | Iterable[Mapping[str, Any]],
+    thinking_open: bool = False,
+    partial_credit: float = 0.0,
+) -> dict[str, Any]:
+    """A copy of a row's `extra_info` that also holds its context."""
+    context = RowContext(asked_formats(prompt), thinking_open, partial_credit)
+    return {CONTEXT_KEY: context.dump(), **without_context(extra_info or {})}
+
+
+def without_context(extra_info: Any) -> Any:
+    """A field of the user's own that has the same name stays."""
+    if context_of(extra_info) is None:
+        return extra_info
+    return {key: value for key, value in extra_info.items() if key != CONTEXT_KEY}
+
+
+def context_of(extra_info: Any) -> RowContext | None:
+    """None for a row that did not come through our dataset class, `probe` or `eval`."""
+    text = extra_info.get(CONTEXT_KEY) if hasattr(extra_info, "get") else None
+    return _load(text) if isinstance(text, str) and text.startswith('{"asked":[') else None
+
+
+@lru_cache(maxsize=1 << 6)
+def _load(text: str) -> RowContext:
+    fields = orjson.loads(text)
+    return RowContext(**fields | {"asked": tuple(AnswerFormat[name] for name in fields["asked"])})
