@@ -54,7 +54,7 @@ def draw(folder: Path) -> Iterator[Prompt]:
             head_id, tail_id = row["extra_info"]["seed_ids"]
             record = record_of(row["extra_info"])
             assert record
-            head, hidden = record.parts[0].head, record.parts[1].site
+            head, hidden = record.parts[0].head, record.parts[1].sites[0]
             assert head and hidden
             strict = any(site.strict and site.value == hidden.value for site in bank[tail_id].sites)
             text, label = row["prompt"][-1]["content"], row["reward_model"]["ground_truth"]

@@ -11,8 +11,8 @@ from verl_composition.errors import CompositionError
 class Format(Enum):
     """Each value is a name for messages, and the newest version that this release reads and writes."""
 
-    BANK = "bank", 1
-    CHAIN_RECORD = "chain record", 1
+    BANK = "bank", 2
+    CHAIN_RECORD = "chain record", 2
     CHAIN_KEY = "chain key", 1
     CURRICULUM = "curriculum state", 1
     STAGE_SCHEDULE = "stage schedule", 1
@@ -26,8 +26,9 @@ class Format(Enum):
     def __init__(self, title: str, version: int) -> None:
         self.title, self.version = title, version
 
-    def dump(self, fields: dict[str, Any]) -> str:
-        return orjson.dumps({"version": self.version, **fields}, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    def dump(self, fields: dict[str, Any], version: int = 0) -> str:
+        """`version` is an earlier one that can hold `fields`, so that earlier releases can read them too."""
+        return orjson.dumps({"version": version or self.version, **fields}, option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
     def load(self, text: object, what: str) -> dict[str, Any]:
         """Parse what `dump` wrote. `what` names the cell or file in an error."""

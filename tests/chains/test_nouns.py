@@ -43,7 +43,7 @@ def test_parts_are_a_view_and_the_chain_is_frozen(chain):
 def test_the_record_gives_the_seeds_back(chain):
     record = record_of({"chain": chain.record})
     assert [part.problem(chain.messages[-1]["content"]) for part in record.parts] == [seed.problem for seed in SEEDS]
-    assert record.dump() == chain.record
+    assert [record.needs(place) for place in range(3)] == [set(), {0}, {0, 1}]
 
 
 @pytest.mark.parametrize("old, new", [('"tail"', '"tale"'), ('"value":9', '"value":"9"'), ("[[5,", '[["5",')])

@@ -6,7 +6,6 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from verl_composition.answers import exact
-from verl_composition.chains.record import ChainRecord, RecordedHead, RecordedPart
 from verl_composition.reward import final_answer, vote_key
 from verl_composition.reward.links import check_links
 from verl_composition.reward.matching import Matcher
@@ -55,7 +54,10 @@ PIECES = st.sampled_from(
     + [r"\begin{pmatrix}", r"\end{pmatrix}", r"\infty", r"\boxed{", r"\$"]
 )
 NOISE = st.lists(PIECES, max_size=9).map("".join)
-RECORD = {"chain": ChainRecord("tail", (RecordedPart("9", 0, 1, head=RecordedHead("X", 9, "{answer}")),)).dump()}
+RECORD = {
+    "chain": '{"version":1,"label":"tail","parts":[{"answer":"9","at":[0,1],'
+    '"head":{"symbol":"X","value":9,"definition":"{answer}"}}]}'
+}
 
 
 @settings(max_examples=120)

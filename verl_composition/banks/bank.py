@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from sys import intern
 from typing import Any
 
@@ -9,9 +10,9 @@ import pyarrow as pa
 
 from verl_composition.banks.merging import SeedCopy, common_style, merge
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import Head, PassRate, Seed, Site, Span
+from verl_composition.chains.nouns import Head, PassRate, RowFormat, Seed, Site, Span
 from verl_composition.chains.render import PromptStyle
-from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP, Row, to_row, write_rows
+from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP, Row, schema_of, to_row, write_rows
 from verl_composition.chains.text import seed_id
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath, open_parquet
@@ -63,24 +64,44 @@ class Bank:
 
     def write(self, path: StrPath) -> None:
         """Write a file that is also a verl training file, of depth 1."""
-        write_rows(path, to_rows(self), BANK_SCHEMA)
+        if not any(seed.format for seed in self):
+            write_rows(path, to_rows(self), BANK_SCHEMA)
+            return
+        try:
+            schema, own_columns = schema_of(to_rows(self)), True
+        except CompositionError:
+            schema, own_columns = BANK_SCHEMA, False
+            logging.getLogger(__name__).warning(
+                f"{path}: the sources' own columns have types that do not join. Composed rows get them back, but "
+                "they are stored apart, so train on this bank with stages or adaptive, and not as a finished file."
+            )
+        write_rows(path, to_rows(self, own_columns), schema)
 
 
-def to_rows(bank: Bank) -> Iterator[Row]:
+def to_rows(bank: Bank, own_columns: bool = True) -> Iterator[Row]:
     composer = Composer(bank.style)
     for index, seed in enumerate(bank):
-        analysis = Format.BANK.dump({name: getattr(seed, name) for name in _STORED})
-        yield {**to_row(composer.plain(seed), bank.style.data_source, index), ANALYSIS_COLUMN: analysis}
+        fields = {name: getattr(seed, name) for name in _STORED}
+        chain = composer.plain(seed)
+        if not seed.format:
+            yield to_row(chain, bank.style.data_source, index) | {ANALYSIS_COLUMN: Format.BANK.dump(fields, 1)}
+            continue
+        fields |= {"answer": seed.answer, "domain": seed.domain, "format": seed.format}
+        row = to_row(replace(chain, seeds=(replace(seed, format=None),)), bank.style.data_source, index)
+        own = to_row(chain, bank.style.data_source, index)
+        row |= own if own_columns else {"data_source": str(own.get("data_source", row["data_source"]))}
+        yield row | {ANALYSIS_COLUMN: Format.BANK.dump(fields)}
 
 
 def seeds_in(rows: Iterable[Mapping[str, Any]], source: str) -> tuple[list[Seed], set[PromptStyle]]:
-    """The Seeds of rows with the `READ_COLUMNS`, and the style of the first row, if there is one."""
+    """The Seeds of rows with the `READ_COLUMNS`, and the style of the first row with no format of its own."""
     seeds: list[Seed] = []
     styles: set[PromptStyle] = set()
     for number, row in enumerate(rows):
         try:
             seeds.append(_seed(row, f"{source}, row {number}: `{ANALYSIS_COLUMN}`"))
-            styles = styles or {_style(row, seeds[-1])}
+            if not (styles or seeds[-1].format):
+                styles = {_style(row, seeds[-1])}
         except CompositionError:
             raise
         except (KeyError, IndexError, TypeError, ValueError) as error:
@@ -112,11 +133,12 @@ def _rows(path: StrPath) -> Iterator[Row]:
 
 def _seed(row: Mapping[str, Any], what: str) -> Seed:
     fields = Format.BANK.load(row[ANALYSIS_COLUMN], what)
+    own = fields.get("format")
     return Seed(
         id=seed_id(fields["problem"]),
         problem=fields["problem"],
-        answer=row["reward_model"]["ground_truth"],
-        domain=intern(row["ability"]),
+        answer=fields["answer"] if own else row["reward_model"]["ground_truth"],
+        domain=intern(fields["domain"] if own else row["ability"]),
         letters=fields["letters"],
         numbers=tuple(fields["numbers"]),
         money=fields["money"],
@@ -126,7 +148,13 @@ def _seed(row: Mapping[str, Any], what: str) -> Seed:
         no_site=fields["no_site"],
         analyser=intern(fields["analyser"]),
         pass_rates=tuple(PassRate(**rate) for rate in fields["pass_rates"]),
+        format=own and _format(own),
     )
+
+
+def _format(fields: dict[str, Any]) -> RowFormat:
+    earlier = tuple((intern(role), intern(content)) for role, content in fields["earlier"])
+    return RowFormat(intern(fields["opening"]), intern(fields["ending"]), earlier, fields["columns"])
 
 
 def _site(fields: dict[str, Any]) -> Site:

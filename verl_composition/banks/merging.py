@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, fields, replace
 
 from verl_composition.banks.spelling import fingerprint, same_answer
-from verl_composition.chains.nouns import RULES, PassRate, Seed
+from verl_composition.chains.nouns import RULES, PassRate, RowFormat, Seed
 from verl_composition.chains.render import PromptStyle
 from verl_composition.errors import CompositionError
 
@@ -27,16 +27,19 @@ class SeedCopy:
     pass_rates: tuple[PassRate, ...] = ()
     seed: Seed | None = None
     """The analysis, if the row comes with one."""
+    format: RowFormat | None = None
 
     @classmethod
     def of(cls, seed: Seed, source: str) -> "SeedCopy":
-        return cls(source, f"seed {seed.id}", seed.problem, seed.answer, seed.domain, seed.pass_rates, seed)
+        return cls(
+            source, f"seed {seed.id}", seed.problem, seed.answer, seed.domain, seed.pass_rates, seed, seed.format
+        )
 
     def noted_on(self, seed: Seed) -> Seed:
-        """`seed`, with this copy's domain and pass rates."""
-        if (seed.pass_rates, seed.domain) == (self.pass_rates, self.domain):
+        """`seed`, with this copy's domain, pass rates and format."""
+        if (seed.pass_rates, seed.domain, seed.format) == (self.pass_rates, self.domain, self.format):
             return seed
-        return replace(seed, pass_rates=self.pass_rates, domain=self.domain)
+        return replace(seed, pass_rates=self.pass_rates, domain=self.domain, format=self.format)
 
 
 def marked_as_own(seed: Seed) -> bool:
@@ -114,4 +117,5 @@ def _rank(entry: SeedCopy) -> tuple[object, ...]:
     analysis = (
         (-bool(seed.heads) - bool(seed.sites), repr((seed.heads, seed.sites, seed.analyser))) if seed else (1, "")
     )
-    return (*analysis, entry.problem, len(entry.answer), entry.answer, entry.domain, repr(entry.pass_rates))
+    notes = repr((entry.pass_rates, entry.format))
+    return (*analysis, entry.problem, len(entry.answer), entry.answer, entry.domain, notes)

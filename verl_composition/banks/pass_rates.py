@@ -26,7 +26,7 @@ def record_pass_rates(bank: Path, rates: Mapping[str, PassRate], output: Path) -
         fields = Format.BANK.load(cell, f"{bank}: `{ANALYSIS_COLUMN}`")
         if rate := rates.get(seed_id(fields["problem"])):
             fields["pass_rates"] = [*(old for old in fields["pass_rates"] if old["model"] != rate.model), rate]
-        cells.append(Format.BANK.dump(fields))
+        cells.append(Format.BANK.dump(fields, fields["version"]))
     column = table.schema.field(ANALYSIS_COLUMN)
     table = table.set_column(table.schema.get_field_index(ANALYSIS_COLUMN), column, pa.array(cells, column.type))
     with atomic_path(output.resolve()) as temporary:  # through a link, not over it

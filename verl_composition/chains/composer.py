@@ -1,223 +1,166 @@
 """Turns Seeds in solving order into a Chain, or says why they cannot be joined."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
-from functools import lru_cache
+from numbers import Real
 from operator import attrgetter
-from typing import NamedTuple
 
-from verl_composition.answers.identity import readings
-from verl_composition.chains.nouns import ANSWER, Chain, Head, Link, Seed, Site, Variable
-from verl_composition.chains.relations import Offset
+from verl_composition.chains.line import Joints, join_line
+from verl_composition.chains.nouns import Chain, Link, Seed, Variable
+from verl_composition.chains.offers import (
+    Offer,
+    Rejection,
+    Role,
+    definition_facts,
+    free_symbols,
+    offer_of,
+    unguessable_head,
+)
+from verl_composition.chains.record import Question
 from verl_composition.chains.render import PromptStyle, render
-from verl_composition.chains.text import letters_in_use, numbers_in
+from verl_composition.chains.tree import Weave, line_shape, tree_shape
+from verl_composition.chains.wording import ENGLISH, Wording
 from verl_composition.errors import CompositionError
 
-# A, E, I and O read as words, constants or zero.
-_SYMBOLS = "XYZWUVPQRSTMNKJHGFDCBL"
-_USUAL_VALUES = frozenset((-1, 0, 1, 2))
-# Numbers up to here are printed in so many problems that only the head's own are a clue.
-_SMALL_SITE = 12
+__all__ = ["Composer", "Rejection", "Role", "SpareSeed", "unguessable_head"]
+
+SpareSeed = Callable[[int, Role], Seed | None]
+"""Draws another Seed for a place, counted from 0, that can play a role. None if that place has to keep its own."""
+
+_CHOICES = {
+    "sites": ("safe", "strict"),
+    "answer": ("tail", "bound", "all"),
+    "shape": ("line", "tree"),
+    "relations": ("offset", "mixed"),
+}
+_DEEPEST_WHOLE_LINEUP = 12
 _ID = attrgetter("id")
-
-
-class Role(Enum):
-    """A place in a Chain of depth 2 or more."""
-
-    FIRST = "first"
-    MIDDLE = "middle"
-    TAIL = "tail"
-
-
-class Rejection(Enum):
-    """Why some Seeds were not joined."""
-
-    SAME_SEED = "same_seed"
-    NO_HEAD = "no_head"
-    NO_SITE = "no_site"
-    NO_STRICT_SITE = "no_strict_site"
-    NO_FREE_SYMBOL = "no_free_symbol"
-    LABEL_IS_INTERMEDIATE = "label_is_intermediate"
-    # These make a Chain easier to shortcut but leave it sound, so `lenient` lets them pass.
-    GUESSABLE_HEAD = "guessable_head"
-    SITE_VALUE_ON_SHOW = "site_value_on_show"
-    OFFSET_LEAKS = "offset_leaks"
-
-
-class _Offer(NamedTuple):
-    """What a Seed brings to any Chain."""
-
-    seed: Seed
-    head: Head | None
-    """The best that is hard to guess."""
-    sites: Sequence[Site]
-    values: tuple[int | str, ...]
-    """What its answer may be paid as."""
 
 
 @dataclass(frozen=True, slots=True)
 class Composer:
-    """The rules for joining Seeds. The same Seeds and random numbers always give the same Chain."""
+    """The rules for joining Seeds. The same Seeds and random numbers always give the same Chain.
+
+    Each field but `style` is the flag of the same name; docs/chains.md describes them.
+    """
 
     style: PromptStyle = field(default_factory=PromptStyle)
     sites: str = "safe"
-    """"safe" takes a strict Site where the Seed has one and any other where not; "strict" takes no other."""
-    answer: str = "tail"
-    """"tail" asks for the last answer; "bound" asks for the sum of every problem's value."""
-    _offers: dict[str, _Offer] = field(default_factory=dict, init=False, repr=False, compare=False)
+    answer: Question = "tail"
+    shape: str = "line"
+    relations: str = "offset"
+    wording: Wording = ENGLISH
+    partial_credit: float = 0.0
+    _offers: dict[str, Offer] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        for name, allowed in (("sites", ("safe", "strict")), ("answer", ("tail", "bound"))):
+        for name, allowed in _CHOICES.items():
             if getattr(self, name) not in allowed:
                 raise CompositionError(f"{name} must be {' or '.join(allowed)}, got {getattr(self, name)!r}")
+        if not (isinstance(self.partial_credit, Real) and 0 <= float(self.partial_credit) <= 1):
+            raise CompositionError(f"partial_credit must be a number from 0 to 1, got {self.partial_credit!r}")
+        if self.partial_credit and self.answer != "all":
+            raise CompositionError("partial_credit pays for each problem's answer, so it needs answer=all.")
 
     def lacks(self, seed: Seed, role: Role) -> Rejection | None:
         """What keeps `seed` out of `role`, whatever its partners. None if nothing does."""
-        # A bound answer needs the tail's value, and needs the earlier ones whether or not they flow into the tail.
-        bound = self.answer == "bound"
-        if not seed.heads and (bound or role is not Role.TAIL):
+        tail, headless = role is Role.TAIL, not any(self.wording.define(head.definition) for head in seed.heads)
+        if tail and seed.format and self.answer == "bound":
+            raise CompositionError(
+                "answer=bound gives a row a new label, which the row's own scorer and extra_info know nothing of. "
+                "Use answer=all, or a bank that was prepared without --keep-format."
+            )
+        # A Seed with neither a Head nor a Site may be broken.
+        if headless and (not tail or self.answer == "bound" or (self.answer == "all" and not seed.sites)):
             return Rejection.NO_HEAD
-        if role is Role.FIRST or (bound and role is Role.TAIL) or self._sites(seed):
+        # These questions need the earlier answers whether or not they flow into a later problem.
+        if role is Role.FIRST or self.answer == "all" or (tail and self.answer == "bound"):
             return None
-        return Rejection.NO_STRICT_SITE if seed.sites else Rejection.NO_SITE
+        if not seed.sites:
+            return Rejection.NO_SITE
+        return None if self.sites == "safe" or any(site.strict for site in seed.sites) else Rejection.NO_STRICT_SITE
+
+    def exchanges(self, depth: int) -> bool:
+        """Whether `compose` takes spare Seeds. The paper's form does not: its partners are drawn all at once."""
+        papers = self.answer != "all" and self.shape == "line" and self.relations == "offset"
+        return not papers or depth > _DEEPEST_WHOLE_LINEUP
 
     def plain(self, seed: Seed) -> Chain:
         """`seed` alone, as a Chain of depth 1."""
-        return render((seed,), (), (), "tail", self.style)
+        return render((seed,), (), (), "tail", self.style, self.wording)
 
     def concatenated(self, chain: Chain) -> Chain:
         """The Seeds of `chain` one after another with no Links: the paper's control."""
-        return render(chain.seeds, (), (), "concatenated", self.style)
+        question: Question = "all" if self.answer == "all" and chain.depth > 1 else "concatenated"
+        return render(chain.seeds, (), (), question, self.style, self.wording, self.partial_credit)
 
-    def compose(self, seeds: Sequence[Seed], rng: random.Random, *, lenient: bool = False) -> Chain | Rejection:
-        """Join `seeds` in a line, drawing a Site for each Link. `chains.retries` says when to be `lenient`."""
-        depth, bound = len(seeds), self.answer == "bound"
+    def compose(
+        self, seeds: Sequence[Seed], rng: random.Random, *, lenient: bool = False, spare: SpareSeed | None = None
+    ) -> Chain | Rejection:
+        """Join `seeds`, or the last of them and some from `spare`. `chains.retries` says when to be `lenient`."""
+        depth = len(seeds)
         if depth == 1:
             return self.plain(seeds[0])
-        if len(set(map(_ID, seeds))) < depth:
+        offers = list(map(self._offer, seeds))
+        if self.exchanges(depth):
+            joints = self.lacks(seeds[-1], Role.TAIL) or self._weave(offers, rng, lenient, spare)
+            seeds = [offer.seed for offer in offers]
+        elif len(set(map(_ID, seeds))) < depth:
             return Rejection.SAME_SEED
-        offers, heads, feeds = list(map(self._offer, seeds)), [], []
-        for seed, head, _, _ in offers if bound else offers[:-1]:
-            if not seed.heads:
-                return Rejection.NO_HEAD
-            if not (head or lenient or seed is seeds[-1]):
-                return Rejection.GUESSABLE_HEAD
-            heads.append(head or seed.heads[0])
-        for later in range(1, depth):
-            if not (sites := offers[later].sites):
-                if lack := self.lacks(seeds[later], Role.MIDDLE if later < depth - 1 else Role.TAIL):
-                    return lack
-                continue
-            site, offset, flaw = _feed(seeds, heads, later, sites, int(rng.random() * len(sites)))
-            if flaw and not lenient:
-                return flaw
-            feeds.append((site, offset))
-        if _label_is_intermediate(offers, heads, feeds, bound):
+        else:
+            joints = join_line(offers, rng, self.answer == "bound", lenient)
+        if isinstance(joints, Rejection):
+            return joints
+        if self._label_is_intermediate(offers, joints):
             return Rejection.LABEL_IS_INTERMEDIATE
-        symbols = iter(free := _free_symbols(seeds, heads, len(heads) + len(feeds)))
-        if not free:
-            return Rejection.NO_FREE_SYMBOL
-        variables, links = [], []
-        for place, head in enumerate(heads):
-            variables.append(variable := Variable(next(symbols), place, head))
-            if place < len(feeds):
-                site, offset = feeds[place]
-                links.append(Link((variable,), offset, place + 1, site, next(symbols)))
-        return render(seeds, variables, links, "bound" if bound else "tail", self.style)
+        return self._named(seeds, joints)
 
-    def _sites(self, seed: Seed) -> Sequence[Site]:
-        strict = tuple(site for site in seed.sites if site.strict)
-        return strict if len(strict) < len(seed.sites) and (strict or self.sites == "strict") else seed.sites
-
-    def _offer(self, seed: Seed) -> _Offer:
+    def _offer(self, seed: Seed) -> Offer:
         offer = self._offers.get(seed.id)
         if offer is None or offer.seed is not seed:
-            values = {*readings(seed.answer), *(head.value for head in seed.heads if head.kind in ("integer", "unit"))}
-            offer = self._offers[seed.id] = _Offer(seed, unguessable_head(seed), self._sites(seed), tuple(values))
+            offer = self._offers[seed.id] = offer_of(seed, self.sites == "strict", self.wording)
         return offer
 
+    def _weave(
+        self, offers: list[Offer], rng: random.Random, lenient: bool, spare: SpareSeed | None
+    ) -> Joints | Rejection:
+        def spare_offer(place: int, role: Role) -> Offer | None:
+            seed = spare(place, role) if spare else None
+            return self._offer(seed) if seed else None
 
-def unguessable_head(seed: Seed) -> Head | None:
-    """The best Head whose value is neither a usual guess nor printed in the problem."""
-    for head in seed.heads:
-        if not _guessable(head, seed):
-            return head
-    return None
+        shape = tree_shape(len(offers), rng) if self.shape == "tree" else line_shape(len(offers))
+        return Weave(offers, shape, rng, self.answer, self.relations == "mixed", lenient, spare_offer).join()
 
+    def _label_is_intermediate(self, offers: Sequence[Offer], joints: Joints) -> bool:
+        """Whether a solver who stops early, and boxes a symbol's value or an earlier answer, would be rewarded."""
+        heads, feeds = joints
+        met: set[int | str] = set()
+        for head in heads.values():
+            met.add(head.value)
+        for feed in feeds:
+            met.add(feed[3].value)
+        for offer in offers if self.answer == "bound" else offers[:-1]:
+            met.update(offer.values)
+        if self.answer == "bound":
+            return sum(head.value for head in heads.values()) in met
+        return not met.isdisjoint(offers[-1].values)
 
-def _guessable(head: Head, seed: Seed) -> bool:
-    return head.value in _USUAL_VALUES or abs(head.value) in seed.numbers
-
-
-def _feed(
-    seeds: Sequence[Seed], heads: list[Head], later: int, sites: Sequence[Site], first: int
-) -> tuple[Site, Offset, Rejection | None]:
-    """The first of `sites` without a flaw, counting from `first`; or else that one, with a flaw.
-
-    It may exchange the Head before `later`: another, such as the remainder of a large answer, can suit where the
-    best does not.
-    """
-    earlier, best, flaw = seeds[later - 1], heads[later - 1], None
-    for head in earlier.heads:
-        if head is best or not _guessable(head, earlier):
-            heads[later - 1] = head
-            for shift in range(len(sites)):
-                site = sites[first - shift]
-                if _on_show(site.value, seeds, heads, later):
-                    flaw = Rejection.SITE_VALUE_ON_SHOW
-                elif (offset := Offset.between(head.value, site.value)).leaks((head.value,)):
-                    flaw = Rejection.OFFSET_LEAKS
-                else:
-                    return site, offset, None
-    heads[later - 1] = best
-    return sites[first], Offset.between(best.value, sites[first].value), flaw
-
-
-def _on_show(value: int, seeds: Sequence[Seed], heads: Sequence[Head], later: int) -> bool:
-    """Whether a solver could copy the value that `seeds[later]` hides from elsewhere in the prompt."""
-    if value in seeds[later - 1].numbers:
-        return True
-    if value > _SMALL_SITE and len(seeds) > 2:
+    def _named(self, seeds: Sequence[Seed], joints: Joints) -> Chain | Rejection:
+        """Give each Head and Site a symbol that occurs nowhere in the prompt, in the order of reading."""
+        (heads, feeds), taken = joints, self.wording.letters
         for seed in seeds:
-            if seed is not seeds[later] and value in seed.numbers:
-                return True
-    for head in heads:  # noqa: SIM110 (a generator would double the cost)
-        if head.definition != ANSWER and value in _definition_facts(head.definition)[1]:
-            return True
-    return False
-
-
-def _label_is_intermediate(
-    offers: Sequence[_Offer], heads: Sequence[Head], feeds: Sequence[tuple[Site, Offset]], bound: bool
-) -> bool:
-    """Whether a solver who stops early, and boxes a symbol's value or an earlier answer, would be rewarded."""
-    met: set[int | str] = set()
-    for head in heads:
-        met.add(head.value)
-    for site, _ in feeds:
-        met.add(site.value)
-    for offer in offers if bound else offers[:-1]:
-        met.update(offer.values)
-    return sum(head.value for head in heads) in met if bound else not met.isdisjoint(offers[-1].values)
-
-
-@lru_cache(maxsize=1 << 12)
-def _definition_facts(definition: str) -> tuple[str, frozenset[int]]:
-    return letters_in_use(definition), numbers_in(definition)
-
-
-def _free_symbols(seeds: Sequence[Seed], heads: Sequence[Head], needed: int) -> Sequence[str]:
-    """So many symbols that occur nowhere in the prompt. None at all if every letter is taken."""
-    taken = free = ""
-    for seed in seeds:
-        taken += seed.letters
-    for head in heads:
-        taken += _definition_facts(head.definition)[0]
-    for letter in _SYMBOLS:
-        if letter not in taken:
-            free += letter
-            if len(free) == needed:
-                return free
-    return free and [f"{free[0]}_{{{n}}}" for n in range(1, needed + 1)]
+            taken += seed.letters
+        for head in heads.values():
+            taken += definition_facts(head.definition)[0]
+        free = free_symbols(taken, len(heads) + len(feeds))
+        if heads and not free:
+            return Rejection.NO_FREE_SYMBOL
+        symbols, variables, links = iter(free), {}, []
+        for place in range(len(seeds)):
+            while len(links) < len(feeds) and feeds[len(links)][2] == place:
+                sources, relation, _, site = feeds[len(links)]
+                links.append(Link(tuple(map(variables.__getitem__, sources)), relation, place, site, next(symbols)))
+            if place in heads:
+                variables[place] = Variable(next(symbols), place, heads[place])
+        return render(seeds, [*variables.values()], links, self.answer, self.style, self.wording, self.partial_credit)

@@ -1,20 +1,20 @@
 """Seed, Head, Site, Variable, Link and Chain: the same names in code, flags, columns and docs."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from verl_composition.answers.numbers import writes_number
 from verl_composition.chains.record import Question
 from verl_composition.chains.relations import Relation
 from verl_composition.chains.text import dollars_are_money, letters_in_use, numbers_in, seed_id, stands_alone
+from verl_composition.chains.wording import ANSWER
 from verl_composition.errors import CompositionError
 
 Messages = list[dict[str, str]]
 
-ANSWER = "{answer}"
-"""Stands, in a Head's definition, for words such as "the answer to Problem 1"."""
 RULES, OWN = "rules", "own"
 """Two values of `Seed.analyser`: our rules, and whoever gave `Seed.create` its Heads and Sites."""
 
@@ -67,6 +67,23 @@ class PassRate:
 
 
 @dataclass(frozen=True, slots=True)
+class RowFormat:
+    """All that a user's row holds besides its problem. A Chain that ends in that Seed keeps it."""
+
+    opening: str
+    ending: str
+    """The last message is `opening + problem + ending`."""
+    earlier: tuple[tuple[str, str], ...]
+    """The role and content of each message before it."""
+    columns: str
+    """The row's other columns, as a JSON object."""
+
+    def row(self) -> dict[str, Any]:
+        """A new copy of the other columns."""
+        return json.loads(self.columns)
+
+
+@dataclass(frozen=True, slots=True)
 class Seed:
     """A problem with a verifiable answer, and what analysis found in it. Make one with `Seed.create`."""
 
@@ -90,6 +107,7 @@ class Seed:
     analyser: str = RULES
     pass_rates: tuple[PassRate, ...] = ()
     """One for each model, the most recent last."""
+    format: RowFormat | None = None
 
     @classmethod
     def create(
@@ -164,7 +182,7 @@ class Link(NamedTuple):
 
 
 class Part(NamedTuple):
-    """One Seed of a Chain, with its Variable and the Link into it spelt out."""
+    """One Seed of a Chain, with its Variable and the first Link into it spelt out."""
 
     seed: Seed
     head: Head | None = None
@@ -203,7 +221,7 @@ class Chain:
     @property
     def parts(self) -> tuple[Part, ...]:
         heads = {one.place: (one.head, one.symbol) for one in self.variables}
-        sites = {one.place: (one.site, one.symbol) for one in self.links}
+        sites = {one.place: (one.site, one.symbol) for one in reversed(self.links)}
         return tuple(
             Part(seed, *heads.get(place, (None, "")), *sites.get(place, (None, "")))
             for place, seed in enumerate(self.seeds)

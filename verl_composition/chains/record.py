@@ -1,10 +1,6 @@
-"""The `chain` column: what a row says about its own Chain, as versioned JSON.
+"""What a row says about its own Chain, as versioned JSON in `extra_info`. docs/chains.md describes both versions.
 
-    {"version": 1, "label": "tail", "parts": [
-      {"answer": "9", "at": [161, 200], "head": {"symbol": "X", "value": 9, "definition": "{answer}"}},
-      {"answer": "196", "site": {"symbol": "Y", "value": 14, "edits": [[18, 21, "14"]]}, "at": [290, 331]}]}
-
-A part's site is linked to the head of the part before it, by their difference.
+`chains.render` writes it: in version 1 for a line of differences in our own format, and otherwise in version 2.
 """
 
 from functools import lru_cache
@@ -13,37 +9,46 @@ from typing import Any, Literal, NamedTuple, get_args
 from verl_composition.errors import CompositionError
 from verl_composition.formats import Format
 
-Question = Literal["tail", "bound", "concatenated"]
-"""What a Chain asks for: the last answer, the sum of all Variables, or the last answer of problems with no Links."""
+Question = Literal["tail", "bound", "all", "concatenated"]
+"""What is asked: the last answer, the sum of all Variables, every answer, or the last of problems with no Links."""
 
 Edit = tuple[int, int, str]
 """Where a symbol stands in a masked problem, and the text that it replaced."""
+
+RECORD_KEYS = ("chain", "composition_chain")
+"""The second is used where a user's own `extra_info` has taken the first."""
+_QUESTIONS = get_args(Question)
 
 
 class RecordedHead(NamedTuple):
     symbol: str
     value: int
     definition: str
+    words: str = ""
+    """The definition as the prompt has it, where the wording has words of its own."""
 
 
 class RecordedSite(NamedTuple):
     symbol: str
     value: int
     edits: tuple[Edit, ...]
+    sources: tuple[int, ...]
+    """The places, from 0, of the problems whose Variables give the value."""
+    kind: str = "offset"
 
 
 class RecordedPart(NamedTuple):
     answer: str
     start: int
     end: int
-    """The problem is `message[start:end]` of the user message."""
-    site: RecordedSite | None = None
+    """The problem is `message[start:end]` of the last message."""
+    sites: tuple[RecordedSite, ...] = ()
     head: RecordedHead | None = None
 
     def problem(self, message: str) -> str:
-        """The Seed's own text, with what the symbol replaced put back."""
+        """The Seed's own text, with what the symbols replaced put back."""
         text = message[self.start : self.end]
-        for start, end, original in reversed(self.site.edits if self.site else ()):
+        for start, end, original in sorted((edit for site in self.sites for edit in site.edits), reverse=True):
             text = text[:start] + original + text[end:]
         return text
 
@@ -51,59 +56,79 @@ class RecordedPart(NamedTuple):
 class ChainRecord(NamedTuple):
     label: Question
     parts: tuple[RecordedPart, ...]
+    wording: str | dict[str, str] = "en"
+    """The name of one of ours, or the phrases of a user's own."""
+    own_format: tuple[int, int] | None = None
+    """In a row that keeps its tail's format, or asks for another scorer's: where our text starts and ends in the last message."""
+    seed_ids: tuple[str, ...] = ()
+    """Only in such a row, whose `extra_info` may have `seed_ids` of its own."""
+    partial_credit: float = 0.0
 
     @property
     def depth(self) -> int:
         return len(self.parts)
 
-    def dump(self) -> str:
-        entries = []
-        for answer, start, end, site, head in self.parts:
-            entry: dict[str, Any] = {"answer": answer}
-            if site:
-                entry["site"] = {"symbol": site.symbol, "value": site.value, "edits": site.edits}
-            entry["at"] = (start, end)
-            if head:
-                entry["head"] = {"symbol": head.symbol, "value": head.value, "definition": head.definition}
-            entries.append(entry)
-        return Format.CHAIN_RECORD.dump({"label": self.label, "parts": entries})
+    def needs(self, place: int) -> set[int]:
+        """The places of all the problems that the one at `place` depends on, through any number of Links."""
+        direct = {source for site in self.parts[place].sites for source in site.sources}
+        return direct.union(*map(self.needs, direct))
 
 
 def has_record(extra_info: Any) -> bool:
-    """Whether the row is ours, sound or not. Somebody else's file may have a `chain` field of its own."""
-    text = extra_info.get("chain") if hasattr(extra_info, "get") else None
-    return isinstance(text, str) and '"version"' in text and '"parts"' in text
+    """Whether the row is ours, sound or not."""
+    return _text(extra_info) is not None
 
 
 def record_of(extra_info: Any) -> ChainRecord | None:
     """The record in a row's `extra_info`, or None if the row is not ours."""
-    return _load(extra_info["chain"]) if has_record(extra_info) else None
+    text = _text(extra_info)
+    return None if text is None else _load(text)
+
+
+def _text(extra_info: Any) -> str | None:
+    # Somebody else's file may have a `chain` field of its own.
+    for key in RECORD_KEYS if hasattr(extra_info, "get") else ():
+        if isinstance(text := extra_info.get(key), str) and '"version"' in text and '"parts"' in text:
+            return text
+    return None
 
 
 @lru_cache(maxsize=1 << 10)  # every rollout of a group brings the same text
 def _load(text: str) -> ChainRecord:
-    match Format.CHAIN_RECORD.load(text, "extra_info.chain"):
-        case {"label": label, "parts": [_, *_] as parts} if label in _QUESTIONS:
-            return ChainRecord(label, tuple(map(_part, parts)))
+    match {**ChainRecord._field_defaults, **Format.CHAIN_RECORD.load(text, "extra_info.chain")}:
+        case {
+            "label": label,
+            "parts": [_, *_] as parts,
+            "wording": str() | dict() as wording,
+            "own_format": None | [int(), int()] as own,
+            "seed_ids": [*ids],
+            "partial_credit": float() | int() as credit,
+        } if label in _QUESTIONS and 0 <= credit <= 1:
+            recorded = tuple(_part(part, place) for place, part in enumerate(parts))
+            return ChainRecord(label, recorded, wording, own and (own[0], own[1]), tuple(ids), credit)
     raise _damaged()
 
 
-_QUESTIONS = get_args(Question)
-
-
-def _part(fields: Any) -> RecordedPart:
+def _part(fields: Any, place: int) -> RecordedPart:
     match fields:
-        case {"answer": str(answer), "at": [int(start), int(end)]}:
-            return RecordedPart(answer, start, end, _site(fields.get("site")), _head(fields.get("head")))
+        case {"answer": str(answer), "at": [int(start), int(end)]} if isinstance(fields.get("sites", []), list):
+            sites = [fields["site"]] if "site" in fields else fields.get("sites", [])
+            return RecordedPart(
+                answer, start, end, tuple(_site(one, place) for one in sites), _head(fields.get("head"))
+            )
     raise _damaged()
 
 
-def _site(fields: Any) -> RecordedSite | None:
-    match fields:
-        case None:
-            return None
-        case {"symbol": str(symbol), "value": int(value), "edits": list(edits)} if all(map(_is_edit, edits)):
-            return RecordedSite(symbol, value, tuple(map(tuple, edits)))
+def _site(fields: Any, place: int) -> RecordedSite:
+    match {"sources": [place - 1], "kind": "offset", **fields} if isinstance(fields, dict) else None:
+        case {
+            "symbol": str(symbol),
+            "value": int(value),
+            "edits": [*edits],
+            "sources": [*sources],
+            "kind": str(kind),
+        } if all(map(_is_edit, edits)) and all(type(source) is int and 0 <= source < place for source in sources):
+            return RecordedSite(symbol, value, tuple(map(tuple, edits)), tuple(sources), kind)
     raise _damaged()
 
 
@@ -116,7 +141,7 @@ def _head(fields: Any) -> RecordedHead | None:
         case None:
             return None
         case {"symbol": str(symbol), "value": int(value), "definition": str(definition)}:
-            return RecordedHead(symbol, value, definition)
+            return RecordedHead(symbol, value, definition, str(fields.get("words", "")))
     raise _damaged()
 
 

@@ -1,20 +1,29 @@
-"""The wording of a prompt. Plain, linked, bound and concatenated Chains all take this one path."""
+"""Puts a prompt together. Chains of every shape, question and wording take this one path."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
+from typing import Any
 
-from verl_composition.chains.nouns import ANSWER, Chain, Link, Seed, Site, Variable
-from verl_composition.chains.record import ChainRecord, Edit, Question, RecordedHead, RecordedPart, RecordedSite
+from verl_composition.chains.nouns import Chain, Link, Seed, Site, Variable
+from verl_composition.chains.record import Edit, Question
+from verl_composition.chains.relations import Offset
+from verl_composition.chains.wording import ANSWER, ENGLISH, Wording
+from verl_composition.formats import Format
 
-DEFAULT_INSTRUCTION = "Please reason step by step, and put your final answer within \\boxed{}."
+Fields = dict[str, Any]
+"""A piece of the record as it is stored. Building the typed record first would cost a tenth of the speed."""
+
+DEFAULT_INSTRUCTION = ENGLISH.phrases["instruction"]
 # One of the names under which stock verl scores the last box as 0 or 1.
 DEFAULT_DATA_SOURCE = "DigitalLearningGmbH/MATH-lighteval"
+_MONEY = attrgetter("money")
 
 
 @dataclass(frozen=True, slots=True)
 class PromptStyle:
-    """What a row holds besides its Chain."""
+    """What a row holds besides its Chain, unless the tail has a format of its own."""
 
     instruction: str = DEFAULT_INSTRUCTION
     """Ends the user message. May be empty."""
@@ -23,70 +32,152 @@ class PromptStyle:
 
 
 def render(
-    seeds: Sequence[Seed], variables: Sequence[Variable], links: Sequence[Link], question: Question, style: PromptStyle
+    seeds: Sequence[Seed],
+    variables: Sequence[Variable],
+    links: Sequence[Link],
+    question: Question,
+    style: PromptStyle,
+    wording: Wording = ENGLISH,
+    partial_credit: float = 0.0,
 ) -> Chain:
     """Word the prompt, and record where everything stands in it. `variables` and `links` are in solving order."""
-    depth, dollar = len(seeds), "$"
-    for seed in seeds:
-        if seed.money:
-            dollar = ""
-    variable_at: list[Variable | None] = [None] * depth
-    link_at: list[Link | None] = [None] * depth
-    symbols = [""] * (2 * depth)
-    for into in links:
-        link_at[into.place], symbols[2 * into.place] = into, into.symbol
+    depth, own = len(seeds), seeds[-1].format
+    if own:
+        text, ending, earlier = own.opening, own.ending, own.earlier
+    else:
+        instruction = wording.phrases["instruction"] if style.instruction == DEFAULT_INSTRUCTION else style.instruction
+        text, ending = "", instruction and f"\n\n{instruction}"
+        earlier = (("system", style.system),) if style.system else ()
+    start, answer = len(text), seeds[-1].answer
+    if depth == 1:
+        text += seeds[0].problem
+        parts: list[Fields] = [{"answer": answer, "at": (start, len(text))}]
+        plain = True
+    else:
+        dollar = "" if any(map(_MONEY, seeds)) else "$"
+        text, parts, plain = _problems(text, seeds, variables, links, wording, dollar)
+        if question == "bound":
+            total = " + ".join([one.symbol for one in variables])
+            text += "\n\n" + wording.say("ask_bound", sum=f"{dollar}{total}{dollar}")
+            answer = str(sum([one.head.value for one in variables]))
+        else:
+            # Our reward reads a box. Where the instruction asks for something else, the tail is answered that way.
+            boxed = question == "all" and (_asks_for_box(text[:start] + ending, earlier) or not (own or ending))
+            text += _closing(wording, depth, question == "all", boxed)
+    record: Fields = {"label": question, "parts": parts}
+    if wording is not ENGLISH:
+        record["wording"] = wording.name or wording.phrases
+    if own or (style.data_source != DEFAULT_DATA_SOURCE and ending and not _asks_for_box(ending, earlier)):
+        record |= {"own_format": (start, len(text)), "seed_ids": [seed.id for seed in seeds]}
+    if partial_credit and question == "all":
+        record["partial_credit"] = partial_credit
+    stored = Format.CHAIN_RECORD.dump(record, 1 if plain and len(record) == 2 and question != "all" else 2)
+    messages = [{"role": role, "content": content} for role, content in earlier] if earlier else []
+    messages.append({"role": "user", "content": text + ending})
+    return Chain(tuple(seeds), tuple(variables), tuple(links), question, messages, answer, stored)
+
+
+def _asks_for_box(instruction: str, earlier: Sequence[tuple[str, str]]) -> bool:
+    return "box" in f"{instruction} {earlier}".lower()
+
+
+def _problems(
+    text: str,
+    seeds: Sequence[Seed],
+    variables: Sequence[Variable],
+    links: Sequence[Link],
+    wording: Wording,
+    dollar: str,
+) -> tuple[str, list[Fields], bool]:
+    """`text` with the opening and each problem added, their part of the record, and whether version 1 can hold it."""
+    variable_at: list[Variable | None] = [None] * len(seeds)
+    links_at: list[tuple[Link, ...]] = [()] * len(seeds)
+    symbols: list[tuple[str, ...]] = [()] * len(seeds)
+    for link in links:
+        links_at[link.place] += (link,)
+        symbols[link.place] += (link.symbol,)
     for one in variables:
-        variable_at[one.place], symbols[2 * one.place + 1] = one, one.symbol
-    text = _opening(depth, tuple(symbols), dollar) if depth > 1 else ""
-    parts = []
+        variable_at[one.place] = one
+        symbols[one.place] += (one.symbol,)
+    text += _opening(wording, tuple(symbols), dollar)
+    parts, plain = [], True
     for place, seed in enumerate(seeds):
-        problem, site, head = seed.problem, None, None
-        if depth > 1:
-            text += f"\n\nProblem {place + 1}. "
-        if link := link_at[place]:
-            words = link.relation.words([f"{dollar}{one.symbol}{dollar}" for one in link.variables])
-            text += f"Here {dollar}{link.symbol}{dollar} is {words}.\n"
-            problem, edits = mask(problem, link.site, link.symbol, dollar)
-            site = RecordedSite(link.symbol, link.site.value, edits)
-        start = len(text)
+        part: Fields = {"answer": seed.answer}
+        problem, sites = seed.problem, []
+        text += _heading(wording, place)
+        if into := links_at[place]:
+            problem, edits = _masked(problem, into, dollar)
+            for (sources, relation, _, site, symbol), its_edits in zip(into, edits, strict=False):
+                words = relation.words([f"{dollar}{one.symbol}{dollar}" for one in sources], wording)
+                text += wording.formats["link"].format(symbol=f"{dollar}{symbol}{dollar}", relation=words) + "\n"
+                sites.append({"symbol": symbol, "value": site.value, "edits": its_edits})
+                if relation.kind != "offset" or sources[0].place != place - 1:
+                    sites[-1] |= {"sources": [one.place for one in sources], "kind": relation.kind}
+                    plain = False
+            part["site" if len(sites) == 1 else "sites"] = sites[0] if len(sites) == 1 else sites
+        part["at"] = (len(text), len(text) + len(problem))
         text += problem
         if variable := variable_at[place]:
-            head = RecordedHead(variable.symbol, variable.head.value, variable.head.definition)
-            definition = head.definition.replace(ANSWER, f"the answer to Problem {place + 1}")
-            text += f"\nLet {dollar}{head.symbol}{dollar} be {definition}."
-        parts.append(RecordedPart(seed.answer, start, start + len(problem), site, head))
-
-    answer = seeds[-1].answer
-    if question == "bound":
-        total = " + ".join([one.symbol for one in variables])
-        text += f"\n\nFinal question: what is {dollar}{total}{dollar}?"
-        answer = str(sum([one.head.value for one in variables]))
-    elif depth > 1:
-        text += f"\n\nThe final answer is the answer to Problem {depth}."
-    if style.instruction:
-        text += f"\n\n{style.instruction}"
-
-    messages = [{"role": "user", "content": text}]
-    if style.system:
-        messages.insert(0, {"role": "system", "content": style.system})
-    record = ChainRecord(question, tuple(parts)).dump()
-    return Chain(tuple(seeds), tuple(variables), tuple(links), question, messages, answer, record)
+            sentence, words = _definition(wording, variable.head.definition, place, variable.symbol, dollar)
+            part["head"] = {
+                "symbol": variable.symbol,
+                "value": variable.head.value,
+                "definition": variable.head.definition,
+            }
+            if words:
+                part["head"]["words"] = words
+            text += sentence
+        parts.append(part)
+    return text, parts, plain
 
 
 @lru_cache(maxsize=1 << 12)
-def _opening(depth: int, symbols: tuple[str, ...], dollar: str) -> str:
-    opening = f"Solve these {depth} problems in order. Each has its own notation"
-    shared = [f"{dollar}{symbol}{dollar}" for symbol in symbols if symbol]
-    return f"{opening}, except for {', '.join(shared[:-1])} and {shared[-1]}." if shared else f"{opening}."
+def _opening(wording: Wording, symbols: tuple[tuple[str, ...], ...], dollar: str) -> str:
+    if shared := [f"{dollar}{symbol}{dollar}" for some in symbols for symbol in some]:
+        return wording.say("opening", count=len(symbols), symbols=wording.listing(shared))
+    return wording.say("opening_unlinked", count=len(symbols))
 
 
-def mask(problem: str, site: Site, symbol: str, dollar: str) -> tuple[str, tuple[Edit, ...]]:
-    """`problem` with `symbol` in the place of `site`, and the edits that would restore it."""
-    masked, copied, edits = "", 0, []
-    for span in site.spans:
+@lru_cache(maxsize=1 << 8)
+def _heading(wording: Wording, place: int) -> str:
+    return "\n\n" + wording.say("heading", number=place + 1)
+
+
+@lru_cache(maxsize=1 << 12)
+def _definition(wording: Wording, definition: str, place: int, symbol: str, dollar: str) -> tuple[str, str]:
+    """The sentence, and the wording's own words for `definition` if it has any."""
+    words = wording.define(definition) or definition
+    filled = words.replace(ANSWER, wording.say("answer", number=place + 1))
+    return "\n" + wording.say(
+        "variable", symbol=f"{dollar}{symbol}{dollar}", definition=filled
+    ), "" if words == definition else words
+
+
+@lru_cache(maxsize=1 << 8)
+def _closing(wording: Wording, depth: int, every_answer: bool, boxed: bool) -> str:
+    ask_tail = "\n\n" + wording.say("ask_tail", count=depth)
+    if not every_answer:
+        return ask_tail
+    lines = "\n".join(wording.say("line", number=place + 1) for place in range(depth if boxed else depth - 1))
+    return "\n\n" + (
+        wording.say("ask_all", lines=lines) if boxed else wording.say("ask_earlier", lines=lines) + ask_tail
+    )
+
+
+def mask(problem: str, site: Site, symbol: str, dollar: str) -> str:
+    """`problem` with `symbol` in the place of `site`."""
+    return _masked(problem, [Link((), Offset(0), 0, site, symbol)], dollar)[0]
+
+
+def _masked(problem: str, links: Sequence[Link], dollar: str) -> tuple[str, list[list[Edit]]]:
+    """`problem` with the symbols of `links` in it, and for each of them the edits that would restore it."""
+    masked, copied = "", 0
+    edits: list[list[Edit]] = [[] for _ in links]
+    spans = [(span, which) for which, link in enumerate(links) for span in link.site.spans]
+    for span, which in spans if len(links) == 1 else sorted(spans, key=lambda one: one[0].start):
         masked += problem[copied : span.start]
         start, delimiter = len(masked), "" if span.in_math else dollar
-        masked += f"{span.before}{delimiter}{symbol}{delimiter}{span.after}"
-        edits.append((start, len(masked), problem[span.start : span.end]))
+        masked += f"{span.before}{delimiter}{links[which].symbol}{delimiter}{span.after}"
+        edits[which].append((start, len(masked), problem[span.start : span.end]))
         copied = span.end
-    return masked + problem[copied:], tuple(edits)
+    return masked + problem[copied:], edits

@@ -3,9 +3,10 @@
 import random
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 
-from verl_composition.chains.composer import Composer, Rejection
+from verl_composition.chains.composer import Composer, Rejection, SpareSeed
 from verl_composition.chains.nouns import Chain, Seed
 
 # Whether the label equals an intermediate value can depend on the Site that was drawn.
@@ -21,14 +22,15 @@ def joined(
     lenient_tries: int,
     *,
     distinct: bool = False,
+    spare: SpareSeed | None = None,
 ) -> Iterator[tuple[Chain, bool]]:
     """The Chains of so many `lineups`, and whether each needed leniency. Those that did not come first.
 
     Line-ups that are `distinct` will not come again, so each is tried both ways before it is given up.
     """
-    passed_over = []
+    compose, passed_over = partial(composer.compose, rng=rng, spare=spare), []
     for seeds in islice(lineups, strict_tries):
-        if isinstance(chain := composer.compose(seeds, rng), Chain):
+        if isinstance(chain := compose(seeds), Chain):
             yield chain, False
         else:
             rejections[chain.value] += 1
@@ -37,14 +39,14 @@ def joined(
     if distinct:
         more = list(more)
         for seeds, rejection in passed_over:
-            retries = (composer.compose(seeds, rng, lenient=True) for _ in range(1 if more else _SITE_TRIES))
+            retries = (compose(seeds, lenient=True) for _ in range(1 if more else _SITE_TRIES))
             if retried := next((one for one in retries if isinstance(one, Chain)), None):
                 rejections[rejection.value] -= 1
                 yield retried, rejection is not Rejection.LABEL_IS_INTERMEDIATE
     for seeds in more:
-        if distinct and isinstance(chain := composer.compose(seeds, rng), Chain):
+        if distinct and isinstance(chain := compose(seeds), Chain):
             yield chain, False
-        elif isinstance(chain := composer.compose(seeds, rng, lenient=True), Chain):
+        elif isinstance(chain := compose(seeds, lenient=True), Chain):
             yield chain, True
         else:
             rejections[chain.value] += 1

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from verl_composition.chains.nouns import Chain
+from verl_composition.chains.record import RECORD_KEYS
+from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath, atomic_path
 
 Row = dict[str, Any]
@@ -36,6 +38,12 @@ ROWS_PER_GROUP = 4096
 
 
 def to_row(chain: Chain, data_source: str, index: int, split: str = "train") -> Row:
+    """A Chain whose tail has a format of its own gives the tail's row, with the longer prompt."""
+    if own := chain.seeds[-1].format:
+        row = own.row()
+        info = row.get("extra_info") or {}
+        added = {"depth": chain.depth, "seed_ids": chain.seed_ids, RECORD_KEYS[RECORD_KEYS[0] in info]: chain.record}
+        return row | {"prompt": chain.messages, "extra_info": added | info}
     return {
         "data_source": data_source,
         "prompt": chain.messages,
@@ -49,6 +57,19 @@ def to_row(chain: Chain, data_source: str, index: int, split: str = "train") -> 
             "chain": chain.record,
         },
     }
+
+
+def schema_of(rows: Iterable[Row]) -> pa.Schema:
+    """The one schema that holds all of `rows`, whose columns may be a user's own."""
+    remaining, schemas = iter(rows), []
+    try:
+        while group := list(islice(remaining, ROWS_PER_GROUP)):
+            schemas.append(pa.schema(pa.array(group).type))
+        return pa.unify_schemas(schemas, promote_options="permissive")
+    except (pa.ArrowException, OverflowError) as error:
+        raise CompositionError(
+            f"the rows' own columns have types that do not fit into one file ({error}). Write one file for each source."
+        ) from error
 
 
 def write_rows(path: StrPath, rows: Iterable[Row], schema: pa.Schema = ROW_SCHEMA) -> int:

@@ -71,7 +71,7 @@ def _intermediate_values(record: ChainRecord | None) -> list[tuple[list[re.Patte
     """Each value, with the ways to mention it in order of preference."""
     values = []
     for number, part in enumerate(record.parts if record else (), 1):
-        for entry in (part.site, part.head):
+        for entry in (*part.sites, part.head):
             if entry is None:
                 continue
             symbol = _SYMBOL.fullmatch(entry.symbol)

@@ -5,7 +5,10 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
+
+import pyarrow as pa
 
 from verl_compose.build.lineups import Partners
 from verl_compose.build.plan import BuildPlan
@@ -13,6 +16,7 @@ from verl_compose.build.tokens import TokenCounter
 from verl_composition.chains.composer import Composer, Rejection, Role
 from verl_composition.chains.nouns import Chain, Seed
 from verl_composition.chains.retries import joined
+from verl_composition.chains.rows import ROW_SCHEMA, schema_of, to_row
 
 TOO_LONG = "too_many_tokens"
 _FIRM_OBSTACLES = (TOO_LONG, Rejection.LABEL_IS_INTERMEDIATE.value, Rejection.NO_FREE_SYMBOL.value)
@@ -74,6 +78,12 @@ class RowAssembler:
         most = len(self.anchors) * self.per_anchor
         return min(most, self._plan.limit or most)
 
+    def schema(self) -> pa.Schema:
+        """Of the rows, which have their tails' columns where those keep a format of their own."""
+        if not any(seed.format for seed in self.tails):
+            return ROW_SCHEMA
+        return schema_of(to_row(self._composer.plain(seed), self.style.data_source, 0) for seed in self.tails)
+
     def take(self, anchor: Seed, skip: int, count: int, tally: Tally) -> list[Chain]:
         """The anchor's next `count` Chains after its first `skip`, or as many as there are."""
         obstacles: Counter[str] = Counter()
@@ -130,8 +140,7 @@ class RowAssembler:
     def _lengths(self, chains: Sequence[Chain]) -> list[int]:
         if self._counter:
             return self._counter.count([chain.messages for chain in chains])
-        system = len(self._composer.style.system)
-        return [system + len(chain.messages[-1]["content"]) for chain in chains]
+        return [sum([len(message["content"]) for message in chain.messages]) for chain in chains]
 
     def _candidates(self, anchor: Seed, obstacles: Counter[str]) -> Iterator[tuple[Chain, bool]]:
         """Chains with distinct line-ups, and whether each needed leniency. Those that do not come first."""
@@ -140,4 +149,16 @@ class RowAssembler:
         rng = random.Random(f"{self._plan.seed}:{anchor.id}")
         lineups = self._partners.lineups(anchor, rng, anchor_is_tail=self._plan.anchor == "tail")
         tries = _BASE_TRIES + _TRIES_PER_CHAIN * self._plan.per_seed
-        return joined(self._composer, lineups, rng, obstacles, tries, tries, distinct=True)
+        if not self._composer.exchanges(self._plan.depth):
+            return joined(self._composer, lineups, rng, obstacles, tries, tries, distinct=True)
+        spare = partial(self._partners.spare, rng, self._plan.anchor == "tail")
+        return _once_each(joined(self._composer, lineups, rng, obstacles, tries, tries, distinct=True, spare=spare))
+
+
+def _once_each(candidates: Iterator[tuple[Chain, bool]]) -> Iterator[tuple[Chain, bool]]:
+    """Exchanging Seeds can turn two line-ups into one."""
+    seen = set()
+    for chain, lenient in candidates:
+        if (ids := tuple(chain.seed_ids)) not in seen:
+            seen.add(ids)
+            yield chain, lenient

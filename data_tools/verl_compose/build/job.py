@@ -21,7 +21,8 @@ from verl_compose.seeds.writing import Writing
 from verl_composition.banks.bank import Bank
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Seed
-from verl_composition.chains.rows import ROW_SCHEMA
+from verl_composition.chains.render import PromptStyle
+from verl_composition.chains.wording import load_wording
 from verl_composition.errors import CompositionError
 from verl_composition.files import atomic_path
 
@@ -32,7 +33,15 @@ class BuildJob:
         self._selection, self._plan = selection, plan
         self._names = ", ".join(map(str, (*self._sources, *plan.heads_from)))
         writing.check([*self._sources, *plan.heads_from, *reading.exclude], reading.domain, plan.split)
-        self._composer = Composer(sites=plan.sites, answer=plan.answer)
+        self._composer = Composer(
+            PromptStyle(),
+            plan.sites,
+            plan.answer,
+            plan.shape,
+            plan.relations,
+            load_wording(plan.wording),
+            plan.partial_credit,
+        )
         self._counter = token_counter(plan.tokenizer, plan.max_prompt_tokens)
 
     def load(self) -> list[tuple[Loaded, Bank]]:
@@ -68,12 +77,16 @@ class BuildJob:
     def draw(self, assembler: RowAssembler, batches: list[pa.RecordBatch] | None = None) -> None:
         """Stream the rows to the output, if there is one, and into `batches`, if that is given."""
         keepers = [] if batches is None else [batches.append]
+        try:
+            schema = assembler.schema()
+        except CompositionError as error:
+            raise CompositionError(f"{self._names}: {error}") from error
         with ExitStack() as stack:
             if self._writing.output:
                 temporary = stack.enter_context(atomic_path(self._writing.output))
-                writer = pq.ParquetWriter(temporary, ROW_SCHEMA, use_dictionary=False)  # no two prompts are equal
+                writer = pq.ParquetWriter(temporary, schema, use_dictionary=False)  # no two prompts are equal
                 keepers.append(stack.enter_context(writer).write_batch)
-            draw_rows(assembler, self._plan.split, keepers)
+            draw_rows(assembler, schema, self._plan.split, keepers)
             if not assembler.tally.rows:
                 raise self._nothing_built(assembler)
 
@@ -82,7 +95,7 @@ class BuildJob:
         if TOO_LONG in reasons or (self._plan.max_prompt_tokens and not assembler.heads):
             remedy = "Raise --max-prompt-tokens."
         elif not assembler.tails and self._plan.answer == "tail":
-            remedy = "A tail needs a constant that can be hidden; --answer bound needs none."
+            remedy = "A tail needs a constant that can be hidden; --answer all and bound need none."
         elif not assembler.heads or not assembler.tails:
             remedy = "A problem needs an answer that yields a number; give other seeds."
         else:

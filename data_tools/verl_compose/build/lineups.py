@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import perm
 
 from verl_composition.chains.nouns import Seed
+from verl_composition.chains.offers import Role
 
 
 class Partners:
@@ -41,6 +42,13 @@ class Partners:
                 taken.append(place)
                 lineup.append(self._seeds[place])
             yield lineup[::-1] if anchor_is_tail else lineup
+
+    def spare(self, rng: random.Random, anchor_is_tail: bool, place: int, role: Role) -> Seed | None:
+        """Any partner for an earlier `place`. Where the anchor is the first Seed, only middles are exchanged."""
+        if not (anchor_is_tail or place):
+            return None
+        count = len(self._seeds) if anchor_is_tail and role is Role.FIRST else self._middles
+        return self._seeds[int(rng.random() * count)]
 
 
 def _shuffled(size: int, rng: random.Random) -> Iterator[int]:

@@ -22,7 +22,7 @@ class BuildPlan:
     limit: int | None = None
     heads_from: Any = ()
     sites: str = "safe"
-    answer: str = "tail"
+    answer: Any = "tail"
     anchor: str = "tail"
     max_tails: int | None = None
     max_heads: int | None = None
@@ -30,6 +30,10 @@ class BuildPlan:
     split: str = "train"
     tokenizer: StrPath | None = None
     max_prompt_tokens: int | None = None
+    shape: str = "line"
+    relations: str = "offset"
+    wording: StrPath = "en"
+    partial_credit: float = 0.0
 
     def __post_init__(self) -> None:
         self.heads_from = as_sources(self.heads_from)

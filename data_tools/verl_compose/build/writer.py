@@ -33,7 +33,9 @@ class _Batch(NamedTuple):
     tally: Tally
 
 
-def draw_rows(assembler: RowAssembler, split: str, keepers: Sequence[Callable[[pa.RecordBatch], None]]) -> None:
+def draw_rows(
+    assembler: RowAssembler, schema: pa.Schema, split: str, keepers: Sequence[Callable[[pa.RecordBatch], None]]
+) -> None:
     """Draw the rows that `assembler` wants. Under a limit, what one anchor cannot supply is asked of the others."""
     tally, written = assembler.tally, dict.fromkeys(range(len(assembler.anchors)), 0)
     # A tokenizer has threads of its own, and does not survive a fork.
@@ -43,7 +45,7 @@ def draw_rows(assembler: RowAssembler, split: str, keepers: Sequence[Callable[[p
             readings(seed.answer)
     pa.array([0])  # pyarrow imports pandas at its first conversion: once here, and not once a worker
     pa.default_memory_pool().release_unused()
-    with worker_map(partial(_draw, assembler, split), workers) as draw:
+    with worker_map(partial(_draw, assembler, schema, split), workers) as draw:
         while written and tally.rows < assembler.wanted:
             orders = _share_out(assembler.wanted - tally.rows, written, assembler.per_anchor)
             for order in orders:
@@ -51,7 +53,7 @@ def draw_rows(assembler: RowAssembler, split: str, keepers: Sequence[Callable[[p
             groups = list(_groups(orders))
             for batch in progress(draw(groups), "Composing", len(groups)):
                 for keep in keepers if len(batch.rows) else ():
-                    keep(_numbered(batch.rows, tally.rows))
+                    keep(_numbered(batch.rows, tally.rows) if schema is ROW_SCHEMA else batch.rows)
                 tally.add(batch.tally)
                 written.update({a: skip + n for a, skip, n in batch.filled if skip + n < assembler.per_anchor})
 
@@ -78,18 +80,18 @@ def _groups(orders: Sequence[Order]) -> Iterator[list[Order]]:
         yield group
 
 
-def _draw(assembler: RowAssembler, split: str, orders: list[Order]) -> _Batch:
+def _draw(assembler: RowAssembler, schema: pa.Schema, split: str, orders: list[Order]) -> _Batch:
     rows, filled, tally = [], [], Tally()
     for order in orders:
         chains = assembler.take(assembler.anchors[order.anchor], order.skip, order.chains, tally)
         rows += [to_row(chain, assembler.style.data_source, 0, split) for chain in chains]
         if len(chains) == order.chains:
             filled.append(order)
-    return _Batch(pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(ROW_SCHEMA))), filled, tally)
+    return _Batch(pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(schema))), filled, tally)
 
 
 def _numbered(rows: pa.RecordBatch, first: int) -> pa.RecordBatch:
-    """Fill in `extra_info.index`, which a worker cannot know."""
+    """Fill in `extra_info.index`, which a worker cannot know. A user's own rows keep theirs."""
     at = ROW_SCHEMA.get_field_index("extra_info")
     info = rows.column(at)
     index = pa.array(np.arange(first, first + len(rows)), pa.int64())

@@ -80,7 +80,7 @@ def _verify(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> int:
         if composed:
             _require(int(cursor.expect(_HEADING, f"heading {number}")[1]) == number, "the problems are misnumbered")
         if number > 1 and label != "concatenated" and not (last and label == "bound"):
-            _require(part.site is not None, f"problem {number} is not linked to the one before it")
+            _require(bool(part.sites), f"problem {number} is not linked to the one before it")
         reading = _read_problem(cursor, part, number, readings[-1] if readings else None)
         _require(_id_of(reading.problem) == id_, f"problem {number}, with its value put back, is not seed {id_}")
         if bank is not None:
@@ -98,7 +98,7 @@ def _verify(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> int:
 
 
 def _read_problem(cursor: _Cursor, part: RecordedPart, number: int, earlier: _Reading | None) -> _Reading:
-    site = part.site
+    site = next(iter(part.sites), None)
     if site is None:
         return _Reading(cursor.take(part.start, part.end, number))
     symbol, amount, direction, source = cursor.expect(_RELATION, f"the relation of problem {number}").groups()

@@ -226,7 +226,7 @@ def _chosen(answer: Answer, candidates: Sequence[Site]) -> list[Site]:
 
 def _confirm(seed: Seed, site: Site) -> Question:
     symbol = next((letter for letter in "YZWUVPQ" if letter not in seed.letters), "Y_{99}")
-    masked, _ = mask(seed.problem, site, symbol, "" if seed.money else "$")
+    masked = mask(seed.problem, site, symbol, "" if seed.money else "$")
     return questions.confirm(seed.problem, masked, symbol, site.value)
 
 

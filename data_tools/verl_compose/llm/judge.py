@@ -96,7 +96,7 @@ def _question(row: Row, where: str) -> questions.Question:
         # The heads' values are withheld, so that the judge has to follow each link for itself.
         facts = []
         for number, part in enumerate(record.parts if record else (), 1):
-            if site := part.site:
+            for site in part.sites:
                 facts.append(f"The original Problem {number} has {site.value} in place of {site.symbol}")
             facts.append(f"The answer to the original Problem {number} is {part.answer}")
         return questions.review(prompt, row["reward_model"]["ground_truth"], facts)

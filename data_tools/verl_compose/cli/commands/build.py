@@ -31,10 +31,20 @@ def command(
     answer: Annotated[
         str,
         typer.Option(
-            metavar="tail|bound",
-            help="bound asks for the sum of all values, so that the label differs from chain to chain.",
+            metavar="tail|all|bound",
+            help="all asks for every problem's answer; bound, for the sum of all values.",
         ),
     ] = "tail",
+    partial_credit: Annotated[
+        float, typer.Option(help="With --answer all: the share of the score that our reward pays problem by problem.")
+    ] = 0.0,
+    shape: Annotated[
+        str, typer.Option(metavar="line|tree", help="In a tree, a problem may depend on several earlier ones.")
+    ] = "line",
+    relations: Annotated[
+        str, typer.Option(metavar="offset|mixed", help="mixed adds multiples, quotients, remainders and products.")
+    ] = "offset",
+    wording: Annotated[str, typer.Option(metavar="en|zh|FILE", help="The words around the problems.")] = "en",
     anchor: Annotated[
         str, typer.Option(metavar="tail|head", help="head gives --per-seed chains to each first problem instead.")
     ] = "tail",
@@ -83,6 +93,7 @@ def command(
     plan = BuildPlan(
         depth, per_seed, seed, limit, heads_from or (), sites, answer, anchor,
         max_tails, max_heads, concatenate, split, tokenizer, max_prompt_tokens,
+        shape, relations, wording, partial_credit,
     )  # fmt: skip
     reading = Reading(problem_column, answer_column, where or (), exclude or (), domain)
     writing = Writing(output, rejects, instruction, system, data_source)

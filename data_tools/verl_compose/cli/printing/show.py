@@ -78,7 +78,7 @@ def _show_row(number: int, row: dict[str, Any], bank: Bank | None) -> None:
     record = record_of(row.get("extra_info"))
     if record is None:
         return
-    symbols = [symbol for part in record.parts for symbol in (part.site, part.head) if symbol]
+    symbols = [symbol for part in record.parts for symbol in (*part.sites, part.head) if symbol]
     if symbols:
         say("values: " + ", ".join(f"{symbol.symbol} = {symbol.value}" for symbol in symbols))
     ids = row["extra_info"].get("seed_ids") or []

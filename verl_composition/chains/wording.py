@@ -1,0 +1,132 @@
+"""The words around the problems: English, Chinese, or a user's own templates. docs/chains.md describes the file."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from verl_composition.chains.text import letters_in_use
+from verl_composition.errors import CompositionError
+from verl_composition.files import StrPath
+
+BUILT_IN = ("en", "zh")
+ANSWER = "{answer}"
+"""Stands, in a Head's definition, for words such as "the answer to Problem 1"."""
+
+_PLACEHOLDER = re.compile(r"(?<!\\text)(?<!\\boxed)\{([a-z]+)\}")
+_SLOTS = {"x": "(?P<x>.+)", "n": r"(?P<n>[\d^]+)", "unit": "(?P<unit>[^()]+)", "answer": re.escape(ANSWER)}
+
+
+class Wording:
+    """Get one from `load_wording`. `name` is empty for a user's own."""
+
+    def __init__(self, name: str, phrases: dict[str, str], definitions: dict[str, str], units: dict[str, str]) -> None:
+        self.name, self.phrases, self.definitions, self.units = name, phrases, definitions, units
+        self.letters = letters_in_use(" ".join(_PLACEHOLDER.sub(" ", text) for text in self._own_words()))
+        """No symbol is one of them: in Spanish, `y` is a word."""
+        self.formats = {key: _as_format(text) for key, text in phrases.items()}
+        self._patterns = [(_as_pattern(english), _as_format(own)) for english, own in definitions.items()]
+        self._defined: dict[str, str | None] = {ANSWER: ANSWER}
+
+    def say(self, key: str, **values: object) -> str:
+        return self.formats[key].format_map(values)
+
+    def listing(self, items: Sequence[str]) -> str:
+        *others, last = items
+        return self.phrases["comma"].join(others) + self.phrases["last_comma"] + last if others else last
+
+    def define(self, definition: str) -> str | None:
+        """A Head's `definition` in this wording, still with `ANSWER` in it. None if there are no words for it."""
+        if definition not in self._defined:
+            self._defined[definition] = self._translate(definition) if self._patterns else definition
+        return self._defined[definition]
+
+    def _translate(self, definition: str) -> str | None:
+        for pattern, template in self._patterns:
+            if match := pattern.fullmatch(definition):
+                slots = match.groupdict()
+                if "x" in slots and (inner := self.define(slots["x"])) is None:
+                    continue
+                slots |= {"x": inner} if "x" in slots else {}
+                return template.format_map(
+                    slots | {"answer": ANSWER, "unit": self.units.get(slots.get("unit", ""), slots.get("unit"))}
+                )
+        return None
+
+    def _own_words(self) -> list[str]:
+        return [*self.phrases.values(), *self.definitions.values(), *self.units.values()]
+
+
+def load_wording(name: StrPath) -> Wording:
+    """`name` is one of `BUILT_IN`, or a YAML or JSON file. What the file leaves out is as in its `base`, or English."""
+    if name in BUILT_IN:
+        return _built_in(str(name))
+    try:
+        given = yaml.safe_load(Path(name).expanduser().read_bytes())
+    except (OSError, TypeError) as error:
+        raise CompositionError(
+            f"The wording must be {', '.join(BUILT_IN)} or a file, got {name!r} ({error})."
+        ) from error
+    except yaml.YAMLError as error:
+        raise CompositionError(
+            f"The wording {name} is not YAML or JSON. Put single quotes around each phrase. {error}"
+        ) from error
+    if not isinstance(given, dict) or (base_name := given.pop("base", "en")) not in BUILT_IN:
+        raise CompositionError(f"The wording {name} must hold `key: phrase` lines, and a `base` must be en or zh.")
+    base = _built_in(base_name)
+    definitions, units = (_texts(given.pop(key, {}), f"{name}: `{key}`") for key in ("definitions", "units"))
+    for key, text in _texts(given, str(name)).items():
+        if key not in base.phrases:
+            raise CompositionError(f"{name}: `{key}` is no phrase. The phrases are {', '.join(base.phrases)}.")
+        _require_placeholders(text, base.phrases[key], f"{name}: `{key}`")
+    if "\\boxed{" not in given.get("line", "\\boxed{"):
+        raise CompositionError(f"{name}: `line` must show a \\boxed{{...}}, since the reward reads boxes.")
+    for english, text in definitions.items():
+        slots = _PLACEHOLDER.findall(english)
+        if len(set(slots) & set(_SLOTS)) < len(slots) or english == "{x}":
+            raise CompositionError(f"{name}: `{english}` needs words, and takes {{x}}, {{n}} and {{unit}} once each.")
+        _require_placeholders(text, english, f"{name}: the words for `{english}`")
+    return Wording("", base.phrases | given, base.definitions | definitions, base.units | units)
+
+
+@cache
+def _built_in(name: str) -> Wording:
+    phrases = yaml.safe_load((Path(__file__).with_name("wordings") / f"{name}.yaml").read_bytes())
+    definitions, units = phrases.pop("definitions", {}), phrases.pop("units", {})
+    return Wording(name, phrases, definitions, units)
+
+
+def _texts(given: Any, where: str) -> dict[str, str]:
+    if not isinstance(given, Mapping):
+        raise CompositionError(f"{where} must hold `key: phrase` lines.")
+    for key, text in given.items():
+        if not (isinstance(key, str) and isinstance(text, str)) or re.search("[\x00-\x09\x0b-\x1f]", text):
+            raise CompositionError(f"{where}: `{key}` must be text, got {text!r}. Put single quotes around it.")
+    return dict(given)
+
+
+def _require_placeholders(text: str, model: str, where: str) -> None:
+    """A phrase that loses a placeholder gives prompts that cannot be solved."""
+    wanted = sorted(_PLACEHOLDER.findall(model))
+    if sorted(_PLACEHOLDER.findall(text)) != wanted:
+        names = ", ".join(f"{{{name}}}" for name in wanted) or "no placeholder"
+        raise CompositionError(f"{where} must hold {names}, once each and no other, got {text!r}.")
+
+
+def _as_format(template: str) -> str:
+    """For `str.format`, with every brace escaped but those of the placeholders."""
+    pieces = _PLACEHOLDER.split(template)
+    return "".join(
+        f"{{{one}}}" if at % 2 else one.replace("{", "{{").replace("}", "}}") for at, one in enumerate(pieces)
+    )
+
+
+def _as_pattern(template: str) -> re.Pattern[str]:
+    pieces = _PLACEHOLDER.split(template)
+    return re.compile("".join(_SLOTS[one] if at % 2 else re.escape(one) for at, one in enumerate(pieces)))
+
+
+ENGLISH = _built_in("en")
