@@ -114,7 +114,7 @@ def seeds_in(rows: Iterable[Mapping[str, Any]], source: str) -> tuple[list[Seed]
 def is_bank(path: StrPath) -> bool:
     """Whether `path` is a parquet file with a bank's columns. Reads only the footer."""
     try:
-        with open_parquet(path) as parquet:
+        with open_parquet(path, verify=False) as parquet:
             return set(BANK_SCHEMA.names) <= set(parquet.schema_arrow.names)
     except CompositionError:
         return False

@@ -5,12 +5,11 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from verl_composition.chains.nouns import Chain
 from verl_composition.chains.record import RECORD_KEYS
 from verl_composition.errors import CompositionError
-from verl_composition.files import StrPath, atomic_path
+from verl_composition.files import StrPath, parquet_writer
 
 Row = dict[str, Any]
 
@@ -75,7 +74,7 @@ def schema_of(rows: Iterable[Row]) -> pa.Schema:
 def write_rows(path: StrPath, rows: Iterable[Row], schema: pa.Schema = ROW_SCHEMA) -> int:
     """Stream `rows` to a parquet file and return their number. An error in `rows` leaves `path` as it was."""
     count, remaining = 0, iter(rows)
-    with atomic_path(path) as temporary, pq.ParquetWriter(temporary, schema) as writer:
+    with parquet_writer(path, schema) as writer:
         while group := list(islice(remaining, ROWS_PER_GROUP)):
             writer.write_table(pa.Table.from_pylist(group, schema=schema))
             count += len(group)

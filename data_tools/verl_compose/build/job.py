@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from verl_compose.build.assembler import TOO_LONG, RowAssembler
 from verl_compose.build.plan import BuildPlan
@@ -24,7 +23,7 @@ from verl_composition.chains.nouns import Seed
 from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.wording import load_wording
 from verl_composition.errors import CompositionError
-from verl_composition.files import atomic_path
+from verl_composition.files import parquet_writer
 
 
 class BuildJob:
@@ -83,8 +82,7 @@ class BuildJob:
             raise CompositionError(f"{self._names}: {error}") from error
         with ExitStack() as stack:
             if self._writing.output:
-                temporary = stack.enter_context(atomic_path(self._writing.output))
-                writer = pq.ParquetWriter(temporary, schema, use_dictionary=False)  # no two prompts are equal
+                writer = parquet_writer(self._writing.output, schema, use_dictionary=False)  # no two prompts are equal
                 keepers.append(stack.enter_context(writer).write_batch)
             draw_rows(assembler, schema, self._plan.split, keepers)
             if not assembler.tally.rows:
