@@ -6,6 +6,7 @@ The order of `fit` shows only in a whole run: tests/trainer has those. tests/cpu
 import asyncio
 import inspect
 import re
+from dataclasses import replace
 from importlib import import_module
 from unittest.mock import AsyncMock, Mock
 
@@ -14,7 +15,7 @@ from omegaconf import OmegaConf
 
 from plugin_harness import configure
 from verl_composition.plugin.install import SUPPORTED_VERL
-from verl_composition.sampling.diagnosis import WHERE_TO_LOOK
+from verl_composition.sampling.diagnosis import StepCounts
 from verl_composition.sampling.outcomes import Rollout
 
 pytestmark = pytest.mark.slow
@@ -42,6 +43,8 @@ def test_the_supported_release_is_the_one_installed_and_the_one_required(root):
     ("name", "parameters"),
     [
         (f"{BUFFER}.__init__", "poll_interval refill_fn"),
+        ("verl.checkpoint_engine.base:CheckpointEngineManager.abort_replicas", "reject_request"),
+        ("verl.checkpoint_engine.base:CheckpointEngineManager.sleep_replicas", ""),
         (f"{BUFFER}.sample", "global_steps partition_id batch_size"),
         (f"{BUFFER}._sync_metadata_from_transfer_queue", "self"),
         (f"{BUFFER}._clear_groups", "partition_id uids"),
@@ -121,8 +124,11 @@ def test_what_verls_rollout_worker_stores_is_what_the_sampler_reads(harness, que
     groups.refresh()
     assert (groups.finished, groups.failed, groups.outputs) == ({"whole"}, {"broken"}, 14)
     rollout = Rollout({"index": 7}, {"acc": 1.0}, reward=0.25, tokens=5, prompt_length=5, response_length=3)
-    assert groups.read(groups.uids) == {"whole": [rollout] * 4, "broken": [rollout] * 3}
-    assert "Error in _run_prompt" in caplog.text and "Error in _run_prompt" in WHERE_TO_LOOK
+    assert groups.read(groups.uids) == {
+        uid: [replace(rollout, last_token=2, keys=(f"{uid}_{n}_0", f"{uid}_{n}_1")) for n in sessions]
+        for uid, sessions in (("whole", range(4)), ("broken", range(1, 4)))
+    }
+    assert "Error in _run_prompt" in caplog.text and "Error in _run_prompt" in StepCounts(1, 4).cause
 
 
 def test_verl_cuts_a_long_prompt_from_the_left():
@@ -145,7 +151,7 @@ def test_config_keys():
         reward.custom_reward_function.path reward.reward_model.enable reward.reward_model.enable_resource_pool
         reward.sandbox_fusion.url custom_reward_function.path actor_rollout_ref.model.custom_chat_template
         actor_rollout_ref.rollout.n actor_rollout_ref.rollout.temperature actor_rollout_ref.rollout.prompt_length
-        actor_rollout_ref.rollout.response_length actor_rollout_ref.rollout.max_model_len
+        actor_rollout_ref.rollout.response_length actor_rollout_ref.rollout.max_model_len trainer.save_freq
     """
     config = configure(None)
     assert [key for key in keys.split() if OmegaConf.select(config, key, default="absent") == "absent"] == []

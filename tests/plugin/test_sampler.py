@@ -124,10 +124,10 @@ def test_reward_flags_cut_offs_and_link_accuracy_are_logged(harness):
         {**plain, "no_answer": 1.0},
         plain,
     ]
-    metrics = harness("static", lambda row: Group(results, lengths=[8, 3, 8, 1])).step().metrics
+    metrics = harness("static", lambda row: Group(results, lengths=[7, 3, 8, 1])).step().metrics
     assert (metrics["link_acc"], metrics["wrong_link"]) == (0.75, 0.5)
     assert metrics["no_answer"] == metrics["timeout"] == metrics["cut_off"] == 0.25
-    assert metrics["tokens_per_kept_group"] == 20
+    assert metrics["tokens_per_kept_group"] == 19
 
 
 def test_a_rollout_with_several_outputs_counts_once(harness):

@@ -2,9 +2,8 @@
 
 import subprocess
 import sys
-from types import SimpleNamespace
 
-from verl_composition.sampling.outcomes import Rollout
+from verl_composition.sampling.outcomes import GroupRules, Rollout
 from verl_composition.sampling.prompts import Prompts
 from verl_composition.sampling.settings import StepSettings
 from verl_composition.sampling.step import Step
@@ -34,9 +33,9 @@ class InstantQueue:
 
 
 def test_a_step_fills_its_batch_from_any_queue():
-    queue, rollout = InstantQueue(), SimpleNamespace(n=2, response_length=8, max_model_len=None)
+    queue = InstantQueue()
     queue.submit(4)
-    step = Step(1, 4, Prompts(), queue, TopUp(), StepSettings(), rollout)
+    step = Step(1, 4, Prompts(), queue, TopUp(), StepSettings(), GroupRules(n=2, response_length=8))
     step.generate(queue.submit)
     chosen, metrics = step.finish()
     assert chosen == list(queue.groups) == ["0", "2", "4", "6"]

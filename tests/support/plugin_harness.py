@@ -81,6 +81,7 @@ class Group:
     lengths: list = field(default_factory=list)
     outputs: int = 1
     penalty: float = 0
+    last_token: int = -1
 
 
 class Rollouts:
@@ -126,12 +127,17 @@ class Rollouts:
                 length = group.lengths[session] if group.lengths else 2
                 for output in range(group.outputs if result else 0):
                     keys.append(f"{row['uid']}_{session}_{output}")
-                    scores = torch.tensor([0.0] * (length - 1) + [result["score"] - group.penalty])
-                    info = {"extra_info": row["extra_info"]} if "extra_info" in row else {}
-                    fields.append({"rm_scores": scores, "extra_fields": {"reward_extra_info": result}, **info})
+                    stored = {"extra_info": row["extra_info"]} if "extra_info" in row else {}
+                    stored["responses"] = torch.full((length,), group.last_token)
+                    if result["score"] is not None:
+                        stored["rm_scores"] = torch.tensor([0.0] * (length - 1) + [result["score"] - group.penalty])
+                    fields.append({"extra_fields": {"reward_extra_info": result}, **stored})
                     tags.append({"status": "success", "prompt_len": 5, "response_len": length})
-        if keys:
-            tq.kv_batch_put(keys=keys, partition_id=due[0][1], fields=list_of_dict_to_tensordict(fields), tags=tags)
+        for scored in (True, False):
+            # All keys of one call must have the same fields.
+            if chosen := [one for one in zip(keys, fields, tags, strict=True) if ("rm_scores" in one[1]) == scored]:
+                names, cells, labels = map(list, zip(*chosen, strict=True))
+                tq.kv_batch_put(names, due[0][1], fields=list_of_dict_to_tensordict(cells), tags=labels)
         if due:
             statuses = [{"status": "failure" if None in group.results else "finished"} for *_, group in due]
             tq.kv_batch_put(keys=[row["uid"] for _, _, row, _ in due], partition_id=due[0][1], tags=statuses)
@@ -164,10 +170,14 @@ class Harness:
                 global_steps=trainer.global_steps, partition_id="train", batch_size=trainer.config.data.train_batch_size
             )
         assert set(tq.kv_list()["train"]) == set(batch.keys), "the queue must hold the batch and nothing else"
+        scores = tq.kv_batch_get(batch.keys, "train", select_fields=["rm_scores"])["rm_scores"].unbind()
+        rewards = {key: float(one.sum()) for key, one in sorted(zip(batch.keys, scores, strict=True))}
         tq.kv_clear(keys=batch.keys, partition_id="train")
         uids, rows = {key.split("_")[0] for key in batch.keys}, self.rollouts.rows[before:]
         metrics = {name.removeprefix("composition/"): value for name, value in metrics.items()}
-        return Step([row for row in rows if row["uid"] in uids], rows, metrics)
+        trained = [row for row in rows if row["uid"] in uids]
+        paid = [[reward for key, reward in rewards.items() if key.startswith(row["uid"])] for row in trained]
+        return Step(trained, rows, metrics, paid)
 
     def save(self, path):
         import torch
@@ -188,6 +198,8 @@ class Step:
     trained: list
     submitted: list
     metrics: dict
+    rewards: list
+    """Of each group trained on, as the trainer will read them."""
 
     @property
     def texts(self):

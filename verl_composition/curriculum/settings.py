@@ -22,6 +22,7 @@ class CurriculumSettings:
     max_depth: int = number(5, 1, MAX_DEPTH)
     sites: Literal["safe", "strict"] = "safe"
     answer: Literal["tail", "bound"] = "tail"
+    partial_credit: float = number(0.0, 0, 1)
     head_domains: tuple[str, ...] = ()
     tail_domains: tuple[str, ...] = ()
 

@@ -1,6 +1,7 @@
 """The dataset class of the presets."""
 
 import random
+from contextlib import nullcontext
 from typing import Any
 
 from omegaconf import DictConfig
@@ -60,7 +61,8 @@ class CompositionDataset(RowsDataset):
             # Stages follow verl's count of steps, also after a checkpoint that holds no state of ours.
             self._steps_done = self._run.trainer.steps_done
             self.prompts.set_step(self._steps_done)
-        return super().__getitem__(item)
+        with self._run.stops.saving() if self._run else nullcontext():
+            return super().__getitem__(item)
 
     def state_dict(self) -> dict[str, Any]:
         """The loader stores this in `global_step_N/data.pt`."""

@@ -3,6 +3,7 @@
 tests/plugin/test_contract.py pins each name. A new verl release is checked here first.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -12,13 +13,17 @@ from omegaconf import DictConfig
 from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
 from verl.utils.config import omega_conf_to_dataclass
 from verl.utils.dataset.rl_dataset import RLHFDataset
+from verl.utils.tensordict_utils import list_of_dict_to_tensordict
 from verl.utils.tokenizer.continuous_token_wiring import create_continuous_token_builder
+from verl.workers.rollout.utils import get_max_position_embeddings
 
 from verl_composition.chains.nouns import Messages
 from verl_composition.errors import CompositionError
 from verl_composition.sampling.outcomes import Rollout
 
 TRAIN = "train"
+# verl leaves SGLang one token of the context unused, and SGLang itself another.
+_UNUSED_CONTEXT = {"sglang": 2}
 
 
 class Trainer:
@@ -40,6 +45,29 @@ class Trainer:
     @property
     def steps_done(self) -> int:
         return max(getattr(self._trainer, "global_steps", 0) - 1, 0)
+
+    def generation_limits(self) -> tuple[int, set[int]]:
+        """The length of prompt and response at which the engine stops, and the tokens that end a turn."""
+        model = omega_conf_to_dataclass(self.config.actor_rollout_ref.model)
+        rollout = self.config.actor_rollout_ref.rollout
+        context = rollout.max_model_len or get_max_position_embeddings(model.hf_config)
+        listed = getattr(model.generation_config, "eos_token_id", None)
+        ends = {model.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])}
+        return context - _UNUSED_CONTEXT.get(rollout.get("name", None), 0), ends - {None}
+
+    def loader_state(self) -> dict[str, Any]:
+        return self._trainer.train_dataloader.state_dict()
+
+    def release_engines(self) -> None:
+        """verl saves only while the engines are asleep: they may hold the memory that saving needs."""
+        self._trainer.checkpoint_manager.abort_replicas()
+        self._trainer.checkpoint_manager.sleep_replicas()
+
+    def save(self, step: int, loader_state: dict[str, Any]) -> None:
+        """Write the checkpoint that verl would have written after `step`, the last to have updated the model."""
+        self._trainer.train_dataloader.load_state_dict(loader_state)
+        self._trainer.global_steps = step
+        self._trainer._save_checkpoint()
 
     def repair_loader_state(self, length: int) -> None:
         """Make a checkpoint's loader state, while it still waits to be applied, fit a training set of this length.
@@ -108,18 +136,17 @@ class TransferGroups:
         if not sessions:
             return groups
         keys = [max(outputs)[1] for outputs in sessions.values()]
-        data = tq.kv_batch_get(keys, TRAIN, select_fields=["extra_info", "extra_fields", "rm_scores"])
-        # A user's dataset class need not have `extra_info`.
-        infos = _values(data["extra_info"]) if "extra_info" in data else [None] * len(keys)
-        columns = (sessions.items(), keys, infos, _values(data["extra_fields"]), data["rm_scores"].unbind())
-        for ((uid, _), outputs), key, info, extra, scores in zip(*columns, strict=True):
+        for ((uid, _), outputs), key, stored in zip(sessions.items(), keys, _fetch(keys), strict=True):
             rollout = Rollout(
-                extra_info=info or {},
-                result=extra.get("reward_extra_info") or {},
-                reward=float(scores.sum()),
+                # A user's dataset class need not have `extra_info`.
+                extra_info=stored.get("extra_info") or {},
+                result=stored["extra_fields"].get("reward_extra_info") or {},
+                reward=float(stored["rm_scores"].sum()) if "rm_scores" in stored else math.nan,
                 tokens=sum(tags[output]["response_len"] for _, output in outputs),
                 prompt_length=tags[key]["prompt_len"],
                 response_length=tags[key]["response_len"],
+                last_token=int(stored["responses"][-1]) if len(stored.get("responses", ())) else None,
+                keys=tuple(output for _, output in sorted(outputs)),
             )
             groups[uid].append(rollout)
         return groups
@@ -128,9 +155,29 @@ class TransferGroups:
         self._buffer._clear_groups(TRAIN, set(uids))
         self.outputs = len(self._buffer.partitions[TRAIN])
 
+    def withhold(self, rollouts: list[Rollout]) -> None:
+        amounts = {key: rollout.withheld for rollout in rollouts for key in rollout.keys}
+        stored = tq.kv_batch_get(list(amounts), TRAIN, select_fields=["rm_scores"])["rm_scores"]
+        fields = [{"rm_scores": scores.clone()} for scores in stored.unbind()]
+        for field, amount in zip(fields, amounts.values(), strict=True):
+            field["rm_scores"][-1] -= amount
+        tq.kv_batch_put(keys=list(amounts), partition_id=TRAIN, fields=list_of_dict_to_tensordict(fields))
+
     def take(self, uids: list[str]) -> Any:
         """These groups, as the batch that the trainer expects."""
         return self._buffer._materialize_batch(TRAIN, uids, self._buffer.partitions[TRAIN])
+
+
+def _fetch(keys: list[str]) -> list[dict[str, Any]]:
+    """The fields that the sampler reads, for each key."""
+    data = tq.kv_batch_get(keys, TRAIN, select_fields=["extra_info", "extra_fields", "rm_scores", "responses"])
+    if "rm_scores" not in data and len(keys) > 1:
+        # verl stores no score for a reward of None, and the queue returns only the fields that all keys have.
+        half = len(keys) // 2
+        return _fetch(keys[:half]) + _fetch(keys[half:])
+    columns = {name: _values(data[name]) for name in ("extra_info", "extra_fields") if name in data}
+    columns |= {name: data[name].unbind() for name in ("rm_scores", "responses") if name in data}
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 
 
 def _values(column: Iterable[Any]) -> list[Any]:

@@ -1,5 +1,6 @@
 """What the sampler and the training set of one trainer share."""
 
+from functools import cached_property
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
@@ -9,8 +10,12 @@ from omegaconf import DictConfig
 from verl_composition.plugin import wiring
 from verl_composition.plugin.install import check_nodes
 from verl_composition.plugin.internals import Trainer
+from verl_composition.plugin.stops import Stops
 from verl_composition.sampling.diagnosis import say
+from verl_composition.sampling.outcomes import GroupRules
 from verl_composition.sampling.topup import TopUp
+
+_OUR_REWARDS = "pkg://verl_composition"
 
 
 class TrainerRun:
@@ -22,6 +27,8 @@ class TrainerRun:
         self.trainer = Trainer(refill_fn)
         self.config = self.trainer.config
         self.settings = wiring.check(self.config)
+        self.stops = Stops(self.trainer)
+        self._own_reward = not (self.config.reward.custom_reward_function.path or "").startswith(_OUR_REWARDS)
         if ray.is_initialized() and len(ray.nodes()) > 1:
             check_nodes()
         say(wiring.describe(self.config, self.settings, wiring.adjust(self.config, self.settings)))
@@ -29,6 +36,14 @@ class TrainerRun:
         self.topup_phase = ""
         """The `Prompts.phase` in which `topup` measured its yield."""
         self._by_data_config[id(self.config.data)] = self
+
+    @cached_property
+    def rules(self) -> GroupRules:
+        rollout, choice = self.config.actor_rollout_ref.rollout, self.settings.training.cut_off_score
+        pays_cut_off = choice == "keep" or (choice == "auto" and self._own_reward)
+        context, end_tokens = self.trainer.generation_limits()
+        credit = self.settings.curriculum.partial_credit
+        return GroupRules(rollout.n, rollout.response_length, context, end_tokens, pays_cut_off, credit)
 
     @classmethod
     def of(cls, data_config: DictConfig) -> "TrainerRun | None":

@@ -27,13 +27,15 @@ class CompositionSampler(ReplayBuffer):
         if partition_id != TRAIN:
             return super().sample(global_steps, partition_id, batch_size)
         run, queue = self._run, TransferGroups(self)
-        prompts, rollout = self._prompts(run.trainer), run.config.actor_rollout_ref.rollout
+        prompts = self._prompts(run.trainer)
         if prompts.phase != run.topup_phase:
             run.topup.forget()
-        step = Step(global_steps, batch_size, prompts, queue, run.topup, run.settings.training, rollout)
-        step.generate(self.refill_fn)
-        chosen, metrics = step.finish()
+        step = Step(global_steps, batch_size, prompts, queue, run.topup, run.settings.training, run.rules)
+        with run.stops.saving():
+            step.generate(self.refill_fn)
+            chosen, metrics = step.finish()
         run.topup_phase = prompts.phase
+        run.stops.sampled(global_steps)
         return queue.take(chosen), {f"composition/{name}": float(value) for name, value in metrics.items()}
 
     def _prompts(self, trainer: Trainer) -> Prompts:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from verl_composition.sampling.outcomes import GroupOutcome
 from verl_composition.sampling.settings import StepSettings
 
-WHERE_TO_LOOK = "The cause is in the log above, after 'Error in _run_prompt'."
 OR_GO_ON = "To go on regardless, raise composition.max_gen_batches, or set composition.on_starved=fill."
 
 
 @dataclass
 class StepCounts:
-    """Groups of one step, except for `rollouts`, `cut_off` and `timeouts`."""
+    """Groups of one step, except for `rollouts` and the counts after it."""
 
     step: int
     size: int
@@ -20,9 +19,24 @@ class StepCounts:
     easy: int = 0
     hard: int = 0
     failed: int = 0
+    partly_paid: int = 0
     rollouts: int = 0
     cut_off: int = 0
     timeouts: int = 0
+    broken: int = 0
+
+    @property
+    def cause(self) -> str:
+        """Of the failed groups."""
+        if self.broken:
+            return (
+                f"The reward of {self.broken} rollouts was NaN, infinite or None: make the reward function return a "
+                "finite number. Any other cause is in the log above, after 'Error in _run_prompt'."
+            )
+        return (
+            "The reward function, the chat template or the rollout engine raised an error, which is in the log above, "
+            "after 'Error in _run_prompt'."
+        )
 
     @property
     def too_easy(self) -> bool:
@@ -35,6 +49,7 @@ class StepCounts:
             self.easy += 1
         else:
             self.hard += 1
+        self.partly_paid += outcome.partly_paid
         self.rollouts += outcome.total
         self.cut_off += outcome.cut_off
         self.timeouts += outcome.timeouts
@@ -63,23 +78,22 @@ def starved(counts: StepCounts, settings: StepSettings, means: dict[str, float],
             "its temperature, or let +composition=adaptive choose among the seeds of a bank."
         )
     if counts.failed:
-        sentences.append(f"Another {counts.failed} groups failed, and count as neither. {WHERE_TO_LOOK}")
+        sentences.append(f"Another {counts.failed} groups failed, and count as neither. {counts.cause}")
     return " ".join(filter(None, sentences))
 
 
 def failing(counts: StepCounts, settings: StepSettings) -> str:
     return (
         f"Step {counts.step}: {counts.failed} of {counts.submitted} groups failed, more than composition.max_failed="
-        f"{settings.max_failed:g} allows. The reward function, the chat template or the rollout engine raised an "
-        f"error; this says nothing about the data's difficulty. {WHERE_TO_LOOK}"
+        f"{settings.max_failed:g} allows. This says nothing about the data's difficulty. {counts.cause}"
     )
 
 
 def stalled(counts: StepCounts, running: int, settings: StepSettings) -> str:
     return (
         f"{progress(counts)}, and no rollout of the {running} still running has ended for {settings.stall_timeout:g} "
-        "seconds. A worker has probably died or a reward function hangs: look in the log above, and resume from the "
-        "last checkpoint. If rollouts do take this long, raise composition.stall_timeout (0 waits for ever)."
+        "seconds. A worker has probably died or a reward function hangs: look in the log above. "
+        "If rollouts do take this long, raise composition.stall_timeout (0 waits for ever)."
     )
 
 

@@ -1,12 +1,15 @@
 """From the rollouts of a group to its outcome, and from a step's rollouts to the means of their reward's keys."""
 
+import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from verl_composition.chains.record import record_of
 from verl_composition.errors import CompositionError
 from verl_composition.sampling.settings import StepSettings
 
@@ -15,12 +18,22 @@ _LINK_KEYS = ("link_acc", "wrong_link")
 _NOT_LOGGED = ("links", "timeout")
 
 
-class RolloutConfig(Protocol):
-    """How a group is sampled. verl's `actor_rollout_ref.rollout` is one."""
+@dataclass(frozen=True)
+class GroupRules:
+    """How the run samples and pays a group."""
 
     n: int
     response_length: int
-    max_model_len: int | None
+    context: float = math.inf
+    """The length of prompt and response at which the engine stops."""
+    end_tokens: Collection[int] = ()
+    pays_cut_off: bool = False
+    """Whether a response that was cut off keeps what the reward function gave it."""
+    partial_credit: float = 0.0
+
+    def cut_off(self, rollout: "Rollout") -> bool:
+        room = min(self.response_length, self.context - rollout.prompt_length)
+        return rollout.response_length >= room and rollout.last_token not in self.end_tokens
 
 
 @dataclass
@@ -37,6 +50,23 @@ class Rollout:
     """Generated, in all outputs."""
     prompt_length: int
     response_length: int
+    last_token: int | None = None
+    keys: tuple[str, ...] = ()
+    """Of its outputs, in the queue."""
+    withheld: float = 0.0
+    """What was taken from its reward because it was cut off."""
+
+    @property
+    def score(self) -> float:
+        """The reward before shaping."""
+        score = _number(self.result.get("score"))
+        return self.reward if score is None else score
+
+    @property
+    def is_broken(self) -> bool:
+        """The reward function returned NaN, an infinity or None."""
+        verdicts = [_number(self.result.get(key)) or 0.0 for key in ("score", "acc")]
+        return self.result.get("score", 0) is None or not all(map(math.isfinite, (self.reward, *verdicts)))
 
 
 @dataclass(frozen=True)
@@ -51,11 +81,29 @@ class GroupOutcome:
     timeouts: int
     """Wrong because the grader ran out of time, and not cut off."""
     tokens: int
+    partly_paid: bool = False
+    """No rollout is right, but partial credit pays some more than others."""
 
 
-def judge(rollouts: list[Rollout], settings: StepSettings, limits: RolloutConfig) -> GroupOutcome:
-    wrong = [one for one in rollouts if not correctness(one, settings.correct_metric) > settings.correct_above]
-    complete = [one for one in wrong if not _at_limit(one, limits)]
+def settle(rollouts: list[Rollout], rules: GroupRules) -> list[Rollout]:
+    """The rollouts with a usable reward. One that was cut off scores 0, or as the group's worst if that is less."""
+    usable = [one for one in rollouts if not one.is_broken]
+    if rules.pays_cut_off:
+        return usable
+    lowest = min([0.0, *(one.score for one in usable)])
+    return [_unpaid(one, lowest) if rules.cut_off(one) else one for one in usable]
+
+
+def judge(rollouts: list[Rollout], settings: StepSettings, rules: GroupRules) -> GroupOutcome:
+    wrong = [
+        one
+        for one in rollouts
+        if not correctness(one, settings.correct_metric) > settings.correct_above
+        or (rules.cut_off(one) and not rules.pays_cut_off)
+    ]
+    complete = [one for one in wrong if not rules.cut_off(one)]
+    record = record_of(rollouts[0].extra_info)
+    has_credit = record is not None and bool(rules.partial_credit or getattr(record, "partial_credit", 0))
     return GroupOutcome(
         extra_info=rollouts[0].extra_info,
         correct=len(rollouts) - len(wrong),
@@ -63,6 +111,7 @@ def judge(rollouts: list[Rollout], settings: StepSettings, limits: RolloutConfig
         cut_off=len(wrong) - len(complete),
         timeouts=sum(bool(_number(one.result.get("timeout"))) for one in complete),
         tokens=sum(one.tokens for one in rollouts),
+        partly_paid=has_credit and len(wrong) == len(rollouts) and len({one.score for one in rollouts}) > 1,
     )
 
 
@@ -91,7 +140,7 @@ class RewardMeans:
     def add(self, rollout: Rollout) -> None:
         self._add("reward", rollout.reward)
         for key, cell in rollout.result.items():
-            if (value := _number(cell)) is None or key in _NOT_LOGGED:
+            if (value := _number(cell)) is None or not math.isfinite(value) or key in _NOT_LOGGED:
                 continue
             if key in _LINK_KEYS:
                 if rollout.result.get("links"):
@@ -107,10 +156,11 @@ class RewardMeans:
         self._counts[name] += 1
 
 
-def _at_limit(rollout: Rollout, limits: RolloutConfig) -> bool:
-    if rollout.response_length >= limits.response_length:
-        return True
-    return 0 < (limits.max_model_len or 0) <= rollout.prompt_length + rollout.response_length
+def _unpaid(rollout: Rollout, score: float) -> Rollout:
+    """Shaping, such as a penalty for length, stays."""
+    withheld = rollout.score - score
+    result = rollout.result | {key: value for key, value in (("score", score), ("acc", 0.0)) if key in rollout.result}
+    return replace(rollout, result=result, reward=rollout.reward - withheld, withheld=withheld)
 
 
 def _number(value: Any) -> float | None:

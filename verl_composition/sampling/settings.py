@@ -15,6 +15,7 @@ class StepSettings:
     keep_below: float = number(1.0, 0, 1)
     correct_metric: str = "auto"
     correct_above: float = number(0.5)
+    cut_off_score: Literal["auto", "zero", "keep"] = "auto"
     max_gen_batches: float = number(20, 1)
     on_starved: Literal["stop", "fill"] = "stop"
     max_failed: float = number(0.5, 0, 0.9)

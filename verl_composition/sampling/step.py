@@ -8,7 +8,7 @@ from typing import Protocol
 from verl_composition.errors import CompositionError
 from verl_composition.sampling import diagnosis
 from verl_composition.sampling.diagnosis import say
-from verl_composition.sampling.outcomes import RewardMeans, Rollout, RolloutConfig, judge
+from verl_composition.sampling.outcomes import GroupOutcome, GroupRules, RewardMeans, Rollout, judge, settle
 from verl_composition.sampling.prompts import Prompts
 from verl_composition.sampling.settings import StepSettings
 from verl_composition.sampling.topup import TopUp
@@ -31,6 +31,8 @@ class GroupQueue(Protocol):
     def refresh(self) -> None: ...
     def read(self, uids: Iterable[str]) -> dict[str, list[Rollout]]: ...
     def discard(self, uids: Iterable[str]) -> None: ...
+    def withhold(self, rollouts: list[Rollout]) -> None:
+        """Lower the stored reward of each by its `withheld`."""
 
 
 class Step:
@@ -44,11 +46,11 @@ class Step:
         queue: GroupQueue,
         topup: TopUp,
         settings: StepSettings,
-        rollout: RolloutConfig,
+        rules: GroupRules,
     ) -> None:
         self.size, self.prompts, self.queue = size, prompts, queue
-        self.topup, self.settings, self.rollout = topup, settings, rollout
-        self.filtering = self.settings.filters(self.rollout.n)
+        self.topup, self.settings, self.rules = topup, settings, rules
+        self.filtering = self.settings.filters(self.rules.n)
         self.counts = diagnosis.StepCounts(number, size)
         self.means = RewardMeans()
         self.order: dict[str, int] = {}
@@ -100,7 +102,7 @@ class Step:
             say(f"warning: {message} The batch is filled with {missing} groups that the filter would drop.")
             chosen += self.spare[:missing]
         if self.counts.failed:
-            say(f"warning: step {self.counts.step}: {self.counts.failed} groups failed. {diagnosis.WHERE_TO_LOOK}")
+            say(f"warning: step {self.counts.step}: {self.counts.failed} groups failed. {self.counts.cause}")
         self.queue.discard({*self.kept, *self.spare}.difference(chosen))
         self.topup.end_step()
         metrics = {
@@ -113,6 +115,7 @@ class Step:
             "surplus": max(len(self.kept) - self.size, 0) / self.size,
             "filled": missing / self.size,
             "failed": self.counts.failed / self.counts.submitted,
+            "partly_paid": self.counts.partly_paid / self.counts.submitted,
         }
         return chosen, metrics
 
@@ -128,26 +131,36 @@ class Step:
         if not ended:
             return
         self.running.difference_update(ended)
-        dropped = []
-        for uid, rollouts in self.queue.read(ended).items():
-            keep = False
+        dropped, unpaid = [], []
+        for uid, stored in self.queue.read(ended).items():
+            rollouts, keep = settle(stored, self.rules), False
+            self.counts.broken += len(stored) - len(rollouts)
             if rollouts:
-                outcome = judge(rollouts, self.settings, self.rollout)
+                outcome = judge(rollouts, self.settings, self.rules)
                 self.prompts.observe(outcome)
                 for rollout in rollouts:
                     self.means.add(rollout)
-            if not rollouts or uid in self.queue.failed:
+            if not rollouts or len(rollouts) < len(stored) or uid in self.queue.failed:
                 self.counts.failed += 1
                 dropped.append(uid)
             else:
-                keep = not self.filtering or self.settings.keeps(outcome.correct, outcome.total)
+                keep = self._keeps(outcome)
                 self.counts.add(outcome, keep, self.settings)
                 (self.kept if keep else self.spare).append(uid)
+                unpaid += [rollout for rollout in rollouts if rollout.withheld]
             self.topup.finished(uid, keep)
+        if unpaid:
+            self.queue.withhold(unpaid)
         self.spare.sort(key=self.order.__getitem__)
         room = self.size if self.settings.on_starved == "fill" else 0
         self.queue.discard(dropped + self.spare[room:])
         del self.spare[room:]
+
+    def _keeps(self, outcome: GroupOutcome) -> bool:
+        if not self.filtering or self.settings.keeps(outcome.correct, outcome.total):
+            return True
+        # A raised `keep_above` drops groups with a right rollout too, so it asks for more than these have.
+        return outcome.partly_paid and not self.settings.keep_above
 
     def _wanted(self) -> int:
         if not self.filtering:
