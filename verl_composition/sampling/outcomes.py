@@ -103,7 +103,7 @@ def judge(rollouts: list[Rollout], settings: StepSettings, rules: GroupRules) ->
     ]
     complete = [one for one in wrong if not rules.cut_off(one)]
     record = record_of(rollouts[0].extra_info)
-    has_credit = record is not None and bool(rules.partial_credit or getattr(record, "partial_credit", 0))
+    has_credit = record is not None and bool(rules.partial_credit or record.partial_credit)
     return GroupOutcome(
         extra_info=rollouts[0].extra_info,
         correct=len(rollouts) - len(wrong),
