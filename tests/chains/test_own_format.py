@@ -1,0 +1,83 @@
+"""A composed row is its tail's row with a longer problem."""
+
+import json
+import random
+from dataclasses import replace
+
+import pyarrow.parquet as pq
+import pytest
+
+from verl_compose import compose
+from verl_compose.rules import analyse
+from verl_composition import Bank, CompositionError
+from verl_composition.chains.composer import Composer
+from verl_composition.chains.nouns import RowFormat
+from verl_composition.chains.record import record_of
+from verl_composition.chains.rows import to_row
+
+ENDING = ' Output the final answer after "####".'
+
+
+def own(problem, answer, **extra_info):
+    columns = {
+        "data_source": "openai/gsm8k",
+        "ability": "MATH",
+        "agent_name": "single_turn_agent",
+        "reward_model": {"style": "rule", "ground_truth": f"{answer:,}"},
+        "extra_info": extra_info,
+    }
+    return replace(
+        analyse(problem, str(answer)), format=RowFormat("Q: ", ENDING, (("system", "Be brief."),), json.dumps(columns))
+    )
+
+
+ROPE = own("A rope of 83 feet loses 37 feet. How many feet are left?", 46, index=7)
+SQUARE = own("One square has side 39. What is its area?", 1521, index=8)
+
+
+def row_of(*seeds, **settings):
+    return to_row(Composer(**settings).compose(seeds, random.Random(0)), "unused", 0)
+
+
+def test_the_row_keeps_all_of_its_tail_and_the_instruction_once():
+    row = row_of(ROPE, SQUARE)
+    system, user = row.pop("prompt")
+    assert system == {"role": "system", "content": "Be brief."}
+    assert user["content"].startswith("Q: Solve these 2") and user["content"].endswith(f"to Problem 2.{ENDING}")
+    assert user["content"].count("####") == 1 and "boxed" not in user["content"]
+    record = record_of(row["extra_info"])
+    assert [part.problem(user["content"]) for part in record.parts] == [ROPE.problem, SQUARE.problem]
+    assert [row["extra_info"].pop(key) for key in ("depth", "seed_ids", "chain")][:2] == [2, [ROPE.id, SQUARE.id]]
+    assert row == SQUARE.format.row()
+
+
+def test_a_users_own_keys_are_never_overwritten():
+    info = row_of(ROPE, own(SQUARE.problem, 1521, depth="deep", chain="of thought", seed_ids=3))["extra_info"]
+    assert (info["depth"], info["chain"], info["seed_ids"]) == ("deep", "of thought", 3)
+    assert record_of(info).seed_ids == (ROPE.id, SQUARE.id)
+
+
+def test_all_answers_leave_the_tail_to_the_users_instruction():
+    prompt = row_of(ROPE, SQUARE, answer="all")["prompt"][-1]["content"]
+    assert prompt.endswith(f"Problem 1: \\boxed{{...}}\n\nThe final answer is the answer to Problem 2.{ENDING}")
+
+
+def test_a_bound_answer_would_not_be_the_rows_own_label():
+    with pytest.raises(CompositionError, match="answer=bound gives a row a new label"):
+        compose(Bank([ROPE, SQUARE]), answer="bound")
+
+
+def test_a_bank_keeps_each_seeds_format_and_is_the_users_own_file(tmp_path):
+    Bank([ROPE, SQUARE]).write(path := tmp_path / "bank.parquet")
+    assert list(Bank.read(path)) == list(Bank([ROPE, SQUARE]))
+    assert pq.read_table(path)["agent_name"].to_pylist() == ["single_turn_agent"] * 2
+    assert {info["index"] for info in compose(path)["extra_info"]} == {7, 8}
+
+
+def test_types_that_do_not_join_stay_whole_in_a_bank_and_are_named_by_build(tmp_path, caplog):
+    seeds = [ROPE, own(SQUARE.problem, 1521, index="a-uuid"), analyse("Add 58 and 19.", "77")]
+    Bank(seeds).write(path := tmp_path / "bank.parquet")
+    assert "types that do not join" in caplog.text
+    assert list(Bank.read(path)) == list(Bank(seeds))
+    with pytest.raises(CompositionError, match=r"bank\.parquet: .*do not fit into one file"):
+        compose(path)
