@@ -11,10 +11,11 @@ from verl_compose.build.plan import BuildPlan
 from verl_compose.build.selection import Selection
 from verl_compose.seeds.load import Reading
 from verl_compose.seeds.writing import Writing
+from verl_composition.answers.identity import readings
 
 EVERYTHING = {"answer": "all", "shape": "tree", "relations": "mixed"}
 FORMS: list[dict[str, Any]] = [
-    *({"depth": depth} for depth in (2, 3, 8, 24)),
+    *({"depth": depth} for depth in (2, 3, 5, 8, 24)),
     {"depth": 3, "answer": "all"},
     {"depth": 3, "shape": "tree"},
     {"depth": 3, "relations": "mixed"},
@@ -28,6 +29,8 @@ def main() -> None:
     parser.add_argument("--problems", type=int, default=60_000, help="how many to put into the prompts of each form")
     arguments = parser.parse_args()
     bank = prepare(arguments.data / "math_train.json")
+    for seed in bank:  # done once in a process, so that the first form is not charged for it
+        readings(seed.answer)
     print("| form | CPU µs a problem | lenient rows |\n|---|--:|--:|")
     for form in FORMS:
         rows = arguments.problems // form["depth"]

@@ -34,7 +34,8 @@ _CHOICES = {
     "shape": ("line", "tree"),
     "relations": ("offset", "mixed"),
 }
-_DEEPEST_WHOLE_LINEUP = 12
+# Any deeper, so few random line-ups are free of flaws that many Chains would be lenient.
+_DEEPEST_WHOLE_LINEUP = 5
 _ID = attrgetter("id")
 
 
@@ -82,7 +83,7 @@ class Composer:
         return None if self.sites == "safe" or any(site.strict for site in seed.sites) else Rejection.NO_STRICT_SITE
 
     def exchanges(self, depth: int) -> bool:
-        """Whether `compose` takes spare Seeds. The paper's form does not: its partners are drawn all at once."""
+        """Whether `compose` takes spare Seeds. The paper's form, while it is shallow, draws its partners all at once."""
         papers = self.answer != "all" and self.shape == "line" and self.relations == "offset"
         return not papers or depth > _DEEPEST_WHOLE_LINEUP
 
