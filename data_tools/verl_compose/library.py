@@ -70,3 +70,5 @@ def _grouped(flags: dict[str, Any], command: str, *groups: Any) -> list[Any]:
 def _log_drops(loaded: Loaded) -> None:
     if reasons := Counter(reject.reason.value for reject in loaded.rejects):
         _log.warning(f"{loaded.sources}: {reasons.total():,} of {loaded.rows:,} rows dropped ({counted(reasons)}).")
+    if left_out := loaded.left_out.sentence():
+        _log.log(logging.WARNING if loaded.left_out.matters else logging.INFO, f"{loaded.sources}: {left_out}.")

@@ -63,7 +63,7 @@ def is_own(seed: Seed) -> bool:
     """Whether the analysis may be a user's. One that is called "rules" is the rules' only if they give it again."""
     if (marked := marked_as_own(seed)) or seed.analyser != RULES or not (seed.heads or seed.sites):
         return marked
-    again = analyse(seed.problem, seed.answer, seed.domain)
+    again = _by_rules(seed.problem, seed.answer, seed.domain)
     return (again.heads, again.sites) != (seed.heads, seed.sites)
 
 
@@ -74,7 +74,7 @@ def analysed(copies: Sequence[SeedCopy], plugged: PluggedAnalyser | None) -> lis
 
     def analyse_chunk(start: int) -> list[Seed]:
         chunk = fresh[start : start + _CHUNK]
-        return [plugged.seed_of(one) if plugged else analyse(one.problem, one.answer, one.domain) for one in chunk]
+        return [plugged.seed_of(one) if plugged else _by_rules(one.problem, one.answer, one.domain) for one in chunk]
 
     # A user's function may hold a model or a connection, which a fork would break.
     with worker_map(analyse_chunk, most=1 if plugged else len(fresh) // (2 * _CHUNK)) as run:
@@ -82,6 +82,12 @@ def analysed(copies: Sequence[SeedCopy], plugged: PluggedAnalyser | None) -> lis
         pairs = list(zip(fresh, progress(seeds, "Analysing", len(fresh)), strict=True))
     pairs += [(copy, copy.seed) for copy in copies if copy.seed]
     return [copy.noted_on(seed) for copy, seed in pairs]
+
+
+def _by_rules(problem: str, answer: str, domain: str) -> Seed:
+    """A row that keeps its format keeps its no-break spaces, which the rules must read as spaces."""
+    seed = analyse(problem.replace("\xa0", " "), answer, domain)
+    return seed if seed.problem == problem else replace(seed, problem=problem)
 
 
 def _without_outdated(copies: Sequence[SeedCopy], plugged: bool) -> list[SeedCopy]:

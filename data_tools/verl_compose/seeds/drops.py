@@ -24,6 +24,7 @@ class Drop(Enum):
     MARKED_INVALID = "marked_invalid"
     NEEDS_IMAGE = "needs_image"
     CONVERSATION = "conversation"
+    FORMAT_NOT_KEPT = "format_not_kept"
     BROKEN_TEXT = "broken_text"
     TOO_LONG = "too_long"
     ANSWER_BECAME_DATE = "answer_became_date"
@@ -39,6 +40,7 @@ REMEDIES = {
     Drop.ANSWER_LOST_DIGITS: "a spreadsheet or a float keeps 15 digits at most: store the answer as text",
     Drop.SPREADSHEET_ERROR: "a spreadsheet took the answer for a formula: format the column as text",
     Drop.AMBIGUOUS_NUMBER: "1,5 may be a decimal or a list, and (3) a negative: write 1.5, `1, 5` or -3",
+    Drop.FORMAT_NOT_KEPT: "a format holds only text messages, and cells of text, numbers, lists and mappings",
     Drop.BROKEN_TEXT: "usually LaTeX in JSON with single backslashes: write each twice",
 }
 

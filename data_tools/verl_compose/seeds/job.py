@@ -27,7 +27,7 @@ class PrepareJob:
     ) -> None:
         self._sources, self._reading, self._writing = as_sources(source), reading, writing
         self._hybrid, self._dry_run, self._max_tokens = analyser == "hybrid", dry_run, max_tokens
-        writing.check([*self._sources, *reading.exclude], reading.domain)
+        writing.check([*self._sources, *reading.exclude], reading.domain, keep_format=reading.keep_format)
         self._plugged = None if analyser in ANALYSERS else PluggedAnalyser.of(analyser)
         self._client = None
         if analyser in ("llm", "hybrid"):

@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from verl_compose.rules import MAX_PROBLEM_CHARS
+from verl_compose.rules.screening import options_start
 from verl_compose.seeds.answers import read_answer
 from verl_compose.seeds.drops import Drop, Reject
-from verl_compose.seeds.problems import read_problem
+from verl_compose.seeds.formats import asking_for_a_box, row_format
+from verl_compose.seeds.left_out import LeftOut
+from verl_compose.seeds.problems import cleaned, is_blank, problem_span, read_problem, user_message
 from verl_compose.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, Field, find_fields
 from verl_compose.tables.table import Table, column_key, nested
 from verl_composition.banks.merging import SeedCopy
-from verl_composition.chains.nouns import PassRate
+from verl_composition.chains.nouns import PassRate, RowFormat
 from verl_composition.chains.record import record_of
 from verl_composition.errors import CompositionError
 
@@ -21,6 +25,8 @@ _NOTE_COLUMNS = (
     *("difficulty", "extra_info", *_TOPIC_COLUMNS),
 )
 _SCIENCE = re.compile(r"physics|chemistry|biology|astronomy|medicine|economics|engineering|ecology|relativity")
+_LETTER = re.compile(r"(?:\\text[a-z]*\{)?\(?[A-J]\)?\}?")
+_CODE = re.compile(r"(?i)(?<![a-z])(?:cod(?:e|ing)|programming|sql)")
 _PART_OF = {"relativity": "physics", "ecology": "biology"}
 # The file does not say whose rate it is.
 _POLARIS_MODEL = "polaris"
@@ -30,19 +36,28 @@ _SKYWORK_SAMPLES = 16
 class SeedLayout:
     """Reads the rows of one Table. `columns` are the only ones that it needs."""
 
-    def __init__(self, table: Table, problem_column: str | None, answer_column: str | None) -> None:
-        self._table = table
-        self._problem = find_fields(table, "problem", problem_column, PROBLEM_COLUMNS)
-        self._answer = find_fields(table, "answer", answer_column, ANSWER_COLUMNS)
+    def __init__(
+        self, table: Table, problem_column: str | None, answer_column: str | None, keep_format: bool = False
+    ) -> None:
+        self._table, self._keep_format = table, keep_format
+        # A verl row is trained on its `prompt` and scored by its `reward_model`, whatever else it holds.
+        prompts, truths = (("prompt",), ("reward_model.ground_truth",)) if keep_format else ((), ())
+        self._problem = find_fields(table, "problem", problem_column, (*prompts, *PROBLEM_COLUMNS))
+        self._answer = find_fields(table, "answer", answer_column, (*truths, *ANSWER_COLUMNS))
+        self._prompt = table.column(*prompts)
         self._notes = {name: column for name in _NOTE_COLUMNS if (column := table.column(name))}
         # In Minerva's layout a list holds alternatives that are all accepted, such as two roundings.
         self._alternatives = {"problem", "solution", "type", "idx"} <= set(table.columns)
-        self.columns = [field.column for field in (*self._problem, *self._answer)] + list(self._notes.values())
+        used = [field.column for field in (*self._problem, *self._answer)]
+        self.columns = list(table.columns) if keep_format else [*used, *self._notes.values()]
+        self.left_out = LeftOut()
+        if not keep_format:
+            self.left_out.columns |= {name: None for name in table.columns if name and name not in (*used, "ability")}
 
     def read(self, place: str, cells: Mapping[str, Any]) -> SeedCopy | Reject:
         notes = {name: cells.get(column) for name, column in self._notes.items()}
-        problem_cell, answer_field = _present(self._problem, cells).get(cells), _present(self._answer, cells)
-        answer_cell = answer_field.get(cells)
+        problem_field, answer_field = _present(self._problem, cells), _present(self._answer, cells)
+        problem_cell, answer_cell = problem_field.get(cells), answer_field.get(cells)
         extra_info = nested(notes.get("extra_info"))
         own = _own_problems(problem_cell, extra_info, f"{self._table.name}, {place}")
         if len(own) > 1:
@@ -50,21 +65,56 @@ class SeedLayout:
                 f"{self._table.name}, {place} is already a composed prompt. "
                 "Give the seeds or the bank that it was built from, and raise --depth for longer chains."
             )
-        problem = own[0] if own else read_problem(problem_cell)
-        if answer_field.inner and isinstance(answer_cell, str):  # Skywork's JSON list, where its item is a number
-            answer_cell = re.sub(r"^\[(-?[\d.]+)\]$", r"\1", answer_cell)
-        if self._alternatives and isinstance(alternatives := nested(answer_cell), list):
-            answer_cell = alternatives[:1]
-        answer = read_answer(
-            answer_cell,
-            worked=column_key(answer_field.column) == "solution",
-            decimal_comma=answer_field.column in self._table.decimal_comma,
-        )
+        problem = own[0] if own else self._problem_in(problem_cell)
+        answer = self._answer_in(answer_field, answer_cell)
         reason = _marked_unusable(notes, problem, answer)
         if reason is None and isinstance(problem, str) and isinstance(answer, str):
-            return SeedCopy(self._table.name, place, problem, answer, _domain(notes), _pass_rates(notes, extra_info))
+            copy = SeedCopy(self._table.name, place, problem, answer, _domain(notes), _pass_rates(notes, extra_info))
+            kept = self._format(copy, problem_field, cells) if self._keep_format else None
+            if not isinstance(kept, Drop):
+                return replace(copy, format=kept) if kept else copy
+            reason = kept
         reason = reason or next(cell for cell in (problem, answer) if isinstance(cell, Drop))
         return Reject(self._table.name, place, reason, _shown(problem, problem_cell), _shown(answer, answer_cell))
+
+    def _problem_in(self, cell: Any) -> str | Drop:
+        message = user_message(cell)
+        if isinstance(message, Drop):
+            return message
+        text = message if self._keep_format else cleaned(message)
+        start, end = problem_span(text)
+        if not self._keep_format:
+            self.left_out.note(cell, text[:start], text[end:])
+        return Drop.NO_PROBLEM if is_blank(text[start:end]) else text[start:end]
+
+    def _answer_in(self, field: Field, cell: Any) -> str | Drop:
+        if field.inner and isinstance(cell, str):  # Skywork's JSON list, where its item is a number
+            cell = re.sub(r"^\[(-?[\d.]+)\]$", r"\1", cell)
+        if self._alternatives and isinstance(alternatives := nested(cell), list):
+            cell = alternatives[:1]
+        return read_answer(
+            cell,
+            worked=column_key(field.column) == "solution",
+            decimal_comma=field.column in self._table.decimal_comma,
+        )
+
+    def _format(self, copy: SeedCopy, problem: Field, cells: Mapping[str, Any]) -> RowFormat | Drop:
+        field = Field(self._prompt) if self._prompt and self._prompt in cells else problem
+        prompt = field.get(cells)
+        if isinstance(message := user_message(prompt), Drop):
+            return message
+        reward = nested(cells.get("reward_model"))
+        if isinstance(reward, Mapping) and reward.get("style") == "model":
+            return Drop.NO_ANSWER
+        if _LETTER.fullmatch(copy.answer) and options_start(copy.problem) is not None:
+            return Drop.MULTIPLE_CHOICE
+        start = message.find(copy.problem, problem_span(message)[0])
+        if start < 0 and (start := message.find(copy.problem)) < 0:
+            return Drop.FORMAT_NOT_KEPT
+        others = {name: cell for name, cell in cells.items() if name != field.column or field.inner}
+        kept = row_format(prompt, (start, start + len(copy.problem)), others, copy.answer, copy.domain)
+        is_bare = isinstance(nested(prompt), str) and not cells.get("data_source")
+        return asking_for_a_box(kept) if is_bare and isinstance(kept, RowFormat) else kept
 
 
 def problems_in(table: Table, problem_column: str | None) -> Iterator[str]:
@@ -98,14 +148,14 @@ def _own_problems(prompt: Any, extra_info: Any, where: str) -> list[str]:
 
 def _marked_unusable(notes: Mapping[str, Any], problem: str | Drop, answer: str | Drop) -> Drop | None:
     kind = str(notes.get("question_type")).casefold()
-    if str(notes.get("ability")).casefold() == "code":
+    if _CODE.search(str(notes.get("ability"))):
         return Drop.CODE
     if kind == "proof":
         return Drop.PROOF
     for flag in (notes.get("problem_is_valid"), notes.get("solution_is_valid")):
         if flag not in (None, "") and str(flag).strip().casefold() not in ("yes", "true", "1"):
             return Drop.MARKED_INVALID
-    is_letter = isinstance(answer, str) and re.fullmatch(r"(?:\\text[a-z]*\{)?\(?[A-J]\)?\}?", answer) is not None
+    is_letter = isinstance(answer, str) and _LETTER.fullmatch(answer) is not None
     # The options of such a row are in another column, or the set's own loaders drop it.
     has_options = any(
         isinstance(cell := nested(notes.get(name)), list | dict) and cell for name in ("options", "choices")

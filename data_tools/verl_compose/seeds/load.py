@@ -1,6 +1,6 @@
 """Reads seed files and banks into one Bank, and accounts for every row."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -10,6 +10,7 @@ from verl_compose.progress import progress
 from verl_compose.seeds.analysis import PluggedAnalyser, analysed, is_own
 from verl_compose.seeds.drops import REMEDIES, Drop, Reject
 from verl_compose.seeds.layouts import SeedLayout, problems_in
+from verl_compose.seeds.left_out import LeftOut
 from verl_compose.seeds.matching import matching
 from verl_compose.seeds.sources import SeedTable, Source, as_sources
 from verl_compose.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS
@@ -33,6 +34,7 @@ class Reading:
     where: str | Sequence[str] = ()
     exclude: Any = ()
     domain: str | None = None
+    keep_format: bool = False
 
     def __post_init__(self) -> None:
         self.exclude = as_sources(self.exclude, "test")
@@ -50,6 +52,7 @@ class Loaded:
     rows: int = 0
     unselected: int = 0
     rejects: list[Reject] = field(default_factory=list)
+    left_out: LeftOut = field(default_factory=LeftOut)
 
     @property
     def merged(self) -> int:
@@ -83,25 +86,33 @@ def load_seeds(given: Any, reading: Reading | None = None, plugged: PluggedAnaly
     unwanted = [problem for source in reading.exclude for problem in _evaluation_set(source, reading, headers)]
 
     distinct: dict[object, SeedCopy] = {}
+    repeats = defaultdict(list)
+    banks = 0
     for source in sources:
         for table in _tables(source, "train", headers):
             loaded.tables.append(table.name)
-            for read in _bank_rows(table, where, loaded) if _is_bank(table) else _seed_rows(table, where, reading):
+            banks += (is_bank := _is_bank(table))
+            for read in _bank_rows(table, where, loaded) if is_bank else _seed_rows(table, where, reading, loaded):
                 loaded.rows += 1
                 if read is None:
                     loaded.unselected += 1
                 elif isinstance(read, Reject):
                     loaded.rejects.append(read)
                 else:  # DAPO repeats each row 100 times, so plain copies are not even kept
-                    distinct.setdefault((read.problem, read.answer, read.domain, read.pass_rates, id(read.seed)), read)
+                    key = (read.problem, read.answer, read.domain, read.pass_rates, id(read.seed))
+                    first = distinct.setdefault(key, read)
+                    if first is not read and reading.keep_format:
+                        repeats[first.source, first.place].append((read.source, read.place))
     if loaded.rows and loaded.unselected == loaded.rows:
         raise where.nothing_matched(loaded.sources)
 
-    lone_bank = len(loaded.tables) == len(loaded.styles) == 1
+    lone_bank = len(loaded.tables) == banks == 1
     # A bank's places are its ids, which repeat if a program has joined the rows of several banks.
     already_merged = lone_bank and len({copy.place for copy in distinct.values()}) == len(distinct)
     entries, conflicting = (list(distinct.values()), []) if already_merged else merge(distinct.values(), is_own)
-    loaded.rejects += [_rejected(entry, Drop.CONFLICTING_DUPLICATE) for entry in conflicting]
+    for entry in conflicting:
+        places = [(entry.source, entry.place), *repeats[entry.source, entry.place]]
+        loaded.rejects += [Reject(*place, Drop.CONFLICTING_DUPLICATE, entry.problem, entry.answer) for place in places]
     if unwanted:
         excluded = matching((entry.problem for entry in entries), unwanted)
         loaded.rejects += [_rejected(entry, Drop.EXCLUDED) for entry in entries if entry.problem in excluded]
@@ -128,11 +139,13 @@ def _evaluation_set(source: Source, reading: Reading, headers: Sequence[str]) ->
     return problems
 
 
-def _seed_rows(table: Table, where: Where, reading: Reading) -> Iterator[SeedCopy | Reject | None]:
-    layout, tested = SeedLayout(table, reading.problem_column, reading.answer_column), where.fields(table)
+def _seed_rows(table: Table, where: Where, reading: Reading, loaded: Loaded) -> Iterator[SeedCopy | Reject | None]:
+    layout = SeedLayout(table, reading.problem_column, reading.answer_column, reading.keep_format)
+    tested = where.fields(table)
     rows = table.rows([*layout.columns, *(one.column for one in tested.values())])
     for place, cells in progress(rows, "Reading") if not table.ragged else rows:
         yield layout.read(place, cells) if where.admits(tested, cells) else None
+    loaded.left_out.add(layout.left_out)
 
 
 def _is_bank(table: Table) -> bool:

@@ -38,23 +38,47 @@ _NOT_A_PROBLEM = re.compile(r"(?:(?:grand |sub)?totals?|sum|average|count|nan|nu
 
 def read_problem(value: Any) -> str | Drop:
     """The text of a plain cell, or of a chat's one user turn."""
+    message = user_message(value)
+    if isinstance(message, Drop):
+        return message
+    text = without_instructions(cleaned(message))
+    return Drop.NO_PROBLEM if is_blank(text) else text
+
+
+def turns_of(value: Any) -> list[tuple[str, Any]]:
+    """The role and content of each message, in OpenAI's layout or ShareGPT's. A plain cell is one user turn."""
     chat = nested(value)
-    if isinstance(chat, list) and chat and all(isinstance(turn, Mapping) for turn in chat):
-        asked = [turn.get("content") for turn in chat if turn.get("role", "user") in ("user", "human")]
-        if len(asked) > 1:
-            return Drop.CONVERSATION
-        value = asked[0] if asked else None
-        if isinstance(value, list):
-            if not all(isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in value):
-                return Drop.NEEDS_IMAGE
-            value = "\n".join(part["text"] for part in value)
-    if not isinstance(value, str):
+    if not (isinstance(chat, list) and chat and all(isinstance(turn, Mapping) for turn in chat)):
+        return [("user", value)]
+    turns = []
+    for turn in chat:
+        role, content = str(turn.get("role") or turn.get("from") or "user").lower(), turn.get("content")
+        turns.append(("user" if role == "human" else role, turn.get("value") if content is None else content))
+    return turns
+
+
+def user_message(value: Any) -> str | Drop:
+    """The one user turn, as it stands."""
+    asked = [content for role, content in turns_of(value) if role == "user"]
+    if len(asked) > 1:
+        return Drop.CONVERSATION
+    message = asked[0] if asked else None
+    if message is not value and isinstance(message, list):
+        if not all(isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in message):
+            return Drop.NEEDS_IMAGE
+        message = "\n".join(part["text"] for part in message)
+    if not isinstance(message, str):
         return Drop.NO_PROBLEM
-    text = _DEBRIS.sub("", unicodedata.normalize("NFC", value)).replace("\xa0", " ")
-    if is_broken(text):
-        return Drop.BROKEN_TEXT
-    text = without_instructions(text.replace("\r\n", "\n").replace("\r", "\n"))
-    return Drop.NO_PROBLEM if _NOT_A_PROBLEM.fullmatch(text) else text
+    return Drop.BROKEN_TEXT if is_broken(message) else message
+
+
+def cleaned(message: str) -> str:
+    text = _DEBRIS.sub("", unicodedata.normalize("NFC", message)).replace("\xa0", " ")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def is_blank(text: str) -> bool:
+    return _NOT_A_PROBLEM.fullmatch(text) is not None
 
 
 def is_broken(text: str) -> bool:
@@ -62,13 +86,21 @@ def is_broken(text: str) -> bool:
 
 
 def without_instructions(text: str) -> str:
-    text = text.strip()
+    start, end = problem_span(text)
+    return text[start:end]
+
+
+def problem_span(message: str) -> tuple[int, int]:
+    """Where the problem stands between stock instructions."""
+    text = message.lstrip()
+    start, text = len(message) - len(text), text.rstrip()
     for _ in range(4):  # files that were converted twice have theirs twice
         before = text
         if opening := _OPENING.match(text):
             text = text[opening.end() :].lstrip()
+            start += len(before) - len(text)
         if _ENDING_HINT.search(text[-30:]) and (ending := _ENDING.search(text, max(0, len(text) - _ENDING_CHARS))):
             text = text[: ending.start()].rstrip()
         if text == before:
             break
-    return text
+    return start, start + len(text)

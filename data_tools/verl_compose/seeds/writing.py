@@ -24,8 +24,18 @@ class Writing:
     system: str | None = None
     data_source: str | None = None
 
-    def check(self, sources: Iterable[Source], *texts: str | None) -> None:
+    @property
+    def _style_flags(self) -> str:
+        given = {"--instruction": self.instruction, "--system": self.system, "--data-source": self.data_source}
+        return " and ".join(flag for flag, text in given.items() if text is not None)
+
+    def check(self, sources: Iterable[Source], *texts: str | None, keep_format: bool = False) -> None:
         """Refuse at once what would otherwise fail only after the work is done."""
+        if keep_format and self._style_flags:
+            raise CompositionError(
+                f"--keep-format keeps each row's own instruction, system prompt and data source, so "
+                f"{self._style_flags} would have no effect. Leave out one or the other."
+            )
         output, rejects = self.output, None if isinstance(self.rejects, list) else self.rejects
         for name, path in (("--output", output), ("--rejects", rejects)):
             if not isinstance(path, str | os.PathLike | None):
@@ -50,4 +60,9 @@ class Writing:
             write_rejects(Path(self.rejects), rejects)
 
     def bank_of(self, loaded: Loaded) -> Bank:
+        if self._style_flags and any(seed.format for seed in loaded.seeds):
+            raise CompositionError(
+                f"{loaded.sources}: seeds that were prepared with --keep-format keep their own format, so "
+                f"{self._style_flags} would have no effect on them. Leave that out, or prepare them without the flag."
+            )
         return loaded.bank(instruction=self.instruction, system=self.system, data_source=self.data_source)

@@ -70,6 +70,7 @@ def command(
     max_prompt_tokens: Annotated[
         int | None, typer.Option(min=1, help="Draw another chain in place of a longer one. Needs --tokenizer.")
     ] = None,
+    keep_format: flags.KeepFormat = False,
     instruction: flags.Instruction = None,
     system: flags.System = None,
     data_source: flags.DataSource = None,
@@ -95,7 +96,7 @@ def command(
         max_tails, max_heads, concatenate, split, tokenizer, max_prompt_tokens,
         shape, relations, wording, partial_credit,
     )  # fmt: skip
-    reading = Reading(problem_column, answer_column, where or (), exclude or (), domain)
+    reading = Reading(problem_column, answer_column, where or (), exclude or (), domain, keep_format)
     writing = Writing(output, rejects, instruction, system, data_source)
     job = BuildJob(sources, reading, writing, Selection(drop_unsolved, min_pass_rate, max_pass_rate, rated_by), plan)
     with every_core():

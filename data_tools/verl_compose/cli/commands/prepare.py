@@ -22,6 +22,7 @@ def command(
     where: flags.Where = None,
     domain: flags.Domain = None,
     rejects: flags.Rejects = None,
+    keep_format: flags.KeepFormat = False,
     instruction: flags.Instruction = None,
     system: flags.System = None,
     data_source: flags.DataSource = None,
@@ -45,7 +46,7 @@ def command(
     from verl_compose.seeds.writing import Writing
     from verl_compose.workers import every_core
 
-    reading = Reading(problem_column, answer_column, where or (), exclude or (), domain)
+    reading = Reading(problem_column, answer_column, where or (), exclude or (), domain, keep_format)
     writing = Writing(output, rejects, instruction, system, data_source)
     job = PrepareJob(sources, reading, writing, connection, analyser, dry_run, max_tokens)
     with every_core():

@@ -37,3 +37,9 @@ DataSource = Annotated[
         metavar="NAME", help="Chooses verl's scorer. [default: the bank's, or one that scores the box 0 or 1]"
     ),
 ]
+KeepFormat = Annotated[
+    bool,
+    typer.Option(
+        "--keep-format", help="Keep each row's own system prompt, instruction, data source and other columns."
+    ),
+]
