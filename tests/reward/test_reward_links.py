@@ -5,10 +5,15 @@ import json
 import pytest
 
 from verl_composition.chains.nouns import Head, Link, Seed, Site, Span, Variable
+from verl_composition.chains.record import record_of
 from verl_composition.chains.relations import Offset
 from verl_composition.chains.render import PromptStyle, render
 from verl_composition.reward import compute_score
-from verl_composition.reward.links import check_links
+from verl_composition.reward.links import stated_values
+
+
+def check_links(response, extra_info):
+    return stated_values(response, record_of(extra_info))[0]
 
 
 def chain(x="X", y="Y"):

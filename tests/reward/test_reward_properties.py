@@ -6,8 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from verl_composition.answers import exact
-from verl_composition.reward import final_answer, vote_key
-from verl_composition.reward.links import check_links
+from verl_composition.reward import compute_score, final_answer, vote_key
 from verl_composition.reward.matching import Matcher
 from verl_composition.reward.symbolic.pool import POOL
 
@@ -79,7 +78,7 @@ def test_noise_never_raises(answer, gold):
             assert EXACT.answers(*pair) in (True, False)
     assert isinstance(vote_key(answer), str)
     assert final_answer(answer) != ""
-    assert check_links(f"X = {answer}", RECORD).total == 1
+    assert compute_score("", f"X = {answer}", "1", RECORD)["links"] == 1
 
 
 def test_large_work_is_never_done_in_the_caller():

@@ -1,4 +1,4 @@
-"""What scoring must know of a row's prompt and of the run. It travels in `extra_info`, since no more reaches a reward."""
+"""What scoring must know of a row's prompt and of the run. It travels in `extra_info`, which reaches the reward."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -7,6 +7,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import orjson
+
+from verl_composition.chains.record import ChainRecord, record_of
+from verl_composition.errors import CompositionError
 
 CONTEXT_KEY = "composition"
 
@@ -22,6 +25,12 @@ class AnswerFormat(Enum):
     def write(self, answer: str) -> str:
         return self.value.replace("...", answer)
 
+    def read(self, text: str) -> str | None:
+        """What follows the last marker. Good enough to count votes; it never decides a score."""
+        opening, _, closing = self.value.partition("...")
+        _, marker, rest = text.rpartition(opening.strip())
+        return (rest.partition(closing or "\n")[0].strip(" *\n") or None) if marker else None
+
 
 _REQUESTS = {
     # A box with a number or a phantom in it belongs to the problem.
@@ -34,9 +43,16 @@ _REQUESTS = {
 }
 
 
-def asked_formats(prompt: str | Iterable[Mapping[str, Any]]) -> tuple[AnswerFormat, ...]:
-    """The formats that a prompt names: a text, or chat messages."""
-    text = prompt if isinstance(prompt, str) else "\n".join(_text(message.get("content")) for message in prompt)
+def asked_formats(prompt: str | Iterable[Mapping[str, Any]], extra_info: Any = None) -> tuple[AnswerFormat, ...]:
+    """The formats that a prompt, which is a text or chat messages, names for the final answer."""
+    *earlier, last = [prompt] if isinstance(prompt, str) else [_text(one.get("content")) for one in prompt] or [""]
+    record = sound_record(extra_info)
+    if record and record.label == "all":  # the boxes for the earlier problems say nothing of the tail's format
+        if record.own_format:
+            last = last[: record.own_format[0]] + last[record.own_format[1] :]
+        else:
+            last = last[record.parts[-1].end :].replace("\\boxed", "", record.depth - 1)
+    text = "\n".join([*earlier, last])
     return tuple(form for form, request in _REQUESTS.items() if request.search(text))
 
 
@@ -64,7 +80,7 @@ def with_context(
     partial_credit: float = 0.0,
 ) -> dict[str, Any]:
     """A copy of a row's `extra_info` that also holds its context."""
-    context = RowContext(asked_formats(prompt), thinking_open, partial_credit)
+    context = RowContext(asked_formats(prompt, extra_info), thinking_open, partial_credit)
     return {CONTEXT_KEY: context.dump(), **without_context(extra_info or {})}
 
 
@@ -85,3 +101,11 @@ def context_of(extra_info: Any) -> RowContext | None:
 def _load(text: str) -> RowContext:
     fields = orjson.loads(text)
     return RowContext(**fields | {"asked": tuple(AnswerFormat[name] for name in fields["asked"])})
+
+
+def sound_record(extra_info: Any) -> ChainRecord | None:
+    """None also for a damaged record, which must not stop the grading of the row's own gold."""
+    try:
+        return record_of(extra_info)
+    except CompositionError:
+        return None

@@ -6,13 +6,12 @@ The last statement about a symbol counts, in the thinking or after it, so a slip
 import re
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from verl_composition.answers import exact
 from verl_composition.answers.forms import Quantity, read_answer
 from verl_composition.chains.nouns import ANSWER
-from verl_composition.chains.record import ChainRecord, RecordedHead, record_of
-from verl_composition.errors import CompositionError
+from verl_composition.chains.record import ChainRecord, RecordedHead
 
 _MAX_MENTIONS = 24
 """How far back to look for a statement, in mentions of the symbol."""
@@ -56,43 +55,38 @@ class LinkCounts(NamedTuple):
     wrong: int = 0
 
 
-def check_links(response: str, extra_info: Any) -> LinkCounts:
-    """Nothing for a row that is not ours or whose record is damaged: a metric must not stop the grading."""
-    try:
-        expected = _intermediate_values(record_of(extra_info))
-    except CompositionError:
-        return LinkCounts()
-    stated = [(_last_stated(response, mention), value) for mention, value in expected]
-    right = sum(found == value for found, value in stated)
-    return LinkCounts(len(stated), right, sum(found is not None for found, _ in stated) - right)
-
-
-def _intermediate_values(record: ChainRecord | None) -> list[tuple[list[re.Pattern[str]], int]]:
-    """Each value, with the ways to mention it in order of preference."""
-    values = []
+def stated_values(response: str, record: ChainRecord | None) -> tuple[LinkCounts, list[Fraction | None]]:
+    """The counts over all symbols, and for each problem what the response states of its Variable."""
+    total = right = wrong = 0
+    variables: list[Fraction | None] = []
     for number, part in enumerate(record.parts if record else (), 1):
-        for entry in (*part.sites, part.head):
-            if entry is None:
-                continue
-            symbol = _SYMBOL.fullmatch(entry.symbol)
-            if not symbol:
-                return []
-            index = rf"(?:_\{{{symbol[2]}\}}|_?{symbol[2]}|{_subscript(symbol[2])})" if symbol[2] else ""
-            names = [rf"{symbol[1]}(?<![\w\\].){index}(?![\w'])"]
-            if isinstance(entry, RecordedHead) and entry.definition == ANSWER:
-                names.append(rf"nswer (?:to|of|for) [Pp]roblem {number}(?!\d)")
-            values.append(([_mention(name) for name in names], entry.value))
-    return values
+        found = None
+        for entry in filter(None, (*part.sites, part.head)):
+            is_answer = isinstance(entry, RecordedHead) and entry.definition == ANSWER
+            found = _last_stated(response, _mentions(entry.symbol, number if is_answer else 0))
+            total += 1
+            right += found == entry.value
+            wrong += found not in (None, entry.value)
+        variables.append(found if part.head else None)
+    return LinkCounts(total, right, wrong), variables
+
+
+@lru_cache(maxsize=1 << 10)
+def _mentions(symbol: str, answer_to: int) -> list[re.Pattern[str]]:
+    """The ways to mention a value, in order of preference."""
+    name = _SYMBOL.fullmatch(symbol)
+    if not name:
+        return []
+    index = rf"(?:_\{{{name[2]}\}}|_?{name[2]}|{_subscript(name[2])})" if name[2] else ""
+    # Each pattern begins with a literal, which `re` finds far faster than it would a word boundary.
+    names = [rf"{name[1]}(?<![\w\\].){index}(?![\w'])"]
+    if answer_to:
+        names.append(rf"nswer (?:to|of|for) [Pp]roblem {answer_to}(?!\d)")
+    return [re.compile(one + _VERB) for one in names]
 
 
 def _subscript(digits: str) -> str:
     return "".join("₀₁₂₃₄₅₆₇₈₉"[int(digit)] for digit in digits)
-
-
-@lru_cache(maxsize=1 << 10)
-def _mention(name: str) -> re.Pattern[str]:
-    # Each pattern begins with a literal, which `re` finds far faster than it would a word boundary.
-    return re.compile(name + _VERB)
 
 
 def _last_stated(response: str, mentions: list[re.Pattern[str]]) -> Fraction | None:

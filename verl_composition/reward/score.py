@@ -1,37 +1,142 @@
-"""The reward function that verl calls."""
+"""Our reward: a verdict for each problem of a row, and the score that follows from them."""
 
-from typing import Any
+from fractions import Fraction
+from typing import Any, NamedTuple
 
-from verl_composition.answers.boxes import final_answer
+import orjson
+
+from verl_composition.answers.boxes import after_thinking, final_answer
+from verl_composition.answers.identity import vote_key
+from verl_composition.chains.record import ChainRecord
+from verl_composition.chains.wording import ANSWER
+from verl_composition.errors import CompositionError
+from verl_composition.reward.closing import closing_answers
 from verl_composition.reward.comparison import Verdict, compare
-from verl_composition.reward.links import check_links
+from verl_composition.reward.context import AnswerFormat, RowContext, context_of, sound_record
+from verl_composition.reward.links import stated_values
 
 RESULT_KEYS = ("score", "acc", "no_answer", "timeout", "links", "link_acc", "wrong_link")
+_MAX_KEY_CHARS = 200
+
+
+class PartVerdict(NamedTuple):
+    right: bool | None = None
+    """None if the response says nothing of the problem, or if the comparison timed out."""
+    answer: str | None = None
+
+
+class Grading:
+    """One response to one row. The earlier problems are graded at once; the final answer may be another scorer's."""
+
+    def __init__(self, response: str, extra_info: Any, partial_credit: float | None = None) -> None:
+        self.record = record = sound_record(extra_info)
+        self.context = context = context_of(extra_info) or RowContext()
+        if partial_credit is None:
+            partial_credit = context.partial_credit or (record.partial_credit if record else 0.0)
+        elif not 0 <= partial_credit <= 1:
+            raise CompositionError(f"partial_credit must be from 0 to 1, got {partial_credit!r}.")
+        self.partial_credit = partial_credit
+        self.text = after_thinking(response, context.thinking_open)
+        """None if the thinking never ends."""
+        self.every_answer = record is not None and record.label == "all"
+        self.timed_out = False
+        self.links, heads = stated_values(response, record)
+        self.earlier: list[PartVerdict] = []
+        if record and self.every_answer:
+            boxed = AnswerFormat.BOX in context.asked or not (context.asked or record.own_format)
+            *answers, self.last_box = closing_answers(self.text or "", record, boxed)
+            self.earlier = [self.judge(one, part.answer) for one, part in zip(answers, record.parts, strict=False)]
+        else:
+            self.last_box = final_answer(self.text or "")
+            if record:
+                self.earlier = _by_symbols(heads, record)
+
+    def judge(self, answer: str | None, gold: object) -> PartVerdict:
+        # One overrun is all that a response may cost.
+        verdict = None if answer is None or self.timed_out else compare(answer, gold)
+        self.timed_out |= verdict is Verdict.TIMEOUT
+        return PartVerdict(None if verdict is None or self.timed_out else verdict is Verdict.RIGHT, answer)
+
+    @property
+    def may_be_paid(self) -> bool:
+        """Whether a right final answer earns the full score."""
+        return self.text is not None and (not self.every_answer or all(part.right for part in self.earlier))
+
+    def credit(self, final: PartVerdict) -> float:
+        """What a response earns that is not fully right."""
+        if not (self.partial_credit and self.record and self.every_answer):
+            return 0.0
+        counts: list[bool] = []
+        for part, verdict in zip(self.record.parts, self._verdicts(final), strict=True):
+            counts.append(bool(verdict.right) and all(counts[at] for site in part.sites for at in site.sources))
+        return self.partial_credit * sum(counts) / len(counts)
+
+    def result(self, final: PartVerdict) -> dict[str, float]:
+        right = bool(final.right) and self.may_be_paid
+        slipped = any(part.right is False for part in self.earlier) if self.every_answer else self.links.wrong > 0
+        return {
+            "score": 1.0 if right else self.credit(final),
+            "acc": float(right),
+            "no_answer": float(final == PartVerdict()),
+            "timeout": float(self.timed_out),
+            "links": float(self.links.total),
+            "link_acc": self.links.right / self.links.total if self.links.total else 0.0,
+            "wrong_link": float(bool(final.right) and slipped),
+        }
+
+    def parts(self, final: PartVerdict) -> str:
+        """For each problem `[right, vote key of a wrong answer]`, as JSON. Empty for a row that is no Chain."""
+        if not self.record:
+            return ""
+        verdicts = self._verdicts(final)
+        return orjson.dumps(
+            [(one.right, _key(one) or None if one.right is False else None) for one in verdicts]
+        ).decode()
+
+    def pred(self, final: PartVerdict) -> str:
+        """What a majority vote counts: all that is graded."""
+        return " | ".join(map(_key, [*self.earlier, final] if self.every_answer else [final]))
+
+    def result_with_texts(self, final: PartVerdict) -> dict[str, Any]:
+        return {**self.result(final), "pred": self.pred(final), "parts": self.parts(final)}
+
+    def _verdicts(self, final: PartVerdict) -> list[PartVerdict]:
+        # The final answer of a bound row is a sum, and no problem's own.
+        return self.earlier if self.record and self.record.label == "bound" else [*self.earlier, final]
+
+
+def _by_symbols(stated: list[Fraction | None], record: ChainRecord) -> list[PartVerdict]:
+    verdicts = []
+    for value, part in zip(stated, record.parts, strict=True):
+        if value is None or part.head is None:
+            verdicts.append(PartVerdict())
+        else:
+            verdicts.append(
+                PartVerdict(value == part.head.value, str(value) if part.head.definition == ANSWER else None)
+            )
+    return verdicts if record.label == "bound" else verdicts[:-1]
+
+
+def _key(verdict: PartVerdict) -> str:
+    # A lone surrogate, which a tokenizer can produce, is no JSON.
+    return vote_key(verdict.answer)[:_MAX_KEY_CHARS].encode(errors="replace").decode() if verdict.answer else ""
 
 
 def compute_score(
     data_source: Any, solution_str: str, ground_truth: Any, extra_info: Any = None, **kwargs: Any
 ) -> dict[str, float]:
-    """Grade one response. The result has every key of `RESULT_KEYS`, each a float.
+    """Grade one response. The result has every key of `RESULT_KEYS`, each a float. docs/scoring.md describes them.
 
-    `score` and `acc` are 1 for a right last box and otherwise 0; `no_answer` and `timeout` say why a 0 is not a
-    wrong answer. The rest are metrics and never move the score: the row has `links` intermediate values, the
-    response states the share `link_acc` of them correctly, and `wrong_link` is 1 if it gets one wrong and the
-    final answer right all the same.
-
+    The keyword `partial_credit` takes the place of the row's own share. Other keywords are ignored.
     Raises RuntimeError only if no worker process can start, since every later score would be suspect.
     """
-    response = solution_str or ""
-    answer = final_answer(response)
-    verdict = Verdict.WRONG if answer is None else compare(answer, ground_truth)
-    right = verdict is Verdict.RIGHT
-    links = check_links(response, extra_info)
-    return {
-        "score": float(right),
-        "acc": float(right),
-        "no_answer": float(answer is None),
-        "timeout": float(verdict is Verdict.TIMEOUT),
-        "links": float(links.total),
-        "link_acc": links.right / links.total if links.total else 0.0,
-        "wrong_link": float(right and links.wrong > 0),
-    }
+    grading = Grading(solution_str or "", extra_info, kwargs.get("partial_credit"))
+    return grading.result(grading.judge(grading.last_box, ground_truth))
+
+
+def score_with_parts(
+    data_source: Any, solution_str: str, ground_truth: Any, extra_info: Any = None, **kwargs: Any
+) -> dict[str, Any]:
+    """`compute_score`, with the two texts that verl's majority vote and the curriculum read: `pred` and `parts`."""
+    grading = Grading(solution_str or "", extra_info, kwargs.get("partial_credit"))
+    return grading.result_with_texts(grading.judge(grading.last_box, ground_truth))

@@ -1,5 +1,5 @@
 """`composition.reward=boxed`: our reward for every row."""
 
-from verl_composition.reward import compute_score
+from verl_composition.reward.score import score_with_parts
 
-__all__ = ["compute_score"]
+compute_score = score_with_parts

@@ -1,0 +1,184 @@
+"""`answer=all`: reading the closing list, each problem's verdict, and partial credit."""
+
+import json
+import random
+import time
+
+import pytest
+
+from scored_rows import arguments, chain_row
+from verl_composition import CompositionError, compute_score
+from verl_composition.chains.wording import load_wording
+from verl_composition.reward.score import score_with_parts
+
+ROW = chain_row()
+RIGHT, WRONG = ("0.75", "9", "196"), ("0.5", "8", "169")
+LIST = "Problem 1: [A]\nProblem 2: [B]\nProblem 3: [C]"
+STYLES = [
+    LIST,
+    "**Problem 1:** $[A]$  \n**Problem 2:** $[B]$  \n**Problem 3:** $[C]$",
+    "### Final Answers\n- **Problem 1**: \\([A]\\)\n- **Problem 2**: \\([B]\\)\n- **Problem 3**: \\([C]\\)",
+    "Problem 1: [A], Problem 2: [B], and Problem 3: [C].",
+    "Problem 3: [C]\nProblem 1: [A]\nProblem 2: [B]",
+    "1. $[A]$\n2. $[B]$\n3. $[C]$",
+    "(1) [A] (2) [B] (3) [C]",
+    "P1: [A]\nP2: [B]\nP3: [C]",
+    "| Problem | Answer |\n|---|---|\n| 1 | $[A]$ |\n| 2 | $[B]$ |\n| 3 | $[C]$ |",
+    "| Problem | What | Answer |\n|---|---|---|\n| Problem 1 | half | [A] |\n| Problem 2 | sum |"
+    " [B] |\n| **3** | area | [C] |",
+    "| Problem 1 | Problem 2 | Problem 3 |\n|---|---|---|\n| [A] | [B] | [C] |",
+    "\\begin{align*}\n\\text{Problem 1: } & [A] \\\\\n\\text{Problem 2: } & [B]"
+    " \\\\\n\\text{Problem 3: } & [C]\n\\end{align*}",
+    "\\boxed{\\text{Problem 1: } <A>}\n\\boxed{\\text{Problem 2: <B>}}\n\\boxed{\\text{Problem 3}: <C>}",
+    "\\boxed{\\begin{aligned}\\text{Problem 1: } & <A> \\\\ \\text{Problem 2: } & <B> \\\\"
+    " \\text{Problem 3: } & <C>\\end{aligned}}",
+    "\\boxed{\\begin{array}{l}\\text{Problem 1: } [A] \\\\ \\text{Problem 2: } [B] \\\\"
+    " \\text{Problem 3: } [C]\\end{array}}",
+    "The answer to Problem 1 is \\([A]\\). The answer to Problem 2 is \\([B]\\). The answer to"
+    " Problem 3 is:\n\\[\n[C]\n\\]",
+    "The answers to Problem 1, Problem 2 and Problem 3 are [A], [B] and [C], respectively.",
+    "### Problem 1\nHalf.\n### Problem 2\nSum.\n### Problem 3\nSquare.\n\nFinal answers:\n[A]\n[B]\n[C]",
+    "Halving gives [A]. Adding gives [B]. Squaring gives [C].",
+    "第 1 题：[A]\n第 2 题：[B]\n第 3 题：[C]",
+    "**第一题**\n计算得 [A]。\n**第二题**\n根据第一题，答案是 [B]。\n问题3：[C]",
+    # One box after each solution.
+    "### Problem 1\nWe halve.\n\\[\n[A]\n\\]\nSo $X = \\boxed{7}$.\n### Problem 2\nFrom Problem 1,"
+    " $Y = \\boxed{5}$. The sum"
+    " is [B].\n### Problem 3\nUsing the answer to Problem 2, the square is [C].",
+    "**Step 1: Solve Problem 1**\nIt is [A], which Problem 3 will need.\n**Step 2: Solve Problem"
+    " 2**\n1. Add.\n2. We get "
+    "[B].\n**Step 3: Solve Problem 3**\nProblem 2 gave 9.\nThe square is [C].\n\n**Final Answer**\n[C]",
+    "We solve Problem 1 and use it in Problem 2. Half is\n[A]. Now on to Problem 2. We add.\nThe sum is [B]. Last, "
+    "Problem 3. We square.\nThat is [C].",
+    # Boxes in the working, and corrections.
+    "### Problem 1\nFirst \\boxed{1.5}, then \\boxed{2}.\n### Problem 2\n$\\boxed{\\phantom{2}}$ is \\boxed{4}\n\n"
+    + LIST,
+    "Problem 1: \\boxed{1}\nProblem 2: \\boxed{2}\nProblem 3: \\boxed{3}\n\nWait, that is wrong.\n\n" + LIST,
+    "Problem 1: \\boxed{1}\nProblem 2: [B]\nProblem 3: [C]\nSorry, Problem 1 should be [A].",
+    "Problem 1: [A]\nProblem 2: \\boxed{7}. No, I misread: [B]\nProblem 3: [C]\nSo X = \\boxed{7} and \\boxed{W = 14}.",
+    "Problem 3: [C]\nProblem 1: [A]\nProblem 2: [B]\nThe final answer is [C].",
+    "<think>Problem 1: \\boxed{1}</think>" + LIST,
+]
+
+
+def write(style, answers=RIGHT):
+    for letter, answer in zip("ABC", answers, strict=True):
+        style = style.replace(f"[{letter}]", f"\\boxed{{{answer}}}").replace(f"<{letter}>", answer)
+    return style
+
+
+def graded(response, row=ROW, **context):
+    result = score_with_parts(**arguments(row, response, **context))
+    return result | {"parts": json.loads(result["parts"])}
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_a_style_is_paid_only_if_every_answer_is_right(style):
+    assert graded(write(style))["parts"] == [[True, None]] * 3
+    assert graded(write(style))["score"] == 1
+    for place in range(3):
+        result = graded(write(style, [WRONG[at] if at == place else RIGHT[at] for at in range(3)]))
+        assert (result["score"], result["acc"], result["wrong_link"]) == (0, 0, place < 2)
+        assert [right for right, _ in result["parts"]] == [at != place for at in range(3)]
+
+
+@pytest.mark.parametrize("joint", [" or ", ", ", " ", "$ and $", " / ", "\nor maybe ", " 或 "])
+@pytest.mark.parametrize("letter", "ABC")
+def test_alternatives_are_not_paid_in_either_order(joint, letter):
+    for hedge in (f"[{letter}]{joint}\\boxed{{11}}", f"\\boxed{{11}}{joint}[{letter}]"):
+        assert graded(write(LIST.replace(f"[{letter}]", hedge)))["score"] == 0
+
+
+def test_no_response_is_paid_for_two_sets_of_golds():
+    rng, words = random.Random(0), ["Problem 1: ", "Problem 2: ", "Problem 3: ", "\n", " or ", "Z = ", "answers ", "| "]
+    other = json.loads(json.dumps(ROW).replace('\\"answer\\":\\"9\\"', '\\"answer\\":\\"8\\"'))
+    paid = [0, 0]
+    for _ in range(400):
+        noise = ["".join(rng.choices([*words, "\\boxed{8}", "\\boxed{9}"], k=3)) for _ in range(2)]
+        response = write(f"Problem 1: [A]\nProblem 2: {noise[0]}\nProblem 3: [C]\n{noise[1]}")
+        scores = [graded(response, row)["score"] for row in (ROW, other)]
+        assert sum(scores) <= 1, response
+        paid = [before + now for before, now in zip(paid, scores, strict=True)]
+    assert min(paid) > 10
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        ROW["prompt"][-1]["content"],
+        write(LIST) + "\n" + ROW["prompt"][-1]["content"],
+        "\\boxed{196}",
+        write("Problem 1: [A]\nProblem 3: [C]"),
+        write("Problem 1: [B]\nProblem 2: [A]\nProblem 3: [C]"),
+        write(LIST)[:-1],
+        write(LIST) + "\nProblem 2: \\boxed{",
+        "<think>" + write(LIST),
+        write("<think>Problem 1: [A]\nProblem 2: [B]</think>Problem 3: [C]"),
+    ],
+)
+def test_what_is_not_a_whole_list_is_not_paid(response):
+    assert graded(response)["score"] == 0
+
+
+def test_thinking_that_the_template_opened_must_end():
+    assert graded(write(LIST), thinking_open=True, partial_credit=1)["score"] == 0
+    assert graded("Hm.</think>" + write(LIST), thinking_open=True)["score"] == 1
+
+
+@pytest.mark.parametrize(
+    "line", ["Aufgabe {number} ergibt \\boxed{...}", "{number}번: \\boxed{...}", "#{number} -> \\boxed{...}"]
+)
+def test_the_line_of_a_users_own_wording_is_read(tmp_path, line):
+    (tmp_path / "own.json").write_text(json.dumps({"line": line}))
+    row = chain_row(wording=load_wording(tmp_path / "own.json"))
+    lines = [line.replace("{number}", str(n + 1)).replace("...", RIGHT[n]) for n in (1, 0, 2)]
+    assert graded("Erst \\boxed{1}.\n" + "\n".join(lines), row)["score"] == 1
+
+
+@pytest.mark.parametrize(
+    ("linked", "answers", "share"),
+    [
+        ((1, 2), ("0.75", "9", "1"), 2 / 3),
+        ((1, 2), ("0.75", "8", "196"), 1 / 3),
+        ((1, 2), ("0.5", "9", "196"), 0),
+        ((2,), ("0.5", "9", "196"), 2 / 3),
+        ((1,), ("0.5", "9", "196"), 1 / 3),
+    ],
+)
+def test_partial_credit_counts_a_problem_only_after_all_that_it_needs(linked, answers, share):
+    row, response = chain_row(credit=0.3, linked=linked), write(LIST, answers)
+    assert graded(response, row)["score"] == pytest.approx(0.3 * share)
+    assert graded(response, row, partial_credit=0.6)["score"] == pytest.approx(0.6 * share)
+    result = compute_score(**arguments(row, response, partial_credit=0.6), partial_credit=0.9)
+    assert (result["score"], result["acc"]) == (pytest.approx(0.9 * share), 0)
+    assert graded(write(LIST), row)["score"] == 1
+
+
+def test_partial_credit_is_a_share():
+    with pytest.raises(CompositionError, match="from 0 to 1"):
+        compute_score(**arguments(ROW, ""), partial_credit=2)
+
+
+@pytest.mark.parametrize(
+    ("response", "parts"),
+    [
+        ("X = 7, Z = 9. \\boxed{196}", [[True, None], [True, None], [True, None]]),
+        ("X = 6, Z = 8. \\boxed{169}", [[False, None], [False, "8"], [False, "169"]]),
+        ("I cannot say.", [[None, None]] * 3),
+    ],
+)
+def test_under_a_tail_reward_verdicts_come_from_the_symbols(response, parts):
+    result = graded(response, chain_row("tail"), partial_credit=0.5)
+    assert (result["parts"], result["score"]) == (parts, bool(parts[-1][0]))
+
+
+@pytest.mark.parametrize(
+    "piece", ["\\boxed{", "\\boxed{1} or ", "Problem 1: ", "Problem 2 \\boxed{1}\n", "\n", "\\textor"]
+)
+def test_time_is_linear(piece):
+    def seconds(size):
+        start = time.process_time()
+        graded((piece * 20 + "\\boxed{2}") * size)
+        return time.process_time() - start
+
+    assert seconds(200) < 30 * seconds(20) + 0.05

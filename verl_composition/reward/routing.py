@@ -1,0 +1,113 @@
+"""Which scorer grades a row. Training, the check before it, `probe` and `eval` all ask here."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from verl_composition.answers.boxes import final_answer
+from verl_composition.chains.record import has_record
+from verl_composition.errors import CompositionError
+from verl_composition.reward.context import AnswerFormat, context_of, sound_record, without_context
+from verl_composition.reward.score import Grading
+from verl_composition.reward.theirs import Correctness, Scorer, with_their_verdict
+
+_READ_BY_VERL = {
+    AnswerFormat.HASHES: re.compile("openai/gsm8k"),
+    AnswerFormat.ANSWER_LINE: re.compile("math_dapo|math|math_dapo_reasoning|aime.*"),
+    AnswerFormat.TAGS: re.compile("searchR1_(nq|triviaqa|popqa|hotpotqa|2wikimultihopqa|musique|bamboogle)"),
+    AnswerFormat.BOX: re.compile(
+        "lighteval/MATH|DigitalLearningGmbH/MATH-lighteval|HuggingFaceH4/MATH-500|hiyouga/geometry3k"
+        "|numina_(aops_forum|synthetic_math|amc_aime|synthetic_amc|cn_k12|olympiads)"
+    ),
+}
+CODE_SOURCES = ("codecontests", "apps", "codeforces", "taco")
+"""verl runs the response against the tests in the gold."""
+_FOLLOWING_INSTRUCTIONS = re.compile(r"(?i)(?<![a-z])if[-_]?(?:eval|bench)|instruction[-_ ]?following")
+_STRUCTURE = re.compile(r"""\s*\[?\s*\{\s*["'][^"']+["']\s*:""")
+
+
+def format_read_by_verl(data_source: Any) -> AnswerFormat | None:
+    """What stock verl's scorer for this source looks for. None for code, and for a source that it does not know."""
+    return next((form for form, sources in _READ_BY_VERL.items() if sources.fullmatch(str(data_source))), None)
+
+
+def goes_to_verl(data_source: Any, extra_info: Any, response: str = "") -> bool:
+    """Whether verl is asked for a scorer. Ours still grades the row if verl has none."""
+    context, record, read = context_of(extra_info), sound_record(extra_info), format_read_by_verl(data_source)
+    asked = context.asked if context else ()
+    refuses_box = read not in (None, AnswerFormat.BOX)
+    if refuses_box and read in asked:
+        return True
+    # Only a row that keeps a user's format records `seed_ids`. `own_format` alone marks an instruction without a box.
+    if has_record(extra_info) and not (record and (record.seed_ids if context else record.own_format)):
+        return False
+    if context is None and str(data_source).startswith("aime"):
+        # The prompt is unknown, and verl takes any such name for DAPO's format.
+        return final_answer(response) is None
+    return not (refuses_box and AnswerFormat.BOX in asked)
+
+
+def require_gradable(data_source: Any, gold: Any, extra_info: Any) -> None:
+    """Refuse a row that fell to our reward only because verl has no scorer for it, if it is no question at all."""
+    context = context_of(extra_info)
+    if has_record(extra_info) or (context and AnswerFormat.BOX in context.asked):
+        return
+    first = gold[0] if isinstance(gold, list | tuple) and gold else gold
+    structured = isinstance(first, dict) or (isinstance(first, str) and _STRUCTURE.match(first))
+    if structured or _FOLLOWING_INSTRUCTIONS.search(str(data_source)):
+        raise nobody_can_score(data_source, f"its rows are not questions with an answer (a gold is {gold!r:.80})")
+
+
+def nobody_can_score(data_source: Any, reason: str) -> CompositionError:
+    return CompositionError(
+        f"Nobody can score the data_source `{data_source}`: verl has no scorer for it, and {reason}. "
+        "Give a reward function of your own (reward.custom_reward_function.path), or leave these rows out."
+    )
+
+
+def score_row(
+    verl: Scorer,
+    /,
+    data_source: Any,
+    solution_str: str,
+    ground_truth: Any,
+    extra_info: Any = None,
+    **kwargs: Any,
+) -> dict[str, Any]:
+    """The keys of `score_with_parts`, whoever scores. `verl` raises NotImplementedError for a source that it lacks."""
+    response = solution_str or ""
+    grading = Grading(response, extra_info, kwargs.pop("partial_credit", None))
+    if goes_to_verl(data_source, extra_info, response):
+        score = _bound(verl, str(data_source), ground_truth, extra_info, kwargs)
+        try:
+            theirs, final = with_their_verdict(grading, score, response, Correctness())
+        except NotImplementedError:
+            require_gradable(data_source, ground_truth, extra_info)
+        else:
+            result = grading.result_with_texts(final) | {key: float(theirs[key]) for key in ("score", "acc")}
+            if data_source in CODE_SOURCES:  # a program has no answer to miss, or to vote on
+                return result | {"no_answer": 0.0, "pred": None}
+            return result | {"pred": str(theirs["pred"])} if "pred" in theirs and not grading.every_answer else result
+    return grading.result_with_texts(grading.judge(grading.last_box, ground_truth))
+
+
+def score_with_own(
+    function: Scorer,
+    correctness: Correctness,
+    /,
+    data_source: Any,
+    solution_str: str,
+    ground_truth: Any,
+    extra_info: Any = None,
+    **kwargs: Any,
+) -> dict[str, Any]:
+    """The result of a user's own function, with `acc` and `parts`."""
+    grading = Grading(solution_str or "", extra_info)
+    score = _bound(function, data_source, ground_truth, extra_info, kwargs)
+    result, final = with_their_verdict(grading, score, solution_str, correctness)
+    return result | {"parts": grading.parts(final)}
+
+
+def _bound(scorer: Scorer, source: Any, gold: Any, extra_info: Any, kwargs: dict[str, Any]) -> Callable[[str], Any]:
+    row = {"data_source": source, "ground_truth": gold, "extra_info": without_context(extra_info), **kwargs}
+    return lambda response: scorer(solution_str=response, **row)
