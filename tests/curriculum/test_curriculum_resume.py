@@ -114,7 +114,7 @@ def test_the_new_settings_win(before, after, depths):
 @pytest.mark.parametrize(
     "damage, words",
     [
-        (lambda state: state.update(version=2), "version 2.*Upgrade"),
+        (lambda state: state.update(version=3), "version 3.*Upgrade"),
         (lambda state: state.clear(), "not what `state_dict` returns"),
         (lambda state: state["adaptive"].pop("exposure"), "damaged"),
         (lambda state: state["adaptive"]["calibration"].update(errors=[1]), "damaged"),

@@ -16,8 +16,8 @@ from verl_composition.curriculum import CurriculumSettings
         ({"max_dept": 3}, "composition.max_dept is not a setting. Did you mean composition.max_depth?"),
         ({"zzz": 3}, "The settings are mode, seed"),
         ({"mode": "adaptiv"}, "composition.mode must be one of static, stages, adaptive, got 'adaptiv'"),
-        ({"max_depth": 0}, "composition.max_depth must be a whole number from 1 to 12, got 0"),
-        ({"max_depth": 13}, "composition.max_depth"),
+        ({"max_depth": 0}, "composition.max_depth must be a whole number from 1 to 24, got 0"),
+        ({"max_depth": 25}, "composition.max_depth"),
         ({"max_depth": 2.5}, "composition.max_depth"),
         ({"max_depth": True}, "composition.max_depth"),
         ({"max_depth": "3"}, "composition.max_depth"),
@@ -75,7 +75,7 @@ def test_numpys_values_become_plain_ones():
 
 
 def test_a_copy_with_changes_is_validated_too():
-    with pytest.raises(CompositionError, match="max_depth must be a whole number from 1 to 12, got 40"):
+    with pytest.raises(CompositionError, match="max_depth must be a whole number from 1 to 24, got 40"):
         replace(CurriculumSettings(), max_depth=40)
 
 

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-from verl_composition.chains.composer import Composer, Rejection
+from verl_composition.chains.composer import Composer, Rejection, Role, SpareSeed
 from verl_composition.chains.nouns import Chain, Messages, Seed
 from verl_composition.chains.retries import joined
 from verl_composition.curriculum import constants as tuned
+from verl_composition.curriculum.laps import Laps
 from verl_composition.curriculum.roles import Roles
-from verl_composition.curriculum.rotation import Rotation
 from verl_composition.errors import CompositionError
 
 Fits = Callable[[Messages], bool]
@@ -27,10 +27,10 @@ class LiveAssembler:
         self.counts: Counter[str] = Counter()
         """Chains `joined`, those of them that were `lenient`, and failed tries by their reason."""
 
-    def join(self, places: Sequence[int], lenient: bool = False) -> Chain | str:
+    def join(self, places: Sequence[int], lenient: bool = False, spare: SpareSeed | None = None) -> Chain | str:
         """The Chain of these Seeds, or why there is none: `TOO_LONG` or the name of a Rejection."""
         seeds = self.roles.seeds
-        chain = self.composer.compose([seeds[place] for place in places], self.rng, lenient=lenient)
+        chain = self.composer.compose([seeds[place] for place in places], self.rng, lenient=lenient, spare=spare)
         if isinstance(chain, Rejection):
             self.counts[chain.value] += 1
             return chain.value
@@ -39,22 +39,37 @@ class LiveAssembler:
     def fits_alone(self, place: int) -> bool:
         return not self.fits or self.fits(self.composer.plain(self.roles.seeds[place]).messages)
 
-    def draw_uniformly(self, tails: Rotation, depth: int) -> Chain:
-        """The next tail that can be served at `depth`, after earlier Seeds drawn at random."""
+    def draw_uniformly(self, laps: Laps, depth: int, source: str | None = None) -> Chain:
+        """The next tail that can be served at `depth`, after earlier Seeds drawn at random.
+
+        A `source` with no such tail is served at depth 1.
+        """
+        tails = laps.of(depth, source)
         # Two laps hold every tail, wherever the first began.
-        for _ in range(min(tuned.MAX_TAILS_PER_DRAW, 2 * len(tails) + 200)):
+        for _ in range(min(tuned.MAX_TAILS_PER_DRAW, 2 * len(tails) + 200 * (source is None))):
             if chain := self.ending_in(tails.next(), depth):
                 return chain
+        if source is not None and depth > 1:
+            return self.draw_uniformly(laps, 1, source)
         raise self._impossible(depth)
 
     def ending_in(self, tail: int, depth: int) -> Chain | None:
         """A Chain of `tail` after random Seeds, or None if a bounded number of tries gives none."""
-        tries = (tuned.STRICT_TRIES, tuned.LENIENT_TRIES) if depth > 1 else (1, 0)
-        chains = joined(self.composer, self._lineups(tail, depth), self.rng, self.counts, *tries)
-        for chain, lenient in islice(chains, tuned.TOO_LONG_PER_TAIL):
+        for chain, lenient in islice(self._chains(tail, depth), tuned.TOO_LONG_PER_TAIL):
             if self._accept(chain, lenient):
                 return chain
         return None
+
+    def _chains(self, tail: int, depth: int) -> Iterator[tuple[Chain, bool]]:
+        lineups = self._lineups(tail, depth)
+        tries = (tuned.STRICT_TRIES, tuned.LENIENT_TRIES) if depth > 1 else (1, 0)
+        yield from joined(self.composer, lineups, self.rng, self.counts, *tries, spare=self._spare)
+        if self.composer.exchanges(depth):
+            # In a bank hardly larger than the Chain, most spares are in it already.
+            yield from joined(self.composer, lineups, self.rng, self.counts, 0, tries[1])
+
+    def _spare(self, place: int, role: Role) -> Seed:
+        return self.roles.seeds[self.rng.choice(self.roles.pool(role))]
 
     def _lineups(self, tail: int, depth: int) -> Iterator[list[Seed]]:
         pools = [self.roles.starts, *[self.roles.middles] * (depth - 2)][: depth - 1]

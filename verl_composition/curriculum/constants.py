@@ -4,9 +4,11 @@
 STRICT_TRIES, LENIENT_TRIES = 40, 8  # line-ups for one tail; the lenient ones may invite a shortcut
 TOO_LONG_PER_TAIL, TOO_LONG_PER_PLAN = 4, 2  # long prompts after which a tail, or a depth of its plan, is given up
 MAX_TAILS_PER_DRAW, MAX_PLANS_PER_DRAW = 2000, 64  # then a uniform draw fails, and an adaptive one turns uniform
+SPARES = 48  # Seeds weighed at once, to stand in for a planned one that does not fit
 ENOUGH_GOOD_HEADS = 0.25  # below this share of hard-to-guess Heads, leaving out the others would wear the few out
 
 # Priors. Stored states have one entry for each level, move and age, so a change to those needs a new format.
+FIRST_MAX_DEPTH = 12  # version 1 of the state has entries for exactly this many depths; only a deeper run needs 2
 LOGIT_GRID = (-5.6, 9.6, 20)  # the levels of pass rate: lowest logit, highest, and how many
 GROUP = 8  # Chains are chosen for groups of this size; a pass rate well away from 0 and 1 suits any other too
 SEED_PRIOR, LINK_PRIOR = (2.5, 2.5, 0.5, 0.5), (3, 1.3, 0.9, 0.1)  # mean logit, spread, their weight, a flat part's
@@ -22,6 +24,7 @@ VOLATILITY = (0.0, 0.15, 0.15, 0.3, 0.4, 0.55, 0.8, 0.9, 0.4)  # each age, untra
 
 # Updating the posterior
 MIN_BATCH, MAX_BATCH = 8, 128  # groups planned or learnt at once, which numpy makes cheap; no batch outlasts a step
+MAX_WAITING = 256  # tails; a source that is seldom drawn from must not pile up more and more
 MIN_LIKELIHOOD = 1e-6  # no outcome is taken to be impossible
 LINK_EVIDENCE = 30  # groups after which a link position counts as tried
 PENALTY_RATE, MAX_PENALTY_STEP = 0.01, 0.3  # gradient ascent on the logit penalty
@@ -40,6 +43,7 @@ MAX_UTILITY = 1.2  # after correction
 
 # Search. Each penalty is the share of its score that a Chain loses.
 CANDIDATES, OPTIONS = 24, 6  # earlier Seeds offered to a tail, and Chains kept for it
+DEEP_CANDIDATES = 3  # for each problem, where Chains may be deeper than FIRST_MAX_DEPTH
 MAX_FIRST_ONLY = 0.5  # the share of the candidates that may lack a Site
 SWEEPS, RUNNERS_UP = 2, 2  # passes of coordinate ascent, and further choices kept at each position
 LINK_PENALTY, AMBIGUITY_PENALTY, USE_PENALTY = 0.015, 0.08, 0.005  # each link, ambiguous Seed and recent use

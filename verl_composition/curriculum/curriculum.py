@@ -2,22 +2,25 @@
 
 import random
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from verl_composition.banks.bank import Bank
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Chain
+from verl_composition.chains.wording import load_wording
+from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.adaptive.mode import Adaptive
 from verl_composition.curriculum.assembler import TOO_LONG, Fits, LiveAssembler
 from verl_composition.curriculum.fingerprint import fingerprint, is_same_run
 from verl_composition.curriculum.key import Key
+from verl_composition.curriculum.laps import Laps
 from verl_composition.curriculum.metrics import GroupTally
 from verl_composition.curriculum.roles import Roles
-from verl_composition.curriculum.rotation import Rotation
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.stages import StageSchedule
 from verl_composition.curriculum.state import State, reading
+from verl_composition.curriculum.verdicts import PartCounts, checked_parts, count, surely_lucky
 from verl_composition.errors import CompositionError
 from verl_composition.formats import Format
 
@@ -26,51 +29,85 @@ class Curriculum:
     """Decides which Chain comes next, from the outcomes of earlier groups. Use it from one thread.
 
     `settings` holds keys of `CurriculumSettings`. `fits(messages)` says whether a prompt is short enough; one that is
-    not is never cut, but drawn again.
+    not is never cut, but drawn again. `sources` names a Seed's source by its id, where that is not its `data_source`.
     """
 
     def __init__(
-        self, bank: Bank, settings: Mapping[str, Any] | CurriculumSettings | None = None, fits: Fits | None = None
+        self,
+        bank: Bank,
+        settings: Mapping[str, Any] | CurriculumSettings | None = None,
+        fits: Fits | None = None,
+        sources: Mapping[str, str] | None = None,
     ) -> None:
         if not isinstance(settings, CurriculumSettings):
             settings = CurriculumSettings.from_mapping({} if settings is None else settings)
         self.settings = settings
         self._fits = fits
-        self._composer = Composer(bank.style, settings.sites, settings.answer)
-        self._roles = Roles(bank, self._composer, settings)
+        self.composer = Composer(
+            bank.style,
+            settings.sites,
+            settings.answer,
+            settings.shape,
+            settings.relations,
+            load_wording(settings.wording),
+            settings.partial_credit,
+        )
+        self._roles = Roles(bank, self.composer, settings, sources or {})
+        self.sources = tuple(dict.fromkeys(self._roles.source_of.values()))
+        """The names that `draw` takes."""
         self._stage_depths = settings.depths if settings.mode == "stages" else settings.depths[:1]
         self._depths_checked = False
         self._fingerprint = fingerprint(settings, self._roles)
         self._reset()
 
-    def draw(self) -> Chain:
-        """The next Chain. Any number may be drawn before one is observed, and none has to be."""
+    def draw(self, source: str | None = None) -> Chain:
+        """The next Chain, with a tail of any source or of the one named. None has to be observed before the next."""
+        if source is not None and source not in self.sources:
+            raise CompositionError(f"No tail has the source {source!r}. Choose among: {', '.join(self.sources)}.")
+        if len(self.sources) == 1:
+            source = None
         if not self._depths_checked:
             self._check_depths()
         if self._adaptive:
-            return self._adaptive.draw()
+            return self._adaptive.draw(source)
         depth = self._stage_depths[self._schedule.stage]
-        chain = self._assembler.draw_uniformly(self._tails[depth], depth)
+        chain = self._assembler.draw_uniformly(self._laps, depth, source)
         return chain.with_key(Key(chain.seed_ids, self._schedule.stage).dump())
 
-    def observe(self, key: str, correct: int, total: int, cut_off: int = 0, tokens: int = 0, timeouts: int = 0) -> None:
+    def observe(
+        self,
+        key: str,
+        correct: int,
+        total: int,
+        cut_off: int = 0,
+        tokens: int = 0,
+        timeouts: int = 0,
+        parts: Sequence[PartCounts] | None = None,
+        lucky: int | None = None,
+    ) -> None:
         """Report one group, whether or not it is trained on, in any order.
 
         `total` counts the rollouts that ran, so not those that failed. Of the ones that are not `correct`, `cut_off`
         reached the length limit and the grader gave up on `timeouts`. `tokens` is summed over the group's responses.
+        `parts` holds a verdict for each problem, and `lucky` counts the rollouts with a right tail after a wrong step.
         """
         drawn = Key.load(key)
-        correct, total = _count("correct", correct), _count("total", total)
+        correct, total = count("correct", correct), count("total", total)
         if correct > total:
             raise CompositionError(f"observe: correct ({correct}) exceeds total ({total}). Both count rollouts.")
-        cut_off = min(_count("cut_off", cut_off), total - correct)
-        timeouts = min(_count("timeouts", timeouts), total - correct - cut_off)
-        tokens = _count("tokens", tokens)
+        cut_off = min(count("cut_off", cut_off), total - correct)
+        timeouts = min(count("timeouts", timeouts), total - correct - cut_off)
+        tokens = count("tokens", tokens)
+        parts = [] if parts is None else checked_parts(parts, len(drawn.seed_ids), total)
+        if lucky is not None:
+            lucky = min(count("lucky", lucky), total)
+        elif parts and self.settings.answer == "tail":
+            lucky = surely_lucky(parts, correct, total)
         if not total:
             return
-        self._tally.add(len(drawn.seed_ids), correct, total, cut_off, tokens, timeouts)
+        self._tally.add(len(drawn.seed_ids), correct, total, cut_off, tokens, timeouts, parts, lucky)
         if self._adaptive:
-            self._adaptive.observe(drawn, correct, total, cut_off, timeouts)
+            self._adaptive.observe(drawn, correct, total, cut_off, timeouts, parts)
         else:
             self._schedule.observe(correct, total, drawn.stage)
 
@@ -103,11 +140,11 @@ class Curriculum:
     def state_dict(self) -> State:
         """Plain data that JSON can hold, with Seeds known by id. It may be taken at any moment."""
         return {
-            "version": Format.CURRICULUM.version,
+            "version": Format.CURRICULUM.version if self.settings.max_depth > tuned.FIRST_MAX_DEPTH else 1,
             "fingerprint": self._fingerprint,
             "rng": list(self._assembler.rng.getstate()[1]),
             "counts": dict(self._assembler.counts),
-            "turns": {str(depth): tails.turn for depth, tails in self._tails.items()},
+            "turns": self._laps.state_dict(),
             "schedule": self._schedule.state_dict(),
             "tally": self._tally.state_dict(),
             "adaptive": self._adaptive.state_dict() if self._adaptive else None,
@@ -126,19 +163,18 @@ class Curriculum:
 
     def _reset(self) -> None:
         settings, roles = self.settings, self._roles
-        self._assembler = LiveAssembler(roles, self._composer, self._fits, random.Random(settings.seed))
+        self._assembler = LiveAssembler(roles, self.composer, self._fits, random.Random(settings.seed))
         self._schedule = StageSchedule(settings, len(self._stage_depths))
         self._tally = GroupTally(settings.depths)
-        self._tails = {depth: Rotation(roles.tails_at(depth), (settings.seed, depth)) for depth in self._stage_depths}
+        self._laps = Laps(roles, settings.seed)
         self._adaptive = None
         if settings.mode == "adaptive":
-            self._adaptive = Adaptive(self._assembler, settings, self._tails[settings.min_depth])
+            self._adaptive = Adaptive(self._assembler, settings, self._laps)
 
     def _load(self, state: State) -> None:
         self._assembler.rng.setstate((random.Random.VERSION, tuple(state["rng"]), None))
         self._assembler.counts = Counter(state["counts"])
-        for depth, tails in self._tails.items():
-            tails.turn = int(state["turns"].get(str(depth), 0))
+        self._laps.load_state_dict(state["turns"])
         self._schedule.load_state_dict(state["schedule"])
         self._tally.load_state_dict(state["tally"])
         if self._adaptive and state["adaptive"]:
@@ -148,16 +184,6 @@ class Curriculum:
     def _check_depths(self) -> None:
         """Fail now, and not days later, if some stage can yield no Chain. The trial leaves no trace in the state."""
         for depth in self._stage_depths:
-            trial = LiveAssembler(self._roles, self._composer, self._fits, random.Random(0))
-            trial.draw_uniformly(Rotation(self._roles.tails_at(depth), (0,)), depth)
+            trial = LiveAssembler(self._roles, self.composer, self._fits, random.Random(0))
+            trial.draw_uniformly(Laps(self._roles, 0), depth)
         self._depths_checked = True
-
-
-def _count(name: str, value: Any) -> int:
-    """Trainers sum rewards, so 5.0 and numpy's numbers are welcome; 0.625 is a mean given by mistake."""
-    try:
-        if value >= 0 and value == int(value):
-            return int(value)
-    except (OverflowError, TypeError, ValueError):
-        pass
-    raise CompositionError(f"observe: {name} must be a count, whole and not negative, got {value!r}.")

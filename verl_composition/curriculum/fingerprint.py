@@ -10,6 +10,7 @@ from verl_composition.curriculum.settings import CurriculumSettings
 # Stored fingerprints depend on every name, value and place below, so none may change, even if a default does.
 # A new setting that decides which Chains may be served joins the hash only where it is not at its default.
 _DECISIVE = ("mode", "seed", "min_depth", "max_depth", "sites", "answer", "head_domains", "tail_domains")
+_LATER = {"shape": "line", "relations": "offset"}
 # These are hashed as if they had the values given here. Release 0.1.0 hashed the values that they did have.
 _IGNORED = {
     "stage_depths": (),
@@ -40,5 +41,6 @@ def _text(roles: Roles) -> str:
 
 
 def _hash(settings: CurriculumSettings, ignored: tuple[Any, ...], roles: str) -> str:
-    values = (*(getattr(settings, name) for name in _DECISIVE), *ignored)
+    later = [(name, value) for name, usual in _LATER.items() if (value := getattr(settings, name)) != usual]
+    values = (*(getattr(settings, name) for name in _DECISIVE), *ignored, *later)
     return hashlib.sha256(f"({values!r}, {roles})".encode()).hexdigest()[:16]

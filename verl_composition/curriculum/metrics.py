@@ -1,9 +1,11 @@
 """The outcomes of one step's groups, before any filter, as metrics. It needs no bank."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from verl_composition.chains import MAX_DEPTH
 from verl_composition.curriculum.state import State, reading
+from verl_composition.curriculum.verdicts import PartCounts
 from verl_composition.formats import Format
 
 _OUTCOMES = ("solve_all", "solve_none", "mixed")
@@ -17,7 +19,15 @@ class GroupTally:
         self._sums: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
 
     def add(
-        self, depth: int | None, correct: int, total: int, cut_off: int = 0, tokens: int = 0, timeouts: int = 0
+        self,
+        depth: int | None,
+        correct: int,
+        total: int,
+        cut_off: int = 0,
+        tokens: int = 0,
+        timeouts: int = 0,
+        parts: Sequence[PartCounts] | None = None,
+        lucky: int | None = None,
     ) -> None:
         """Count a group of `total` rollouts. One of unknown depth (None) counts only in the overall figures."""
         if not total:
@@ -33,6 +43,13 @@ class GroupTally:
         sums["timeout"] += timeouts
         if outcome == "mixed" and correct + cut_off + timeouts == total:
             sums["mixed_by_noise"] += 1
+        if parts and len(parts) > 1:
+            for position, part in enumerate(parts, 1):
+                sums[f"tried {position}"] += part["tried"]
+                sums[f"right {position}"] += part["right"]
+            if lucky is not None:
+                sums["lucky"] += lucky
+                sums["with verdicts"] += total
 
     def end_step(self, kept: int | None = None) -> dict[str, float]:
         """The metrics since the last call. `kept` is how many groups were trained on; by default, the mixed ones."""
@@ -44,7 +61,7 @@ class GroupTally:
         if groups:
             metrics |= {name: overall[name] / groups for name in (*_OUTCOMES, "pass_rate", "mixed_by_noise")}
             metrics |= {name: overall[name] / overall["rollouts"] for name in ("cut_off", "timeout")}
-            metrics |= self._by_depth(groups)
+            metrics |= self._by_depth(groups) | _by_position(overall)
         if kept := overall["mixed"] if kept is None else kept:
             metrics |= {
                 f"{name}_per_kept_group": overall[name] / kept for name in ("rollouts", "tokens") if overall[name]
@@ -73,3 +90,9 @@ class GroupTally:
             counts = {depth: sums["groups"] for depth, sums in known.items()}
             metrics["mean_depth"] = sum(depth * count for depth, count in counts.items()) / sum(counts.values())
         return metrics
+
+
+def _by_position(sums: Counter[str]) -> dict[str, float]:
+    ratios = {f"position_{n}/acc": (f"right {n}", f"tried {n}") for n in range(1, MAX_DEPTH + 1)}
+    ratios["right_after_wrong"] = ("lucky", "with verdicts")
+    return {name: sums[some] / sums[whole] for name, (some, whole) in ratios.items() if sums[whole]}

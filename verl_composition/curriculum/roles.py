@@ -1,10 +1,11 @@
 """Which Seeds of a bank may stand where in a Chain."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from verl_composition.banks.bank import Bank
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.chains.composer import Composer, Role, unguessable_head
+from verl_composition.chains.nouns import Seed
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
@@ -13,7 +14,9 @@ from verl_composition.errors import CompositionError
 class Roles:
     """A Seed is known by its place in `seeds`; the other lists hold such places."""
 
-    def __init__(self, bank: Bank, composer: Composer, settings: CurriculumSettings) -> None:
+    def __init__(
+        self, bank: Bank, composer: Composer, settings: CurriculumSettings, sources: Mapping[str, str]
+    ) -> None:
         self.seeds = list(bank)
         if not self.seeds:
             raise CompositionError("The bank has no seeds. Make one with `verl-compose prepare SEEDS -o bank.parquet`.")
@@ -22,6 +25,9 @@ class Roles:
         """May be served alone."""
         self.ends = [place for place in self.tails if not composer.lacks(self.seeds[place], Role.TAIL)]
         """May be the tail of a deeper Chain."""
+        self.source_of = {
+            place: sources.get(self.seeds[place].id) or _source(self.seeds[place], bank) for place in self.tails
+        }
         heads = self._of_domains(settings.head_domains, "head_domains")
         starts = [place for place in heads if not composer.lacks(self.seeds[place], Role.FIRST)]
         good = [place for place in starts if unguessable_head(self.seeds[place])]
@@ -30,8 +36,20 @@ class Roles:
             self._start_with(starts, composer)
         self._check(settings)
 
-    def tails_at(self, depth: int) -> list[int]:
-        return self.tails if depth == 1 else self.ends
+    def tails_at(self, depth: int, source: str | None = None) -> list[int]:
+        places = self.tails if depth == 1 else self.ends
+        return places if source is None else [place for place in places if self.source_of[place] == source]
+
+    def places(self, ids: Sequence[str]) -> list[int]:
+        """A Seed that the bank lacks is at place -1."""
+        return [self.place.get(id_, -1) for id_ in ids]
+
+    def ids(self, places: Sequence[int]) -> list[str]:
+        return [self.seeds[place].id if place >= 0 else "" for place in places]
+
+    def pool(self, role: Role) -> list[int]:
+        """The earlier Seeds that can play `role`."""
+        return self.starts if role is Role.FIRST else self.middles
 
     def _start_with(self, starts: list[int], composer: Composer) -> None:
         self.starts = starts
@@ -74,3 +92,7 @@ class Roles:
                 f"{len(self.ends)} last, and no seed may come twice. Add seeds, loosen composition.sites, head_domains "
                 f"or tail_domains, or lower composition.{key} to {self.deepest}."
             )
+
+
+def _source(seed: Seed, bank: Bank) -> str:
+    return str((seed.format and seed.format.row().get("data_source")) or bank.style.data_source)

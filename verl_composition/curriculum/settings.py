@@ -1,5 +1,6 @@
 """The Curriculum's settings, validated once where they enter."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from itertools import pairwise
@@ -21,8 +22,7 @@ class CurriculumSettings:
     min_depth: int = number(1, 1, MAX_DEPTH)
     max_depth: int = number(5, 1, MAX_DEPTH)
     sites: Literal["safe", "strict"] = "safe"
-    answer: Literal["tail", "bound"] = "tail"
-    partial_credit: float = number(0.0, 0, 1)
+    answer: Literal["tail", "bound", "all"] = "tail"
     head_domains: tuple[str, ...] = ()
     tail_domains: tuple[str, ...] = ()
 
@@ -37,6 +37,11 @@ class CurriculumSettings:
     max_exposure: float = number(3.0, 1, 1000)
     max_cut_off: float = number(0.2, 0, 1)
 
+    shape: Literal["line", "tree"] = "line"
+    relations: Literal["offset", "mixed"] = "offset"
+    wording: str = "en"
+    partial_credit: float = number(0.0, 0, 1)
+
     @classmethod
     def from_mapping(cls, settings: Mapping[str, Any]) -> "CurriculumSettings":
         if not isinstance(settings, Mapping):
@@ -45,7 +50,12 @@ class CurriculumSettings:
         return cls(**settings)
 
     def __post_init__(self) -> None:
+        if isinstance(self.wording, os.PathLike):
+            object.__setattr__(self, "wording", os.fspath(self.wording))
         validate(self)
+        # In static mode the rows may have been built to ask for all answers.
+        if self.partial_credit and self.answer != "all" and self.mode != "static":
+            refuse(self, "partial_credit", "0 unless composition.answer=all, since it pays for each problem's answer")
         if self.min_depth > self.max_depth:
             refuse(self, "min_depth", f"at most composition.max_depth ({self.max_depth})")
         if self.mode == "static" and self.min_depth > 1:

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from verl_composition.chains.record import record_of
+from verl_composition.curriculum.verdicts import PartCounts
 from verl_composition.errors import CompositionError
+from verl_composition.sampling.parts import count_verdicts
 from verl_composition.sampling.settings import StepSettings
 
 _LINK_KEYS = ("link_acc", "wrong_link")
@@ -83,6 +85,10 @@ class GroupOutcome:
     tokens: int
     partly_paid: bool = False
     """No rollout is right, but partial credit pays some more than others."""
+    parts: list[PartCounts] | None = None
+    """As `Curriculum.observe` takes them. None unless the reward gave a verdict for each problem of a chain."""
+    lucky: int = 0
+    """With a right tail after a wrong step."""
 
 
 def settle(rollouts: list[Rollout], rules: GroupRules) -> list[Rollout]:
@@ -103,6 +109,9 @@ def judge(rollouts: list[Rollout], settings: StepSettings, rules: GroupRules) ->
     ]
     complete = [one for one in wrong if not rules.cut_off(one)]
     record = record_of(rollouts[0].extra_info)
+    # One that was cut off or not graded says nothing of the problems.
+    graded = [one.result for one in rollouts if not rules.cut_off(one) and not _number(one.result.get("timeout"))]
+    parts, lucky = count_verdicts(record, graded) if record else (None, 0)
     has_credit = record is not None and bool(rules.partial_credit or record.partial_credit)
     return GroupOutcome(
         extra_info=rollouts[0].extra_info,
@@ -112,6 +121,8 @@ def judge(rollouts: list[Rollout], settings: StepSettings, rules: GroupRules) ->
         timeouts=sum(bool(_number(one.result.get("timeout"))) for one in complete),
         tokens=sum(one.tokens for one in rollouts),
         partly_paid=has_credit and len(wrong) == len(rollouts) and len({one.score for one in rollouts}) > 1,
+        parts=parts,
+        lucky=lucky,
     )
 
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from verl_composition.chains import MAX_DEPTH
 from verl_composition.curriculum import constants as tuned
-from verl_composition.curriculum.adaptive.levels import BINOMIALS, Floats, Ints
+from verl_composition.curriculum.adaptive.levels import BINOMIALS, Floats, Ints, overlaid
 from verl_composition.curriculum.constants import GROUP
 from verl_composition.curriculum.state import State
 
@@ -27,9 +26,9 @@ _UTILITY_BY_SIZE = np.array(
 class Calibration:
     """For each depth, a ridge regression of a group's utility on the predicted chances of its outcomes."""
 
-    def __init__(self) -> None:
-        self._squares = np.zeros((MAX_DEPTH, GROUP + 1, GROUP + 1))
-        self._errors = np.zeros((MAX_DEPTH, GROUP + 1))
+    def __init__(self, depths: int) -> None:
+        self._squares = np.zeros((depths, GROUP + 1, GROUP + 1))
+        self._errors = np.zeros((depths, GROUP + 1))
         self._refresh()
 
     def learn(self, depths: Ints, moments: Floats, correct: Ints, total: Ints) -> None:
@@ -37,7 +36,7 @@ class Calibration:
         chances = moments @ _OUTCOMES.T
         # The error is taken against the expected utility of a group of its own size.
         errors = utility(correct / total) - np.einsum("gm,gm->g", moments, _UTILITY_BY_SIZE[np.minimum(total, GROUP)])
-        by_depth = (depths - 1 == np.arange(MAX_DEPTH)[:, None])[:, None] * chances.T
+        by_depth = (depths - 1 == np.arange(len(self._errors))[:, None])[:, None] * chances.T
         # Old evidence fades at every depth, used or not, so that one that disappointed is tried again.
         fading = (1 - 1 / tuned.CALIBRATION_WINDOW) ** len(depths)
         self._squares = fading * self._squares + by_depth @ chances
@@ -48,8 +47,8 @@ class Calibration:
         return {"squares": self._squares.tolist(), "errors": self._errors.tolist()}
 
     def load_state_dict(self, state: State) -> None:
-        self._squares = np.array(state["squares"], float).reshape(self._squares.shape)
-        self._errors = np.array(state["errors"], float).reshape(self._errors.shape)
+        self._squares = overlaid(self._squares, state["squares"])
+        self._errors = overlaid(self._errors, state["errors"])
         self._refresh()
 
     def _refresh(self) -> None:

@@ -27,11 +27,11 @@ class _MovingAverage:
 class Ceiling:
     """Lists are indexed by depth."""
 
-    def __init__(self, settings: CurriculumSettings, deepest: int) -> None:
+    def __init__(self, settings: CurriculumSettings, deepest: int, depths: int) -> None:
         self._settings = settings
         self.highest = min(settings.max_depth, deepest)
-        self.cut_off = [_MovingAverage() for _ in range(MAX_DEPTH + 1)]
-        self.too_long = [_MovingAverage() for _ in range(MAX_DEPTH + 1)]
+        self.cut_off = [_MovingAverage() for _ in range(depths + 1)]
+        self.too_long = [_MovingAverage() for _ in range(depths + 1)]
         self._solve_all = _MovingAverage(tuned.WARNING_WINDOW)
         self._at_cap = _MovingAverage(tuned.WARNING_WINDOW)
         self.cap = self.highest
@@ -63,17 +63,22 @@ class Ceiling:
             )
 
     def state_dict(self) -> State:
-        means = [[average.mean, average.count] for average in self._means()]
-        return {"means": means, "too_low": self.too_low}
+        averages = [self._solve_all, self._at_cap, *self.cut_off, *self.too_long]
+        return {"means": [[average.mean, average.count] for average in averages], "too_low": self.too_low}
 
     def load_state_dict(self, state: State) -> None:
-        for average, (mean, count) in zip(self._means(), state["means"], strict=True):
+        # The saved run may have had more depths, or fewer.
+        solve_all, at_cap, *by_depth = state["means"]
+        half = len(by_depth) // 2
+        for average, (mean, count) in (
+            (self._solve_all, solve_all),
+            (self._at_cap, at_cap),
+            *zip(self.cut_off, by_depth[:half], strict=False),
+            *zip(self.too_long, by_depth[half:], strict=False),
+        ):
             average.mean, average.count = float(mean), int(count)
         self.too_low = bool(state["too_low"])
         self.update()
-
-    def _means(self) -> list[_MovingAverage]:
-        return [self._solve_all, self._at_cap, *self.cut_off, *self.too_long]
 
     def _obstacle(self, depth: int) -> str:
         if self.cut_off[depth].exceeds(self._settings.max_cut_off):

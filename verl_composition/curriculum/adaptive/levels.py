@@ -63,3 +63,10 @@ def normalised(weights: Floats) -> Floats:
 def prior(mean: float, spread: float, weight: float, flat_weight: float) -> Floats:
     """A distribution over the levels: a mixture of one that is normal in the logit and a flat one."""
     return weight * normalised(np.exp(-0.5 * ((LOGITS - mean) / spread) ** 2)) + flat_weight / LEVELS
+
+
+def overlaid(fresh: Floats, saved: list[Any]) -> Floats:
+    """`fresh`, with the rows that were `saved`: a run of another `max_depth` may have had more or fewer."""
+    rows, result = np.array(saved, float).reshape(len(saved), *fresh.shape[1:]), fresh.copy()
+    result[: len(rows)] = rows[: len(result)]
+    return result

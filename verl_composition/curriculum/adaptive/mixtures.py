@@ -3,7 +3,7 @@
 import numpy as np
 
 from verl_composition.curriculum import constants as tuned
-from verl_composition.curriculum.adaptive.levels import Floats, Ints, normalised
+from verl_composition.curriculum.adaptive.levels import Floats, Ints, normalised, overlaid
 from verl_composition.curriculum.state import State
 
 
@@ -31,5 +31,5 @@ class Mixtures:
         return {"weights": self.weights.tolist(), "evidence": self.evidence.tolist()}
 
     def load_state_dict(self, state: State) -> None:
-        self.weights = np.array(state["weights"], float).reshape(self.weights.shape)
-        self.evidence = np.array(state["evidence"], float).reshape(self.evidence.shape)
+        self.weights = overlaid(self.weights, state["weights"])
+        self.evidence = overlaid(self.evidence, state["evidence"])

@@ -1,49 +1,52 @@
 """Adaptive mode: serves the best planned Chain that can be joined, and learns from how its group turns out."""
 
-from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.chains.nouns import Chain
 from verl_composition.curriculum import constants as tuned
+from verl_composition.curriculum.adaptive.evidence import Evidence
 from verl_composition.curriculum.adaptive.planner import Planner, TailPlan
-from verl_composition.curriculum.adaptive.posterior import Evidence
+from verl_composition.curriculum.adaptive.spares import Spares
+from verl_composition.curriculum.adaptive.waiting import Waiting
 from verl_composition.curriculum.assembler import TOO_LONG, LiveAssembler
 from verl_composition.curriculum.key import Key
-from verl_composition.curriculum.rotation import Rotation
+from verl_composition.curriculum.laps import Laps
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.state import State
+from verl_composition.curriculum.verdicts import PartCounts
 
 
 class Adaptive:
-    def __init__(self, assembler: LiveAssembler, settings: CurriculumSettings, uniform_tails: Rotation) -> None:
+    def __init__(self, assembler: LiveAssembler, settings: CurriculumSettings, laps: Laps) -> None:
         self._assembler = assembler
         self._settings = settings
         self._roles = assembler.roles
         self._planner = Planner(self._roles, settings)
-        self._uniform_tails = uniform_tails
-        self._tails = Rotation(self._roles.tails_at(settings.min_depth), (settings.seed, 0))
-        self._plans: deque[TailPlan] = deque()
-        self._retries: list[tuple[int, int]] = []
+        self._laps = laps
+        self._waiting: dict[str | None, Waiting] = {None: Waiting(self._roles, settings, None)}
         self._evidence: list[Evidence] = []
         self._sums = dict.fromkeys(("draws", "last_draws", "chosen", "predicted", "observed"), 0.0)
         self._sums |= dict.fromkeys(("uniform_due", "uniform_groups", "uniform_observed"), 0.0)
 
-    def draw(self) -> Chain:
+    def draw(self, source: str | None) -> Chain:
         self._sums["draws"] += 1
         # The first draw is a uniform one, so that even the first step has a measure of progress.
         self._sums["uniform_due"] += self._settings.uniform_share
         uniform = self._sums["uniform_due"] > 1e-9
         self._sums["uniform_due"] -= uniform
-        chain = None if uniform else self._choose()
+        chain = None if uniform else self._choose(self._waiting_of(source))
         if chain is None:
-            chain = self._assembler.draw_uniformly(self._uniform_tails, self._settings.min_depth)
+            chain = self._assembler.draw_uniformly(self._laps, self._settings.min_depth, source)
             chain = chain.with_key(Key(chain.seed_ids, uniform=uniform).dump())
         self._planner.exposure.use([self._roles.place[seed.id] for seed in chain.seeds[:-1]])
         return chain
 
-    def observe(self, key: Key, correct: int, total: int, cut_off: int, timeouts: int) -> None:
+    def observe(
+        self, key: Key, correct: int, total: int, cut_off: int, timeouts: int, parts: Sequence[PartCounts]
+    ) -> None:
         if key.uniform:
             self._sums["uniform_groups"] += 1
             self._sums["uniform_observed"] += correct / total
@@ -51,11 +54,14 @@ class Adaptive:
             self._sums["chosen"] += 1
             self._sums["predicted"] += key.predicted
             self._sums["observed"] += correct / total
+        if len(key.seed_ids) > self._planner.depths:
+            return  # drawn before a resume that lowered `max_depth`
         self._planner.ceiling.observe(len(key.seed_ids), correct == total, cut_off / total, not key.uniform)
         # A rollout that was cut off or not graded says nothing of the Seeds. But a group with no other rollout is of as
         # little use as an all-wrong one, and counts as one, or its Seeds would be served for ever as unknown.
         judged = total - cut_off - timeouts or total
-        self._evidence.append(Evidence([self._roles.place.get(id_, -1) for id_ in key.seed_ids], correct, judged))
+        verdicts = [(part["tried"], part["right"]) for part in parts]
+        self._evidence.append(Evidence(self._roles.places(key.seed_ids), correct, judged, verdicts))
         if len(self._evidence) >= tuned.MAX_BATCH:
             self._learn()
 
@@ -64,9 +70,8 @@ class Adaptive:
         self._learn()
         posterior.step += 1
         ceiling.end_step()
-        # The policy is about to change, so the tails that are waiting are planned anew.
-        self._retries += [(plan.tail, plan.failures) for plan in self._plans]
-        self._plans.clear()
+        for waiting in self._waiting.values():
+            waiting.end_step()
         metrics = {
             "depth_cap": float(ceiling.cap),
             "needs_more_depth": float(ceiling.too_low),
@@ -83,63 +88,60 @@ class Adaptive:
         return metrics
 
     def state_dict(self) -> State:
-        def ids(places: list[int]) -> list[str]:
-            return [self._roles.seeds[place].id if place >= 0 else "" for place in places]
-
         return {
             **{name: part.state_dict() for name, part in self._planner.parts().items()},
-            "turn": self._tails.turn,
+            **self._waiting[None].state_dict(),
+            "sources": {source: one.state_dict() for source, one in self._waiting.items() if source is not None},
             "sums": dict(self._sums),
-            "evidence": [[ids(places), correct, total] for places, correct, total in self._evidence],
-            "retries": [[*ids([tail]), failures] for tail, failures in self._retries],
-            "plans": [
-                [*ids([tail]), ids(earlier), list(scores), list(rates), failures]
-                for tail, earlier, scores, rates, failures in self._plans
-            ],
+            "evidence": [[self._roles.ids(group.places), group.correct, group.total] for group in self._evidence],
+            "parts": [list(map(list, group.parts)) for group in self._evidence],
         }
 
     def load_state_dict(self, state: State, same_run: bool) -> None:
-        """Load into a new object. The queue of tails holds only if bank and settings are those of the `same_run`."""
-
-        def places(ids: list[str]) -> list[int]:
-            return [self._roles.place.get(id_, -1) for id_ in ids]
-
+        """Load into a new object."""
         for name, part in self._planner.parts().items():
             part.load_state_dict(state[name])
-        self._tails.turn = int(state["turn"])
+        for source, saved in {None: state, **state.get("sources", {})}.items():
+            self._waiting_of(source).load_state_dict(saved, same_run)
         self._sums = {name: float(state["sums"][name]) for name in self._sums}
-        self._evidence = [Evidence(places(ids), int(correct), int(total)) for ids, correct, total in state["evidence"]]
-        if same_run:
-            self._retries = [(self._roles.place[tail], int(failures)) for tail, failures in state["retries"]]
-            self._plans = deque(
-                TailPlan(self._roles.place[tail], places(earlier), *rest) for tail, earlier, *rest in state["plans"]
-            )
+        verdicts = state.get("parts") or [[]] * len(state["evidence"])
+        self._evidence = [
+            Evidence(self._roles.places(ids), int(correct), int(total), [(int(n), int(right)) for n, right in parts])
+            for (ids, correct, total), parts in zip(state["evidence"], verdicts, strict=True)
+            if len(ids) <= self._planner.depths
+        ]
 
-    def _choose(self) -> Chain | None:
-        for _ in range(tuned.MAX_PLANS_PER_DRAW):
-            if not self._plans:
-                self._plan()
-            if self._plans and (chain := self._serve(self._plans.popleft())):
+    def _waiting_of(self, source: str | None) -> Waiting:
+        if source not in self._waiting:
+            self._waiting[source] = Waiting(self._roles, self._settings, source)
+        return self._waiting[source]
+
+    def _choose(self, waiting: Waiting) -> Chain | None:
+        for _ in range(tuned.MAX_PLANS_PER_DRAW if len(waiting.tails) else 0):
+            if not waiting.plans:
+                self._plan(waiting)
+            if waiting.plans and (chain := self._serve(waiting.plans.popleft(), waiting)):
                 return chain
         return None
 
-    def _plan(self) -> None:
+    def _plan(self, waiting: Waiting) -> None:
         self._learn()
         self._planner.ceiling.update()
         batch = int(min(max(self._sums["last_draws"], self._sums["draws"], tuned.MIN_BATCH), tuned.MAX_BATCH))
-        fresh = [self._tails.next() for _ in range(max(batch - len(self._retries), tuned.MIN_BATCH))]
+        fewest = tuned.MIN_BATCH if len(waiting.retries) < tuned.MAX_WAITING else 1
+        fresh = [waiting.tails.next() for _ in range(max(batch - len(waiting.retries), fewest))]
         rng = np.random.default_rng(self._assembler.rng.getrandbits(64))
-        self._plans.extend(self._planner.plan(self._retries, fresh, rng))
-        self._retries = []
+        waiting.plans.extend(self._planner.plan(waiting.retries, fresh, rng))
+        waiting.retries = []
 
-    def _serve(self, plan: TailPlan) -> Chain | None:
+    def _serve(self, plan: TailPlan, waiting: Waiting) -> Chain | None:
         """The first good option that can be joined. If there is none, the tail is planned again with other Seeds."""
         if plan.failures < tuned.PATIENCE:
             best, too_long = plan.scores[0], self._assembler.counts[TOO_LONG]
             tolerance = tuned.SCORE_TOLERANCE * min(abs(best), 1) * (1 + plan.failures)
             chain = self._first_joined(plan, best - tolerance, False)
             if not chain and (self._assembler.counts[TOO_LONG] == too_long or self._assembler.fits_alone(plan.tail)):
-                self._retries.append((plan.tail, plan.failures + 1))
+                waiting.retries.append((plan.tail, plan.failures + 1))
             return chain
         chain = self._first_joined(plan, 0, False) or self._first_joined(plan, 0, True)
         if not chain and (chain := self._assembler.ending_in(plan.tail, self._settings.min_depth)):
@@ -155,10 +157,12 @@ class Adaptive:
             depth = len(earlier) + 1
             if depth >= too_deep or not self._planner.exposure.allows(earlier):
                 continue
-            chain = self._assembler.join([*earlier, plan.tail], lenient)
+            spares = Spares(earlier, self._roles, self._planner, self._assembler.rng)
+            chain = self._assembler.join([*earlier, plan.tail], lenient, None if lenient else spares)
             if isinstance(chain, Chain):
                 self._planner.ceiling.too_long[depth].add(0)
-                return chain.with_key(Key(chain.seed_ids, predicted=round(plan.rates[number], 4)).dump())
+                predicted = round(plan.rates[number] * spares.change(chain), 4)
+                return chain.with_key(Key(chain.seed_ids, predicted=predicted).dump())
             if chain == TOO_LONG:
                 self._planner.ceiling.too_long[depth].add(1)
                 too_long += 1
@@ -168,6 +172,6 @@ class Adaptive:
     def _learn(self) -> None:
         if self._evidence:
             expected = self._planner.posterior.learn(self._evidence)
-            depths, correct, total = np.array([(len(places), *rest) for places, *rest in self._evidence]).T
+            depths, correct, total = np.array([(len(one.places), one.correct, one.total) for one in self._evidence]).T
             self._planner.calibration.learn(depths, expected, correct, total)
             self._evidence = []

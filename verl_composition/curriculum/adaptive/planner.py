@@ -33,10 +33,12 @@ class TailPlan(NamedTuple):
 
 class Planner:
     def __init__(self, roles: Roles, settings: CurriculumSettings) -> None:
-        self.posterior = Posterior(roles.seeds)
-        self.calibration = Calibration()
+        self.depths = max(settings.max_depth, tuned.FIRST_MAX_DEPTH)
+        """How many depths it keeps account of."""
+        self.posterior = Posterior(roles.seeds, self.depths)
+        self.calibration = Calibration(self.depths)
         self.exposure = Exposure(roles, settings)
-        self.ceiling = Ceiling(settings, roles.deepest)
+        self.ceiling = Ceiling(settings, roles.deepest, self.depths)
         self._min_depth = settings.min_depth
         places = np.arange(len(roles.seeds))
         self._can_end = np.isin(places, roles.ends)
@@ -45,8 +47,9 @@ class Planner:
         # Seeds without a Site come first in a row of candidates, as `search` expects.
         self._pools = [shuffled(np.setdiff1d(roles.starts, roles.middles)), shuffled(roles.middles)]
         share = len(self._pools[0]) / max(1, len(roles.starts))
-        first_only = min(int(np.ceil(tuned.CANDIDATES * min(share, tuned.MAX_FIRST_ONLY))), len(self._pools[0]))
-        self._sizes = [first_only, min(tuned.CANDIDATES - first_only, len(self._pools[1]))]
+        offered = tuned.DEEP_CANDIDATES * self.depths if self.depths > tuned.FIRST_MAX_DEPTH else tuned.CANDIDATES
+        first_only = min(int(np.ceil(offered * min(share, tuned.MAX_FIRST_ONLY))), len(self._pools[0]))
+        self._sizes = [first_only, min(offered - first_only, len(self._pools[1]))]
 
     def parts(self) -> dict[str, Posterior | Calibration | Exposure | Ceiling]:
         """All that has state, by the key under which it is stored."""

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verl_composition.chains import MAX_DEPTH
 from verl_composition.chains.nouns import Seed
 from verl_composition.curriculum import constants as tuned
+from verl_composition.curriculum.adaptive.evidence import Evidence, Trial
 from verl_composition.curriculum.adaptive.levels import (
     BINOMIALS,
     LEVELS,
@@ -36,12 +36,18 @@ _STORED = np.dtype("<f2")
 _IN_DOUBT = (tuned.IN_DOUBT[0] < RATES) & (tuned.IN_DOUBT[1] > RATES)
 
 
-class Evidence(NamedTuple):
-    """One group. A Seed that the bank no longer has is at place -1."""
+class _Forecast(NamedTuple):
+    """What was expected of some Trials. All but `expected` have a row for each Seed of each Trial."""
 
-    places: list[int]
-    correct: int
-    total: int
+    places: Ints
+    owner: Ints
+    positions: Ints
+    in_chain: np.ndarray
+    stored: Floats
+    contexts: Ints
+    now: Floats
+    moments: Floats
+    expected: Floats
 
 
 class Posterior:
@@ -53,7 +59,7 @@ class Posterior:
     Every array over Seeds ends in one more row, which place -1 reaches: a Seed of which nothing is known.
     """
 
-    def __init__(self, seeds: Sequence[Seed]) -> None:
+    def __init__(self, seeds: Sequence[Seed], depths: int) -> None:
         self.step = 0
         self._seeds = seeds
         rows = len(seeds) + 1
@@ -68,7 +74,7 @@ class Posterior:
         self._population = Mixtures(self._start_from_bank()[None])
         stable, volatile = np.array([tuned.STABLE_PRIOR, tuned.VOLATILE_PRIOR])
         self._moves = Mixtures(stable + np.outer(tuned.VOLATILITY, volatile - stable))
-        self._links = Mixtures(np.tile(prior(*tuned.LINK_PRIOR), (MAX_DEPTH - 1, 1)))
+        self._links = Mixtures(np.tile(prior(*tuned.LINK_PRIOR), (depths - 1, 1)))
         self._refresh()
 
     def seed_moments(self, places: Ints, linked: bool) -> Floats:
@@ -91,34 +97,27 @@ class Posterior:
 
     def learn(self, groups: Sequence[Evidence]) -> Floats:
         """Update on `groups`, and return the moments 0 to `GROUP` that were expected of each before."""
-        depths = np.array([len(group.places) for group in groups])
-        correct, total = np.array([scaled(group.correct, group.total) for group in groups]).T
-        places = np.array([place for group in groups for place in group.places])
-        owner = np.repeat(np.arange(len(groups)), depths)
-        starts = np.cumsum(depths) - depths
-
-        stored = normalised(self._levels[places].astype(float))
-        contexts = self._contexts(places)
-        now = (stored[:, None] @ self._transitions[contexts])[:, 0]
-        in_chain = (depths > 1)[owner, None]
-        moments = np.where(in_chain, now @ self._linked_powers, now @ POWERS)
-        expected = np.multiply.reduceat(moments, starts) * self._chain_links[depths - 1]
+        trials = [trial for group in groups for trial in group.trials()]
+        forecast = self._forecast(trials)
+        places, owner, positions, in_chain, stored, contexts, now, moments, expected = forecast
+        if any(group.parts for group in groups):
+            forecast = self._forecast([group.whole() for group in groups])
+        correct, total = np.array([scaled(trial.correct, trial.total) for trial in trials]).T
         outcome = BINOMIALS[total, correct] * expected
 
         # Dividing one factor's moments out leaves the rest of its Chain; the powers put each level in its place.
         rest = outcome[owner] / moments
         of_seeds = np.where(in_chain, rest @ self._linked_powers.T, rest @ POWERS.T).clip(0) + tuned.MIN_LIKELIHOOD
-        self._learn_seeds(places, now, of_seeds, ((correct > 0) & (correct < total))[owner])
+        self._learn_seeds(places, now, of_seeds, np.array([trial.trained for trial in trials])[owner])
         self._learn_change(stored, contexts, of_seeds)
-        positions = np.arange(len(places)) - starts[owner] - 1
-        linked = positions >= 0
-        of_links = (outcome[owner[linked]] / self._each_link[positions[linked]]) @ POWERS.T
-        self._links.learn(positions[linked], of_links.clip(0) + tuned.MIN_LIKELIHOOD)
+        linked = positions > 0
+        of_links = (outcome[owner[linked]] / self._each_link[positions[linked] - 1]) @ POWERS.T
+        self._links.learn(positions[linked] - 1, of_links.clip(0) + tuned.MIN_LIKELIHOOD)
         self._learn_logit_penalty(
             now * in_chain, rest / (outcome.sum(axis=1).clip(0) + tuned.MIN_LIKELIHOOD)[owner, None]
         )
         self._refresh()
-        return expected[:, : GROUP + 1]
+        return forecast.expected[:, : GROUP + 1]
 
     def state_dict(self) -> State:
         seen = np.flatnonzero(self._seen_at >= 0)
@@ -145,6 +144,22 @@ class Posterior:
         for name, mixtures in self._mixtures().items():
             mixtures.load_state_dict(state[name])
         self._refresh()
+
+    def _forecast(self, trials: Sequence[Trial]) -> _Forecast:
+        lengths, first, linked = np.array([(len(trial.places), trial.first, trial.in_chain) for trial in trials]).T
+        places = np.array([place for trial in trials for place in trial.places])
+        owner = np.repeat(np.arange(len(trials)), lengths)
+        starts = np.cumsum(lengths) - lengths
+        positions = np.arange(len(places)) + (first - starts)[owner]
+
+        stored = normalised(self._levels[places].astype(float))
+        contexts = self._contexts(places)
+        now = (stored[:, None] @ self._transitions[contexts])[:, 0]
+        in_chain = linked[owner, None] > 0
+        moments = np.where(in_chain, now @ self._linked_powers, now @ POWERS)
+        links = self._chain_links[first + lengths - 1] / self._chain_links[np.maximum(first - 1, 0)]
+        expected = np.multiply.reduceat(moments, starts) * links
+        return _Forecast(places, owner, positions, in_chain, stored, contexts, now, moments, expected)
 
     def _mixtures(self) -> dict[str, Mixtures]:
         return {"population": self._population, "moves": self._moves, "links": self._links}
