@@ -3,6 +3,7 @@ import json
 import pkgutil
 import random
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
@@ -95,11 +96,13 @@ def test_head_that_does_not_follow_from_its_answer_is_named(check, seed):
 
 
 def test_models_definition_is_noted_without_the_bank_and_confirmed_with_it(check):
-    seed = Seed.create(SHARE.problem, SHARE.answer, heads=[Head(126, "324 times {answer}", "llm")])
+    seed = Seed.create(SHARE.problem, SHARE.answer, heads=[Head(126, "the number of degrees in {answer} of 324 degrees", "llm")])
     row = row_of(chain(seed, SQUARE))
     assert "cannot be derived by rule" in check(row).notes[0]
     assert check(row, bank=Bank([seed, SQUARE])).notes == []
-    assert "has no head" in check(row, bank=BANK).row_faults[0]
+    assert "are not in this bank" in check(row, bank=BANK).notes[0]
+    other = Seed.create(seed.problem, seed.answer, heads=[replace(seed.heads[0], value=127)])
+    assert "gives 127 by its definition" in check(row, bank=Bank([other, SQUARE])).row_faults[0]
 
 
 def test_symbol_that_clashes_is_named(check):

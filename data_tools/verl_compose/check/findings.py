@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from verl_compose.check.faults import Unsound
 from verl_compose.check.parquet import VerlFile
-from verl_compose.check.soundness import Unsound, verify_row
+from verl_compose.check.soundness import verify_row
 from verl_compose.check.trainability import join_fault, row_fault, schema_faults, stock_verl_scores
 from verl_compose.progress import progress
 from verl_composition.banks.bank import Bank
 from verl_composition.chains.nouns import Messages
-from verl_composition.chains.record import record_of
+from verl_composition.chains.record import RECORD_KEYS, record_of
 from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP
 from verl_composition.errors import CompositionError
 
@@ -20,6 +21,10 @@ VERL_DEFAULT_PROMPT_TOKENS = 512
 # About the fewest that competition mathematics has, so that the warning errs towards being given.
 _CHARACTERS_PER_TOKEN = 2.5
 _ROWS_EXPLAINED, _ROWS_NAMED = 20, 500
+_UNCONFIRMED = "head values cannot be derived by rule. Give --bank to compare them with it"
+_UNKNOWN_TO_BANK = "head values cannot be derived by rule, and are not in this bank. Give the one they were built from"
+_STRAY_DOLLAR = "rows hold a seed whose own `$` signs do not pair up. Composing did not cause it"
+_EVERY_ANSWER = "rows ask for every answer, and stock verl grades only the last. Train with `+composition=static`"
 
 CountTokens = Callable[[list[Messages]], Sequence[int]]
 
@@ -71,7 +76,7 @@ def check_file(file: VerlFile, bank: Bank | None, count_tokens: CountTokens | No
 
     lengths: dict[int, float] = {}
     sources: Counter[tuple[str, bool]] = Counter()
-    unverified = 0
+    doubts: Counter[str] = Counter()
     rows = enumerate(progress(file, f"Checking {file.path.name}", len(file)))
     while group := list(islice(rows, ROWS_PER_GROUP)):
         readable: dict[int, Messages] = {}
@@ -80,33 +85,34 @@ def check_file(file: VerlFile, bank: Bank | None, count_tokens: CountTokens | No
                 found.row_faults[number] = fault
                 continue
             readable[number] = row["prompt"]
-            ours, unconfirmed = _check_chain(number, row, bank, found)
-            sources[row["data_source"], ours] += 1
-            unverified += unconfirmed
+            sources[row["data_source"], _check_chain(number, row, bank, found, doubts)] += 1
         prompts = list(readable.values())
         lengths.update(zip(readable, count_tokens(prompts) if count_tokens else map(_estimate, prompts), strict=True))
 
     _judge_sources(sources, found)
     _judge_lengths(lengths, count_tokens is not None, max_tokens, found)
-    if unverified:
-        found.notes.append(f"{unverified:,} head values cannot be derived by rule. Give --bank to compare them with it")
+    found.notes += [f"{count:,} {note}" for note, count in doubts.items() if count]
     return found
 
 
-def _check_chain(number: int, row: dict[str, Any], bank: Bank | None, found: Findings) -> tuple[bool, int]:
-    """Whether the row is ours, and how many of its head values stay unconfirmed."""
+def _check_chain(number: int, row: dict[str, Any], bank: Bank | None, found: Findings, doubts: Counter[str]) -> bool:
+    """Whether the row is ours."""
     info = row.get("extra_info") or {}
     try:
         record = record_of(info)
-        if record is None and not {"seed_ids", "depth", "chain"} <= {key for key in info if info[key] is not None}:
-            return False, 0
-        found.ours += 1
         if record is None:
+            filled = {key for key in info if info[key] is not None}
+            if not {"seed_ids", "depth"} <= filled or filled.isdisjoint(RECORD_KEYS):
+                return False
             raise Unsound("its `chain` record is damaged")
-        return True, verify_row(row, record, bank)
+        left_open = verify_row(row, record, bank)
+        doubts[_UNCONFIRMED if bank is None else _UNKNOWN_TO_BANK] += left_open.unconfirmed_heads
+        doubts[_STRAY_DOLLAR] += left_open.stray_dollar
+        doubts[_EVERY_ANSWER] += record.label == "all"
     except (Unsound, CompositionError) as error:
         found.row_faults[number] = str(error)
-        return True, 0
+    found.ours += 1
+    return True
 
 
 def _estimate(messages: Messages) -> float:

@@ -2,6 +2,8 @@
 
 import random
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from statistics import median
 from typing import Any
 
@@ -11,8 +13,10 @@ from verl_compose.cli.terminal import say, show_shares
 from verl_compose.progress import progress
 from verl_composition.banks.bank import Bank, is_bank
 from verl_composition.chains.nouns import Seed
-from verl_composition.chains.record import has_record, record_of
+from verl_composition.chains.record import ChainRecord, record_of
 from verl_composition.errors import CompositionError
+
+_TALLIED = ("depth", "question", "relations", "data_source", "ability")
 
 
 def show_file(file: VerlFile, numbers: list[int], count: int, rng_seed: int) -> None:
@@ -25,20 +29,22 @@ def show_file(file: VerlFile, numbers: list[int], count: int, rng_seed: int) -> 
     wanted = set(numbers or random.Random(rng_seed).sample(range(len(file)), min(count, len(file))))
     bank = Bank.read(file.path) if is_bank(file.path) else None
 
-    tallies: dict[str, Counter[object]] = {name: Counter() for name in ("depth", "data_source", "ability")}
+    tallies: dict[str, Counter[object]] = {name: Counter() for name in _TALLIED}
     seeds: set[str] = set()
     tails: set[str] = set()
     lengths, chosen = [], {}
     for number, row in enumerate(progress(file, f"Reading {file.path.name}", len(file))):
-        info = row.get("extra_info") or {}
-        for name, tally in tallies.items():
-            value = (info if name == "depth" else row).get(name)
+        facts = {"data_source": row["data_source"], "ability": row.get("ability")}
+        with suppress(CompositionError):  # `check` names a damaged record
+            if record := record_of(row.get("extra_info")):
+                facts |= {"depth": record.depth, "question": record.label if record.depth > 1 else None}
+                tallies["relations"].update(site.kind for part in record.parts for site in part.sites)
+                seeds.update(ids := _seed_ids(row, record))
+                tails.update(ids[-1:])
+        for name, value in facts.items():
             if value is not None:
-                tally[str(value)] += 1
+                tallies[name][str(value)] += 1
         lengths.append(sum(len(str(message["content"])) for message in row["prompt"] or () if message))
-        if has_record(info):  # somebody else's `seed_ids` may be anything
-            seeds.update(ids := info.get("seed_ids") or [])
-            tails.update(ids[-1:])
         if number in wanted:
             chosen[number] = row
 
@@ -81,10 +87,41 @@ def _show_row(number: int, row: dict[str, Any], bank: Bank | None) -> None:
     symbols = [symbol for part in record.parts for symbol in (*part.sites, part.head) if symbol]
     if symbols:
         say("values: " + ", ".join(f"{symbol.symbol} = {symbol.value}" for symbol in symbols))
-    ids = row["extra_info"].get("seed_ids") or []
+    if record.depth > 1:
+        say("links:\n" + "\n".join(_tree(record)))
+    ids = _seed_ids(row, record)
     say("seeds: " + " > ".join(ids))
     if bank and ids and ids[0] in bank:
         _show_analysis(bank[ids[0]])
+
+
+def _seed_ids(row: dict[str, Any], record: ChainRecord) -> list[str]:
+    return list(map(str, record.seed_ids or row["extra_info"].get("seed_ids") or []))
+
+
+def _tree(record: ChainRecord) -> Iterator[str]:
+    """Each problem that feeds no other, and below it those that feed it."""
+    parts = record.parts
+    feeds = {
+        source: (place, site) for place, part in enumerate(parts) for site in part.sites for source in site.sources
+    }
+
+    def branch(place: int, stem: str, indent: str) -> Iterator[str]:
+        line = f"{stem}Problem {place + 1}: {parts[place].answer}"
+        if head := parts[place].head:
+            line += f"; {head.symbol} = {head.value}"
+        if place in feeds:
+            site = feeds[place][1]
+            line += f" --{site.kind}--> {site.symbol} = {site.value}"
+        yield line
+        sources = sorted(source for source in feeds if feeds[source][0] == place)
+        for source in sources:
+            last = source == sources[-1]
+            yield from branch(source, indent + ("`- " if last else "|- "), indent + ("   " if last else "|  "))
+
+    for place in range(len(parts)):
+        if place not in feeds:
+            yield from branch(place, "  ", "  ")
 
 
 def _show_analysis(seed: Seed) -> None:
