@@ -1,5 +1,6 @@
 """Entry point of `verl-compose`."""
 
+import io
 import logging
 import signal
 import sys
@@ -41,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) != signal.SIG_IGN:  # as under `nohup`
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # as stderr does, where the locale lacks a character
+        sys.stdout.reconfigure(errors="backslashreplace")
     progress.display.set(progress_bar)
     named = [name for name in arguments[:1] if name in COMMANDS]
     try:

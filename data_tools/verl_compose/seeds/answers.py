@@ -4,19 +4,34 @@ import datetime
 import math
 import re
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 
 from verl_compose.rules import MAX_ANSWER_CHARS
 from verl_compose.seeds.drops import Drop
 from verl_compose.seeds.problems import is_broken
 from verl_compose.tables.table import nested
-from verl_composition.answers.boxes import last_box
+from verl_composition.answers.boxes import closing_brace, last_box
+from verl_composition.answers.units import read_unit
 from verl_composition.banks.spelling import same_answer
+from verl_composition.reward.comparison import UNPAYABLE, gold_fault
 
 _PLACEHOLDERS = frozenset(
     ("", "notfound", "not found", "nan", "null", "n/a", "#n/a", "<na>", "na", "tbd", "inf", "-inf", "-", "?")
 )
 _BOX_WITHOUT_BRACES = re.compile(r"\\(?:boxed|fbox)(?![A-Za-z])\s*(-?\d+(?:\.\d+)?|[A-Za-z](?![A-Za-z]))")
+_BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
+_ENUMERATES = re.compile(
+    r"\b(?:or|if|when|case|also|(?:an)?other|respectively|part)\b|或|(?:^|\s)\(?(?:[b-e2-5]|ii+)\)", re.IGNORECASE
+)
+_CONCLUDES = re.compile(
+    r"\b(?:so|then|thus|therefore|hence|final(?:ly)?|answer|total|sum|but|actually|wait|instead|correct(?:ion)?)\b"
+    r"|所以|因此|答案",
+    re.IGNORECASE,
+)
+_ONLY_JOINS = re.compile(r"(?!.*(?<![\\a-z])(?!and\b)[a-z]{2}).*(?:[,;，、和]|\band\b).*", re.IGNORECASE | re.DOTALL)
+_UNIT_IN_BRACKETS = re.compile(r"(?P<number>-?\d[\d.,/: ]*?)(?P<gap> ?)[(（] ?(?P<unit>[^()（）]{1,40}?) ?[)）]")
+_QUALIFIES = re.compile(r"approx|about|round|estimat|binary|octal|[十百千万亿]$|[或约]", re.IGNORECASE)
 _LAST_LINE = re.compile(r"(?:####|\n(?:A|Answer|Final answer):)[ \t]*([^\n#]*)$", re.IGNORECASE)
 _WRAPPED = re.compile(
     r"\$\$?((?:\\.|[^$\\])+)\$\$?\.?|\\\(((?:(?!\\\)).)+)\\\)\.?|\\\[((?:(?!\\\]).)+)\\\]\.?", re.DOTALL
@@ -24,6 +39,7 @@ _WRAPPED = re.compile(
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _WORD = re.compile(r"(?<![\\A-Za-z{])[A-Za-z]{2,}(?=[\s,.;:]|$)")
 _MAX_WORDS = 4
+_MAX_BOXES, _MAX_JOIN_CHARS = 8, 40
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _DATE = re.compile(
     rf"\d{{1,2}}-{_MONTH}(?:-\d{{2,4}})?|{_MONTH}-\d{{2,4}}|\d{{1,2}}\. ?{_MONTH}"
@@ -33,9 +49,9 @@ _DATE = re.compile(
 _SHEET_ERROR = re.compile(r"#(?:NAME\?|VALUE!|REF!|DIV/0!|NUM!|NULL!|SPILL!|ERROR!|#+)|Err:\d+")
 # How a spreadsheet saves a whole number of twelve digits or more.
 _SHORTENED = re.compile(r"-?\d\.\d{4,5}E\+1[1-9]")
-_TWO_READINGS = re.compile(r"-?\d+(?:\.\d{3})*,\d+|-?[1-9]\d{0,2}(?:\.\d{3})+")
+_TWO_READINGS = re.compile(r"(?:[$€£] ?)?-?(?:\d+(?:\.\d{3})*,\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?: ?[^\d,;)\]}]{1,20})?")
 _LOCAL_NUMBER = re.compile(
-    r"\([\d.]+\)|[\d.]+-|-?[1-9]\d{0,2}(?:[. ]\d{3})+,\d+"
+    r"\([\d.]+\)|[\d.]+-|-?[1-9]\d{0,2}(?:(?:[. ]\d{3})+,\d+|(?:\.\d{3}){2,})(?: ?[€%])?"
     r"|[$€£] *(?:\([\d.,]+\)|-)|\([$€£][\d.,]+\)"  # a spreadsheet's negative and zero amounts of money
 )
 _SHEET_EXPONENT = re.compile(r"-?\d(?:\.\d+)?E[+-]\d\d")
@@ -49,7 +65,7 @@ def read_answer(value: Any, *, worked: bool = False, decimal_comma: bool = False
     if isinstance(value, list):
         return _one_of(value)
     if isinstance(value, str):
-        text = (value if value.isascii() else value.translate(_TYPOGRAPHY)).strip()
+        text = _without_unit((value if value.isascii() else value.translate(_TYPOGRAPHY)).strip())
         if _LOCAL_NUMBER.fullmatch(text) or (decimal_comma and _TWO_READINGS.fullmatch(text)):
             return Drop.AMBIGUOUS_NUMBER
         if _SHEET_EXPONENT.fullmatch(text):
@@ -65,14 +81,45 @@ def read_answer(value: Any, *, worked: bool = False, decimal_comma: bool = False
 
 
 def _one_of(items: list[Any]) -> str | Drop:
-    """A list is one answer only if its items all spell one value; else any single item would be a wrong label."""
-    if any(isinstance(item, list | dict) for item in items):
+    """A list is one answer only as several spellings of one value. Numbers, and repeats, are the parts of an answer."""
+    items = [item for item in items if item is not None and item != ""]
+    is_spellings = all(isinstance(item, str) for item in items) and len(set(items)) == len(items)
+    if any(isinstance(item, list | dict) for item in items) or (len(items) > 1 and not is_spellings):
         return Drop.SEVERAL_ANSWERS
     answers = [read_answer(item) for item in items]
     texts = [answer for answer in answers if isinstance(answer, str)]
     if not texts:
         return answers[0] if answers else Drop.NO_ANSWER
-    return texts[0] if all(same_answer(texts[0], other) for other in texts[1:]) else Drop.SEVERAL_ANSWERS
+    is_one = len(texts) == len(answers) and all(same_answer(texts[0], other) for other in texts[1:])
+    return texts[0] if is_one else Drop.SEVERAL_ANSWERS
+
+
+def _without_unit(text: str) -> str:
+    """`9 (apples)` is 9, but `2(x)`, `3 (mod 7)` and `5 (million)` stay as they are."""
+    found = _UNIT_IN_BRACKETS.fullmatch(text) if len(text) <= MAX_ANSWER_CHARS else None
+    if found is None or _QUALIFIES.search(name := found["unit"]):
+        return text
+    if name.isascii():
+        unit = read_unit(" " + re.sub(r"\^?(\d)\b", r"^{\1}", name).replace("$", "¤"))
+        is_unit = unit is not None and unit.multiple == 1 and bool(found["gap"] or len(name) > 2)
+    else:
+        is_unit = re.fullmatch(r"[\u3040-\ud7a3]+|[^\W\d_]{3,}|[€£¥]|°[CF]?|[ckm]?m[²³]", name) is not None
+    return found["number"] if is_unit else text
+
+
+def _boxes_share_the_answer(text: str, last: str) -> bool:
+    """Whether `last` is one of several results. An earlier box is passed over only if the text concludes from it."""
+    boxes = list(_BOX.finditer(text))
+    for box, following in reversed(list(pairwise(boxes[-_MAX_BOXES:]))):
+        end = closing_brace(text, box.end())
+        if end is None or end > following.start():
+            continue
+        between = text[end + 1 : following.start()]
+        if not same_answer(text[box.end() : end], last):
+            return bool(_ENUMERATES.search(between)) or not _CONCLUDES.search(between)
+        if len(between) < _MAX_JOIN_CHARS and _ONLY_JOINS.fullmatch(between):
+            return True
+    return False
 
 
 def _from_float(value: float) -> str | Drop:
@@ -91,9 +138,11 @@ def _from_text(text: str, worked: bool) -> str | Drop:
     if _SHEET_ERROR.fullmatch(text):
         return Drop.SPREADSHEET_ERROR
     if marked := _LAST_LINE.search(text[-2 * MAX_ANSWER_CHARS :]):
-        text = marked[1].strip()
+        text = _without_unit(marked[1].strip())
         text = text.replace(",", "") if _GROUPED.fullmatch(text) else text
     if (boxed := last_box(text, _BOX_WITHOUT_BRACES)) is not None:
+        if boxed and _boxes_share_the_answer(text, boxed):
+            return Drop.SEVERAL_ANSWERS
         text = boxed
     elif worked and not marked and ("\n" in text or _WORD.search(text) or text.count("=") > 1):
         return Drop.NO_ANSWER
@@ -117,7 +166,9 @@ def _fault(text: str) -> Drop | None:
         return Drop.BROKEN_TEXT
     if _DATE.fullmatch(text):
         return Drop.ANSWER_BECAME_DATE
-    return Drop.PROSE_ANSWER if _is_prose(text) else None
+    if _is_prose(text):
+        return Drop.PROSE_ANSWER
+    return Drop.UNPAYABLE_ANSWER if gold_fault(text) in UNPAYABLE else None
 
 
 def _is_prose(text: str) -> bool:

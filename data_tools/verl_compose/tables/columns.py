@@ -1,5 +1,6 @@
 """Finds the column that holds the problem or the answer, in seed files and benchmarks alike."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,12 +8,21 @@ from typing import Any
 from verl_compose.tables.table import Table, nested
 from verl_composition.errors import CompositionError
 
-PROBLEM_COLUMNS = ("problem", "question", "prompt", "messages", "problem_statement", "query")
+PROBLEM_COLUMNS = (
+    *("problem", "question", "prompt", "messages", "problem_statement", "query"),
+    *("problem_text", "question_text", "problem_description", "word_problem", "exercise", "conversations"),
+    *("input", "inputs", "input_text", "instruction", "问题", "题目"),
+)
+WORKED_COLUMNS = ("solution", "output", "response", "completion")
+"""Columns that usually hold a worked solution, which counts only if it marks its result."""
 # In order of trust: where MegaScience has `reference_answer`, its `answer` is the worked text.
 ANSWER_COLUMNS = (
     *("reference_answer", "reward_model.ground_truth", "final_answer", "short_answer", "expected_answer"),
-    *("answer", "answers", "ground_truth", "gold_answer", "solution"),
+    *("answer", "answers", "ground_truth", "gold_answer", "ground_truth_answer", "gt_answer", "correct_answer"),
+    *("answer_number", "answer_value", "answer_latex", "answer_text", "ans", "gt", "答案"),
+    *("solution", "target", "targets", "target_text", "gold", "label", "output"),
 )
+_SENTENCE = re.compile(r"(?:\S+\s+){5}|.{8}[?？。]")
 
 
 @dataclass(frozen=True)
@@ -36,7 +46,9 @@ class Field:
     def require(cls, table: Table, name: str, flag: str) -> "Field":
         if found := cls.find(table, name):
             return found[0]
-        raise CompositionError(f"{table.name} has no column `{name}` for {flag}. Choose one of: {_listing(table)}.")
+        raise CompositionError(
+            f"{table.name} has no column `{name}` for {flag}.{_missing_header(table)} Choose one of: {_listing(table)}."
+        )
 
     def get(self, cells: Mapping[str, Any]) -> Any:
         value = cells.get(self.column)
@@ -57,11 +69,19 @@ def find_fields(
         return [Field.require(table, chosen, f"--{what}-column")]
     if not (fields := Field.find(table, *usual)):
         raise CompositionError(
-            f"{table.name}: cannot tell which column holds the {what}. "
+            f"{table.name}: cannot tell which column holds the {what}.{_missing_header(table)} "
             f"Name it `{what}`, or give --{what}-column with one of: {_listing(table)}."
         )
     # Only the rows of a JSON file can differ in their keys; elsewhere the other columns need not be read.
     return fields if table.ragged else fields[:1]
+
+
+def _missing_header(table: Table) -> str:
+    """A sentence for a message, if the columns' names look like a problem or an answer."""
+    looks_like_data = any(_SENTENCE.match(name) or re.fullmatch(r"-?[\d.,/]+", name) for name in table.columns)
+    if not looks_like_data or Field.find(table, *PROBLEM_COLUMNS, *ANSWER_COLUMNS):
+        return ""
+    return " The header row seems to be missing: add a first row that names the columns, as `problem` and `answer`."
 
 
 def _listing(table: Table) -> str:

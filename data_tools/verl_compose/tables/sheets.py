@@ -1,23 +1,30 @@
 """CSV, TSV and xlsx, as people save them: any separator, titles above the header, empty rows."""
 
 import csv
-import io
 import re
 import warnings
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from verl_compose.tables.splits import in_split
 from verl_compose.tables.table import GLOBAL_SETTINGS, Record, Table, column_key
+from verl_compose.tables.text import TextFile
 from verl_composition.errors import CompositionError
 
 _SEPARATORS = ",\t;|"
 _MAX_TITLE_ROWS = 30
+_MAX_CELL_CHARS = 2**31 - 1
 _WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0$")
-_COMMA_DECIMAL = re.compile(r"-?\d+,(?!\d{3}$)\d+")
+_COMMA_DECIMAL = re.compile(r"[-−]?(?:\d+,(?!\d{3}\b)\d+|0,\d+|[1-9]\d{0,2}(?:\.\d{3})+,\d+)(?:\s?[%€]|\s\w+)?")
+_POINT_DECIMAL = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d+\.\d+")
+_POINT_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:\.\d\d0|(?:\.\d{3}){2,})")
+_QUOTE_FAULT = "a quote is not closed, or one inside a cell is not doubled. Correct the quotes."
 _KEPT_AS_TEXT = re.compile(r"""="([^"]*)"|'([^']*)""")
 
 
@@ -27,61 +34,98 @@ class _Line(NamedTuple):
     fault: str = ""
 
 
-def delimited_table(path: Path, text: str, headers: Collection[str]) -> Table:
-    text = text.rstrip("\x1a").replace("\x00", "")
-    with GLOBAL_SETTINGS:
-        limit = csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-        try:
-            tops = {separator: list(islice(_lines(text, separator), _MAX_TITLE_ROWS)) for separator in _SEPARATORS}
-            separator = max(tops, key=lambda one: _best_header(tops[one], headers)[0])
-            lines = list(_lines(text, separator))
-        finally:
-            csv.field_size_limit(limit)
-    if not lines:
-        raise CompositionError(f"{path} has no rows. Give a file with a header row and at least one problem.")
-    columns, records = _under_header(lines, headers)
-    for name in columns:
-        _restore_integers([record.cells for record in records], name)
-    table = _table(str(path), path, columns, records)
-    return replace(table, decimal_comma=columns) if separator == ";" else table
+@dataclass
+class _NumberSigns:
+    """What the texts of one column show of how its numbers are written."""
+
+    integer: bool = False
+    comma: bool = False
+    thousands: bool = False
+    point_or_latex: bool = False
+
+    def note(self, cell: str) -> None:
+        self.integer |= cell.lstrip("-").isdigit()
+        self.comma |= bool(_COMMA_DECIMAL.fullmatch(cell))
+        self.thousands |= bool(_POINT_THOUSANDS.fullmatch(cell))
+        self.point_or_latex |= "\\" in cell or bool(_POINT_DECIMAL.fullmatch(cell))
 
 
-def workbook_tables(path: Path, headers: Collection[str]) -> list[Table]:
+def delimited_table(file: TextFile, headers: Collection[str]) -> Table:
+    """The file is read through here, to see how its numbers are written, and again for each scan."""
+    tops = {separator: list(islice(_lines(file, separator), _MAX_TITLE_ROWS)) for separator in _SEPARATORS}
+    separator = max(tops, key=lambda one: _best_header(tops[one], headers)[0])
+    if not tops[separator]:
+        raise CompositionError(f"{file.path} has no rows. Give a file with a header row and at least one problem.")
+    table = _table(str(file.path), file.path, partial(_lines, file, separator), headers)
+    signs = _number_signs(table)
+
+    def scan(columns: Sequence[str]) -> Iterator[Record]:
+        # pandas writes 72 as 72.0 in a column that has a gap or a fraction.
+        floats = [column for column in columns if not signs[column].integer]
+        for place, cells, fault in table.scan(columns):
+            restored = {column: _WHOLE_FLOAT.sub(r"\1", cells[column]) for column in floats if cells[column]}
+            yield Record(place, {**cells, **restored}, fault)
+
+    # Beside decimal points or LaTeX, `2,5` is a list.
+    commas = [column for column, seen in signs.items() if separator == ";" or (seen.comma and not seen.point_or_latex)]
+    return replace(table, scan=scan, decimal_comma=commas)
+
+
+def workbook_tables(path: Path, headers: Collection[str], split: str) -> list[Table]:
     """The visible sheets that have one of `headers`, or else the first with anything in it."""
     sheets = _sheets(path)
     if not sheets:
         raise CompositionError(f"{path} has no rows. Give a workbook with a header row and at least one problem.")
     wanted = [title for title, lines in sheets.items() if _best_header(lines, headers)[0][0]] or list(sheets)[:1]
-    return [_table(f"{path}, sheet {title}", path, *_under_header(sheets[title], headers)) for title in wanted]
+    tables = []
+    for title in in_split(str(path), wanted, split):
+        table = _table(f"{path}, sheet {title}", path, partial(iter, sheets[title]), headers)
+        # A spreadsheet keeps a number as text when it was typed in another country's way.
+        commas = [column for column, seen in _number_signs(table).items() if seen.comma or seen.thousands]
+        tables.append(replace(table, decimal_comma=commas))
+    return tables
 
 
-def _lines(text: str, separator: str) -> Iterator[_Line]:
+def _lines(file: TextFile, separator: str) -> Iterator[_Line]:
     raw: list[str] = []
 
-    def feed() -> Iterator[str]:
-        for line in io.StringIO(text):
-            raw.append(line)
-            yield line
+    def feed(stream: Iterable[str]) -> Iterator[str]:
+        for line in stream:
+            raw.append(line.rstrip("\x1a").replace("\x00", ""))
+            yield raw[-1]
 
-    reader = csv.reader(feed(), delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        first = reader.line_num - len(raw) + 1
-        if any(cell.strip() for cell in cells):
-            fault = (
-                "" if _quotes_close(raw, separator) else "a quote is not closed, or one inside a cell is not doubled."
-            )
-            yield _Line(f"line {first}", [_unguarded(cell) for cell in cells], fault and f"{fault} Correct the quotes.")
-        raw.clear()
+    with file.open() as stream:
+        reader = csv.reader(feed(stream), delimiter=separator, skipinitialspace=True)
+        while True:
+            with _long_cells():
+                if (cells := next(reader, None)) is None:
+                    return
+                fault = "" if _quotes_close(raw, separator) else _QUOTE_FAULT
+            if any(cell.strip() for cell in cells):
+                yield _Line(f"line {reader.line_num - len(raw) + 1}", [_unguarded(cell) for cell in cells], fault)
+            raw.clear()
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    with GLOBAL_SETTINGS:
+        limit = csv.field_size_limit(_MAX_CELL_CHARS)
+        try:
+            yield
+        finally:
+            csv.field_size_limit(limit)
 
 
 def _quotes_close(raw: list[str], separator: str) -> bool:
     """A lost quote swallows the cells after it, and the lenient reader says nothing."""
     if not any('"' in line for line in raw):
         return True
-    padding = re.compile(f'(?<=") +(?=[{separator}\n]|$)')
+    padding = re.compile(f'" +(?=[{separator}\n]|$)')
     try:
         list(
-            csv.reader((padding.sub("", line) for line in raw), delimiter=separator, skipinitialspace=True, strict=True)
+            csv.reader(
+                (padding.sub('"', line) for line in raw), delimiter=separator, skipinitialspace=True, strict=True
+            )
         )
     except csv.Error:
         # Unquoted TSV may start a cell with a quotation; that costs two quote marks and shifts nothing.
@@ -106,38 +150,31 @@ def _best_header(lines: Sequence[_Line], headers: Collection[str]) -> tuple[tupl
     return best, scores.index(best) if scores else 0
 
 
-def _under_header(lines: list[_Line], headers: Collection[str]) -> tuple[list[str], list[Record]]:
-    at = _best_header(lines, headers)[1]
-    header = lines[at].cells
-    columns = ["" if cell is None else str(cell).strip().removeprefix("#").strip() for cell in header]
-    records = []
-    for place, cells, fault in lines[at + 1 :]:
-        if cells == header:  # files joined end to end
-            continue
-        if not fault and any(str(cell or "").strip() for cell in cells[len(columns) :]):
-            fault = f"{len(cells)} cells stand under {len(columns)} headers. Quote text that holds the separator."
-        padded = [*cells, *[None] * (len(columns) - len(cells))]
-        records.append(Record(place, dict(zip(columns, padded, strict=False)), fault))
-    return columns, records
+def _table(name: str, path: Path, lines: Callable[[], Iterator[_Line]], headers: Collection[str]) -> Table:
+    top = list(islice(lines(), _MAX_TITLE_ROWS))
+    at = _best_header(top, headers)[1]
+    header = top[at].cells
+    names = ["" if cell is None else str(cell).strip().removeprefix("#").strip() for cell in header]
+
+    def scan(columns: Sequence[str]) -> Iterator[Record]:
+        for place, cells, fault in islice(lines(), at + 1, None):
+            if cells == header:  # files joined end to end
+                continue
+            if not fault and any(str(cell or "").strip() for cell in cells[len(names) :]):
+                fault = f"{len(cells)} cells stand under {len(names)} headers. Quote text that holds the separator."
+            row = dict(zip(names, cells, strict=False))
+            yield Record(place, {column: row.get(column) for column in columns}, fault)
+
+    return Table(name, names, scan, path)
 
 
-def _restore_integers(rows: list[Any], column: str) -> None:
-    """pandas writes 72 as 72.0 in a column that has a gap or a fraction."""
-    filled = [row for row in rows if row[column]]
-    if not any(row[column].lstrip("-").isdigit() for row in filled):
-        for row in filled:
-            row[column] = _WHOLE_FLOAT.sub(r"\1", row[column])
-
-
-def _table(name: str, path: Path, columns: list[str], records: list[Record]) -> Table:
-    """A column has decimal commas if it has a `2,5`, and no decimal point or LaTeX to show that it is a list."""
-    texts = {column: [cell for r in records if isinstance(cell := r.cells[column], str)] for column in columns}
-    decimal_comma = [
-        column
-        for column, cells in texts.items()
-        if any(map(_COMMA_DECIMAL.fullmatch, cells)) and not any(re.search(r"\\|^-?\d+\.\d+$", cell) for cell in cells)
-    ]
-    return Table(name, columns, lambda _: records, path, decimal_comma)
+def _number_signs(table: Table) -> dict[str, _NumberSigns]:
+    signs = {column: _NumberSigns() for column in table.columns}
+    for record in table.scan(table.columns):
+        for column, cell in record.cells.items():
+            if isinstance(cell, str):
+                signs[column].note(cell.strip())
+    return signs
 
 
 def _sheets(path: Path) -> dict[str, list[_Line]]:

@@ -9,11 +9,11 @@ from pathlib import Path
 from verl_compose.tables.columns import PROBLEM_COLUMNS
 from verl_compose.tables.formats import file_tables, is_table_file
 from verl_compose.tables.hub import dataset_tables, is_dataset_folder, is_hub_name
+from verl_compose.tables.splits import in_split
 from verl_compose.tables.table import Table
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath
 
-_SPLIT = re.compile(r"(?<![a-z])(train|test|validation|valid|val|dev)(?![a-z])")
 _NOT_DATA = ("dataset_info.json", "dataset_infos.json")
 
 
@@ -28,11 +28,12 @@ def open_tables(source: StrPath, *, split: str = "train", headers: Collection[st
     if path.is_dir():
         if config or is_dataset_folder(path):
             return dataset_tables(str(path), config, named_split, split)
-        return [table for file in _files(path, named_split, split) for table in file_tables(file, headers)]
+        files = _files(path, named_split, split)
+        return [table for file in files for table in file_tables(file, headers, named_split or split)]
     if path.exists():
         if named_split:
             raise CompositionError(f"{source}: a single file has no splits. Give {name} alone.")
-        return file_tables(path, headers)
+        return file_tables(path, headers, split)
     if is_hub_name(name):
         return dataset_tables(name, config, named_split, split)
     beside = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
@@ -77,23 +78,20 @@ def _parse(source: StrPath) -> tuple[str, str, str]:
 
 
 def _files(folder: Path, named_split: str, usual_split: str) -> list[Path]:
-    """A folder's tables. Where their names mark splits, the other splits are left out: test must not reach training."""
-    files = {
-        file: str(file.relative_to(folder)).lower()
+    names = [
+        file.relative_to(folder).as_posix()
         for file in sorted(folder.rglob("*"))
         if not any(part.startswith((".", "~$", "__MACOSX")) for part in file.relative_to(folder).parts)
         and file.is_file()
         and file.name not in _NOT_DATA
         and is_table_file(file)
-    }
+    ]
     if named_split:
         marked = re.compile(rf"(?<![a-z]){re.escape(named_split.lower())}(?![a-z])")
-        chosen = [file for file, name in files.items() if marked.search(name)]
+        chosen = [name for name in names if marked.search(name.lower())]
     else:
-        splits = {file: _SPLIT.findall(name) for file, name in files.items()}
-        has_usual = any(usual_split in found for found in splits.values())
-        chosen = [file for file, found in splits.items() if not has_usual or not found or usual_split in found]
+        chosen = in_split(str(folder), names, usual_split)
     if not chosen:
         which = f" with `{named_split}` in its name" if named_split else ""
         raise CompositionError(f"{folder} holds no parquet, JSON, CSV, TSV or xlsx file{which}. Check the path.")
-    return chosen
+    return [folder / name for name in chosen]
