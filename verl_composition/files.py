@@ -58,7 +58,10 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
 def parquet_writer(path: StrPath, schema: pa.Schema, **options: Any) -> Iterator[pq.ParquetWriter]:
     """Yield a writer whose file has checksums, and replaces `path` if the block ends normally."""
     with atomic_path(path) as temporary:
-        with pq.ParquetWriter(temporary, schema, write_page_checksum=True, **options) as writer:
+        with (
+            _native(temporary, "w") as sink,
+            pq.ParquetWriter(sink, schema, write_page_checksum=True, **options) as writer,
+        ):
             yield writer
             writer.add_key_value_metadata({_SEAL_KEY: _SEAL % (0, 0)})
         with temporary.open("r+b") as file:
@@ -79,7 +82,7 @@ def open_parquet(path: StrPath, *, verify: bool = True) -> Iterator[pq.ParquetFi
     if not file.is_file():
         raise CompositionError(f"{path}: no such file. Check the path.")
     try:
-        with pq.ParquetFile(file, page_checksum_verification=True) as parquet:
+        with _native(file, "r") as source, pq.ParquetFile(source, page_checksum_verification=True) as parquet:
             if verify and _has_changed(file):
                 raise CompositionError(
                     f"{path} is damaged: its checksum differs from the one that it was written with. "
@@ -91,6 +94,11 @@ def open_parquet(path: StrPath, *, verify: bool = True) -> Iterator[pq.ParquetFi
             f"{path} is not a whole parquet file ({error}). Copy or download it again (in a clone: `git lfs pull`); "
             "or, if it holds seeds in another format, run `verl-compose prepare` on it."
         ) from error
+
+
+def _native(path: Path, mode: str) -> pa.OSFile:
+    """By the bytes of its name, which pyarrow could not encode if the locale left some of them undecoded."""
+    return pa.OSFile(os.fsencode(path), mode)
 
 
 def _has_changed(path: Path) -> bool:

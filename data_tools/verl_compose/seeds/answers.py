@@ -4,14 +4,14 @@ import datetime
 import math
 import re
 from decimal import Decimal
-from itertools import pairwise
 from typing import Any
 
 from verl_compose.rules import MAX_ANSWER_CHARS
 from verl_compose.seeds.drops import Drop
 from verl_compose.seeds.problems import is_broken
+from verl_compose.seeds.solutions import boxes_share_the_answer
 from verl_compose.tables.table import nested
-from verl_composition.answers.boxes import closing_brace, last_box
+from verl_composition.answers.boxes import last_box
 from verl_composition.answers.units import read_unit
 from verl_composition.banks.spelling import same_answer
 from verl_composition.reward.comparison import UNPAYABLE, gold_fault
@@ -20,16 +20,6 @@ _PLACEHOLDERS = frozenset(
     ("", "notfound", "not found", "nan", "null", "n/a", "#n/a", "<na>", "na", "tbd", "inf", "-inf", "-", "?")
 )
 _BOX_WITHOUT_BRACES = re.compile(r"\\(?:boxed|fbox)(?![A-Za-z])\s*(-?\d+(?:\.\d+)?|[A-Za-z](?![A-Za-z]))")
-_BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
-_ENUMERATES = re.compile(
-    r"\b(?:or|if|when|case|also|(?:an)?other|respectively|part)\b|或|(?:^|\s)\(?(?:[b-e2-5]|ii+)\)", re.IGNORECASE
-)
-_CONCLUDES = re.compile(
-    r"\b(?:so|then|thus|therefore|hence|final(?:ly)?|answer|total|sum|but|actually|wait|instead|correct(?:ion)?)\b"
-    r"|所以|因此|答案",
-    re.IGNORECASE,
-)
-_ONLY_JOINS = re.compile(r"(?!.*(?<![\\a-z])(?!and\b)[a-z]{2}).*(?:[,;，、和]|\band\b).*", re.IGNORECASE | re.DOTALL)
 _UNIT_IN_BRACKETS = re.compile(r"(?P<number>-?\d[\d.,/: ]*?)(?P<gap> ?)[(（] ?(?P<unit>[^()（）]{1,40}?) ?[)）]")
 _QUALIFIES = re.compile(r"approx|about|round|estimat|binary|octal|[十百千万亿]$|[或约]", re.IGNORECASE)
 _LAST_LINE = re.compile(r"(?:####|\n(?:A|Answer|Final answer):)[ \t]*([^\n#]*)$", re.IGNORECASE)
@@ -39,7 +29,6 @@ _WRAPPED = re.compile(
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _WORD = re.compile(r"(?<![\\A-Za-z{])[A-Za-z]{2,}(?=[\s,.;:]|$)")
 _MAX_WORDS = 4
-_MAX_BOXES, _MAX_JOIN_CHARS = 8, 40
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _DATE = re.compile(
     rf"\d{{1,2}}-{_MONTH}(?:-\d{{2,4}})?|{_MONTH}-\d{{2,4}}|\d{{1,2}}\. ?{_MONTH}"
@@ -107,21 +96,6 @@ def _without_unit(text: str) -> str:
     return found["number"] if is_unit else text
 
 
-def _boxes_share_the_answer(text: str, last: str) -> bool:
-    """Whether `last` is one of several results. An earlier box is passed over only if the text concludes from it."""
-    boxes = list(_BOX.finditer(text))
-    for box, following in reversed(list(pairwise(boxes[-_MAX_BOXES:]))):
-        end = closing_brace(text, box.end())
-        if end is None or end > following.start():
-            continue
-        between = text[end + 1 : following.start()]
-        if not same_answer(text[box.end() : end], last):
-            return bool(_ENUMERATES.search(between)) or not _CONCLUDES.search(between)
-        if len(between) < _MAX_JOIN_CHARS and _ONLY_JOINS.fullmatch(between):
-            return True
-    return False
-
-
 def _from_float(value: float) -> str | Drop:
     if not math.isfinite(value):
         return Drop.NO_ANSWER
@@ -141,7 +115,7 @@ def _from_text(text: str, worked: bool) -> str | Drop:
         text = _without_unit(marked[1].strip())
         text = text.replace(",", "") if _GROUPED.fullmatch(text) else text
     if (boxed := last_box(text, _BOX_WITHOUT_BRACES)) is not None:
-        if boxed and _boxes_share_the_answer(text, boxed):
+        if boxed and boxes_share_the_answer(text, boxed):
             return Drop.SEVERAL_ANSWERS
         text = boxed
     elif worked and not marked and ("\n" in text or _WORD.search(text) or text.count("=") > 1):

@@ -19,6 +19,7 @@ class Drop(Enum):
     PROOF = "proof"
     PROSE_ANSWER = "prose_answer"
     SEVERAL_ANSWERS = "several_answers"
+    UNPAYABLE_ANSWER = "unpayable_answer"
     MULTIPLE_CHOICE = "multiple_choice"
     CODE = "code"
     MARKED_INVALID = "marked_invalid"
@@ -41,6 +42,7 @@ REMEDIES = {
     Drop.SPREADSHEET_ERROR: "a spreadsheet took the answer for a formula: format the column as text",
     Drop.AMBIGUOUS_NUMBER: "1,5 may be a decimal or a list, and (3) a negative: write 1.5, `1, 5` or -3",
     Drop.FORMAT_NOT_KEPT: "a format holds only text messages, and cells of text, numbers, lists and mappings",
+    Drop.UNPAYABLE_ANSWER: "no box can hold an answer whose braces do not pair up: mend its LaTeX",
     Drop.BROKEN_TEXT: "usually LaTeX in JSON with single backslashes: write each twice",
 }
 

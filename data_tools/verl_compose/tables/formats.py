@@ -9,19 +9,18 @@ import pyarrow as pa
 from verl_compose.tables.json_rows import json_table
 from verl_compose.tables.sheets import delimited_table, workbook_tables
 from verl_compose.tables.table import Record, Table
-from verl_compose.tables.text import TextFile
+from verl_compose.tables.text import COMPRESSIONS, TextFile
 from verl_composition.errors import CompositionError
 from verl_composition.files import open_parquet
 
 _JSON = (".json", ".jsonl", ".ndjson")
 _DELIMITED = (".csv", ".tsv", ".tab")
 _WORKBOOK = (".xlsx", ".xlsm")
-_COMPRESSED = (".gz", ".bz2", ".zst")
 _BATCH_ROWS = 2048
 
 
 def suffix_of(path: Path) -> str:
-    name = path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
+    name = path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
     return name.suffix.lower()
 
 

@@ -19,6 +19,7 @@ from verl_composition.errors import CompositionError
 
 _SEPARATORS = ",\t;|"
 _MAX_TITLE_ROWS = 30
+_MAX_NAME_CHARS = 500
 _MAX_CELL_CHARS = 2**31 - 1
 _WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0$")
 _COMMA_DECIMAL = re.compile(r"[-−]?(?:\d+,(?!\d{3}\b)\d+|0,\d+|[1-9]\d{0,2}(?:\.\d{3})+,\d+)(?:\s?[%€]|\s\w+)?")
@@ -52,9 +53,8 @@ class _NumberSigns:
 
 def delimited_table(file: TextFile, headers: Collection[str]) -> Table:
     """The file is read through here, to see how its numbers are written, and again for each scan."""
-    tops = {separator: list(islice(_lines(file, separator), _MAX_TITLE_ROWS)) for separator in _SEPARATORS}
-    separator = max(tops, key=lambda one: _best_header(tops[one], headers)[0])
-    if not tops[separator]:
+    separator = max(_SEPARATORS, key=lambda one: _best_header(_lines(file, one), headers)[0])
+    if next(_lines(file, separator), None) is None:
         raise CompositionError(f"{file.path} has no rows. Give a file with a header row and at least one problem.")
     table = _table(str(file.path), file.path, partial(_lines, file, separator), headers)
     signs = _number_signs(table)
@@ -139,21 +139,20 @@ def _unguarded(cell: str) -> str:
     return cell if match is None else match[1] or match[2] or ""
 
 
-def _best_header(lines: Sequence[_Line], headers: Collection[str]) -> tuple[tuple[int, int], int]:
+def _best_header(lines: Iterable[_Line], headers: Collection[str]) -> tuple[tuple[int, int], int]:
     """The score and index of the likeliest header: it has the most known names, or else is the first of the widest."""
     known = {column_key(name) for name in headers}
     scores = []
-    for line in lines[:_MAX_TITLE_ROWS]:
-        names = {column_key(str(cell).lstrip("# ")) for cell in line.cells if cell not in (None, "")}
+    for line in islice(lines, _MAX_TITLE_ROWS):
+        names = {column_key(str(cell)[:_MAX_NAME_CHARS].lstrip("# ")) for cell in line.cells if cell not in (None, "")}
         scores.append((len(names & known), min(len(names), 2)))
     best = max(scores, default=(0, 0))
     return best, scores.index(best) if scores else 0
 
 
 def _table(name: str, path: Path, lines: Callable[[], Iterator[_Line]], headers: Collection[str]) -> Table:
-    top = list(islice(lines(), _MAX_TITLE_ROWS))
-    at = _best_header(top, headers)[1]
-    header = top[at].cells
+    at = _best_header(lines(), headers)[1]
+    header = next(islice(lines(), at, None)).cells
     names = ["" if cell is None else str(cell).strip().removeprefix("#").strip() for cell in header]
 
     def scan(columns: Sequence[str]) -> Iterator[Record]:

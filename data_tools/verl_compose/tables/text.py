@@ -3,18 +3,21 @@
 import io
 import logging
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
 import pyarrow as pa
-from charset_normalizer import CharsetMatch, from_bytes
+from charset_normalizer import CharsetMatches, from_bytes
 
 from verl_composition.errors import CompositionError
 
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # Unicode, and what Excel writes in the West, China, Taiwan, Japan, Korea and Russia.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "gbk", "cp950", "cp932", "cp949", "cp1251"]
+_CLOSE_SCORE = 0.2
 _SAMPLE_BYTES = 8 << 20
 _REMEDY = 'Save the file with the UTF-8 encoding: in Excel, as "CSV UTF-8" or .xlsx.'
 
@@ -30,7 +33,7 @@ class TextFile:
         matches = from_bytes(bytes(sample), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
         if not matches:
             raise CompositionError(f"{path} is not text in a known encoding. {_REMEDY}")
-        self.encoding = min(matches, key=_rank).encoding
+        self.encoding = _likeliest(matches)
         if self.encoding != "utf_8":
             logging.getLogger(__name__).warning(f"{path} is not UTF-8, and is read as {self._encoding_name}.")
 
@@ -51,14 +54,17 @@ class TextFile:
     @contextmanager
     def _bytes(self) -> Iterator[pa.NativeFile]:
         try:
-            with pa.input_stream(self.path) as stream:
-                yield stream
+            with pa.OSFile(os.fsencode(self.path)) as file:
+                yield pa.input_stream(file, COMPRESSIONS.get(self.path.suffix.lower()))
         except OSError as error:
             raise CompositionError(
                 f"{self.path} cannot be read ({error}). Check its permissions, or copy it again."
             ) from error
 
 
-def _rank(match: CharsetMatch) -> tuple[bool, bool]:
-    """The library's own order would take short UTF-8 for Korean, and Excel's `30°C` too."""
-    return match.encoding != "utf_8", "cp1252" not in match.could_be_from_charset or match.chaos > 0.2
+def _likeliest(matches: CharsetMatches) -> str:
+    """The library's first choice, but for UTF-8 and close calls: it takes `3×4`, and Excel's `30°C`, for Korean."""
+    scores = {name: match.chaos for match in matches for name in match.could_be_from_charset}
+    if "utf_8" in scores:
+        return "utf_8"
+    return "cp1252" if scores.get("cp1252", math.inf) < matches[0].chaos + _CLOSE_SCORE else matches[0].encoding
