@@ -96,7 +96,9 @@ def test_head_that_does_not_follow_from_its_answer_is_named(check, seed):
 
 
 def test_models_definition_is_noted_without_the_bank_and_confirmed_with_it(check):
-    seed = Seed.create(SHARE.problem, SHARE.answer, heads=[Head(126, "the number of degrees in {answer} of 324 degrees", "llm")])
+    seed = Seed.create(
+        SHARE.problem, SHARE.answer, heads=[Head(126, "the number of degrees in {answer} of 324 degrees", "llm")]
+    )
     row = row_of(chain(seed, SQUARE))
     assert "cannot be derived by rule" in check(row).notes[0]
     assert check(row, bank=Bank([seed, SQUARE])).notes == []
