@@ -195,7 +195,7 @@ def test_mathematics_that_a_symbol_unbalances_is_named(problem, number, span):
     [
         ("Pens cost $20 and ink costs $5. How much for both?", "$20"),
         ("Pens cost $20, $ 5 or $.50. How much?", "$20"),
-        ("Pens cost $20, $x$ of them. How many?", "$20"),
+        ("Pens cost $20, $k$ of them. How many?", "$20"),
         ("Pens cost $20 or 30$. It has $5. How many?", "$20"),
         ("Pens cost 5$, 20$ or 3$. How much?", "20$"),
         (r"Of $$43$ pupils, each pays $20 a day, and $5\%$ walk. It has $5. How much?", "$20"),
