@@ -26,6 +26,7 @@ WORDS = r"""
     \frac \sqrt \sqrt[ \text{ \log_ \overline \ldots \pi \pm \cup \infty \binom \times \cdot \{ \} ^\circ
     \begin{array} \end{array} \begin{pmatrix} \end{pmatrix} \multicolumn{ [asy] [/asy] (A) (B) (C) \approx
     0 1 2 7 14 100 2017 1,200 3.5 1e9 x i e m A seven twenty-five base digit mod p.m. ratio What photon
+    (1) (2) 1. a) ___ " find 求 。 <br/> the these part
     ³ ½ ٣ İ 第 ９ ſix
 """
 PIECES = [*WORDS.split(), " ", " ", "\n", ", ", " and ", " in ", "for example", "your answer", "\x00"]
@@ -85,8 +86,9 @@ def test_sizes_are_capped_before_they_are_computed(answer):
     assert analyse("What is $x$?", answer).no_head == NoHead.TOO_LARGE.value
 
 
-def test_the_shared_cases(shared):
-    cases = [json.loads(line) for line in (shared / "cases/analysis.jsonl").read_text().splitlines()]
+@pytest.mark.parametrize("name", ["analysis", "analysis_audited"])
+def test_the_shared_cases(shared, name):
+    cases = [json.loads(line) for line in (shared / f"cases/{name}.jsonl").read_text().splitlines()]
     assert cases
     for case in cases:
         seed = assert_well_formed(case["problem"], case["answer"])
@@ -94,6 +96,7 @@ def test_the_shared_cases(shared):
             assert bool(seed.heads) == case["head"], case["id"]
             assert "value" not in case or seed.heads[0].value == int(case["value"]), case["id"]
         else:
-            values = {site.value for site in seed.sites}
+            strict_only = name == "analysis_audited" and case["kind"].startswith("shortcut")
+            values = {site.value for site in seed.sites if site.strict or not strict_only}
             assert not values & set(map(float, case["never"])), case["id"]
             assert not case["some"] or values & set(map(float, case["some"])), case["id"]

@@ -73,6 +73,10 @@ HAZARDS = {
         "A ‹2015› model car goes «45» miles an hour. How far in a day?",
         "By ‹2030›, a town will have «45» schools. How many is a third?",
         r"In $‹1990›$ a chip had $«64»$ pins. How many is half?",
+        "At the ‹1998› county fair «86» hats were sold. How many is half?",
+        "After the flood of ‹1953›, «86» houses stood. How many is half?",
+        "Dana's ‹1967› truck carries «86» crates. How many is half?",
+        "‹2019›届有«48»名学生，一半是多少？",
         "Find the sum of the divisors of «1998».",
         "A bike costs $«2015». What is a fifth of the price?",
         "‹2019›年‹3›月，某校有«48»名学生，一半是多少？",
@@ -145,6 +149,8 @@ HAZARDS = {
         "From ‹7› p.m. to ‹11›pm, or ‹9› to ‹10› AM, a tap gives «26» cups. How many is half?",
         "At ‹8› o'clock, or ‹13›:‹45›:‹20›, there are «26» cups. How many is half?",
         r"At $‹6›{:}‹30›$ or $‹4›\colon‹15›$ there are «26» cups. How many is half?",
+        "小明‹8›点‹30›分出发，每分钟走«65»米，一小时走多少米？",
+        "At half past ‹8›, ‹9›h‹45› or ‹7› in the morning there are «26» cups. How many is half?",
         "Boys and girls are in the ratio «7»:«15». What share are boys?",
         "At ‹7›：‹25› there are «26» cups. How many is half?",
     ],
@@ -207,12 +213,12 @@ HAZARDS = {
         r"Add «61». \begin{tabular}{*{‹4›}{c}|p{‹30›mm}} \multirow{‹5›}{‹6›em}{a} \\ \cline{‹7›-‹8›} \end{tabular}",
         r"Solve $\color[RGB]{‹200›,‹30›,‹40›} x + «23» = «61»$.",
     ],
-    "options": [
-        "Which is a multiple of «17»? (A) ‹51› (B) ‹57› (C) ‹67› (D) ‹87›",
-        "Which is a multiple of «17»?\nA. ‹51›\nB. ‹57›\nC. ‹67›",
-        "Which is a multiple of «17»? (a) ‹51› (b) ‹57› (c) ‹67› (d) ‹87›",
-        r"Which is a multiple of «17»? $\text{A) } ‹51› \quad \text{B) } ‹57› \quad \text{C) } ‹67›$",
+    "hyphens": [
+        "A lock opens with $‹7›-‹4›-‹8›$, and «26» codes are tried. How many fail?",
+        r"A $‹30›^\circ-‹60›^\circ-‹90›^\circ$ triangle has a hypotenuse of «26». Find its area.",
+        "A $‹5›$-$‹12›$-$‹13›$ triangle is scaled by «26». Find its area.",
     ],
+    "small": ["A tank holds ‹1› cubic yard and ‹2› bags hold «26» each. How much is left after ‹0› days?"],
     "pattern": [
         r"How many terms are in $‹4›, ‹11›, ‹18›, \ldots, «704»$?",
         "How many terms are in ‹4›, ‹11›, ‹18›, ..., «704»?",
@@ -314,7 +320,7 @@ def test_how_a_symbol_is_written(problem, value, expected):
         "A ‹9›-year-old buys «14» pens at a dollar each. What does she pay?",
         "He buys an ‹18›-inch rod and «14» more like it. How many rods?",
         "How many numbers below «850» use only the digits 2, 4 and ‹7›?",
-        "In a class ‹30› of the «36» pupils scored «72», and the other six scored «85». Find the mean.",
+        "In a class ‹30› of the ‹36› pupils scored «72», and the other six scored «85». Find the mean.",
         r"Find $A$ if $\frac{«17»}{x^2 - ‹8›x + ‹15›} = \frac{A}{x - 3} + \frac{B}{x - 5}$.",
         "He must read at least ‹90› pages. He reads «14» a day. How many in a week?",
         "He eats ‹3›/4 of «28» plums. How many?",
@@ -322,6 +328,18 @@ def test_how_a_symbol_is_written(problem, value, expected):
         r"Find the sum of the roots of $x^2 - 13x + ‹42›$.",
         r"Find the domain of $\frac{x + ‹6›}{x - «19»}$.",
         r"Which number between ‹50› and ‹100› is a multiple of «47»?",
+        r"Multiply $\tan 9^\circ \cdot \tan ‹27›^\circ \cdot \tan 45^\circ \cdot \tan ‹63›^\circ$ by $«58»$.",
+        "She sees ‹17› birds on Monday, and after a rest ‹23› birds, and later ‹20› birds. Add «91» to the total.",
+        "A jar holds ‹85› beads. Ida takes three, then «14» of the ‹82› that are left. How many remain?",
+        "A league has ‹14› teams in two divisions of ‹7›, and a game costs «26». What does a round cost?",
+        "盒中有‹85›颗珠子，取出3颗，再从剩下的‹82›颗中取出«14»颗，还剩多少颗？",
+        "The quadratic $6x^2+x-‹35›$ can be written as $(Ax-‹7›)(Bx+‹5›)$. Find $A+B$.",
+        "One factor of $x^2 + ‹11›x + ‹28›$ is $x + ‹7›$. Find the other.",
+        r"Given that $\binom{‹17›}{‹10›}=‹19448›$, find $\binom{«21»}{«13»}$.",
+        "What is the largest power of $7$ below $‹6000›$?",
+        "小于‹6000›的最大完全平方数是多少？",
+        "How many ‹4›-digit strings have a digit sum of «23»?",
+        r"Solve $\arctan x + \arctan «17» = \frac{\pi}{‹4›}$.",
         r"A square of side ‹14› holds a circle. What is the ratio of their areas?",
     ],
 )
@@ -332,9 +350,17 @@ def test_a_number_that_can_be_guessed_or_ignored_is_not_strict(marked):
     assert strict >= set(wanted)
 
 
-def test_no_site_is_strict_when_the_final_answer_can_be_guessed():
-    for answer in (r"\text{odd}", "0"):
-        assert [(site.value, site.strict) for site in analyse("Is 391 odd?", answer).sites] == [(391, False)]
+@pytest.mark.parametrize(
+    "problem, answer",
+    [
+        ("What day is it 34 days after a Monday?", "Sunday"),
+        (r"Find $\sin(34\pi)$.", "0"),
+        (r"Find $|i^{34}|$.", "1"),
+        (r"In a semicircle $\angle PRQ = 34^\circ$. Find $\angle QPR$.", r"90^\circ"),
+    ],
+)
+def test_no_site_is_strict_when_the_final_answer_can_be_guessed(problem, answer):
+    assert [(site.value, site.strict) for site in analyse(problem, answer).sites] == [(34, False)]
 
 
 def test_two_quantities_with_one_value_are_not_joined():
@@ -350,6 +376,10 @@ def test_two_quantities_with_one_value_are_not_joined():
         ("Double 4.35.", "8.7", NoSite.NOT_AN_INTEGER),
         ("Double 12345678901234567890.", "8", NoSite.TOO_LARGE),
         ("Solve $x + 14 = 20 for $x$.", "6", NoSite.UNCLEAR_DELIMITERS),
+        (r"Ann has $$43$ dollars and spends $20\%$. What is left?", "34.4", NoSite.UNCLEAR_DELIMITERS),
+        (r"Ann has $43 and spends $20\%$ of it. What is left?", "34.4", NoSite.UNCLEAR_DELIMITERS),
+        ("Ann has $$43$ and Bo has $$20$. What is the sum?", "63", NoSite.UNCLEAR_DELIMITERS),
+        ("Solve $2x = 1$.", "0.5", NoSite.TOO_SMALL),
         ("Add " + "17, " * 300, "5100", NoSite.TOO_MANY_NUMBERS),
         ("Find the 14th prime.", "43", NoSite.ORDINAL),
     ],

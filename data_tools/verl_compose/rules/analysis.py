@@ -29,7 +29,7 @@ def analyse(problem: str, answer: str, domain: str = "math") -> Seed:
     text, drawing = without_drawings(problem)
     asked = question_start(text)
     heads = heads_for(text, text[asked:], answer, domain)
-    context = read_context(text, drawing, asked, seed.money)
+    context = read_context(text, drawing, asked, seed.money, answer)
     sites = context if isinstance(context, NoSite) else sites_for(context, answer, _integer_answer(answer))
     seed = replace(seed, no_head=heads.value) if isinstance(heads, NoHead) else replace(seed, heads=heads)
     return replace(seed, no_site=sites.value) if isinstance(sites, NoSite) else replace(seed, sites=sites)
@@ -58,7 +58,7 @@ def candidate_sites(problem: str, answer: str) -> list[Site]:
     if screen(problem, answer):
         return []
     text, drawing = without_drawings(problem)
-    context = read_context(text, drawing, question_start(text), dollars_are_money(problem))
+    context = read_context(text, drawing, question_start(text), dollars_are_money(problem), answer)
     return [] if isinstance(context, NoSite) else replaceable(context, _integer_answer(answer))
 
 

@@ -15,6 +15,10 @@ class SeedFault(Enum):
     MISSING_CONTEXT = "missing_context"
     HOLDS_A_SOLUTION = "holds_a_solution"
     NOT_ONE_ANSWER = "not_one_answer"
+    ASKS_FOR_AN_EXPRESSION = "asks_for_an_expression"
+    STRAY_DELIMITER = "unclear_delimiters"
+    OWN_LABEL = "own_label"
+    CHAT_TOKENS = "chat_tokens"
 
 
 class NoHead(Enum):
@@ -28,6 +32,7 @@ class NoHead(Enum):
     AMBIGUOUS = "ambiguous_answer"
     ROUNDED = "rounded_answer"
     NO_UNIT = "unit_not_stated"
+    CONVENTION = "rests_on_a_convention"
     NO_ENDPOINT = "no_finite_endpoint"
     ON_SHOW = "value_on_show"
 
@@ -38,6 +43,7 @@ class NoSite(Enum):
     NO_NUMBER = "no_number"
     TOO_MANY_NUMBERS = "too_many_numbers"
     UNCLEAR_DELIMITERS = "unclear_delimiters"
+    CHOICE = "yes_no_or_choice"
     # A symbol in these places would not read as the number.
     NOT_AN_INTEGER = "not_an_integer"
     TOO_LARGE = "too_large"
@@ -57,9 +63,9 @@ class NoSite(Enum):
     NUMBERING = "numbering"
     ANSWER_FORMAT = "answer_format"
     EXAMPLE = "example"
-    CHOICE_OPTION = "choice_option"
     PATTERN = "pattern"
     KNOWN_CONSTANT = "known_constant"
+    TOO_SMALL = "too_small"
 
 
 class Refused(Exception):

@@ -2,7 +2,9 @@
 
 import re
 
+from verl_compose.rules.expressions import asks_for_an_expression
 from verl_compose.rules.limits import MAX_ANSWER_CHARS, MAX_NESTING, MAX_PROBLEM_CHARS
+from verl_compose.rules.questions import has_several_questions
 from verl_compose.rules.reasons import SeedFault
 from verl_compose.rules.sentences import without_drawings
 
@@ -10,7 +12,38 @@ _BRACE = re.compile(r"(?<!\\)[{}]")
 _PLACEHOLDERS = frozenset(("", "none", "null", "nan", "notfound", "n/a", "[]"))
 _PROOF = re.compile(r"(?:Prove|Show) that\b|Prove\b|证明|求证")
 _SOLUTION = re.compile(r"\\boxed|\\fbox|Subproblem \d|\n *(?:Solution|Final answer|Answer) ?[:.] *[^\s_\\]|【解|####")
-_CONTEXT = re.compile(r"tnywr|(?:previous|preceding) (?:problem|question|subproblem|exercise)|number you will receive")
+_CHAT_TOKEN = re.compile(
+    r"<[|｜][\w▁:]{3,40}[|｜]>|\[/?INST\]|<</?SYS>>|</s>|<(?:start|end)_of_turn>|<[be]os>|</?think>|<seed:\w+>"
+)
+# It would stand beside a heading of the chain, and have the number of another.
+_OWN_LABEL = re.compile(
+    r"^[\s$*#]{0,6}(?:\\textbf\{)?(?:Problem \d(?:[.:](?!\d)|[*}])|第 ?\d ?题[.:：．、])", re.MULTILINE
+)
+# In a relay round, a problem needs "the number you will receive", which contests shorten to its initials.
+_INITIALS = "|".join(r"[ .\\,;]{0,3}".join(letters) for letters in ("tnywr", "tnftpp"))
+_RELAY = re.compile(
+    rf"{_INITIALS}|(?:number|answer|value) (?:that |which )?(?:you(?: will| have|'ll)? (?:just )?"
+    r"(?:receive|get from (?:your|the person)|(?:be|been|are|were) (?:passed|handed))"
+    r"|(?:is |was )?(?:passed|received) (?:back |to you )?(?:from|by) (?:your|the (?:person|previous|front|back)))"
+    r"|(?:from|by) your teammate|队友传"
+)
+_ELSEWHERE = re.compile(
+    r"\b(?:previous|preceding|prior|earlier|last) (?:sub)?(?:problem|exercise)"
+    r"|(?:previous|preceding) (?:question|part\b)"
+    r"|(?:in|from|of) the (?:(?:problem|question|exercise) above|(?:last|earlier) question,)|[上前]一?[题问]|同上|接上"
+    r"|\A[^.$\\]{0,40}(?:\bthe above\b|\bas (?:above|before)\b|\b(?:calculation|situation|setup|experiment) above\b)"
+)
+_REFERENCE = re.compile(
+    r"\b(?:parts?|items?) \$?\((?P<part>\w{1,3})\)(?![:.] \w)"
+    r"|\b(?:in|from) part (?P<letter>[b-d]\b|a(?=[).,:?]))"
+    r"|\b(?:as in|from|(?:ed|given|found|as|results?|answers?|conditions?|data) (?:in|of|to)) \$?\((?P<bare>[a-d1-4]"
+    r"|i+)\)"
+    r"|\b(?:as in|from|see|refer to|continuing|(?:for|in|using|consider) the \w+ (?:of|in)"
+    r"|(?:described|defined|given|found|obtained) in|answer (?:to|of)"
+    r"|(?:results?|conditions?|data|setting|setup|situation) (?:in|of)) (?:problem|question|exercise|example|part) "
+    r"[#$]?(?P<number>\d+|i+\b)"
+    r"|[在由第用][(（](?P<chinese>[1-4ⅰ-ⅳ])[)）] ?[的中问小]|第 ?(?P<ordinal>\d+) ?[题问][中的](?!得分|分|人)"
+)
 _IMAGE = re.compile(r"!\[[^\]\n]{0,80}\]\(|\\includegraphics|<img|\[img|<image|\.(?:png|jpe?g|gif)\b")
 _FIGURE = re.compile(
     r"as (?:shown|pictured|illustrated|depicted)\b(?! (?:by|on the) )|(?:shown|pictured|drawn|graphed|illustrated) "
@@ -20,19 +53,20 @@ _FIGURE = re.compile(
     r"|(?:figure|diagram|graph|picture|table|chart|grid|plot) (?:below|above|shown)|[如下右左上]图|图中"
 )
 _DISPLAY = re.compile(r"\\begin\{|\\\[|\$\$|\\chemfig|\n\|")
-_PART = re.compile(
-    r"(?<![\w)}\\^])[(（]?(?:[a-d1-4]|i{1,3}|I{1,3}|[ⅠⅡⅢ])[)）]\$?\s*"
-    r"(?:(?:Find|Compute|Calculate|Determine|What|How|Solve|Prove|Show|If|When|Is|Write)\b|[求若当])"
-)
-_QUESTION = re.compile(r"(?:What|How|Which|Who)\b[^.?]{0,300}\?")
 _EXAMPLE_WANTED = re.compile(
-    r"(?:give|provide|find|construct) (?:an|one) example|find (?:any|one possible|one such|at least one) "
+    r"(?:give|provide|find|construct|name|write down) (?:an|one) example|(?:find|give) (?:any|at least one) "
+    r"|(?:^|[.,?$] |\n|you |please )\s?(?:find|give|name|compute|determine|provide|list|exhibit"
+    r"|write(?: down)?) (?:another|a different"
+    r"|(?:one|two|three|four|some) (?:other|more|such|possible)|one of"
+    r"|an? (?:possible|second (?:such|pair|solution|example)))\b"
+    r"|what is (?:another|(?:a|one) possible)\b"
     r"|(?:enough|sufficient|suffices) to (?:give|find|provide|indicate) (?:just |only )?(?:one|a single)\b"
+    r"|answer is not unique|不唯一|(?:写出|举出|给出|找出)(?:另外?|任意)?一[个组]|再[找写举]出?[一两]个|一个即可"
 )
-_THIRD_OPTION = re.compile(r"[Cc]\s?\}?[).．:：、）]")
-_OPTION = re.compile(
-    r"(?<![A-Za-z_^])(?:[(（]\s?([A-E]|[a-e](?=\) \$?-?[\d.]+\$?(?:\s|$)))\s?[)）]"
-    r"|(?<![(\\])([A-E])\}?[).．:：、](?!\$))"
+# Every multiple of the pair serves as well, unless the problem asks for lowest terms.
+_FRACTION_OF_TWO = re.compile(r"= ?(?:\\[dt]?frac ?\{?([a-z])\}? ?\{?([a-z])\}?|([a-z]) ?/ ?([a-z]))[$.,\\ ]")
+_LOWEST_TERMS = re.compile(
+    r"lowest|simplest|prime|gcd|common (?:factor|divisor)|reduc|smallest|least|minim|互[质素]|最[简小]"
 )
 
 
@@ -45,36 +79,48 @@ def screen(problem: str, answer: str) -> SeedFault | None:
         return SeedFault.NO_ANSWER
     text, drawing = without_drawings(problem)
     lower = text.lower()
+    if _CHAT_TOKEN.search(problem):
+        return SeedFault.CHAT_TOKENS
+    if _OWN_LABEL.search(text):
+        return SeedFault.OWN_LABEL
+    if "$$" in text and (text.count("$") - text.count("\\$")) % 2:
+        return SeedFault.STRAY_DELIMITER  # it would open a formula that runs on into the next problem
     if _SOLUTION.search(text):
         return SeedFault.HOLDS_A_SOLUTION
     if _PROOF.search(text) or answer.strip().lower() == "proof":
         return SeedFault.PROOF
-    if _CONTEXT.search(lower):
+    if asks_for_an_expression(text, answer.strip()):
+        return SeedFault.ASKS_FOR_AN_EXPRESSION
+    if _refers_elsewhere(lower):
         return SeedFault.MISSING_CONTEXT
     if _IMAGE.search(lower) or (not drawing and _points_to_nothing(lower)):
         return SeedFault.MISSING_FIGURE
-    if _has_several_questions(text):
+    if has_several_questions(text, answer):
         return SeedFault.SEVERAL_QUESTIONS
-    if _EXAMPLE_WANTED.search(lower):
+    if _EXAMPLE_WANTED.search(lower) or _is_unreduced_pair(lower, answer):
         return SeedFault.NOT_ONE_ANSWER
     return None
 
 
-def options_start(text: str) -> int | None:
-    """Where a list of choices A, B, C begins."""
-    if not _THIRD_OPTION.search(text):
-        return None
-    matches = list(_OPTION.finditer(text))
-    letters = "".join(match[1] or match[2] for match in matches)
-    # Small letters also number conditions, so they count only before bare numbers.
-    index = max(letters.rfind("ABC"), letters.rfind("abc"))
-    return matches[index].start() if index >= 0 else None
-
-
-def _has_several_questions(text: str) -> bool:
-    if text.count(")") + text.count("）") > 1 and len(_PART.findall(text)) > 1:
+def _refers_elsewhere(lower: str) -> bool:
+    """To another problem, or to a part whose label stands nowhere else in the text."""
+    if _RELAY.search(lower) or _ELSEWHERE.search(lower):
         return True
-    return text.count("?") > 1 and len(_QUESTION.findall(text)) > 1
+    labels = {match[match.lastgroup or 0] for match in _REFERENCE.finditer(lower)}
+    rest = _REFERENCE.sub(" ", lower) if labels else ""
+    return any(
+        not re.search(rf"(?:[(（{{]|^ *|(?:problem|question|part) ){label}[)）}}.: ]", rest, re.M) for label in labels
+    )
+
+
+def _is_unreduced_pair(lower: str, answer: str) -> bool:
+    """ "Find integers p and q with 7/15 = p/q"."""
+    if "," not in answer or lower.count("=") != 1 or not (fraction := _FRACTION_OF_TWO.search(lower)):
+        return False
+    top, bottom = filter(None, fraction.groups())
+    return bool(
+        re.search(rf"\b{top}\W{{1,4}}(?:(?:and|和|与)\W{{0,3}})?{bottom}\b", lower.replace(fraction[0], ""), re.A)
+    ) and not _LOWEST_TERMS.search(lower)
 
 
 def _too_nested(problem: str) -> bool:

@@ -1,6 +1,7 @@
 """Where sentences end, and which of them ask the question."""
 
 import re
+from itertools import pairwise
 
 # LaTeX puts the full stop inside the formula, and often no space after it.
 _END = re.compile(
@@ -27,6 +28,12 @@ def without_drawings(problem: str) -> tuple[str, str]:
 def sentence_end(text: str, position: int) -> int:
     match = _END.search(text, position)
     return match.end() if match else len(text)
+
+
+def sentences(text: str) -> list[str]:
+    """At least one, even of an empty text."""
+    ends = [match.end() for match in _END.finditer(text) if match.end() < len(text)]
+    return [text[start:end] for start, end in pairwise([0, *ends, len(text)])]
 
 
 def question_start(text: str) -> int:

@@ -25,12 +25,16 @@ _ASKS_TUPLE = re.compile(
 _NOT_UNIQUE = re.compile(
     r"direction vector|normal vector|eigenvector|find an? (?:\w+ )?(?:vector|matrix|pair|point|triple)"
 )
+_DIGITS = re.compile(r"[0-9]{1,13}")
+_ARRANGES = re.compile(r"[Aa]rrang|[Pp]ermut|some order|\bonce\b|排列|排序|填入")
 _ANGULAR = re.compile(r"polar|spherical|cylindrical|\\theta")
 
 
 def collection_heads(text: str, problem: str, question: str) -> list[Head] | None:
     """None if the normalised answer `text` is a single value."""
     bare = _NAME.sub("", text)
+    if _only_rearranges(text, problem):
+        raise Refused(NoHead.ON_SHOW)
     if matrix := _MATRIX.fullmatch(bare):
         cells = [cell for row in matrix_rows(matrix[2]) for cell in row if cell]
         return _ordered([evaluate(cell) for cell in cells], "entries", "matrix", question)
@@ -51,6 +55,18 @@ def collection_heads(text: str, problem: str, question: str) -> list[Head] | Non
         # An angle has many values, and the radius has one.
         return define(evaluate(items[0]), f"the first coordinate of {ANSWER}", "tuple")
     return _ordered([evaluate(item) for item in items], "coordinates", "tuple", question)
+
+
+def _only_rearranges(text: str, problem: str) -> bool:
+    """Whether the answer puts the problem's own numbers in another order, which changes no sum."""
+    if "," not in text and "&" not in text:
+        return False
+    numbers, printed = sorted(_DIGITS.findall(text), key=int), _DIGITS.findall(problem)
+    if len(set(numbers)) < 3:
+        return False
+    if _ARRANGES.search(problem) and all(int(high) - int(low) == 1 for low, high in pairwise(numbers)):
+        return True
+    return any(sorted(printed[start : start + len(numbers)], key=int) == numbers for start in range(len(printed)))
 
 
 def _is_interval(bracketed: re.Match[str], items: list[str], problem: str, question: str) -> bool:

@@ -3,13 +3,13 @@
 import re
 from fractions import Fraction
 
+from verl_compose.rules.choices import CHOICE, options_start
 from verl_compose.rules.heads.compound import collection_heads
 from verl_compose.rules.heads.definitions import define, nearest, simplest
-from verl_compose.rules.heads.measured import SCIENTIFIC, is_count, is_measured, measured_head
+from verl_compose.rules.heads.measured import SCIENTIFIC, is_count, is_measured, measured_head, rests_on_a_convention
 from verl_compose.rules.heads.units import asked_unit, split_unit
 from verl_compose.rules.limits import MAX_VALUE
 from verl_compose.rules.reasons import NoHead, Refused
-from verl_compose.rules.screening import options_start
 from verl_composition.answers.exact import Ambiguous, Symbolic, TooLarge, Undecided
 from verl_composition.answers.forms import CLOCK, NUMERAL, plain_words
 from verl_composition.answers.latex import GROUPED, WORD, normalise
@@ -22,7 +22,6 @@ _REASONS = {TooLarge: NoHead.TOO_LARGE, Symbolic: NoHead.SYMBOLIC, Ambiguous: No
 _MAX_DEFINITION_CHARS = 400
 _LONE_LETTER = re.compile(r"(?<![A-Z\\'’])(?!A [A-Z]{2})[A-Z](?![A-Z])")
 _INTEGER = re.compile(r"[-+]?[0-9]+(?:\.0+)?")
-_CHOICE = re.compile(r"\(?`?\(?[A-Z]\)?\)?(?: ?, ?[A-Z])*|\([A-E]\).*|(?:\(\d\)[, ]*)+")
 # Scores, ranges and dates look like arithmetic, and `[3.5]` may be a floor.
 _NOT_ARITHMETIC = re.compile(r"\d+(?: ?- ?\d+)+|\d+/\d+/\d+|\[[^,\[\]]*\]")
 _TWO_NUMBERS = re.compile(r"\d+ ?[/*] ?\d+")
@@ -89,12 +88,14 @@ def head_fault(head: Head, problem: str) -> str:
 def _by_kind(answer: str, text: str, question: str, domain: str) -> list[Head]:
     if (spelled := cardinal(answer)) is not None:
         answer = str(spelled)
-    if _CHOICE.fullmatch(answer):
+    if CHOICE.fullmatch(answer):
         raise Refused(NoHead.CHOICE)
     if _NOT_ARITHMETIC.fullmatch(answer) or (_TWO_NUMBERS.fullmatch(answer) and _ASKS_TWO_NUMBERS.search(question)):
         raise Refused(NoHead.AMBIGUOUS)
     if not re.search(r"[0-9]|\\pi|\\infty|^-?i$", answer):
         raise Refused(NoHead.TEXT if re.search(r"(?<![\\A-Za-z])[^\W\d_]{2}", answer) else NoHead.SYMBOLIC)
+    if rests_on_a_convention(answer, text, question, domain):
+        raise Refused(NoHead.CONVENTION)
     time = answer[0].isdigit() and CLOCK.fullmatch(re.sub(r"(?<=[apm])\.", "", plain_words(answer)))
     if time and time[4] and not time[3]:
         return _time_of_day(time)

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+from verl_compose.rules.choices import is_a_choice
 from verl_compose.rules.limits import MAX_LITERALS
 from verl_compose.rules.reasons import NoSite
 from verl_compose.rules.sites.tokens import Literal, Scanner
@@ -15,7 +16,20 @@ _GEOMETRY = frozenset(("area", "volume", "triangle", "height", "trapezoid", "con
 _DIGIT_COLUMNS = re.compile(
     r"[Ss]tem|@\{|(?:[-+]|\\times) ?&|\d\s{0,3}&\s{0,3}[A-Z]\s{0,3}&|\\begin\{array\}\{[^|}]*\}"
 )
-_MONEY_MEETS_MATH = re.compile(r"(?<![\\0-9])\$[A-Za-z\\(]")
+_MONEY_MEETS_MATH = re.compile(r"(?<![\\0-9])\$[A-Za-z\\($]")
+_OPENS, _CLOSES = re.compile(r"(?<![\\0-9])\$-?\.?\d"), re.compile(r"(?<![\s\\(])\$(?! ?\.?\d)")
+# Two forms of one polynomial, or an equation with its solutions, say more than the question needs.
+_IDENTITY = re.compile(
+    r"\bfactor(?:s|ed|ing|i[sz]\w+)?\b|infinitely many|identity(?! matrix)|(?:true|holds) for (?:all|every|any)"
+    r"|only (?:when|if)|因式|恒成立"
+)
+_REWRITTEN = re.compile(
+    r"(?:written|expressed|rewritten) (?:as|in the form)|equivalent to|the same as|[写化]成|表示[为成]"
+)
+_VARIABLE_TERM = re.compile(r"(?<![A-Za-z\\])[a-z]\^\{?[2-9]|\([^()]{0,12}[a-z][^()]{0,12}\) ?[(=<>]")
+_KNOWN_FACTOR = re.compile(
+    r"\([^()]{0,12}[A-Za-z][^()]{0,12}(?:\d\) ?[(^]|\) ?\([^()]{0,12}\d)|\(\d+[a-z][^()]{1,9}\)[(^]"
+)
 _LIST = re.compile(r", (?:[^,.;:?]{1,28}, ){0,8}(?:[^,.;:?]{1,28} )?and ")
 
 
@@ -78,16 +92,30 @@ class Context:
         return "base" in self.words and not self.words & _GEOMETRY and bool(_BASE.search(self.lower))
 
     @cached_property
+    def states_an_identity(self) -> bool:
+        if _REWRITTEN.search(self.lower) and _KNOWN_FACTOR.search(self.text):
+            return True
+        return bool(_IDENTITY.search(self.lower) and _VARIABLE_TERM.search(self.text))
+
+    @cached_property
     def has_digit_columns(self) -> bool:
         """A stem-and-leaf plot or a sum set out in columns, whose cells hold digits."""
         found = _DIGIT_COLUMNS.search(self.text)
         return bool(found and (not found[0].startswith("\\begin") or re.search(r"\\[hc]line", self.text)))
 
 
-def read_context(text: str, drawing: str, asked: int, money: bool) -> Context | NoSite:
+def read_context(text: str, drawing: str, asked: int, money: bool, answer: str) -> Context | NoSite:
+    if is_a_choice(text, text[asked:].lower(), answer):
+        return NoSite.CHOICE
     scanner = Scanner(text, money).scan()
-    if scanner.tangled or (money and _MONEY_MEETS_MATH.search(text)):
+    if scanner.tangled or (money and _has_mathematics(text)):
         return NoSite.UNCLEAR_DELIMITERS
     if len(scanner.literals) > MAX_LITERALS:
         return NoSite.TOO_MANY_NUMBERS
     return Context(text, drawing, asked, money, scanner.literals)
+
+
+def _has_mathematics(text: str) -> bool:
+    """Whether a `$` delimits a formula although the signs do not pair up, so that `$15\\%$` is no amount of money."""
+    opener = _OPENS.search(text)
+    return bool(_MONEY_MEETS_MATH.search(text) or (opener and _CLOSES.search(text, opener.end())))

@@ -20,7 +20,20 @@ _YEAR_BEFORE = Ending(
     r"\b(?:in|since|year|during|until|till|circa|(?:summer|winter|spring|fall|end|start|beginning|class) of) "
 )
 _YEAR_OPENS = Ending(r"(?:^|[.?] )(?:between|by|from|before|after|around) ")
-_YEAR_AFTER = re.compile(r"\$? ?年|'?s\b|\$? [A-Z][A-Za-z]|\$? (?:season|model|census|election|edition|school year)")
+_YEAR_AFTER = re.compile(
+    r"\$? ?(?:[年届级]|赛季|学年)|'?s\b|\$? [A-Z][A-Za-z]|\$? (?:season|model|census|election|edition|school year)"
+)
+# "The 1998 county fair" and "the flood of 1953", but not "the square of 1953".
+_DETERMINER = Ending(
+    r"(?:\b(?:the|an?|his|her|its|their|our|my|your|that|this)|['’]s) (?:(?:spring|summer|fall|autumn|winter|early|late) )?",
+    32,
+)
+_EVENT_OF = Ending(
+    r"\b(?!(?:sum|product|square|cube|root|multiple|power|factor|divisor|digit|total|value|half|third|mean|average|out"
+    r"|percent|inverse|factorization|set|group|expansion|representation)s?\b)[a-z]{3,} of "
+)
+_COUNTED_AFTER = re.compile(r" [a-z]")
+_NOUN_AFTER = re.compile(r"(?:[-–/]\d{2,4})? [a-z]")
 _TIME_WORDS = frozenset(("year", "born", "annual", "annually", "century", "population", "age"))
 _LABELS = (
     "room locker problem question exercise figure fig. chapter section step route highway apartment flight gate "
@@ -124,6 +137,11 @@ def _may_be_a_year(literal: Literal, context: Context) -> bool:
 def _is_year(literal: Literal) -> bool:
     if _YEAR_OPENS(literal.before) and (literal.value or 0) >= 1900:
         return True
+    value = literal.value or 0
+    if (value % 100 or value >= 1900) and _DETERMINER(literal.before) and _NOUN_AFTER.match(literal.after):
+        return True
+    if value % 50 and value > 1800 and not literal.in_math and _EVENT_OF(literal.before):
+        return not _COUNTED_AFTER.match(literal.after)
     return _YEAR_BEFORE(literal.before) or _MONTH_BEFORE(literal.before) or bool(_YEAR_AFTER.match(literal.right))
 
 

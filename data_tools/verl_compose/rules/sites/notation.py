@@ -10,9 +10,13 @@ from verl_compose.rules.sites.tokens import Literal
 
 _ORDINAL = re.compile(r"(?:/\d\d?)?\^?(?:\\rm ?|<sup>)? ?-?(?:st|nd|rd|th)s?\b|[ºªᵗˢʳ]|ⁿᵈ")
 _CLOCK_AFTER = re.compile(
-    r"(?: ?(?:-|–|to|and|until) ?\d\d?(?::\d\d)?)? ?(?:[ap]\.? ?m\b|o.?clock|noon|midnight|[点时](?![间速]))"
+    r"(?: ?(?:-|–|to|and|until) ?\d\d?(?::\d\d)?)? ?(?:[ap]\.? ?m\b|o.?clock|noon|midnight|[点时點時](?![间速])"
+    r"|h ?\d\d\b|in the (?:morning|afternoon|evening))"
 )
 _MINUTES_AFTER, _HOURS_BEFORE = re.compile(r" ?(?:[:：]|\\colon) ?\d\d(?!\d)"), Ending(r"\d ?(?:[:：]|\\colon) ?", 10)
+_CLOCK_BEFORE = Ending(
+    r"[\d一二三四五六七八九十两] ?[点时點時]零? ?|\d ?h ?|(?:half|quarter|\d|minutes) past |quarter to "
+)
 _UNIT_BASE = Ending(
     r"(?:(?<![A-Za-z\\])(?:[kcmnd]?m|ft|in|yd|mi|s|sec|kg|units?|feet|inch(?:es)?|meters?|miles?)"
     r"|\\(?:text[a-z]*|mbox|mathrm|rm)\s?\{[^{}]*\}?|\\mathbb\s?\{?[A-Z]|\\mathbf\s?\{?[RZC])\}{0,2} ?\$?",
@@ -59,7 +63,7 @@ def notation_fault(literal: Literal, context: Context) -> NoSite | None:
 
 
 def _is_clock_time(literal: Literal, value: int, context: Context) -> bool:
-    if value <= 24 and _CLOCK_AFTER.match(literal.after):
+    if (value <= 24 and _CLOCK_AFTER.match(literal.after)) or (value < 60 and _CLOCK_BEFORE(literal.before)):
         return True
     if _MINUTES_AFTER.match(literal.after) or (len(literal.text) == 2 and _HOURS_BEFORE(literal.before)):
         return "ratio" not in context.words or bool(_CLOCK_AFTER.match(literal.after.lstrip(":0123456789")))

@@ -1,11 +1,10 @@
-"""Stretches of a problem whose numbers are not its data: instructions, examples, numbering, options, patterns."""
+"""Stretches of a problem whose numbers are not its data: instructions, examples, numbering, patterns."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from verl_compose.rules.reasons import NoSite
-from verl_compose.rules.screening import options_start
 from verl_compose.rules.sentences import sentence_end
 from verl_compose.rules.sites.context import Context
 
@@ -42,6 +41,9 @@ _OPENING_NUMBER = re.compile(
     r"\s{0,4}\$?\d{1,3}(?: ?\\cdot ?\d{1,3})?(?: ?\\quad ?)?\$? "
     r"(?=\((?:19|20)\d\d |(?:An?|The|Given|Let|If|In|For|Find|Suppose|There|What|How|Solve|Calculate|Determine) )"
 )
+# A formula such as `7-4-8` or `30^\circ-60^\circ-90^\circ` is a list, which with a symbol reads as a difference.
+_ITEM = r"\d{1,4}(?:\^\{?\\circ\}?)?"
+_HYPHENATED = re.compile(rf"(?:\$|\\\(){_ITEM}(?:(?:\$?-{{1,2}}\$?|\\text\{{-\}}){_ITEM}){{2,12}}[.,?]?(?:\$|\\\))")
 _ELLIPSIS = re.compile(r"\\[lcvd]?dots[a-z]?|\. ?\. ?\.|[…⋯]|\\cdot ?\\cdot ?\\cdot|\band so on|\betc\b")
 # A pattern reaches as far as the next word of prose or sign of relation.
 _PATTERN_EDGE = re.compile(
@@ -68,8 +70,7 @@ def find_regions(context: Context) -> list[Region]:
     regions += _to_end_of_sentence(_FORMAT_SENTENCE, lower, text, NoSite.ANSWER_FORMAT)
     regions += [_whole_aside(region, context) for region in _to_end_of_sentence(_EXAMPLE, lower, text, NoSite.EXAMPLE)]
     regions += _to_end_of_sentence(_WORKED_CASE, lower[: context.question_start], text, NoSite.EXAMPLE)
-    if (options := options_start(text)) is not None:
-        regions.append(Region(options, len(text), NoSite.CHOICE_OPTION))
+    regions += [Region(*match.span(), NoSite.JUXTAPOSED) for match in _HYPHENATED.finditer(text)]
     return regions + list(_patterns(context))
 
 

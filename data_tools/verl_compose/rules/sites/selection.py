@@ -7,6 +7,7 @@ from enum import IntEnum
 
 from verl_compose.rules.reasons import NoSite
 from verl_compose.rules.sites.context import Context
+from verl_compose.rules.sites.derived import is_derived
 from verl_compose.rules.sites.names import naming_fault
 from verl_compose.rules.sites.notation import notation_fault
 from verl_compose.rules.sites.regions import find_regions
@@ -21,6 +22,10 @@ _NOUN = re.compile(r"[- ]?([a-z]{3,}|%|\^\\circ)")
 _NOT_NOUNS = frozenset(("and", "more", "less", "times", "for", "the", "are", "per", "each", "fewer", "than", "with"))
 # Two different quantities seldom share a value above this, unless it is round.
 _COMMON_VALUES = 12
+# Up to this, the value is the first that anyone would try, and a 1 is given away by its singular noun.
+_FIRST_GUESSES = 2
+# A blind guess hits these more often than other values.
+_SMALL, _ROUND = 5, (10, 100, 1000)
 
 
 class _Rank(IntEnum):
@@ -49,7 +54,8 @@ def _judge(context: Context, answer_value: int | None) -> Judged:
     regions = find_regions(context) if context.literals else []
     for literal, fault in _judge_exactly(context, answer_value):
         fault = fault or next((region.reason for region in regions if region.start <= literal.start < region.end), None)
-        yield literal, fault or (NoSite.IN_FIGURE if literal.value in drawn else naming_fault(literal, context))
+        fault = fault or (NoSite.IN_FIGURE if literal.value in drawn else naming_fault(literal, context))
+        yield literal, fault or (NoSite.TOO_SMALL if (literal.value or 0) <= _FIRST_GUESSES else None)
 
 
 def sites_for(context: Context, answer: str, answer_value: int | None) -> tuple[Site, ...] | NoSite:
@@ -110,10 +116,13 @@ def _are_one_quantity(copies: list[Literal]) -> bool:
 def _rank(copies: list[Literal], context: Context, answer: str, guessable: bool) -> _Rank:
     value = copies[0].value
     assert value is not None
-    if len(copies) < context.counts[value] or any(is_given_away(copy, value, context) for copy in copies):
+    if len(copies) < context.counts[value] or any(
+        is_given_away(copy, value, context) or is_derived(copy, value, context) for copy in copies
+    ):
         return _Rank.GIVEN_AWAY
     if any(is_usual(copy, value, context) for copy in copies):
         return _Rank.USUAL
     if guessable or all(may_be_irrelevant(copy, value, context, answer) for copy in copies):
         return _Rank.PERHAPS_IRRELEVANT
-    return _Rank.STRICT if value > 3 and not copies[0].is_word else _Rank.STRICT_BUT_SMALL
+    small = value <= _SMALL or value in _ROUND or copies[0].is_word
+    return _Rank.STRICT_BUT_SMALL if small else _Rank.STRICT

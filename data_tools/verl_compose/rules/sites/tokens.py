@@ -86,6 +86,11 @@ class Literal:
         return self.text[0].isalpha()
 
     @property
+    def counts_things(self) -> bool:
+        """It stands in prose, or is a whole formula by itself."""
+        return not self.in_math or (self.right.startswith("$") and self.left.endswith("$"))
+
+    @property
     def owner(self) -> str:
         return self.inside[-1].command if self.inside else ""
 
@@ -167,6 +172,7 @@ class Scanner:
         if self._formula >= 0 and self._groups and self._groups[-1][0].command in _TEXT and self._groups[-1][1]:
             self._math = not self._math  # a formula inside \text{} inside a formula
         elif text in ("\\)", "\\]") or self._math:
+            self.tangled |= self._opener == "$$" and text == "$"
             if self._opener == "$" and start - self._formula > 4 * _WORDS_IN_A_FORMULA:
                 formula = _TEXT_GROUP.sub("", self.text[self._formula : start])
                 self.tangled |= len(_ENGLISH.findall(formula)) >= _WORDS_IN_A_FORMULA
