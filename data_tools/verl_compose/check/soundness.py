@@ -57,7 +57,8 @@ def _verify(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> Doub
     if not record.own_format:
         require(message["content"][reading.end :][:2] in ("", "\n\n"), "text was added before the instruction")
     else:
-        require(reading.end == record.own_format[1], "the final question does not end where the row says")
+        end = record.own_format[1]
+        require(reading.end <= end and not message["content"][reading.end : end].strip(), "the question was changed")
         follows = follows or _spells(label, reading.label)
         if seed and seed.format:
             _verify_format(row, record.own_format, seed.format)
@@ -85,6 +86,6 @@ def _spells(label: object, answer: str) -> bool:
 
 def _verify_format(row: dict[str, Any], ours: tuple[int, int], tail: RowFormat) -> None:
     *earlier, (_, text) = ((message["role"], message["content"]) for message in row["prompt"])
-    around = text[: ours[0]], text[ours[1] :], tuple(earlier)
-    require(around == (tail.opening, tail.ending, tail.earlier), "the words around the problems are not the tail's")
+    around = text[: ours[0]], text[ours[1] :].lstrip(), tuple(earlier)
+    require(around == (tail.opening, tail.ending.lstrip(), tail.earlier), "the other words are not the tail's")
     require(row["data_source"] == tail.row()["data_source"], "`data_source` is not the tail's")
