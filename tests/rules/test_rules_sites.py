@@ -340,6 +340,8 @@ def test_how_a_symbol_is_written(problem, value, expected):
         "小于‹6000›的最大完全平方数是多少？",
         "How many ‹4›-digit strings have a digit sum of «23»?",
         r"Solve $\arctan x + \arctan «17» = \frac{\pi}{‹4›}$.",
+        "Let $f(x) + f(2x+y) + ‹7›xy = f(x - y)$ for all $x$ and $y$. Find $f(«19»)$.",
+        r"Find the distance between the vertices of $y^2/27 - x^2/‹11› = 1$.",
         r"A square of side ‹14› holds a circle. What is the ratio of their areas?",
     ],
 )

@@ -18,6 +18,7 @@ _ROLE_BEFORE = re.compile(r"(?:\\[a-z]+|[=(]) ?\Z")
 _ROLE_AFTER = re.compile(r" ?(?:\^ ?\\circ|[°%!]|(?!and|or\b|is\b|the|to\b|of\b|in\b)[a-z]{2,}|[一-鿿])")
 _FORMULA = re.compile(r"(?:\$\$?|\\[(\[])([^$]{3,120}?)(?:\$|\\[)\]])")
 _ONLY_NUMBERS = re.compile(r"(?:[-+*/^!(){}.,\d ]|\\(?:[dt]?binom|[dt]?frac|cdot|times|sqrt|div|left|right|!))+")
+_CALL = re.compile(r"\bf\([^()]{0,12}[xy]")
 _MOST_NUMBERS = 12
 """Among more numbers than this, some always add up or lie evenly."""
 
@@ -126,9 +127,10 @@ def _progresses(values: list[int]) -> bool:
 
 
 def _is_overdetermined(literal: Literal, context: Context) -> bool:
-    """In an identity, or in an equation that has no unknown, the other numbers fix this one."""
+    """In an identity, a functional equation, or in an equation that has no unknown, the other numbers fix this one."""
     formula = _FORMULA.match(context.text, literal.formula)
     sides = formula[1].split("=") if formula else []
     if len(sides) > 1 and all(_ONLY_NUMBERS.fullmatch(side) and side.strip() for side in sides):
         return True
-    return context.states_an_identity
+    is_functional = len(sides) > 1 and len(_CALL.findall("".join(sides))) > 2 and "for all" in context.lower
+    return is_functional or context.states_an_identity

@@ -25,7 +25,8 @@ _YEAR_AFTER = re.compile(
 )
 # "The 1998 county fair" and "the flood of 1953", but not "the square of 1953".
 _DETERMINER = Ending(
-    r"(?:\b(?:the|an?|his|her|its|their|our|my|your|that|this)|['’]s) (?:(?:spring|summer|fall|autumn|winter|early|late) )?",
+    r"(?:\b(?:the|an?|his|her|its|their|our|my|your|that|this)|['’]s) "
+    r"(?:(?:spring|summer|fall|autumn|winter|early|late) )?",
     32,
 )
 _EVENT_OF = Ending(

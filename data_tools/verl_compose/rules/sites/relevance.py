@@ -30,6 +30,7 @@ _ONE_PROPERTY = re.compile(
     r"|asymptote|\bcenter of the (?:circle|ellipse|hyperbola)|(?:axis|line) of symmetry"
     r"|value of \S+ (?:will give|gives)"
     r"|(?:how many|number of) (?:\w+ ){0,2}(?:(?:real|\w*negative) solutions|roots)|point of tangency"
+    r"|distance between the vertices|(?:major|minor) axis"
     r"|undefined|not defined|-intercept|quotient when|projection of|difference between the (?:two )?solutions"
 )
 _ONE_DATUM = re.compile(
@@ -42,7 +43,8 @@ _AGE = re.compile(r"[- ]years?[- ]old")
 _ASKS_AGE = re.compile(r"\bold|\bages?\b|years|young|born")
 _ASIDE = re.compile(r"[.?]\$?\s{1,3}\([A-Z][a-z]* ")
 _OFTEN_ONE = re.compile(
-    r"compute|simplify|evaluate|common (?:divisor|factor)|remainder|\\(?:sin|cos|tan|cot|gcd)|\||计算|化简"
+    r"how many|number of|compute|simplify|evaluate"
+    r"|common (?:divisor|factor)|remainder|\\(?:sin|cos|tan|cot|gcd)|\||计算|化简"
 )
 _EXPANDED_POWER = re.compile(r"\)\^\{?(?:[3-9]|\d\d)")
 _ABOVE_A_QUADRATIC = re.compile(r"\^\{?(?:[3-9]|\d\d)|\||\\sqrt")
@@ -57,7 +59,7 @@ def answer_is_guessable(context: Context, answer: str, value: int | None) -> boo
     if not re.search(r"[1-9]|\\pi", answer):
         return True
     if value in (1, -1):
-        return bool(_OFTEN_ONE.search(context.question))
+        return bool(_OFTEN_ONE.search(context.question)) and not context.money
     # An angle that comes out as 90 degrees from one of 34 degrees would do so from any.
     given = [literal.value or 0 for literal in context.literals if ANGLE.match(literal.after)]
     is_special = value in (30, 45, 60, 90, 180) and bool(_ASKS_ANGLE.search(context.question))
@@ -97,6 +99,8 @@ def _is_off_the_point(literal: Literal, context: Context) -> bool:
     in_denominator = any(a.command.endswith("frac") and not a.remaining for a in literal.inside)
     if in_denominator and "\\frac{A}" in context.text:
         return True  # partial fractions print the factors of the denominator
+    if context.words & {"degenerate", "slant", "oblique"}:
+        return True
     if "domain" in question:
         return not (in_denominator or literal.within("sqrt"))
     if (

@@ -9,7 +9,7 @@ from verl_compose.rules.sites.tokens import Literal
 
 _MODULUS = Ending(r"(?:divided by|mod|modulo|base|\\lfloor)[- ]?")
 _PI_OVER = Ending(r"(?:\\pi|π) ?(?:\}\{|/ ?)")
-_LENGTH_OF_A_NUMERAL = re.compile(r"[- ]digit| ?位")
+_LENGTH_OF_A_NUMERAL = re.compile(r"(?: [a-z]+)?[- ]digit| ?位")
 _DIGIT_BEFORE = Ending(r"(?:\.\.\.|dots),? ?|digits? (?:\d,? ){0,8}(?:and |or )?|divisible by ", 40)
 ANGLE = re.compile(r" ?(?:\^ ?\\circ|°|度|-? ?degree)")
 _RESTATED = Ending(r"\b(?:the|these|those|all|both|his|her|their|its|other|remaining|any|following) ")
@@ -46,6 +46,7 @@ def is_usual(literal: Literal, value: int, context: Context) -> bool:
         or (value in (3, 4, 6) and _PI_OVER(literal.left))
         or (value <= 6 and bool(_LENGTH_OF_A_NUMERAL.match(after)))
         or (value in (99, 999, 9999) and context.about_digits)
+        or (value <= 4 and before.endswith("degree "))
         or (value == 6 and bool(context.words & {"die", "dice"}))
         or (value <= 11 and "digit" in context.words and _is_a_digit_or_its_test(literal))
         or (value in (100, 1000) and before.endswith("less than "))
