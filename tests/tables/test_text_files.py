@@ -103,6 +103,14 @@ def test_usual_column_names_need_no_flags(tmp_path, names):
     assert [(seed.problem, seed.answer) for seed in load_seeds([tmp_path / "s.json"]).seeds] == [tuple(row.values())]
 
 
+def test_a_vague_column_counts_only_where_there_is_no_better(tmp_path):
+    [row] = word_problems(1)
+    alpaca = write_jsonl(tmp_path / "a.jsonl", [{"instruction": row["problem"], "input": "", "output": row["answer"]}])
+    topics = write_jsonl(tmp_path / "b.jsonl", [row, {"problem": "What is 14 times 23?", "label": "algebra"}])
+    for file in (alpaca, topics):
+        assert [(seed.problem, seed.answer) for seed in load_seeds([file]).seeds] == [tuple(row.values())]
+
+
 @pytest.mark.parametrize(
     "other", ["test.jsonl", "mathTest.jsonl", "eval/1.jsonl", "held_out.jsonl", "train_test_split/val.jsonl"]
 )

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from verl_compose.tables.table import Table, nested
+from verl_compose.tables.table import Table, column_key, nested
 from verl_composition.errors import CompositionError
 
 PROBLEM_COLUMNS = (
@@ -22,6 +23,9 @@ ANSWER_COLUMNS = (
     *("answer_number", "answer_value", "answer_latex", "answer_text", "ans", "gt", "答案"),
     *("solution", "target", "targets", "target_text", "gold", "label", "output"),
 )
+# These mean other things too, so they never stand in for a better column that one row lacks.
+_VAGUE = ("input", "inputs", "instruction", "target", "targets", "gold", "label", "output")
+_ROWS_SAMPLED = 20
 _SENTENCE = re.compile(r"(?:\S+\s+){5}|.{8}[?？。]")
 
 
@@ -72,8 +76,16 @@ def find_fields(
             f"{table.name}: cannot tell which column holds the {what}.{_missing_header(table)} "
             f"Name it `{what}`, or give --{what}-column with one of: {_listing(table)}."
         )
+    if len(fields) > 1 and column_key(fields[0].column) == "input" and _is_blank(table, fields[0]):
+        del fields[0]  # Alpaca's layout, in which the `instruction` is then the problem
     # Only the rows of a JSON file can differ in their keys; elsewhere the other columns need not be read.
-    return fields if table.ragged else fields[:1]
+    return fields[:1] + [field for field in fields[1:] if table.ragged and column_key(field.column) not in _VAGUE]
+
+
+def _is_blank(table: Table, field: Field) -> bool:
+    """In most of the first rows."""
+    cells = [field.get(record.cells) for record in islice(table.scan([field.column]), _ROWS_SAMPLED)]
+    return sum(cell in (None, "") for cell in cells) > len(cells) / 2
 
 
 def _missing_header(table: Table) -> str:
