@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from verl_compose.rules import MAX_PROBLEM_CHARS
-from verl_compose.rules.screening import options_start
+from verl_compose.rules.choices import options_start
 from verl_compose.seeds.answers import read_answer
 from verl_compose.seeds.drops import Drop, Reject
 from verl_compose.seeds.formats import asking_for_a_box, row_format
