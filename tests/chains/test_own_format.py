@@ -62,6 +62,15 @@ def test_all_answers_leave_the_tail_to_the_users_instruction():
     assert prompt.endswith(f"Problem 1: \\boxed{{...}}\n\nThe final answer is the answer to Problem 2.{ENDING}")
 
 
+def test_a_sandbox_is_no_box_and_an_instruction_that_asks_for_one_leaves_the_last_line_clean():
+    def prompt(system, ending):
+        tail = replace(SQUARE, format=replace(SQUARE.format, earlier=(("system", system),), ending=ending))
+        return row_of(ROPE, tail, answer="all")["prompt"][-1]["content"]
+
+    assert "Problem 2: " not in prompt("You have a sandbox.", ENDING)
+    assert prompt("Be brief.", " Use \\boxed{}.").endswith("Problem 2: \\boxed{...}\n\nUse \\boxed{}.")
+
+
 def test_a_bound_answer_would_not_be_the_rows_own_label():
     with pytest.raises(CompositionError, match="answer=bound gives a row a new label"):
         compose(Bank([ROPE, SQUARE]), answer="bound")

@@ -83,6 +83,7 @@ def test_a_users_file_changes_what_it_names_and_its_own_words_are_no_symbols(tmp
         ('line: "{number}: \\boxed{}"', "must be text"),
         ("definitions: {'the square of {x}': 'el cuadrado'}", r"must hold \{x\}"),
         ("definitions: {'{x}': 'el {x}'}", "needs words"),
+        ("less: '{amount} more than {term}'", "`more` and `less` have the same words"),
         ("base: fr", "must be en or zh"),
         ("- a list", "key: phrase"),
         ("a: b: c", "not YAML or JSON"),

@@ -61,7 +61,7 @@ class ChainRecord(NamedTuple):
     own_format: tuple[int, int] | None = None
     """In a row that keeps its tail's format, or asks for another scorer's: where our text starts and ends in the last message."""
     seed_ids: tuple[str, ...] = ()
-    """Only in such a row, whose `extra_info` may have `seed_ids` of its own."""
+    """Only in a row that keeps its tail's format, whose `extra_info` may have `seed_ids` of its own."""
     partial_credit: float = 0.0
 
     @property

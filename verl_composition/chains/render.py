@@ -9,6 +9,7 @@ from typing import Any
 from verl_composition.chains.nouns import Chain, Link, Seed, Site, Variable
 from verl_composition.chains.record import Edit, Question
 from verl_composition.chains.relations import Offset
+from verl_composition.chains.text import asks_for_box
 from verl_composition.chains.wording import ANSWER, ENGLISH, Wording
 from verl_composition.formats import Format
 
@@ -64,11 +65,15 @@ def render(
             # Our reward reads a box. Where the instruction asks for something else, the tail is answered that way.
             boxed = question == "all" and (_asks_for_box(text[:start] + ending, earlier) or not (own or ending))
             text += _closing(wording, depth, question == "all", boxed)
+            if boxed and ending and not ending.startswith("\n"):  # or it would read as part of the last line to copy
+                ending = f"\n\n{ending.lstrip()}"
     record: Fields = {"label": question, "parts": parts}
     if wording is not ENGLISH:
         record["wording"] = wording.name or wording.phrases
     if own or (style.data_source != DEFAULT_DATA_SOURCE and ending and not _asks_for_box(ending, earlier)):
-        record |= {"own_format": (start, len(text)), "seed_ids": [seed.id for seed in seeds]}
+        record["own_format"] = (start, len(text))
+    if own:
+        record["seed_ids"] = [seed.id for seed in seeds]
     if partial_credit and question == "all":
         record["partial_credit"] = partial_credit
     stored = Format.CHAIN_RECORD.dump(record, 1 if plain and len(record) == 2 and question != "all" else 2)
@@ -78,7 +83,7 @@ def render(
 
 
 def _asks_for_box(instruction: str, earlier: Sequence[tuple[str, str]]) -> bool:
-    return "box" in f"{instruction} {earlier}".lower()
+    return asks_for_box(instruction) or any(asks_for_box(content) for _, content in earlier)
 
 
 def _problems(

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from functools import lru_cache
 
 # Commands, and the s of "Tom's": not the primed letters of A'X'Y'.
 _NOT_A_NAME = re.compile(r"\\(?:begin|end)\s*\{[^{}]{0,40}\}|\\[A-Za-z]+|(?<=[A-Za-z])['’](?:s|t|d|m|ll|re|ve)\b")
@@ -13,6 +14,7 @@ _NUMBER = re.compile(r"\d{1,3}(?:(?:,\\!\s?|\{,\}|\\,|,)\d{3})+(?!\d)|\d+", re.A
 _DIGITS = re.compile(r"\d+", re.ASCII)
 _CUT_NUMBER = re.compile(r"\d(?:\0\.?|\.\0)\d")
 _BARE_BASE = re.compile(r"\\log ?_ ?\d\Z")  # the 625 of `\log_5625` is a number of its own
+_BOX = re.compile(r"\\fbox|(?<![a-z])box(?:ed)?(?![a-z])", re.IGNORECASE)  # not a sandbox
 _DOLLAR = re.compile(r"(?<!\\)\$")
 _MAX_DIGITS = 18
 
@@ -41,6 +43,11 @@ def letters_in_use(text: str) -> str:
         for formula in _MATH.findall(text.replace("\\$", " ")):
             names += _LETTER_RUN.findall(_NOT_A_NAME.sub(" ", _PROSE_IN_MATH.sub(" ", formula)))
     return "".join(sorted(set("".join(names).upper())))
+
+
+@lru_cache(maxsize=1 << 8)
+def asks_for_box(instruction: str) -> bool:
+    return _BOX.search(instruction) is not None
 
 
 def stands_alone(text: str, start: int, end: int) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ BUILT_IN = ("en", "zh")
 ANSWER = "{answer}"
 """Stands, in a Head's definition, for words such as "the answer to Problem 1"."""
 
+_RELATIONS = ("more", "less", "multiple", "quotient", "remainder", "sum", "product")
 _PLACEHOLDER = re.compile(r"(?<!\\text)(?<!\\boxed)\{([a-z]+)\}")
 _SLOTS = {"x": "(?P<x>.+)", "n": r"(?P<n>[\d^]+)", "unit": "(?P<unit>[^()]+)", "answer": re.escape(ANSWER)}
 
@@ -89,7 +91,13 @@ def load_wording(name: StrPath) -> Wording:
         if len(set(slots) & set(_SLOTS)) < len(slots) or english == "{x}":
             raise CompositionError(f"{name}: `{english}` needs words, and takes {{x}}, {{n}} and {{unit}} once each.")
         _require_placeholders(text, english, f"{name}: the words for `{english}`")
-    return Wording("", base.phrases | given, base.definitions | definitions, base.units | units)
+    phrases = base.phrases | given
+    for first, second in combinations(_RELATIONS, 2):
+        if phrases[first] == phrases[second]:
+            raise CompositionError(
+                f"{name}: `{first}` and `{second}` have the same words, so a link could mean either."
+            )
+    return Wording("", phrases, base.definitions | definitions, base.units | units)
 
 
 @cache
