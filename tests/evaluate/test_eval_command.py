@@ -196,8 +196,8 @@ def test_a_composed_file_gives_accuracy_by_depth_and_link_accuracy(tmp_path, cap
     assert {call.prompt for call in server.calls} == {chain.messages[0]["content"] for chain in chains}
     by_depth = result(tmp_path / "out")["summary"]["benchmarks"]["chains"]["by_depth"]
     assert {depth: {key: one["value"] for key, one in found.items()} for depth, found in by_depth.items()} == {
-        "1": {"avg": 1},
-        "2": {"avg": 0.25, "link_acc": 0.75},
+        "1": {"avg": 1, "last_answer": 1, "all_answers": 1},
+        "2": {"avg": 0.25, "last_answer": 0.25, "link_acc": 0.75},
     }
     assert re.search(r"chains +2 +1 +25\.0 .* 75\.0", capsys.readouterr().out)
 

@@ -1,33 +1,52 @@
 """Writes measured pass rates into a bank's file."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from verl_composition.banks.bank import ANALYSIS_COLUMN
+from verl_composition.banks.bank import ANALYSIS_COLUMN, is_bank
 from verl_composition.chains.nouns import PassRate
 from verl_composition.chains.rows import ROWS_PER_GROUP
 from verl_composition.chains.text import seed_id
-from verl_composition.files import atomic_path, open_parquet
+from verl_composition.files import open_parquet, parquet_writer
 from verl_composition.formats import Format
+from verl_composition.locks import locked
 
 
 def record_pass_rates(bank: Path, rates: Mapping[str, PassRate], output: Path) -> None:
-    """Copy the file `bank` to `output`, changing nothing but these pass rates: a user's own columns stay.
+    """Copy the file `bank` to `output`, changing nothing but pass rates: a user's own columns stay.
 
-    The file is read afresh, because another model's probe may have finished while this one ran.
+    Both files are read afresh, under a lock, because another model's probe may have finished while this one ran.
     """
-    with open_parquet(bank) as file:
-        table = file.read()
-    cells = []
-    for cell in table[ANALYSIS_COLUMN].to_pylist():
-        fields = Format.BANK.load(cell, f"{bank}: `{ANALYSIS_COLUMN}`")
-        if rate := rates.get(seed_id(fields["problem"])):
-            fields["pass_rates"] = [*(old for old in fields["pass_rates"] if old["model"] != rate.model), rate]
-        cells.append(Format.BANK.dump(fields, fields["version"]))
-    column = table.schema.field(ANALYSIS_COLUMN)
-    table = table.set_column(table.schema.get_field_index(ANALYSIS_COLUMN), column, pa.array(cells, column.type))
-    with atomic_path(output.resolve()) as temporary:  # through a link, not over it
-        pq.write_table(table, temporary, row_group_size=ROWS_PER_GROUP)
+    output = output.resolve()  # through a link, not over it
+    with locked(output):
+        table = _read(bank)
+        apart = output != bank.resolve() and is_bank(output)
+        theirs = {one["problem"]: one["pass_rates"] for one in _analyses(_read(output), output)} if apart else {}
+        cells, replaced = [], 0
+        for fields in _analyses(table, bank):
+            by_model = {old["model"]: old for old in (*fields["pass_rates"], *theirs.get(fields["problem"], ()))}
+            if rate := rates.get(seed_id(fields["problem"])):
+                replaced += PassRate(**old) != rate if (old := by_model.pop(rate.model, None)) else 0
+                by_model[rate.model] = rate
+            cells.append(Format.BANK.dump(fields | {"pass_rates": list(by_model.values())}, fields["version"]))
+        column = table.schema.field(ANALYSIS_COLUMN)
+        table = table.set_column(table.schema.get_field_index(ANALYSIS_COLUMN), column, pa.array(cells, column.type))
+        # The old checksum is not one of the user's own entries.
+        kept = {key: one for key, one in (table.schema.metadata or {}).items() if not key.startswith(b"verl_compos")}
+        with parquet_writer(output, table.schema.with_metadata(kept)) as writer:
+            writer.write_table(table, row_group_size=ROWS_PER_GROUP)
+    if replaced:
+        logging.getLogger(__name__).warning(f"{output}: {replaced:,} earlier rates of the same model are replaced.")
+
+
+def _read(path: Path) -> pa.Table:
+    with open_parquet(path) as file:
+        return file.read()
+
+
+def _analyses(table: pa.Table, path: Path) -> Iterator[dict[str, Any]]:
+    return (Format.BANK.load(cell, f"{path}: `{ANALYSIS_COLUMN}`") for cell in table[ANALYSIS_COLUMN].to_pylist())

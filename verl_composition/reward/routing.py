@@ -78,7 +78,7 @@ def score_row(
     response = solution_str or ""
     grading = Grading(response, extra_info, kwargs.pop("partial_credit", None))
     if goes_to_verl(data_source, extra_info, response):
-        score = _bound(verl, str(data_source), ground_truth, extra_info, kwargs)
+        score = bound_to_row(verl, str(data_source), ground_truth, extra_info, **kwargs)
         try:
             theirs, final = with_their_verdict(grading, score, response, Correctness())
         except NotImplementedError:
@@ -103,11 +103,11 @@ def score_with_own(
 ) -> dict[str, Any]:
     """The result of a user's own function, with `acc` and `parts`."""
     grading = Grading(solution_str or "", extra_info)
-    score = _bound(function, data_source, ground_truth, extra_info, kwargs)
+    score = bound_to_row(function, data_source, ground_truth, extra_info, **kwargs)
     result, final = with_their_verdict(grading, score, solution_str, correctness)
     return result | {"parts": grading.parts(final)}
 
 
-def _bound(scorer: Scorer, source: Any, gold: Any, extra_info: Any, kwargs: dict[str, Any]) -> Callable[[str], Any]:
+def bound_to_row(scorer: Scorer, source: Any, gold: Any, extra_info: Any, /, **kwargs: Any) -> Callable[[str], Any]:
     row = {"data_source": source, "ground_truth": gold, "extra_info": without_context(extra_info), **kwargs}
     return lambda response: scorer(solution_str=response, **row)

@@ -36,7 +36,6 @@ _REACHES_OUT = re.compile(
     r"|docker|ray|transformers|vllm|sglang)\b",
     re.MULTILINE,
 )
-_WAY_PAST = "If the run is sound all the same, set composition.check_scorers=false."
 
 
 class TrialRow(NamedTuple):
@@ -109,7 +108,7 @@ class ScorerTrial:
             return f"{name}; {self._payment(usable, len(rows), name)}"
         except (LookupError, TypeError, NameError, AttributeError, NotImplementedError) as error:
             if any(row.asked for row in usable):
-                raise CompositionError(f"{name} raised {error!r} on a row's own gold. {_WAY_PAST}") from error
+                raise CompositionError(f"{name} raised {error!r} on a row's own gold.") from error
             return f"{name}; not tried, because it raised {error!r}"
         except CompositionError:
             raise
@@ -130,7 +129,7 @@ class ScorerTrial:
             if others
             else f"Check the golds and their type (one is {usable[0].gold if usable else None!r:.80})."
         )
-        raise CompositionError(f"{name} {said}, so right answers would score as wrong ones. {advice} {_WAY_PAST}")
+        raise CompositionError(f"{name} {said}, so right answers would score as wrong ones. {advice}")
 
     def _pays(self, row: TrialRow, forms: Sequence[AnswerFormat]) -> bool:
         """Shaped or ±1, a reward pays an answer if it calls it correct or ranks it above a wrong one."""

@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
+
+import orjson
 
 from verl_compose.evaluate.options import LETTERS, MultipleChoice, listed_choice
 from verl_compose.seeds.answers import read_answer
 from verl_compose.seeds.drops import Drop
 from verl_compose.seeds.problems import read_problem, without_instructions
-from verl_compose.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, find_fields
+from verl_compose.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, WORKED_COLUMNS, find_fields
 from verl_compose.tables.table import Table, column_key, nested
 from verl_composition.chains.record import ChainRecord, record_of
 from verl_composition.chains.rows import ROW_SCHEMA, Row
 from verl_composition.chains.text import seed_id
 from verl_composition.errors import CompositionError
+from verl_composition.reward.context import asked_formats
 
 _GPQA_OPTIONS = ("Correct Answer", "Incorrect Answer 1", "Incorrect Answer 2", "Incorrect Answer 3")
 HEADERS = (*PROBLEM_COLUMNS, *ANSWER_COLUMNS, *_GPQA_OPTIONS)
@@ -37,7 +41,7 @@ class Item:
     serial: object = None
     """The set's own number for the row. Equal problems that it numbers apart are not repeats."""
     row: Row | None = None
-    """A row that this project wrote, whose prompt is used as it stands."""
+    """A row whose prompt is used as it stands: one that this project wrote, or a user's own verl row."""
     mended: bool = False
 
     @property
@@ -55,7 +59,9 @@ class UnusableRow:
 class BenchmarkLayout:
     """Reads one Table. A published benchmark keeps answers in words, which a seed file would lose."""
 
-    def __init__(self, table: Table, *, published: bool, problem_column: str | None, answer_column: str | None) -> None:
+    def __init__(
+        self, table: Table, *, published: bool, own_prompts: bool, problem_column: str | None, answer_column: str | None
+    ) -> None:
         self._table, self._published = table, published
         # The flags are for the user's own files: the benchmarks that are named beside them keep their columns.
         self._problem = find_fields(table, "problem", problem_column, PROBLEM_COLUMNS, insist=not published)[0]
@@ -66,17 +72,19 @@ class BenchmarkLayout:
         self._answer = find_fields(table, "answer", answer_column, usual, insist=not published)[0]
         self._serial = table.column("question_id")
         self._is_imo = column_key(self._answer.column) == column_key("Short Answer")
-        self._may_be_ours = set(ROW_SCHEMA.names) <= set(table.columns)
+        is_verls = {"prompt", "reward_model", "data_source"} <= set(table.columns)
+        self._row_columns = [name for name in ROW_SCHEMA.names if is_verls and name in table.columns]
+        self._own_prompts = own_prompts and is_verls and not (published or problem_column or answer_column)
 
     def items(self) -> Iterator[Item | UnusableRow]:
         columns = [self._problem.column, self._answer.column, *self._gpqa, self._options, self._serial]
-        columns += ROW_SCHEMA.names if self._may_be_ours else self._table.columns if self._is_imo else []
+        columns += self._table.columns if self._is_imo else self._row_columns
         for place, cells, fault in self._table.scan(list(dict.fromkeys(filter(None, columns)))):
             if self._is_imo and (shifted := self._shifted(place, cells, fault)):
                 yield shifted
             elif fault:
                 raise CompositionError(f"{self._table.name}, {place}: {fault}")
-            elif self._may_be_ours and (record := record_of(nested(cells.get("extra_info")))):
+            elif self._row_columns and (record := record_of(nested(cells.get("extra_info")))):
                 yield self._ours(place, cells, record)
             elif isinstance(problem := read_problem(self._problem.get(cells)), Drop):
                 yield UnusableRow(place, problem.value)
@@ -85,10 +93,20 @@ class BenchmarkLayout:
             elif self._options and cells.get(self._options) not in (None, "", [], "[]"):
                 yield self._from_list(place, problem, _options(cells[self._options]), cells)
             else:
-                yield self._plain(place, problem, self._answer.get(cells))
+                item = self._plain(place, problem, self._answer.get(cells))
+                yield self._as_it_stands(item, cells) if self._own_prompts and isinstance(item, Item) else item
+
+    def _as_it_stands(self, item: Item, cells: Mapping[str, Any]) -> Item:
+        """A verl row that says how to answer is sent and scored as in training. Any other gets our instruction."""
+        with suppress(TypeError):  # cells that a plan cannot hold, such as pictures
+            row = orjson.loads(orjson.dumps({name: nested(cells.get(name)) for name in self._row_columns}))
+            match row:
+                case {"prompt": [*_, {"content": str()}] as prompt, "reward_model": {"ground_truth": _}}:
+                    return replace(item, row=row) if asked_formats(prompt) else item
+        return item
 
     def _plain(self, place: str, problem: str, cell: Any, *, mended: bool = False) -> Item | UnusableRow:
-        worked = column_key(self._answer.column) == "solution"
+        worked = column_key(self._answer.column) in WORKED_COLUMNS
         answer = read_answer(cell, worked=worked, decimal_comma=self._answer.column in self._table.decimal_comma)
         if self._published and answer in (Drop.PROSE_ANSWER, Drop.TOO_LONG) and not worked:
             answer = _text(cell).removesuffix(".")
@@ -130,11 +148,12 @@ class BenchmarkLayout:
 
     def _ours(self, place: str, cells: Mapping[str, Any], record: ChainRecord) -> Item:
         try:
-            row = {name: nested(cells[name]) for name in ROW_SCHEMA.names}
+            row = {name: nested(cells[name]) for name in self._row_columns}
             content, answer = row["prompt"][-1]["content"], str(row["reward_model"]["ground_truth"])
             parts, extra_info = record.parts, row["extra_info"]
             text = parts[0].problem(content) if len(parts) == 1 else without_instructions(content)
-            if not text or not extra_info["depth"] == len(extra_info["seed_ids"]) == len(parts):
+            depth = len(parts) if record.seed_ids else extra_info["depth"]
+            if not text or not depth == len(record.seed_ids or extra_info["seed_ids"]) == len(parts):
                 raise ValueError("the row and its record differ")
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise CompositionError(

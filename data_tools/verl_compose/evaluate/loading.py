@@ -17,11 +17,14 @@ from verl_compose.evaluate.validation import recorded_option_seed
 from verl_compose.seeds.drops import Drop
 from verl_compose.tables.sources import open_tables
 from verl_compose.tables.table import Table, column_key
+from verl_composition.answers.golds import GOLD_FAULTS
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Seed
+from verl_composition.chains.record import has_record
 from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.rows import to_row
 from verl_composition.errors import CompositionError
+from verl_composition.reward.comparison import gold_fault
 
 _NAMES = {column_key(name): name for name in CATALOGUE}
 _NAMED = re.compile(r"(\w[\w.-]*)=(.+)", re.DOTALL)
@@ -39,6 +42,8 @@ class Loading:
     limit: int | None = None
     problem_column: str | None = None
     answer_column: str | None = None
+    own_prompts: bool = False
+    """No flag: a verl row that names a format for its answer keeps its prompt and its scorer."""
 
 
 def resolve(arguments: Sequence[str]) -> dict[str, list[str]]:
@@ -104,6 +109,9 @@ def _load(name: str, sources: Sequence[str], loading: Loading) -> Benchmark:
         # Ids are hashes, so the lowest are a fair sample, and the same one in every copy and for every model.
         kept = {item.id for item in sorted(items, key=lambda item: item.id)[: loading.limit]}
         items = [item for item in items if item.id in kept]
+    notes += _gold_notes(items)
+    if theirs := sum(bool(item.row and not has_record(item.row.get("extra_info"))) for item in items):
+        notes.append(f"{theirs:,} verl rows keep their own prompt and scorer. --reward boxed asks them for a box.")
     if any(item.row for item in items) and (loading.instruction, loading.system) != (Loading.instruction, ""):
         notes.append(
             "verl-compose wrote these prompts, so they stand as they are: --instruction and --system are unused."
@@ -135,7 +143,9 @@ def _open(name: str, source: str) -> list[Table]:
 def _read(name: str, tables: Sequence[Table], loading: Loading) -> Iterator[Item | UnusableRow]:
     for table in tables:
         columns = {"problem_column": loading.problem_column, "answer_column": loading.answer_column}
-        for one in BenchmarkLayout(table, published=name in CATALOGUE, **columns).items():
+        for one in BenchmarkLayout(
+            table, published=name in CATALOGUE, own_prompts=loading.own_prompts, **columns
+        ).items():
             if isinstance(one, Item) and name in ("aime24", "aime25") and (angle := _DEGREES.fullmatch(one.answer)):
                 one = replace(one, answer=angle[1])  # an AIME answer is a bare integer, though one copy writes an angle
             yield replace(one, place=f"{one.place} of {table.name}") if len(tables) > 1 else one
@@ -167,11 +177,24 @@ def _unusable_notes(unusable: Sequence[UnusableRow]) -> list[str]:
     places = defaultdict(list)
     for one in unusable:
         places[one.reason].append(one.place)
+    return [f"Left out as {reason}: {_listed(found)}" for reason, found in places.items()]
+
+
+def _gold_notes(items: Sequence[Item]) -> list[str]:
+    places = defaultdict(list)
+    for item in items:
+        if fault := gold_fault(item.answer):
+            places[fault].append(item.place)
     return [
-        f"Left out as {reason}: {', '.join(found[:_PLACES_SHOWN])}"
-        + (f" and {len(found) - _PLACES_SHOWN:,} more." if len(found) > _PLACES_SHOWN else ".")
-        for reason, found in places.items()
+        f"Rules cannot grade {len(found):,} of {len(items):,} golds safely ({fault}: {GOLD_FAULTS[fault]}). "
+        f"They stay in: {_listed(found)}"
+        for fault, found in places.items()
     ]
+
+
+def _listed(places: Sequence[str]) -> str:
+    more = len(places) - _PLACES_SHOWN
+    return ", ".join(places[:_PLACES_SHOWN]) + (f" and {more:,} more." if more > 0 else ".")
 
 
 def _digest(items: Sequence[Item]) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from verl_compose.evaluate.result import EvalSettings, Origin, Stored, read_stored
 from verl_compose.llm.request import Request
+from verl_composition.chains.record import ChainRecord, record_of
 from verl_composition.errors import CompositionError
 from verl_composition.formats import Format
 
@@ -19,11 +20,20 @@ class Problem:
     id: str
     """The same in every copy of a benchmark, whatever its layout, instruction and order of options."""
     row: dict[str, Any]
-    """In the schema of our parquet files."""
+    """As verl reads it. One that keeps a user's format has their `extra_info`, and may have no record."""
 
     @property
     def answer(self) -> str:
-        return self.row["reward_model"]["ground_truth"]
+        return str(self.row["reward_model"]["ground_truth"])
+
+    @property
+    def record(self) -> ChainRecord | None:
+        return record_of(self.row.get("extra_info"))
+
+    @property
+    def tail_id(self) -> str:
+        record = self.record
+        return (record.seed_ids or self.row["extra_info"]["seed_ids"])[-1] if record else self.id
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,7 @@ class EvalPlan(Stored):
     settings: EvalSettings
     benchmarks: dict[str, Benchmark]
     samples: dict[str, int]
+    reward: str = "auto"
 
     def requests(self, name: str) -> Iterator[Request]:
         sampling = self.settings.sampling()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
+import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from verl_compose.llm.request import SamplingParams
@@ -68,6 +69,8 @@ class ProblemOutcome:
     no_answer: int
     timeouts: int
     link_acc: float | None
+    last_correct: int | None = None
+    """Right final answers, where every answer is asked for. `correct` then counts those with all right."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.correct <= self.graded:
@@ -119,12 +122,18 @@ def write_stored(path: Path, value: Stored, extra: Mapping[str, Any] | None = No
 
 
 def read_stored(path: Path, kind: type[T]) -> T:
-    fields = kind.FORMAT.load(path.read_text(encoding="utf-8", errors="replace"), str(path))
     try:
-        return TypeAdapter(kind).validate_python(fields)
+        fields = orjson.loads(path.read_bytes())
+        if isinstance(fields, dict) and isinstance(fields.get("version"), int):
+            kind.FORMAT.require_readable(fields["version"], str(path))
+            return TypeAdapter(kind).validate_python(fields)
+        fault = "it is not the versioned JSON"
+    except orjson.JSONDecodeError:
+        fault = "it is cut short or damaged"
     except ValidationError as error:
         first = error.errors()[0]
-        raise CompositionError(
-            f"{path} is not as `verl-compose eval` writes it ({'.'.join(map(str, first['loc']))}: {first['msg']}). "
-            "Remove it and run `verl-compose eval` again, which reuses the stored replies."
-        ) from error
+        fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    raise CompositionError(
+        f"{path} is not as `verl-compose eval` writes it ({fault}). Remove it and run `verl-compose eval` again, with "
+        "all of the folder's benchmarks and without --regrade. That reuses the stored replies, so none is lost."
+    )

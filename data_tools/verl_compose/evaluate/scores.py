@@ -15,6 +15,23 @@ def accuracy(outcome: ProblemOutcome) -> float:
     return outcome.correct / outcome.graded
 
 
+def last_answer(outcome: ProblemOutcome) -> float:
+    return accuracy(outcome) if outcome.last_correct is None else outcome.last_correct / outcome.graded
+
+
+def all_answers(outcome: ProblemOutcome) -> float | None:
+    """Unknown for a chain whose prompt asks only for the last."""
+    return None if outcome.depth > 1 and outcome.last_correct is None else accuracy(outcome)
+
+
+BY_DEPTH: dict[str, Measure] = {
+    "avg": accuracy,
+    "last_answer": last_answer,
+    "all_answers": all_answers,
+    "link_acc": lambda outcome: outcome.link_acc,
+}
+
+
 def passing(k: int) -> Measure:
     """pass@k, which a problem with fewer than `k` replies cannot estimate."""
     return lambda outcome: pass_at_k(outcome.graded, outcome.correct, k) if outcome.graded >= k else None
@@ -28,7 +45,7 @@ def measures(samples: int) -> dict[str, Measure]:
         "majority": lambda outcome: outcome.majority,
         "cut_off": lambda outcome: outcome.cut_off / outcome.graded,
         "no_answer": lambda outcome: outcome.no_answer / outcome.graded,
-        "link_acc": lambda outcome: outcome.link_acc,
+        "link_acc": BY_DEPTH["link_acc"],
     }
 
 
@@ -96,7 +113,7 @@ def summary(result: Result) -> dict[str, Any]:
             **_plain((key, score(scored, measure)) for key, measure in named.items()),
             "pass_at": _plain((str(k), score(scored, passing(k))) for k in pass_ks(scored.samples)),
             "by_depth": {
-                str(depth): _plain((key, score(scored, named[key], depth)) for key in ("avg", "link_acc"))
+                str(depth): _plain((key, score(scored, measure, depth)) for key, measure in BY_DEPTH.items())
                 for depth in composed_depths(scored)
             },
         }

@@ -47,7 +47,7 @@ def result_tables(result: Result) -> list[ReportTable]:
         )
         for depth in scores.composed_depths(scored):
             problems = sum(outcome.depth == depth for outcome in scored.outcomes)
-            by_depth = [percent(scores.score(scored, measures[key], depth)) for key in ("avg", "link_acc")]
+            by_depth = [percent(scores.score(scored, measure, depth)) for measure in scores.BY_DEPTH.values()]
             depth_rows.append([Cell(title_of(name)), Cell(str(depth)), Cell(f"{problems:,}"), *by_depth])
     header = ["Benchmark", "Problems", "k", "avg@k", "pass@k", "Majority", "Tokens", "Cut off", "No answer"]
     for title, value in scores.paper_averages(scores.headline(result)).items():
@@ -55,7 +55,7 @@ def result_tables(result: Result) -> list[ReportTable]:
         rows.append([Cell(title + "*" * marked), Cell(""), Cell(""), percent(value), *[Cell("")] * 5])
     tables = [ReportTable("Scores in %, with 95% intervals", header, rows, list(_result_notes(result)))]
     if depth_rows:
-        header = ["File", "Depth", "Problems", "avg@k", "Link accuracy"]
+        header = ["File", "Depth", "Problems", "avg@k", "Last answer", "All answers", "Link accuracy"]
         tables.append(ReportTable("By depth, in %", header, depth_rows))
     return tables
 

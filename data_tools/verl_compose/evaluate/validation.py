@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from verl_compose.evaluate.plan import Benchmark
-from verl_composition.chains.rows import ROW_SCHEMA, write_rows
+from verl_composition.chains.rows import ROW_SCHEMA, schema_of, write_rows
 from verl_composition.files import open_parquet
 from verl_composition.formats import Format
 
@@ -11,12 +11,14 @@ _ORIGIN_KEY = b"verl_compose.origin"
 
 
 def write_validation_file(path: Path, benchmark: Benchmark, data_source: str) -> int:
-    schema = ROW_SCHEMA.with_metadata({_ORIGIN_KEY: Format.EVAL_SET.dump(vars(benchmark.origin))})
-    rows = (
-        problem.row | {"data_source": data_source, "extra_info": problem.row["extra_info"] | {"split": "test"}}
-        for problem in benchmark.problems
-    )
-    return write_rows(path, rows, schema)
+    """A row that keeps a user's format also keeps its `data_source`, which chooses its scorer."""
+    own = [bool(problem.record and problem.record.own_format) for problem in benchmark.problems]
+    rows = [
+        row if keeps else row | {"data_source": data_source, "extra_info": row["extra_info"] | {"split": "test"}}
+        for row, keeps in zip((problem.row for problem in benchmark.problems), own, strict=True)
+    ]
+    schema = schema_of(rows) if any(own) else ROW_SCHEMA
+    return write_rows(path, rows, schema.with_metadata({_ORIGIN_KEY: Format.EVAL_SET.dump(vars(benchmark.origin))}))
 
 
 def recorded_option_seed(path: Path | None) -> int | None:

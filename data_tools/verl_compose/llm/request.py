@@ -62,6 +62,8 @@ class Reply:
     failure: Failure | None = None
     detail: str = ""
     """What the server said about the failure."""
+    began_thinking: bool = False
+    """The output closes a thinking that it never opened, so the chat template did."""
 
     @property
     def cut_off(self) -> bool:

@@ -21,6 +21,8 @@ from verl_composition.files import StrPath
 from verl_composition.formats import Format
 
 _FIELDS = {"text": str, "reasoning": str, "finish_reason": str, "tokens": int, "prompt_tokens": int}
+_BEGAN = "began_thinking"
+"""Written only where it is true."""
 
 
 class ReplyStore:
@@ -46,11 +48,12 @@ class ReplyStore:
         with path.open("rb") as file:
             file.seek(offset)
             record = orjson.loads(file.readline())
-        return Reply(**{name: record[name] for name in _FIELDS})
+        return Reply(**{name: record[name] for name in _FIELDS}, began_thinking=bool(record.get(_BEGAN)))
 
     def put(self, key: str, reply: Reply) -> None:
         index = self._index
-        line = Format.REPLY_STORE.dump({"key": key} | {name: getattr(reply, name) for name in _FIELDS}).encode()
+        names = [*_FIELDS, _BEGAN] if reply.began_thinking else _FIELDS
+        line = Format.REPLY_STORE.dump({"key": key} | {name: getattr(reply, name) for name in names}).encode()
         try:
             offset = self._file.tell()
             self._file.write(line + b"\n")
@@ -60,6 +63,10 @@ class ReplyStore:
                 f"Cannot keep replies in {self.folder}: {error.strerror}. Make room, or choose another folder."
             ) from error
         index[key] = (self._own, offset)
+
+    def refresh(self) -> None:
+        """Also see what other processes have stored since."""
+        vars(self).pop("_index", None)
 
     @cached_property
     def _file(self) -> BinaryIO:

@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from verl_compose.llm.request import Failure, Reply, Request
+from verl_composition.answers.boxes import after_thinking
 
 Body = dict[str, Any]
 
@@ -78,12 +79,14 @@ def reply_in(text: str) -> Reply | None:
     if finish_reason == "content_filter":
         return Reply(failure=Failure.REFUSED, detail="the server's content filter withheld the reply")
     # With no reasoning parser the thinking stays in the content, and the template may have opened the tag already.
+    after = after_thinking(content, thinking_open=True)
+    began_thinking = after is not None and after_thinking(content[: len(content) - len(after) - 1]) is not None
     if "</think>" in content:
         thinking, _, content = content.rpartition("</think>")
         reasoning += thinking.lstrip().removeprefix("<think>")
     elif content.lstrip().startswith("<think>"):
         reasoning, content = content.lstrip().removeprefix("<think>"), ""
-    return Reply(content, reasoning, finish_reason or "stop", tokens, prompt_tokens)
+    return Reply(content, reasoning, finish_reason or "stop", tokens, prompt_tokens, began_thinking=began_thinking)
 
 
 def _text(value: Any) -> str:

@@ -13,6 +13,7 @@ from verl_composition.reward.theirs import Correctness
 from verl_composition.reward.trial import ScorerTrial, TrialRow
 
 _PLAIN_MANAGERS = ("naive", "dapo", "remote", "gdpo")
+_WAY_PAST = "If the run is sound all the same, set composition.check_scorers=false."
 
 
 def check_scorers(
@@ -31,7 +32,7 @@ def check_scorers(
             else:
                 lines.append(f"{label}: {trial.report([_row(row, config.data) for row in rows])}")
         except CompositionError as error:
-            raise CompositionError(f"{label}: {error}") from error
+            raise CompositionError(f"{label}: {error} {_WAY_PAST}") from error
     return lines
 
 
@@ -51,10 +52,7 @@ def _trial(hook: DictConfig, correctness: Correctness) -> ScorerTrial:
     try:
         function = own.load(hook.path, hook.name)
     except (AttributeError, ImportError, OSError, RuntimeError) as error:
-        raise CompositionError(
-            f"Cannot load the reward function {name}: {error.__cause__ or error}. "
-            "If only the workers can load it, set composition.check_scorers=false."
-        ) from error
+        raise CompositionError(f"Cannot load {name}: {error.__cause__ or error}. {_WAY_PAST}") from error
     return ScorerTrial(None, partial(function, **hook.get("reward_kwargs", {})), name, correctness)
 
 

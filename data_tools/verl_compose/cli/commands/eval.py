@@ -53,6 +53,7 @@ def command(
     system: flags.System = "",
     problem_column: seed_flags.ProblemColumn = None,
     answer_column: seed_flags.AnswerColumn = None,
+    reward: llm.Reward = None,
     regrade: Annotated[bool, typer.Option("--regrade", help="Grade the replies in DIR again. Needs only -o.")] = False,
     dry_run: llm.DryRun = False,
 ) -> None:
@@ -69,7 +70,7 @@ def command(
         raise CompositionError(f"{output} is a file. Give -o a folder, which will keep the replies and the result.")
     if regrade:
         _refuse_other_arguments(context)
-        result = session.regrade(folder)
+        result = session.regrade(folder, reward)
         show_result(result, folder, asked=result.benchmarks)
         return
     if not benchmarks and not suite:
@@ -83,8 +84,10 @@ def command(
     settings = EvalSettings(
         client.model, **sampling, seed=seed, instruction=instruction, system=system, extra_body=extra
     )
-    loading = Loading(instruction, system, option_seed, limit, problem_column, answer_column)
-    plan = session.make_plan(folder, settings, benchmarks or (), loading, samples, paper=bool(suite))
+    reward = session.reward_for(folder, reward)
+    own_prompts = (instruction, system) == (DEFAULT_INSTRUCTION, "") and reward != "boxed"
+    loading = Loading(instruction, system, option_seed, limit, problem_column, answer_column, own_prompts)
+    plan = session.make_plan(folder, settings, benchmarks or (), loading, samples, bool(suite), reward)
     if dry_run:
         for name, count in plan.samples.items():
             say(f"{name}: {client.estimate(plan.requests(name), count)}")
@@ -93,10 +96,10 @@ def command(
 
 
 def _refuse_other_arguments(context: typer.Context) -> None:
-    for name in context.params.keys() - {"output", "regrade"}:
+    for name in context.params.keys() - {"output", "regrade", "reward"}:
         source = context.get_parameter_source(name)
         if source and source.name == "COMMANDLINE":
             raise CompositionError(
-                "--regrade takes its problems and settings from the folder, so give only -o with it. "
+                "--regrade takes its problems and settings from the folder, so give only -o and --reward with it. "
                 "To change an answer key, run the first command again: stored replies are not generated twice."
             )

@@ -26,6 +26,7 @@ def command(
     top_k: Annotated[int, typer.Option(help="-1 for no limit.")] = -1,
     max_tokens: flags.MaxTokens = 16384,
     seed: Annotated[int, typer.Option(help="Another number draws other samples.")] = 0,
+    reward: flags.Reward = None,
     dry_run: flags.DryRun = False,
 ) -> None:
     """Record in a bank how often a model solves each seed."""
@@ -44,7 +45,7 @@ def command(
         say(str(client.estimate(probe.requests(seeds, sampling), samples)))
         return
 
-    rates, outcomes = probe.measure(seeds, client, sampling, samples)
+    rates, outcomes = probe.measure(seeds, client, sampling, samples, reward or "auto")
     if not rates:
         raise CompositionError(
             f"No seed of {bank} got a reply that could be graded, so nothing is written.\n{client.usage}"

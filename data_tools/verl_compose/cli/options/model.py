@@ -12,6 +12,14 @@ from verl_compose.llm.connection import Connection
 
 MaxTokens = Annotated[int, typer.Option("--max-tokens", min=1, help="The most output tokens for one reply.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate calls and tokens; send and write nothing.")]
+Reward = Annotated[
+    str | None,
+    typer.Option(
+        "--reward",
+        metavar="auto|boxed|FILE[:NAME]",
+        help="auto, the default, scores each row as training would; boxed is our reward for all; or your function.",
+    ),
+]
 
 _FLAGS = {
     "base_url": Annotated[
