@@ -12,7 +12,9 @@ from pathlib import Path
 ANSWERS = (17, 19)
 # Pass rates come near the shares of the right box: about a half for any prompt.
 EVEN = {17: 0.5, 19: 0.5}
-ALWAYS_WRONG = {999: 1.0}
+TWO_ANSWERS = {
+    f"Problem 1: \\boxed{{{first}}}\nProblem 2: \\boxed{{{second}}}": 0.25 for first in ANSWERS for second in ANSWERS
+}
 _PAD, _END, _UNKNOWN, _REPLY = "<pad>", "<end>", "<unk>", "<reply>"
 _NAMES = ("Ada", "Ben", "Cleo", "Dev", "Eli", "Fay", "Gus", "Hana")
 _THINGS = ("apples", "books", "coins", "pens", "shells", "stamps")
@@ -41,7 +43,7 @@ class TinyPolicy:
 
 
 def make_tiny_policy(folder, says=EVEN, seeds=48, answers=ANSWERS):
-    """Write `folder/model` and `folder/seeds.jsonl`. `says` maps each number that the model boxes to how often."""
+    """Write `folder/model` and `folder/seeds.jsonl`. `says` maps each number to box, or whole response, to its share."""
     folder = Path(folder)
     return TinyPolicy(write_model(folder / "model", says), write_seeds(folder / "seeds.jsonl", seeds, answers))
 
@@ -66,7 +68,7 @@ def write_model(folder, says=EVEN):
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-    boxes = [f"\\boxed{{{number}}}" for number in says]
+    boxes = [said if isinstance(said, str) else f"\\boxed{{{said}}}" for said in says]
     words = [_PAD, _END, _UNKNOWN, _REPLY, *boxes, *map(str, range(20)), *_NAMES, *_THINGS]
     vocabulary = {word: index for index, word in enumerate(words)}
     plain = Tokenizer(models.WordLevel(vocabulary, unk_token=_UNKNOWN))

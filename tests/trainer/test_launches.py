@@ -8,7 +8,7 @@ from statistics import fmean
 import pyarrow.parquet as pq
 import pytest
 
-from tiny_policy import ALWAYS_WRONG, make_tiny_policy
+from tiny_policy import TWO_ANSWERS, make_tiny_policy
 from trainer_launch import launch
 
 pytestmark = pytest.mark.slow
@@ -183,17 +183,49 @@ def test_ppo_trains_a_critic_and_observes_groups_of_one(toy, tmp_path):
     assert "off, because rollout.n is 1" in run.output
 
 
-def test_a_starved_run_stops_and_says_why(toy, tmp_path):
-    policy = make_tiny_policy(tmp_path / "policy", says=ALWAYS_WRONG)
-    run = launch(
-        tmp_path,
-        policy,
-        [toy.depth2],
-        [toy.depth2],
-        "+composition=static",
-        "composition.max_gen_batches=3",
-        "trainer.total_training_steps=2",
-        code=1,
+@pytest.fixture(scope="module")
+def credit_runs(toy, tmp_path_factory):
+    """The policy answers two problems. At depth 3 only partial credit is left, which the first run filters out."""
+    folder = tmp_path_factory.mktemp("credit")
+    policy = make_tiny_policy(folder / "policy", says=TWO_ANSWERS)
+    settings = (
+        "+composition=stages",
+        "composition.stage_depths=[2,3]",
+        "composition.stage_steps=[2]",
+        "composition.max_gen_batches=6",
+        "trainer.total_training_steps=3",
+        "trainer.test_freq=-1",
     )
-    assert "Step 1 has kept 0 of 4 groups from 12 prompts: 0 were all right, and 12 all wrong" in run.output
-    assert "too hard" in run.output and not run.metrics
+    given = (folder, policy, [toy.bank], [toy.depth2], *settings)
+    stopped = launch(*given, "composition.keep_above=0.01", recipe="partial_credit", code=1)
+    return stopped, launch(*given, recipe="partial_credit")
+
+
+def test_all_answers_are_graded_and_part_of_the_score_is_paid_by_problem(credit_runs):
+    run, _ = credit_runs
+    rows = [*run.dumped("rollouts", 1), *run.dumped("rollouts", 2)]
+    paid = {}
+    for row in rows:
+        # No earlier answer is the label, and there are only two answers.
+        first, second = re.findall(r"\d\d", row["output"])
+        paid.setdefault((first != row["gts"], second == row["gts"]), set()).add(row["score"])
+    assert paid == {(True, True): {1}, (True, False): {0.25}, (False, True): {0}, (False, False): {0}}
+    for name in ("position_1/acc", "position_2/acc", "right_after_wrong"):
+        assert 0 < fmean(run.series(f"composition/{name}")) < 1
+
+
+def test_a_starved_run_says_why_and_saves_the_step_before(credit_runs):
+    stopped, resumed = credit_runs
+    assert "Step 3 has kept 0 of 4 groups from 24 prompts: 0 were all right, and 24 at a pass rate" in stopped.output
+    assert "too hard" in stopped.output and "Step 2 is saved" in stopped.output
+    assert (stopped.series("training/global_step"), resumed.series("training/global_step")) == ([1, 2], [3])
+    assert resumed.series("composition/groups") == resumed.series("composition/prompts")
+    assert resumed.series("composition/stage") == [2]
+
+
+def test_groups_with_no_right_rollout_teach_by_their_partial_credit(credit_runs):
+    _, run = credit_runs
+    (step,) = run.metrics
+    assert step["composition/solve_none"] == 1 and step["composition/partly_paid"] == step["composition/yield"]
+    assert all(len({row["score"] for row in group}) > 1 for group in groups(run.dumped("rollouts", 3)))
+    assert step["actor/grad_norm"] > 0

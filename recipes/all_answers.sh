@@ -1,0 +1,4 @@
+#!/usr/bin/env bash
+# Not in the paper: every problem's answer must be right, so skipping one pays nothing and chains can go deep.
+export NAME=${NAME:-all_answers}
+exec bash "$(dirname "$0")/adaptive.sh" composition.answer=all composition.max_depth=12 "$@"
