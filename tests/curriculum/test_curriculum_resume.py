@@ -129,3 +129,14 @@ def test_a_bad_state_is_refused_and_changes_nothing(damage, words):
     with pytest.raises(CompositionError, match=words):
         curriculum.load_state_dict(state)
     assert curriculum.state_dict() == before
+
+
+def test_a_deep_state_of_version_2_opens_whole(root):
+    saved = json.loads((root / "tests/release/formats/v2/deep_adaptive.json").read_text())
+    curriculum = Curriculum(make_bank(24), saved["settings"])
+    curriculum.load_state_dict(saved["state"])
+    loaded = json.loads(json.dumps(curriculum.state_dict()))["adaptive"]
+    assert {name: loaded[name] for name in saved["state"]["adaptive"]} == saved["state"]["adaptive"]
+    curriculum.observe(saved["key"], correct=3, total=8)
+    metrics = curriculum.end_step()
+    assert (metrics["groups"], metrics["position_1/acc"]) == (2, 3 / 8)
