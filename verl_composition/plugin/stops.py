@@ -34,7 +34,7 @@ class Stops:
             if self._unsaved is None:
                 raise
             (step, loader_state), self._unsaved = self._unsaved, None
-            say(f"{error} Saving step {step} before the run stops.")
+            say(f"{error} Going back to the end of step {step}, to save it.")
             raise CompositionError(f"{error} {self._save(step, loader_state)}") from error
 
     def _save(self, step: int, loader_state: dict[str, Any]) -> str:

@@ -27,8 +27,8 @@ class Calibration:
     """For each depth, a ridge regression of a group's utility on the predicted chances of its outcomes."""
 
     def __init__(self, depths: int) -> None:
-        self._squares = np.zeros((depths, GROUP + 1, GROUP + 1))
-        self._errors = np.zeros((depths, GROUP + 1))
+        self._squares: Floats = np.zeros((depths, GROUP + 1, GROUP + 1))
+        self._errors: Floats = np.zeros((depths, GROUP + 1))
         self._refresh()
 
     def learn(self, depths: Ints, moments: Floats, correct: Ints, total: Ints) -> None:

@@ -12,7 +12,7 @@ class Mixtures:
 
     def __init__(self, prior: Floats) -> None:
         self.weights = prior.copy()
-        self.evidence = np.zeros(len(prior))
+        self.evidence: Floats = np.zeros(len(prior))
         self._prior = prior
 
     def learn(self, rows: Ints, likelihoods: Floats) -> None:

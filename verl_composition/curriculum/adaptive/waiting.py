@@ -41,5 +41,6 @@ class Waiting:
             return
         retries = [(roles.place[tail], int(failures)) for tail, failures in state["retries"]]
         plans = [TailPlan(roles.place[tail], roles.places(earlier), *rest) for tail, earlier, *rest in state["plans"]]
-        if all(self._source in (None, roles.source_of[tail]) for tail, *_ in (*retries, *plans)):
+        tails = [tail for tail, _ in retries] + [plan.tail for plan in plans]
+        if all(self._source in (None, roles.source_of[tail]) for tail in tails):
             self.retries, self.plans = retries, deque(plans)
