@@ -83,7 +83,7 @@ class Composer:
         return None if self.sites == "safe" or any(site.strict for site in seed.sites) else Rejection.NO_STRICT_SITE
 
     def exchanges(self, depth: int) -> bool:
-        """Whether `compose` takes spare Seeds. The paper's form, while it is shallow, draws its partners all at once."""
+        """Whether `compose` takes spare Seeds. A shallow Chain in the paper's form is drawn all at once."""
         papers = self.answer != "all" and self.shape == "line" and self.relations == "offset"
         return not papers or depth > _DEEPEST_WHOLE_LINEUP
 

@@ -59,7 +59,7 @@ class ChainRecord(NamedTuple):
     wording: str | dict[str, str] = "en"
     """The name of one of ours, or the phrases of a user's own."""
     own_format: tuple[int, int] | None = None
-    """In a row that keeps its tail's format, or asks for another scorer's: where our text starts and ends in the last message."""
+    """Where our text starts and ends in the last message, if the row asks for an answer in a format not ours."""
     seed_ids: tuple[str, ...] = ()
     """Only in a row that keeps its tail's format, whose `extra_info` may have `seed_ids` of its own."""
     partial_credit: float = 0.0
