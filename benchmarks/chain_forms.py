@@ -9,7 +9,7 @@ from verl_compose import prepare
 from verl_compose.build.job import BuildJob
 from verl_compose.build.plan import BuildPlan
 from verl_compose.build.selection import Selection
-from verl_compose.seeds.load import Reading
+from verl_compose.seeds.reading import Reading
 from verl_compose.seeds.writing import Writing
 from verl_composition.answers.identity import readings
 

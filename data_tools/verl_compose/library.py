@@ -12,8 +12,10 @@ from verl_compose.build.plan import BuildPlan
 from verl_compose.build.selection import Selection
 from verl_compose.llm.connection import Connection
 from verl_compose.seeds.drops import counted
+from verl_compose.seeds.golds import unsafe_golds
 from verl_compose.seeds.job import PrepareJob
-from verl_compose.seeds.load import Loaded, Reading
+from verl_compose.seeds.load import Loaded
+from verl_compose.seeds.reading import Reading
 from verl_compose.seeds.writing import Writing
 from verl_composition.banks.bank import Bank
 from verl_composition.errors import CompositionError
@@ -34,6 +36,8 @@ def prepare(source: Any, **flags: Any) -> Bank:
     job = PrepareJob(source, *_grouped(flags, "prepare", Reading, Writing, Connection), **own)
     loaded, bank = job.load()
     _log_drops(loaded)
+    for sentence in unsafe_golds(bank):
+        _log.warning(f"{loaded.sources}: {sentence}.")
     bank, summary = job.finish(bank)
     if summary:
         _log.info(summary)
@@ -70,5 +74,7 @@ def _grouped(flags: dict[str, Any], command: str, *groups: Any) -> list[Any]:
 def _log_drops(loaded: Loaded) -> None:
     if reasons := Counter(reject.reason.value for reject in loaded.rejects):
         _log.warning(f"{loaded.sources}: {reasons.total():,} of {loaded.rows:,} rows dropped ({counted(reasons)}).")
+    for change in loaded.changes():
+        _log.warning(f"{loaded.sources}: {change}.")
     if left_out := loaded.left_out.sentence():
         _log.log(logging.WARNING if loaded.left_out.matters else logging.INFO, f"{loaded.sources}: {left_out}.")

@@ -14,7 +14,8 @@ from verl_compose.build.selection import Selection
 from verl_compose.build.tokens import token_counter
 from verl_compose.build.writer import draw_rows
 from verl_compose.seeds.drops import counted
-from verl_compose.seeds.load import Loaded, Reading, load_seeds
+from verl_compose.seeds.load import Loaded, load_seeds
+from verl_compose.seeds.reading import Reading
 from verl_compose.seeds.sources import as_sources
 from verl_compose.seeds.writing import Writing
 from verl_composition.banks.bank import Bank
@@ -53,7 +54,9 @@ class BuildJob:
         loads = [load_seeds(self._sources, self._reading)]
         if self._plan.heads_from:
             # Columns, conditions and the domain describe the main source. Nothing may leak from either.
-            loads.append(load_seeds(self._plan.heads_from, Reading(exclude=self._reading.exclude)))
+            loads.append(
+                load_seeds(self._plan.heads_from, Reading(exclude=self._reading.exclude, force=self._reading.force))
+            )
         self._writing.list_rejects([reject for loaded in loads for reject in loaded.rejects])
         banks = [self._writing.bank_of(loads[0]), *(replace(loaded, styles=set()).bank() for loaded in loads[1:])]
         return list(zip(loads, banks, strict=True))

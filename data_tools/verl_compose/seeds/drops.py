@@ -26,6 +26,9 @@ class Drop(Enum):
     NEEDS_IMAGE = "needs_image"
     CONVERSATION = "conversation"
     FORMAT_NOT_KEPT = "format_not_kept"
+    INCOMPLETE = "incomplete_problem"
+    CHAT_TOKENS = "chat_tokens"
+    ASKS_FOR_AN_EXPRESSION = "asks_for_an_expression"
     BROKEN_TEXT = "broken_text"
     TOO_LONG = "too_long"
     ANSWER_BECAME_DATE = "answer_became_date"
@@ -41,6 +44,7 @@ REMEDIES = {
     Drop.ANSWER_LOST_DIGITS: "a spreadsheet or a float keeps 15 digits at most: store the answer as text",
     Drop.SPREADSHEET_ERROR: "a spreadsheet took the answer for a formula: format the column as text",
     Drop.AMBIGUOUS_NUMBER: "1,5 may be a decimal or a list, and (3) a negative: write 1.5, `1, 5` or -3",
+    Drop.INCOMPLETE: "the story or the numbers are missing: write them into the problem",
     Drop.FORMAT_NOT_KEPT: "a format holds only text messages, and cells of text, numbers, lists and mappings",
     Drop.UNPAYABLE_ANSWER: "no box can hold an answer whose braces do not pair up: mend its LaTeX",
     Drop.BROKEN_TEXT: "usually LaTeX in JSON with single backslashes: write each twice",

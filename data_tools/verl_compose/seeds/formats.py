@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from sys import intern
 from typing import Any
 
 from verl_compose.seeds.drops import Drop
 from verl_compose.seeds.problems import turns_of
 from verl_compose.tables.table import nested
+from verl_composition.banks.merging import SeedCopy
 from verl_composition.chains.nouns import RowFormat
 from verl_composition.chains.record import RECORD_KEYS, has_record
 from verl_composition.chains.render import DEFAULT_DATA_SOURCE, DEFAULT_INSTRUCTION
@@ -31,11 +33,12 @@ def row_format(
     return RowFormat(intern(opening), intern(ending), earlier, json.dumps(columns, ensure_ascii=False))
 
 
-def asking_for_a_box(own: RowFormat) -> RowFormat:
+def asking_for_a_box(copy: SeedCopy) -> SeedCopy:
     """A bare problem, which is no verl row yet, gets our scorer and so needs our instruction."""
-    if (own.opening + own.ending).strip():
-        return own
-    return RowFormat("", f"\n\n{DEFAULT_INSTRUCTION}", own.earlier, own.columns)
+    own = copy.format
+    if not own or (own.opening + own.ending).strip():
+        return copy
+    return replace(copy, format=replace(own, opening="", ending=f"\n\n{DEFAULT_INSTRUCTION}"))
 
 
 def _columns(cells: Mapping[str, Any], answer: str, domain: str) -> dict[str, Any] | None:

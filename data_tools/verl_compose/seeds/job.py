@@ -5,7 +5,8 @@ from typing import Any
 from verl_compose.llm.connection import Connection, store_beside
 from verl_compose.llm.request import DEFAULT_MAX_TOKENS
 from verl_compose.seeds.analysis import Analyse, PluggedAnalyser, is_own
-from verl_compose.seeds.load import Loaded, Reading, load_seeds
+from verl_compose.seeds.load import Loaded, load_seeds
+from verl_compose.seeds.reading import Reading
 from verl_compose.seeds.sources import as_sources
 from verl_compose.seeds.writing import Writing
 from verl_composition.banks.bank import Bank

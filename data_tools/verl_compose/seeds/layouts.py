@@ -1,31 +1,36 @@
 """Finds the problem, the answer and what else is known in the columns of the public seed sets."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from verl_compose.rules import MAX_PROBLEM_CHARS
 from verl_compose.rules.choices import options_start
+from verl_compose.rules.expressions import asks_for_an_expression
 from verl_compose.seeds.answers import read_answer
+from verl_compose.seeds.companions import LETTER, Companions
 from verl_compose.seeds.drops import Drop, Reject
-from verl_compose.seeds.formats import asking_for_a_box, row_format
+from verl_compose.seeds.formats import row_format
+from verl_compose.seeds.instructions import learn_frame
 from verl_compose.seeds.left_out import LeftOut
 from verl_compose.seeds.problems import cleaned, is_blank, problem_span, read_problem, user_message
-from verl_compose.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, Field, find_fields
+from verl_compose.seeds.reading import Reading
+from verl_compose.seeds.trimming import Draft, without_label
+from verl_compose.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, WORKED_COLUMNS, Field, find_fields
 from verl_compose.tables.table import Table, column_key, nested
 from verl_composition.banks.merging import SeedCopy
 from verl_composition.chains.nouns import PassRate, RowFormat
 from verl_composition.chains.record import record_of
 from verl_composition.errors import CompositionError
 
+_SOURCE_COLUMNS = ("data_source", "source", "dataset")
 _TOPIC_COLUMNS = ("subject", "domain", "category", "type")
 _NOTE_COLUMNS = (
-    *("ability", "question_type", "problem_is_valid", "solution_is_valid", "options", "choices", "images"),
-    *("difficulty", "extra_info", *_TOPIC_COLUMNS),
+    *("ability", "question_type", "problem_is_valid", "solution_is_valid", "difficulty", "extra_info"),
+    *_TOPIC_COLUMNS,
 )
 _SCIENCE = re.compile(r"physics|chemistry|biology|astronomy|medicine|economics|engineering|ecology|relativity")
-_LETTER = re.compile(r"(?:\\text[a-z]*\{)?\(?[A-J]\)?\}?")
 _CODE = re.compile(r"(?i)(?<![a-z])(?:cod(?:e|ing)|programming|sql)")
 _PART_OF = {"relativity": "physics", "ecology": "biology"}
 # The file does not say whose rate it is.
@@ -36,46 +41,64 @@ _SKYWORK_SAMPLES = 16
 class SeedLayout:
     """Reads the rows of one Table. `columns` are the only ones that it needs."""
 
-    def __init__(
-        self, table: Table, problem_column: str | None, answer_column: str | None, keep_format: bool = False
-    ) -> None:
-        self._table, self._keep_format = table, keep_format
+    def __init__(self, table: Table, reading: Reading) -> None:
+        self._table, self._keep_format = table, reading.keep_format
         # A verl row is trained on its `prompt` and scored by its `reward_model`, whatever else it holds.
-        prompts, truths = (("prompt",), ("reward_model.ground_truth",)) if keep_format else ((), ())
+        prompts, truths = (("prompt",), ("reward_model.ground_truth",)) if reading.keep_format else ((), ())
+        named, problem_column = _parts(table, reading.problem_column)
         self._problem = find_fields(table, "problem", problem_column, (*prompts, *PROBLEM_COLUMNS))
-        self._answer = find_fields(table, "answer", answer_column, (*truths, *ANSWER_COLUMNS))
-        self._prompt = table.column(*prompts)
+        self._answer = find_fields(table, "answer", reading.answer_column, (*truths, *ANSWER_COLUMNS))
+        self.prompt = table.column(*prompts)
+        """The column that a model is shown as it stands, if the format is kept."""
+        self._source = table.column(*_SOURCE_COLUMNS)
         self._notes = {name: column for name in _NOTE_COLUMNS if (column := table.column(name))}
         # In Minerva's layout a list holds alternatives that are all accepted, such as two roundings.
         self._alternatives = {"problem", "solution", "type", "idx"} <= set(table.columns)
-        used = [field.column for field in (*self._problem, *self._answer)]
-        self.columns = list(table.columns) if keep_format else [*used, *self._notes.values()]
+        self._used = [field.column for field in (*self._problem, *self._answer)]
+        self.companions = Companions(
+            table,
+            self._used,
+            lambda cells: read_problem(_present(self._problem, cells).get(cells)),
+            self._answer_in,
+            join=not (reading.as_is or self.prompt),
+            named=named,
+        )
+        needed = [*self._used, *self._notes.values(), *self.companions.columns, *filter(None, [self._source])]
+        self.columns = list(table.columns) if reading.keep_format else needed
         self.left_out = LeftOut()
-        if not keep_format:
-            self.left_out.columns |= {name: None for name in table.columns if name and name not in (*used, "ability")}
 
-    def read(self, place: str, cells: Mapping[str, Any]) -> SeedCopy | Reject:
+    @property
+    def unused(self) -> list[str]:
+        """The columns that are in no problem, answer or domain of the rows read so far."""
+        return [
+            name for name in self._table.columns if name not in ("", "ability", *self._used, *self.companions.joined)
+        ]
+
+    def read(self, place: str, cells: Mapping[str, Any]) -> Draft | Reject:
         notes = {name: cells.get(column) for name, column in self._notes.items()}
-        problem_field, answer_field = _present(self._problem, cells), _present(self._answer, cells)
-        problem_cell, answer_cell = problem_field.get(cells), answer_field.get(cells)
+        field = _present(self._problem, cells)
+        cell = self.companions.whole(cells, field.get(cells))
         extra_info = nested(notes.get("extra_info"))
-        own = _own_problems(problem_cell, extra_info, f"{self._table.name}, {place}")
+        own = _own_problems(cell, extra_info, f"{self._table.name}, {place}")
         if len(own) > 1:
             raise CompositionError(
                 f"{self._table.name}, {place} is already a composed prompt. "
                 "Give the seeds or the bank that it was built from, and raise --depth for longer chains."
             )
-        problem = own[0] if own else self._problem_in(problem_cell)
-        answer = self._answer_in(answer_field, answer_cell)
-        reason = _marked_unusable(notes, problem, answer)
+        problem = own[0] if own else cell if isinstance(cell, Drop) else self._problem_in(cell)
+        answer = self._answer_in(cells)
+        reason = _marked_unusable(notes, problem, answer) or self.companions.fault(cells, problem, answer)
         if reason is None and isinstance(problem, str) and isinstance(answer, str):
             copy = SeedCopy(self._table.name, place, problem, answer, _domain(notes), _pass_rates(notes, extra_info))
-            kept = self._format(copy, problem_field, cells) if self._keep_format else None
+            kept = self._format(copy, field, cell, cells) if self._keep_format else None
             if not isinstance(kept, Drop):
-                return replace(copy, format=kept) if kept else copy
+                source = str(cells.get(self._source or "") or "")
+                is_bare = bool(kept) and not (isinstance(nested(cell), list) or cells.get("data_source"))
+                return Draft(replace(copy, format=kept) if kept else copy, None if own else source, is_bare)
             reason = kept
-        reason = reason or next(cell for cell in (problem, answer) if isinstance(cell, Drop))
-        return Reject(self._table.name, place, reason, _shown(problem, problem_cell), _shown(answer, answer_cell))
+        reason = reason or next(one for one in (problem, answer) if isinstance(one, Drop))
+        shown = _shown(problem, field.get(cells)), _shown(answer, _present(self._answer, cells).get(cells))
+        return Reject(self._table.name, place, reason, *shown)
 
     def _problem_in(self, cell: Any) -> str | Drop:
         message = user_message(cell)
@@ -87,48 +110,65 @@ class SeedLayout:
             self.left_out.note(cell, text[:start], text[end:])
         return Drop.NO_PROBLEM if is_blank(text[start:end]) else text[start:end]
 
-    def _answer_in(self, field: Field, cell: Any) -> str | Drop:
+    def _answer_in(self, cells: Mapping[str, Any]) -> str | Drop:
+        field = _present(self._answer, cells)
+        cell = field.get(cells)
         if field.inner and isinstance(cell, str):  # Skywork's JSON list, where its item is a number
             cell = re.sub(r"^\[(-?[\d.]+)\]$", r"\1", cell)
         if self._alternatives and isinstance(alternatives := nested(cell), list):
             cell = alternatives[:1]
         return read_answer(
             cell,
-            worked=column_key(field.column) == "solution",
+            worked=column_key(field.column) in WORKED_COLUMNS,
             decimal_comma=field.column in self._table.decimal_comma,
         )
 
-    def _format(self, copy: SeedCopy, problem: Field, cells: Mapping[str, Any]) -> RowFormat | Drop:
-        field = Field(self._prompt) if self._prompt and self._prompt in cells else problem
-        prompt = field.get(cells)
+    def _format(self, copy: SeedCopy, field: Field, prompt: Any, cells: Mapping[str, Any]) -> RowFormat | Drop:
+        if self.prompt and self.prompt in cells:
+            field, prompt = Field(self.prompt), cells[self.prompt]
         if isinstance(message := user_message(prompt), Drop):
             return message
         reward = nested(cells.get("reward_model"))
         if isinstance(reward, Mapping) and reward.get("style") == "model":
             return Drop.NO_ANSWER
-        if _LETTER.fullmatch(copy.answer) and options_start(copy.problem) is not None:
+        if LETTER.fullmatch(copy.answer) and options_start(copy.problem) is not None:
             return Drop.MULTIPLE_CHOICE
         start = message.find(copy.problem, problem_span(message)[0])
         if start < 0 and (start := message.find(copy.problem)) < 0:
             return Drop.FORMAT_NOT_KEPT
         others = {name: cell for name, cell in cells.items() if name != field.column or field.inner}
-        kept = row_format(prompt, (start, start + len(copy.problem)), others, copy.answer, copy.domain)
-        is_bare = isinstance(nested(prompt), str) and not cells.get("data_source")
-        return asking_for_a_box(kept) if is_bare and isinstance(kept, RowFormat) else kept
+        return row_format(prompt, (start, start + len(copy.problem)), others, copy.answer, copy.domain)
 
 
-def problems_in(table: Table, problem_column: str | None) -> Iterator[str]:
-    """Every problem of an evaluation set, whatever its answer. A composed row gives each of its Seeds."""
+def problems_in(table: Table, problem_column: str | None) -> set[str]:
+    """Every problem of an evaluation set, whatever its answer, with and without what a seed would gain or lose.
+
+    A composed row gives each of its Seeds.
+    """
     fields = find_fields(table, "problem", problem_column, PROBLEM_COLUMNS, insist=False)
-    extra = table.columns_among(["extra_info"])[:1]
-    for place, cells in table.rows([*(field.column for field in fields), *extra]):
+    used, extra = [field.column for field in fields], table.columns_among(["extra_info"])[:1]
+    companions = Companions(table, used, lambda cells: read_problem(_present(fields, cells).get(cells)), lambda _: "")
+    found, whole = set(), set()
+    for place, cells in table.rows([*used, *extra, *companions.columns]):
         cell = _present(fields, cells).get(cells)
         own = _own_problems(cell, nested(cells.get(extra[0])) if extra else None, f"{table.name}, {place}")
         problem = read_problem(cell)
         if own or isinstance(problem, str):
-            yield from own or [str(problem)]
+            found.update(own or [str(problem)])
         elif isinstance(cell, str) and cell.strip():
-            yield cell
+            found.add(cell)
+        if not own and isinstance(problem := read_problem(companions.whole(cells, cell)), str):
+            whole.add(without_label(problem))
+    frame = learn_frame(whole)
+    return found | whole | {problem[slice(*frame.span(problem))] for problem in whole}
+
+
+def _parts(table: Table, chosen: str | None) -> tuple[list[str], str | None]:
+    """`story+question` names the columns that come first, and the one that ends the problem."""
+    if chosen is None or "+" not in chosen or table.column(chosen):
+        return [], chosen
+    *first, last = chosen.split("+")
+    return [Field.require(table, name, "--problem-column").column for name in first], last
 
 
 def _present(fields: list[Field], cells: Mapping[str, Any]) -> Field:
@@ -155,18 +195,16 @@ def _marked_unusable(notes: Mapping[str, Any], problem: str | Drop, answer: str 
     for flag in (notes.get("problem_is_valid"), notes.get("solution_is_valid")):
         if flag not in (None, "") and str(flag).strip().casefold() not in ("yes", "true", "1"):
             return Drop.MARKED_INVALID
-    is_letter = isinstance(answer, str) and _LETTER.fullmatch(answer) is not None
-    # The options of such a row are in another column, or the set's own loaders drop it.
-    has_options = any(
-        isinstance(cell := nested(notes.get(name)), list | dict) and cell for name in ("options", "choices")
-    )
-    if kind == "mcq" or has_options or (is_letter and "question_type" in notes):
+    is_letter = isinstance(answer, str) and LETTER.fullmatch(answer) is not None
+    if kind == "mcq" or (is_letter and "question_type" in notes):  # the set's own loaders drop such a row
         return Drop.MULTIPLE_CHOICE
     if isinstance(problem, str):
-        if "<image>" in problem or (isinstance(notes.get("images"), list) and notes["images"]):
+        if re.search(r"<(?:image|video|audio) ?\d?>", problem):
             return Drop.NEEDS_IMAGE
         if len(problem) > MAX_PROBLEM_CHARS:
             return Drop.TOO_LONG
+        if isinstance(answer, str) and asks_for_an_expression(problem, answer):
+            return Drop.ASKS_FOR_AN_EXPRESSION
     return None
 
 

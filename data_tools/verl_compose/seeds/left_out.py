@@ -1,6 +1,7 @@
 """What the rows of a source hold and their Seeds do not, unless `--keep-format` is given."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,10 +26,10 @@ class LeftOut:
         for instruction in filter(None, map(str.strip, instructions)):
             self.instructions[instruction] += 1
 
-    def add(self, other: "LeftOut") -> None:
+    def add(self, other: "LeftOut", columns: Iterable[str]) -> None:
         self.system |= other.system
         self.instructions += other.instructions
-        self.columns |= other.columns
+        self.columns |= dict.fromkeys(columns)
 
     def sentence(self) -> str:
         """Empty if nothing is left out."""

@@ -1,6 +1,6 @@
 """Reads seed files and banks into one Bank, and accounts for every row."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -12,7 +12,10 @@ from verl_compose.seeds.drops import REMEDIES, Drop, Reject
 from verl_compose.seeds.layouts import SeedLayout, problems_in
 from verl_compose.seeds.left_out import LeftOut
 from verl_compose.seeds.matching import matching
+from verl_compose.seeds.misreading import ReadFile, answers_are_numbers
+from verl_compose.seeds.reading import Reading
 from verl_compose.seeds.sources import SeedTable, Source, as_sources
+from verl_compose.seeds.trimming import Draft, Trimmings, trimmed
 from verl_compose.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS
 from verl_compose.tables.sources import open_tables
 from verl_compose.tables.table import Table
@@ -23,21 +26,6 @@ from verl_composition.chains.nouns import RULES, Seed
 from verl_composition.chains.record import record_of
 from verl_composition.chains.render import PromptStyle
 from verl_composition.errors import CompositionError
-
-
-@dataclass
-class Reading:
-    """How to read sources. Each field is the flag of the same name."""
-
-    problem_column: str | None = None
-    answer_column: str | None = None
-    where: str | Sequence[str] = ()
-    exclude: Any = ()
-    domain: str | None = None
-    keep_format: bool = False
-
-    def __post_init__(self) -> None:
-        self.exclude = as_sources(self.exclude, "test")
 
 
 @dataclass
@@ -53,13 +41,33 @@ class Loaded:
     unselected: int = 0
     rejects: list[Reject] = field(default_factory=list)
     left_out: LeftOut = field(default_factory=LeftOut)
+    trimmings: Trimmings = field(default_factory=Trimmings)
+    joined: dict[str, None] = field(default_factory=dict)
+    """The other columns that went into problems."""
+    misread: str = ""
+    """Why there is no Bank. It is raised only once the rejects are listed."""
+    repeats: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    """With `keep_format`, the places of a row's plain copies, so that every row can be accounted for by name."""
 
     @property
     def merged(self) -> int:
         return self.rows - self.unselected - len(self.rejects) - len(self.seeds)
 
+    def changes(self) -> list[str]:
+        """What was added to the problems and taken off them."""
+        names = ", ".join(f"`{name}`" for name in self.joined)
+        return [f"joined into the problems, unless you give --as-is: {names}"] * bool(
+            names
+        ) + self.trimmings.sentences()
+
+    def reject(self, copy: SeedCopy, reason: Drop) -> None:
+        places = [copy.place, *self.repeats.get((copy.source, copy.place), ())]
+        self.rejects += [Reject(copy.source, place, reason, copy.problem, copy.answer) for place in places]
+
     def bank(self, **chosen: str | None) -> Bank:
         """The Bank. `chosen` are fields of its style; one that is None or missing is taken from the source banks."""
+        if self.misread:
+            raise CompositionError(self.misread)
         if self.seeds:
             return Bank(self.seeds, common_style(self.styles, self.sources, **chosen))
         if not self.rejects:
@@ -85,46 +93,43 @@ def load_seeds(given: Any, reading: Reading | None = None, plugged: PluggedAnaly
     headers = [*filter(None, (reading.problem_column, reading.answer_column)), *PROBLEM_COLUMNS, *ANSWER_COLUMNS]
     unwanted = [problem for source in reading.exclude for problem in _evaluation_set(source, reading, headers)]
 
-    distinct: dict[object, SeedCopy] = {}
-    repeats = defaultdict(list)
+    copies: list[SeedCopy] = []
+    files: list[ReadFile] = []
     banks = 0
-    for source in sources:
-        for table in _tables(source, "train", headers):
-            loaded.tables.append(table.name)
-            banks += (is_bank := _is_bank(table))
-            for read in _bank_rows(table, where, loaded) if is_bank else _seed_rows(table, where, reading, loaded):
-                loaded.rows += 1
-                if read is None:
-                    loaded.unselected += 1
-                elif isinstance(read, Reject):
-                    loaded.rejects.append(read)
-                else:  # DAPO repeats each row 100 times, so plain copies are not even kept
-                    key = (read.problem, read.answer, read.domain, read.pass_rates, id(read.seed))
-                    first = distinct.setdefault(key, read)
-                    if first is not read and reading.keep_format:
-                        repeats[first.source, first.place].append((read.source, read.place))
+    for table in (table for source in sources for table in _tables(source, "train", headers)):
+        loaded.tables.append(table.name)
+        if _is_bank(table):
+            banks += 1
+            copies += _bank_rows(table, where, loaded)
+            continue
+        layout = SeedLayout(table, reading)
+        copies += (read := _seed_rows(table, layout, where, reading, loaded))
+        if not (reading.force or layout.prompt):
+            # With a user's own analyser or format, a source need not be mathematics.
+            needs_numbers = not plugged and (not reading.keep_format or answers_are_numbers(read))
+            files.append(ReadFile(table.name, read, layout.unused, needs_numbers))
     if loaded.rows and loaded.unselected == loaded.rows:
         raise where.nothing_matched(loaded.sources)
 
-    lone_bank = len(loaded.tables) == banks == 1
     # A bank's places are its ids, which repeat if a program has joined the rows of several banks.
-    already_merged = lone_bank and len({copy.place for copy in distinct.values()}) == len(distinct)
-    entries, conflicting = (list(distinct.values()), []) if already_merged else merge(distinct.values(), is_own)
+    already_merged = len(loaded.tables) == banks == 1 and len({copy.place for copy in copies}) == len(copies)
+    entries, conflicting = (copies, []) if already_merged else merge(copies, is_own)
     for entry in conflicting:
-        places = [(entry.source, entry.place), *repeats[entry.source, entry.place]]
-        loaded.rejects += [Reject(*place, Drop.CONFLICTING_DUPLICATE, entry.problem, entry.answer) for place in places]
+        loaded.reject(entry, Drop.CONFLICTING_DUPLICATE)
+    conflicts = Counter(entry.source for entry in conflicting)
+    loaded.misread = next(filter(None, (file.misreading(conflicts[file.name]) for file in files)), "")
+    if loaded.misread:
+        return loaded
     if unwanted:
         excluded = matching((entry.problem for entry in entries), unwanted)
-        loaded.rejects += [_rejected(entry, Drop.EXCLUDED) for entry in entries if entry.problem in excluded]
+        for entry in entries:
+            if entry.problem in excluded:
+                loaded.reject(entry, Drop.EXCLUDED)
         entries = [entry for entry in entries if entry.problem not in excluded]
     if reading.domain:
         entries = [replace(entry, domain=reading.domain) for entry in entries]
     loaded.seeds = analysed(entries, plugged)
     return loaded
-
-
-def _rejected(copy: SeedCopy, reason: Drop) -> Reject:
-    return Reject(copy.source, copy.place, reason, copy.problem, copy.answer)
 
 
 def _tables(source: Source, split: str, headers: Sequence[str]) -> list[Table]:
@@ -139,13 +144,30 @@ def _evaluation_set(source: Source, reading: Reading, headers: Sequence[str]) ->
     return problems
 
 
-def _seed_rows(table: Table, where: Where, reading: Reading, loaded: Loaded) -> Iterator[SeedCopy | Reject | None]:
-    layout = SeedLayout(table, reading.problem_column, reading.answer_column, reading.keep_format)
+def _seed_rows(table: Table, layout: SeedLayout, where: Where, reading: Reading, loaded: Loaded) -> list[SeedCopy]:
     tested = where.fields(table)
-    rows = table.rows([*layout.columns, *(one.column for one in tested.values())])
-    for place, cells in progress(rows, "Reading") if not table.ragged else rows:
-        yield layout.read(place, cells) if where.admits(tested, cells) else None
-    loaded.left_out.add(layout.left_out)
+    drafts: dict[object, Draft] = {}
+    for place, cells in progress(table.rows([*layout.columns, *(one.column for one in tested.values())]), "Reading"):
+        loaded.rows += 1
+        if not where.admits(tested, cells):
+            loaded.unselected += 1
+        elif isinstance(draft := layout.read(place, cells), Reject):
+            loaded.rejects.append(draft)
+        else:  # DAPO repeats each row 100 times, so plain copies are not even kept
+            copy = draft.copy
+            first = drafts.setdefault((copy.problem, copy.answer, copy.domain, copy.pass_rates), draft)
+            if first is not draft and reading.keep_format:
+                loaded.repeats.setdefault((table.name, first.copy.place), []).append(place)
+    loaded.joined |= layout.companions.joined
+    if not reading.keep_format:
+        loaded.left_out.add(layout.left_out, layout.unused)
+    usable = []
+    for copy, fault in trimmed(list(drafts.values()), loaded.trimmings, learn=not reading.as_is):
+        if fault:
+            loaded.reject(copy, fault)
+        else:
+            usable.append(copy)
+    return usable
 
 
 def _is_bank(table: Table) -> bool:
@@ -156,7 +178,7 @@ def _is_bank(table: Table) -> bool:
     )
 
 
-def _bank_rows(table: Table, where: Where, loaded: Loaded) -> Iterator[SeedCopy | None]:
+def _bank_rows(table: Table, where: Where, loaded: Loaded) -> Iterator[SeedCopy]:
     seeds: Iterable[Seed]
     if isinstance(table, SeedTable):
         seeds, styles = table.seeds, {table.seeds.style} if isinstance(table.seeds, Bank) else set()
@@ -172,4 +194,8 @@ def _bank_rows(table: Table, where: Where, loaded: Loaded) -> Iterator[SeedCopy 
         copy = SeedCopy.of(seed, table.name)
         if seed.analyser == RULES and not (seed.heads or seed.sites or seed.no_head or seed.no_site):
             copy = replace(copy, seed=None)  # as `Seed.create` makes it of a bare problem: not yet analysed
-        yield copy if admitted is None or seed.id in admitted else None
+        loaded.rows += 1
+        if admitted is None or seed.id in admitted:
+            yield copy
+        else:
+            loaded.unselected += 1

@@ -70,6 +70,8 @@ def command(
     max_prompt_tokens: Annotated[
         int | None, typer.Option(min=1, help="Draw another chain in place of a longer one. Needs --tokenizer.")
     ] = None,
+    as_is: flags.AsIs = False,
+    force: flags.Force = False,
     keep_format: flags.KeepFormat = False,
     instruction: flags.Instruction = None,
     system: flags.System = None,
@@ -87,7 +89,7 @@ def command(
     from verl_compose.build.selection import Selection
     from verl_compose.cli.printing.build import say_build
     from verl_compose.cli.printing.seeds import say_coverage, say_reading, warn_of_style
-    from verl_compose.seeds.load import Reading
+    from verl_compose.seeds.reading import Reading
     from verl_compose.seeds.writing import Writing
     from verl_compose.workers import every_core
 
@@ -96,7 +98,7 @@ def command(
         max_tails, max_heads, concatenate, split, tokenizer, max_prompt_tokens,
         shape, relations, wording, partial_credit,
     )  # fmt: skip
-    reading = Reading(problem_column, answer_column, where or (), exclude or (), domain, keep_format)
+    reading = Reading(problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force)
     writing = Writing(output, rejects, instruction, system, data_source)
     job = BuildJob(sources, reading, writing, Selection(drop_unsolved, min_pass_rate, max_pass_rate, rated_by), plan)
     with every_core():

@@ -22,6 +22,8 @@ def command(
     where: flags.Where = None,
     domain: flags.Domain = None,
     rejects: flags.Rejects = None,
+    as_is: flags.AsIs = False,
+    force: flags.Force = False,
     keep_format: flags.KeepFormat = False,
     instruction: flags.Instruction = None,
     system: flags.System = None,
@@ -41,12 +43,13 @@ def command(
     """Analyse seeds once, into a bank for `build` or for live training."""
     from verl_compose.cli.printing.build import override
     from verl_compose.cli.printing.seeds import say_coverage, say_reading, warn_of_style
+    from verl_compose.seeds.golds import unsafe_golds
     from verl_compose.seeds.job import PrepareJob
-    from verl_compose.seeds.load import Reading
+    from verl_compose.seeds.reading import Reading
     from verl_compose.seeds.writing import Writing
     from verl_compose.workers import every_core
 
-    reading = Reading(problem_column, answer_column, where or (), exclude or (), domain, keep_format)
+    reading = Reading(problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force)
     writing = Writing(output, rejects, instruction, system, data_source)
     job = PrepareJob(sources, reading, writing, connection, analyser, dry_run, max_tokens)
     with every_core():
@@ -61,5 +64,7 @@ def command(
         return
     say(f"Wrote a bank of {len(bank):,} seeds to {output}.")
     say_coverage(bank)
+    for sentence in unsafe_golds(bank):
+        say(f"  {sentence}")
     say("Compose it with `verl-compose build`, or during training, with these flags for verl:")
     say(f"  +composition=adaptive {override('data.train_files', output)}")

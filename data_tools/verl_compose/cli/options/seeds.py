@@ -8,7 +8,9 @@ import typer
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The parquet file to write.")]
 ProblemColumn = Annotated[
     str | None,
-    typer.Option(metavar="COLUMN", help="The problems' column, if it is not recognised; a.b looks inside a."),
+    typer.Option(
+        metavar="COLUMN", help="The problems' column, if it is not recognised; a.b looks inside a; a+b joins."
+    ),
 ]
 AnswerColumn = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The answers' column, if it is not recognised.")
@@ -42,4 +44,10 @@ KeepFormat = Annotated[
     typer.Option(
         "--keep-format", help="Keep each row's own system prompt, instruction, data source and other columns."
     ),
+]
+AsIs = Annotated[
+    bool, typer.Option("--as-is", help="Learn no instruction from the file, and join no other column to a problem.")
+]
+Force = Annotated[
+    bool, typer.Option("--force", help="Go on where most problems have no number, or most rows conflict.")
 ]

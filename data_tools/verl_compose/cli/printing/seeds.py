@@ -27,8 +27,8 @@ def say_reading(loaded: Loaded) -> None:
         place = first.place if len(loaded.tables) == 1 else f"{first.source}, {first.place}"
         remedy = f"; {REMEDIES[reason]}" if reason in REMEDIES else ""
         say(f"  dropped, {reason.value}: {count:,} (first: {place}{remedy})")
-    if left_out := loaded.left_out.sentence():
-        say(f"  {left_out}")
+    for sentence in filter(None, (*loaded.changes(), loaded.left_out.sentence())):
+        say(f"  {sentence}")
 
 
 def say_coverage(bank: Bank) -> None:
