@@ -53,9 +53,9 @@ NAMES_A_FORM = _stems(
     r"as_an?_(?:integer|whole|decimal|mixed|ordered|ratio|list|interval|power) separated letter 分数"
 )
 ASKS = _stems(
-    r"find\b compute calcul(?!ator|atrice) determin evaluate simplify solve\b factor expand convert count\b differentiate integrate "
-    r"how_ what_ which_ berechne bestimme löse\b vereinfache trouve détermine résou halla encuentr resuelv encontre "
-    r"найд вычисл определ реши(?:те)?\b 求 计算 化简 多少 几 計算 구하"
+    r"find\b compute calcul(?!ator|atrice) determin evaluate simplify solve\b factor expand convert count\b "
+    r"differentiate integrate how_ what_ which_ berechne bestimme löse\b vereinfache trouve détermine résou halla "
+    r"encuentr resuelv encontre найд вычисл определ реши(?:те)?\b 求 计算 化简 多少 几 計算 구하"
 )
 A_WHOLE_PROBLEM = _stems(r"problem question task exercise aufgabe frage problème pregunta задач вопрос 题 問題 문제")
 _AN_ASIDE = _stems(r"e\.g for_(?:example|instance) example z\.\s?b 例如 \d+_(?:words|tokens|sentences|lines|steps)")

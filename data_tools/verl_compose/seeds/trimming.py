@@ -16,7 +16,7 @@ from verl_compose.seeds.problems import is_blank
 from verl_composition.banks.merging import SeedCopy
 
 _NAMED = 6
-_ENDS = (slice(-15, None), slice(15))
+_END_CHARS = 15
 _NAME = (
     r"(?:problem[ae]?|problème|question|exercise|exercice|ejercicio|task|example|aufgabe|задача|пример|no\.|q|p)"
     r" ?(?:#|no\.|№)? ?(?:[A-Z]-?)?\d{1,4}(?:[.-]\d{1,3})*[a-z]?"
@@ -106,8 +106,8 @@ def trimmed(drafts: Sequence[Draft], trimmings: Trimmings, learn: bool = True) -
         if len(set(sources)) > 1:
             copies = trimmings.without_instructions(copies, sources)
         # A file that was put together from several may not say which row came from which.
-        for end in _ENDS:
-            copies = trimmings.without_instructions(copies, [_if_marked(copy.problem, end) for copy in copies])
+        for last in (True, False):
+            copies = trimmings.without_instructions(copies, [_marked_end(copy.problem, last) for copy in copies])
     copies = trimmings.without_labels([_without_outer_tokens(copy) for copy in copies])
     bare = {draft.copy.place for draft in drafts if draft.is_bare}
     copies = [asking_for_a_box(copy) if copy.place in bare else copy for copy in copies]
@@ -124,9 +124,12 @@ def without_label(problem: str) -> str:
     return problem[label.end() :] if label else problem
 
 
-def _if_marked(problem: str, end: slice) -> str | None:
-    """That `end` of a problem which says how to lay out a response."""
-    return problem[end] if MARK.search(problem) else None
+def _marked_end(problem: str, last: bool) -> str | None:
+    """The first or `last` few characters, if that half of `problem` says how to lay out a response."""
+    middle = len(problem) // 2
+    if any((mark.end() > middle) == last for mark in MARK.finditer(problem)):
+        return problem[-_END_CHARS:] if last else problem[:_END_CHARS]
+    return None
 
 
 def _without_outer_tokens(copy: SeedCopy) -> SeedCopy:
