@@ -99,7 +99,7 @@ def test_every_flag_is_a_keyword_with_the_same_default(name, function):
 @pytest.mark.parametrize(
     "flags, message",
     [
-        ({"depth": 13}, "--depth must be from 1 to 12"),
+        ({"depth": 25}, "--depth must be from 1 to 24"),
         ({"per_seed": 0}, "--per-seed must be from 1"),
         ({"limit": 2.5}, "--limit must be a whole number"),
         ({"anchor": "middle"}, "--anchor must be tail or head"),
