@@ -98,6 +98,18 @@ def test_all_answers_take_a_seed_with_no_site_or_a_weak_one_but_not_one_with_not
     assert composer.compose([SEEDS[0], Seed.create("Is it so?", "yes")], rng) is Rejection.NO_HEAD
 
 
+def test_nothing_dangles_from_a_tree_that_asks_for_all_answers():
+    composer, rng, pool = Composer(answer="all", shape="tree"), random.Random(0), SEEDS[:30]
+    pool += [crates(number, sites=0) for number in range(30, 70)]
+    assert composer.lacks(pool[-1], Role.TAIL) is Rejection.NO_SITE and not composer.lacks(pool[-1], Role.FIRST)
+    chains = [
+        composer.compose([*rng.sample(pool, 5), tail], rng, spare=lambda *_: rng.choice(pool)) for tail in pool[:30]
+    ]
+    chains = [chain for chain in chains if isinstance(chain, Chain)]
+    assert len(chains) > 20 and any(not seed.sites for chain in chains for seed in chain.seeds)
+    assert all(record_of({"chain": chain.record}).needs(5) == set(range(5)) for chain in chains)
+
+
 def test_the_last_seed_is_never_exchanged_and_without_spares_none_is():
     guessable = Seed.create("What is 8 minus 7?", "1", heads=[Head(1)])
     composer, rng = Composer(relations="mixed"), random.Random(0)

@@ -19,7 +19,7 @@ from verl_composition.chains.offers import (
 )
 from verl_composition.chains.record import Question
 from verl_composition.chains.render import PromptStyle, render
-from verl_composition.chains.tree import Weave, line_shape, tree_shape
+from verl_composition.chains.tree import Weave, WeaveRules, line_shape, tree_shape
 from verl_composition.chains.wording import ENGLISH, Wording
 from verl_composition.errors import CompositionError
 
@@ -75,8 +75,7 @@ class Composer:
         # A Seed with neither a Head nor a Site may be broken.
         if headless and (not tail or self.answer == "bound" or (self.answer == "all" and not seed.sites)):
             return Rejection.NO_HEAD
-        # These questions need the earlier answers whether or not they flow into a later problem.
-        if role is Role.FIRST or self.answer == "all" or (tail and self.answer == "bound"):
+        if role is Role.FIRST or (self._may_leave_unlinked and (tail or self.answer == "all")):
             return None
         if not seed.sites:
             return Rejection.NO_SITE
@@ -117,6 +116,11 @@ class Composer:
             return Rejection.LABEL_IS_INTERMEDIATE
         return self._named(seeds, joints)
 
+    @property
+    def _may_leave_unlinked(self) -> bool:
+        """Such questions need the earlier answers whether or not they flow on. But nothing dangles from a tree."""
+        return self.answer != "tail" and self.shape == "line"
+
     def _offer(self, seed: Seed) -> Offer:
         offer = self._offers.get(seed.id)
         if offer is None or offer.seed is not seed:
@@ -131,7 +135,8 @@ class Composer:
             return self._offer(seed) if seed else None
 
         shape = tree_shape(len(offers), rng) if self.shape == "tree" else line_shape(len(offers))
-        return Weave(offers, shape, rng, self.answer, self.relations == "mixed", lenient, spare_offer).join()
+        rules = WeaveRules(self.answer == "bound", self._may_leave_unlinked, self.relations == "mixed", lenient)
+        return Weave(offers, shape, rules, rng, spare_offer).join()
 
     def _label_is_intermediate(self, offers: Sequence[Offer], joints: Joints) -> bool:
         """Whether a solver who stops early, and boxes a symbol's value or an earlier answer, would be rewarded."""

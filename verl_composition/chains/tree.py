@@ -6,6 +6,7 @@ Hardly any random line-up of 20 Seeds is free of flaws, so a Seed that does not 
 import random
 from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations, product
+from typing import NamedTuple
 
 from verl_composition.chains import relations
 from verl_composition.chains.line import Feed, Joints
@@ -40,22 +41,19 @@ def tree_shape(depth: int, rng: random.Random) -> Shape:
     return [*sources, waiting]
 
 
+class WeaveRules(NamedTuple):
+    bound: bool
+    may_leave_unlinked: bool
+    mixed: bool
+    lenient: bool
+
+
 class Weave:
     """One try at joining `offers`, which it changes where it exchanges a Seed."""
 
-    def __init__(
-        self,
-        offers: list[Offer],
-        shape: Shape,
-        rng: random.Random,
-        question: str,
-        mixed: bool,
-        lenient: bool,
-        spare: Spare,
-    ) -> None:
-        self._offers, self._shape, self._rng, self._question = offers, shape, rng, question
-        self._mixed, self._lenient, self._spare = mixed, lenient, spare
-        self._label = set(() if question == "bound" else offers[-1].values)
+    def __init__(self, offers: list[Offer], shape: Shape, rules: WeaveRules, rng: random.Random, spare: Spare) -> None:
+        self._offers, self._shape, self._rules, self._rng, self._spare = offers, shape, rules, rng, spare
+        self._label = set(() if rules.bound else offers[-1].values)
         self._heads: dict[int, Head] = {}
         self._sites: dict[int, Sequence[Site]] = {}
         # Of the Seeds that are in place: their ids, the numbers that they print and hide, and the letters left.
@@ -82,12 +80,12 @@ class Weave:
     def _feed(self, group: Sequence[int], place: int, site: Site | None, feeds: list[Feed]) -> Rejection | None:
         """Put in place the Seeds of `group`, and link them to `site` if there is one."""
         for attempt in range(_EXCHANGES + 1):
-            culprit, flaw = self._try(group, place, site, feeds, self._lenient and attempt == _EXCHANGES)
+            culprit, flaw = self._try(group, place, site, feeds, self._rules.lenient and attempt == _EXCHANGES)
             if not flaw:
                 return None
             other = self._spare(culprit, Role.MIDDLE if self._shape[culprit] else Role.FIRST)
             if not other:
-                return self._try(group, place, site, feeds, True)[1] if self._lenient else flaw
+                return self._try(group, place, site, feeds, True)[1] if self._rules.lenient else flaw
             self._offers[culprit] = other
         return flaw
 
@@ -141,13 +139,13 @@ class Weave:
     def _sites_for(self, place: int, others: Sequence[Offer], lenient: bool = False) -> Sequence[Site] | Rejection:
         """One Site for the sources of `place` to feed, or two. None where the question needs them anyway."""
         offer, sources = self._offers[place], len(self._shape[place])
-        if not sources or (not offer.sites and self._question != "tail"):
+        if not sources or (not offer.sites and self._rules.may_leave_unlinked):
             return ()
         if not offer.sites:
             return Rejection.NO_STRICT_SITE if offer.seed.sites else Rejection.NO_SITE
         sound = [site for site in offer.sites if site.value not in self._label]
         if not sound:
-            return () if self._question == "all" else Rejection.LABEL_IS_INTERMEDIATE
+            return () if self._rules.may_leave_unlinked else Rejection.LABEL_IS_INTERMEDIATE
         shown = [self._shown, *(other.seed.numbers for other in others)]
         sites = [one for one in sound if one.value <= SMALL_SITE or not any(one.value in some for some in shown)]
         if not (sites or lenient):
@@ -162,7 +160,9 @@ class Weave:
         for heads in product(*choices):
             inputs = [head.value for head in heads]
             for one in (
-                relations.mixed(target, inputs, self._rng) if self._mixed else [relations.plainest(target, inputs)]
+                relations.mixed(target, inputs, self._rng)
+                if self._rules.mixed
+                else [relations.plainest(target, inputs)]
             ):
                 if not one.leaks(inputs):
                     return heads, one
@@ -175,7 +175,7 @@ class Weave:
         self._shown.update(seed.numbers)
         self._hidden.update(site.value for site in sites if site.value > SMALL_SITE)
         self._free.difference_update(seed.letters)
-        if head and (feeds or self._question == "bound"):
+        if head and (feeds or self._rules.bound):
             self._heads[place] = head
             self._shown.update(definition_facts(head.definition)[1])
 
