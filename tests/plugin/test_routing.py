@@ -10,7 +10,8 @@ from scored_rows import BOX, DAPO, HASHES, arguments, chain_row, own_format, pla
 from verl_composition import CompositionError, PromptStyle
 from verl_composition.reward import RESULT_KEYS
 from verl_composition.reward.context import AnswerFormat
-from verl_composition.reward.routing import CODE_SOURCES, format_read_by_verl
+from verl_composition.reward.routing import CODE_SOURCES, format_read_by_verl, score_with_own
+from verl_composition.reward.theirs import Correctness
 
 pytestmark = pytest.mark.slow
 
@@ -148,6 +149,13 @@ def test_a_users_function_grades_the_tail_and_we_grade_the_rest(tmp_path, start)
     assert score("#### 196")["score"] == score(EARLIER + "#### 196", thinking_open=True)["score"] == -0.97
     partly = score(EARLIER + "#### 5", partial_credit=0.9)
     assert (partly["score"], partly["acc"]) == (pytest.approx(-0.97 + 0.6 * 1.97), -0.97)
+
+
+def test_unfinished_thinking_gets_no_part_marks_and_escapes_no_penalty():
+    for marks, expected in ((0.3, 0), (-0.3, -0.3)):
+        given = arguments(plain_row("mine", BOX), "Hm", thinking_open=True)
+        result = score_with_own(lambda solution_str, m=marks, **row: m * bool(solution_str), Correctness(), **given)
+        assert result["score"] == expected
 
 
 def checked(row, config=None):

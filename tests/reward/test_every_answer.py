@@ -58,6 +58,9 @@ STYLES = [
     "Problem 1: [A]\nProblem 2: \\boxed{7}. No, I misread: [B]\nProblem 3: [C]\nSo X = \\boxed{7} and \\boxed{W = 14}.",
     "Problem 3: [C]\nProblem 1: [A]\nProblem 2: [B]\nThe final answer is [C].",
     "<think>Problem 1: \\boxed{1}</think>" + LIST,
+    "### 1. Halving\nFirst \\boxed{1.5}, so [A]\n### 2. Sum\nWe get [B]\n### 3. Square\nWe get [C]",
+    "Problem 1: [A]\nProblem 2: \\boxed{7}\nProblem 3: [C]\nI made a mistake in Problem 2. We add.\nSo it is [B].",
+    LIST + "\nFinal answer: \\boxed{<A>, <B>, <C>}",
 ]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from verl_composition.answers.boxes import last_box
+from verl_composition.answers.boxes import closing_brace, last_box
 from verl_composition.answers.identity import vote_key
 from verl_composition.chains.record import ChainRecord
 from verl_composition.chains.wording import ANSWER
@@ -18,9 +18,13 @@ _NEAR = 120
 """How far from a box, in characters, words can be about it."""
 _BOX = re.compile(r"\\(?:boxed|fbox)")
 _MARKS = r"(?:[\W_]|\\(?:text[a-z]*|math[a-z]+|q?quad|displaystyle|item|hline|(?:begin|end)\{\w+)\b)*"
+_LINE = re.compile(r"[-* ]*Problem (\d\d?)[:* $\\(]+\\boxed\{(?!.*(?:box|roblem))(.*)\}[ $*.\\)]*")
 
 _NUMBER = r"(\d{1,2}(?!\d|\.\d)|[一二三四五六七八九十](?![一二三四五六七八九十]))"
-_NAMES = (rf"(?:[Pp]roblem|PROBLEM|[Qq]uestion|问题|题目)[ ~#*\\}}]{{0,3}}{_NUMBER}", rf"第 ?{_NUMBER} ?道?题")
+_WORDS = ("Problem", "problem", "PROBLEM", "Question", "question", "问题", "题目")
+# With a literal at the start of every branch, `re` passes over other text several times as fast.
+_NAMES = (*(rf"{word}[ ~#*\\}}]{{0,3}}{_NUMBER}" for word in _WORDS), rf"第 ?{_NUMBER} ?道?题")
+_NUMBERED_HEADING = re.compile(r"^(?:#+ \**|\*\*)(\d{1,2})(?=[.):](?!\d))", re.MULTILINE)
 _WORDS_AT_NUMBER = re.compile(r"([^\W\d]*)\W{0,2}\{number\} ?([^\W\d]*)")
 # "2.", "(2)", "P2:" and a table's row also number the steps of a solution, so they count only right before a box.
 _ITEM = re.compile(
@@ -34,6 +38,7 @@ _HEADING_END = re.compile(r" *(?:[:.)(*}|：、—–\n-]|(?i:solution|answer)|$
 _ONLY_MARKS = re.compile(_MARKS)
 _ONE_CLAUSE = re.compile(rf"[\W_]{{0,6}}(?:[^\n.!?。]|\.\d)*(?:\n{_MARKS})?")
 _CITES = re.compile(r"(?i)(?:\b(?:from|using|use|with|by|since|given|substitut\w+)\b|根据|由|利用|代入)[^\n.。]*\Z")
+_CORRECTS = re.compile(r"(?i)(?:mistake|error|correction|recheck|redo|更正)[^\n.。]*\Z")
 _FINAL = re.compile("(?i)final answer|最终答案")
 _SEVERAL = re.compile(r"(?i)answers|答案(?:依次|分别)")
 _OR = r"(?:or|maybe|perhaps|possibly|alternatively|或者?)"
@@ -55,8 +60,12 @@ class FoundBox(NamedTuple):
 
 def closing_answers(text: str, record: ChainRecord, tail_is_boxed: bool = True) -> list[str | None]:
     """For each problem, what its box holds, or None. `text` is a response without its thinking."""
+    if as_asked := _list_as_asked(text, record.depth):
+        return as_asked
     own = record.wording if isinstance(record.wording, dict) else {}
     names = _names(own.get("line", ""), own.get("heading", ""))
+    if not names.search(text):
+        names = _NUMBERED_HEADING
     boxes = list(_boxes(text, names))
     for unboxed in (0,) if tail_is_boxed else (0, 1):
         if listed := _unlabelled_list(boxes, names, record.depth - unboxed):
@@ -68,15 +77,27 @@ def closing_answers(text: str, record: ChainRecord, tail_is_boxed: bool = True) 
         if index and _continues(box.before) and not _is_for_symbol(box, record, section):
             together.append(box.content)
             continue
+        is_last = index == len(boxes) - 1
         section, together = _section(box.before, names, section, found), [box.content]
         if (labelled := _label(box.before, names, record.depth)) is not None:
             found[labelled] = together
         elif not found[section]:
             found[section] = together
-        elif not _is_for_symbol(box, record, section):
-            concludes = index == len(boxes) - 1 and ((tail_is_boxed and not found[-1]) or _FINAL.search(box.before))
+        elif not (_is_for_symbol(box, record, section) or (is_last and _repeats(box, found))):
+            concludes = is_last and ((tail_is_boxed and not found[-1]) or _FINAL.search(box.before))
             found[-1 if concludes else section] = together
     return [_joined(contents) for contents in found]
+
+
+def _list_as_asked(text: str, depth: int) -> list[str | None]:
+    """A closing list in the prompt's own words outranks all before it, so most responses need no more reading."""
+    answers: list[str | None] = []
+    for number, line in enumerate(text.rstrip().rsplit("\n", depth)[-depth:], 1):
+        found = _LINE.fullmatch(line)
+        if not found or int(found[1]) != number or closing_brace(line, found.start(2)) != found.end(2):
+            return []
+        answers.append(found[2].strip() or None)
+    return answers if len(answers) == depth else []
 
 
 @lru_cache(maxsize=1 << 4)
@@ -109,7 +130,7 @@ def _boxes(text: str, names: re.Pattern[str]) -> Iterator[FoundBox]:
         for name, end in zip(inner, [*(name.start() for name in inner[1:]), len(content)], strict=False):
             answer = _TRIMMINGS.sub("", content[name.end() : end])
             yield FoundBox(f"\n{name[0]}:", answer[:-1] if answer.count("}") > answer.count("{") else answer)
-        read = text.index(content, start + len("\\boxed")) + len(content) if content else stop
+        read = max(text.find(content, start + len("\\boxed"), stop), start) + len(content)
 
 
 def _unlabelled_list(boxes: list[FoundBox], names: re.Pattern[str], count: int) -> list[FoundBox]:
@@ -139,10 +160,12 @@ def _is_list_gap(gap: str) -> bool:
 
 
 def _section(gap: str, names: re.Pattern[str], section: int, found: list[list[str]]) -> int:
-    """The problem that is being solved at the end of `gap`. Only a heading goes back, or passes an unanswered one."""
+    """The problem that is being solved at the end of `gap`. A passing mention of another changes nothing."""
     for name in names.finditer(gap):
         place = _place(name)
-        if 0 <= place < len(found) and ((place == section + 1 and found[section]) or _is_heading(gap, name)):
+        moves_on = place == section + 1 and found[section]
+        corrects = found[-1] and _CORRECTS.search(gap, max(name.start() - _NEAR, 0), name.start())
+        if 0 <= place < len(found) and (moves_on or corrects or _is_heading(gap, name)):
             section = place
     return section
 
@@ -171,6 +194,11 @@ def _is_for_symbol(box: FoundBox, record: ChainRecord, section: int) -> bool:
     entries = [entry for part in record.parts for entry in (*part.sites, part.head) if entry and entry is not answer]
     stated = _SYMBOL_BEFORE.search(box.before[-_NEAR:]) or _SYMBOL_INSIDE.match(box.content)
     return any(stated[1] == entry.symbol for entry in entries) if stated else False
+
+
+def _repeats(box: FoundBox, found: list[list[str]]) -> bool:
+    """Whether the box only gathers the answers that were given already."""
+    return "," in box.content and vote_key(box.content) == vote_key(", ".join(_joined(one) or "" for one in found))
 
 
 def _joined(contents: list[str]) -> str | None:

@@ -50,6 +50,9 @@ def with_their_verdict(
         result = as_result(score(""))
         if correctness.of(result):  # it pays anything
             result |= {key: 0.0 for key in (correctness.metric, "acc", "score") if key in result}
+    elif grading.text is None and as_number(result.get("score")) is not None:
+        # Part marks are withheld too. A penalty for length stays, or thinking without end would escape it.
+        result = min(result, as_result(score("")), key=lambda one: as_number(one.get("score")) or 0.0)
     if not (right and grading.may_be_paid) and (low := as_number(result.get("score"))) is not None:
         result["score"] = low + grading.credit(final) * max(1 - low, 0)
     return result, final

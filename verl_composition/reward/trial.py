@@ -56,7 +56,9 @@ class TrialRow(NamedTuple):
     @property
     def answer(self) -> str | None:
         """The gold as a response would state it. None if it is no short answer: tests, rules, an essay or nothing."""
-        gold = self.gold.get("target") if isinstance(self.gold, dict) else self.gold  # as verl's search rows have it
+        gold: Any = (
+            self.gold.get("target") if isinstance(self.gold, dict) else self.gold
+        )  # as verl's search rows have it
         gold = gold.tolist() if hasattr(gold, "tolist") else gold
         if isinstance(gold, list | tuple) and gold:
             gold = gold[0] if isinstance(gold[0], str) else ", ".join(map(str, gold))

@@ -60,7 +60,7 @@ class BenchmarkLayout:
     """Reads one Table. A published benchmark keeps answers in words, which a seed file would lose."""
 
     def __init__(
-        self, table: Table, *, published: bool, own_prompts: bool, problem_column: str | None, answer_column: str | None
+        self, table: Table, *, published: bool, reward: str, problem_column: str | None, answer_column: str | None
     ) -> None:
         self._table, self._published = table, published
         # The flags are for the user's own files: the benchmarks that are named beside them keep their columns.
@@ -74,7 +74,7 @@ class BenchmarkLayout:
         self._is_imo = column_key(self._answer.column) == column_key("Short Answer")
         is_verls = {"prompt", "reward_model", "data_source"} <= set(table.columns)
         self._row_columns = [name for name in ROW_SCHEMA.names if is_verls and name in table.columns]
-        self._own_prompts = own_prompts and is_verls and not (published or problem_column or answer_column)
+        self._reward = reward if is_verls and not (published or problem_column or answer_column) else "boxed"
 
     def items(self) -> Iterator[Item | UnusableRow]:
         columns = [self._problem.column, self._answer.column, *self._gpqa, self._options, self._serial]
@@ -94,15 +94,15 @@ class BenchmarkLayout:
                 yield self._from_list(place, problem, _options(cells[self._options]), cells)
             else:
                 item = self._plain(place, problem, self._answer.get(cells))
-                yield self._as_it_stands(item, cells) if self._own_prompts and isinstance(item, Item) else item
+                yield self._as_it_stands(item, cells) if self._reward != "boxed" and isinstance(item, Item) else item
 
     def _as_it_stands(self, item: Item, cells: Mapping[str, Any]) -> Item:
-        """A verl row that says how to answer is sent and scored as in training. Any other gets our instruction."""
+        """A verl row is sent as in training if it says how to answer, or if the user's function scores it."""
         with suppress(TypeError):  # cells that a plan cannot hold, such as pictures
             row = orjson.loads(orjson.dumps({name: nested(cells.get(name)) for name in self._row_columns}))
             match row:
                 case {"prompt": [*_, {"content": str()}] as prompt, "reward_model": {"ground_truth": _}}:
-                    return replace(item, row=row) if asked_formats(prompt) else item
+                    return replace(item, row=row) if self._reward != "auto" or asked_formats(prompt) else item
         return item
 
     def _plain(self, place: str, problem: str, cell: Any, *, mended: bool = False) -> Item | UnusableRow:

@@ -42,8 +42,8 @@ class Loading:
     limit: int | None = None
     problem_column: str | None = None
     answer_column: str | None = None
-    own_prompts: bool = False
-    """No flag: a verl row that names a format for its answer keeps its prompt and its scorer."""
+    reward: str = "boxed"
+    """Under any other, a user's verl rows may keep their prompts."""
 
 
 def resolve(arguments: Sequence[str]) -> dict[str, list[str]]:
@@ -141,11 +141,11 @@ def _open(name: str, source: str) -> list[Table]:
 
 
 def _read(name: str, tables: Sequence[Table], loading: Loading) -> Iterator[Item | UnusableRow]:
+    reworded = (loading.instruction, loading.system) != (Loading.instruction, "")
+    reward = "boxed" if reworded else loading.reward
     for table in tables:
         columns = {"problem_column": loading.problem_column, "answer_column": loading.answer_column}
-        for one in BenchmarkLayout(
-            table, published=name in CATALOGUE, own_prompts=loading.own_prompts, **columns
-        ).items():
+        for one in BenchmarkLayout(table, published=name in CATALOGUE, reward=reward, **columns).items():
             if isinstance(one, Item) and name in ("aime24", "aime25") and (angle := _DEGREES.fullmatch(one.answer)):
                 one = replace(one, answer=angle[1])  # an AIME answer is a bare integer, though one copy writes an angle
             yield replace(one, place=f"{one.place} of {table.name}") if len(tables) > 1 else one

@@ -47,7 +47,7 @@ def measure(
     thinking_open = template_opens_thinking(reply for _, replies in sampled for reply in replies)
     for seed, row in progress(zip(bank, rows(bank), strict=True), "Grading", len(bank)):
         replies = (client.stored(Request(row["prompt"], sampling), index) for index in range(n))
-        counts = Counter(_outcome(reply and grader.grade(reply, row, thinking_open)) for reply in replies)
+        counts = Counter(_outcome(grader.grade(reply, row, thinking_open) if reply else None) for reply in replies)
         outcomes += counts
         if total := n - counts[SampleOutcome.FAILED] - counts[SampleOutcome.UNGRADED]:
             rates[seed.id] = PassRate(client.model, counts[SampleOutcome.RIGHT], total, counts[SampleOutcome.CUT_OFF])

@@ -27,9 +27,11 @@ def is_users(hook: DictConfig) -> bool:
 def wrap(config: DictConfig, correct_metric: str, correct_above: float) -> str:
     """Put this module in the place of a user's own function, before verl makes its reward workers. Returns a note."""
     hook = config.reward.custom_reward_function
+    if not hook.path:
+        return "reward.custom_reward_function.path is null, so only final answers are graded, and as verl alone would"
     if not is_users(hook):
         return ""
-    note = f"{hook.name} from {hook.path} grades final answers only; see docs/scoring.md"
+    note = f"{hook.name} from {hook.path} grades final answers; we grade earlier problems and unfinished thinking"
     wraps = [hook.path, hook.name, correct_metric, correct_above]
     OmegaConf.update(hook, f"reward_kwargs.{_KEY}", wraps, force_add=True)
     waits = inspect.iscoroutinefunction(load(hook.path, hook.name))

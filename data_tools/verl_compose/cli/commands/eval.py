@@ -85,8 +85,7 @@ def command(
         client.model, **sampling, seed=seed, instruction=instruction, system=system, extra_body=extra
     )
     reward = session.reward_for(folder, reward)
-    own_prompts = (instruction, system) == (DEFAULT_INSTRUCTION, "") and reward != "boxed"
-    loading = Loading(instruction, system, option_seed, limit, problem_column, answer_column, own_prompts)
+    loading = Loading(instruction, system, option_seed, limit, problem_column, answer_column, reward)
     plan = session.make_plan(folder, settings, benchmarks or (), loading, samples, bool(suite), reward)
     if dry_run:
         for name, count in plan.samples.items():
