@@ -67,3 +67,20 @@ def test_stored_replies_are_graded_again_with_no_server(stored, cli):
     assert "tail" in cli("report", stored / "result", "-o", stored / "report.html").stdout
     cli("eval", "--regrade", "-o", stored / "result")
     assert 0 < score()["value"] == before
+
+
+def test_version_2_keeps_each_seeds_format_and_every_link(cli):
+    import pyarrow.parquet as pq
+
+    folder = FORMATS / "v2"
+    seeds = sorted(Bank.read(folder / "own_bank.parquet"), key=lambda seed: int(seed.answer))
+    assert [seed.answer for seed in seeds] == ["20", "46", "87", "270", "312", "361"]
+    assert seeds[0].format.earlier == (("system", "Be brief."),) and seeds[0].format.ending.endswith('"####".')
+    assert seeds[0].format.row()["extra_info"] == {"split": "train", "index": 4, "shelf": "s4"}
+    for name in ("own_rows", "trees"):
+        assert "OK. 3 rows, 3 of them verified" in cli("check", folder / f"{name}.parquet").stdout
+    info = pq.read_table(folder / "trees.parquet").to_pylist()[0]["extra_info"]
+    *earlier, last = [part["answer"] for part in json.loads(info["chain"])["parts"]]
+    lines = "".join(f"第 {n} 题：\\boxed{{{answer}}}\n" for n, answer in enumerate(earlier, 1))
+    scores = [compute_score("", f"{lines}第 4 题：\\boxed{{{tail}}}", last, info)["score"] for tail in (last, -1)]
+    assert scores == [1, 0.5 * 3 / 4]
