@@ -13,6 +13,7 @@ from verl_composition.chains.nouns import ANSWER, Head
 
 _ZERO = Exact.of(0)
 _MATRIX = re.compile(r"\\begin\{([pb]matrix)\}(.*)\\end\{\1\}")
+_SHOWS_SIZE = re.compile(r"matrix\}|\d ?(?:\\times|×|x|by) ?\d|\d ?, ?-?\d|vector|plane|ax[ie]s|origin|阶")
 _COMMA = re.compile(",")
 _BRACKETED = re.compile(r"([(\[])(.*,.*)([)\]])")
 _NAME = re.compile(r"^(?:[A-Za-z](?:_\{?\d\}?)?|\([a-z, ]+\)) ?(?:=|\\in\b) ?")
@@ -37,6 +38,8 @@ def collection_heads(text: str, problem: str, question: str) -> list[Head] | Non
         raise Refused(NoHead.ON_SHOW)
     if matrix := _MATRIX.fullmatch(bare):
         cells = [cell for row in matrix_rows(matrix[2]) for cell in row if cell]
+        if cells in _scalar_matrices(cells[:1]) and not _SHOWS_SIZE.search(problem):
+            raise Refused(NoHead.AMBIGUOUS)  # `6I` is as right at any other size
         return _ordered([evaluate(cell) for cell in cells], "entries", "matrix", question)
     if bare.startswith("\\{") and bare.endswith("\\}") and "\\cup" not in bare:
         return _list(split(bare[2:-2], _COMMA)[0], problem)
@@ -55,6 +58,10 @@ def collection_heads(text: str, problem: str, question: str) -> list[Head] | Non
         # An angle has many values, and the radius has one.
         return define(evaluate(items[0]), f"the first coordinate of {ANSWER}", "tuple")
     return _ordered([evaluate(item) for item in items], "coordinates", "tuple", question)
+
+
+def _scalar_matrices(diagonal: list[str]) -> list[list[str]]:
+    return [(diagonal + ["0"] * size) * (size - 1) + diagonal for size in (2, 3)]
 
 
 def _only_rearranges(text: str, problem: str) -> bool:
