@@ -88,6 +88,7 @@ def test_every_spelling_of_an_answer_gives_the_same_head(problem, answers, value
         (ASK, "4:35", NoHead.AMBIGUOUS),
         (ASK, "(2,7)", NoHead.AMBIGUOUS),
         ("If $A^2 = 6A - 8I$, find $A + 8A^{-1}$.", r"\begin{pmatrix} 6 & 0 \\ 0 & 6 \end{pmatrix}", NoHead.AMBIGUOUS),
+        ("He drinks 3 quarts and 20 ounces. How much water is that?", "116", NoHead.NO_UNIT),
         (ASK, "2,5", NoHead.AMBIGUOUS),
         (ASK, r"1/2\pi", NoHead.AMBIGUOUS),
         (ASK, "a=3, b=4", NoHead.AMBIGUOUS),

@@ -22,6 +22,7 @@ _MARKER = re.compile(
     rf"|(?:Part|Question|Task|\bQ|问题) ?(?P<named>{_LABEL}) ?[.:：)]|(?P<circled>[①-④⑴-⑷])",
     re.MULTILINE,
 )
+_SECOND_LABEL = re.compile(r"[2bBiIⅡⅱ二] ?[)）、．.:：]|[②⑵]")  # quicker to look for than a marker
 _VERBS = (
     "find|compute|calculate|determine|evaluate|solve|simplify|express|write|prove|show|explain|estimate|verify|judge"
     "|discuss|derive|factor|factorize|convert|identify|list|sketch|give|state|describe|compare|analyze|complete|answer"
@@ -86,7 +87,7 @@ def has_several_questions(text: str, answer: str) -> bool:
 def _lists(text: str) -> Iterator[list[re.Match[str]]]:
     """The markers of each list that counts up from its first label, in one style."""
     lists: dict[tuple[str, str], list[re.Match[str]]] = defaultdict(list)
-    for marker in _MARKER.finditer(text):
+    for marker in _MARKER.finditer(text) if _SECOND_LABEL.search(text) else ():
         assert marker.lastgroup
         labels, place = _PLACES[marker[marker.lastgroup]]
         found = lists[marker.lastgroup, labels]
@@ -119,7 +120,7 @@ def _are_questions(text: str, markers: list[re.Match[str]]) -> bool:
 
 def _asks_twice(text: str, answer: str) -> bool:
     lower = _QUOTED.sub("", text.lower())
-    if _TWO_IN_ONE.search(lower) or _TWO_BLANKS.search(lower):
+    if _TWO_IN_ONE.search(lower) or ("_" in lower and _TWO_BLANKS.search(lower)):
         return True
     parts = [sentence.strip() for whole in sentences(lower) for sentence in _AND_ASKS.split(whole) if sentence]
     asking = [place for place, sentence in enumerate(parts) if _QUESTION.search(sentence)]

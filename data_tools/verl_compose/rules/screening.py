@@ -27,6 +27,8 @@ _RELAY = re.compile(
     r"|(?:is |was )?(?:passed|received) (?:back |to you )?(?:from|by) (?:your|the (?:person|previous|front|back)))"
     r"|(?:from|by) your teammate|队友传"
 )
+# Either of the next two patterns needs one of these, and most problems have none.
+_MAY_REFER = re.compile(r"problem|question|exercise|example|part|item|above|before|\([a-d1-4i]+\)|[题问上（）]|\([ⅰ-ⅳ]")
 _ELSEWHERE = re.compile(
     r"\b(?:previous|preceding|prior|earlier|last) (?:sub)?(?:problem|exercise)"
     r"|(?:previous|preceding) (?:question|part\b)"
@@ -36,8 +38,8 @@ _ELSEWHERE = re.compile(
 _REFERENCE = re.compile(
     r"\b(?:parts?|items?) \$?\((?P<part>\w{1,3})\)(?![:.] \w)"
     r"|\b(?:in|from) part (?P<letter>[b-d]\b|a(?=[).,:?]))"
-    r"|\b(?:as in|from|(?:ed|given|found|as|results?|answers?|conditions?|data) (?:in|of|to)) \$?\((?P<bare>[a-d1-4]"
-    r"|i+)\)"
+    r"|\b(?:as in|from|(?:ed|given|found|as|results?|answers?|conditions?|data) (?:in|of|to)) "
+    r"\$?\((?P<bare>[a-d1-4]|i+)\)"
     r"|\b(?:as in|from|see|refer to|continuing|(?:for|in|using|consider) the \w+ (?:of|in)"
     r"|(?:described|defined|given|found|obtained) in|answer (?:to|of)"
     r"|(?:results?|conditions?|data|setting|setup|situation) (?:in|of)) (?:problem|question|exercise|example|part) "
@@ -104,6 +106,8 @@ def screen(problem: str, answer: str) -> SeedFault | None:
 
 def _refers_elsewhere(lower: str) -> bool:
     """To another problem, or to a part whose label stands nowhere else in the text."""
+    if not _MAY_REFER.search(lower):
+        return bool(_RELAY.search(lower))
     if _RELAY.search(lower) or _ELSEWHERE.search(lower):
         return True
     labels = {match[match.lastgroup or 0] for match in _REFERENCE.finditer(lower)}
@@ -118,9 +122,8 @@ def _is_unreduced_pair(lower: str, answer: str) -> bool:
     if "," not in answer or lower.count("=") != 1 or not (fraction := _FRACTION_OF_TWO.search(lower)):
         return False
     top, bottom = filter(None, fraction.groups())
-    return bool(
-        re.search(rf"\b{top}\W{{1,4}}(?:(?:and|和|与)\W{{0,3}})?{bottom}\b", lower.replace(fraction[0], ""), re.A)
-    ) and not _LOWEST_TERMS.search(lower)
+    both = rf"\b{top}\W{{1,4}}(?:(?:and|和|与)\W{{0,3}})?{bottom}\b"
+    return bool(re.search(both, lower.replace(fraction[0], ""), re.ASCII)) and not _LOWEST_TERMS.search(lower)
 
 
 def _too_nested(problem: str) -> bool:

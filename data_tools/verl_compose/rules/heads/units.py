@@ -41,12 +41,16 @@ _OPEN_QUESTIONS = [
             r"how (?:long|tall|high|far|wide|deep|much (?:long|tall))|(?:height|length) of",
             r"\b(?:inch|feet|yard)(?:e?s)?\b",
         ),
+        (
+            r"how much (?:more )?(?:water|milk|juice|soda|oil|gas|fuel|paint|liquid|tea|coffee|lemonade)",
+            r"\b(?:gallon|quart|pint|cup|ounce|lit(?:er|re)|millilit(?:er|re))s?\b",
+        ),
         (r"weigh|how (?:heavy|much heavier)", r"\b(?:ounce|pound|gram|kilogram|ton)s?\b"),
     )
 ]
 _NAMES_UNIT = re.compile(
     r"how many|number of|\b(?:in|nearest|per) (?:\w+ )?(?:second|minute|hour|day|week|month|year|inch|feet|foot|yard"
-    r"|mile|ounce|pound|gram|kilogram|ton)|cost|pay|money"
+    r"|mile|ounce|pound|gram|kilogram|ton|gallon|quart|pint|cup|(?:milli)?lit(?:er|re)|ml)|cost|pay|money"
 )
 
 

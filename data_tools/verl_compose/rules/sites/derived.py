@@ -71,14 +71,22 @@ def _is_restated(literal: Literal, value: int, context: Context) -> bool:
         return False
     if _POINTED_AT(literal.before) and context.counts[value] == 1 and literal is not context.literals[0]:
         return True
-    for place, known in enumerate(context.literals[:_MOST_NUMBERS]):
-        if known.value and (
-            _KNOWN_BEFORE(known.before) or _POINTED_AT(known.before) or _KNOWN_AFTER.match(known.after)
-        ):
-            earlier = [other.value for other in context.literals[:place] if other.value]
-            for a, b in combinations([*earlier, 1] if _POINTED_AT(known.before) else earlier, 2):
-                if value in (a, b, known.value) and known.value in (a + b, abs(a - b), a * b if min(a, b) > 1 else 0):
-                    return True
+    for place, known in enumerate(context.literals[1:_MOST_NUMBERS], 1):
+        earlier = [other.value for other in context.literals[:place] if other.value]
+        if _are_related(earlier, known.value, value):
+            if _KNOWN_BEFORE(known.before) or _POINTED_AT(known.before) or _KNOWN_AFTER.match(known.after):
+                return True
+        # "A planet, and then 10 more. Of these 11 ..."
+        elif _are_related([*earlier, 1], known.value, value) and _POINTED_AT(known.before):
+            return True
+    return False
+
+
+def _are_related(earlier: list[int], result: int | None, value: int) -> bool:
+    """Whether two of `earlier` give `result`, and `value` is one of the three."""
+    for a, b in combinations(earlier, 2) if result else ():
+        if value in (a, b, result) and result in (a + b, abs(a - b), a * b if min(a, b) > 1 else 0):
+            return True
     return False
 
 
@@ -107,7 +115,7 @@ def _is_in_progression(literal: Literal, context: Context) -> bool:
 
 def _is_evenly_spaced(literal: Literal, value: int, context: Context) -> bool:
     """One of three or more like quantities, such as angles or speeds, that form a progression in any order."""
-    if len(context.literals) < 3 or not (role := _role(literal)):
+    if len(context.counts) < 3 or not (role := _role(literal)):
         return False
     values = sorted({other.value for other in context.literals if other.value and _role(other) == role})
     index = values.index(value)
