@@ -42,7 +42,7 @@ def test_a_reward_that_is_always_broken_stops_the_run(harness):
 )
 def test_a_right_answer_that_was_cut_off_is_not_paid(harness, changes, paid):
     group = Group([RIGHT, RIGHT, WRONG, WRONG], lengths=[8, 7, 8, 2], penalty=0.25, outputs=2)
-    step = harness("static", lambda row: group, changes).step()
+    step = harness("static", lambda row: group, changes | {"composition.check_scorers": False}).step()
     assert step.rewards == [[paid - 0.25] * 2 + [0.75] * 2 + [-0.25] * 4] * 4
     assert step.metrics["pass_rate"] == step.metrics["reward/acc"] == (1 + paid) / 4
     assert step.metrics["cut_off"] == (2 - paid) / 4

@@ -163,6 +163,11 @@ def test_verls_own_command_stops_before_ray_starts(tmp_path):
     assert "error: trainer.use_v1=false" in main_ppo(tmp_path, "+composition=static", "trainer.use_v1=false")
 
 
+def test_verls_own_command_names_a_path_that_hydra_cannot_carry(tmp_path):
+    errors = main_ppo(tmp_path, "+composition=adaptive", "data.train_files='a${x}.parquet'")
+    assert "error: data.train_files=a${x}.parquet" in errors
+
+
 def test_a_broken_install_says_so_although_verl_hides_plugin_errors(tmp_path):
     errors = main_ppo(tmp_path, "+composition=adaptive", before="sys.modules['verl_composition.chains'] = None")
     assert "[composition] verl-composition cannot load" in errors

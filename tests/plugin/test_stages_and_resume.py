@@ -121,6 +121,21 @@ def test_known_seeds_keep_their_state_in_a_re_prepared_bank(harness, tmp_path):
     assert warm > 0.7 * seen > fresh
 
 
+@pytest.mark.parametrize(("preset", "files"), [("static", False), ("stages", True), ("adaptive", False)])
+def test_a_checkpoint_from_before_there_were_weights_goes_on_exactly(harness, stage_files, tmp_path, preset, files):
+    import torch
+
+    changes = {"data.train_files": stage_files} if files else {}
+    unbroken = harness(preset, by_text, changes)
+    unbroken.step()
+    state = unbroken.trainer.train_dataloader.state_dict()
+    ours = state["dataset_state"]["verl_composition"]
+    del ours["shares"], ours["prompts"]["whole" if preset == "adaptive" else "laps"]
+    torch.save(state, tmp_path / "data.pt")
+    expected = unbroken.step().texts
+    assert harness(preset, by_text, changes).resume(tmp_path / "data.pt", 1).step().texts == expected
+
+
 def test_a_checkpoint_of_a_later_release_is_refused(harness, tmp_path):
     import torch
 

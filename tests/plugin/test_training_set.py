@@ -150,8 +150,6 @@ def test_files_of_the_wrong_kind_are_refused(harness, tmp_path):
     seeds = tmp_path / "seeds.jsonl"
     seeds.write_text('{"problem": "1 + 1?", "answer": "2"}\n')
     for preset, changes, message in [
-        ("adaptive", {"data.train_files": plain}, "is not a bank.*composition=static"),
-        ("stages", {"data.train_files": plain}, "is not a bank.*two or more stages"),
         (
             "stages",
             {"data.train_files": [plain, plain], "composition.stage_depths": [1, 2]},

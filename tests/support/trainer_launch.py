@@ -41,9 +41,7 @@ class Launch:
 
 def launch(folder, policy, train, val, *overrides, recipe=None, batch=4, rollouts=4, code=0, kill_when=None):
     """Run a script of recipes/, or else verl's own command. SIGKILL ends it as soon as `kill_when()` is true."""
-    (folder / "metrics").mkdir(parents=True, exist_ok=True)
-    earlier = set((folder / "metrics").iterdir())
-    environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_DATASETS_CACHE": str(folder / "datasets")}
+    variables = {}
     arguments = [
         *policy.overrides(batch, rollouts),
         f"trainer.rollout_data_dir='{folder}/rollouts'",
@@ -53,8 +51,8 @@ def launch(folder, policy, train, val, *overrides, recipe=None, batch=4, rollout
         command = ["bash", ROOT / "recipes" / f"{recipe}.sh"]
         # The recipe chooses the algorithm.
         arguments = [argument for argument in arguments if not argument.startswith("algorithm.")]
-        environment.update(DEVICE="cpu", PYTHON=sys.executable, MODEL=str(policy.model), RUN_DIR=str(folder))
-        environment.update(TRAIN_FILES=":".join(map(str, train)), VAL_FILES=":".join(map(str, val)))
+        variables.update(DEVICE="cpu", PYTHON=sys.executable, MODEL=str(policy.model), RUN_DIR=str(folder))
+        variables.update(TRAIN_FILES=":".join(map(str, train)), VAL_FILES=":".join(map(str, val)))
     else:
         command = [sys.executable, "-m", "verl_composition.cpu"]
         arguments += [
@@ -63,13 +61,19 @@ def launch(folder, policy, train, val, *overrides, recipe=None, batch=4, rollout
             f"trainer.default_local_dir='{folder}/checkpoints'",
             "trainer.logger=[console,file]",
         ]
-        environment["VERL_FILE_LOGGER_PATH"] = str(folder / "metrics" / f"{len(earlier)}.jsonl")
+    return run_command(folder, policy.model, [*command, *arguments, *overrides], variables, code, kill_when)
 
+
+def run_command(folder, model, command, variables, code=0, kill_when=None):
+    """Run any command that starts the trainer, in `folder`."""
+    (folder / "metrics").mkdir(parents=True, exist_ok=True)
+    earlier = set((folder / "metrics").iterdir())
+    environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_DATASETS_CACHE": str(folder / "datasets"), **variables}
+    if "RUN_DIR" not in variables:  # a recipe names the file itself
+        environment["VERL_FILE_LOGGER_PATH"] = str(folder / "metrics" / f"{len(earlier)}.jsonl")
     log = folder / f"output-{len(earlier)}.log"
     with log.open("w") as sink:
-        process = subprocess.Popen(
-            [*command, *arguments, *overrides], stdout=sink, stderr=subprocess.STDOUT, env=environment, cwd=folder
-        )
+        process = subprocess.Popen(command, stdout=sink, stderr=subprocess.STDOUT, env=environment, cwd=folder)
         try:
             deadline = time.monotonic() + LIMIT_SECONDS
             while process.poll() is None and time.monotonic() < deadline:
@@ -82,4 +86,4 @@ def launch(folder, policy, train, val, *overrides, recipe=None, batch=4, rollout
     output = log.read_text(errors="replace")
     assert process.returncode == (-signal.SIGKILL if kill_when else code), output[-6000:]
     written = set((folder / "metrics").iterdir()) - earlier
-    return Launch(policy.model, folder, process.returncode, output, written.pop() if written else None)
+    return Launch(model, folder, process.returncode, output, written.pop() if written else None)

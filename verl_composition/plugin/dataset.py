@@ -1,30 +1,37 @@
 """The dataset class of the presets."""
 
-import random
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from omegaconf import DictConfig
-from verl.utils.dataset.rl_dataset import RLHFDataset
 
-from verl_composition.banks.bank import Bank, is_bank
+from verl_composition.answers.boxes import opens_thinking
 from verl_composition.chains.rows import Row
 from verl_composition.curriculum.state import reading
 from verl_composition.errors import CompositionError
 from verl_composition.formats import Format
+from verl_composition.plugin.drawing import prompts_of, without_long_rows
 from verl_composition.plugin.internals import RowsDataset
+from verl_composition.plugin.reward.own import wrap
 from verl_composition.plugin.run import TrainerRun
+from verl_composition.plugin.scorers import grades_parts, try_scorers
+from verl_composition.plugin.tables import DataFile, read_all
+from verl_composition.plugin.training_set import TrainingSet
+from verl_composition.reward.context import with_context
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.lengths import LengthLimit
-from verl_composition.sampling.prompts import BankPrompts, FilePrompts, Prompts, StageFilePrompts
+from verl_composition.sampling.prompts import DrawnPrompts
+from verl_composition.sampling.tables import JoinedRows
 
 _STATE_KEY = "verl_composition"
+_LAST_TOKENS = 32
 
 
 class CompositionDataset(RowsDataset):
-    """verl's own dataset, except as the training set of a trainer whose sampler is `CompositionSampler`.
+    """verl's own dataset, except in a trainer whose sampler is `CompositionSampler`.
 
-    There it draws rows as `composition.mode` says, and carries the curriculum into verl's checkpoints.
+    There its files need share no schema, and each row tells the reward what it must know. As the training set, it draws
+    rows as `composition.mode` says, and carries the curriculum into verl's checkpoints.
     """
 
     def __init__(
@@ -40,12 +47,11 @@ class CompositionDataset(RowsDataset):
         if is_train is None:
             # The same file may serve both, so its name says nothing. verl builds the training set first.
             is_train = run is not None and run.trainer.train_dataset is None
-        self._run = run if is_train else None
+        self._served, self._run = run, run if is_train else None
+        self._columns: set[str] = set()
         self._steps_done = 0
-        self.prompts: Prompts | None = None
+        self.prompts: DrawnPrompts | None = None
         super().__init__(data_files, tokenizer, config, processor, max_samples)
-        if run and not is_train:
-            self._limit(run).warn_of_validation(self.dataframe)
 
     def __len__(self) -> int:
         if self._run is None:
@@ -62,7 +68,8 @@ class CompositionDataset(RowsDataset):
             self._steps_done = self._run.trainer.steps_done
             self.prompts.set_step(self._steps_done)
         with self._run.stops.saving() if self._run else nullcontext():
-            return super().__getitem__(item)
+            row = super().__getitem__(item)
+        return self._completed(self._served, row) if self._columns and self._served else row
 
     def state_dict(self) -> dict[str, Any]:
         """The loader stores this in `global_step_N/data.pt`."""
@@ -72,6 +79,7 @@ class CompositionDataset(RowsDataset):
             "version": Format.CHECKPOINT.version,
             "kind": self.prompts.kind,
             "prompts": self.prompts.state_dict(),
+            "shares": self.prompts.shares.state_dict(),
             "topup": self._run.topup.state_dict(),
             "topup_phase": self._run.topup_phase,
         }
@@ -87,40 +95,76 @@ class CompositionDataset(RowsDataset):
                 say(f"The checkpoint's prompts came from {state['kind']}, so the curriculum starts afresh.")
                 return
             self.prompts.load_state_dict(state["prompts"])
+            if "shares" in state:
+                self.prompts.shares.load_state_dict(state["shares"])
             self._run.topup.load_state_dict(state["topup"])
-            self._run.topup_phase = state["topup_phase"]
+            self._run.topup_phase = self.prompts.phase = state["topup_phase"]
         say("Restored the curriculum from the checkpoint.")
 
-    def own_rows(self) -> Prompts | None:
-        if self._run:
-            self.prompts = self._training_prompts(self._run)
+    def __getstate__(self) -> dict[str, Any]:
+        """verl's length filter sends the dataset to other processes, where the trainer cannot go."""
+        return super().__getstate__() | dict.fromkeys(("_run", "_served", "_tokens_of", "prompts"))
+
+    def own_rows(self) -> Any:
+        if not (run := self._served):
+            return None
+        data, limit = run.config.data, self._limit(run)
+        names = list(self.data_files)
+        if not self._run:
+            files = list(map(self._short, read_all(names, self.max_samples, data, run.settings.curriculum.seed)))
+            table = JoinedRows(file.rows(data) for file in files)
+            limit.warn_of_validation(table)
+            self._meet(run, "validation", table)
+            return files[0].table if len(files) == 1 else table
+        found = TrainingSet.read(names, self.max_samples, data, run.settings)
+        for note in found.notes:
+            say(note)
+        found = without_long_rows(found, self._short, limit, data)
+        self.prompts = prompts_of(found, limit, data, run.settings)
+        self._meet(run, "training", JoinedRows(found.all_rows(data)))
         return self.prompts
 
-    def _training_prompts(self, run: TrainerRun) -> Prompts:
-        settings, files = run.settings.curriculum, list(self.data_files)
-        limit = self._limit(run)
-        if not files:
-            raise CompositionError("data.train_files is empty. Name a file to train on.")
-        if settings.mode == "static":
-            return FilePrompts({", ".join(files): self._table(files)}, limit, settings.seed)
-        if settings.mode == "stages" and len(files) > 1 and not all(map(is_bank, files)):
-            if settings.stage_depths:
-                raise CompositionError(
-                    "composition.stage_depths needs a bank to compose from, but data.train_files holds one file a "
-                    "stage. Remove it, or train on the file that `verl-compose prepare` writes."
-                )
-            tables = {f"{file} (stage {n})": self._table([file]) for n, file in enumerate(files, 1)}
-            say(f"One file a stage: {'; '.join(f'{name}, {len(table)} rows' for name, table in tables.items())}.")
-            return StageFilePrompts(tables, limit, settings)
-        bank = self._bank(files, settings.mode, settings.seed)
-        say(f"Composing from {len(bank)} seeds, at depths {', '.join(map(str, settings.depths))}.")
-        return BankPrompts(bank, limit, settings)
+    def _short(self, file: DataFile) -> DataFile:
+        return DataFile(file.name, self.maybe_filter_out_long_prompts(file.table)) if len(file.table) else file
+
+    def _meet(self, run: TrainerRun, use: str, table: JoinedRows) -> None:
+        """Note the columns of these rows, and see to it that they will be graded rightly."""
+        training, curriculum = run.settings.training, run.settings.curriculum
+        self._columns = table.columns - {self.image_key, self.video_key, self.audio_key}
+        try_scorers(run.given_config, training, use, table)
+        prompts = (row[self.prompt_key] for rows in table.samples(1).values() for row in rows)
+        pays_parts = curriculum.partial_credit or (curriculum.answer == "all" and curriculum.mode != "static")
+        if (pays_parts or any(map(self._opens_thinking, prompts)) or grades_parts(table)) and (
+            note := wrap(run.config, training.correct_metric, training.correct_above)
+        ):
+            say(f"note: {note}")
+
+    def _completed(self, run: TrainerRun, row: Row) -> Row:
+        """verl joins only rows with the same keys, and a reward function sees only `extra_info`."""
+        row = dict.fromkeys(self._columns) | row
+        source_key = run.config.data.reward_fn_key
+        source = row.get("data_source") or row.get(source_key)
+        defaults = {"agent_name": run.config.actor_rollout_ref.rollout.agent.default_agent_loop, source_key: source}
+        row |= {key: value for key, value in defaults.items() if key in row and row[key] is None}
+        prompt, credit = row["raw_prompt"], run.settings.curriculum.partial_credit
+        info = with_context(row["extra_info"], prompt, self._opens_thinking(prompt), credit)
+        return row | {"data_source": source, "extra_info": info}
+
+    def _opens_thinking(self, messages: list[dict[str, Any]]) -> bool:
+        # Pictures have no say in it.
+        texts = [one if isinstance(one.get("content"), str) else one | {"content": ""} for one in messages]
+        with suppress(Exception):  # a prompt that the template refuses fails in its rollouts, as in plain verl
+            # Decoded as responses are: where the tags are special tokens, the reward never sees the closing one.
+            return opens_thinking(
+                self.tokenizer.decode(self._tokens_of(texts)[-_LAST_TOKENS:], skip_special_tokens=True)
+            )
+        return False
 
     def _limit(self, run: TrainerRun) -> LengthLimit:
         data, actor = run.config.data, run.config.actor_rollout_ref
         try:
-            count = run.trainer.prompt_counter(self.tokenizer, self.processor, self.tool_schemas)
-            count([{"role": "user", "content": "What is 1 + 1?"}])
+            self._tokens_of = encode = run.trainer.prompt_encoder(self.tokenizer, self.processor, self.tool_schemas)
+            encode([{"role": "user", "content": "What is 1 + 1?"}])
         except Exception as error:
             # In a rollout this would only mark every group as failed.
             raise CompositionError(
@@ -130,19 +174,11 @@ class CompositionDataset(RowsDataset):
         tokens, media = actor.rollout.prompt_length, (data.image_key, data.video_key, data.audio_key)
         own = tokens != data.max_prompt_length
         name = "actor_rollout_ref.rollout.prompt_length" if own else "data.max_prompt_length"
-        return LengthLimit(count, tokens, name, data.prompt_key, media, run.settings.training.max_redrawn)
-
-    def _table(self, files: list[str]) -> Any:
-        return RLHFDataset(files, self.tokenizer, self.config, self.processor, self.max_samples).dataframe
-
-    def _bank(self, files: list[str], mode: str, rng_seed: int) -> Bank:
-        try:
-            bank = Bank.read(*files)
-        except CompositionError as error:
-            several = ", or give one file for each of two or more stages" if mode == "stages" else ""
-            raise CompositionError(
-                f"data.train_files: {error} To train on files as they are, use +composition=static{several}."
-            ) from error
-        if 0 < self.max_samples < len(bank):
-            bank = Bank(random.Random(rng_seed).sample(list(bank), self.max_samples), bank.style)
-        return bank
+        return LengthLimit(
+            lambda messages: len(encode(messages)),
+            tokens,
+            name,
+            data.prompt_key,
+            media,
+            run.settings.training.max_redrawn,
+        )

@@ -86,8 +86,8 @@ class Trainer:
         if position.get("samples_yielded", 0) > length or (was_shuffled and not self.config.data.shuffle):
             state.update(_sampler_iter_state=None, _sampler_iter_yielded=0, _num_yielded=0)
 
-    def prompt_counter(self, tokenizer: Any, processor: Any, tools: Any) -> Callable[[Messages], int]:
-        """Counts a prompt's tokens with the builder that verl's agent loop will use."""
+    def prompt_encoder(self, tokenizer: Any, processor: Any, tools: Any) -> Callable[[Messages], list[int]]:
+        """Gives a prompt's tokens, by the builder that verl's agent loop will use."""
         model = omega_conf_to_dataclass(self.config.actor_rollout_ref.model)
         builder = create_continuous_token_builder(
             tokenizer,
@@ -96,7 +96,7 @@ class Trainer:
             mm_processor_kwargs=self.config.data.get("mm_processor_kwargs", {}),
             processor=processor,
         )
-        return lambda messages: len(builder.build_initial_tokens(messages, tools=tools))
+        return lambda messages: builder.build_initial_tokens(messages, tools=tools)
 
 
 class RowsDataset(RLHFDataset):

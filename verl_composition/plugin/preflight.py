@@ -25,9 +25,13 @@ class Preflight(Callback):
             _check_packages()
             from verl_composition.plugin import wiring
 
-            wiring.check(config)
+            settings = wiring.check(config)
             wiring.check_sampler(config)
             _check_nothing_is_masked(config)
+            if wiring.has_our_dataset(config):
+                from verl_composition.plugin.rehearsal import rehearse
+
+                rehearse(config, settings)
         except CompositionError as error:
             # Hydra turns any other exception of a callback into a warning, and goes on.
             raise SystemExit(f"error: {error}") from None
@@ -45,7 +49,7 @@ def _check_packages() -> None:
 
 def _check_nothing_is_masked(config: DictConfig) -> None:
     """A preset beats the user's YAML, where a reward function of their own would be lost without a word."""
-    given = list(config.hydra.overrides.task)
+    given: Any = OmegaConf.to_container(config.hydra.overrides.task, resolve=False)
     theirs = [flag for flag in given if not flag.lstrip("+~").startswith(("composition=", "composition."))]
     try:
         without = compose(config.hydra.job.config_name, theirs)

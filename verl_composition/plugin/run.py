@@ -1,5 +1,6 @@
 """What the sampler and the training set of one trainer share."""
 
+from copy import deepcopy
 from functools import cached_property
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
@@ -26,6 +27,8 @@ class TrainerRun:
     def __init__(self, refill_fn: Any) -> None:
         self.trainer = Trainer(refill_fn)
         self.config = self.trainer.config
+        self.given_config = deepcopy(self.config)
+        """Before anything of ours has changed it."""
         self.settings = wiring.check(self.config)
         self.stops = Stops(self.trainer)
         self._own_reward = not (self.config.reward.custom_reward_function.path or "").startswith(_OUR_REWARDS)

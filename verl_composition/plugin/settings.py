@@ -1,4 +1,4 @@
-"""The `composition.*` keys: the Curriculum's, those of dynamic sampling, and two that only verl has."""
+"""The `composition.*` keys: the Curriculum's, those of dynamic sampling, and those that only verl has."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
@@ -12,6 +12,7 @@ from verl_composition.sampling.settings import StepSettings
 @dataclass(frozen=True)
 class TrainingSettings(StepSettings):
     reward: Literal["auto", "boxed"] = "auto"
+    check_scorers: bool = True
     check_verl_version: bool = True
 
 

@@ -22,11 +22,16 @@ def check(config: DictConfig) -> RunSettings:
     _check_trainer(config)
     _check_filter(config, settings.training)
     _check_reward(config)
-    if settings.curriculum.mode != "static" and not _has_our_dataset(config):
+    if settings.curriculum.mode != "static" and not has_our_dataset(config):
         raise CompositionError(
             f"+composition={settings.curriculum.mode} chooses the prompts in its own dataset class, but "
             f"data.custom_cls is {_hook(config.data.custom_cls)}. Remove that setting, derive your class from "
             "verl_composition.plugin.CompositionDataset, or use +composition=static, which works beside any class."
+        )
+    if settings.training.weights and not has_our_dataset(config):
+        raise CompositionError(
+            f"composition.weights chooses the prompts in our dataset class, but data.custom_cls is "
+            f"{_hook(config.data.custom_cls)}. Use a preset, with no class or one derived from CompositionDataset."
         )
     return settings
 
@@ -40,7 +45,7 @@ def check_sampler(config: DictConfig) -> None:
         )
 
 
-def _has_our_dataset(config: DictConfig) -> bool:
+def has_our_dataset(config: DictConfig) -> bool:
     return _is_ours(config.data.custom_cls, "CompositionDataset")
 
 
@@ -54,7 +59,7 @@ def adjust(config: DictConfig, settings: RunSettings) -> list[str]:
             notes.append(f"{key} is {value}, not {before}: {reason}")
 
     force("data.gen_batch_size", 1, "prompts are topped up in any number")
-    if _has_our_dataset(config):
+    if has_our_dataset(config):
         force("data.dataloader_num_workers", 0, "workers would draw from a stale copy of the dataset")
     if steps := config.trainer.total_training_steps:
         # An epoch has at least one step.
@@ -64,7 +69,7 @@ def adjust(config: DictConfig, settings: RunSettings) -> list[str]:
         notes.append("algorithm.filter_groups has no effect: composition.filter and its keys take its place")
     if settings.curriculum.mode == "static":
         usual = CurriculumSettings(mode="static")
-        for name in (field.name for field in fields(usual) if field.name != "seed"):
+        for name in (field.name for field in fields(usual) if field.name not in ("seed", "partial_credit")):
             if getattr(settings.curriculum, name) != getattr(usual, name):
                 notes.append(f"composition.{name} has no effect: in static mode the files are used as they are")
     return notes

@@ -46,7 +46,7 @@ class LengthLimit:
                 f"{what} has no rows to train on. With data.filter_overlong_prompts, all may have been too long."
             )
         rows = _sample(table)
-        for column in (self.prompt_key, "data_source", "reward_model"):
+        for column in (self.prompt_key, "reward_model"):
             if any(row.get(column) is None for row in rows):
                 raise CompositionError(
                     f"{what} is not a verl training file: `{column}` is missing. "

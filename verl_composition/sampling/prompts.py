@@ -2,22 +2,22 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-from verl_composition.banks.bank import Bank
 from verl_composition.chains.record import record_of
-from verl_composition.chains.rows import Row, to_row
+from verl_composition.chains.rows import Row
 from verl_composition.curriculum import Curriculum, CurriculumSettings
 from verl_composition.curriculum.metrics import GroupTally
-from verl_composition.curriculum.rotation import Rotation
 from verl_composition.curriculum.stages import StageSchedule
 from verl_composition.errors import CompositionError
-from verl_composition.sampling.lengths import PROBES, LengthLimit
+from verl_composition.sampling.lengths import LengthLimit
 from verl_composition.sampling.outcomes import GroupOutcome
+from verl_composition.sampling.shares import Shares
+from verl_composition.sampling.tables import JoinedRows, SourceLaps
 
-_KEY = "curriculum_key"
-_MAX_REDRAWS = 1000
+SOURCE_KEY = "composition_source"
+"""In a training row's `extra_info`, which is all of the row that comes back with its rollouts."""
+_MAX_REDRAWS, _REDRAWS_IN_A_SOURCE = 1000, 20
 
 
 class Prompts:
@@ -29,6 +29,7 @@ class Prompts:
     """Changes whenever the prompts do so abruptly that the yield measured so far is void."""
     harder = "Use harder prompts: compose them with `verl-compose build`, or train on a bank with +composition=adaptive"
     easier = "Use easier prompts or a stronger model"
+    shares: Shares | None = None
     _stages: StageSchedule | Curriculum | None = None
 
     def __init__(self) -> None:
@@ -43,7 +44,7 @@ class Prompts:
     def observe(self, outcome: GroupOutcome) -> None:
         record = record_of(outcome.extra_info)
         depth = record.depth if record else None
-        self._tally.add(depth, outcome.correct, outcome.total, outcome.cut_off, outcome.tokens, outcome.timeouts)
+        self._tally.add(depth, outcome.correct, outcome.total, **details(outcome))
 
     def end_step(self, kept: int) -> dict[str, float]:
         return self._tally.end_step(kept)
@@ -63,28 +64,25 @@ class Prompts:
         pass
 
 
-class FilePrompts(Prompts):
-    """The rows of the given files, in verl's order. Another row stands in for one that is too long."""
+class DrawnPrompts(Prompts):
+    """Rows that we draw, each from the source that `shares` calls for. Another stands in for one that is too long."""
 
-    kind = "files"
+    shares: Shares
 
-    def __init__(self, tables: dict[str, Sequence[Row]], limit: LengthLimit, rng_seed: int) -> None:
+    def __init__(self, limit: LengthLimit, shares: Shares) -> None:
         super().__init__()
-        for name, table in tables.items():
-            limit.check_table(name, table)
-        self._tables, self._limit, self._rng_seed = list(tables.values()), limit, rng_seed
-        self._drawn = self._redrawn = 0
-
-    def __len__(self) -> int:
-        return sum(map(len, self._tables))
+        self._limit, self.shares = limit, shares
+        self._drawn = self._redrawn = 0.0
 
     def __getitem__(self, index: int) -> Row:
-        for attempt in range(_MAX_REDRAWS):
-            row = self._candidate(index, attempt)
-            self._drawn += 1
-            if self._limit.row_fits(row):
-                return row
-            self._redrawn += 1
+        for first in range(0, _MAX_REDRAWS, _REDRAWS_IN_A_SOURCE):
+            source = self.shares.draw()
+            for attempt in range(first, first + _REDRAWS_IN_A_SOURCE):
+                self._drawn += 1
+                if row := self._fitting(source, index, attempt):
+                    return row | {"extra_info": {**(row.get("extra_info") or {}), SOURCE_KEY: source}}
+                self._redrawn += 1
+            self.shares.ended(source)
         raise CompositionError(f"{_MAX_REDRAWS} prompts in a row were too long. Raise {self._limit.name}.")
 
     def end_step(self, kept: int) -> dict[str, float]:
@@ -92,24 +90,67 @@ class FilePrompts(Prompts):
         self._drawn = self._redrawn = 0
         return metrics
 
-    def _candidate(self, index: int, attempt: int) -> Row:
-        (table,) = self._tables
+    def _fitting(self, source: str, index: int, attempt: int) -> Row | None:
+        """The next row of `source`, or None if that is too long."""
+        raise NotImplementedError
+
+    def _if_fits(self, row: Row | None) -> Row | None:
+        return row if row and self._limit.row_fits(row) else None
+
+
+class FilePrompts(DrawnPrompts):
+    """The rows of the given files: in verl's order if they have one source, or else in laps for each source."""
+
+    kind = "files"
+
+    def __init__(self, table: JoinedRows, limit: LengthLimit, shares: Shares, rng_seed: int, shuffle: bool) -> None:
+        super().__init__(limit, shares)
+        limit.check_table(table.name, table)
+        self._table, self._rng_seed = table, rng_seed
+        self._laps = SourceLaps(table, [rng_seed], shuffle)
+        shares.weigh(self._laps.rows)
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"laps": self._laps.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._laps.load_state_dict(state.get("laps", {}))
+
+    def _fitting(self, source: str, index: int, attempt: int) -> Row | None:
+        if len(self._laps.rows) > 1:
+            return self._if_fits(self._laps.next(source))
         if attempt:
-            index = random.Random(f"{self._rng_seed}:{index}:{attempt}").randrange(len(table))
-        return table[index % len(table)]
+            index = random.Random(f"{self._rng_seed}:{index}:{attempt}").randrange(len(self))
+        return self._if_fits(self._table[index % len(self)])
 
 
-class StageFilePrompts(FilePrompts):
-    """One file a stage. Each is gone through in shuffled laps of its own, so the files need share no schema."""
+class StageFilePrompts(DrawnPrompts):
+    """One file a stage. Each is gone through in shuffled laps of its own."""
 
     kind = "stage files"
     harder = "Add a harder file to data.train_files, or switch sooner (composition.stage_steps)"
     easier = "Put an easier file first in data.train_files, or switch later (composition.stage_steps)"
 
-    def __init__(self, tables: dict[str, Sequence[Row]], limit: LengthLimit, settings: CurriculumSettings) -> None:
+    def __init__(
+        self, tables: Sequence[JoinedRows], limit: LengthLimit, shares: Shares, settings: CurriculumSettings
+    ) -> None:
+        super().__init__(limit, shares)
         self._stages = self._schedule = StageSchedule(settings, len(tables))
-        super().__init__(tables, limit, settings.seed)
-        self._laps = [Rotation(range(len(table)), (settings.seed, n)) for n, table in enumerate(self._tables)]
+        for number, table in enumerate(tables, 1):
+            limit.check_table(f"{table.name} (stage {number})", table)
+        self._laps = [SourceLaps(table, (settings.seed, n)) for n, table in enumerate(tables)]
+        self._weigh()
+
+    def __len__(self) -> int:
+        return sum(laps.rows.total() for laps in self._laps)
+
+    def __getitem__(self, index: int) -> Row:
+        self.phase = f"file {self._schedule.stage}"
+        self._weigh()
+        return super().__getitem__(index)
 
     def observe(self, outcome: GroupOutcome) -> None:
         super().observe(outcome)
@@ -121,58 +162,22 @@ class StageFilePrompts(FilePrompts):
         return metrics
 
     def state_dict(self) -> dict[str, Any]:
-        return {"schedule": self._schedule.state_dict(), "turns": [laps.turn for laps in self._laps]}
+        states = [laps.state_dict() for laps in self._laps]
+        turns = [sum(state.values()) for state in states]
+        return {"schedule": self._schedule.state_dict(), "turns": turns, "laps": states}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._schedule.load_state_dict(state["schedule"])
-        for laps, turn in zip(self._laps, state["turns"], strict=False):
-            laps.turn = turn
+        for number, (laps, turn) in enumerate(zip(self._laps, state["turns"], strict=False)):
+            laps.load_state_dict(state["laps"][number] if "laps" in state else dict.fromkeys(laps.rows, turn))
 
-    def _candidate(self, index: int, attempt: int) -> Row:
-        stage = self._schedule.stage
-        self.phase = f"file {stage}"
-        return self._tables[stage][self._laps[stage].next()]
+    def _weigh(self) -> None:
+        self.shares.weigh(self._laps[self._schedule.stage].rows)
+
+    def _fitting(self, source: str, index: int, attempt: int) -> Row | None:
+        return self._if_fits(self._laps[self._schedule.stage].next(source))
 
 
-class BankPrompts(Prompts):
-    """Chains that the Curriculum assembles at the moment they are submitted."""
-
-    kind = "bank"
-
-    def __init__(self, bank: Bank, limit: LengthLimit, settings: CurriculumSettings) -> None:
-        self._stages = self._curriculum = Curriculum(bank, settings, limit.fits)
-        self._bank, self._prompt_key, self._staged = bank, limit.prompt_key, settings.mode == "stages"
-        if self._staged:
-            self.harder = "Use deeper stages (composition.stage_depths), or switch sooner (composition.stage_steps)"
-            self.easier = "Use shallower stages (composition.stage_depths), switch later, or use easier seeds"
-        else:
-            self.harder = "Raise composition.max_depth or composition.min_depth, or add harder seeds"
-            self.easier = "Lower composition.min_depth, or use easier seeds or a stronger model"
-        # Adaptive falls back on shorter Chains by itself, so only its shortest must fit.
-        for depth in sorted(set(settings.depths)) if self._staged else settings.depths[:1]:
-            trial = Curriculum(bank, replace(settings, mode="stages", stage_depths=(depth,), stage_steps=()))
-            limit.check_prompts(f"chains of depth {depth}", [trial.draw().messages for _ in range(PROBES)])
-
-    def __len__(self) -> int:
-        return len(self._bank)
-
-    def __getitem__(self, index: int) -> Row:
-        chain = self._curriculum.draw()
-        self.phase = f"depth {chain.depth}" if self._staged else "adaptive"
-        row = to_row(chain, self._bank.style.data_source, index)
-        row["extra_info"][_KEY] = chain.key
-        row[self._prompt_key] = row.pop("prompt")
-        return row
-
-    def observe(self, outcome: GroupOutcome) -> None:
-        counts = {"cut_off": outcome.cut_off, "tokens": outcome.tokens, "timeouts": outcome.timeouts}
-        self._curriculum.observe(outcome.extra_info[_KEY], outcome.correct, outcome.total, **counts)
-
-    def end_step(self, kept: int) -> dict[str, float]:
-        return self._curriculum.end_step(kept)
-
-    def state_dict(self) -> dict[str, Any]:
-        return self._curriculum.state_dict()
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._curriculum.load_state_dict(state)
+def details(outcome: GroupOutcome) -> dict[str, Any]:
+    """What a tally and a Curriculum are told of a group, beyond its two counts."""
+    return {name: getattr(outcome, name) for name in ("cut_off", "tokens", "timeouts", "parts", "lucky")}

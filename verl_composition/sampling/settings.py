@@ -1,6 +1,9 @@
 """The settings of dynamic sampling, and the filter that they describe."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal
 
 from verl_composition.curriculum.validation import number, refuse, validate
@@ -21,15 +24,31 @@ class StepSettings:
     max_failed: float = number(0.5, 0, 0.9)
     stall_timeout: float = number(7200, 0)
     max_redrawn: float = number(0.2, 0, 0.9)
+    weights: dict[str, float] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.filter, bool):  # YAML reads `on` and `off` as booleans
             object.__setattr__(self, "filter", "on" if self.filter else "off")
         if not self.correct_metric:
             refuse(self, "correct_metric", "auto, reward, or a key of the reward function's result")
+        if self.weights is not None:
+            self._check_weights(self.weights)
         validate(self)
         if self.keep_above >= self.keep_below:
             refuse(self, "keep_above", f"less than composition.keep_below ({self.keep_below})")
+
+    def _check_weights(self, weights: object) -> None:
+        if not isinstance(weights, Mapping) or not all(
+            isinstance(share, Real) and not isinstance(share, bool) and 0 <= float(share) < math.inf
+            for share in weights.values()
+        ):
+            refuse(self, "weights", "sources with numbers of 0 or more, such as '{openai/gsm8k:0.7,code:0.3}'")
+        # Hydra reads the name 2024 as a number.
+        object.__setattr__(self, "weights", {str(name): float(share) for name, share in weights.items()})
+
+    def budget(self, size: int) -> int:
+        """The prompts that a step may try, for a batch of this size."""
+        return math.floor(self.max_gen_batches * size)
 
     def filters(self, rollouts: int) -> bool:
         """Whether groups of this size are filtered. A group of one is never mixed."""

@@ -1,7 +1,7 @@
 """One step of dynamic sampling: watch the queue, judge each group as it ends, and top up."""
 
-import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
@@ -9,7 +9,7 @@ from verl_composition.errors import CompositionError
 from verl_composition.sampling import diagnosis
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.outcomes import GroupOutcome, GroupRules, RewardMeans, Rollout, judge, settle
-from verl_composition.sampling.prompts import Prompts
+from verl_composition.sampling.prompts import SOURCE_KEY, Prompts
 from verl_composition.sampling.settings import StepSettings
 from verl_composition.sampling.topup import TopUp
 
@@ -57,8 +57,10 @@ class Step:
         self.running: set[str] = set()
         self.kept: list[str] = []
         self.spare: list[str] = []
+        self.shares = prompts.shares
+        self.sources: dict[str, str] = {}
         self.top_ups = 0
-        self.budget = math.floor(self.settings.max_gen_batches * size)
+        self.budget = self.settings.budget(size)
         self.carried = 0
         """Groups kept in an earlier stage of this very step."""
 
@@ -93,7 +95,10 @@ class Step:
     def finish(self) -> tuple[list[str], dict[str, float]]:
         """The groups to train on, which alone are left in the queue, and the step's metrics."""
         # The first submitted, not the first to finish: those would be the ones with short responses.
-        chosen = sorted(self.kept, key=self.order.__getitem__)[: self.size]
+        kept = sorted(self.kept, key=self.order.__getitem__)
+        chosen = kept[: self.size]
+        if self.shares:
+            chosen[self.carried :] = self.shares.choose({uid: self.sources[uid] for uid in kept[self.carried :]})
         if missing := self.size - len(chosen):
             remedies = self.prompts.harder, self.prompts.easier
             message = diagnosis.starved(self.counts, self.settings, self.means.metrics(), *remedies)
@@ -107,6 +112,7 @@ class Step:
         self.topup.end_step()
         metrics = {
             **self.means.metrics(),
+            **(self.shares.end_step(Counter(map(self.sources.__getitem__, chosen))) if self.shares else {}),
             # A stage may end here, before verl saves the step's checkpoint.
             **self.prompts.end_step(self.size),
             "prompts": self.counts.submitted,
@@ -140,7 +146,7 @@ class Step:
                 self.prompts.observe(outcome)
                 for rollout in rollouts:
                     self.means.add(rollout)
-            if not rollouts or len(rollouts) < len(stored) or uid in self.queue.failed:
+            if failed := not rollouts or len(rollouts) < len(stored) or uid in self.queue.failed:
                 self.counts.failed += 1
                 dropped.append(uid)
             else:
@@ -149,12 +155,26 @@ class Step:
                 (self.kept if keep else self.spare).append(uid)
                 unpaid += [rollout for rollout in rollouts if rollout.withheld]
             self.topup.finished(uid, keep)
+            if stored:
+                self._credit(uid, stored[0], keep, None if failed else outcome.correct / outcome.total)
+        if self.shares and not self.running:
+            self.shares.nothing_runs()
         if unpaid:
             self.queue.withhold(unpaid)
         self.spare.sort(key=self.order.__getitem__)
         room = self.size if self.settings.on_starved == "fill" else 0
         self.queue.discard(dropped + self.spare[room:])
         del self.spare[room:]
+
+    def _credit(self, uid: str, rollout: Rollout, kept: bool, pass_rate: float | None) -> None:
+        """Count a group for its source."""
+        if self.shares and SOURCE_KEY in rollout.extra_info:
+            self.sources[uid] = rollout.extra_info[SOURCE_KEY]
+            self.shares.ended(self.sources[uid], kept, pass_rate)
+        elif self.settings.weights:
+            raise CompositionError("composition.weights cannot act: your dataset class must keep the rows' extra_info.")
+        else:
+            self.shares = None
 
     def _keeps(self, outcome: GroupOutcome) -> bool:
         if not self.filtering or self.settings.keeps(outcome.correct, outcome.total):
@@ -166,7 +186,8 @@ class Step:
         if not self.filtering:
             return self.size - len(self.kept) - len(self.running)
         left = self.budget + self.counts.failed - self.counts.submitted
-        return min(self.topup.wanted(self.size - self.carried), left)
+        excess = self.shares.excess() if self.shares else 0
+        return min(self.topup.wanted(self.size - self.carried + excess), left)
 
     def _next_stage(self) -> bool:
         """A stage that is too easy to fill a batch has saturated. Go on in the next, with a new budget."""
@@ -174,8 +195,10 @@ class Step:
             return False
         if not self.prompts.give_way(f"it was too easy to fill the batch of step {self.counts.step}"):
             return False
-        self.budget += math.floor(self.settings.max_gen_batches * self.size)
+        self.budget += self.settings.budget(self.size)
         self.carried = len(self.kept)
+        if self.shares:
+            self.shares.restart(self.size - self.carried)
         self.counts.easy = self.counts.hard = 0
         self.topup.end_step()
         self.topup.forget()

@@ -1,0 +1,71 @@
+"""A user's own script, rows and reward in verl's real trainer, with one override added."""
+
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from tiny_policy import write_model
+from trainer_launch import run_command
+from user_rows import GSM8K, chats, sums, write
+
+pytestmark = pytest.mark.slow
+
+SCRIPT = Path(__file__).with_name("own_script") / "run_gsm8k.sh"
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """The script's one epoch of four steps, and then a second with weights of its own."""
+    folder = tmp_path_factory.mktemp("own script")
+    model = write_model(folder / "model", {"#### 17": 0.5, "#### 19": 0.5})
+    write(folder / "data/gsm8k/train.parquet", sums(24))
+    write(folder / "data/gsm8k/test.parquet", sums(4))
+    write(folder / "data/chat/train.parquet", chats(8))
+    # The script's `python3 -m verl.trainer.main_ppo` becomes the same trainer on a CPU.
+    python = folder / "python3"
+    python.write_text(f'#!/bin/sh\nshift 2\nexec {shlex.quote(sys.executable)} -m verl_composition.cpu "$@"\n')
+    python.chmod(0o755)
+    variables = {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+
+    def run(*overrides):
+        return run_command(folder, model, ["bash", SCRIPT, "+composition=adaptive", *overrides], variables)
+
+    return run(), run("trainer.total_epochs=2", "composition.weights={openai/gsm8k:0.5,chat:0.5}")
+
+
+def test_the_files_are_prepared_once_and_the_scorers_tried_before_ray_starts(runs):
+    first, resumed = runs
+    early = first.output.partition("Started a local Ray instance")[0]
+    assert early.count("Preparing data/") == 2 == first.output.count("Preparing data/")
+    assert all(f"{use}: compute_score from" in early for use in ("training chat", f"validation {GSM8K}"))
+    assert "24 rows give 24 seeds" in first.output and "8 pass through as they are" in first.output
+    assert "Preparing" not in resumed.output
+
+
+def test_it_trains_on_chains_in_the_users_format_and_on_the_other_source(runs):
+    first, _ = runs
+    assert first.series("training/global_step") == [1, 2, 3, 4]
+    assert min(first.series("actor/grad_norm")) > 0
+    # The tiny tokenizer keeps only numbers, names and things. Hana is in the system prompt, and Gus in the chats.
+    prompts = [row["input"] for step in range(1, 5) for row in first.dumped("rollouts", step)]
+    assert all(text.startswith(("Hana", "Gus")) for text in prompts)
+    assert any(len(re.findall("Ada|Ben|Cleo|Dev|Eli|Fay", text)) > 2 for text in prompts)
+    assert 0 <= first.metrics[-1][f"val-core/{GSM8K}/reward/mean@1"] <= 1
+
+
+def test_each_source_keeps_its_share_after_filtering(runs):
+    for run, steps, share in zip(runs, (range(1, 5), range(5, 9)), (0.25, 0.5), strict=True):
+        trained = [row["input"].startswith("Gus") for step in steps for row in run.dumped("rollouts", step)]
+        assert sum(trained) / len(trained) == share
+        assert run.series("composition/source/chat/share") == [share] * 4
+        assert min(run.series("composition/source/chat/yield")) < 1
+
+
+def test_it_resumes(runs):
+    _, resumed = runs
+    assert resumed.series("training/global_step") == [5, 6, 7, 8]
+    assert "Restored the curriculum" in resumed.output
