@@ -31,12 +31,13 @@ def draw(folder: Path, rng_seed: int) -> None:
             rows_file = Path(work, "rows.parquet")
             flags = ["--sites", "strict", "--per-seed", "1", "--limit", str(size), "--seed", str(rng_seed)]
             command = [sys.executable, "-m", "verl_compose", "build", folder / file, "-o", rows_file, *flags]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
             rows = pq.read_table(rows_file).to_pylist()
         for row in rows:
             record = record_of(row["extra_info"])
-            assert record and record.parts[0].head
+            assert record
             first, last = record.parts
+            assert first.head
             print(name, *row["extra_info"]["seed_ids"], first.head.value, last.sites[0].value, sep=",")
             print(f"{row['prompt'][-1]['content']}\n[answers: {first.answer} and {last.answer}]\n")
 
