@@ -22,6 +22,7 @@ class Format(Enum):
     EVAL_PLAN = "evaluation plan", 1
     EVAL_RESULT = "evaluation result", 1
     EVAL_SET = "validation file", 1
+    FORECAST = "forecast", 1
 
     def __init__(self, title: str, version: int) -> None:
         self.title, self.version = title, version

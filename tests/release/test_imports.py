@@ -12,8 +12,8 @@ TRAINER = {"verl", "torch", "ray", "transformers", "transfer_queue", "hydra"}
 ROOMS = [
     *(f"verl_composition.{name}" for name in ("answers", "chains", "reward", "banks", "curriculum", "sampling")),
     "verl_composition.plugin",
-    *(f"verl_compose.{name}" for name in ("tables", "rules", "llm", "seeds", "build", "check", "evaluate", "report")),
-    "verl_compose.cli",
+    *(f"verl_compose.{name}" for name in ("tables", "rules", "llm", "seeds", "build", "check", "evaluate")),
+    *(f"verl_compose.{name}" for name in ("forecast", "report", "cli")),
 ]
 TERMINAL = {"typer", "click", "rich"}
 

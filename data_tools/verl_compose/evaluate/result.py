@@ -104,6 +104,10 @@ class Stored:
     """A dataclass that is kept as versioned JSON."""
 
     FORMAT: ClassVar[Format]
+    WRITER: ClassVar[str] = "eval"
+    REMEDY: ClassVar[str] = (
+        "Remove it and run `verl-compose eval` again, with all of the folder's benchmarks and without --regrade."
+    )
 
 
 @dataclass(frozen=True)
@@ -134,6 +138,6 @@ def read_stored(path: Path, kind: type[T]) -> T:
         first = error.errors()[0]
         fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
     raise CompositionError(
-        f"{path} is not as `verl-compose eval` writes it ({fault}). Remove it and run `verl-compose eval` again, with "
-        "all of the folder's benchmarks and without --regrade. That reuses the stored replies, so none is lost."
+        f"{path} is not as `verl-compose {kind.WRITER}` writes it ({fault}). {kind.REMEDY} "
+        "That reuses the stored replies, so none is lost."
     )

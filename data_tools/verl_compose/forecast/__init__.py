@@ -1,0 +1,1 @@
+"""What composing would do for a model, measured before a run."""

@@ -1,0 +1,89 @@
+"""What a forecast found: `forecast.json`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from verl_compose.evaluate.result import Stored, read_stored
+from verl_compose.llm.request import SamplingParams
+from verl_composition.formats import Format
+
+FORECAST_FILE = "forecast.json"
+
+
+@dataclass(frozen=True)
+class ForecastSettings:
+    """Each field is the flag of the same name."""
+
+    model: str
+    sampling: SamplingParams
+    depths: tuple[int, ...]
+    groups: int
+    """Wanted at each depth."""
+    samples: int
+    steps: int
+    batch_size: int
+    budget: int | None
+    composing: dict[str, str]
+    """The `composition.*` keys that the chains were drawn with, where they are not at their defaults."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """An estimate and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class DepthForecast:
+    depth: int
+    groups: int
+    all_right: Figure
+    mixed: Figure
+    all_wrong: Figure
+    pass_rate: Figure
+    cut_off: Figure
+    """A share of rollouts, as `pass_rate` is. The three before that are shares of groups."""
+    skipping: Figure | None
+    """How often the masked tail is solved without its earlier problems. None where no tail was masked."""
+    response_tokens: Figure
+    kept_group_tokens: Figure | None
+    """All generated tokens for each mixed group. None if no group was mixed."""
+    run_tokens: Figure | None
+    longest_prompt: int
+    """In tokens; 0 if the server does not count them."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    verdict: Literal["compose", "not_yet_easy", "undecided"]
+    sentences: list[str]
+    """The conclusion, and then its reasons."""
+    overrides: list[str]
+    """For verl's command line."""
+
+
+@dataclass(frozen=True)
+class Forecast(Stored):
+    FORMAT = Format.FORECAST
+    WRITER = "forecast"
+    REMEDY = "Run the same `verl-compose forecast` again."
+
+    settings: ForecastSettings
+    source: str
+    tokens: int
+    """Generated for this forecast, in all its launches."""
+    depths: list[DepthForecast]
+    skipping: Figure | None
+    """Over all depths."""
+    notes: list[str]
+    """What was not measured, and why."""
+    advice: Advice
+
+
+def read_forecast(path: Path) -> Forecast:
+    """`path` is the file, or the folder that holds it."""
+    return read_stored(path / FORECAST_FILE if path.is_dir() else path, Forecast)
