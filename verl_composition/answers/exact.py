@@ -32,6 +32,8 @@ _CONSTANTS = {
 _TOKEN = re.compile(rf"\d+(?:\.\d+)?|(?:\\(?:{GREEK})(?![A-Za-z])|[A-Za-z])(?:_\w|_\{{\w+\}})?|\\[A-Za-z]+|!!|\S")
 _SYMBOL = re.compile(rf"(?:\\(?:pi|{GREEK})|[A-Za-z])(?:_.+)?")
 _FRACTION = re.compile(r"(-?)\\frac\{([0-9]{1,30})\}\{([1-9][0-9]{0,30})\}")
+_DERIVATIVE = re.compile(r"\\frac\{ ?d.*?\}\{ ?d ?[A-Za-z\\]")
+"""Whose d is no factor that cancels."""
 _CLOSING = {"(": ")", "{": "}", "[": "]"}
 
 
@@ -60,8 +62,8 @@ def same(a: str, b: str) -> bool:
 
 
 def number(text: str) -> Fraction | None:
-    """The value of a real constant: exact if it is rational, otherwise to 30 digits or so."""
-    top, bottom = map(approximate, _value(text))
+    """The value of a real constant: exact if it is rational, otherwise to 20 digits or more."""
+    top, bottom = map(_settled, _value(text))
     return None if top is None or not bottom else top / bottom
 
 
@@ -75,7 +77,7 @@ def factor_sign(a: str, b: str) -> int:
     algebra = Algebra()
     if not leading or not b_lead or algebra.times(a_top, b_lead) != algebra.times(b_top, a_lead):
         return 0
-    first, second = approximate(a_lead), approximate(b_lead)
+    first, second = _settled(a_lead), _settled(b_lead)
     if not first or not second:
         raise Undecided
     return 1 if first * second > 0 else -1
@@ -104,6 +106,8 @@ def _value(text: str) -> Value:
 def _parse(text: str) -> Value | None:
     if fraction := _FRACTION.fullmatch(text):
         return constant(Fraction(int(fraction[1] + fraction[2]), int(fraction[3])))
+    if _DERIVATIVE.search(text):
+        return None
     try:
         return FormulaParser(text).whole()
     except Undecided:
@@ -153,6 +157,16 @@ def approximate(polynomial: Polynomial, max_power: int = 12) -> Fraction | None:
                 raise Undecided
             term *= _CONSTANTS[symbol] ** power
         total += term
+    return total
+
+
+def _settled(polynomial: Polynomial) -> Fraction | None:
+    """`approximate`, unless the terms cancel so far that the digits which are left may all be wrong."""
+    total = approximate(polynomial)
+    if total is not None and len(polynomial) > 1:
+        size = approximate({term: abs(coefficient) for term, coefficient in polynomial.items()})
+        if size and abs(total) * 10**18 < size:
+            raise Undecided
     return total
 
 

@@ -1,154 +1,166 @@
-"""The symbolic engine: Math-Verify and its parser, with the checks that they lack. Only workers import this."""
+"""The symbolic engine, which only workers import. Numbers may refute an equality, but only algebra shows one.
 
-import importlib
-import re
+Math-Verify's own comparison is not used, since it takes values for equal that agree to some digits.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
 from fractions import Fraction
-from functools import lru_cache
-from typing import Any, NoReturn
+from typing import Any
 
 import sympy
-import sympy.physics.units  # `simplify` imports this late, and it parses strings of its own as it loads
-from latex2sympy2_extended.latex2sympy2 import ConversionConfig, _Latex2Sympy
-from math_verify import verify
+from sympy.core.evalf import PrecisionExhausted
+from sympy.polys.polyerrors import BasePolynomialError
 
-# Without case, R - r would be 0.
-_CONVERSION = ConversionConfig(lowercase_symbols=False)
-_NUMERAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-_DIGITS = 100
-# A name before a bracket is a factor, as it is for the exact engine, unless it is f or g.
-_FACTOR_BEFORE_BRACKET = re.compile(r"((?<![A-Za-z\\])[A-Za-z]*[A-Za-eh-z]|_\{\w+\}|\\(?:theta|alpha|omega|pi)) ?\(")
-# Variables that the parser takes for the imaginary unit, a transpose, a differential or a function get other names.
-_MISREAD = re.compile(r"\\gamma(?![A-Za-z_])|(\\[A-Za-z]+|_\{[^{}]*\}|_\w)|[ITd](?!_)")
-_CALCULUS = re.compile(r"\\int|\\frac\{ ?d(?:\^\{\d\})?[^{}]*(?:\{[^{}]*\})? ?\}\{ ?d")
+from verl_composition.reward.symbolic.estimates import SamplePoint, sample_points
+from verl_composition.reward.symbolic.parsing import SIGNED_LETTERS, Formula, forbid_evaluation, is_root, parse
 
+__all__ = ["factor_sign", "forbid_evaluation", "number", "same"]
 
-class _ProductParser(_Latex2Sympy):
-    """Math-Verify's parser reads `2(3)` as the mixed number 5, whatever its settings say. Ours are spelled out."""
-
-    def convert_postfix_list(self, arr: Any, i: int = 0) -> Any:
-        factors = super().convert_postfix_list(arr, i)
-        return sympy.UnevaluatedExpr(factors) if i and isinstance(factors, sympy.Rational) else factors
-
-
-def forbid_evaluation() -> None:
-    """Close the two doors through which sympy runs strings as Python.
-
-    The parser hands every numeral to `sympify`, which passes it to `parse_expr` and so to `eval`; and `lambdify`,
-    which numerical summation uses, compiles the names of symbols. Numerals become exact rationals here instead,
-    which also keeps Math-Verify from rounding them to six decimal places.
-    """
-
-    def numeral(text: str, *args: Any, **kwargs: Any) -> Any:
-        if text.isidentifier():
-            return sympy.Symbol(text)
-        if not _NUMERAL.fullmatch(text):
-            raise sympy.SympifyError(text)
-        value = Fraction(text)
-        return sympy.Rational(value.numerator, value.denominator)
-
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise ValueError("text is never run as code")
-
-    vars(importlib.import_module("sympy.parsing.sympy_parser"))["parse_expr"] = numeral
-    for module in ("sympy.parsing.sympy_parser", "sympy.utilities.lambdify"):
-        vars(importlib.import_module(module)).update(eval=refuse, exec=refuse, compile=refuse)
+_INTEGER_LETTERS = frozenset("jkmnN")
+_MAX_CASES = 64
+_INVERSE_TRIGONOMETRY = (sympy.asin, sympy.acos, sympy.atan, sympy.acot)
 
 
 def same(a: str, b: str) -> bool:
-    pair = _pair(a, b)
-    if pair is None:
+    """Whether the answer `a` equals the gold `b` wherever the gold is real."""
+    answer, gold = parse(a), parse(b)
+    points = _where_defined(answer, gold)
+    if not (answer and gold and points):
         return False
-    answer, gold = pair
-    if answer == gold:
+    if answer.value == gold.value:
         return True
-    difference = answer - gold
-    # Math-Verify takes any two tiny values for equal, and is slow to give up on a wrong answer. Numbers settle both.
-    vanishes = _vanishes(difference)
-    if vanishes is False:
+    if residues := _residues(answer.value, gold.value):
+        return all(sympy.expand(_expanded_inside(answer.value - gold.value, case)) == 0 for case in residues)
+    positive = _magnitudes(gold)
+    if _differ(answer.value.xreplace(positive), gold.value.xreplace(positive)):
         return False
-    if vanishes and difference.is_number:
-        return True
-    return _verify(gold, answer) or _verify(sympy.S.Zero, difference)
+    difference = answer.value - gold.value
+    if not (answer.radicands or gold.radicands or difference.has(sympy.Abs)) or difference.is_number:
+        return _is_zero(difference)
+    signs = [case | positive for case in _signs(answer, gold, positive)]
+    return bool(signs) and all(_is_zero(difference.xreplace(case)) for case in signs)
 
 
 def number(text: str) -> Fraction | None:
-    value = _parse(text)
-    if value is None or not value.is_number:
-        return None
+    formula = parse(text)
+    return _real_number(formula.value) if formula and _where_defined(formula) else None
+
+
+def factor_sign(a: str, b: str) -> int:
+    answer, gold = parse(a), parse(b)
+    points = _where_defined(answer, gold)
+    if not (answer and gold and answer.value.free_symbols and gold.value.free_symbols):
+        return 0
+    values = [(point.value(answer.value), point.value(gold.value)) for point in points]
+    ratios = [(top / bottom).evalf() for top, bottom in values if top and bottom]
+    if not ratios or any(abs(ratio - ratios[0]) > abs(ratio) / 10**9 for ratio in ratios):
+        return 0
+    factor = _real_number(sympy.simplify(answer.value / gold.value))
+    return (1 if factor > 0 else -1) if factor else 0
+
+
+def _where_defined(*formulas: Formula | None) -> list[SamplePoint]:
+    read = [formula for formula in formulas if formula]
+    if len(read) < len(formulas):
+        return []
+    points = sample_points({symbol for formula in read for symbol in formula.symbols})
+    steps = [step for formula in read for step in formula.steps]
+    return [point for point in points if all(point.value(step) is not None for step in steps)]
+
+
+def _real_number(value: Any) -> Fraction | None:
     if not value.is_Rational:
-        value = value.evalf(40)
-        if not value.is_Float:
+        try:
+            estimate = SamplePoint({}).value(value) if value.is_number else None
+            value = estimate and value.evalf(40, strict=True)
+        except PrecisionExhausted:
+            return None
+        if not (value and value.is_Float and abs(value - estimate) < abs(value) / 10**20):
             return None
         value = sympy.Rational(value)
     return Fraction(value.p, value.q)
 
 
-def factor_sign(a: str, b: str) -> int:
-    pair = _pair(a, b)
-    if pair is None or not pair[0].free_symbols or not pair[1].free_symbols:
-        return 0
-    factor = sympy.simplify(pair[0] / pair[1])
-    if not factor.is_number or not factor.is_finite or factor.is_zero:
-        return 0
-    return 1 if factor.is_positive else -1
+def _expanded_inside(value: Any, case: dict[Any, Any]) -> Any:
+    """Each rounding is expanded before the one around it, so that whole numbers move out of both."""
+    return sympy.bottom_up(value.xreplace(case), sympy.expand)
 
 
-def _verify(gold: Any, answer: Any) -> bool:
-    return bool(verify(gold, answer, timeout_seconds=None, raise_on_error=True))
+def _differ(answer: Any, gold: Any) -> bool:
+    """Whether a point shows it. This spares the algebra, which is slow to give up on a wrong answer."""
+    difference = sympy.Add(answer, -gold, evaluate=False)
+    bases = [part.args[0] for part in difference.atoms(sympy.Pow, sympy.log) if is_root(part) or not part.is_Pow]
+    for point in sample_points(difference.free_symbols):
+        if not any((point.value(base) or sympy.S.Zero).is_negative for base in bases if base.free_symbols):
+            value = point.value(difference)
+            if value or (value is None and difference.is_number):
+                return True
+    return False
 
 
-@lru_cache(maxsize=1 << 12)
-def _parse(text: str) -> Any:
-    """A finite sympy expression, or None. Math-Verify's own `parse` would drop what it cannot read and go on."""
-    text = _FACTOR_BEFORE_BRACKET.sub(_as_product, text).replace("°", "^\\circ ")
-    if not _CALCULUS.search(text):
-        text = _MISREAD.sub(lambda match: match[0] if match[1] else f" q_{{{ord(match[0][-1])}00}}", text)
-    try:
-        tree = _ProductParser(is_real=True, convert_degrees=True, config=_CONVERSION).parse(text)
-    except (MemoryError, RecursionError):
-        raise
-    except Exception:  # the parser raises nothing more specific
-        return None
-    if not isinstance(tree, sympy.Expr) or tree.is_Matrix:
-        return None
-    value = tree.xreplace({symbol: sympy.I for symbol in tree.free_symbols if symbol.name == "i"}).doit()
-    if "\\sqrt[" in text:  # at school, the cube root of -8 is -2
-        value = value.replace(_is_odd_root_of_negative, lambda root: (-1) ** root.exp.p * (-root.base) ** root.exp)
-    return None if value.has(sympy.nan, sympy.zoo) else value
+def _magnitudes(gold: Formula) -> dict[Any, Any]:
+    """A letter that is a factor under one of the gold's roots is a length, a mass or the like."""
+    roots = filter(is_root, gold.value.atoms(sympy.Pow))
+    factors = {factor.as_base_exp()[0] for root in roots for factor in sympy.Mul.make_args(root.base)}
+    letters = [factor for factor in factors if factor.is_Symbol and factor.name not in SIGNED_LETTERS]
+    return {letter: sympy.Symbol(letter.name, positive=True) for letter in letters}
 
 
-def _is_odd_root_of_negative(value: Any) -> bool:
-    return bool(value.is_Pow and value.base.is_negative and value.exp.is_Rational and value.exp.q % 2)
+def _signs(answer: Formula, gold: Formula, positive: dict[Any, Any]) -> Iterator[dict[Any, Any]]:
+    """Each way to give signs to the variables under roots and bars, but for those that leave no real value."""
+    bars = [part for formula in (answer, gold) for part in formula.value.atoms(sympy.Abs)]
+    inside = {symbol for part in (*answer.radicands, *gold.radicands, *bars) for symbol in part.free_symbols}
+    symbols = sorted(inside - positive.keys(), key=str)
+    if 2 ** len(symbols) > _MAX_CASES:
+        yield {}
+        return
+    # ln x + ln y is paid for ln xy, but an answer cannot choose where x is to be |x|.
+    radicands = gold.radicands + (answer.radicands if gold.radicands and not gold.value.has(sympy.Abs) else [])
+    for signs in itertools.product((1, -1), repeat=len(symbols)):
+        case = {s: sign * sympy.Symbol(s.name, positive=True) for s, sign in zip(symbols, signs, strict=True)}
+        limits = radicands if -1 in signs else gold.radicands
+        if not any(radicand.xreplace(case | positive).is_negative for radicand in limits):
+            yield case
 
 
-def _as_product(match: re.Match[str]) -> str:
-    follows_function = re.search(r"\\[a-z]+(?<!\\pi) ?$", match.string[: match.start()])
-    return match[0] if follows_function else f"{match[1]}*("
+def _residues(answer: Any, gold: Any) -> list[dict[Any, Any]]:
+    """If the gold rounds a fraction of n, each class of the integer n in which the rounding comes out."""
+    rounded = gold.atoms(sympy.floor, sympy.ceiling)
+    letters = sorted({s for part in rounded for s in part.free_symbols if s.name in _INTEGER_LETTERS}, key=str)
+    fractions = [part.atoms(sympy.Rational) for part in rounded | answer.atoms(sympy.floor, sympy.ceiling)]
+    period = math.lcm(2, *(fraction.q for found in fractions for fraction in found))
+    if not letters or period ** len(letters) > _MAX_CASES or any(map(is_root, gold.atoms(sympy.Pow))):
+        return []
+    return [
+        {s: period * sympy.Symbol(s.name, integer=True) + rest for s, rest in zip(letters, rests, strict=True)}
+        for rests in itertools.product(range(period), repeat=len(letters))
+    ]
 
 
-def _pair(a: str, b: str) -> tuple[Any, Any] | None:
-    """Both values. Variables count as positive, as lengths and masses are, unless an absolute value says otherwise."""
-    first, second = _parse(a), _parse(b)
-    if first is None or second is None:
-        return None
-    if "|" in a + b:
-        return first, second
-    positive = {symbol: sympy.Symbol(symbol.name, positive=True) for symbol in first.free_symbols | second.free_symbols}
-    return first.xreplace(positive), second.xreplace(positive)
+def _is_zero(difference: Any) -> bool:
+    for form in _rewritings(difference):
+        if form.is_Rational or (form.is_number and SamplePoint({}).value(form)):
+            return bool(form == 0)
+    return False
 
 
-def _vanishes(difference: Any) -> bool | None:
-    """Whether it cancels to `_DIGITS` digits at one arbitrary point. None if it has no value there."""
-    symbols = sorted(difference.free_symbols, key=str)
-    point = {symbol: sympy.Rational(37 + 16 * index, 101 + 6 * index) for index, symbol in enumerate(symbols)}
-    if difference.has(sympy.Derivative, sympy.Integral, sympy.Sum, sympy.Product):
-        return None
-    # What is left of a true zero is rounding noise, which changes with the working precision.
-    at_point = difference.xreplace(point)
-    coarse, fine = (at_point.evalf(15, maxn=digits) for digits in (_DIGITS, 2 * _DIGITS))
-    if not (fine.is_number and fine.is_finite):
-        return None
-    if fine != 0 and abs(coarse - fine) <= abs(fine) / 1000:
-        return False
-    # A huge factor magnifies the noise until it hides any difference, so only faint noise counts as zero.
-    return bool(abs(fine) < sympy.Rational(1, 10**_DIGITS))
+def _rewritings(difference: Any) -> Iterator[Any]:
+    """Expressions that are 0 only if `difference` is, the cheapest first."""
+    yield difference
+    yield (expanded := sympy.expand(difference))
+    if difference.has(sympy.log):
+        yield sympy.cancel(sympy.expand_log(expanded, factor=True))
+    yield sympy.simplify(difference)
+    if difference.has(*_INVERSE_TRIGONOMETRY) and difference.is_number and SamplePoint({}).value(difference) == 0:
+        # Between -π and π, only 0 has the sine 0.
+        if abs(difference.evalf(5)) < 1:
+            yield sympy.simplify(sympy.expand_trig(sympy.sin(difference)))
+    elif difference.is_number:
+        try:
+            yield sympy.S.Zero if sympy.minimal_polynomial(difference, sympy.Dummy()).is_Symbol else difference
+        except (BasePolynomialError, NotImplementedError):
+            yield sympy.simplify(sympy.expand(difference.rewrite(sympy.exp)))
+    else:
+        yield sympy.simplify(sympy.expand(sympy.factor(difference, deep=True).rewrite(sympy.exp)))

@@ -23,11 +23,16 @@ WALL_SECONDS = 30.0
 MEMORY_BYTES = 1 << 30
 """What a worker may allocate beyond its imports."""
 START_SECONDS = 300.0
+START_TRIES = 3
 MAX_WORKERS = 4
 
 READY, SAME, DIFFERENT, OVERRUN = b"R", b"1", b"0", b"X"
 
 _BOOT = f"import sys, json; sys.path[:] = json.loads(sys.argv[1]); import {__package__}.worker as w; w.main()"
+
+
+class _KilledAtStart(RuntimeError):
+    """By a signal, as when the node is short of memory. Unlike a broken install, this may pass."""
 
 
 class _Worker:
@@ -57,7 +62,10 @@ class _Worker:
             os.close(theirs)
 
     def wait_until_ready(self) -> None:
-        if self._reply(START_SECONDS) != READY:
+        reply = self._reply(START_SECONDS)
+        if not reply and (status := self.process.wait()) < 0:
+            raise _KilledAtStart(f"The reward's worker process is killed by signal {-status} whenever it starts.")
+        if reply != READY:
             self._errors.seek(0)
             output = self._errors.read().decode(errors="replace")[-2000:]
             raise RuntimeError(
@@ -139,6 +147,12 @@ class WorkerPool:
             while (worker := self._idle.pop()).process.poll() is not None:
                 self._retire(worker)
             return worker
+        for _ in range(START_TRIES - 1):
+            with contextlib.suppress(_KilledAtStart):
+                return self._start()
+        return self._start()
+
+    def _start(self) -> _Worker:
         worker = _Worker(self._cpu_seconds, self._memory_bytes)
         self._workers.add(worker)
         try:
