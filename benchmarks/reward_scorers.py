@@ -20,7 +20,7 @@ from verl_composition.reward import compute_score
 from verl_composition.reward.symbolic import pool
 
 Scorer = Callable[[str, str], bool]
-SECTIONS = ("cases", "speed", "agreement", "towers")
+SECTIONS = ("cases", "speed", "agreement", "models", "towers")
 CASES = Path(__file__).parent.parent / "tests/reward/responses.jsonl"
 RECORD = (
     '{"version":1,"label":"tail","parts":[{"answer":"9","at":[0,9],'
@@ -110,7 +110,14 @@ def show_speed(options: argparse.Namespace) -> None:
 
 
 def show_agreement(options: argparse.Namespace) -> None:
-    pairs = workload.real_pairs(options.data)
+    show_disagreements(workload.real_pairs(options.data))
+
+
+def show_models(options: argparse.Namespace) -> None:
+    show_disagreements(workload.zeroeval_pairs(options.data))
+
+
+def show_disagreements(pairs: list[tuple[str, str]]) -> None:
     cases = [Case(workload.boxed(answer), gold, False) for answer, gold in pairs]
     ours, theirs = (in_fresh_process(grade, name, cases)[0] for name in ("ours", "Math-Verify"))
     print(f"\n{len(pairs)} pairs of real answers; ours pays {sum(ours)} and Math-Verify {sum(theirs)}.")
@@ -145,7 +152,7 @@ def show_towers(options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="folder with MATH, GSM8K, Minerva and AIME 2024")
+    parser.add_argument("--data", type=Path, required=True, help="folder with MATH, GSM8K, Minerva, AIME and ZeroEval")
     parser.add_argument("--cases", type=Path, default=CASES)
     parser.add_argument("--responses", type=int, default=4000)
     parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -154,7 +161,7 @@ def main() -> None:
     options = parser.parse_args()
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     load_scorers(not options.no_verl)
-    shows = dict(zip(SECTIONS, (show_cases, show_speed, show_agreement, show_towers), strict=True))
+    shows = dict(zip(SECTIONS, (show_cases, show_speed, show_agreement, show_models, show_towers), strict=True))
     for section in options.only:
         shows[section](options)
 

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from collections.abc import Iterable
 from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
@@ -87,6 +88,12 @@ def padding(data: Path, tokenizer: str, tokens: int) -> str:
     return text[: Tokenizer.from_pretrained(tokenizer).encode(text).offsets[tokens][0]] + "\n"
 
 
+def zeroeval_pairs(data: Path) -> list[tuple[str, str]]:
+    """(answer, gold) from 44 models on MATH level 5 and GSM8K."""
+    rows = [row for name in ("math_l5", "gsm8k_test") for row in read_lines(data / f"zeroeval_{name}_answers.jsonl")]
+    return _telling((str(answer), row["answer"]) for row in rows for answer in row["model_answers"].values() if answer)
+
+
 def real_pairs(data: Path) -> list[tuple[str, str]]:
     """(answer, gold), both written by others: model answers, Minerva's spellings, and golds that sort side by side."""
     minerva = [
@@ -98,6 +105,10 @@ def real_pairs(data: Path) -> list[tuple[str, str]]:
     pairs += [(str(int(gold)), gold) for gold in aime]
     for golds in (math_golds(data), [texts[0] for texts in minerva]):
         pairs += pairwise(sorted({gold.strip() for gold in golds}))
-    # Two different plain integers tell nothing.
+    return _telling(pairs)
+
+
+def _telling(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Equal texts tell nothing, and nor do two different plain integers."""
     plain = re.compile(r"-?[1-9]\d*")
     return sorted({(a, g) for a, g in pairs if a != g and not (plain.fullmatch(a) and plain.fullmatch(g))})

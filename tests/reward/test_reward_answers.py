@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from verl_composition.answers.boxes import after_thinking, opens_thinking
 from verl_composition.reward import RESULT_KEYS, Verdict, compare, compute_score, final_answer, vote_key
+from verl_composition.reward.comparison import UNPAYABLE, gold_fault
 
 HERE = Path(__file__).parent
 CASES = [
@@ -53,6 +55,19 @@ def test_whole_responses():
         (r"<think>so \boxed{1} and then", None),
         (r"<thinking>so \boxed{1} and then", None),
         (r"<think></think>\boxed{1}<think>or not", None),
+        (r"[THINK]so \boxed{1} and then", None),
+        (r"<seed:think>I think \boxed{1}", None),
+        (r"[THINK]\boxed{1}[/THINK] I think \boxed{2}", "2"),
+        (r"The roots are $\boxed{1}$, $\boxed{2}$.", "1, 2"),
+        (r"So $\boxed{1}$, $\boxed{2}$, and $\boxed{3}$.", "1, 2, 3"),
+        (r"\[ x_1 = \boxed{1} \quad \text{and} \quad x_2 = \boxed{2} \]", "x_1 = 1, x_2 = 2"),
+        (r"It is $\boxed{1}$ or $\boxed{2}$.", "1 or 2"),
+        (r"$\boxed{2}$ and $\boxed{2}$", "2"),
+        (r"We get $\boxed{1}$, $\boxed{2}$.", "2"),
+        (r"The answers to the two problems are $\boxed{1}$ and $\boxed{2}$.", "2"),
+        (r"$X = \boxed{1}$ and $Y = \boxed{2}$", "2"),
+        (r"The roots are $\boxed{1}$ and so the sum is $\boxed{2}$.", "2"),
+        (r"The roots are $\boxed{1}$ and $\boxed{2", None),
         (r"\boxed{1} \boxed{2", None),
         (r"\boxed{1} \boxed{", None),
         (r"\boxed{1} \boxed", None),
@@ -150,3 +165,34 @@ def test_every_real_answer_equals_itself(shared):
     ]
     # In bold, so that the two texts differ and are really read.
     assert [gold for gold in golds if gold and not score(f"\\mathbf{{{gold}}}", gold)["score"]] == []
+
+
+def test_thinking_that_the_template_opens():
+    assert opens_thinking("<|User|>Add.<|Assistant|><think>\n")
+    assert not opens_thinking("Reason between <think> and </think>.<|Assistant|>")
+    assert not opens_thinking("<|Assistant|><think>\n\n</think>\n\n")
+    assert final_answer(r"so \boxed{1}, but", thinking_open=True) is None
+    assert after_thinking(r"\boxed{1}</think> So 2.", thinking_open=True) == " So 2."
+
+
+@pytest.mark.parametrize(
+    "fault, golds",
+    [
+        ("", [7, "2.5", "0.125", r"\frac12", "(0, 1]", r"\text{no solution}", r"5 \text{ sq ft}", ["0.33", "1/3"]]),
+        ("", ["A, B, C, D", "x = 1 or x = 2", r"\begin{pmatrix} 1 \\ 2 \end{pmatrix}", "]0,1[", "C) 12", "0^+"]),
+        ("empty", [None, "", "$$", []]),
+        ("unbalanced_braces", [r"\frac{1}{2", "3}"]),
+        ("broken_latex", [r"\frac{1}", "rac{1}{2}", "2 +", "(1, 2", r"\begin{pmatrix} 1"]),
+        ("prose", ["The sequence converges to a limit", r"\text{all of the odd primes}"]),
+        ("short_rounding", ["0.33", "0.667", "3.14", r"x \approx 8.2", "4.5e33"]),
+        ("too_long", ["1+" * 600 + "1"]),
+    ],
+)
+def test_gold_faults(fault, golds):
+    assert [gold_fault(gold) for gold in golds] == [fault] * len(golds)
+    assert {score(gold, gold)["score"] for gold in golds if isinstance(gold, str)} == {fault not in UNPAYABLE}
+
+
+def test_reported_cases(shared):
+    cases = map(json.loads, (shared / "cases" / "reward_reported.jsonl").read_text(encoding="utf-8").splitlines())
+    assert [c["id"] for c in cases if compute_score("", c["response"], c["gold"])["score"] != c["correct"]] == []

@@ -103,6 +103,24 @@ def test_a_worker_that_cannot_start_is_an_error(make_pool, tmp_path, monkeypatch
         make_pool().ask(*RIGHT)
 
 
+def test_a_worker_killed_while_it_starts_is_started_again(make_pool, tmp_path, monkeypatch):
+    def kill_at_start(times):
+        python = tmp_path / "python"
+        python.write_text(
+            f'#!/bin/sh\necho >> "$0.starts"\n[ $(wc -l < "$0.starts") -gt {times} ] || kill -9 $$\nexec {real} "$@"'
+        )
+        python.chmod(0o700)
+        (tmp_path / "python.starts").write_text("")
+        monkeypatch.setattr(sys, "executable", str(python))
+
+    real = sys.executable
+    kill_at_start(2)
+    assert make_pool().ask(*RIGHT) is True
+    kill_at_start(3)
+    with pytest.raises(RuntimeError, match="killed by signal 9"):
+        make_pool().ask(*RIGHT)
+
+
 def test_a_busy_worker_dies_with_its_killed_parent():
     script = f"""
 from verl_composition.reward.symbolic.pool import WorkerPool

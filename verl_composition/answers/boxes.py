@@ -17,6 +17,14 @@ _ENDS_OPEN = re.compile(f"(?:{_OPENS})$")
 _BOXES = ("\\boxed", "\\fbox")
 _OPENING = re.compile(r"\\[a-z]+\s*\{")
 _WITHOUT_BRACES = re.compile(r"\\boxed +([\w.-]+)\$")
+_MAX_BOXES = 12
+_LEAD_CHARS = 160
+_SPACING = re.compile(r"[\s$~*]|\\[()\[\],;: ]|\\q?quad|\\text\{|\}(?<!\d\})")
+_VARIABLE = r"[A-Za-z](?:_\d|_\{\d\})?"
+_NAME = re.compile(rf"(?<![\w\\])({_VARIABLE}) ?= ?$")
+_GAP = re.compile(rf"(?P<joint>[,;]?(?:and|or)?)(?:{_VARIABLE}=)?")
+_PLURAL = re.compile(r"\b(?:solutions|roots|zeros|zeroes|values|points|pairs|integers|numbers)\b")
+_STAGES = re.compile(r"\b(?:answers|problems?|parts?|questions?|steps?|stages?|intermediate)\b", re.IGNORECASE)
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 
 
@@ -24,9 +32,41 @@ def final_answer(response: str, thinking_open: bool = False) -> str | None:
     """The content of the last box after the thinking section, which the prompt opened if `thinking_open`.
 
     None if there is no such box, if it is empty or cut off, or if the thinking never ends. An earlier box never
-    stands in for it: in a composed response that would be an intermediate value.
+    stands in for it: in a composed response that would be an intermediate value. Boxes that plainly form one list
+    are one answer, and then the last of them is none by itself, so a response never has two readings.
     """
-    return last_box(after_thinking(response, thinking_open) or "") or None
+    text = after_thinking(response, thinking_open) or ""
+    last = last_box(text)
+    return (_listed_boxes(text) or last) if last else None
+
+
+def _listed_boxes(text: str) -> str:
+    """The list in "the roots are [1], [2]", "[1] and [2]" or "x = [1] or x = [2]", if it ends with the last box."""
+    last = max(map(text.rfind, _BOXES))
+    starts, joints = [last], []
+    while len(starts) < _MAX_BOXES and (joined := _box_joined_to(text, starts[0])):
+        starts.insert(0, joined[0])
+        joints.insert(0, joined[1])
+    if not joints:
+        return ""
+    names = [found[1] if (found := _NAME.search(text, max(start - 20, 0), start)) else "" for start in starts]
+    sentence = re.split(r"[.!?]\s", text[max(starts[0] - _LEAD_CHARS, 0) : starts[0]])[-1]
+    is_list = joints[-1] != "," or _PLURAL.search(sentence) or all(names)
+    in_stages = _STAGES.search(sentence) or any(name[:1].isupper() for name in names)
+    if not is_list or (in_stages and joints[-1] != "or"):
+        return ""
+    boxes = [last_box(text[start:end]) or "" for start, end in zip(starts, [*starts[1:], None], strict=True)]
+    items = [f"{name} = {box}" if name else box for name, box in zip(names, boxes, strict=True)]
+    return (" or " if "or" in joints else ", ").join(dict.fromkeys(items) if len(set(items)) == 1 else items)
+
+
+def _box_joined_to(text: str, start: int) -> tuple[int, str] | None:
+    """Where the box before the one at `start` begins, if only a comma, "and" or "or" parts them, and which."""
+    earlier = text.rfind("\\boxed", max(start - _LEAD_CHARS, 0), start)
+    opening = earlier >= 0 and _OPENING.match(text, earlier)
+    end = opening and closing_brace(text, opening.end())
+    gap = end and end < start and _GAP.fullmatch(_SPACING.sub("", text[end + 1 : start]))
+    return (earlier, gap["joint"].lstrip(",;") or ",") if gap and gap["joint"] else None
 
 
 def after_thinking(response: str, thinking_open: bool = False) -> str | None:

@@ -13,9 +13,12 @@ _CHOICE = re.compile(
     r" ?(?P<option>[^+*/^_=!].*)?"
 )
 _ANOTHER_LETTER = re.compile(
-    r"(?<![A-Za-z])\([A-J]\)|(?:^|\bor |\band |[,;/&] ?)[A-J](?:$|[ ,]+(?:or\b|and\b|[A-J]\b))|(?:^| )[A-J][.):](?: |$)"
-    r"|^(?:or|and)\b|^[,;&]"
+    r"(?<![A-Za-z])\([A-Z]\)|(?:^|\bor |\band |[,;&] ?)[A-Z](?:$|[ ,]+(?:or\b|and\b|[A-Z]\b))|/ ?[A-J]$"
+    r"|(?:^| )[A-Z][.):](?: |$)|^(?:or|and)\b|^[,;&]|(?i:answer|option|choice)(?: is|:)? [A-Z]\b"
+    r"|^is (?:wrong|incorrect|false|not)\b"
 )
+_FORMULA_GOES_ON = re.compile(r"\([A-Z]\)(?:[A-Za-z(\\]| ?- )|[A-Z] (?:- (?![A-Za-z]{4})|\((?![\d.]+\)|[A-Za-z]{4}))")
+_SEVERAL = re.compile(r"\(?[A-H]\)?(?:(?:, ?| |,? and )?\(?[A-H]\)?)+")
 
 
 class ChosenOption(NamedTuple):
@@ -28,7 +31,7 @@ class ChosenOption(NamedTuple):
 def read_choice(text: str) -> ChosenOption | None:
     """The one choice that normalised `text` makes. None if it is something else, or names a second letter."""
     choice = _CHOICE.fullmatch(text.replace(WORD, ""))
-    if not choice:
+    if not choice or _FORMULA_GOES_ON.match(text):
         return None
     letter, option = next(filter(None, choice.groups())), choice["option"] or ""
     doubt = HEDGES.search(option)
@@ -36,3 +39,10 @@ def read_choice(text: str) -> ChosenOption | None:
         return None
     unmarked = text == letter if not option else bool(choice[4]) and text.startswith(letter)
     return ChosenOption(letter, option, not unmarked or (not option and letter in LETTERS))
+
+
+def read_choices(text: str) -> str:
+    """The letters of `ACD` or `A, C and D` in their order, or nothing."""
+    plain = text.replace(WORD, "")
+    found = "".join(re.findall("[A-H]", plain)) if _SEVERAL.fullmatch(plain) else ""
+    return found if len(set(found)) == len(found) else ""

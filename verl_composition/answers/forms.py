@@ -8,9 +8,27 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from verl_composition.answers.formulas import VARIABLE, is_formula, letters, unbraced
 from verl_composition.answers.latex import FUNCTIONS, GREEK, WORD, depths, join_thousands, normalise, split, squeeze
 from verl_composition.answers.numbers import CARDINALS
-from verl_composition.answers.units import HEDGES, Unit, is_english, read_unit
+from verl_composition.answers.ranges import all_but, falls, is_range, overlap, union
+from verl_composition.answers.shapes import (
+    INFINITY,
+    MINUS_INFINITY,
+    Bracketed,
+    Clock,
+    Condition,
+    Form,
+    Group,
+    Matrix,
+    Named,
+    Numeral,
+    Quantity,
+    Ratio,
+    Restated,
+    Words,
+)
+from verl_composition.answers.units import HEDGES, is_english, may_be_variables, read_unit
 
 MAX_ANSWER_CHARS = 1000
 _MAX_NESTING = 24
@@ -19,96 +37,13 @@ _MAX_SIDES = 6
 _MAX_UNIT_CHARS = 80
 
 
-@dataclass(frozen=True, slots=True)
-class Quantity:
-    """A number or formula. `text` is the whole of it, `value` the part before the unit."""
-
-    text: str
-    value: str
-    unit: Unit | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Words:
-    text: str
-
-
-@dataclass(frozen=True, slots=True)
-class Numeral:
-    digits: str
-    base: int
-
-
-@dataclass(frozen=True, slots=True)
-class Ratio:
-    terms: tuple[str, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Clock:
-    fields: tuple[int, ...]
-    half: str
-    """"am", "pm" or nothing."""
-
-
-@dataclass(frozen=True, slots=True)
-class Bracketed:
-    """A tuple or an interval; `(1, 2)` does not say which."""
-
-    brackets: str
-    items: tuple["Form", ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Group:
-    """A set, or a list joined by commas, "and" or "or"."""
-
-    items: tuple["Form", ...]
-    joined_by: str = ","
-    """",", "or", "set" for braces, or "union"."""
-
-
-@dataclass(frozen=True, slots=True)
-class Matrix:
-    rows: tuple[tuple["Form", ...], ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Restated:
-    """`2 + 3 = 5`: one value, several times. The last may be rounded."""
-
-    items: tuple["Form", ...]
-    approximate: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Condition:
-    """`left - right`, compared with 0 by `sign`, which is "=", "<", "\\le" or "\\ne"."""
-
-    sign: str
-    difference: str
-    result: "Form | None" = None
-    """The value that it gives, if it can be read as giving one: the 17 of `m + n = 17`."""
-
-
-@dataclass(frozen=True, slots=True)
-class Named:
-    """`x = 3`, `x \\in [0, 1]` or `x > 2`."""
-
-    name: str
-    value: "Form"
-    relation: Condition | None = None
-
-
-Form = Quantity | Words | Numeral | Ratio | Clock | Bracketed | Group | Matrix | Restated | Condition | Named
-
-INFINITY, MINUS_INFINITY = Words("\\infty"), Words("-\\infty")
 _REALS = Bracketed("()", (MINUS_INFINITY, INFINITY))
 _NOTHING = Group((), "set")
 
 _PLAIN_NUMBER = re.compile(r"-?(?:\d+(?:\.\d+)?|\\frac\{\d+\}\{\d+\}|\d*\\sqrt\{\d+\})", re.ASCII)
 _PREAMBLE = re.compile(
-    r"^(?:(?:`?final )?`?(?:answer|ans) ?:|(?:`?the (?:`?[a-z]+ ){1,4}?|`?answer )`?is\b:?|="
+    r"^(?:(?:`?final )?`?(?:answer|ans) ?:"
+    r"|(?:`?the (?!.*\bis\b.*\bis\b|`?m(?:in|ax)imum)(?:`?[a-z]+ ){1,4}?|`?answer )`?is\b:?|="
     r"|(?:(?:`?the )?`?answer `?(?:to|for) )?`?problem \d+ ?(?::|=|`?is\b))? ?"
     r"(?:\\approx|`?(?:approximately|about)\b)? ?",
     re.IGNORECASE,
@@ -122,24 +57,33 @@ _CELL, _ROW = re.compile("&"), re.compile(r"\\\\(?:\[[\d.]+[a-z]{2}\])?")
 _MATRIX = re.compile(
     r"([^&]*?)[(\[]? ?\\begin\{([pb]?matrix|smallmatrix|array)\}(?:\{[lcr ]+\})?(.*)\\end\{\2\} ?[)\]]?"
 )
-_VARIABLE = rf"(?:[A-Za-z]|\\(?:{GREEK}))(?:_\w|_\{{[^{{}}]+\}})?'*"
-_ONE_VARIABLE = re.compile(rf"(?![ei]$){_VARIABLE}(?:\([a-z]\))?")
+_ONE_VARIABLE = re.compile(rf"(?![ei]$){VARIABLE}(?:\([a-z]\))?")
 _NAME = re.compile(
-    rf"{_VARIABLE}(?:\^\{{-1\}})?(?:\((?:[^()]|\([^()]*\))*\))?|\({_VARIABLE}(?:,{_VARIABLE})+\)"
+    rf"{VARIABLE}(?:\^\{{-1\}})?(?:\((?:[^()]|\([^()]*\))*\))?|\({VARIABLE}(?:,{VARIABLE})+\)"
     rf"|m?\\(?:angle|triangle|Delta|overline|vec|hat) ?\{{?[A-Za-z]{{1,3}}\}}?"
     r"|[A-Z]{2,3}|\[[A-Z]+\]|[A-Za-z][a-z]{3,}|\\frac\{d[A-Za-z]\}\{d[a-z]\}"
+    r"|\|(?:[A-Z](?:_\w|_\{\w\})?){2}\||\|\\(?:vec|overrightarrow)\{\w{1,2}\}\||\\overrightarrow\{[A-Z]{2}\}"
+    rf"|\\frac\{{[A-Z]{{2}}\}}\{{[A-Z]{{2}}\}}|\\(?:sin|cos|tan|cot) ?(?:[A-Z]|\\angle ?[A-Z]{{1,3}}|\\(?:{GREEK}))"
+    r"|\\m(?:in|ax)|m(?:in|ax)"
 )
 _LABEL = re.compile(r"(?:`[A-Za-z']+ ?)+")
-_LETTERS = re.compile(rf"\\(?:{GREEK})(?![A-Za-z])|\\[A-Za-z]+|[A-Za-z]")
-_BUILDER = re.compile(rf"({_VARIABLE}) ?(?:\\in \\mathbb\{{R\}} ?)?[|:](.+)")
+_EXTREME_LABEL = r"(?i:(?:`?the )?[`\\]?(min|max)(?:imum|imal)?(?: `?value)?)"
+_EXTREME = re.compile(rf"(?P<label>{_EXTREME_LABEL})(?: ?[:=]| `?(?:is|of)\b|(?= |\d)) ?(?P<value>[^(=].*)")
+_LABELLED = re.compile(r"(?P<label>(?:`?[A-Za-z]{3,} ?(?![A-Za-z])){1,4})(?::|`?is\b) ?(?P<value>[^:=]+)")
+_CONGRUENCE = re.compile(
+    rf"(?:({VARIABLE})(?:\\equiv|=))?(-?\d{{1,30}}(?:(?:,|,?`?or)-?\d{{1,30}})*)\\pmod\{{([1-9]\d{{0,30}})\}}"
+)
+_LINEAR_IN_BARS = re.compile(r"\|([1-9]\d*)?([a-df-hj-y])([-+](?:\d+(?:\.\d+)?|\\frac\{\d+\}\{\d+\}))?\|")
+_BUILDER = re.compile(rf"({VARIABLE}) ?(?:\\in \\mathbb\{{R\}} ?)?[|:](.+)")
 _ALL_BUT = re.compile(r"\\mathbb\{R\}(?:\\setminus|-)\\\{([^,]+)\\\}")
 CLOCK = re.compile(r"([01]?\d|2[0-4])(?::([0-5]\d))?(?::([0-5]\d))?(am|pm)?")
 NUMERAL = re.compile(r"(-?)\(?(\d[\dA-Z.]*|[A-F][\dA-F]+)\)?_(?:\{\(?(\d{1,2})\)?\}|(\d{1,2}))")
-_UNIT_START = re.compile(r"(?:(?<=[\d)}!])|(?<=\\pi)) ?(?=[A-Za-z¢]|\\Omega|\\mu|/`|\(`)| ?(?=[`°%¤])")
+_UNIT_START = re.compile(r"(?:(?<=[\d)}!])|(?<=\\pi)) ?(?=[A-Za-z¢]|\\Omega|\\mu|/`|\(`|\([a-z]{2})| ?(?=[`°%¤])")
 _FUNCTION = re.compile(rf"\\(?:{FUNCTIONS})")
-_NOT_A_FORMULA = re.compile(r"[`%¤?&#\"@=<>:;]|[^ -~°]|\.\d*\.|(?<![\d.^_])[\d.]+ [\d.]|(?<![\w{])\d+_|\\\\|\\begin")
 _PHRASES: dict[str, Form] = {
     **dict.fromkeys(("\\infty", "+\\infty"), INFINITY),
+    "true": Words("yes"),
+    "false": Words("no"),
     "-\\infty": MINUS_INFINITY,
     **dict.fromkeys(("\\mathbb{r}", "allrealnumbers", "allreals"), _REALS),
     **dict.fromkeys(("\\emptyset", "\\{\\}", "emptyset", "nosolution", "nosolutions"), _NOTHING),
@@ -186,7 +130,7 @@ def _read(text: str) -> Form:
         return Quantity(text, text)
     if phrase := _PHRASES.get(plain_words(text)):
         return phrase
-    for reader in (_list, _relation, _union, _matrix, _bracketed, _plus_minus, _with_colons, _numeral):
+    for reader in _READERS:
         if form := reader(text):
             return form
     return _quantity(text)
@@ -209,28 +153,87 @@ def _list(text: str) -> Form | None:
         return None
     if len(pieces) > _MAX_ITEMS or not all(pieces):
         return _words(text)
-    items = _items(pieces)
-    ranges = [item for item in items if isinstance(item, Named) and _is_range(item.value)]
+    labelled = [_labelled(piece, _EXTREME) for piece in pieces]
+    items = tuple(filter(None, labelled)) if all(labelled) else _items(pieces)
     either = all(separator.endswith("or") for separator in separators)
-    if len(ranges) == len(items) and len({item.name for item in ranges}) == 1:
-        # After "and", the upper bound may come first. After a comma, that order means the two outer ranges.
-        if separators[0].endswith("and"):
-            ranges.sort(key=lambda item: isinstance(item.value, Bracketed) and MINUS_INFINITY in item.value.items)
-        return Named(ranges[0].name, _join_ranges([item.value for item in ranges], either))
+    named = [item for item in items if isinstance(item, Named)]
+    if len(named) == len(items):
+        values = {item.name: item.value for item in named}
+        if values.keys() == {"`min", "`max"} and falls(values["`min"], values["`max"]):
+            return _words(text)
+        if len(values) == 1 and any(is_range(item.value) and not _gives_value(item) for item in named):
+            both = any(separator.endswith("and") for separator in separators)
+            joined = _joined_ranges(named, both, either)
+            return Named(named[0].name, joined) if joined else _words(text)
+        if solutions := _solutions(named):
+            return solutions
     return Group(items, "or" if either else ",")
 
 
-def _is_range(form: Form) -> bool:
-    return isinstance(form, Bracketed) and len(form.items) == 2 and bool({INFINITY, MINUS_INFINITY} & {*form.items})
+def _gives_value(item: Named) -> bool:
+    """`P = (1, 2)` gives a point, where `1 < x < 2` gives a range."""
+    return not _ONE_VARIABLE.fullmatch(item.name) or item.name[0].isupper()
 
 
-def _join_ranges(ranges: list[Form], either: bool) -> Form:
-    """`x < 1 or x > 2` is a union, `x > 1 and x < 2` an intersection."""
-    match ranges:
-        case [Bracketed(left, (low, top)), Bracketed(right, (bottom, high))] if not either:
-            if (top, bottom) == (INFINITY, MINUS_INFINITY):
-                return Bracketed(left[0] + right[1], (low, high))
-    return _merged(ranges)
+def _joined_ranges(named: list[Named], both: bool, either: bool) -> Form | None:
+    """`x < 1 or x = 2` is a union, and `x > 1 and x < 2` an intersection. A comma means the one that is not absurd."""
+    parts = [item.value if isinstance(item.value, Bracketed | Group) else Group((item.value,), "set") for item in named]
+    between = overlap(*parts) if len(parts) == 2 and not either else None
+    if between or both:
+        return between
+    return union([replace(p, joined_by="set") if isinstance(p, Group) and not is_range(p) else p for p in parts])
+
+
+def _solutions(named: list[Named]) -> Form | None:
+    """`a = 6, b = 1; a = 11, b = 4` as two solutions, each with a value for every unknown."""
+    stems = [re.sub(r"_\d$", "", item.name) for item in named]
+    size = len(set(stems))
+    chunks = [slice(start, start + size) for start in range(0, len(named), size)]
+    if not 1 < size < len(named) or any(set(stems[chunk]) != set(stems) for chunk in chunks):
+        return None
+    if any(len({item.name.partition("_")[2] for item in named[chunk]}) > 1 for chunk in chunks):
+        return None
+    plain = [Named(stem, item.value) for stem, item in zip(stems, named, strict=True)]
+    return Group(tuple(Group(tuple(plain[chunk])) for chunk in chunks))
+
+
+def _labelled(text: str, pattern: re.Pattern[str] = _LABELLED) -> Named | None:
+    found = pattern.fullmatch(text)
+    if not found or HEDGES.search(text) or _SEPARATOR.fullmatch(found["label"]):
+        return None
+    value = _read(found["value"])
+    return None if isinstance(value, Words) else Named(_name(WORD + found["label"]), value)
+
+
+def _name(side: str) -> str:
+    """One spelling for a name: `|AB|` is `AB`, and "the minimum value" is "min"."""
+    if extreme := re.fullmatch(_EXTREME_LABEL, side.lstrip(WORD)):
+        return WORD + extreme[1].lower()
+    if side.startswith(WORD):
+        return WORD + plain_words(side)
+    return unbraced(re.sub(r"^(?:\||\\overline\{)([A-Z]{2})[|}]$", r"\1", squeeze(side)))
+
+
+def _congruence(text: str) -> Form | None:
+    found = "pmod" in text and _CONGRUENCE.fullmatch(squeeze(text))
+    if not found:
+        return None
+    residues = {int(residue) % int(found[3]) for residue in re.findall(r"-?\d+", found[2])}
+    classes = Words(f"{sorted(residues)} modulo {found[3]}")
+    return Named(_name(found[1]), classes) if found[1] else classes
+
+
+def _distance(sides: list[str], sign: str) -> tuple[str, Form] | None:
+    """The variable and the solutions of `|2x - 1| < 3` or `3 < |2x - 1|`."""
+    inside = bool(_LINEAR_IN_BARS.fullmatch(squeeze(sides[0])))
+    bars, radius = sides if inside else sides[::-1]
+    found = _LINEAR_IN_BARS.fullmatch(squeeze(bars))
+    if not found or sign == "\\ne" or not is_formula(radius) or not falls(_read(radius), _read("0")):
+        return None
+    low, high = (_read(f"(0{side}({radius})-(0{found[3] or ''}))/{found[1] or 1}") for side in "-+")
+    opening, closing = "[]" if sign == "\\le" else "()"
+    outside = Bracketed("(" + closing, (MINUS_INFINITY, low)), Bracketed(opening + ")", (high, INFINITY))
+    return found[2], Bracketed(opening + closing, (low, high)) if inside else Group(outside, "union")
 
 
 def _relation(text: str) -> Form | None:
@@ -242,7 +245,7 @@ def _relation(text: str) -> Form | None:
     if set(signs) <= {"=", "\\approx"}:
         return _equation(sides, signs)
     if signs == ["\\in"] and _is_name(sides[0], sides[1]):
-        return Named(squeeze(sides[0]), _read(sides[1]))
+        return Named(_name(sides[0]), _read(sides[1]))
     if set(signs) <= {">", "\\ge"}:
         sides, signs = sides[::-1], ["<" if sign == ">" else "\\le" for sign in reversed(signs)]
     if set(signs) <= {"<", "\\le"} or signs == ["\\ne"]:
@@ -250,16 +253,10 @@ def _relation(text: str) -> Form | None:
     return _words(text)
 
 
-def _letters(text: str) -> set[str]:
-    """The variables in a formula."""
-    found = _LETTERS.findall(re.sub(r"`\w+|\\(?:begin|end)\{\w+\}|_\{[^{}]*\}", "", text))
-    return {name for name in found if re.fullmatch(rf"[^ei]|\\(?:{GREEK})", name)}
-
-
 def _is_name(side: str, value: str) -> bool:
     if _LABEL.fullmatch(side):
         return not HEDGES.search(side)
-    return bool(_NAME.fullmatch(squeeze(side))) and side not in _letters(value) and side not in ("e", "i")
+    return bool(_NAME.fullmatch(squeeze(side))) and _name(side) not in letters(value) and side not in ("e", "i")
 
 
 def _difference(left: str, right: str) -> str | None:
@@ -268,7 +265,7 @@ def _difference(left: str, right: str) -> str | None:
 
 def _equation(sides: list[str], signs: list[str]) -> Form:
     difference = _difference(*sides) if len(sides) == 2 else None
-    if difference and not _letters(sides[0]) and _ONE_VARIABLE.fullmatch(sides[1]):
+    if difference and not letters(sides[0]) and _ONE_VARIABLE.fullmatch(sides[1]):
         sides = sides[::-1]
     names = 0
     while names < len(signs) and _is_name(sides[names], sides[-1]):
@@ -278,63 +275,47 @@ def _equation(sides: list[str], signs: list[str]) -> Form:
     values = tuple(_read(side) for side in sides[names + sum_asked :])
     value = values[0] if len(values) == 1 else Restated(values, signs[-1] == "\\approx")
     if names:
-        return Named(squeeze(sides[0]), value, Condition("=", difference) if difference else None)
-    return Condition("=", difference, value) if difference and _letters(difference) else value
+        return Named(_name(sides[0]), value, Condition("=", difference) if difference else None)
+    return Condition("=", difference, value) if difference and letters(difference) else value
 
 
 def _describes_result(left: str, right: str) -> bool:
     """`m + n = 17` and `\\sin 2x = 1` give a result. `2x = 6` and `x + y - 5 = 0` do not."""
-    if _letters(right) or not _letters(left):
+    if letters(right) or not letters(left):
         return False
     has_numbers = re.search(r"\d", re.sub(rf"[_^](?:\w|\{{[^{{}}]*\}})|\\(?:{FUNCTIONS}) ?\(?\d+", "", left))
-    return not has_numbers or (len(_letters(left)) > 1 and "+" in left and right != "0")
+    return not has_numbers or (len(letters(left)) > 1 and "+" in left and right != "0")
 
 
 def _inequality(sides: list[str], signs: list[str]) -> Form | None:
     """`sides` are in rising order."""
     variable = [bool(_ONE_VARIABLE.fullmatch(side)) for side in sides]
     opening, closing = "[" if signs[0] == "\\le" else "(", "]" if signs[-1] == "\\le" else ")"
-    if len(sides) == 3 and variable[1]:
+    if len(sides) == 3 and variable[1] and not falls(_read(sides[0]), _read(sides[2])):
         return Named(sides[1], Bracketed(opening + closing, (_read(sides[0]), _read(sides[2]))))
     if len(sides) != 2:
         return None
     difference = _difference(*sides)
     relation = Condition(signs[0], difference) if difference else None
+    if distance := _distance(sides, signs[0]):
+        return Named(*distance, relation)
+    if all(variable):  # in `a < x`, only x is the unknown
+        variable = [side == "x" for side in sides]
     name, bound = sides if variable[0] else sides[::-1]
-    if not any(variable) or _letters(bound):
+    if not any(variable) or name[0] in "".join(letters(bound)):
         return relation
     if signs[0] == "\\ne":
-        return Named(name, _all_but(_read(bound)), relation)
+        return Named(name, all_but(_read(bound)), relation)
     if variable[0]:
         return Named(name, Bracketed("(" + closing, (MINUS_INFINITY, _read(bound))), relation)
     return Named(name, Bracketed(opening + ")", (_read(bound), INFINITY)), relation)
 
 
-def _all_but(point: Form) -> Form:
-    return Group((Bracketed("()", (MINUS_INFINITY, point)), Bracketed("()", (point, INFINITY))), "union")
-
-
 def _union(text: str) -> Form | None:
-    if "mathbb" in text and (all_but := _ALL_BUT.fullmatch(squeeze(text))):
-        return _all_but(_read(all_but[1]))
+    if "mathbb" in text and (excluded := _ALL_BUT.fullmatch(squeeze(text))):
+        return all_but(_read(excluded[1]))
     pieces, separators = split(text, _UNION)
-    return _merged([_read(piece) for piece in pieces]) if 0 < len(separators) < _MAX_ITEMS else None
-
-
-def _merged(parts: list[Form]) -> Form:
-    """The union of `parts`, in which `[1, 2]` followed by `(2, 3]` is `[1, 3]`."""
-    merged = parts[:1]
-    for part in parts[1:]:
-        match merged[-1], part:
-            case Bracketed(left, (low, end)), Bracketed(right, (start, high)) if (
-                end == start and left[1] + right[0] != ")("
-            ):
-                merged[-1] = Bracketed(left[0] + right[1], (low, high))
-            case Group(first, "set"), Group(second, "set"):
-                merged[-1] = Group(first + second, "set")
-            case _:
-                merged.append(part)
-    return merged[0] if len(merged) == 1 else Group(tuple(merged), "union")
+    return union([_read(piece) for piece in pieces]) if 0 < len(separators) < _MAX_ITEMS else None
 
 
 def matrix_rows(body: str) -> list[list[str]]:
@@ -414,10 +395,11 @@ def _quantity(text: str) -> Form:
         value = amount[: start.start()]
         if not value or value[-1] in "+-*/^_" or depth[start.start()] or not is_formula(value):
             continue
-        unit = read_unit(amount[start.start() :])
+        tail = amount[start.start() :]
+        unit = read_unit(tail)
         if unit is None or (amount[start.end()] == "°" and _FUNCTION.search(value)) or "°" in value:
             continue
-        if amount[start.end()] not in "`°%(/" and _letters(value):
+        if (amount[start.end()] not in "`°%(/" and letters(value)) or may_be_variables(value, tail):
             unit = replace(unit, certain=False)
         if dollars and not any(base == "dollar" for base, _ in unit.dimensions):
             unit = replace(unit, dimensions=unit.dimensions | {("dollar", 1)})
@@ -427,5 +409,4 @@ def _quantity(text: str) -> Form:
     return Quantity(text, amount, read_unit("¤") if dollars else None)
 
 
-def is_formula(text: str) -> bool:
-    return not _NOT_A_FORMULA.search(text)
+_READERS = (_congruence, _list, _relation, _union, _matrix, _bracketed, _plus_minus, _labelled, _with_colons, _numeral)

@@ -5,8 +5,9 @@ import re
 
 from verl_composition.answers.boxes import closing_brace
 from verl_composition.answers.choices import read_choice
-from verl_composition.answers.forms import MAX_ANSWER_CHARS, Named, Quantity, read_answer
+from verl_composition.answers.forms import MAX_ANSWER_CHARS, read_answer
 from verl_composition.answers.latex import normalise
+from verl_composition.answers.shapes import Named, Quantity
 
 GOLD_FAULTS = {
     "empty": "the answer is missing or empty, so nothing is paid",

@@ -6,8 +6,9 @@ from functools import lru_cache
 
 from verl_composition.answers import exact
 from verl_composition.answers.choices import read_choice
-from verl_composition.answers.forms import (
-    MAX_ANSWER_CHARS,
+from verl_composition.answers.forms import MAX_ANSWER_CHARS, read_answer
+from verl_composition.answers.latex import squeeze
+from verl_composition.answers.shapes import (
     Bracketed,
     Clock,
     Condition,
@@ -19,9 +20,7 @@ from verl_composition.answers.forms import (
     Ratio,
     Restated,
     Words,
-    read_answer,
 )
-from verl_composition.answers.latex import squeeze
 
 
 def vote_key(answer: str) -> str:

@@ -9,6 +9,7 @@ import unicodedata
 from fractions import Fraction
 
 from verl_composition.answers.boxes import closing_brace
+from verl_composition.answers.foreign import in_english
 
 WORD = "`"
 GREEK = (
@@ -48,6 +49,12 @@ _SIGNS = {
     r"\frac": r"\dfrac \tfrac \cfrac \nicefrac",
     r"\binom": r"\dbinom \tbinom",
     r"\overline": r"\bar",
+    r"\log_{10} ": r"\lg",
+    r"\tan": r"\tg",
+    r"\cot": r"\ctg \cotg",
+    r"\arctan": r"\arctg",
+    r"\sin": r"\sen",
+    r"\equiv ": "≡",
     r"\phi": r"\varphi",
     r"\epsilon": r"\varepsilon",
     r"\le ": r"≤ ⩽ \leq \leqslant",
@@ -90,12 +97,20 @@ def _repeating(match: re.Match[str]) -> str:
 
 
 def _system_as_list(match: re.Match[str]) -> str:
-    return re.sub(r",? ?\\\\", ", ", match[2].replace("&", "")).strip()
+    if re.search(r"[^=\s\\}] ?& ?[^=\s\\]|&.*(?:[<>`]|\\[lg]e)", match["rows"]):  # cases of a function are no system
+        return match[0]
+    return match["before"] + re.sub(r",? ?\\\\", ", ", match["rows"].replace("&", "")).strip(", ")
 
 
+_SYSTEM = (
+    r"(?P<before>^|[,;] ?|or )(?P<brace>\\\{ ?)?"
+    r"\\begin\{(?P<kind>cases|aligned|gathered|(?(brace)(?:array|matrix)|(?!)))\}"
+    r"(?:\{[lcr ]+\})?(?P<rows>.*?)\\end\{(?P=kind)\}(?= ?$| ?[,;]| ?`?or)"
+)
 _EARLY = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
+        (r"(?<![\d}.])(?:(0)\{,\}(\d+)|(\d+)\{,\}(\d\d?|\d{4,}))(?!\d|\{,\})", r"\1\3.\2\4"),
         (r"(?<=\d)(?:,\\! ?|\{,\}|\\[,;!]|~)(?=\d{3}(?!\d))", ""),
         (r"\\(?:left|right)\.|\\phantom ?(?:\{[^{}]*\}|-)|\\hspace\{[^{}]*\}", " "),
         (r"^\*\*(.+)\*\*$", r"\1"),
@@ -107,7 +122,7 @@ _EARLY = [
 _LATE = [
     (trigger, re.compile(pattern), replacement)
     for trigger, pattern, replacement in (
-        ("begin", r"^\\begin\{(cases|aligned|gathered)\}(.*)\\end\{\1\}$", _system_as_list),
+        ("begin", _SYSTEM, _system_as_list),
         ("circ", r"(?:\{\})?\^ ?(?:\\circ|\{ ?\\circ ?\})", "°"),
         ("°", r"\^ ?(?:°|\{°\})", "°"),
         ("prime", r"\^ ?(?:\\prime|\{((?: ?\\prime)+) ?\})", lambda m: "'" * m[0].count("prime")),
@@ -117,6 +132,12 @@ _LATE = [
         ("m", r"`?\b([apAP])\. ?`?[mM]\b\.?", r"`\1m"),
         ("M", r"`?\b([AP])\. ?`?M\b\.?", r"`\1m"),
         ("", rf"(?<![A-Za-z\\`])`?(sqrt|pi|(?:{FUNCTIONS})(?= ?[\d(_^{{\\]| [a-z]\b))(?![A-Za-z])", r"\\\1 "),
+        ("g", r"(?<![A-Za-z\\`])`?(lg|c?tg|arctg)(?= ?[\d(^\\]| [a-z]\b)", lambda m: _SPELLINGS["\\" + m[1]] + " "),
+        ("mod", r"\( ?(?:\\b?|`)?mod ?\{?(\w+)\}? ?\)|\\pmod ?(\w+)", r"\\pmod{\1\2}"),
+        ("equiv", r"(?:\\b?|`)mod ?\{?(\w+)\}?$", r"\\pmod{\1}"),
+        ("C_", r"(?<![A-Za-z])`?C_\{?([3-9]|\d\d+|\d?n(?:[-+]\d)?)\}?\^(?:\{([^{}]+)\}|(\w))", r"\\binom{\1}{\2\3}"),
+        ("]", r"(^|\\cup ?|\\in ?)\]", r"\1("),
+        ("[", r"\[(?=$| ?\\cup)", ")"),
         ("nf", r"(?<![A-Za-z\\`])`?[Ii]nf(?:inity)?\b", r"\\infty "),
         ("**", r"\*\*", "^"),
         ("=", r"<=|>=|(?<= )!=", lambda m: {"<": r"\le ", ">": r"\ge ", "!": r"\ne "}[m[0][0]]),
@@ -178,6 +199,7 @@ def normalise(text: str, *, strict: bool = False) -> str:
             text = re.sub("[¼-¾⅐-⅞]", lambda match: " " + unicodedata.normalize("NFKC", match[0]), text)
         text = _SCRIPTS.sub(_script, text)
         text = unicodedata.normalize("NFKC", "".join([spellings.get(c, c) if c > "~" else c for c in text]))
+        text = text if strict else in_english(text)
     for pattern, replacement in _STRICT_EARLY if strict else _EARLY:
         text = pattern.sub(replacement, text)
     text = _TOKEN.sub((lambda token: spellings.get(token[0], token[0])) if strict else _respell, text)

@@ -17,6 +17,7 @@ _CHANGES_THE_CLAIM = re.compile(
     r"|(?:hundred|thousand|million)ths?|tens|half|halves|plus|minus|negative|factorial|root|power|doubled?|tripled?|twice"
     r"|divided|multiplied|mod|modulo|than|least|most|over|under|above|below|if|but|except|no|nor|or|and|to|is|isn|wrong"
     r"|incorrect|etc|onwards?|upwards?|max|k|bn|[nxyz]"
+    r"|lakhs?|crores?|grand|mil|mille|mila|mio|tausend|(?:qu|s)[a-z]+illions?|m[ií]l+[ih]?[oa][nre][a-z]*|oder|ou"
 )
 _SCALES = {"dozen": 12} | SCALES
 _PREFIXES = {"p": -12, "n": -9, "u": -6, "m": -3, "c": -2, "d": -1, "": 0, "k": 3, "M": 6, "G": 9}
@@ -99,6 +100,8 @@ _REWORDINGS = [
     )
 ]
 _TOKEN = re.compile(r" ?(?:(`?)([A-Za-z]+|[°%¤¢])(?:\^\{(-?\d)\})?|([/*.()-]))")
+_RATE = re.compile(r"/ ?[sh]\b|s\^\{-")
+_MEASURED = re.compile(r"[-+]?[\d.]+(?: ?\* ?10\^\{[-+]?\d+\})?")
 _POWERS = {"square": 2, "sq": 2, "cubic": 3, "cu": 3}
 _FILLERS = frozenset(("unit", "of", "the", "a", "an", "total"))
 _MAX_WORDS = 6
@@ -132,7 +135,7 @@ class Unit:
 
 def read_unit(text: str) -> Unit | None:
     """The unit that all of `text` spells, if any. `text` keeps the space that parts it from the number."""
-    spaced = text.startswith(" ")
+    spaced = text.startswith((" ", "("))
     for pattern, replacement in _REWORDINGS:
         text = pattern.sub(replacement, text)
     tokens = _TOKEN.findall(text)
@@ -166,6 +169,8 @@ def read_unit(text: str) -> Unit | None:
                 dimensions[last[0]] += more
                 size *= last[1] ** more
         elif singular in _SCALES and sign > 0:
+            if exponent:
+                return None
             multiple *= _SCALES[singular]
         elif known:
             power = sign * pending * int(exponent or 1)
@@ -177,7 +182,19 @@ def read_unit(text: str) -> Unit | None:
         elif singular not in _FILLERS:
             labels.add(singular)
     present = frozenset((base, power) for base, power in dimensions.items() if power)
+    if dimensions and not present:  # "8 hours per day" is no third
+        present = frozenset((f"{base}/{base}", 1) for base in dimensions)
     return Unit(present, size, multiple, frozenset(labels), certain)
+
+
+def may_be_variables(value: str, unit: str) -> bool:
+    """Whether letters that spell a unit, and are not set as text, may be factors: `2 m g` or `\\frac72 m`."""
+    names = re.findall(r"\\?[A-Za-z]+|[`°%¤¢]", re.sub(r"\\mu ?(?=[A-Za-z`])", "", unit))
+    if any(_plainly_a_unit(name, False) for name in names if name[0] != "\\"):
+        return False
+    if _RATE.search(unit):
+        return False
+    return len(names) > 1 or "(" in unit or not _MEASURED.fullmatch(value)
 
 
 def is_english(letters: str) -> bool:

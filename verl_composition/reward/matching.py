@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from fractions import Fraction
-from typing import Protocol
+from string import ascii_lowercase
 
-from verl_composition.answers.choices import LETTERS, read_choice
-from verl_composition.answers.forms import (
+from verl_composition.answers.choices import LETTERS, read_choice, read_choices
+from verl_composition.answers.forms import ParsedAnswer, plain_words, read_answer, read_normalised
+from verl_composition.answers.formulas import renamed
+from verl_composition.answers.latex import WORD, split
+from verl_composition.answers.parameters import in_the_golds_letters
+from verl_composition.answers.shapes import (
     Bracketed,
     Clock,
     Condition,
@@ -15,46 +18,40 @@ from verl_composition.answers.forms import (
     Matrix,
     Named,
     Numeral,
-    ParsedAnswer,
     Quantity,
     Ratio,
     Restated,
     Words,
-    is_formula,
-    plain_words,
-    read_answer,
-    read_normalised,
 )
-from verl_composition.answers.latex import WORD, split, squeeze
-from verl_composition.answers.units import Unit
+from verl_composition.reward.amounts import Amounts, Engine
 
-ROUNDED_DIGITS = 6
-"""A decimal of this many digits stands for any value that rounds to it."""
-_FLOAT_NOISE = Fraction(1, 10**14)
-_DECIMAL = re.compile(r"[-+]? ?(\d+)(?:\.(\d+))?(?: ?\* ?10\^\{[-+]?\d{1,3}\})?")
-_NO_UNIT = Unit()
+_SERIES = re.compile(r"\\(sum|prod) ?_\{([a-z])=([^{}]+)\} ?\^\{?([^{}]+?|\\infty)(?:\}| )(.+)")
+_SIGN = re.compile("(?<=.)[-+]")
+_ROOTS = re.compile(r"x_1 x_2|([yzt]|\\lambda)_1(?: \1_\d)+")
 _EQUALS = re.compile("=")
 _UNEVALUATED = re.compile(r"\\(?:sum|prod|int|lim|det)(?![A-Za-z])")
-
-
-class Engine(Protocol):
-    """Arithmetic on normalised formulas: the module `exact` or the module `symbolic`."""
-
-    def same(self, a: str, b: str) -> bool: ...
-    def number(self, text: str) -> Fraction | None: ...
-    def factor_sign(self, a: str, b: str) -> int: ...
 
 
 class Matcher:
     """In every method the answer comes first and the gold second, and they are not interchangeable."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+        self._engine, self._amounts = engine, Amounts(engine)
 
     def answers(self, raw_answer: str, raw_gold: str) -> bool:
         answer, gold = read_answer(raw_answer), read_answer(raw_gold)
         if answer.text == gold.text:
             return bool(gold.text)
+        if self._as_written(answer, gold):
+            return True
+        texts = in_the_golds_letters(answer.text, gold.text)
+        if not texts or texts == (answer.text, gold.text):
+            return False
+        return self._as_written(*map(read_normalised, texts))
+
+    def _as_written(self, answer: ParsedAnswer, gold: ParsedAnswer) -> bool:
+        if (given := _SERIES.fullmatch(answer.text)) and (wanted := _SERIES.fullmatch(gold.text)):
+            return self._series(given, wanted)
         # A policy must not be paid for boxing the question, but it may name it, as in `\det A = 4`.
         if _UNEVALUATED.search(answer.text) and not _UNEVALUATED.search(gold.text):
             result = "=".join(split(answer.text, _EQUALS)[0][1:])
@@ -75,7 +72,7 @@ class Matcher:
             return True
         match answer, gold:
             case Quantity(), Quantity():
-                return self._quantities(answer, gold)
+                return self._amounts.same(answer, gold)
             case _, Restated(items):
                 return any(self.forms(answer, item) for item in items)
             case Restated(), _:
@@ -109,7 +106,7 @@ class Matcher:
             case Clock(), Clock():
                 return _clocks(answer, gold)
             case (Ratio() | Clock(), Ratio() | Clock() | Quantity()) | (Quantity(), Ratio() | Clock()):
-                return self._ratios(_terms(answer), _terms(gold))
+                return self._amounts.ratios(_terms(answer), _terms(gold))
             case (Numeral(digits), Quantity(text)) | (Quantity(text), Numeral(digits)):
                 return digits == text.lstrip("0")
             case (Numeral(digits), Words(text)) | (Words(text), Numeral(digits)):
@@ -120,15 +117,33 @@ class Matcher:
 
     def _choices(self, answer: ParsedAnswer, gold: ParsedAnswer) -> bool | None:
         """None if this is no multiple-choice question."""
+        several, chosen = read_choices(gold.text), read_choices(answer.text)
+        if several and chosen and (chosen == several or "," in answer.text + gold.text):
+            return chosen == several or (_is_selection(several, gold.text) and sorted(chosen) == list(several))
         given, wanted = read_choice(answer.text), read_choice(gold.text)
+        if wanted and given and given.certain and given.letter == gold.text:  # a bare K may be a variable or a choice
+            return True
         if wanted and wanted.certain:
             if given:
-                return given.letter.upper() == wanted.letter.upper()
+                return given.letter.upper() == wanted.letter.upper() and not self._clash(given.option, wanted.option)
             if wanted.option:
                 return self.forms(answer.form, read_answer(wanted.option).form)
         elif given and given.certain and given.option and given.letter in LETTERS:
             return self.forms(read_answer(given.option).form, gold.form) or None
         return None
+
+    def _clash(self, given: str, wanted: str) -> bool:
+        """Whether two texts of one option are different numbers."""
+        answer, gold = read_answer(given).form, read_answer(wanted).form
+        return isinstance(answer, Quantity) and isinstance(gold, Quantity) and not self.forms(answer, gold)
+
+    def _series(self, answer: re.Match[str], gold: re.Match[str]) -> bool:
+        """Term by term, since neither is worked out. After a plus sign, it is not clear where the term ends."""
+        term = renamed(answer[5], answer[2], gold[2])
+        if not term or answer[1] != gold[1] or split(term.strip(), _SIGN)[1] or split(gold[5].strip(), _SIGN)[1]:
+            return False
+        pairs = ((answer[3], gold[3]), (answer[4], gold[4]), (term, gold[5]))
+        return all(self.forms(read_normalised(given).form, read_normalised(wanted).form) for given, wanted in pairs)
 
     def _product_of_letters(self, words: str, formula: str) -> bool:
         """`RT` is read as a word, and is still `R \\cdot T`."""
@@ -154,16 +169,20 @@ class Matcher:
                 if (answer.joined_by == "union") != (gold.joined_by == "union") and answer.joined_by != "or":
                     return False
                 ranking = gold.joined_by == "," and all(isinstance(item, Words) for item in gold.items)
-                if ranking or (_unknowns(gold) and not _unknowns(answer)):
+                given, wanted = _unknowns(answer), _unknowns(gold)
+                if ranking or (wanted and sorted(given) != sorted(wanted)):
                     return self._in_order(answer.items, gold.items)
+                if wanted:
+                    return self._in_order([answer.items[given.index(name)] for name in wanted], gold.items)
+                if _are_roots(gold):
+                    return self._in_any_order(_unnumbered(answer), _unnumbered(gold))
                 return self._in_any_order(answer.items, gold.items)
-            case Group(items, ","), Bracketed("()"):
-                names = _unknowns(answer)
-                ordered = [item for _, item in sorted(zip(names, items, strict=True))] if names else items
-                return self._in_order(ordered, gold.items)
+            case Group(_, ","), Bracketed("()"):
+                return self._in_order(_as_tuple(answer), gold.items)
             case Bracketed("()", items), Group(_, ","):
                 # Against a plain list of two, `(1, 2)` would more likely be an interval.
-                return (len(items) > 2 or bool(_unknowns(gold))) and self._in_order(items, gold.items)
+                named = all(isinstance(item, Named) for item in gold.items) and (_unknowns(gold) or _are_roots(gold))
+                return (len(items) > 2 or bool(named)) and self._in_order(items, _as_tuple(gold))
             case Group(items, "or"), _:
                 return len(items) == 2 and all(self.forms(item, gold) for item in items)
             case Group((item,), "set"), _:
@@ -173,103 +192,56 @@ class Matcher:
         return False
 
     def _restated(self, answer: Restated, gold: Form) -> bool:
-        """Every side must be the one value; a chain of different values would be a list of guesses."""
+        """Every side must be the one value, and only one side is graded: a chain must not be a list of guesses."""
         first, *middle, last = answer.items
         if not all(self.forms(item, first) for item in middle):
             return False
-        if not (self.forms(last, first) or self._rounds_to(first, last, answer.approximate)):
-            return False
-        return any(self.forms(item, gold) for item in answer.items)
+        if self.forms(last, first):
+            return self.forms(first if answer.approximate else last, gold)
+        return self._amounts.rounds_to(first, last, answer.approximate) and self.forms(first, gold)
 
-    def _rounds_to(self, exact: Form, rounded: Form, approximate: bool) -> bool:
-        if not (isinstance(exact, Quantity) and isinstance(rounded, Quantity)):
-            return False
-        decimal = _DECIMAL.fullmatch(rounded.value)
-        if not decimal or not (approximate or decimal[2]) or (not approximate and _DECIMAL.fullmatch(exact.value)):
-            return False
-        value, near = self._engine.number(exact.value), self._engine.number(rounded.value)
-        if value is None or not near:
-            return False
-        if (rounded.unit or _NO_UNIT).percent and not (exact.unit or _NO_UNIT).percent:
-            value *= 100
-        last_place = abs(near) / int(decimal[1] + (decimal[2] or ""))
-        return abs(value - near) < last_place if decimal[2] else abs(value - near) <= last_place / 2
 
-    def _ratios(self, answer: Sequence[str], gold: Sequence[str]) -> bool:
-        if len(answer) != len(gold) or not gold or self._engine.same(answer[-1], "0"):
-            return False
-        # Cross-multiplying proves nothing with an infinite term, which alone does not cancel against itself.
-        if not all(self._engine.same(f"({term})-({term})", "0") for term in (*answer, *gold)):
-            return False
-        pairs = zip(answer[:-1], gold[:-1], strict=True)
-        return all(self._engine.same(f"({a})*({gold[-1]})", f"({g})*({answer[-1]})") for a, g in pairs)
-
-    def _quantities(self, answer: Quantity, gold: Quantity) -> bool:
-        if not (answer.unit or gold.unit):
-            return self._values(answer.value, gold.value)
-        units = [quantity.unit for quantity in (answer, gold) if quantity.unit]
-        if all(unit.certain for unit in units):
-            return self._with_units(answer, gold)
-        if len(units) == 2 and any(unit.certain for unit in units) and self._with_units(answer, gold):
-            return True
-        return is_formula(answer.text) and is_formula(gold.text) and self._values(answer.text, gold.text)
-
-    def _with_units(self, answer: Quantity, gold: Quantity) -> bool:
-        given, wanted = answer.unit or _NO_UNIT, gold.unit or _NO_UNIT
-        if not (given.covers(wanted) or wanted.covers(given)):
-            return False
-        scale = Fraction(given.multiple, wanted.multiple)
-        if given.dimensions == wanted.dimensions:
-            scale *= given.size / wanted.size
-        if given.percent != wanted.percent:
-            if answer.unit and gold.unit:
-                return False
-            if self._scaled(answer, gold, scale / 100 if given.percent else scale * 100):
-                return True
-            # The question may have asked "what percent?", but a gold of 0.35 is a share, and 0.35% is not it.
-            if given.percent and -1 < (self._engine.number(gold.value) or 1) < 1:
-                return False
-        if self._scaled(answer, gold, scale):
-            return True
-        # `2 m` may be twice the variable m.
-        spaced = all(is_formula(side.text) and "°" not in side.text for side in (answer, gold))
-        return spaced and not (answer.unit and gold.unit) and self._values(answer.text, gold.text)
-
-    def _scaled(self, answer: Quantity, gold: Quantity, scale: Fraction) -> bool:
-        if scale == 1:
-            return self._values(answer.value, gold.value)
-        if _DECIMAL.fullmatch(answer.value) and not _DECIMAL.fullmatch(gold.value):  # keep a rounded side as written
-            return self._values(answer.value, f"({gold.value})*{scale.denominator}/{scale.numerator}")
-        return self._values(f"({answer.value})*{scale.numerator}/{scale.denominator}", gold.value)
-
-    def _values(self, answer: str, gold: str) -> bool:
-        if squeeze(answer) == squeeze(gold) or self._engine.same(answer, gold):
-            return True
-        return self._stands_for(answer, gold) or self._stands_for(gold, answer)
-
-    def _stands_for(self, rounded: str, exact: str) -> bool:
-        """The only tolerance, and it is relative: `0.333333` for a third, but no decimal for another or an integer."""
-        decimal = _DECIMAL.fullmatch(rounded)
-        if not decimal or not decimal[2] or "." in exact:
-            return False
-        digits = (decimal[1] + decimal[2]).lstrip("0")
-        if max(len(digits), len(decimal[2])) < ROUNDED_DIGITS or len(digits.rstrip("0")) < ROUNDED_DIGITS - 1:
-            return False
-        near, value = self._engine.number(rounded), self._engine.number(exact)
-        if not near or value is None or value.denominator == 1:
-            return False
-        return abs(value / near - 1) <= max(Fraction(1, 2 * int(digits)), _FLOAT_NOISE)
+def _is_selection(choices: str, text: str) -> bool:
+    """Whether the order of the letters means nothing. `ABC` may be a ranking, and `B, A, C` is one."""
+    return list(choices) == sorted(choices) and ("," in text or not LETTERS.startswith(choices))
 
 
 def _may_be_one_name(a: str, b: str) -> bool:
-    """`x = 3` is not `y = 3`, but `f(x) = x + 1` is `y = x + 1`."""
-    return a == b or any(name.startswith(WORD) or name[1:2] == "(" for name in (a, b))
+    """`x = 3` is not `y = 3`, nor `f(2)` `f(3)`, nor "min" "max". But `f(x)` or "area" may be `y`."""
+    kinds = ["label" if name.startswith(WORD) else "function" if name[1:2] == "(" else "" for name in (a, b)]
+    if kinds == ["label", "label"]:
+        return a[1:] in b or b[1:] in a
+    if kinds == ["function", "function"]:
+        return a[1:] == b[1:]
+    return a == b or any(kinds)
+
+
+def _names(group: Group) -> list[str]:
+    names = [item.name for item in group.items if isinstance(item, Named)]
+    return names if len(set(names)) == len(group.items) else []
+
+
+def _are_roots(group: Group) -> bool:
+    """`x_1` and `x_2` are numbered at will. The terms `a_1` and `a_2` are not, nor three unknowns of a system."""
+    return bool(_ROOTS.fullmatch(" ".join(sorted(_names(group)))))
 
 
 def _unknowns(group: Group) -> list[str]:
-    """The names in `x = 1, y = 2`. Nothing for `x = 1, x = 2` or `x_1 = 1, x_2 = 2`, whose order means nothing."""
-    names = [item.name for item in group.items if isinstance(item, Named)]
-    return names if len({name.partition("_")[0] for name in names}) == len(group.items) else []
+    """The names in `x = 1, y = 2`. Nothing for `x = 1, x = 2` or for numbered roots, whose order means nothing."""
+    return [] if _are_roots(group) else _names(group)
+
+
+def _unnumbered(group: Group) -> list[Form]:
+    return [Named(item.name.partition("_")[0], item.value) if isinstance(item, Named) else item for item in group.items]
+
+
+def _as_tuple(group: Group) -> Sequence[Form]:
+    """Neighbours in the alphabet and numbered names have an order of their own. Others keep the written one."""
+    names = _names(group)
+    ordered = sorted(names)
+    if names and ("".join(ordered) in ascii_lowercase or len({name.partition("_")[0] for name in names}) == 1):
+        return [group.items[names.index(name)] for name in ordered]
+    return group.items
 
 
 def _components(vector: Form) -> Sequence[Form]:

@@ -20,6 +20,7 @@ __all__ = ["factor_sign", "forbid_evaluation", "number", "same"]
 
 _INTEGER_LETTERS = frozenset("jkmnN")
 _MAX_CASES = 64
+_TRIGONOMETRY = (sympy.sin, sympy.cos, sympy.tan, sympy.cot, sympy.sec, sympy.csc, sympy.sinh, sympy.cosh)
 _INVERSE_TRIGONOMETRY = (sympy.asin, sympy.acos, sympy.atan, sympy.acot)
 
 
@@ -152,6 +153,8 @@ def _rewritings(difference: Any) -> Iterator[Any]:
     yield (expanded := sympy.expand(difference))
     if difference.has(sympy.log):
         yield sympy.cancel(sympy.expand_log(expanded, factor=True))
+    if difference.has(*_TRIGONOMETRY):
+        yield sympy.expand(sympy.numer(sympy.together(difference.rewrite(_TRIGONOMETRY, sympy.exp))))
     yield sympy.simplify(difference)
     if difference.has(*_INVERSE_TRIGONOMETRY) and difference.is_number and SamplePoint({}).value(difference) == 0:
         # Between -π and π, only 0 has the sine 0.

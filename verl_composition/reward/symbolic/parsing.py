@@ -83,7 +83,7 @@ def forbid_evaluation() -> None:
 
 @lru_cache(maxsize=1 << 12)
 def parse(text: str) -> Formula | None:
-    """None unless all of `text` is read and no part is infinite. Math-Verify's own `parse` drops what it cannot read."""
+    """None unless all of `text` is read and no part is infinite. Math-Verify's `parse` drops what it cannot read."""
     text = _PRIMED.sub(lambda match: f"{match[1]}_{{{len(match[2])}000}}", text)
     if _UNREADABLE.search(text):
         return None
