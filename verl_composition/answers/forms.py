@@ -11,7 +11,7 @@ from functools import lru_cache
 from verl_composition.answers.formulas import VARIABLE, is_formula, letters, unbraced
 from verl_composition.answers.latex import FUNCTIONS, GREEK, WORD, depths, join_thousands, normalise, split, squeeze
 from verl_composition.answers.numbers import CARDINALS
-from verl_composition.answers.ranges import all_but, falls, is_range, overlap, union
+from verl_composition.answers.ranges import all_but, falls, is_no_point, is_range, overlap, union
 from verl_composition.answers.shapes import (
     INFINITY,
     MINUS_INFINITY,
@@ -70,6 +70,7 @@ _LABEL = re.compile(r"(?:`[A-Za-z']+ ?)+")
 _EXTREME_LABEL = r"(?i:(?:`?the )?[`\\]?(min|max)(?:imum|imal)?(?: `?value)?)"
 _EXTREME = re.compile(rf"(?P<label>{_EXTREME_LABEL})(?: ?[:=]| `?(?:is|of)\b|(?= |\d)) ?(?P<value>[^(=].*)")
 _LABELLED = re.compile(r"(?P<label>(?:`?[A-Za-z]{3,} ?(?![A-Za-z])){1,4})(?::|`?is\b) ?(?P<value>[^:=]+)")
+_NO_LABEL = re.compile(r"\b(?:than|at `?least|at `?most|except|wrong|incorrect)\b", re.IGNORECASE)
 _CONGRUENCE = re.compile(
     rf"(?:({VARIABLE})(?:\\equiv|=))?(-?\d{{1,30}}(?:(?:,|,?`?or)-?\d{{1,30}})*)\\pmod\{{([1-9]\d{{0,30}})\}}"
 )
@@ -78,7 +79,7 @@ _BUILDER = re.compile(rf"({VARIABLE}) ?(?:\\in \\mathbb\{{R\}} ?)?[|:](.+)")
 _ALL_BUT = re.compile(r"\\mathbb\{R\}(?:\\setminus|-)\\\{([^,]+)\\\}")
 CLOCK = re.compile(r"([01]?\d|2[0-4])(?::([0-5]\d))?(?::([0-5]\d))?(am|pm)?")
 NUMERAL = re.compile(r"(-?)\(?(\d[\dA-Z.]*|[A-F][\dA-F]+)\)?_(?:\{\(?(\d{1,2})\)?\}|(\d{1,2}))")
-_UNIT_START = re.compile(r"(?:(?<=[\d)}!])|(?<=\\pi)) ?(?=[A-Za-z¢]|\\Omega|\\mu|/`|\(`|\([a-z]{2})| ?(?=[`°%¤])")
+_UNIT_START = re.compile(r"(?:(?<=[\d)}!])|(?<=\\pi)) ?(?=[A-Za-z¢]|\\Omega|\\mu|/`|\( ?`|\([a-z]{2})| ?(?=[`°%¤])")
 _FUNCTION = re.compile(rf"\\(?:{FUNCTIONS})")
 _PHRASES: dict[str, Form] = {
     **dict.fromkeys(("\\infty", "+\\infty"), INFINITY),
@@ -163,23 +164,25 @@ def _list(text: str) -> Form | None:
             return _words(text)
         if len(values) == 1 and any(is_range(item.value) and not _gives_value(item) for item in named):
             both = any(separator.endswith("and") for separator in separators)
-            joined = _joined_ranges(named, both, either)
-            return Named(named[0].name, joined) if joined else _words(text)
+            if joined := _joined_ranges(named, both, either):
+                return Named(named[0].name, joined)
         if solutions := _solutions(named):
             return solutions
+    if either and all(map(is_range, items)) and any(map(is_no_point, items)):
+        return union(list(items))
     return Group(items, "or" if either else ",")
 
 
 def _gives_value(item: Named) -> bool:
     """`P = (1, 2)` gives a point, where `1 < x < 2` gives a range."""
-    return not _ONE_VARIABLE.fullmatch(item.name) or item.name[0].isupper()
+    return bool(item.relation and item.relation.sign == "=")
 
 
 def _joined_ranges(named: list[Named], both: bool, either: bool) -> Form | None:
     """`x < 1 or x = 2` is a union, and `x > 1 and x < 2` an intersection. A comma means the one that is not absurd."""
     parts = [item.value if isinstance(item.value, Bracketed | Group) else Group((item.value,), "set") for item in named]
     between = overlap(*parts) if len(parts) == 2 and not either else None
-    if between or both:
+    if between or both or (not either and any(isinstance(part, Group) and is_range(part) for part in parts)):
         return between
     return union([replace(p, joined_by="set") if isinstance(p, Group) and not is_range(p) else p for p in parts])
 
@@ -199,7 +202,7 @@ def _solutions(named: list[Named]) -> Form | None:
 
 def _labelled(text: str, pattern: re.Pattern[str] = _LABELLED) -> Named | None:
     found = pattern.fullmatch(text)
-    if not found or HEDGES.search(text) or _SEPARATOR.fullmatch(found["label"]):
+    if not found or not _is_label(found["label"]):
         return None
     value = _read(found["value"])
     return None if isinstance(value, Words) else Named(_name(WORD + found["label"]), value)
@@ -225,9 +228,10 @@ def _congruence(text: str) -> Form | None:
 
 def _distance(sides: list[str], sign: str) -> tuple[str, Form] | None:
     """The variable and the solutions of `|2x - 1| < 3` or `3 < |2x - 1|`."""
-    inside = bool(_LINEAR_IN_BARS.fullmatch(squeeze(sides[0])))
+    sides = [re.sub(r"^\|([\d.]+)([-+])(\d*[a-z])\|$", r"|\3\2\1|", squeeze(side)) for side in sides]
+    inside = bool(_LINEAR_IN_BARS.fullmatch(sides[0]))
     bars, radius = sides if inside else sides[::-1]
-    found = _LINEAR_IN_BARS.fullmatch(squeeze(bars))
+    found = _LINEAR_IN_BARS.fullmatch(bars)
     if not found or sign == "\\ne" or not is_formula(radius) or not falls(_read(radius), _read("0")):
         return None
     low, high = (_read(f"(0{side}({radius})-(0{found[3] or ''}))/{found[1] or 1}") for side in "-+")
@@ -253,9 +257,13 @@ def _relation(text: str) -> Form | None:
     return _words(text)
 
 
+def _is_label(words: str) -> bool:
+    return not (HEDGES.search(words) or _NO_LABEL.search(words))
+
+
 def _is_name(side: str, value: str) -> bool:
     if _LABEL.fullmatch(side):
-        return not HEDGES.search(side)
+        return _is_label(side)
     return bool(_NAME.fullmatch(squeeze(side))) and _name(side) not in letters(value) and side not in ("e", "i")
 
 

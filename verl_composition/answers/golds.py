@@ -20,7 +20,7 @@ GOLD_FAULTS = {
 
 _DAMAGE = re.compile(
     r"\\(?:frac|binom)(?![A-Za-z])(?! ?\{)|\\sqrt(?! ?[\[{(\\])|(?:\\frac|\\sqrt|\\frac\{[^{}]*\})\{ ?\}"
-    r"|(?<![\\A-Za-z])(?:d?f?rac|ext|oxed)\{|[\x00-\x08\ufffd]|[=^_/\\]$|[\d)}] ?[-+*]$"
+    r"|\\frac\{[^{}]*\}(?! ?\{)|(?<![\\A-Za-z])(?:d?f?rac|ext|oxed)\{|[\x00-\x08\ufffd]|[=^_/\\]$|[\d)}] ?[-+*]$"
 )
 _WORD = re.compile(r"(?<![\\A-Za-z{])[A-Za-z]*[aeiouy][A-Za-z]*(?![A-Za-z{^_(])")
 _SENTENCE_WORDS = 4

@@ -13,6 +13,11 @@ def is_range(form: Form) -> bool:
     return isinstance(form, Bracketed) and len(form.items) == 2
 
 
+def is_no_point(form: Form) -> bool:
+    """`(1, 2)` may be a point, but `[1, 2)` and `(1, ∞)` may not."""
+    return isinstance(form, Bracketed) and (form.brackets != "()" or bool({INFINITY, MINUS_INFINITY} & {*form.items}))
+
+
 def all_but(point: Form) -> Form:
     return Group((Bracketed("()", (MINUS_INFINITY, point)), Bracketed("()", (point, INFINITY))), "union")
 

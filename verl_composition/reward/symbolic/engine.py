@@ -30,18 +30,16 @@ def same(a: str, b: str) -> bool:
     points = _where_defined(answer, gold)
     if not (answer and gold and points):
         return False
-    if answer.value == gold.value:
-        return True
-    if residues := _residues(answer.value, gold.value):
-        return all(sympy.expand(_expanded_inside(answer.value - gold.value, case)) == 0 for case in residues)
-    positive = _magnitudes(gold)
-    if _differ(answer.value.xreplace(positive), gold.value.xreplace(positive)):
-        return False
     difference = answer.value - gold.value
-    if not (answer.radicands or gold.radicands or difference.has(sympy.Abs)) or difference.is_number:
-        return _is_zero(difference)
-    signs = [case | positive for case in _signs(answer, gold, positive)]
-    return bool(signs) and all(_is_zero(difference.xreplace(case)) for case in signs)
+    if difference.is_Rational:
+        return bool(difference == 0)
+    if residues := _residues(answer.value, gold.value):
+        return all(sympy.expand(_expanded_inside(difference, case)) == 0 for case in residues)
+    known = _conventions(gold)
+    if _differ(answer.value.xreplace(known), gold.value.xreplace(known)):
+        return False
+    cases = [case | known for case in _signs(answer, gold, known)]
+    return bool(cases) and all(_is_zero(difference.xreplace(case)) for case in cases)
 
 
 def number(text: str) -> Fraction | None:
@@ -101,19 +99,22 @@ def _differ(answer: Any, gold: Any) -> bool:
     return False
 
 
-def _magnitudes(gold: Formula) -> dict[Any, Any]:
-    """A letter that is a factor under one of the gold's roots is a length, a mass or the like."""
-    roots = filter(is_root, gold.value.atoms(sympy.Pow))
-    factors = {factor.as_base_exp()[0] for root in roots for factor in sympy.Mul.make_args(root.base)}
-    letters = [factor for factor in factors if factor.is_Symbol and factor.name not in SIGNED_LETTERS]
-    return {letter: sympy.Symbol(letter.name, positive=True) for letter in letters}
+def _conventions(gold: Formula) -> dict[Any, Any]:
+    """In the gold, n in an exponent is an integer, and a factor under a root or a real power is a length or the like."""
+    powers = [power for power in gold.value.atoms(sympy.Pow) if not power.exp.is_Integer]
+    counts = {symbol for power in powers for symbol in power.exp.free_symbols if symbol.name in _INTEGER_LETTERS}
+    known = {count: sympy.Symbol(count.name, integer=True) for count in counts}
+    bases = [power.base for power in powers if not power.exp.xreplace(known).is_integer]
+    factors = {factor.as_base_exp()[0] for base in bases for factor in sympy.Mul.make_args(base)}
+    lengths = [factor for factor in factors if factor.is_Symbol and factor.name not in SIGNED_LETTERS]
+    return known | {length: sympy.Symbol(length.name, positive=True) for length in lengths}
 
 
-def _signs(answer: Formula, gold: Formula, positive: dict[Any, Any]) -> Iterator[dict[Any, Any]]:
+def _signs(answer: Formula, gold: Formula, known: dict[Any, Any]) -> Iterator[dict[Any, Any]]:
     """Each way to give signs to the variables under roots and bars, but for those that leave no real value."""
     bars = [part for formula in (answer, gold) for part in formula.value.atoms(sympy.Abs)]
     inside = {symbol for part in (*answer.radicands, *gold.radicands, *bars) for symbol in part.free_symbols}
-    symbols = sorted(inside - positive.keys(), key=str)
+    symbols = sorted(inside - known.keys(), key=str)
     if 2 ** len(symbols) > _MAX_CASES:
         yield {}
         return
@@ -122,7 +123,7 @@ def _signs(answer: Formula, gold: Formula, positive: dict[Any, Any]) -> Iterator
     for signs in itertools.product((1, -1), repeat=len(symbols)):
         case = {s: sign * sympy.Symbol(s.name, positive=True) for s, sign in zip(symbols, signs, strict=True)}
         limits = radicands if -1 in signs else gold.radicands
-        if not any(radicand.xreplace(case | positive).is_negative for radicand in limits):
+        if not any(radicand.xreplace(case | known).is_negative for radicand in limits):
             yield case
 
 
@@ -154,7 +155,8 @@ def _rewritings(difference: Any) -> Iterator[Any]:
     if difference.has(sympy.log):
         yield sympy.cancel(sympy.expand_log(expanded, factor=True))
     if difference.has(*_TRIGONOMETRY):
-        yield sympy.expand(sympy.numer(sympy.together(difference.rewrite(_TRIGONOMETRY, sympy.exp))))
+        yield (powers := sympy.expand(difference.rewrite(_TRIGONOMETRY, sympy.exp)))
+        yield sympy.expand(sympy.numer(sympy.together(powers)))
     yield sympy.simplify(difference)
     if difference.has(*_INVERSE_TRIGONOMETRY) and difference.is_number and SamplePoint({}).value(difference) == 0:
         # Between -π and π, only 0 has the sine 0.

@@ -58,6 +58,8 @@ def sample_points(symbols: Iterable[Any]) -> Iterator[SamplePoint]:
         values = {}
         for index, symbol in enumerate(ordered):
             value = sympy.Rational(37 + 16 * index + 5 * turn, 101 + 6 * index) * scale
+            if symbol.is_integer:
+                value = sympy.Integer(5 + 2 * index + turn)
             values[symbol] = abs(value) if symbol.is_positive or (turn == 3 and index % 2) else value
         yield SamplePoint(values)
 

@@ -131,11 +131,16 @@ def _evaluate(node: Any, steps: list[Any], real_roots: bool) -> Any:
         return parts[0]
     if isinstance(node, AppliedUndef):
         return sympy.Symbol(sympy.srepr(node.func(*parts)), real=True)
+    if node.is_Pow and real_roots and parts[1].is_Rational and parts[1].q > 1 and parts[1].q % 2:
+        # At school, the cube root of -8 is -2, and that of x^3 is x.
+        base, power = parts[0].as_base_exp()
+        if parts[0].is_negative:
+            return (-1) ** parts[1].p * (-parts[0]) ** parts[1]
+        if base.is_Symbol and power.is_Integer and (power * parts[1]).is_Integer and min(power, parts[1]) > 0:
+            return base ** (power * parts[1])
     value = node.func(*parts) if parts else node
     if value.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo, sympy.AccumBounds) or (node.is_Pow and parts == [0, 0]):
         raise _Undefined
-    if node.is_Pow and real_roots and parts[0].is_negative and parts[1].is_Rational and parts[1].q % 2:
-        return (-1) ** parts[1].p * (-parts[0]) ** parts[1]  # at school, the cube root of -8 is -2
     if (node.is_Pow or node.is_Function) and not all(part.is_Rational for part in parts):
         steps.append(node.func(*parts, evaluate=False))
     return value
