@@ -25,6 +25,8 @@ WORDINGS = [
     "@ Réfléchis bien avant de répondre.",
     "@\n\nFikiri kwa makini kabla ya kujibu.",
     "@ /no_think",
+    "The user sets a task, in 2 lines or so.\nThe user wants the task done. User: @",
+    "Answer the following maths question.\n@\nGive a short answer to the maths question.",
     "@\n---\nNo calculators, please.",
     'End with "The total is: ", as a last step.\n\n@',
     "@\nUse \\boxed{}. The answer lies between 0 and 999. If you are unsure, give your best answer.",
@@ -106,6 +108,10 @@ def test_what_the_answer_depends_on_stays(wording, problems, outer):
         "Given that\n$x = {}$, what is $2x$?",
         "What is the area?\n[asy]\ndraw(circle((0,0),{}));\n[/asy]",
         "What is half of {}/7? Express your answer as a mixed number.",
+        "A wrong answer costs a point. Ann has {} points and errs 9 times. How many points are left?",
+        "A week has seven shifts.\nBo works {} weeks. How often does he come?",
+        "Radius: {}. What is the area of the disc?",
+        "Price: 9\nPrice: {}\nWhat is the total?",
         "Simplify:\n{}/91",
         "Solve for x: x + 9 = {}",
         "Evaluate the following and box the result as \\boxed{{}}: {} + 9",
@@ -117,6 +123,12 @@ def test_what_the_answer_depends_on_stays(wording, problems, outer):
 def test_problems_of_one_template_stay_whole(template, count):
     problems = [template.format(21 + 7 * number) for number in range(count)]
     assert problems_of(problems) == sorted(problems)
+
+
+def test_a_request_for_a_box_that_cannot_be_cut_is_named(caplog):
+    texts = [f"{problem} Use \\boxed{{}}. Round to two places." for problem in ALIKE]
+    assert problems_of(texts) == sorted(texts)
+    assert "stays in each problem" in caplog.text and "Use \\boxed{}. Round" in caplog.text
 
 
 def test_a_shared_question_stays_under_an_opening_that_asks_too():

@@ -8,17 +8,23 @@ from typing import Any, NamedTuple
 from verl_compose.rules import MAX_PROBLEM_CHARS
 from verl_compose.rules.choices import options_start
 from verl_compose.seeds import cues
+from verl_compose.seeds.cells import (
+    NUMBER,
+    PICTURE_BYTES,
+    SLOT,
+    is_filled,
+    is_options,
+    is_picture,
+    text_of,
+    with_numbers,
+)
 from verl_compose.seeds.drops import Drop
 from verl_compose.tables.table import Table, column_key, nested
 from verl_composition.chains.text import numbers_in
 
 LETTER = re.compile(r"(?:\\text[a-z]*\{)?\(?[A-J]\)?\}?")
 _SAMPLE_ROWS = 1000
-# A name settles what the cells leave open. The cells of the first kind are not even read.
-_NEVER = re.compile(
-    r"solution|answer|rationale|expla|reasoning|^cot|thought|hint|response|completion|generation|output|feedback"
-    r"|equation|formula|program|comment|source|url$|title|messages|system|^extrainfo$|^rewardmodel$"
-)
+_SHORTEST_REPEAT = 8
 _STORY = re.compile(
     r"(?:problem|question)?(?:body|context|story|passage|paragraph|table|premises?|scenario|background|preamble|stem"
     r"|setup|givens?|facts|(?:pre|post)text)(?:text)?"
@@ -27,12 +33,7 @@ _OPTIONS = re.compile(r"(?:answer|mc)?(?:options?|choices?|alternatives|distract
 _PICTURE = re.compile(
     r"(?:decoded|question|problem|has)?(?:image|img|picture|figure|diagram|photo)s?(?:path|url|file|name|id)?\d?"
 )
-_PICTURE_FILE = re.compile(
-    r"\.(?:png|jpe?g|gif|svg|webp|bmp|tiff?|eps)(?:\?\S*)?\Z|\Adata:image/|\AiVBORw0|\A/9j/", re.I
-)
-_SLOT = re.compile(r"(?<![\w\\])(?:(?P<name>[A-Za-z]+_?)|[{\[<#][A-Za-z]*_?)(?P<index>\d{1,2})(?(name)\b|[}\]>]?)")
 _UNFILLED = re.compile(r"(?<![\w\\])(?:number\d|N_0\d)\b|[\[<]NUM\d*[\]>]")
-_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:/\d+)?")
 _LONG = object()
 
 
@@ -57,24 +58,21 @@ class Companions:
         """`used` hold the problem and the answer. `named` come before the problem, and then no others are joined."""
         join = join and not named
         others = [name for name in table.columns if name and table.columns.count(name) == 1 and name not in used]
-        pair = [name for name in used if column_key(name) in ("instruction", "input")]
-        others = [name for name in others if _named(_OPTIONS, name) or not _NEVER.search(column_key(name))]
-        self._alpaca = table.columns_among(["instruction", "input"]) if join and pair else []
-        self._alpaca *= len(self._alpaca) == 2
-        others = [name for name in others if name not in self._alpaca]
+        pair = table.columns_among(["instruction", "input"])
+        self._alpaca = pair if join and len(pair) == 2 and used[0] in pair else []
+        others = [name for name in others if _may_accompany(name) and name not in self._alpaca]
         examples: dict[str, list[_Example]] = {name: [] for name in others}
         letters = []
         for _, cells in islice(table.rows([*used, *others]), _SAMPLE_ROWS):
-            problem, answer = problem_of(cells), answer_of(cells)
-            letters.append(isinstance(answer, str) and LETTER.fullmatch(answer.upper()) is not None)
+            problem, answer = (one if isinstance(one, str) else "" for one in (problem_of(cells), answer_of(cells)))
+            letters.append(LETTER.fullmatch(answer.upper()) is not None)
             for name in others:
-                if _filled(cell := cells.get(name)):
-                    texts = (text if isinstance(text, str) else "" for text in (problem, answer))
-                    examples[name].append(_Example(*texts, _abridged(cell)))
+                if is_filled(cell := cells.get(name)):
+                    examples[name].append(_Example(problem, answer, _abridged(cell)))
 
         self._mostly_letters = 2 * sum(letters) > len(letters) > 1
-        self._pictures = [name for name in others if _may_hold(_PICTURE, _is_picture, name, examples[name])]
-        self._options = [name for name in others if _may_hold(_OPTIONS, _is_options, name, examples[name])]
+        self._pictures = [name for name in others if _may_hold(_PICTURE, is_picture, name, examples[name])]
+        self._options = [name for name in others if _may_hold(_OPTIONS, is_options, name, examples[name])]
         self._menus = [name for name in others if _mostly(_offers_the_answer, examples[name], 0.9, least=3)]
         self._before = [name for name in others if join and _is_story(name, examples[name])]
         self._after = [name for name in others if join and _mostly(_asks_instead, examples[name])]
@@ -88,10 +86,10 @@ class Companions:
 
     def fault(self, cells: Mapping[str, Any], problem: str | Drop, answer: str | Drop) -> Drop | None:
         """Why the whole `problem` is still not all that the row's answer depends on."""
-        if any(_holds(_PICTURE, _is_picture, name, cells.get(name)) for name in self._pictures):
+        if any(_holds(_PICTURE, is_picture, name, cells.get(name)) for name in self._pictures):
             return Drop.NEEDS_IMAGE
-        if any(_holds(_OPTIONS, _is_options, name, cells.get(name)) for name in self._options) or any(
-            _filled(cells.get(name)) for name in self._menus
+        if any(_holds(_OPTIONS, is_options, name, cells.get(name)) for name in self._options) or any(
+            is_filled(cells.get(name)) for name in self._menus
         ):
             return Drop.MULTIPLE_CHOICE
         if isinstance(problem, Drop) or isinstance(answer, Drop):
@@ -109,18 +107,18 @@ class Companions:
         problem = cell if isinstance(cell, str) else ""
         if self._alpaca:
             self.joined |= dict.fromkeys(self._alpaca)
-            problem = "\n".join(_text(cells[name]) for name in self._alpaca if _filled(cells.get(name)))
+            problem = "\n".join(text_of(cells[name]) for name in self._alpaca if is_filled(cells.get(name)))
         if not problem.strip():
             return cell
         for name in (*reversed(self._before), *self._after):
-            part = _text(cells[name]) if _filled(cells.get(name)) else ""
-            if part and part not in problem and problem.strip() not in part:
+            part = text_of(cells[name]) if is_filled(cells.get(name)) else ""
+            if part and not _repeats(part, problem):
                 gap = "\n" if "\n" in part else " "
                 problem = f"{problem.rstrip()}{gap}{part}" if name in self._after else f"{part}{gap}{problem.lstrip()}"
                 self.joined[name] = None
         for name in self._numbers:
             self.joined[name] = None
-            return _with_numbers(problem, cells.get(name)) or Drop.INCOMPLETE
+            return with_numbers(problem, cells.get(name)) or Drop.INCOMPLETE
         return problem
 
 
@@ -128,17 +126,18 @@ def _named(kind: re.Pattern[str], name: str) -> bool:
     return kind.fullmatch(column_key(name)) is not None
 
 
-def _filled(cell: Any) -> bool:
-    if isinstance(cell, Mapping | list):
-        return any(map(_filled, cell.values() if isinstance(cell, Mapping) else cell))
-    if isinstance(cell, str):
-        return cell[:20].strip().casefold() not in ("", "none", "null", "nan", "n/a", "no", "false", "-", "[]", "{}")
-    return cell is not None and cell is not False and cell == cell  # NaN is not itself
+def _may_accompany(name: str) -> bool:
+    return _named(_OPTIONS, name) or not _NEVER.search(column_key(name))
+
+
+def _repeats(one: str, other: str) -> bool:
+    shorter, longer = sorted(("".join(text.casefold().split()) for text in (one, other)), key=len)
+    return shorter in longer and (len(shorter) > _SHORTEST_REPEAT or shorter == longer)
 
 
 def _abridged(cell: Any) -> Any:
     """What a sample keeps of `cell`, so that a long column costs no memory."""
-    return b"" if _is_picture(cell) else cell if len(str(cell)) <= MAX_PROBLEM_CHARS else _LONG
+    return PICTURE_BYTES[0] if is_picture(cell) else cell if len(str(cell)) <= MAX_PROBLEM_CHARS else _LONG
 
 
 def _mostly(
@@ -153,61 +152,35 @@ def _may_hold(kind: re.Pattern[str], test: Callable[[Any], bool], name: str, exa
 
 
 def _holds(kind: re.Pattern[str], test: Callable[[Any], bool], name: str, cell: Any) -> bool:
-    return _filled(cell) and ((_named(kind, name) and cell not in (0, "0")) or test(cell))
-
-
-def _is_picture(cell: Any) -> bool:
-    cell = nested(cell)
-    if isinstance(cell, Mapping | list):
-        return any(map(_is_picture, cell.values() if isinstance(cell, Mapping) else cell))
-    if isinstance(cell, str):
-        return _PICTURE_FILE.search(cell if len(cell) < 2000 else cell[:20]) is not None
-    return isinstance(cell, bytes) or type(cell).__module__.startswith("PIL.")
-
-
-def _is_options(cell: Any) -> bool:
-    """Items under the letters A, B and C, and no question with them."""
-    cell = nested(cell)
-    if isinstance(cell, Mapping):
-        return {"A", "B", "C"} <= {str(key).upper() for key in cell} and isinstance(cell.get("A"), str)
-    text = " ".join(map(str, cell)) if isinstance(cell, list) else cell
-    return isinstance(text, str) and len(text) < 2000 and options_start(text) in range(4)
+    return is_filled(cell) and ((_named(kind, name) and cell not in (0, "0")) or test(cell))
 
 
 def _offers_the_answer(example: _Example) -> bool:
     items = nested(example.cell)
     if not isinstance(items, list) or not 3 <= len(texts := set(map(str, items))) == len(items) <= 10:
         return False
-    return example.answer in texts and not texts & set(_NUMBER.findall(example.problem))
-
-
-def _text(cell: Any) -> str:
-    """A list is lines, and a list in it is a row of a table."""
-    cell = nested(cell)
-    if isinstance(cell, Mapping):
-        cell = [[key, *(value if isinstance(value, list) else [value])] for key, value in cell.items()]
-    if isinstance(cell, list):
-        return "\n".join(" | ".join(map(str, line)) if isinstance(line, list) else str(line) for line in cell)
-    return str(cell).strip()
+    return example.answer in texts and not texts & set(NUMBER.findall(example.problem))
 
 
 def _is_story(name: str, examples: Sequence[_Example]) -> bool:
     if _named(_STORY, name):
-        return not examples or _mostly(lambda one: one.cell is _LONG or _is_long_enough(_text(one.cell)), examples)
+        return not examples or _mostly(_says_something, examples)
     # A solution shows the answer, and a translation or a hint repeats the problem's numbers.
     return _mostly(_adds_numbers, examples) and not _mostly(_shows_the_answer, examples)
 
 
-def _is_long_enough(text: str) -> bool:
-    """To be more than the name of a topic."""
-    return len(text.split()) > 3 or cues.has_number(text) or len(cues.content_words(text)) > 4
+def _says_something(example: _Example) -> bool:
+    """More than the name of a topic or of a contest."""
+    text = text_of(example.cell)
+    is_needed = cues.has_number(text) and not cues.has_number(example.problem)
+    return example.cell is _LONG or is_needed or len(text.split()) > 7 or bool(re.search(r"[\n=$,，]|[.。:]\Z", text))
 
 
 def _adds_numbers(example: _Example) -> bool:
     problem, _, cell = example
     if not problem or not isinstance(nested(cell), str | list):
         return False
-    text = _text(cell)
+    text = text_of(cell)
     theirs, ours, words = numbers_in(text), numbers_in(problem), cues.content_words(text)
     is_prose, is_table = len(words) > 2 and re.search(r"[.。,，:](?!\d)", text), text.count("\n") > 1 and words
     if not (theirs - ours and (is_prose or is_table)) or problem.strip() in text or 2 * len(theirs & ours) > len(ours):
@@ -219,7 +192,7 @@ def _adds_numbers(example: _Example) -> bool:
 
 def _shows_the_answer(example: _Example) -> bool:
     answer = rf"(?<![\d.]){re.escape(example.answer)}(?!\d|\.\d*[1-9])"
-    return bool(example.answer and re.search(answer, _text(example.cell).replace(",", "")))
+    return bool(example.answer and re.search(answer, text_of(example.cell).replace(",", "")))
 
 
 def _asks_instead(example: _Example) -> bool:
@@ -234,17 +207,5 @@ def _asks_instead(example: _Example) -> bool:
 
 
 def _fills_slots(example: _Example) -> bool:
-    rest = _SLOT.sub("", example.problem)
-    return example.cell is not _LONG and not re.search(r"\d|\$.*\$", rest) and bool(_with_numbers(*example[::2]))
-
-
-def _with_numbers(problem: str, cell: Any) -> str:
-    """`problem` with the numbers of `cell` in its slots, such as `number0`, or "" if they do not match."""
-    written = _text(cell)
-    numbers = [re.sub(r"\.0+$", "", number) for number in _NUMBER.findall(written)]
-    indices = sorted({int(slot["index"]) for slot in _SLOT.finditer(problem)})
-    if len(numbers) < 2 or re.search(r"[^\d\s.,;/\[\]-]|\d,\d{3}", written):
-        return ""
-    if indices not in (list(range(len(numbers))), list(range(1, len(numbers) + 1))):
-        return ""
-    return _SLOT.sub(lambda slot: numbers[int(slot["index"]) - indices[0]], problem)
+    rest = SLOT.sub("", example.problem)
+    return example.cell is not _LONG and not re.search(r"\d|\$.*\$", rest) and bool(with_numbers(*example[::2]))

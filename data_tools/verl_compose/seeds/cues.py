@@ -65,7 +65,10 @@ _NUMBER = re.compile(
     rf"\d|[零二两三四五六七八九十百千万½-¾⅐-⅞²³]|\b(?:{'|'.join(CARDINALS)}|hundred|thousand|dozen|half|twice)\b",
     re.IGNORECASE,
 )
-_COMMON = {"each", "with", "that", "this", "then", "than", "your", "from", "have", "does", "what", "many", "ther"}
+_COMMON = {
+    *("each", "with", "that", "this", "then", "than", "your", "from", "have", "does", "what", "many", "ther"),
+    *("numb", "valu", "resu", "fina", "answ", "give", "find", "solv", "foll", "only", "expr", "writ"),
+}
 
 
 def asks(text: str) -> bool:

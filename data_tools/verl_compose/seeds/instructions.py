@@ -34,7 +34,7 @@ _CLAUSE = re.compile(r"[,;，；]\s*| (?=(?:and|then) )")
 class Frame(NamedTuple):
     opening: str
     ending: str
-    doubtful: tuple[str, ...] = ()
+    doubtful: frozenset[str] = frozenset()
     """Shared text that stays, although it holds an instruction."""
 
     def span(self, text: str) -> tuple[int, int]:
@@ -59,7 +59,7 @@ def learn_frame(problems: Collection[str]) -> Frame:
     opening, kept_start = _opening([text.removesuffix(ending) for text in texts])
     # Again, since "Solve this problem" made it seem that the problems ask for something without their last sentence.
     ending, kept_end = _ending([text.removeprefix(opening) for text in texts])
-    return Frame(opening.rstrip(), ending.lstrip(), tuple(filter(cues.MARK.search, (kept_start, kept_end))))
+    return Frame(opening.rstrip(), ending.lstrip(), frozenset(filter(cues.MARK.search, (kept_start, kept_end))))
 
 
 def _shared_start(texts: Sequence[str]) -> tuple[str, list[str]]:
@@ -76,7 +76,7 @@ def _opening(problems: Sequence[str]) -> tuple[str, str]:
     label = _AFTER_A_LABEL.match(shared)
     certain = max((token.end() for token in cues.CHAT_TOKEN.finditer(shared)), default=0)
     last_line = shared[: label.end() if label else 0].rstrip().rpartition("\n")[2]
-    if label and _LABEL.fullmatch(last_line) and shared.count(last_line) > 1:
+    if label and _names_a_turn(last_line) and shared.count(last_line) > 1:
         certain = max(certain, label.end())  # worked examples, each under the label of the problem itself
     if label and label.end() > max(breaks, default=0):
         breaks.append(label.end())
@@ -134,28 +134,42 @@ def _judge(sentence: str, problems: Sequence[str]) -> _Verdict:
     is_the_question = cues.asks(sentence) and not still_ask and not cues.A_WHOLE_PROBLEM.search(sentence)
     if _changes_the_answer(sentence) or is_the_question or not _mostly(str.strip, problems):
         return _Verdict.NEEDED
-    if cues.MARK.search(sentence) or _RULE.fullmatch(sentence):
+    if cues.MARK.search(sentence) or _RULE.fullmatch(sentence) or _names_a_turn(sentence):
         return _Verdict.INSTRUCTION
     if cues.STATES_A_CONDITION.search(sentence):
         return _Verdict.NEEDED
     about_the_response = cues.ABOUT_THE_RESPONSE.search(sentence)
     if cues.gives_a_quantity(sentence) or cues.NAMES_A_FORM.search(sentence):
         return _Verdict.UNKNOWN if about_the_response and "=" not in sentence else _Verdict.NEEDED
-    words = cues.content_words(sentence)
-    same_subject = any(_mostly(lambda text, word=word: word in cues.content_words(text), problems) for word in words)
-    if about_the_response and (still_ask or not same_subject):
-        return _Verdict.INSTRUCTION
-    if same_subject or cues.asks(sentence):
+    subjects = _subjects(problems)
+    if any(2 * sum(word in subject for subject in subjects) > len(subjects) for word in cues.content_words(sentence)):
         return _Verdict.NEEDED
-    if _LABEL.fullmatch(sentence) and (still_ask or len(sentence.strip()) == len("Q:")):
+    if about_the_response:
         return _Verdict.INSTRUCTION
-    introduces_words = sentence.rstrip().endswith((":", "：")) and _mostly(lambda text: text[:1].isalpha(), problems)
+    if cues.asks(sentence) or cues.has_number(sentence):
+        return _Verdict.NEEDED
+    introduces_words = sentence.rstrip().endswith((":", "：")) and _mostly(_starts_a_sentence, problems)
     if not (_PLAIN_SENTENCE.fullmatch(sentence) or introduces_words):
         return _Verdict.UNKNOWN
     # No word tells. Unlike problems have nothing in common but their instruction; those of a template have.
-    patterns = {frozenset(cues.content_words(problem)) for problem in problems}
-    stands_apart = "\n" in sentence or 2 * len(patterns) > len(problems)
+    stands_apart = "\n" in sentence or 2 * len(set(subjects)) > len(problems)
     return _Verdict.INSTRUCTION if still_ask and stands_apart else _Verdict.UNKNOWN
+
+
+def _names_a_turn(text: str) -> bool:
+    """ "Question:" and "A:" do, and "Radius:" does not."""
+    return bool(_LABEL.fullmatch(text) and (cues.ABOUT_THE_RESPONSE.search(text) or text.strip() in ("Q:", "A:")))
+
+
+def _subjects(problems: Sequence[str]) -> list[frozenset[str]]:
+    """The words of each problem, without those of what may be more of the instruction: labels and shared statements."""
+    split = [{_LABEL.sub("", one) for one in _BREAK.split(problem)} for problem in problems]
+    shared = {one for one in set.intersection(*split) if not one.endswith(("?", "？"))}
+    return [frozenset(cues.content_words(" ".join(sentences - shared))) for sentences in split]
+
+
+def _starts_a_sentence(text: str) -> bool:
+    return text[:1].isalpha() and not text[:1].islower()
 
 
 def _changes_the_answer(sentence: str) -> bool:

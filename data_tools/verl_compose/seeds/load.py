@@ -90,7 +90,8 @@ def load_seeds(given: Any, reading: Reading | None = None, plugged: PluggedAnaly
     sources, reading = as_sources(given), reading or Reading()
     loaded = Loaded(", ".join(map(str, sources)) or "The list")
     where = Where([reading.where] if isinstance(reading.where, str) else reading.where)
-    headers = [*filter(None, (reading.problem_column, reading.answer_column)), *PROBLEM_COLUMNS, *ANSWER_COLUMNS]
+    chosen = [reading.problem_column, *(reading.problem_column or "").split("+"), reading.answer_column]
+    headers = [*filter(None, chosen), *PROBLEM_COLUMNS, *ANSWER_COLUMNS]
     unwanted = [problem for source in reading.exclude for problem in _evaluation_set(source, reading, headers)]
 
     copies: list[SeedCopy] = []

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from verl_compose.seeds.cues import CHAT_TOKEN, MARK
 from verl_compose.seeds.drops import Drop
 from verl_compose.seeds.formats import asking_for_a_box
-from verl_compose.seeds.instructions import learn_frame
+from verl_compose.seeds.instructions import Frame, learn_frame
 from verl_compose.seeds.left_out import quoted
 from verl_compose.seeds.problems import is_blank
 from verl_composition.banks.merging import SeedCopy
@@ -48,7 +48,7 @@ class Trimmings:
 
     instructions: Counter[str] = field(default_factory=Counter)
     labels: int = 0
-    doubtful: dict[str, None] = field(default_factory=dict)
+    doubtful: set[str] = field(default_factory=set)
 
     def sentences(self) -> list[str]:
         said = [
@@ -59,7 +59,7 @@ class Trimmings:
             said.append(f"other instructions taken off: {len(self.instructions) - _NAMED:,}")
         said += [
             f"shared text that stays in each problem, since the answer may depend on it: {quoted(text)}"
-            for text in list(self.doubtful)[:_NAMED]
+            for text in sorted(self.doubtful)[:_NAMED]
         ]
         return said + [f'labels such as "Problem 2." taken off: {self.labels:,}'] * bool(self.labels)
 
@@ -72,21 +72,24 @@ class Trimmings:
             for copy, problem in zip(copies, problems, strict=True)
         ]
 
-    def without_instruction(self, copies: list[SeedCopy]) -> list[SeedCopy]:
-        frame = learn_frame([copy.problem for copy in copies])
-        self.doubtful |= dict.fromkeys(frame.doubtful)
-        return [self._cut(copy, *frame.span(copy.problem)) for copy in copies] if any(frame[:2]) else copies
-
-    def without_instructions(self, copies: list[SeedCopy], groups: Sequence[str | None]) -> list[SeedCopy]:
-        """Each group's own. A copy whose group is None stays as it is."""
-        members = defaultdict(list)
-        for number, group in enumerate(groups):
-            if group is not None:
-                members[group].append(number)
-        cut = {}
-        for numbers in members.values():
-            cut |= dict(zip(numbers, self.without_instruction([copies[number] for number in numbers]), strict=True))
-        return [cut.get(number, copy) for number, copy in enumerate(copies)]
+    def without_instructions(
+        self, copies: list[SeedCopy], groups: Sequence[str | None], marked: bool = False
+    ) -> list[SeedCopy]:
+        """Each group's own; with `marked`, only one that has a mark. A copy whose group is None stays as it is."""
+        problems = defaultdict(list)
+        for copy, group in zip(copies, groups, strict=True):
+            problems[group].append(copy.problem)
+        frames: dict[str | None, Frame] = {}
+        for group in problems.keys() - {None}:
+            frame = learn_frame(problems[group])
+            if not marked:
+                self.doubtful |= frame.doubtful
+            if (shared := frame.opening + frame.ending) and (not marked or MARK.search(shared)):
+                frames[group] = frame
+        return [
+            self._cut(copy, *frames[group].span(copy.problem)) if group in frames else copy
+            for copy, group in zip(copies, groups, strict=True)
+        ]
 
     def _cut(self, copy: SeedCopy, start: int, end: int) -> SeedCopy:
         opening, ending = copy.problem[:start], copy.problem[end:]
@@ -102,12 +105,13 @@ def trimmed(drafts: Sequence[Draft], trimmings: Trimmings, learn: bool = True) -
     sources = [draft.source for draft in drafts if draft.source is not None]
     copies = trimmings.without_labels([draft.copy for draft in drafts if draft.source is not None])
     if learn:
-        copies = trimmings.without_instruction(copies)
+        copies = trimmings.without_instructions(copies, [""] * len(copies))
         if len(set(sources)) > 1:
             copies = trimmings.without_instructions(copies, sources)
         # A file that was put together from several may not say which row came from which.
         for last in (True, False):
-            copies = trimmings.without_instructions(copies, [_marked_end(copy.problem, last) for copy in copies])
+            ends = [_marked_end(copy.problem, last) for copy in copies]
+            copies = trimmings.without_instructions(copies, ends, marked=True)
     copies = trimmings.without_labels([_without_outer_tokens(copy) for copy in copies])
     bare = {draft.copy.place for draft in drafts if draft.is_bare}
     copies = [asking_for_a_box(copy) if copy.place in bare else copy for copy in copies]
