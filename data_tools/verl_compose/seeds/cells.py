@@ -8,11 +8,6 @@ from verl_compose.rules.choices import options_start
 from verl_compose.tables.table import nested
 
 PICTURE_BYTES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF", b"<svg")
-# A name settles what the cells leave open. The cells of the first kind are not even read.
-_NEVER = re.compile(
-    r"solution|answer|rationale|expla|reasoning|^cot|thought|hint|response|completion|generation|output|feedback"
-    r"|equation|formula|program|comment|source|title|messages|system|^extrainfo$|^rewardmodel$"
-)
 _PICTURE_FILE = re.compile(
     r"\.(?:png|jpe?g|gif|svg|webp|bmp|tiff?|eps)(?:\?\S*)?\Z|\Adata:image/|\AiVBORw0|\A/9j/", re.I
 )

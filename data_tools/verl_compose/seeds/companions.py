@@ -25,6 +25,11 @@ from verl_composition.chains.text import numbers_in
 LETTER = re.compile(r"(?:\\text[a-z]*\{)?\(?[A-J]\)?\}?")
 _SAMPLE_ROWS = 1000
 _SHORTEST_REPEAT = 8
+# A name settles what the cells leave open. The cells of the first kind are not even read.
+_NEVER = re.compile(
+    r"solution|answer|rationale|expla|reasoning|^cot|thought|hint|response|completion|generation|output|feedback"
+    r"|equation|formula|program|comment|source|title|messages|system|^extrainfo$|^rewardmodel$"
+)
 _STORY = re.compile(
     r"(?:problem|question)?(?:body|context|story|passage|paragraph|table|premises?|scenario|background|preamble|stem"
     r"|setup|givens?|facts|(?:pre|post)text)(?:text)?"
