@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from seed_files import compose, word_problems, write_jsonl
@@ -110,6 +112,17 @@ def test_a_row_that_needs_more_than_text_is_dropped(cells, reason, before):
     rejects = []
     assert problems_of([plain] * before + [plain | cells], rejects=rejects) == [WHOLE[0]]
     assert [(reject.place, reject.reason.value) for reject in rejects] == [(f"row {before}", reason)]
+
+
+def test_a_long_column_of_any_name_is_not_even_sampled(tmp_path):
+    path = tmp_path / "traces.parquet"
+    pq.write_table(pa.Table.from_pylist([word_problems(1)[0] | {"zz": "long " * 2000}]), path, compression="none")
+    with path.open("r+b") as file:
+        file.seek(pq.read_metadata(path).row_group(0).column(2).dictionary_page_offset)
+        file.write(b"\xff" * 20)
+    with pytest.raises(OSError):
+        pq.read_table(path)
+    assert len(prepare(path)) == 1
 
 
 def test_letters_with_their_options_elsewhere_are_no_answers():

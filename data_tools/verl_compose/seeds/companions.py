@@ -65,7 +65,7 @@ class Companions:
         others = [name for name in table.columns if name and table.columns.count(name) == 1 and name not in used]
         pair = table.columns_among(["instruction", "input"])
         self._alpaca = pair if join and len(pair) == 2 and used[0] in pair else []
-        others = [name for name in others if _may_accompany(name) and name not in self._alpaca]
+        others = [name for name in others if _may_accompany(table, name) and name not in self._alpaca]
         examples: dict[str, list[_Example]] = {name: [] for name in others}
         letters = []
         for _, cells in islice(table.rows([*used, *others]), _SAMPLE_ROWS):
@@ -131,7 +131,9 @@ def _named(kind: re.Pattern[str], name: str) -> bool:
     return kind.fullmatch(column_key(name)) is not None
 
 
-def _may_accompany(name: str) -> bool:
+def _may_accompany(table: Table, name: str) -> bool:
+    if name in table.bulky:
+        return _named(_PICTURE, name) or _named(_STORY, name)
     return _named(_OPTIONS, name) or not _NEVER.search(column_key(name))
 
 

@@ -1,5 +1,6 @@
 """Opens one file as Tables, by its format."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ from verl_composition.files import open_parquet
 _JSON = (".json", ".jsonl", ".ndjson")
 _DELIMITED = (".csv", ".tsv", ".tab")
 _WORKBOOK = (".xlsx", ".xlsm")
-_BATCH_ROWS = 2048
+_BATCH_ROWS = 512
+_BULKY_BYTES = 8000
 
 
 def suffix_of(path: Path) -> str:
@@ -63,10 +65,20 @@ def _is_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
+def _bulky(metadata: Any) -> set[str]:
+    sizes: Counter[str] = Counter()
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for index in range(group.num_columns):
+            if metadata.schema.column(index).logical_type.type == "STRING":
+                chunk = group.column(index)
+                sizes[chunk.path_in_schema.partition(".")[0]] += chunk.total_uncompressed_size
+    return {name for name, size in sizes.items() if size > _BULKY_BYTES * metadata.num_rows}
+
+
 def _parquet_table(path: Path) -> Table:
     def scan(columns: Sequence[str]) -> Iterator[Record]:
         with open_parquet(path) as file:
             yield from arrow_records(file.iter_batches(_BATCH_ROWS, columns=columns))
 
     with open_parquet(path) as file:
-        return Table(str(path), file.schema_arrow.names, scan, path)
+        return Table(str(path), file.schema_arrow.names, scan, path, bulky=_bulky(file.metadata))

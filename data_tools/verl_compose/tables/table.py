@@ -37,6 +37,8 @@ class Table:
     """Columns in which `1,5` may be one and a half."""
     ragged: bool = False
     """Rows may lack some of the columns."""
+    bulky: Collection[str] = ()
+    """Columns of very long texts, as far as that is known without reading them."""
 
     def __str__(self) -> str:
         return self.name
