@@ -1,15 +1,16 @@
 """What grading every answer costs beside grading the last, and whether each answer is found.
 
-    python benchmarks/every_answer.py [--data ../shared/data]
+    python benchmarks/every_answer.py [--data ../shared/data] [--baseline CHECKOUT]
 
-A response is real solutions by a Qwen model, one for each problem, under a heading and with their own boxes. Half of
-the responses then end with the list. An answer is found if it gets the verdict that its solution gets alone.
+A response is real solutions by a Qwen model, one for each problem, under a heading and with their own boxes. An answer
+is found if it gets the verdict that its solution gets alone. `--baseline` is another release, which grades the tail.
 """
 
 import argparse
 import json
 import random
-import time
+import subprocess
+import sys
 from itertools import pairwise
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from verl_composition.chains.render import render
 from verl_composition.reward import final_answer
 from verl_composition.reward.score import score_with_parts
 
+HERE = Path(__file__).parents[1]
 HEADINGS = (
     "### Problem {}\n",
     "**Problem {}:** ",
@@ -27,7 +29,19 @@ HEADINGS = (
     "Now we solve Problem {}.\n\n",
     "## Step {0}: Problem {0}\n",
 )
-RESPONSES = 400
+ENDINGS = {"as asked": "\nProblem {}: \\boxed{{{}}}", "table": "\n| {} | $\\boxed{{{}}}$ |", "none": ""}
+RESPONSES = 200
+# A fresh process for each figure, so that none finds the answers that another has read.
+TIMER = """
+import json, sys, time
+from verl_composition import compute_score
+rows = json.load(sys.stdin)
+compute_score(*rows.pop())
+start = time.process_time()
+for row in rows:
+    compute_score(*row)
+print((time.process_time() - start) / len(rows))
+"""
 
 
 def records(golds: list[str]) -> dict[str, dict[str, str]]:
@@ -41,33 +55,38 @@ def records(golds: list[str]) -> dict[str, dict[str, str]]:
     return {ask: {"chain": render(seeds, variables[:-1], links, ask, PromptStyle()).record} for ask in ("all", "tail")}
 
 
-def measure(problems: list[dict], depth: int) -> list[str]:
-    rng, seconds, results, found = random.Random(depth), {"tail": 0.0, "all": 0.0}, {}, 0
-    for index in range(RESPONSES):
+def seconds(checkout: Path, rows: list[tuple]) -> float:
+    command = [sys.executable, "-c", TIMER]
+    return float(subprocess.check_output(command, cwd=checkout, input=json.dumps(rows), text=True))
+
+
+def measure(problems: list[dict], depth: int, ending: str, baseline: Path) -> list[str]:
+    rng, rows, found = random.Random(depth), {"tail": [], "all": []}, 0
+    for _ in range(RESPONSES):
         chosen, heading = rng.sample(problems, depth), rng.choice(HEADINGS)
         golds, solutions = [one["answer"] for one in chosen], [rng.choice(one["responses"]) for one in chosen]
         response = "\n\n".join(heading.format(number) + text for number, text in enumerate(solutions, 1))
-        if index % 2:
-            answers = (final_answer(text) or "?" for text in solutions)
-            response += "".join(f"\nProblem {number}: \\boxed{{{one}}}" for number, one in enumerate(answers, 1))
-        # `all` goes first, so that it is the one to read each answer for the first time.
+        for number, text in enumerate(solutions, 1):
+            response += ENDINGS[ending].format(number, final_answer(text) or "?")
         for ask, extra_info in records(golds).items():
-            start = time.process_time()
-            results[ask] = score_with_parts("", response, golds[-1], extra_info)
-            seconds[ask] += time.process_time() - start
-        for (right, _), text, gold in zip(json.loads(results["all"]["parts"]), solutions, golds, strict=True):
+            rows[ask].append(("", response, golds[-1], extra_info))
+        parts = json.loads(score_with_parts(*rows["all"][-1])["parts"])
+        for (right, _), text, gold in zip(parts, solutions, golds, strict=True):
             found += bool(right) == compute_score("", text, gold)["acc"]
-    costs = [f"{1e6 * total / RESPONSES / depth:.0f}" for total in seconds.values()]
-    return [str(depth), *costs, f"{found:,} of {RESPONSES * depth:,}"]
+    costs = [seconds(baseline, rows["tail"]), seconds(HERE, rows["tail"]), seconds(HERE, rows["all"])]
+    shown = [f"{1e6 * cost / depth:.0f}" for cost in costs]
+    return [str(depth), ending, *shown, f"{costs[2] / costs[0]:.1f}", f"{found:,} of {RESPONSES * depth:,}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    lines = (parser.parse_args().data / "qwen_math_responses.jsonl").read_text(encoding="utf-8").splitlines()
+    parser.add_argument("--baseline", type=Path, default=HERE)
+    args = parser.parse_args()
+    lines = (args.data / "qwen_math_responses.jsonl").read_text(encoding="utf-8").splitlines()
     problems = [json.loads(line) for line in lines]
-    header = ["Depth", "tail, µs a problem", "all, µs a problem", "Answers found"]
-    show_table(header, [measure(problems, depth) for depth in (2, 4, 8, 24)])
+    header = ["Depth", "List", "Baseline, µs a problem", "tail", "all", "all / baseline", "Answers found"]
+    show_table(header, [measure(problems, depth, end, args.baseline) for depth in (2, 8) for end in ENDINGS])
 
 
 if __name__ == "__main__":

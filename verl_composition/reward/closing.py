@@ -5,8 +5,8 @@ it has one guess for each problem.
 """
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from verl_composition.answers.boxes import closing_brace, last_box
@@ -16,9 +16,9 @@ from verl_composition.chains.wording import ANSWER
 
 _NEAR = 120
 """How far from a box, in characters, words can be about it."""
-_BOX = re.compile(r"\\(?:boxed|fbox)")
+_BOX = re.compile(r"\\(?:boxed|fbox)(?:\{([^{}\\]*)\})?")
 _MARKS = r"(?:[\W_]|\\(?:text[a-z]*|math[a-z]+|q?quad|displaystyle|item|hline|(?:begin|end)\{\w+)\b)*"
-_LINE = re.compile(r"[-* ]*Problem (\d\d?)[:* $\\(]+\\boxed\{(?!.*(?:box|roblem))(.*)\}[ $*.\\)]*")
+_LINE = re.compile(r"[-* ]*Problem (\d\d?)[:* $\\(]+\\boxed\{(?!.*(?:box|roblem))(.*)\}[ $*.\\)\r]*")
 
 _NUMBER = r"(\d{1,2}(?!\d|\.\d)|[一二三四五六七八九十](?![一二三四五六七八九十]))"
 _WORDS = ("Problem", "problem", "PROBLEM", "Question", "question", "问题", "题目")
@@ -35,14 +35,15 @@ _LINE_START = re.compile(
     rf"(?:^|\n){_MARKS}(?:\d+{_MARKS})?(?i:(?:step \d+|solution|solving|solve|to|for|of){_MARKS})*\Z"
 )
 _HEADING_END = re.compile(r" *(?:[:.)(*}|：、—–\n-]|(?i:solution|answer)|$)")
-_ONLY_MARKS = re.compile(_MARKS)
+_SAYS_IS = re.compile(rf"{_MARKS}(?:(?i:is|should|must|be|actually|corrected|final|answer|的?答案[是为]?){_MARKS})*")
 _ONE_CLAUSE = re.compile(rf"[\W_]{{0,6}}(?:[^\n.!?。]|\.\d)*(?:\n{_MARKS})?")
 _CITES = re.compile(r"(?i)(?:\b(?:from|using|use|with|by|since|given|substitut\w+)\b|根据|由|利用|代入)[^\n.。]*\Z")
-_CORRECTS = re.compile(r"(?i)(?:mistake|error|correction|recheck|redo|更正)[^\n.。]*\Z")
+_CORRECTS = re.compile("(?i)mis(?:take|count|calc|read)|error|correction|re(?:check|do|visit|consider)|更正")
+_SENTENCE_END = re.compile("[\n.。]")
 _FINAL = re.compile("(?i)final answer|最终答案")
 _SEVERAL = re.compile(r"(?i)answers|答案(?:依次|分别)")
 _OR = r"(?:or|maybe|perhaps|possibly|alternatively|或者?)"
-_ALTERNATIVE = re.compile(rf"(?i)(?:{_MARKS}{_OR})+{_MARKS}(?:[a-z] ?= ?)?")
+_ALTERNATIVE = re.compile(rf"(?i){_MARKS}{_OR}(?![a-z])[^\n.!?。]*(?:\n{_MARKS})?")
 _LIST_GAP = re.compile(rf"{_MARKS}(?:(?:and|和){_MARKS})?(?:[a-z](?:_\d)? ?= ?)?")
 _SYMBOL = r"([A-Z](?:_\{\d+\})?)"
 _SYMBOL_BEFORE = re.compile(rf"(?<![\w\\]){_SYMBOL}[ $\\)*]*(?:=|is)(?:[^a-z\n,;]|\\[a-z]+\b)*\Z")
@@ -56,43 +57,57 @@ class FoundBox(NamedTuple):
     before: str
     """The text since the box before."""
     content: str
+    names: list[re.Match[str]]
+    """The problems that `before` names."""
 
 
 def closing_answers(text: str, record: ChainRecord, tail_is_boxed: bool = True) -> list[str | None]:
     """For each problem, what its box holds, or None. `text` is a response without its thinking."""
     if as_asked := _list_as_asked(text, record.depth):
         return as_asked
+    if not tail_is_boxed and (as_asked := _list_as_asked(text, record.depth - 1)):
+        return [*as_asked, None]
     own = record.wording if isinstance(record.wording, dict) else {}
     names = _names(own.get("line", ""), own.get("heading", ""))
     if not names.search(text):
         names = _NUMBERED_HEADING
-    boxes = list(_boxes(text, names))
+    boxes, rest = _boxes(text, names)
     for unboxed in (0,) if tail_is_boxed else (0, 1):
         if listed := _unlabelled_list(boxes, names, record.depth - unboxed):
             return [box.content or None for box in listed] + [None] * unboxed
     found: list[list[str]] = [[] for _ in record.parts]
-    section = 0
+    section, plainly = 0, False
     together: list[str] = []
-    for index, box in enumerate(boxes):
-        if index and _continues(box.before) and not _is_for_symbol(box, record, section):
+    for box in boxes:
+        if together and _continues(box, record, section):
             together.append(box.content)
             continue
-        is_last = index == len(boxes) - 1
-        section, together = _section(box.before, names, section, found), [box.content]
-        if (labelled := _label(box.before, names, record.depth)) is not None:
-            found[labelled] = together
-        elif not found[section]:
-            found[section] = together
-        elif not (_is_for_symbol(box, record, section) or (is_last and _repeats(box, found))):
-            concludes = is_last and ((tail_is_boxed and not found[-1]) or _FINAL.search(box.before))
-            found[-1 if concludes else section] = together
+        section, together = _section(box, section, found), [box.content]
+        named, plainly = _label(box, record.depth)
+        if named is not None and not plainly and found[named] and not found[section]:
+            named = None  # "As in Problem 1, the count is ..."
+        place = section if named is None else named
+        if plainly or not found[place]:
+            found[place] = together
+        elif _is_for_symbol(box, record, place):
+            continue
+        elif named is not None or box is not boxes[-1] or any(_is_heading(rest, one) for one in names.finditer(rest)):
+            found[place] = together
+        elif not _repeats(box, found):
+            found[-1 if _concludes(box, found, tail_is_boxed) else place] = together
+    if len(together) == record.depth and not plainly and _gathers(together, found):
+        return list(together)
     return [_joined(contents) for contents in found]
 
 
 def _list_as_asked(text: str, depth: int) -> list[str | None]:
     """A closing list in the prompt's own words outranks all before it, so most responses need no more reading."""
+    end = text.find("\n", max(text.rfind("\\boxed"), 0))
+    if end >= 0 and "\\fbox" in text[end:]:
+        return []
+    lines = [line for line in text[: end if end >= 0 else None].rsplit("\n", 2 * depth) if line]
     answers: list[str | None] = []
-    for number, line in enumerate(text.rstrip().rsplit("\n", depth)[-depth:], 1):
+    for number, line in enumerate(lines[-depth:], 1):
         found = _LINE.fullmatch(line)
         if not found or int(found[1]) != number or closing_brace(line, found.start(2)) != found.end(2):
             return []
@@ -116,39 +131,49 @@ def _place(name: re.Match[str]) -> int:
     return int(number) - 1 if number.isdecimal() else "一二三四五六七八九十".index(number)
 
 
-def _boxes(text: str, names: re.Pattern[str]) -> Iterator[FoundBox]:
-    """A box that holds another is passed over. One that names problems gives a box for each."""
-    starts = [box.start() for box in _BOX.finditer(text)]
-    read = 0
-    for start, stop in zip(starts, [*starts[1:], len(text)], strict=False):
-        content = last_box(text[start:stop]) or ""
-        if not content and stop < len(text):
+def _boxes(text: str, names: re.Pattern[str]) -> tuple[list[FoundBox], str]:
+    """The boxes, and the text after them. One that holds another is passed over; one that names problems is split."""
+    boxes, read = [], 0
+    for box, after in pairwise([*_BOX.finditer(text), None]):
+        start, stop = box.start(), after.start() if after else len(text)
+        content = (box[1] or last_box(text[start:stop]) or "").strip()
+        if not content and after:
             continue
         inner = list(names.finditer(content))
         if not inner:
-            yield FoundBox(text[read:start], content)
-        for name, end in zip(inner, [*(name.start() for name in inner[1:]), len(content)], strict=False):
-            answer = _TRIMMINGS.sub("", content[name.end() : end])
-            yield FoundBox(f"\n{name[0]}:", answer[:-1] if answer.count("}") > answer.count("{") else answer)
+            before = text[read:start]
+            boxes.append(FoundBox(before, content, list(names.finditer(before))))
+        for name, following in pairwise([*inner, None]):
+            answer = _TRIMMINGS.sub("", content[name.end() : following.start() if following else None])
+            label = f"\n{name[0]}:"
+            answer = answer[:-1] if answer.count("}") > answer.count("{") else answer
+            boxes.append(FoundBox(label, answer, list(names.finditer(label))))
         read = max(text.find(content, start + len("\\boxed"), stop), start) + len(content)
+    return boxes, text[read:]
 
 
 def _unlabelled_list(boxes: list[FoundBox], names: re.Pattern[str], count: int) -> list[FoundBox]:
     """One box for each problem, in order, if the response ends with such a list or holds nothing else."""
+    if len(boxes) == count + 1 and boxes[-1].content == boxes[-2].content and _FINAL.search(boxes[-1].before):
+        boxes = boxes[:-1]
     last = boxes[-count:]
-    if len(last) < count or any(_is_alternative(box.before) for box in last[1:]):
+    if len(last) < count or any(box.names or _is_alternative(box.before) for box in last[1:]):
         return []
-    if len(boxes) == count and not any(names.search(box.before) or _ITEM.search(box.before[-_NEAR:]) for box in boxes):
+    if len(boxes) == count and not any(box.names or _ITEM.search(box.before[-_NEAR:]) for box in boxes):
         return last
     lead, gaps = last[0].before[-_NEAR:], [box.before for box in last[1:]]
-    announced = _SEVERAL.search(lead) and len(names.findall(lead.rstrip(" :$\\[(\n").rpartition("\n")[2])) != 1
-    is_row = all("|" in gap for gap in gaps)
-    return last if gaps and (announced or is_row) and all(map(_is_list_gap, gaps)) else []
+    if not (gaps and all(map(_is_list_gap, gaps))):
+        return []
+    is_one_problems = len(names.findall(lead.rstrip(" :$\\[(\n").rpartition("\n")[2])) == 1
+    announced = len(boxes) == count or _SEVERAL.search(lead)
+    return last if (announced and not is_one_problems) or all("|" in gap for gap in gaps) else []
 
 
-def _continues(gap: str) -> bool:
+def _continues(box: FoundBox, record: ChainRecord, section: int) -> bool:
     """Whether a box and the one before it are alternatives, or the members of one answer."""
-    return _is_alternative(gap) or (_is_list_gap(gap) and "\n" not in gap and not gap.strip("} $").startswith("="))
+    gap = box.before
+    beside = "\n" not in gap and _is_list_gap(gap) and not gap.strip("} $").startswith("=")
+    return _is_alternative(gap) or (beside and not _is_for_symbol(box, record, section))
 
 
 def _is_alternative(gap: str) -> bool:
@@ -159,15 +184,21 @@ def _is_list_gap(gap: str) -> bool:
     return len(gap) < _NEAR and bool(_LIST_GAP.fullmatch(gap))
 
 
-def _section(gap: str, names: re.Pattern[str], section: int, found: list[list[str]]) -> int:
-    """The problem that is being solved at the end of `gap`. A passing mention of another changes nothing."""
-    for name in names.finditer(gap):
+def _section(box: FoundBox, section: int, found: list[list[str]]) -> int:
+    """The problem that is being solved where the box stands. A passing mention of another changes nothing."""
+    for name in box.names:
         place = _place(name)
+        if place == section or not 0 <= place < len(found):
+            continue
         moves_on = place == section + 1 and found[section]
-        corrects = found[-1] and _CORRECTS.search(gap, max(name.start() - _NEAR, 0), name.start())
-        if 0 <= place < len(found) and (moves_on or corrects or _is_heading(gap, name)):
+        if moves_on or _is_heading(box.before, name) or (found[-1] and _is_corrected(box.before, name)):
             section = place
     return section
+
+
+def _is_corrected(gap: str, name: re.Match[str]) -> bool:
+    before, after = gap[max(name.start() - _NEAR, 0) : name.start()], gap[name.end() : name.end() + _NEAR]
+    return bool(_CORRECTS.search(_SENTENCE_END.split(before)[-1] + _SENTENCE_END.split(after)[0]))
 
 
 def _is_heading(gap: str, name: re.Match[str]) -> bool:
@@ -175,16 +206,17 @@ def _is_heading(gap: str, name: re.Match[str]) -> bool:
     return bool(_LINE_START.match(line) and ("#" in line or _HEADING_END.match(gap, name.end())))
 
 
-def _label(gap: str, names: re.Pattern[str], depth: int) -> int | None:
-    """The problem that the words just before a box name, unless they only cite it."""
-    near = gap[-_NEAR:]
-    *_, name = None, *names.finditer(near)
-    if name and (_ONLY_MARKS.fullmatch(near, name.end()) or _ONE_CLAUSE.fullmatch(near, name.end())):
-        place = -1 if _CITES.search(near, 0, name.start()) else _place(name)
+def _label(box: FoundBox, depth: int) -> tuple[int | None, bool]:
+    """The problem that the words just before a box name, unless they only cite it, and whether they do so plainly."""
+    gap, near = box.before, max(len(box.before) - _NEAR, 0)
+    name = box.names[-1] if box.names and box.names[-1].start() >= near else None
+    plainly = bool(name and _SAYS_IS.fullmatch(gap, name.end()))
+    if name and (plainly or _ONE_CLAUSE.fullmatch(gap, name.end())):
+        place = -1 if _CITES.search(gap, near, name.start()) else _place(name)
     else:
-        item = _ITEM.search(near)
+        item = _ITEM.search(gap[near:])
         place = _place(item) if item else -1
-    return place if 0 <= place < depth else None
+    return (place, plainly) if 0 <= place < depth else (None, False)
 
 
 def _is_for_symbol(box: FoundBox, record: ChainRecord, section: int) -> bool:
@@ -196,9 +228,22 @@ def _is_for_symbol(box: FoundBox, record: ChainRecord, section: int) -> bool:
     return any(stated[1] == entry.symbol for entry in entries) if stated else False
 
 
+def _concludes(box: FoundBox, found: list[list[str]], tail_is_boxed: bool) -> bool:
+    """Whether a last box with no label is the final answer, and no correction. Models box it even if not asked to."""
+    return bool(_FINAL.search(box.before)) or (not found[-1] and (tail_is_boxed or not _CORRECTS.search(box.before)))
+
+
 def _repeats(box: FoundBox, found: list[list[str]]) -> bool:
-    """Whether the box only gathers the answers that were given already."""
-    return "," in box.content and vote_key(box.content) == vote_key(", ".join(_joined(one) or "" for one in found))
+    """Whether the box only says the final answer again, or all the answers."""
+    if [box.content] == found[-1]:
+        return True
+    given = ", ".join(_joined(one) or "" for one in found)
+    return "," in box.content and vote_key(box.content) in (vote_key(given), vote_key(f"({given})"))
+
+
+def _gathers(last: list[str], found: list[list[str]]) -> bool:
+    """Whether the last boxes, side by side, go through the earlier answers again before the final one."""
+    return all(last) and all([content] == given for content, given in zip(last, found[:-1], strict=False))
 
 
 def _joined(contents: list[str]) -> str | None:

@@ -38,7 +38,7 @@ class Grading:
         self.partial_credit = partial_credit
         self.text = after_thinking(response, context.thinking_open)
         """None if the thinking never ends."""
-        self.every_answer = record is not None and record.label == "all"
+        self.every_answer = record is not None and record.label == "all" and record.depth > 1
         self.timed_out = False
         self.links, heads = stated_values(response, record)
         self.earlier: list[PartVerdict] = []
