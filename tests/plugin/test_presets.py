@@ -85,7 +85,7 @@ def test_a_mistyped_key_without_a_plus_is_named_by_hydra():
         ({"reward.custom_reward_function.name": "mine"}, "path is still the preset's"),
         ({"reward.reward_model.enable": True}, "colocated reward model"),
         ({"reward.reward_model.enable": True, "reward.reward_model.enable_resource_pool": True}, "passes it over"),
-        ({"reward.sandbox_fusion.url": "unused"}, "sandbox_fusion.url is set"),
+        ({"reward.sandbox_fusion.url": "unused", "composition.reward": "boxed"}, "sandbox_fusion.url is set"),
         ({"data.custom_cls.path": OWN, "data.custom_cls.name": "Bare"}, "data.custom_cls is Bare from"),
         ({"data.custom_cls.path": "absent.py"}, "Cannot load CompositionDataset from absent.py"),
         ({"data.custom_cls.path": None}, "data.custom_cls is verl's own"),

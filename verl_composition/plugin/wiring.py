@@ -10,6 +10,8 @@ from verl_composition.errors import CompositionError
 from verl_composition.plugin.install import PLUGIN, check_verl_version
 from verl_composition.plugin.settings import RunSettings, TrainingSettings
 
+_AUTO = f"{PLUGIN}.reward.auto"
+
 
 def check(config: DictConfig) -> RunSettings:
     """The settings, if a run with this config can work."""
@@ -65,6 +67,11 @@ def adjust(config: DictConfig, settings: RunSettings) -> list[str]:
         # An epoch has at least one step.
         epochs = max(config.trainer.total_epochs, steps)
         force("trainer.total_epochs", epochs, f"verl could otherwise stop before step {steps}, without saving")
+    hook, sandbox = config.reward.custom_reward_function, config.reward.sandbox_fusion
+    if sandbox.url and hook.path == _AUTO:
+        OmegaConf.update(
+            hook, "reward_kwargs.sandbox_fusion", OmegaConf.to_container(sandbox, resolve=True), force_add=True
+        )
     if OmegaConf.select(config, "algorithm.filter_groups.enable"):
         notes.append("algorithm.filter_groups has no effect: composition.filter and its keys take its place")
     if settings.curriculum.mode == "static":
@@ -157,12 +164,15 @@ def _check_reward(config: DictConfig) -> None:
             f"reward.custom_reward_function.name={function.name} is set, but the path is still the preset's. "
             "Set reward.custom_reward_function.path on the command line too."
         )
-    for key in ("reward.reward_model.enable", "reward.sandbox_fusion.url"):
-        if OmegaConf.select(config, key):
-            raise CompositionError(
-                f"{key} is set, but verl passes it over whenever there is a reward function, and the preset brings "
-                "one. Set reward.custom_reward_function.path to null, or to a function of your own."
-            )
+    if model.enable:
+        raise CompositionError(
+            "reward.reward_model.enable is set, but verl passes it over whenever there is a reward function, and the "
+            "preset brings one. Set reward.custom_reward_function.path to null, or to a function of your own."
+        )
+    if config.reward.sandbox_fusion.url and function.path != _AUTO:
+        raise CompositionError(
+            "reward.sandbox_fusion.url is set, but composition.reward=boxed runs no code. Use composition.reward=auto."
+        )
 
 
 def _is_ours(hook: DictConfig, name: str) -> bool:

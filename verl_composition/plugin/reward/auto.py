@@ -1,11 +1,22 @@
 """`composition.reward=auto`: our reward for our rows, and for any other what verl alone would have used."""
 
+import threading
+from collections.abc import Mapping
 from typing import Any
 
 from verl.utils.reward_score import default_compute_score
 
 from verl_composition.reward.routing import score_row
 
+# One for each reward worker, as in verl.
+_SLOTS: dict[int, threading.Semaphore] = {}
 
-def compute_score(*args: Any, **kwargs: Any) -> dict[str, Any]:
+
+def compute_score(*args: Any, sandbox_fusion: Mapping[str, Any] | None = None, **kwargs: Any) -> dict[str, Any]:
+    """`sandbox_fusion` is verl's `reward.sandbox_fusion`, which verl itself hands to no reward function."""
+    if sandbox_fusion:
+        kwargs["sandbox_fusion_url"] = sandbox_fusion["url"]
+        kwargs["memory_limit_mb"] = sandbox_fusion["memory_limit_mb"]
+        limit = sandbox_fusion["max_concurrent"]
+        kwargs["concurrent_semaphore"] = _SLOTS.setdefault(limit, threading.Semaphore(limit))
     return score_row(default_compute_score, *args, **kwargs)
