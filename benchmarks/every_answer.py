@@ -11,7 +11,7 @@ import json
 import random
 import subprocess
 import sys
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 from verl_compose.cli.terminal import show_table
@@ -31,6 +31,7 @@ HEADINGS = (
 )
 ENDINGS = {"as asked": "\nProblem {}: \\boxed{{{}}}", "table": "\n| {} | $\\boxed{{{}}}$ |", "none": ""}
 RESPONSES = 200
+REPEATS = 3
 # A fresh process for each figure, so that none finds the answers that another has read.
 TIMER = """
 import json, sys, time
@@ -45,7 +46,9 @@ print((time.process_time() - start) / len(rows))
 
 
 def records(golds: list[str]) -> dict[str, dict[str, str]]:
-    """The `extra_info` of a line of problems with these answers, for each question."""
+    """The `extra_info` of a line of problems with these answers, for each question. One problem is a plain row."""
+    if len(golds) == 1:
+        return {"all": {}, "tail": {}}
     seeds = [Seed.create(f"14 is in problem {place}", gold) for place, gold in enumerate(golds)]
     variables = [Variable(f"X_{{{2 * place + 1}}}", place, Head(9)) for place in range(len(golds))]
     links = [
@@ -70,10 +73,12 @@ def measure(problems: list[dict], depth: int, ending: str, baseline: Path) -> li
             response += ENDINGS[ending].format(number, final_answer(text) or "?")
         for ask, extra_info in records(golds).items():
             rows[ask].append(("", response, golds[-1], extra_info))
-        parts = json.loads(score_with_parts(*rows["all"][-1])["parts"])
+        result = score_with_parts(*rows["all"][-1])
+        parts = json.loads(result["parts"]) if result["parts"] else [(result["acc"], None)]
         for (right, _), text, gold in zip(parts, solutions, golds, strict=True):
             found += bool(right) == compute_score("", text, gold)["acc"]
-    costs = [seconds(baseline, rows["tail"]), seconds(HERE, rows["tail"]), seconds(HERE, rows["all"])]
+    runs = ((baseline, rows["tail"]), (HERE, rows["tail"]), (HERE, rows["all"]))
+    costs = [min(times) for times in zip(*([seconds(*run) for run in runs] for _ in range(REPEATS)), strict=True)]
     shown = [f"{1e6 * cost / depth:.0f}" for cost in costs]
     return [str(depth), ending, *shown, f"{costs[2] / costs[0]:.1f}", f"{found:,} of {RESPONSES * depth:,}"]
 
@@ -86,7 +91,8 @@ def main() -> None:
     lines = (args.data / "qwen_math_responses.jsonl").read_text(encoding="utf-8").splitlines()
     problems = [json.loads(line) for line in lines]
     header = ["Depth", "List", "Baseline, µs a problem", "tail", "all", "all / baseline", "Answers found"]
-    show_table(header, [measure(problems, depth, end, args.baseline) for depth in (2, 8) for end in ENDINGS])
+    cases = [(1, "none"), *product((2, 8, 24), ENDINGS)]
+    show_table(header, [measure(problems, depth, ending, args.baseline) for depth, ending in cases])
 
 
 if __name__ == "__main__":

@@ -6,8 +6,9 @@ import time
 
 import pytest
 
-from scored_rows import arguments, chain_row
-from verl_composition import CompositionError, compute_score
+from scored_rows import HASHES, arguments, chain_row, own_format
+from verl_composition import CompositionError, PromptStyle, Seed, compute_score
+from verl_composition.chains.render import render
 from verl_composition.chains.wording import load_wording
 from verl_composition.reward.score import score_with_parts
 
@@ -61,6 +62,17 @@ STYLES = [
     "### 1. Halving\nFirst \\boxed{1.5}, so [A]\n### 2. Sum\nWe get [B]\n### 3. Square\nWe get [C]",
     "Problem 1: [A]\nProblem 2: \\boxed{7}\nProblem 3: [C]\nI made a mistake in Problem 2. We add.\nSo it is [B].",
     LIST + "\nFinal answer: \\boxed{<A>, <B>, <C>}",
+    LIST + "\nFinal answer: \\boxed{(<A>, <B>, <C>)}",
+    LIST + "\n**Final Answer**: [A], [B], [C]",
+    LIST.replace("\n", "\r\n\n") + "\nI hope that this helps.",
+    "Problem 3: [C]\nProblem 1: [A]\nProblem 2: [B]\nThus we get [C]",
+    "Halving gives [A]. Adding gives [B]. Squaring gives [C].\nFinal answer: [C]",
+    "### Problem 1\nHalf.\n### Problem 2\nSum.\n### Problem 3\nSquare.\n\n[A]\n[B]\n[C]",
+    "Problem 1: [A]\nProblem 2: \\boxed{7}\nProblem 3: [C]\nFor Problem 2, I miscounted. It is [B].",
+    # A mention is no label.
+    "### Problem 1\n[A]\n### Problem 2\n[B]\n### Problem 3\nAs in Problem 1, we get [C]",
+    "### Problem 1\n[A]\n### Problem 2\n[B]\n### Problem 3\n1. Find W.\n2. [C]",
+    "### Problem 1\n[A]\n### Problem 2\n[B]\n### Problem 3\n[C]\nCheck: Problem 2 gave 9, so W = \\boxed{14}",
 ]
 
 
@@ -85,7 +97,9 @@ def test_a_style_is_paid_only_if_every_answer_is_right(style):
         assert [right for right, _ in result["parts"]] == [at != place for at in range(3)]
 
 
-@pytest.mark.parametrize("joint", [" or ", ", ", " ", "$ and $", " / ", "\nor maybe ", " 或 "])
+@pytest.mark.parametrize(
+    "joint", [" or ", ", ", " ", "$ and $", " / ", "\nor maybe ", " or it could be ", " or X = ", " 或 "]
+)
 @pytest.mark.parametrize("letter", "ABC")
 def test_alternatives_are_not_paid_in_either_order(joint, letter):
     for hedge in (f"[{letter}]{joint}\\boxed{{11}}", f"\\boxed{{11}}{joint}[{letter}]"):
@@ -121,6 +135,24 @@ def test_no_response_is_paid_for_two_sets_of_golds():
 )
 def test_what_is_not_a_whole_list_is_not_paid(response):
     assert graded(response)["score"] == 0
+
+
+@pytest.mark.parametrize("ending", ["So it is [C].\n#### <C>", "#### [C]", "Answer: [C]"])
+def test_a_final_answer_that_is_boxed_unasked_is_not_the_last_lines(ending):
+    row = chain_row(own=own_format("openai/gsm8k", HASHES))
+    assert graded(write(f"Problem 1: [A]\nProblem 2: [B]\n{ending}"), row)["parts"][:2] == [[True, None]] * 2
+
+
+def test_a_response_that_stops_in_the_last_problem_keeps_its_earlier_answers():
+    response = write("### Problem 1\n[A]\n### Problem 2\nFirst \\boxed{4}, and then [B]\n### Problem 3\nWe")
+    assert graded(response)["parts"] == [[True, None], [True, None], [None, None]]
+
+
+def test_a_single_problem_is_read_as_any_plain_row():
+    chain = render([Seed.create("Add 4 to 5.", "9")], [], [], "all", PromptStyle(), partial_credit=0.5)
+    response = "Problem 1: \\boxed{9}\nSo Problem 1 is done, with \\boxed{\\text{Problem 1: } 9} and \\boxed{8}"
+    for answer in ("8", "9"):
+        assert compute_score("", response, answer, {"chain": chain.record}) == compute_score("", response, answer)
 
 
 def test_thinking_that_the_template_opened_must_end():

@@ -5,8 +5,8 @@ it has one guess for each problem.
 """
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 from verl_composition.answers.boxes import closing_brace, last_box
@@ -18,17 +18,21 @@ _NEAR = 120
 """How far from a box, in characters, words can be about it."""
 _BOX = re.compile(r"\\(?:boxed|fbox)(?:\{([^{}\\]*)\})?")
 _MARKS = r"(?:[\W_]|\\(?:text[a-z]*|math[a-z]+|q?quad|displaystyle|item|hline|(?:begin|end)\{\w+)\b)*"
-_LINE = re.compile(r"[-* ]*Problem (\d\d?)[:* $\\(]+\\boxed\{(?!.*(?:box|roblem))(.*)\}[ $*.\\)\r]*")
+_LINE = re.compile(
+    r"[-*| ]*(?:Problem |问题 ?|第 ?)?(\d\d?)\** ?题?[:：.)|][:* $\\(]*"
+    r"\\boxed\{(?!.*(?:box|roblem|题))(.*)\}[ $*.\\)|\r]*"
+)
 
 _NUMBER = r"(\d{1,2}(?!\d|\.\d)|[一二三四五六七八九十](?![一二三四五六七八九十]))"
 _WORDS = ("Problem", "problem", "PROBLEM", "Question", "question", "问题", "题目")
-# With a literal at the start of every branch, `re` passes over other text several times as fast.
-_NAMES = (*(rf"{word}[ ~#*\\}}]{{0,3}}{_NUMBER}" for word in _WORDS), rf"第 ?{_NUMBER} ?道?题")
+# `re` finds one literal several times as fast as a choice of them, so only the words that a response has are sought.
+_NAMES = {word: re.compile(rf"{word}[ ~#*\\}}]{{0,3}}{_NUMBER}") for word in _WORDS}
+_NAMES["第"] = re.compile(rf"第 ?{_NUMBER} ?道?题")
 _NUMBERED_HEADING = re.compile(r"^(?:#+ \**|\*\*)(\d{1,2})(?=[.):](?!\d))", re.MULTILINE)
 _WORDS_AT_NUMBER = re.compile(r"([^\W\d]*)\W{0,2}\{number\} ?([^\W\d]*)")
 # "2.", "(2)", "P2:" and a table's row also number the steps of a solution, so they count only right before a box.
 _ITEM = re.compile(
-    rf"(?:^|\n)(?:[^\w\n]*(?i:[pqa]|answer|part)?[ _{{]*(\d{{1,2}})[ *$}}]*(?:[.):：、&\]→]|->){_MARKS}"
+    rf"\n(?:[^\w\n]*(?i:[pqa]|answer|part)?[ _{{]*(\d{{1,2}})[ *$}}]*(?:[.):：、&\]→]|->){_MARKS}"
     r"|[ ]*\|[ *]*(\d{1,2})[ *]*\|[^\n]*)\Z"
 )
 _LINE_START = re.compile(
@@ -45,9 +49,9 @@ _SEVERAL = re.compile(r"(?i)answers|答案(?:依次|分别)")
 _OR = r"(?:or|maybe|perhaps|possibly|alternatively|或者?)"
 _ALTERNATIVE = re.compile(rf"(?i){_MARKS}{_OR}(?![a-z])[^\n.!?。]*(?:\n{_MARKS})?")
 _LIST_GAP = re.compile(rf"{_MARKS}(?:(?:and|和){_MARKS})?(?:[a-z](?:_\d)? ?= ?)?")
-_SYMBOL = r"([A-Z](?:_\{\d+\})?)"
-_SYMBOL_BEFORE = re.compile(rf"(?<![\w\\]){_SYMBOL}[ $\\)*]*(?:=|is)(?:[^a-z\n,;]|\\[a-z]+\b)*\Z")
-_SYMBOL_INSIDE = re.compile(rf"{_SYMBOL} ?=")
+_INDEX = r"(?:_\{\d+\})?"
+_SYMBOL_BEFORE = re.compile(rf"([A-Z](?<![\w\\].){_INDEX})[ $\\)*]*(?:=|is)(?:[^a-z\n,;]|\\[a-z]+\b)*\Z")
+_SYMBOL_INSIDE = re.compile(rf"([A-Z]{_INDEX}) ?=")
 _TRIMMINGS = re.compile(
     r"^(?:[\s:：=&}]|\\ |\\q?quad)+|(?:[\s,;&]|\\ |\\\\|\\q?quad|\\text[a-z]*\{|\\end\{\w+\}){1,20}$"
 )
@@ -63,13 +67,14 @@ class FoundBox(NamedTuple):
 
 def closing_answers(text: str, record: ChainRecord, tail_is_boxed: bool = True) -> list[str | None]:
     """For each problem, what its box holds, or None. `text` is a response without its thinking."""
-    if as_asked := _list_as_asked(text, record.depth):
-        return as_asked
-    if not tail_is_boxed and (as_asked := _list_as_asked(text, record.depth - 1)):
-        return [*as_asked, None]
+    if whole := _whole_list(text, record.depth):
+        return whole
+    if not tail_is_boxed and (whole := _whole_list(text, record.depth - 1)):
+        return [*whole, None]
     own = record.wording if isinstance(record.wording, dict) else {}
-    names = _names(own.get("line", ""), own.get("heading", ""))
-    if not names.search(text):
+    words = tuple([word for word, name in _NAMES.items() if word in text and name.search(text)])
+    names = _names(words, own.get("line", ""), own.get("heading", ""))
+    if not (names and names.search(text)):
         names = _NUMBERED_HEADING
     boxes, rest = _boxes(text, names)
     for unboxed in (0,) if tail_is_boxed else (0, 1):
@@ -100,12 +105,12 @@ def closing_answers(text: str, record: ChainRecord, tail_is_boxed: bool = True) 
     return [_joined(contents) for contents in found]
 
 
-def _list_as_asked(text: str, depth: int) -> list[str | None]:
-    """A closing list in the prompt's own words outranks all before it, so most responses need no more reading."""
-    end = text.find("\n", max(text.rfind("\\boxed"), 0))
-    if end >= 0 and "\\fbox" in text[end:]:
+def _whole_list(text: str, depth: int) -> list[str | None]:
+    """A line for each problem, in order, outranks all before it, so most responses need no more reading."""
+    before, box, after = text.rpartition("\\boxed")
+    if "\\fbox" in after:
         return []
-    lines = [line for line in text[: end if end >= 0 else None].rsplit("\n", 2 * depth) if line]
+    lines = [line for line in (before + box + after.partition("\n")[0]).rsplit("\n", 2 * depth) if line]
     answers: list[str | None] = []
     for number, line in enumerate(lines[-depth:], 1):
         found = _LINE.fullmatch(line)
@@ -115,15 +120,16 @@ def _list_as_asked(text: str, depth: int) -> list[str | None]:
     return answers if len(answers) == depth else []
 
 
-@lru_cache(maxsize=1 << 4)
-def _names(*own_phrases: str) -> re.Pattern[str]:
+@lru_cache(maxsize=1 << 6)
+def _names(words: tuple[str, ...], *own_phrases: str) -> re.Pattern[str] | None:
     """Finds the name of a problem, also in the words that a user's own wording has around its number."""
-    own = [
-        rf"(?<![A-Za-z])(?i:{re.escape(words[1])})\W{{0,3}}?{_NUMBER} ?{re.escape(words[2])}"
-        for words in map(_WORDS_AT_NUMBER.search, own_phrases)
-        if words and (words[1] or words[2])
+    patterns = [
+        rf"(?<![A-Za-z])(?i:{re.escape(own[1])})\W{{0,3}}?{_NUMBER} ?{re.escape(own[2])}"
+        for own in map(_WORDS_AT_NUMBER.search, own_phrases)
+        if own and (own[1] or own[2])
     ]
-    return re.compile("|".join([*own, *_NAMES]))
+    patterns += [_NAMES[word].pattern for word in words]
+    return re.compile("|".join(patterns)) if patterns else None
 
 
 def _place(name: re.Match[str]) -> int:
@@ -134,22 +140,28 @@ def _place(name: re.Match[str]) -> int:
 def _boxes(text: str, names: re.Pattern[str]) -> tuple[list[FoundBox], str]:
     """The boxes, and the text after them. One that holds another is passed over; one that names problems is split."""
     boxes, read = [], 0
-    for box, after in pairwise([*_BOX.finditer(text), None]):
-        start, stop = box.start(), after.start() if after else len(text)
+    for box, stop in _with_stops(_BOX, text):
+        start = box.start()
         content = (box[1] or last_box(text[start:stop]) or "").strip()
-        if not content and after:
+        if not content and stop < len(text):
             continue
-        inner = list(names.finditer(content))
-        if not inner:
-            before = text[read:start]
-            boxes.append(FoundBox(before, content, list(names.finditer(before))))
-        for name, following in pairwise([*inner, None]):
-            answer = _TRIMMINGS.sub("", content[name.end() : following.start() if following else None])
-            label = f"\n{name[0]}:"
-            answer = answer[:-1] if answer.count("}") > answer.count("{") else answer
-            boxes.append(FoundBox(label, answer, list(names.finditer(label))))
+        for before, answer in _split(content, names) if names.search(content) else [(text[read:start], content)]:
+            boxes.append(FoundBox(before, answer, list(names.finditer(before))))
         read = max(text.find(content, start + len("\\boxed"), stop), start) + len(content)
     return boxes, text[read:]
+
+
+def _split(content: str, names: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+    """Each label and its answer, from a box that holds several."""
+    for name, stop in _with_stops(names, content):
+        answer = _TRIMMINGS.sub("", content[name.end() : stop])
+        yield f"\n{name[0]}:", answer[:-1] if answer.count("}") > answer.count("{") else answer
+
+
+def _with_stops(pattern: re.Pattern[str], text: str) -> Iterator[tuple[re.Match[str], int]]:
+    """Each match, and where the next one starts."""
+    matches = list(pattern.finditer(text))
+    return zip(matches, [*map(re.Match.start, matches[1:]), len(text)], strict=False)
 
 
 def _unlabelled_list(boxes: list[FoundBox], names: re.Pattern[str], count: int) -> list[FoundBox]:
@@ -159,7 +171,7 @@ def _unlabelled_list(boxes: list[FoundBox], names: re.Pattern[str], count: int) 
     last = boxes[-count:]
     if len(last) < count or any(box.names or _is_alternative(box.before) for box in last[1:]):
         return []
-    if len(boxes) == count and not any(box.names or _ITEM.search(box.before[-_NEAR:]) for box in boxes):
+    if len(boxes) == count and not any(box.names or _item(box.before) for box in boxes):
         return last
     lead, gaps = last[0].before[-_NEAR:], [box.before for box in last[1:]]
     if not (gaps and all(map(_is_list_gap, gaps))):
@@ -214,18 +226,24 @@ def _label(box: FoundBox, depth: int) -> tuple[int | None, bool]:
     if name and (plainly or _ONE_CLAUSE.fullmatch(gap, name.end())):
         place = -1 if _CITES.search(gap, near, name.start()) else _place(name)
     else:
-        item = _ITEM.search(gap[near:])
+        item = _item(gap)
         place = _place(item) if item else -1
     return (place, plainly) if 0 <= place < depth else (None, False)
 
 
+def _item(gap: str) -> re.Match[str] | None:
+    return _ITEM.search(f"\n{gap}"[-_NEAR:])
+
+
 def _is_for_symbol(box: FoundBox, record: ChainRecord, section: int) -> bool:
     """Whether the box holds a symbol's value that is not this problem's answer, as in "so X = \\boxed{7}"."""
-    head = record.parts[section].head
-    answer = head if head and head.definition == ANSWER else None
-    entries = [entry for part in record.parts for entry in (*part.sites, part.head) if entry and entry is not answer]
     stated = _SYMBOL_BEFORE.search(box.before[-_NEAR:]) or _SYMBOL_INSIDE.match(box.content)
-    return any(stated[1] == entry.symbol for entry in entries) if stated else False
+    if not stated:
+        return False
+    head = record.parts[section].head
+    if head and head.symbol == stated[1]:
+        return head.definition != ANSWER
+    return any(entry and entry.symbol == stated[1] for part in record.parts for entry in (*part.sites, part.head))
 
 
 def _concludes(box: FoundBox, found: list[list[str]], tail_is_boxed: bool) -> bool:

@@ -55,11 +55,11 @@ class LinkCounts(NamedTuple):
     wrong: int = 0
 
 
-def stated_values(response: str, record: ChainRecord | None) -> tuple[LinkCounts, list[Fraction | None]]:
+def stated_values(response: str, record: ChainRecord) -> tuple[LinkCounts, list[Fraction | None]]:
     """The counts over all symbols, and for each problem what the response states of its Variable."""
     total = right = wrong = 0
     variables: list[Fraction | None] = []
-    for number, part in enumerate(record.parts if record else (), 1):
+    for number, part in enumerate(record.parts, 1):
         found = None
         for entry in filter(None, (*part.sites, part.head)):
             is_answer = isinstance(entry, RecordedHead) and entry.definition == ANSWER

@@ -80,7 +80,7 @@ def score_row(
     if goes_to_verl(data_source, extra_info, response):
         score = bound_to_row(verl, str(data_source), ground_truth, extra_info, **kwargs)
         try:
-            theirs, final = with_their_verdict(grading, score, response, Correctness())
+            theirs, final = with_their_verdict(grading, score, Correctness())
         except NotImplementedError:
             require_gradable(data_source, ground_truth, extra_info)
         else:
@@ -104,7 +104,7 @@ def score_with_own(
     """The result of a user's own function, with `acc` and `parts`."""
     grading = Grading(solution_str or "", extra_info)
     score = bound_to_row(function, data_source, ground_truth, extra_info, **kwargs)
-    result, final = with_their_verdict(grading, score, solution_str, correctness)
+    result, final = with_their_verdict(grading, score, correctness)
     return result | {"parts": grading.parts(final)}
 
 

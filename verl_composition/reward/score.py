@@ -13,10 +13,11 @@ from verl_composition.errors import CompositionError
 from verl_composition.reward.closing import closing_answers
 from verl_composition.reward.comparison import Verdict, compare
 from verl_composition.reward.context import AnswerFormat, RowContext, context_of, sound_record
-from verl_composition.reward.links import stated_values
+from verl_composition.reward.links import LinkCounts, stated_values
 
 RESULT_KEYS = ("score", "acc", "no_answer", "timeout", "links", "link_acc", "wrong_link")
 _MAX_KEY_CHARS = 200
+_NO_CONTEXT, _NO_LINKS = RowContext(), LinkCounts()
 
 
 class PartVerdict(NamedTuple):
@@ -30,26 +31,28 @@ class Grading:
 
     def __init__(self, response: str, extra_info: Any, partial_credit: float | None = None) -> None:
         self.record = record = sound_record(extra_info)
-        self.context = context = context_of(extra_info) or RowContext()
+        self.context = context = context_of(extra_info) or _NO_CONTEXT
         if partial_credit is None:
             partial_credit = context.partial_credit or (record.partial_credit if record else 0.0)
         elif not 0 <= partial_credit <= 1:
             raise CompositionError(f"partial_credit must be from 0 to 1, got {partial_credit!r}.")
         self.partial_credit = partial_credit
-        self.text = after_thinking(response, context.thinking_open)
-        """None if the thinking never ends."""
+        self.response = response
         self.every_answer = record is not None and record.label == "all" and record.depth > 1
         self.timed_out = False
-        self.links, heads = stated_values(response, record)
-        self.earlier: list[PartVerdict] = []
+        self.links, heads = stated_values(response, record) if record else (_NO_LINKS, [])
+        self.earlier: list[PartVerdict]
         if record and self.every_answer:
             boxed = AnswerFormat.BOX in context.asked or not (context.asked or record.own_format)
-            *answers, self.last_box = closing_answers(self.text or "", record, boxed)
+            *answers, self.last_box = closing_answers(self.text() or "", record, boxed)
             self.earlier = [self.judge(one, part.answer) for one, part in zip(answers, record.parts, strict=False)]
         else:
-            self.last_box = final_answer(self.text or "")
-            if record:
-                self.earlier = _by_symbols(heads, record)
+            self.last_box = final_answer(response, context.thinking_open)
+            self.earlier = _by_symbols(heads, record) if record else []
+
+    def text(self) -> str | None:
+        """What follows the thinking, or None if it never ends."""
+        return after_thinking(self.response, self.context.thinking_open)
 
     def judge(self, answer: str | None, gold: object) -> PartVerdict:
         # One overrun is all that a response may cost.
@@ -57,10 +60,9 @@ class Grading:
         self.timed_out |= verdict is Verdict.TIMEOUT
         return PartVerdict(None if verdict is None or self.timed_out else verdict is Verdict.RIGHT, answer)
 
-    @property
-    def may_be_paid(self) -> bool:
-        """Whether a right final answer earns the full score."""
-        return self.text is not None and (not self.every_answer or all(part.right for part in self.earlier))
+    def earlier_are_right(self) -> bool:
+        """As far as the row asks for them."""
+        return not self.every_answer or all(part.right for part in self.earlier)
 
     def credit(self, final: PartVerdict) -> float:
         """What a response earns that is not fully right."""
@@ -72,12 +74,12 @@ class Grading:
         return self.partial_credit * sum(counts) / len(counts)
 
     def result(self, final: PartVerdict) -> dict[str, float]:
-        right = bool(final.right) and self.may_be_paid
+        right = bool(final.right) and self.earlier_are_right()
         slipped = any(part.right is False for part in self.earlier) if self.every_answer else self.links.wrong > 0
         return {
             "score": 1.0 if right else self.credit(final),
             "acc": float(right),
-            "no_answer": float(final == PartVerdict()),
+            "no_answer": float(final.right is None and final.answer is None),
             "timeout": float(self.timed_out),
             "links": float(self.links.total),
             "link_acc": self.links.right / self.links.total if self.links.total else 0.0,

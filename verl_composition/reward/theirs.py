@@ -37,32 +37,31 @@ def as_result(returned: Any) -> dict[str, Any]:
 
 
 def with_their_verdict(
-    grading: Grading, score: Callable[[str], Any], response: str, correctness: Correctness
+    grading: Grading, score: Callable[[str], Any], correctness: Correctness
 ) -> tuple[dict[str, Any], PartVerdict]:
     """The result, on the scorer's own scale and with its own keys, and its verdict on the final answer.
 
     Where it would pay for unfinished thinking or after a wrong answer, the result is what it gives an empty response.
     """
-    result = as_result(score(response))
-    right = correctness.of(result)
-    final = _final(grading, right)
-    if right and not grading.may_be_paid:
+    result = as_result(score(grading.response))
+    right, text = correctness.of(result), grading.text()
+    final = PartVerdict() if text is None else _final(grading, text, right)
+    paid = right and text is not None and grading.earlier_are_right()
+    if right and not paid:
         result = as_result(score(""))
         if correctness.of(result):  # it pays anything
             result |= {key: 0.0 for key in (correctness.metric, "acc", "score") if key in result}
-    elif grading.text is None and as_number(result.get("score")) is not None:
+    elif text is None and as_number(result.get("score")) is not None:
         # Part marks are withheld too. A penalty for length stays, or thinking without end would escape it.
         result = min(result, as_result(score("")), key=lambda one: as_number(one.get("score")) or 0.0)
-    if not (right and grading.may_be_paid) and (low := as_number(result.get("score"))) is not None:
+    if not paid and (low := as_number(result.get("score"))) is not None:
         result["score"] = low + grading.credit(final) * max(1 - low, 0)
     return result, final
 
 
-def _final(grading: Grading, right: bool) -> PartVerdict:
-    if grading.text is None:
-        return PartVerdict()
+def _final(grading: Grading, text: str, right: bool) -> PartVerdict:
     asked = grading.context.asked
-    read = (grading.last_box if form is AnswerFormat.BOX else form.read(grading.text) for form in asked or AnswerFormat)
+    read = (grading.last_box if form is AnswerFormat.BOX else form.read(text) for form in asked or AnswerFormat)
     answer = next(filter(None, read), None)
     # Where we know the format and find nothing in it, the response has said nothing.
     return PartVerdict(None if asked and not (right or answer) else right, answer)

@@ -90,7 +90,7 @@ class ReplyGrader:
             return score_row(_verl_scorer, *given) if self.reward == "auto" else score_with_parts(*given)
         grading, own = Grading(response, extra_info), bound_to_row(self._own, source, gold, extra_info)
         try:
-            theirs, final = with_their_verdict(grading, lambda text: _awaited(own(text)), response, Correctness())
+            theirs, final = with_their_verdict(grading, lambda text: _awaited(own(text)), Correctness())
         except Exception as error:
             raise CompositionError(f"--reward {self.reward} raised {error!r} on a row of {source}.") from error
         if as_number(theirs.get("score")) is None:
