@@ -90,6 +90,12 @@ def test_large_work_is_never_done_in_the_caller():
     assert decided == []
 
 
+def test_nested_labels_and_ranges_are_read_in_linear_time():
+    for opening, closing in ((r"1 < x < [", "]"), ("min [", "], 1"), (r"|x| \le (", ")"), (r"\text{area}: [", ", 1]")):
+        with contextlib.suppress(exact.Undecided):
+            assert not EXACT.answers(opening * 23 + "5" + closing * 23, "7")
+
+
 def test_deep_or_repetitive_text_is_wrong_without_an_error():
     for piece in ("(", "{", r"\frac{1}{", r"\sqrt{", r"\text{", "x=", "1,", "-", r"\pm ", "1 m ", "0.", "2^{"):
         with contextlib.suppress(exact.Undecided):

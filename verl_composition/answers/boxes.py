@@ -43,7 +43,8 @@ def final_answer(response: str, thinking_open: bool = False) -> str | None:
 def _listed_boxes(text: str) -> str:
     """The list in "the roots are [1], [2]", "[1] and [2]" or "x = [1] or x = [2]", if it ends with the last box."""
     last = max(map(text.rfind, _BOXES))
-    starts, joints = [last], []
+    starts = [last]
+    joints: list[str] = []
     while len(starts) < _MAX_BOXES and (joined := _box_joined_to(text, starts[0])):
         starts.insert(0, joined[0])
         joints.insert(0, joined[1])

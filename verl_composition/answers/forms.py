@@ -125,6 +125,7 @@ def _words(text: str) -> Words:
     return Words(plain_words(text))
 
 
+@lru_cache(maxsize=1 << 10)  # a part may be read twice, which would double the work at each level of nesting
 def _read(text: str) -> Form:
     text = text.strip()
     if _PLAIN_NUMBER.fullmatch(text):

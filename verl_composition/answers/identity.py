@@ -57,6 +57,8 @@ def _values(form: Form | None) -> Iterator[str]:
             yield value
             if unit and (unit.percent or unit.multiple != 1):
                 yield f"({value})*{unit.multiple}/{100 if unit.percent else 1}"
+            if unit and ("degree", 1) in unit.dimensions:
+                yield f"({value})*\\pi/180"
         case Named(value=inner) | Condition(result=inner) | Group((inner,), "set"):
             yield from _values(inner)
         case Restated(items):

@@ -100,7 +100,7 @@ def _differ(answer: Any, gold: Any) -> bool:
 
 
 def _conventions(gold: Formula) -> dict[Any, Any]:
-    """In the gold, n in an exponent is an integer, and a factor under a root or a real power is a length or the like."""
+    """In the gold, n in an exponent is an integer, and a factor under a root is a length or the like."""
     powers = [power for power in gold.value.atoms(sympy.Pow) if not power.exp.is_Integer]
     counts = {symbol for power in powers for symbol in power.exp.free_symbols if symbol.name in _INTEGER_LETTERS}
     known = {count: sympy.Symbol(count.name, integer=True) for count in counts}
