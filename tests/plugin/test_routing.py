@@ -151,6 +151,21 @@ def test_a_users_function_grades_the_tail_and_we_grade_the_rest(tmp_path, start)
     assert (partly["score"], partly["acc"]) == (pytest.approx(-0.97 + 0.6 * 1.97), -0.97)
 
 
+@pytest.mark.parametrize(
+    ("gold", "response", "score"),
+    [
+        ("196", EARLIER + "Problem 3: \\boxed{196}", 1),
+        ("196", "Problem 3: \\boxed{196}\n" + EARLIER, 1),
+        ("196", EARLIER + "Problem 3: \\boxed{5} or \\boxed{196}", 0),
+        ("9", EARLIER, 0),
+        ("9", "Problem 3: \\boxed{5}\n" + EARLIER, 0),
+    ],
+)
+def test_a_scorer_that_reads_the_last_box_grades_the_last_problems(auto, gold, response, score):
+    row = chain_row("all", own_format("lighteval/MATH", BOX, gold))
+    assert auto(**arguments(row, response))["score"] == score
+
+
 def test_unfinished_thinking_gets_no_part_marks_and_escapes_no_penalty():
     for marks, expected in ((0.3, 0), (-0.3, -0.3)):
         given = arguments(plain_row("mine", BOX), "Hm", thinking_open=True)

@@ -43,8 +43,7 @@ class Grading:
         self.links, heads = stated_values(response, record) if record else (_NO_LINKS, [])
         self.earlier: list[PartVerdict]
         if record and self.every_answer:
-            boxed = AnswerFormat.BOX in context.asked or not (context.asked or record.own_format)
-            *answers, self.last_box = closing_answers(self.text() or "", record, boxed)
+            *answers, self.last_box = closing_answers(self.text() or "", record, self.lists_tail())
             self.earlier = [self.judge(one, part.answer) for one, part in zip(answers, record.parts, strict=False)]
         else:
             self.last_box = final_answer(response, context.thinking_open)
@@ -53,6 +52,12 @@ class Grading:
     def text(self) -> str | None:
         """What follows the thinking, or None if it never ends."""
         return after_thinking(self.response, self.context.thinking_open)
+
+    def lists_tail(self) -> bool:
+        """Whether the closing list has a line for the last problem too, as it does where the prompt asks for a box."""
+        if not (self.record and self.every_answer):
+            return False
+        return AnswerFormat.BOX in self.context.asked or not (self.context.asked or self.record.own_format)
 
     def judge(self, answer: str | None, gold: object) -> PartVerdict:
         # One overrun is all that a response may cost.

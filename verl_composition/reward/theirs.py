@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
+from verl_composition.answers.boxes import last_box
 from verl_composition.reward.context import AnswerFormat
 from verl_composition.reward.score import Grading, PartVerdict
 
@@ -43,8 +44,12 @@ def with_their_verdict(
 
     Where it would pay for unfinished thinking or after a wrong answer, the result is what it gives an empty response.
     """
-    result = as_result(score(grading.response))
-    right, text = correctness.of(result), grading.text()
+    response, text = grading.response, grading.text()
+    if text and grading.lists_tail() and last_box(text) != grading.last_box:
+        # Their scorer reads the last box, which here is another problem's, or one of several alternatives.
+        response += "\n" + AnswerFormat.BOX.write(grading.last_box or "")
+    result = as_result(score(response))
+    right = correctness.of(result)
     final = PartVerdict() if text is None else _final(grading, text, right)
     paid = right and text is not None and grading.earlier_are_right()
     if right and not paid:
