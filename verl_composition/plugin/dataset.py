@@ -47,7 +47,9 @@ class CompositionDataset(RowsDataset):
         if is_train is None:
             # The same file may serve both, so its name says nothing. verl builds the training set first.
             is_train = run is not None and run.trainer.train_dataset is None
-        self._served, self._run = run, run if is_train else None
+        self._served = run
+        self._run = run if is_train else None
+        """The run that is served, if this is its training set."""
         self._columns: set[str] = set()
         self._steps_done = 0
         self.prompts: DrawnPrompts | None = None

@@ -110,7 +110,8 @@ def _prepare_file(path: Path, scratch: Path, bank: Path) -> Reasons:
 def _prepare_copy(file: DataFile, data: DictConfig, scratch: Path, bank: Path) -> Reasons:
     """The command reads a copy, which holds only the selected rows that may be seeds, in the usual columns."""
     left_out: Reasons = {}
-    copied, start = [], 0
+    copied: list[int] = []
+    start = 0
     media = [key for key in (data.image_key, data.video_key, data.audio_key) if key in file.table.column_names]
     copy, schema = scratch / "rows.parquet", _usual(file.table.data.schema.empty_table(), data).schema
     with pq.ParquetWriter(copy, schema) as writer:

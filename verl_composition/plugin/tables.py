@@ -88,7 +88,8 @@ def read(name: str) -> DataFile:
     try:
         return DataFile(name, datasets.load_dataset(_BUILDERS[Path(name).suffix], data_files=patterns)["train"])
     except Exception as error:
-        raise CompositionError(f"{name} cannot be read: {error.__cause__ or error}") from error
+        cause = " ".join(str(error.__cause__ or error).split())
+        raise CompositionError(f"{name} cannot be read by `datasets`, as verl reads it: {cause:.300}") from error
 
 
 def pick(sizes: Sequence[int], most: int, data: DictConfig, rng_seed: int) -> list[list[int] | None]:

@@ -77,7 +77,8 @@ class TrainingSet:
         files = [self._open(name, data) for name in names]
         sizes = [pq.read_metadata(file).num_rows if isinstance(file, Path) else len(file.table) for file in files]
         picks = tables.pick(sizes, most, data, settings.seed)
-        allowed, raw_seeds = 0, []
+        raw_seeds: list[Seed] = []
+        allowed = 0
         for file, size, places in zip(files, sizes, picks, strict=True):
             if isinstance(file, Path):
                 allowed += size if places is None else len(places)

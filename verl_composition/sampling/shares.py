@@ -90,13 +90,16 @@ class Shares:
 
     def ended(self, name: str, kept: bool = False, pass_rate: float | None = None) -> None:
         """A group has ended. Without a `pass_rate`, it failed or its prompt was too long."""
-        record, sums = self._records[name], self._sums.setdefault(name, Counter())
+        record, sums = self._records[name], self._sums[name]
         record.ended += 1
         record.kept += kept
         record.failed += pass_rate is None
         self._running[name] = max(self._running[name] - 1, 0)
         self._kept[name] += kept
-        sums.update(prompts=1, kept=kept, groups=pass_rate is not None, pass_rate=pass_rate or 0)
+        sums["prompts"] += 1
+        sums["kept"] += kept
+        sums["groups"] += pass_rate is not None
+        sums["pass_rate"] += pass_rate or 0
 
     def nothing_runs(self) -> None:
         """A group that left no rollout does not say where it came from, so it is written off here."""
@@ -124,9 +127,9 @@ class Shares:
         seats, open_ = self._seats(self._kept), self._open()
         spent = [name for name in self._weights if name not in open_ and seats[name] < self._due(name)]
         self._settle(seats, [name for name in self._weights if name not in spent])
-        metrics = {}
+        metrics: dict[str, float] = {}
         for name in sorted({*self._weights, *self._sums}):
-            sums = self._sums.get(name, Counter())
+            sums = self._sums[name]
             figures = {"weight": self._weights.get(name, 0), "share": trained.get(name, 0) / self._batch}
             figures |= {"prompts": sums["prompts"]}
             figures |= {"yield": sums["kept"] / sums["prompts"]} if sums["prompts"] else {}
@@ -153,7 +156,7 @@ class Shares:
             self._records[name] = _Record(ended, kept, failed, owed if state["given"] == self._given else 0.0)
 
     def _begin_step(self) -> None:
-        self._sums: dict[str, Counter[str]] = {}
+        self._sums: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
         self.restart(self._batch)
 
     def _yield(self, name: str) -> float:
@@ -213,7 +216,7 @@ class Shares:
             cause = "its groups failed or its prompts are too long" if rate is None else f"its pass rate is {rate:.0%}"
             say(
                 f"warning: the source {name} is vanishing from training. It has {figures['share']:.0%} of the batch, "
-                f"not {figures['weight']:.0%}, after {figures['prompts']} prompts: {cause}. The other sources fill "
+                f"not {figures['weight']:.0%}, after {figures['prompts']:.0f} prompts: {cause}. The other sources fill "
                 "its place for as long as that lasts. Check its scorer and its difficulty."
             )
         record.vanished = is_short and (vanished or record.vanished)
