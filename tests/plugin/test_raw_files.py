@@ -145,6 +145,17 @@ def test_pictures_composed_rows_and_another_sources_copies_are_served_as_they_ar
     assert kinds == {(GSM8K, 3): 24, (GSM8K, None): 8, (GSM8K, 2): 4, ("copy", 1): 6}
 
 
+def test_the_run_says_what_it_took_for_the_instruction(harness, tmp_path, capsys):
+    rows = sums(48)
+    for one in rows:
+        one["prompt"][1]["content"] = one["prompt"][1]["content"].replace(HASHES, "End on a line that has #### first.")
+    run = harness(
+        "stages", changes={"data.train_files": write(tmp_path / "own.parquet", rows), "composition.min_depth": 3}
+    )
+    assert "End on a line" in capsys.readouterr().out
+    assert served(run, 1)[0]["raw_prompt"][1]["content"].count("End on a line") == 1
+
+
 def test_a_file_of_problems_and_answers_is_prepared_too(harness, tmp_path):
     lines = [f"Ada has {n} pens and buys 900 more. How many has she now?,{n + 900}\n" for n in range(100, 120)]
     (tmp_path / "seeds.csv").write_text("".join(["problem,answer\n", *lines]))

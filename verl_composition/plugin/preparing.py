@@ -6,6 +6,7 @@ file at once write the same thing, a killed one leaves nothing to mislead, and a
 
 import hashlib
 import json
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -37,6 +38,8 @@ class Prepared(NamedTuple):
     bank: Bank
     path: Path
     left_out: Reasons
+    remarks: list[str]
+    """How the command says that it read the problems."""
 
     @property
     def reasons(self) -> str:
@@ -63,7 +66,9 @@ def prepare_seeds(path: Path, data: DictConfig) -> Prepared:
     return _cached(str(path), digest.digest(), data, partial(_prepare_file, path))
 
 
-def _cached(name: str, content: bytes, data: DictConfig, make: Callable[[Path, Path], Reasons]) -> Prepared:
+def _cached(
+    name: str, content: bytes, data: DictConfig, make: Callable[[Path, Path], tuple[Reasons, list[str]]]
+) -> Prepared:
     key = hashlib.sha256(_release() + content).hexdigest()[:32]
     bank = (
         Path(data.get("cache_dir") or "~/.cache/verl/rlhf").expanduser().absolute() / "composition" / f"{key}.parquet"
@@ -72,15 +77,17 @@ def _cached(name: str, content: bytes, data: DictConfig, make: Callable[[Path, P
 
     def load() -> Prepared:
         fields = json.loads(summary.read_text())
-        return Prepared(Bank.read(bank) if fields["has_seeds"] else Bank([]), bank, fields["left_out"])
+        return Prepared(
+            Bank.read(bank) if fields["has_seeds"] else Bank([]), bank, fields["left_out"], fields["remarks"]
+        )
 
     with suppress(OSError, ValueError, KeyError, CompositionError):  # absent or damaged
         return load()
     say(f"Preparing {name}, once: the bank is kept in {bank.parent} (+data.cache_dir).")
     try:
         with atomic_path(summary) as temporary, TemporaryDirectory() as scratch:
-            left_out = make(Path(scratch), bank)
-            temporary.write_text(json.dumps({"has_seeds": bank.exists(), "left_out": left_out}))
+            left_out, remarks = make(Path(scratch), bank)
+            temporary.write_text(json.dumps({"has_seeds": bank.exists(), "left_out": left_out, "remarks": remarks}))
     except (CompositionError, OSError) as error:
         raise CompositionError(f"{name} could not be prepared: {error}") from error
     return load()
@@ -97,17 +104,17 @@ def _release() -> bytes:
     return digest.digest()
 
 
-def _prepare_file(path: Path, scratch: Path, bank: Path) -> Reasons:
-    failure, rejects = _run(path.absolute(), scratch, bank)
+def _prepare_file(path: Path, scratch: Path, bank: Path) -> tuple[Reasons, list[str]]:
+    failure, rejects, remarks = _run(path.absolute(), scratch, bank)
     if failure:
         raise CompositionError(failure)
     left_out: Reasons = {}
     for number, reject in enumerate(rejects):
         left_out.setdefault(reject["reason"], []).append(number)
-    return left_out
+    return left_out, remarks
 
 
-def _prepare_copy(file: DataFile, data: DictConfig, scratch: Path, bank: Path) -> Reasons:
+def _prepare_copy(file: DataFile, data: DictConfig, scratch: Path, bank: Path) -> tuple[Reasons, list[str]]:
     """The command reads a copy, which holds only the selected rows that may be seeds, in the usual columns."""
     left_out: Reasons = {}
     copied: list[int] = []
@@ -122,14 +129,16 @@ def _prepare_copy(file: DataFile, data: DictConfig, scratch: Path, bank: Path) -
                 (left_out.setdefault(reason, []) if reason else copied).append(place)
             writer.write_table(_usual(batch.filter([not reason for reason in reasons]), data))
             start += len(batch)
-    if copied:
-        failure, rejects = _run(copy, scratch, bank, "--keep-format")
-        rejected = {copied[int(reject["place"].removeprefix("row "))]: reject["reason"] for reject in rejects}
-        if failure and len(rejected) < len(copied):
-            raise CompositionError(failure.replace(str(copy), file.name))
-        for place, reason in rejected.items():
-            left_out.setdefault(reason, []).append(place)
-    return left_out
+    if not copied:
+        return left_out, []
+    failure, rejects, remarks = _run(copy, scratch, bank, "--keep-format")
+    rejected = {copied[int(reject["place"].removeprefix("row "))]: reject["reason"] for reject in rejects}
+    # With no usable row the command fails, having listed them all.
+    if failure and len(rejected) < len(copied):
+        raise CompositionError(failure.replace(str(copy), file.name))
+    for place, reason in rejected.items():
+        left_out.setdefault(reason, []).append(place)
+    return left_out, remarks
 
 
 def _bar(row: dict[str, Any], media: list[str]) -> str:
@@ -150,11 +159,13 @@ def _batches(file: DataFile) -> Iterator[pa.Table]:
     return file.table.with_format("arrow").iter(ROWS_PER_GROUP)
 
 
-def _run(source: Path, scratch: Path, bank: Path, *flags: str) -> tuple[str, list[dict[str, str]]]:
-    """What the command said if it failed, and the rows that it dropped."""
+def _run(source: Path, scratch: Path, bank: Path, *flags: str) -> tuple[str, list[dict[str, str]], list[str]]:
+    """What the command said if it failed, the rows that it dropped, and its other remarks on reading."""
     rejects = scratch / "rejects.jsonl"
     command = [sys.executable, "-m", "verl_compose", "prepare", str(source), *flags]
     command += ["--output", str(bank), "--rejects", str(rejects)]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     failure = f"{done.stderr.strip()[-2000:]} (exit code {done.returncode})" if done.returncode else ""
-    return failure, list(map(json.loads, rejects.read_bytes().splitlines())) if rejects.exists() else []
+    listed = rejects.read_bytes().splitlines() if rejects.exists() else []
+    remarks = re.findall(r"(?m)^  (?!dropped)(.+)", done.stdout.partition("\nWrote ")[0])
+    return failure, list(map(json.loads, listed)), remarks

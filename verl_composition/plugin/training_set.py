@@ -120,7 +120,8 @@ class TrainingSet:
                 return file
         seeds = prepare_seeds(path, data)
         dropped = f" Its other rows cannot be trained on: {seeds.reasons}." if seeds.left_out else ""
-        self.notes.append(f"{name} is no verl file, so its {len(seeds.bank):,} seeds ask for a box.{dropped}")
+        note = f"{name} is no verl file, so its {len(seeds.bank):,} seeds ask for a box.{dropped}"
+        self.notes.append("\n  ".join([note, *seeds.remarks]))
         return seeds.path
 
     def _prepare(self, file: DataFile, data: DictConfig) -> Iterable[Seed]:
@@ -133,10 +134,11 @@ class TrainingSet:
         self.whole.append(file.select(sorted(passing)))
         self.prepared.append(file.select([place for place in range(len(sources)) if place not in passing]))
         reasons = f" ({seeds.reasons})" if seeds.left_out else ""
-        self.notes.append(
+        note = (
             f"{file.name}: {len(sources):,} rows give {len(seeds.bank):,} seeds, "
             f"and {len(passing):,} pass through as they are{reasons}."
         )
+        self.notes.append("\n  ".join([note, *seeds.remarks]))
         return seeds.bank
 
     def check_weights(self, data: DictConfig, weights: dict[str, float]) -> None:
