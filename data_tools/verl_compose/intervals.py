@@ -6,7 +6,7 @@ from statistics import NormalDist
 CONFIDENCE = 0.95
 
 
-def wilson(hits: int, total: int) -> tuple[float, float]:
+def wilson(hits: float, total: float) -> tuple[float, float]:
     """Wilson's score interval for the share `hits / total`. It stays honest at 0 hits; with no trials it is (0, 1)."""
     if total == 0:
         return 0.0, 1.0

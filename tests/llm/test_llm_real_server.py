@@ -7,6 +7,7 @@ import pytest
 
 from llama_server import CONTEXT, MODEL, llama_server
 from verl_compose import rules
+from verl_compose.forecast.result import read_forecast
 from verl_compose.llm.connection import Connection
 from verl_compose.llm.request import Failure, Request, SamplingParams
 from verl_composition.banks.bank import Bank
@@ -81,6 +82,18 @@ def test_what_the_model_gets_wrong_is_rejected_with_a_reason(cli, url, seeds, tm
         assert all(str(head.value) == seed.answer for head in seed.heads if head.definition == ANSWER)
         offered = [site.spans for site in rules.candidate_sites(seed.problem, seed.answer)]
         assert all(site.spans in offered for site in seed.sites)
+
+
+def test_forecast_and_probe_of_sites(cli, url, seeds, tmp_path):
+    bank, flags = tmp_path / "bank.parquet", ["--base-url", url, "--model", MODEL, "--max-tokens", 8]
+    cli("prepare", seeds, "-o", bank)
+    result = cli("forecast", bank, *flags, "--depths", 2, "--groups", 2, "-n", 2, "--budget", 200, "-o", tmp_path)
+    forecast = read_forecast(tmp_path)
+    assert [(one.depth, one.groups) for one in forecast.depths] == [(1, 2), (2, 2)]
+    assert 0 < forecast.tokens <= 16 * 8 and forecast.depths[0].cut_off.value > 0
+    assert forecast.depths[1].longest_prompt > forecast.depths[0].longest_prompt > 0
+    assert "Too little was measured" in result.stdout
+    assert "never solved" in cli("probe", bank, *flags, "--sites", "--limit", 1, "-n", 3).stdout
 
 
 def test_probe_and_judge(cli, url, seeds, tmp_path):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from verl_composition.banks.merging import SeedCopy, common_style, merge
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import Head, PassRate, RowFormat, Seed, Site, Span
+from verl_composition.chains.nouns import Head, PassRate, RowFormat, Seed, Site, SiteTrial, Span
 from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP, Row, schema_of, to_row, write_rows
 from verl_composition.chains.text import seed_id
@@ -81,16 +81,22 @@ class Bank:
 def to_rows(bank: Bank, own_columns: bool = True) -> Iterator[Row]:
     composer = Composer(bank.style)
     for index, seed in enumerate(bank):
-        fields = {name: getattr(seed, name) for name in _STORED}
+        fields = {name: getattr(seed, name) for name in _STORED} | {"leaks": seed.leaks}
         chain = composer.plain(seed)
         if not seed.format:
-            yield to_row(chain, bank.style.data_source, index) | {ANALYSIS_COLUMN: Format.BANK.dump(fields, 1)}
+            yield to_row(chain, bank.style.data_source, index) | {ANALYSIS_COLUMN: dump_analysis(fields)}
             continue
         fields |= {"answer": seed.answer, "domain": seed.domain, "format": seed.format}
         row = to_row(replace(chain, seeds=(replace(seed, format=None),)), bank.style.data_source, index)
         own = to_row(chain, bank.style.data_source, index)
         row |= own if own_columns else {"data_source": str(own.get("data_source", row["data_source"]))}
-        yield row | {ANALYSIS_COLUMN: Format.BANK.dump(fields)}
+        yield row | {ANALYSIS_COLUMN: dump_analysis(fields)}
+
+
+def dump_analysis(fields: Mapping[str, Any]) -> str:
+    """A row's `analysis` cell, in version 1 unless it has a format of its own or leaky Sites."""
+    kept = {name: value for name, value in fields.items() if name != "version" and (name != "leaks" or value)}
+    return Format.BANK.dump(kept, 2 if "format" in kept or "leaks" in kept else 1)
 
 
 def seeds_in(rows: Iterable[Mapping[str, Any]], source: str) -> tuple[list[Seed], set[PromptStyle]]:
@@ -149,6 +155,7 @@ def _seed(row: Mapping[str, Any], what: str) -> Seed:
         analyser=intern(fields["analyser"]),
         pass_rates=tuple(PassRate(**rate) for rate in fields["pass_rates"]),
         format=own and _format(own),
+        leaks=tuple(SiteTrial(**leak) for leak in fields.get("leaks", ())),
     )
 
 

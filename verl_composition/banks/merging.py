@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, fields, replace
 
 from verl_composition.banks.spelling import fingerprint, same_answer
-from verl_composition.chains.nouns import RULES, PassRate, RowFormat, Seed
+from verl_composition.chains.nouns import RULES, PassRate, RowFormat, Seed, SiteTrial
 from verl_composition.chains.render import PromptStyle
 from verl_composition.errors import CompositionError
 
@@ -28,18 +28,21 @@ class SeedCopy:
     seed: Seed | None = None
     """The analysis, if the row comes with one."""
     format: RowFormat | None = None
+    leaks: tuple[SiteTrial, ...] = ()
 
     @classmethod
     def of(cls, seed: Seed, source: str) -> "SeedCopy":
+        place = f"seed {seed.id}"
         return cls(
-            source, f"seed {seed.id}", seed.problem, seed.answer, seed.domain, seed.pass_rates, seed, seed.format
+            source, place, seed.problem, seed.answer, seed.domain, seed.pass_rates, seed, seed.format, seed.leaks
         )
 
     def noted_on(self, seed: Seed) -> Seed:
-        """`seed`, with this copy's domain, pass rates and format."""
-        if (seed.pass_rates, seed.domain, seed.format) == (self.pass_rates, self.domain, self.format):
+        """`seed`, with this copy's domain, pass rates, format and leaks."""
+        notes = (self.pass_rates, self.domain, self.format, self.leaks)
+        if (seed.pass_rates, seed.domain, seed.format, seed.leaks) == notes:
             return seed
-        return replace(seed, pass_rates=self.pass_rates, domain=self.domain, format=self.format)
+        return replace(seed, pass_rates=self.pass_rates, domain=self.domain, format=self.format, leaks=self.leaks)
 
 
 def marked_as_own(seed: Seed) -> bool:
@@ -92,6 +95,12 @@ def merge(
     return kept, conflicting
 
 
+def standing_leaks(trials: Iterable[SiteTrial]) -> tuple[SiteTrial, ...]:
+    """Of a model's trials of one Site, that with the most samples decides, and among equals the last."""
+    deciding = {(one.model, one.value): one for one in sorted(trials, key=lambda one: one.total)}
+    return tuple(trial for _, trial in sorted(deciding.items()) if trial.leaks)
+
+
 def _plain(problem: str) -> str:
     """Texts that are equal here cannot have two answers. It is coarser than a Seed's id, so ids stay distinct."""
     return _MEANINGLESS.sub("", " ".join(unicodedata.normalize("NFKC", problem).casefold().split()))
@@ -108,7 +117,8 @@ def _joined(copies: list[SeedCopy], is_own: Callable[[Seed], bool]) -> SeedCopy:
         for rate in copy.pass_rates:
             earlier = rates.pop(rate.model, rate)
             rates[rate.model] = max(rate, earlier, key=lambda one: one.total)
-    return replace(ranked[0], pass_rates=tuple(rates.values()))
+    leaks = standing_leaks(leak for copy in reversed(ranked) for leak in copy.leaks)
+    return replace(ranked[0], pass_rates=tuple(rates.values()), leaks=leaks)
 
 
 def _rank(entry: SeedCopy) -> tuple[object, ...]:
@@ -117,5 +127,5 @@ def _rank(entry: SeedCopy) -> tuple[object, ...]:
     analysis = (
         (-bool(seed.heads) - bool(seed.sites), repr((seed.heads, seed.sites, seed.analyser))) if seed else (1, "")
     )
-    notes = repr((entry.pass_rates, entry.format))
+    notes = repr((entry.pass_rates, entry.format, entry.leaks))
     return (*analysis, entry.problem, len(entry.answer), entry.answer, entry.domain, notes)

@@ -1,14 +1,15 @@
-"""Writes measured pass rates into a bank's file."""
+"""Writes measured pass rates and leaky Sites into a bank's file."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from verl_composition.banks.bank import ANALYSIS_COLUMN, is_bank
-from verl_composition.chains.nouns import PassRate
+from verl_composition.banks.bank import ANALYSIS_COLUMN, dump_analysis, is_bank
+from verl_composition.banks.merging import standing_leaks
+from verl_composition.chains.nouns import PassRate, SiteTrial
 from verl_composition.chains.rows import ROWS_PER_GROUP
 from verl_composition.chains.text import seed_id
 from verl_composition.files import open_parquet, parquet_writer
@@ -16,8 +17,10 @@ from verl_composition.formats import Format
 from verl_composition.locks import locked
 
 
-def record_pass_rates(bank: Path, rates: Mapping[str, PassRate], output: Path) -> None:
-    """Copy the file `bank` to `output`, changing nothing but pass rates: a user's own columns stay.
+def record_pass_rates(
+    bank: Path, rates: Mapping[str, PassRate], output: Path, trials: Mapping[str, Sequence[SiteTrial]] | None = None
+) -> None:
+    """Copy the file `bank` to `output`, changing nothing but pass rates and leaks: a user's own columns stay.
 
     Both files are read afresh, under a lock, because another model's probe may have finished while this one ran.
     """
@@ -25,14 +28,17 @@ def record_pass_rates(bank: Path, rates: Mapping[str, PassRate], output: Path) -
     with locked(output):
         table = _read(bank)
         apart = output != bank.resolve() and is_bank(output)
-        theirs = {one["problem"]: one["pass_rates"] for one in _analyses(_read(output), output)} if apart else {}
+        theirs = {one["problem"]: one for one in _analyses(_read(output), output)} if apart else {}
         cells, replaced = [], 0
         for fields in _analyses(table, bank):
-            by_model = {old["model"]: old for old in (*fields["pass_rates"], *theirs.get(fields["problem"], ()))}
-            if rate := rates.get(seed_id(fields["problem"])):
+            id_, copies = seed_id(fields["problem"]), (fields, theirs.get(fields["problem"], {}))
+            by_model = {old["model"]: old for copy in copies for old in copy.get("pass_rates", ())}
+            if rate := rates.get(id_):
                 replaced += PassRate(**old) != rate if (old := by_model.pop(rate.model, None)) else 0
                 by_model[rate.model] = rate
-            cells.append(Format.BANK.dump(fields | {"pass_rates": list(by_model.values())}, fields["version"]))
+            known = [SiteTrial(**old) for copy in copies for old in copy.get("leaks", ())]
+            leaks = standing_leaks([*known, *(trials or {}).get(id_, ())])
+            cells.append(dump_analysis(fields | {"pass_rates": list(by_model.values()), "leaks": leaks}))
         column = table.schema.field(ANALYSIS_COLUMN)
         table = table.set_column(table.schema.get_field_index(ANALYSIS_COLUMN), column, pa.array(cells, column.type))
         # The old checksum is not one of the user's own entries.

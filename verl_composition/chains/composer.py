@@ -15,7 +15,9 @@ from verl_composition.chains.offers import (
     definition_facts,
     free_symbols,
     offer_of,
+    sound_sites,
     unguessable_head,
+    why_no_site,
 )
 from verl_composition.chains.record import Question
 from verl_composition.chains.render import PromptStyle, render
@@ -77,9 +79,7 @@ class Composer:
             return Rejection.NO_HEAD
         if role is Role.FIRST or (self._may_leave_unlinked and (tail or self.answer == "all")):
             return None
-        if not seed.sites:
-            return Rejection.NO_SITE
-        return None if self.sites == "safe" or any(site.strict for site in seed.sites) else Rejection.NO_STRICT_SITE
+        return None if any(self.sites == "safe" or site.strict for site in sound_sites(seed)) else why_no_site(seed)
 
     def exchanges(self, depth: int) -> bool:
         """Whether `compose` takes spare Seeds. A shallow Chain in the paper's form is drawn all at once."""

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 
 from verl_composition.chains.nouns import Head, Site
-from verl_composition.chains.offers import SMALL_SITE, Offer, Rejection, definition_facts
+from verl_composition.chains.offers import SMALL_SITE, Offer, Rejection, definition_facts, why_no_site
 from verl_composition.chains.relations import Offset, Relation
 from verl_composition.chains.wording import ANSWER
 
@@ -29,7 +29,7 @@ def join_line(offers: Sequence[Offer], rng: random.Random, bound: bool, lenient:
                 return flaw
             feeds.append(((later - 1,), offset, later, site))
         elif not (bound and later == len(offers) - 1):
-            return Rejection.NO_STRICT_SITE if offers[later].seed.sites else Rejection.NO_SITE
+            return why_no_site(offers[later].seed)
     return heads, feeds
 
 

@@ -17,6 +17,7 @@ Messages = list[dict[str, str]]
 
 RULES, OWN = "rules", "own"
 """Two values of `Seed.analyser`: our rules, and whoever gave `Seed.create` its Heads and Sites."""
+FEWEST_TO_LEAK, _SHARE_TO_LEAK = 3, 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +68,21 @@ class PassRate:
 
 
 @dataclass(frozen=True, slots=True)
+class SiteTrial:
+    """How often one model solved a Seed although the Site with this value was hidden."""
+
+    model: str
+    value: int
+    correct: int
+    total: int
+
+    @property
+    def leaks(self) -> bool:
+        """Too often for lucky guesses."""
+        return self.correct >= max(FEWEST_TO_LEAK, _SHARE_TO_LEAK * self.total)
+
+
+@dataclass(frozen=True, slots=True)
 class RowFormat:
     """All that a user's row holds besides its problem. A Chain that ends in that Seed keeps it."""
 
@@ -108,6 +124,8 @@ class Seed:
     pass_rates: tuple[PassRate, ...] = ()
     """One for each model, the most recent last."""
     format: RowFormat | None = None
+    leaks: tuple[SiteTrial, ...] = ()
+    """The Sites that some model did not need. No Chain uses them. They are known by value, so they outlive analysis."""
 
     @classmethod
     def create(

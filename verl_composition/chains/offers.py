@@ -34,6 +34,7 @@ class Rejection(Enum):
     NO_HEAD = "no_head"
     NO_SITE = "no_site"
     NO_STRICT_SITE = "no_strict_site"
+    ONLY_LEAKY_SITES = "only_leaky_sites"
     NO_FREE_SYMBOL = "no_free_symbol"
     LABEL_IS_INTERMEDIATE = "label_is_intermediate"
     # These make a Chain easier to shortcut but leave it sound, so `lenient` lets them pass.
@@ -56,10 +57,25 @@ class Offer(NamedTuple):
 def offer_of(seed: Seed, strict_only: bool, wording: Wording) -> Offer:
     heads = _subset(seed.heads, [head for head in seed.heads if wording.define(head.definition)])
     good = _subset(heads, [head for head in heads if not _guessable(head, seed)])
-    strict = [site for site in seed.sites if site.strict]
-    sites = _subset(seed.sites, strict) if strict or strict_only else seed.sites
+    sound = sound_sites(seed)
+    strict = [site for site in sound if site.strict]
+    sites = _subset(sound, strict) if strict or strict_only else sound
     values = {*readings(seed.answer), *(head.value for head in seed.heads if head.kind in ("integer", "unit"))}
     return Offer(seed, heads, good, sites, tuple(values))
+
+
+def sound_sites(seed: Seed) -> Sequence[Site]:
+    """Its Sites, but for those that a model was found not to need."""
+    if not seed.leaks:
+        return seed.sites
+    return [site for site in seed.sites if all(site.value != leak.value for leak in seed.leaks)]
+
+
+def why_no_site(seed: Seed) -> Rejection:
+    """For a Seed that offers none."""
+    if sound_sites(seed):
+        return Rejection.NO_STRICT_SITE
+    return Rejection.ONLY_LEAKY_SITES if seed.sites else Rejection.NO_SITE
 
 
 def unguessable_head(seed: Seed) -> Head | None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from verl_composition.chains import relations
 from verl_composition.chains.line import Feed, Joints
 from verl_composition.chains.nouns import Head, Site
-from verl_composition.chains.offers import SMALL_SITE, SYMBOLS, Offer, Rejection, Role, definition_facts
+from verl_composition.chains.offers import SMALL_SITE, SYMBOLS, Offer, Rejection, Role, definition_facts, why_no_site
 
 Shape = Sequence[Sequence[int]]
 """For each problem, the places of the earlier ones that feed it."""
@@ -142,7 +142,7 @@ class Weave:
         if not sources or (not offer.sites and self._rules.may_leave_unlinked):
             return ()
         if not offer.sites:
-            return Rejection.NO_STRICT_SITE if offer.seed.sites else Rejection.NO_SITE
+            return why_no_site(offer.seed)
         sound = [site for site in offer.sites if site.value not in self._label]
         if not sound:
             return () if self._rules.may_leave_unlinked else Rejection.LABEL_IS_INTERMEDIATE

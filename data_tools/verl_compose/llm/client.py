@@ -4,7 +4,7 @@ import asyncio
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import islice
@@ -23,7 +23,7 @@ from verl_composition.errors import CompositionError
 T = TypeVar("T")
 R = TypeVar("R")
 
-_CHARACTERS_PER_TOKEN = 3.5
+CHARACTERS_PER_TOKEN = 3.5
 _CONCURRENCY_PER_ENDPOINT = 64
 _PROMPTS_FAILING_IN_A_ROW = 20
 
@@ -93,7 +93,9 @@ class Client:
 
         return self.run(samples, requests)
 
-    def run(self, work: Callable[[T], Coroutine[Any, Any, R]], items: Iterable[T]) -> Iterator[tuple[int, R]]:
+    def run(
+        self, work: Callable[[T], Coroutine[Any, Any, R]], items: Iterable[T]
+    ) -> Generator[tuple[int, R], None, None]:
         """Run `work`, which may await `ask`, on many items at once. Yield each position and result when it is ready.
 
         Requests go on in a thread of their own, so the servers stay busy while the caller grades a result.
@@ -138,15 +140,16 @@ class Client:
         """Sample `index` of `request`, if the store has it."""
         return self.store.get(wire.body_of(request, self.model, self.extra_body, index)[0])
 
-    def estimate(self, requests: Iterable[Request], n: int = 1) -> CostEstimate:
+    def estimate(self, requests: Iterable[Request], n: int = 1, first: int = 0) -> CostEstimate:
+        """For `n` samples of each request, from the index `first` on."""
         estimate = CostEstimate()
         for request in requests:
-            keys = (wire.body_of(request, self.model, self.extra_body, index)[0] for index in range(n))
+            keys = (wire.body_of(request, self.model, self.extra_body, index)[0] for index in range(first, first + n))
             missing = sum(key not in self.store for key in keys)
             characters = sum(len(message["content"]) for message in request.messages)
             estimate.calls += missing
             estimate.stored += n - missing
-            estimate.prompt_tokens += missing * round(characters / _CHARACTERS_PER_TOKEN)
+            estimate.prompt_tokens += missing * round(characters / CHARACTERS_PER_TOKEN)
             estimate.max_tokens += missing * request.sampling.max_tokens
         return estimate
 

@@ -129,5 +129,7 @@ def _show_analysis(seed: Seed) -> None:
     sites = ", ".join(f"{site.value}{'' if site.strict else ' (not strict)'}" for site in seed.sites)
     say(f"heads: {heads or f'none ({seed.no_head})'}")
     say(f"sites: {sites or f'none ({seed.no_site})'}")
+    for leak in seed.leaks:
+        say(f"leaky site {leak.value}: solved without it by {leak.model}, {leak.correct} of {leak.total}")
     for rate in seed.pass_rates:
         say(f"solved by {rate.model}: {rate.correct} of {rate.total}")

@@ -1,0 +1,157 @@
+"""`verl-compose forecast`"""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from verl_compose.cli.options import model as flags
+from verl_compose.cli.options import seeds as seed_flags
+from verl_compose.cli.terminal import say
+from verl_compose.llm.connection import Connection, store_beside
+from verl_compose.llm.request import SamplingParams
+from verl_composition.chains import MAX_DEPTH
+from verl_composition.errors import CompositionError
+
+if TYPE_CHECKING:
+    from verl_compose.forecast.result import Forecast
+    from verl_compose.forecast.session import ForecastSession
+
+_SECONDS_BETWEEN_WRITES = 10
+
+
+@flags.connection_flags
+def command(
+    sources: Annotated[
+        list[str], typer.Argument(metavar="SEEDS_OR_BANK...", help="Files, folders, hub names or banks.")
+    ],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Keep forecast.json and the replies here.")
+    ] = None,
+    *,
+    connection: Connection,
+    depths: Annotated[str, typer.Option(metavar="LIST", help="Depth 1 is always among them.")] = "1,2,3,4",
+    groups: Annotated[int, typer.Option(min=1, max=10_000, help="Groups at each depth.")] = 64,
+    samples: Annotated[
+        int, typer.Option("--samples", "-n", min=2, max=1024, help="Rollouts in a group: training's rollout.n.")
+    ] = 8,
+    temperature: Annotated[float, typer.Option(help="Give training's. The defaults are the paper's.")] = 1.0,
+    top_p: float = 1.0,
+    top_k: Annotated[int, typer.Option(help="-1 for no limit.")] = -1,
+    max_tokens: flags.MaxTokens = 16384,
+    steps: Annotated[int, typer.Option(min=1, max=10**9, help="Of the run whose tokens are forecast.")] = 250,
+    batch_size: Annotated[int, typer.Option(min=1, max=10**9, help="Groups that each step trains on.")] = 256,
+    budget: Annotated[
+        int | None,
+        typer.Option(min=0, max=10**15, metavar="TOKENS", help="The most to generate, over all launches."),
+    ] = None,
+    save: Annotated[
+        bool, typer.Option("--save", help="Record the measured pass rates and leaky sites in the bank.")
+    ] = False,
+    seed: Annotated[int, typer.Option(min=0, max=10**9, help="Another number draws other chains and samples.")] = 0,
+    sites: Annotated[str, typer.Option(metavar="safe|strict", help="This and the next four: as in `build`.")] = "safe",
+    answer: Annotated[str, typer.Option(metavar="tail|all|bound")] = "tail",
+    shape: Annotated[str, typer.Option(metavar="line|tree")] = "line",
+    relations: Annotated[str, typer.Option(metavar="offset|mixed")] = "offset",
+    wording: Annotated[str, typer.Option(metavar="en|zh|FILE")] = "en",
+    reward: flags.Reward = None,
+    dry_run: flags.DryRun = False,
+    as_is: seed_flags.AsIs = False,
+    force: seed_flags.Force = False,
+    keep_format: seed_flags.KeepFormat = False,
+    instruction: seed_flags.Instruction = None,
+    system: seed_flags.System = None,
+    data_source: seed_flags.DataSource = None,
+    problem_column: seed_flags.ProblemColumn = None,
+    answer_column: seed_flags.AnswerColumn = None,
+    where: seed_flags.Where = None,
+    exclude: seed_flags.Exclude = None,
+    domain: seed_flags.Domain = None,
+) -> None:
+    """Measure what composing would do for a model, and say how to train."""
+    from verl_compose.cli.printing.forecast import show_forecast
+    from verl_compose.cli.printing.seeds import say_reading, warn_of_style
+    from verl_compose.forecast.result import ForecastSettings
+    from verl_compose.forecast.session import ForecastSession
+    from verl_compose.seeds.load import load_seeds
+    from verl_compose.seeds.reading import Reading
+    from verl_compose.seeds.writing import Writing
+    from verl_compose.workers import every_core
+    from verl_composition.banks.bank import is_bank
+    from verl_composition.banks.pass_rates import record_pass_rates
+    from verl_composition.curriculum.settings import CurriculumSettings
+
+    first, output = Path(sources[0]).expanduser(), output and output.expanduser()
+    if save and not (len(sources) == 1 and is_bank(first)):
+        raise CompositionError("--save writes into one bank. Make it with `verl-compose prepare`, and forecast that.")
+    if output and output.is_file():
+        raise CompositionError(f"{output} is a file. Give a folder for the forecast.")
+    beside = store_beside(first if first.is_file() else "forecast")
+    client = connection.client(output / "replies" if output else beside, offline=dry_run or budget == 0)
+    given = {"sites": sites, "answer": answer, "shape": shape, "relations": relations, "wording": wording}
+    composing = {key: value for key, value in given.items() if value != getattr(CurriculumSettings, key)}
+    sampling = SamplingParams(temperature, top_p, top_k, max_tokens, seed)
+    settings = ForecastSettings(
+        client.model, sampling, _depths(depths), groups, samples, steps, batch_size, budget, composing
+    )
+    writing = Writing(instruction=instruction, system=system, data_source=data_source)
+    writing.check(sources, domain, keep_format=keep_format)
+    reading = Reading(problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force)
+    with every_core():
+        loaded = load_seeds(sources, reading)
+    bank = writing.bank_of(loaded)
+    say_reading(loaded)
+    warn_of_style(bank.style)
+    source = loaded.sources.encode(errors="replace").decode()  # a file's name need not be valid Unicode
+    session = ForecastSession(bank, source, settings, client, reward or "auto")
+    if dry_run:
+        say(str(session.estimate()))
+        return
+
+    try:
+        _sample(session, output)
+    except (KeyboardInterrupt, SystemExit, CompositionError):
+        if client.usage.calls or client.usage.stored:
+            show_forecast(_kept(session, output))
+        raise
+    say(str(client.usage))
+    forecast = _kept(session, output)
+    if not forecast.depths:
+        hint = [] if budget is None else [f"A request is sent only if --max-tokens ({max_tokens:,}) more would fit."]
+        raise CompositionError(" ".join(["No group was measured.", *forecast.notes, *hint]))
+    if save:
+        rates, trials = session.findings()
+        record_pass_rates(first, rates, first, trials)
+        leaky = sum(trial.leaks for some in trials.values() for trial in some)
+        say(f"Wrote {len(rates):,} pass rates and {leaky:,} leaky sites to {first}.")
+    show_forecast(forecast)
+
+
+def _depths(given: str) -> tuple[int, ...]:
+    allowed = {str(depth): depth for depth in range(1, MAX_DEPTH + 1)}
+    words = set(given.strip("[]").replace(",", " ").split())
+    if not words <= allowed.keys() or not words - {"1"}:
+        raise CompositionError(f"--depths must list depths up to {MAX_DEPTH}, one of them above 1, such as 1,2,4.")
+    return tuple(sorted({1, *map(allowed.__getitem__, words)}))
+
+
+def _sample(session: "ForecastSession", output: Path | None) -> None:
+    """The folder is kept up to date, for a kill that leaves no time to write."""
+    written = time.monotonic()
+    with closing(session.sample()) as replies:
+        for _ in replies:
+            if output and time.monotonic() - written > _SECONDS_BETWEEN_WRITES:
+                _kept(session, output)
+                written = time.monotonic()
+
+
+def _kept(session: "ForecastSession", output: Path | None) -> "Forecast":
+    from verl_compose.evaluate.result import write_stored
+    from verl_compose.forecast.result import FORECAST_FILE
+
+    forecast = session.forecast()
+    if output and forecast.depths:
+        write_stored(output / FORECAST_FILE, forecast)
+    return forecast
