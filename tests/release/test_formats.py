@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from verl_compose.forecast.result import read_forecast
 from verl_composition import Bank, Curriculum, compute_score
 from verl_composition.formats import Format
 
@@ -84,3 +85,15 @@ def test_version_2_keeps_each_seeds_format_and_every_link(cli):
     lines = "".join(f"第 {n} 题：\\boxed{{{answer}}}\n" for n, answer in enumerate(earlier, 1))
     scores = [compute_score("", f"{lines}第 4 题：\\boxed{{{tail}}}", last, info)["score"] for tail in (last, -1)]
     assert scores == [1, 0.5 * 3 / 4]
+
+
+def test_version_2_keeps_leaky_sites():
+    bank = Bank.read(FORMATS / "v2" / "leaky_bank.parquet")
+    leaks = [(leak.model, leak.value, leak.correct, leak.total) for seed in bank for leak in seed.leaks]
+    assert leaks == [("scripted", 831, 8, 8), ("scripted", 351, 8, 8)]
+
+
+def test_forecast_keeps_its_figures_and_advice(stored):
+    forecast = read_forecast(stored / "forecast")
+    assert [(one.depth, round(24 * one.mixed.value)) for one in forecast.depths] == [(1, 9), (2, 10), (4, 17)]
+    assert (forecast.tokens, forecast.advice.overrides[-1]) == (164_210, "composition.answer=all")
