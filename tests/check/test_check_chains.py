@@ -261,3 +261,8 @@ def test_commands_read_a_tree_in_an_own_format(cli, tmp_path):
         "  Problem 3: 437\n  |- Problem 1: 48; X = 48 --sum--> Z = 19\n  `- Problem 2: 57; Y = 57 --sum--> Z = 19"
         in output
     )
+
+
+def test_row_for_another_scorer_passes():
+    style = PromptStyle('Put the result after "####".', data_source="openai/gsm8k")
+    assert fault(row_of(render((FIRST, SECOND), (), (), "all", style))) == ""

@@ -17,7 +17,7 @@ from verl_composition.chains.record import ChainRecord, RecordedHead, RecordedPa
 _MARKUP = re.compile(r"\\(?:begin|end)\s*\{[^{}]*\}|\\[A-Za-z]+|(?<=[A-Za-z])['’][a-z]+")
 
 
-class Reading(NamedTuple):
+class PromptReading(NamedTuple):
     problems: list[str]
     """With their numbers put back."""
     label: str
@@ -42,16 +42,16 @@ class PromptReader:
         self._defined: dict[str, _Defined] = {}
         self._used: set[str] = set()
 
-    def read(self) -> Reading:
+    def read(self) -> PromptReading:
         parts = self._record.parts
         if len(parts) == 1:
             require(not self._symbols, "a problem that stands alone has symbols")
-            return Reading([self._take(parts[0], 1)], parts[0].answer, self._position)
+            return PromptReading([self._take(parts[0], 1)], parts[0].answer, self._position)
         self._read_opening()
         problems = [self._read_problem(part, number) for number, part in enumerate(parts, 1)]
         label = self._read_question()
         self._verify_symbols(problems)
-        return Reading(problems, label, self._position)
+        return PromptReading(problems, label, self._position)
 
     def _skip(self, words: str) -> bool:
         found = self._text.startswith(words, self._position)

@@ -36,7 +36,7 @@ def verify_row(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> D
 def _verify(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> Doubts:
     # In a user's own format, `depth` and `seed_ids` may be theirs.
     info, message = row["extra_info"], row["prompt"][-1]
-    ids, depth = (record.seed_ids, record.depth) if record.own_format else (info["seed_ids"], info["depth"])
+    ids, depth = (record.seed_ids, record.depth) if record.seed_ids else (info["seed_ids"], info["depth"])
     require(depth == len(ids) == record.depth, "depth, seed_ids and chain disagree")
     require(len(set(ids)) == len(ids), "a seed occurs twice")
     require(message["role"] == "user", "the last message is not the user's")
