@@ -265,6 +265,8 @@ def _is_label(words: str) -> bool:
 def _is_name(side: str, value: str) -> bool:
     if _LABEL.fullmatch(side):
         return _is_label(side)
+    if _FUNCTION.match(side) and letters(side) & letters(value):  # `\tan x = 2x` is an equation
+        return False
     return bool(_NAME.fullmatch(squeeze(side))) and _name(side) not in letters(value) and side not in ("e", "i")
 
 
