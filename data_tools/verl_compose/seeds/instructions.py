@@ -16,6 +16,7 @@ from verl_compose.seeds import cues
 
 _NEARLY_ALL = 0.9
 _SAMPLE = 200
+_MOST_SENTENCES = 60
 _BREAK = re.compile(
     r"\s*\n\s*|(?:(?<=[.?!।؟])|(?<=[.?!][\"'”)*$]))(?<!\be\.g\.)(?<!\bi\.e\.)(?<!^\d\.)(?<!\.\.)"
     r"(?<!\b[A-Z]\.)(?<!\b[MDS][rst]\.)(?<!\bMrs\.)\s+"
@@ -119,7 +120,7 @@ def _formal_clause(sentence: str) -> str:
 def _instructions(sentences: Sequence[str], without: Callable[[int], list[str]]) -> int:
     """How many `sentences`, the outermost first, can go. `without(n)` gives the problems with n of them gone."""
     count = 0
-    for number, sentence in enumerate(sentences, 1):
+    for number, sentence in enumerate(sentences[:_MOST_SENTENCES], 1):
         verdict = _judge(sentence, without(number))
         if verdict is _Verdict.NEEDED:
             break
