@@ -18,6 +18,7 @@ class Format(Enum):
     STAGE_SCHEDULE = "stage schedule", 1
     GROUP_TALLY = "group tally", 1
     CHECKPOINT = "checkpoint state", 1
+    GROUP_LOG = "group log", 1
     REPLY_STORE = "reply store", 1
     EVAL_PLAN = "evaluation plan", 1
     EVAL_RESULT = "evaluation result", 1

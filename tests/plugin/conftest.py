@@ -66,6 +66,7 @@ def harness(plugin_model, plugin_bank, tmp_path_factory, monkeypatch):
         "data.train_batch_size": 4,
         "data.max_response_length": 8,
         "data.seed": 1,
+        "trainer.default_local_dir": str(tmp_path_factory.mktemp("checkpoints")),
         "data.cache_dir": str(tmp_path_factory.getbasetemp() / "cache"),
     }
 

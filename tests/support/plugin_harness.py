@@ -97,7 +97,7 @@ class Rollouts:
     def generate_sequences(self, batch):
         partition = "val" if "validate" in batch else "train"
         self.submissions.append((self.now, len(batch)))
-        names = [name for name in ("uid", "raw_prompt", "extra_info", "reward_model") if name in batch]
+        names = [name for name in ("uid", "raw_prompt", "extra_info", "reward_model", "data_source") if name in batch]
         for index in range(len(batch)):
             row = {name: batch.get(name)[index].data for name in names}
             row.update(number=len(self.rows), text=row["raw_prompt"][-1]["content"])
@@ -127,7 +127,7 @@ class Rollouts:
                 length = group.lengths[session] if group.lengths else 2
                 for output in range(group.outputs if result else 0):
                     keys.append(f"{row['uid']}_{session}_{output}")
-                    stored = {"extra_info": row["extra_info"]} if "extra_info" in row else {}
+                    stored = {name: cell for name, cell in row.items() if name not in ("uid", "number", "text")}
                     stored["responses"] = torch.full((length,), group.last_token)
                     if result["score"] is not None:
                         stored["rm_scores"] = torch.tensor([0.0] * (length - 1) + [result["score"] - group.penalty])

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import transfer_queue as tq
 from omegaconf import DictConfig
 from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
@@ -22,6 +23,7 @@ from verl_composition.errors import CompositionError
 from verl_composition.sampling.outcomes import Rollout
 
 TRAIN = "train"
+_ROW_FIELDS = ["raw_prompt", "data_source", "reward_model"]
 # verl leaves SGLang one token of the context unused, and SGLang itself another.
 _UNUSED_CONTEXT = {"sglang": 2}
 
@@ -149,6 +151,11 @@ class TransferGroups:
                 keys=tuple(output for _, output in sorted(outputs)),
             )
             groups[uid].append(rollout)
+        firsts = [rollouts[0] for rollouts in groups.values() if rollouts]
+        rows = tq.kv_batch_get([one.keys[-1] for one in firsts], TRAIN, select_fields=_ROW_FIELDS)
+        for name in _ROW_FIELDS:
+            for rollout, cell in zip(firsts, _values(rows[name]) if name in rows else (), strict=False):
+                rollout.row[name] = cell
         return groups
 
     def discard(self, uids: Iterable[str]) -> None:
@@ -182,4 +189,4 @@ def _fetch(keys: list[str]) -> list[dict[str, Any]]:
 
 def _values(column: Iterable[Any]) -> list[Any]:
     """Depending on the queue's backend, the cells of a column come bare or wrapped by tensordict."""
-    return [cell if isinstance(cell, dict) else getattr(cell, "data", cell) for cell in column]
+    return [cell if isinstance(cell, dict | np.ndarray) else getattr(cell, "data", cell) for cell in column]

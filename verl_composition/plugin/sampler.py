@@ -8,6 +8,7 @@ from verl_composition.errors import CompositionError
 from verl_composition.plugin.dataset import CompositionDataset
 from verl_composition.plugin.internals import TRAIN, Trainer, TransferGroups
 from verl_composition.plugin.run import TrainerRun
+from verl_composition.sampling.group_log import GroupLog
 from verl_composition.sampling.prompts import Prompts
 from verl_composition.sampling.step import Step
 
@@ -22,6 +23,7 @@ class CompositionSampler(ReplayBuffer):
         self._run = TrainerRun(kwargs.get("refill_fn"))
         super().__init__(**{"poll_interval": 0.5, **kwargs})
         self._own_prompts = Prompts()
+        self._log = GroupLog(self._run.config.trainer.default_local_dir)
 
     def sample(self, global_steps: int, partition_id: str, batch_size: int) -> tuple[Any, dict[str, float]]:
         if partition_id != TRAIN:
@@ -32,8 +34,13 @@ class CompositionSampler(ReplayBuffer):
             run.topup.forget()
         step = Step(global_steps, batch_size, prompts, queue, run.topup, run.settings.training, run.rules)
         with run.stops.saving():
-            step.generate(self.refill_fn)
-            chosen, metrics = step.finish()
+            chosen: list[str] = []
+            try:
+                step.generate(self.refill_fn)
+                chosen, metrics = step.finish()
+            finally:
+                if run.settings.training.group_log:
+                    self._log.write(global_steps, step.ended, chosen)
         run.topup_phase = prompts.phase
         run.stops.sampled(global_steps)
         return queue.take(chosen), {f"composition/{name}": float(value) for name, value in metrics.items()}

@@ -12,6 +12,7 @@ from verl_composition.sampling.settings import StepSettings
 @dataclass(frozen=True)
 class TrainingSettings(StepSettings):
     reward: Literal["auto", "boxed"] = "auto"
+    group_log: bool = True
     check_scorers: bool = True
     check_verl_version: bool = True
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -57,6 +57,8 @@ class Rollout:
     """Of its outputs, in the queue."""
     withheld: float = 0.0
     """What was taken from its reward because it was cut off."""
+    row: dict[str, Any] = field(default_factory=dict)
+    """For the log: the row's `raw_prompt`, `data_source` and `reward_model`, with a group's first rollout only."""
 
     @property
     def score(self) -> float:
@@ -89,6 +91,8 @@ class GroupOutcome:
     """As `Curriculum.observe` takes them. None unless the reward gave a verdict for each problem of a chain."""
     lucky: int = 0
     """With a right tail after a wrong step."""
+    wrong_answers: Counter[str] = field(default_factory=Counter)
+    """Final answers, where the reward names them as `pred`."""
 
 
 def settle(rollouts: list[Rollout], rules: GroupRules) -> list[Rollout]:
@@ -123,6 +127,7 @@ def judge(rollouts: list[Rollout], settings: StepSettings, rules: GroupRules) ->
         partly_paid=has_credit and len(wrong) == len(rollouts) and len({one.score for one in rollouts}) > 1,
         parts=parts,
         lucky=lucky,
+        wrong_answers=Counter(str(pred) for one in complete if (pred := one.result.get("pred")) is not None),
     )
 
 

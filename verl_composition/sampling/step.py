@@ -8,6 +8,7 @@ from typing import Protocol
 from verl_composition.errors import CompositionError
 from verl_composition.sampling import diagnosis
 from verl_composition.sampling.diagnosis import say
+from verl_composition.sampling.group_log import EndedGroup
 from verl_composition.sampling.outcomes import GroupOutcome, GroupRules, RewardMeans, Rollout, judge, settle
 from verl_composition.sampling.prompts import SOURCE_KEY, Prompts
 from verl_composition.sampling.settings import StepSettings
@@ -59,6 +60,7 @@ class Step:
         self.spare: list[str] = []
         self.shares = prompts.shares
         self.sources: dict[str, str] = {}
+        self.ended: dict[str, EndedGroup] = {}
         self.top_ups = 0
         self.budget = self.settings.budget(size)
         self.carried = 0
@@ -155,6 +157,7 @@ class Step:
                 (self.kept if keep else self.spare).append(uid)
                 unpaid += [rollout for rollout in rollouts if rollout.withheld]
             self.topup.finished(uid, keep)
+            self.ended[uid] = EndedGroup(stored[0] if stored else None, outcome if rollouts else None, failed)
             if stored:
                 self._credit(uid, stored[0], keep, None if failed else outcome.correct / outcome.total)
         if self.shares and not self.running:
