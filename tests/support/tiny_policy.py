@@ -43,7 +43,7 @@ class TinyPolicy:
 
 
 def make_tiny_policy(folder, says=EVEN, seeds=48, answers=ANSWERS):
-    """Write `folder/model` and `folder/seeds.jsonl`. `says` maps each number to box, or whole response, to its share."""
+    """Write `folder/model` and `folder/seeds.jsonl`. `says` gives the share of each boxed number or whole response."""
     folder = Path(folder)
     return TinyPolicy(write_model(folder / "model", says), write_seeds(folder / "seeds.jsonl", seeds, answers))
 
