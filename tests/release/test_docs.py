@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import typer
 
+from user_rows import sums, write
 from verl_compose.cli.app import make_app
 from verl_composition.plugin.settings import defaults
 
@@ -32,6 +33,7 @@ def test_data_commands_run_as_written(page, tmp_path):
     pairs = [(jars, crates) for jars in range(23, 53) for crates in range(7, 22)]
     seeds = [{"problem": f"One crate holds {a} jars. How many are in {b} crates?", "answer": a * b} for a, b in pairs]
     (tmp_path / "seeds.jsonl").write_text("\n".join(map(json.dumps, seeds)))
+    write(tmp_path / "gsm8k.parquet", sums(24))
     script = [line for line in commands(ROOT / page) if OFFLINE.match(line)]
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     result = subprocess.run(["bash", "-exc", "\n".join(script)], cwd=tmp_path, env=env, capture_output=True, text=True)
