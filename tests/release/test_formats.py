@@ -97,3 +97,15 @@ def test_forecast_keeps_its_figures_and_advice(stored):
     forecast = read_forecast(stored / "forecast")
     assert [(one.depth, round(24 * one.mixed.value)) for one in forecast.depths] == [(1, 9), (2, 10), (4, 17)]
     assert (forecast.tokens, forecast.advice.overrides[-1]) == (164_210, "composition.answer=all")
+
+
+def test_group_log_keeps_its_columns(stored):
+    import pandas as pd
+
+    log = pd.read_parquet(stored / "groups")
+    assert list(zip(log.outcome, log.trained, strict=True)) == [
+        ("mixed", True),
+        ("solve_all", False),
+        ("failed", False),
+    ]
+    assert list(log.parts[0][0]["answers"]) == [{"answer": "41", "count": 3}] and len(log.seed_ids[0]) == log.depth[0]

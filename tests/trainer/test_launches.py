@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 from statistics import fmean
 
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
@@ -162,6 +163,18 @@ def test_resume_restores_the_curriculum_after_a_kill(adaptive_runs):
         >= adaptive_runs[0].metrics[KILLED_AFTER - 1]["composition/seeds_seen"]
     )
     assert "verl_composition" in saved(resumed, LAST_STEP)["dataset_state"]
+
+
+def test_the_group_log_has_each_group_once_after_a_kill_and_a_resume(adaptive_runs):
+    killed, resumed = adaptive_runs
+    log = pd.read_parquet(resumed.checkpoints / "groups")
+    steps = [*killed.metrics[:KILLED_AFTER], *resumed.metrics]
+    assert log.step.value_counts().to_dict() == {n: step["composition/prompts"] for n, step in enumerate(steps, 1)}
+    assert list(resumed.checkpoints.glob(f"groups/_replaced_*/step_*{KILLED_AFTER + 1}.parquet"))
+    last = log[log.trained & (log.step == LAST_STEP)]
+    dumped = [(group[0]["gts"], depth_of(group[0])) for group in groups(resumed.dumped("rollouts", LAST_STEP))]
+    assert sorted(zip(last.label, last.depth, strict=True)) == sorted(dumped)
+    assert [depth_of({"input": prompt}) for prompt in last.prompt] == list(last.depth) == list(last.seed_ids.map(len))
 
 
 def test_ppo_trains_a_critic_and_observes_groups_of_one(toy, tmp_path):

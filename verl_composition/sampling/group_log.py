@@ -4,13 +4,13 @@ import re
 import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from verl_composition.chains.record import record_of
-from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath, parquet_writer
 from verl_composition.formats import Format
 from verl_composition.sampling.diagnosis import say
@@ -18,7 +18,7 @@ from verl_composition.sampling.outcomes import GroupOutcome, Rollout
 from verl_composition.sampling.prompts import SOURCE_KEY
 
 GROUPS_FOLDER = "groups"
-_FILE = re.compile(r"step_(\d+)\.parquet")
+_FILE = re.compile(r"step_(\d+)(?:_\d+)?\.parquet")
 _COMMONEST, _ANSWER_CHARS = 3, 200
 
 _ANSWERS = pa.list_(pa.struct([("answer", pa.string()), ("count", pa.int32())]))
@@ -33,6 +33,7 @@ GROUP_SCHEMA = pa.schema(
         ("parts", pa.list_(pa.struct([("tried", pa.int32()), ("right", pa.int32()), ("answers", _ANSWERS)]))),
         ("wrong_answers", _ANSWERS),
         *((name, pa.string()) for name in ("prompt", "label")),
+        ("earlier_messages", pa.list_(pa.struct([("role", pa.string()), ("content", pa.string())]))),
     ]
 )
 
@@ -49,42 +50,56 @@ class GroupLog:
 
     def __init__(self, checkpoints: StrPath) -> None:
         self.folder = Path(checkpoints).expanduser() / GROUPS_FOLDER
+        self._writes: Counter[int] = Counter()
         self._begun = self._failing = False
 
     def write(self, step: int, groups: Mapping[str, EndedGroup], trained: Collection[str]) -> None:
-        if not groups:
-            return
+        """A trainer that samples several times in a step may call this as often: each call adds a file."""
+        name = f"step_{step:07d}" + (f"_{self._writes[step]:04d}" if step in self._writes else "")
+        self._writes[step] += 1
         try:
             if not self._begun:
-                self._set_aside(step)
+                self._set_aside(min(self._writes))
                 self._begun = True
             chosen, usual = set(trained), {"version": Format.GROUP_LOG.version, "step": step}
-            rows = [usual | _row(group) | {"trained": uid in chosen} for uid, group in groups.items()]
-            with parquet_writer(self.folder / f"step_{step:07d}.parquet", GROUP_SCHEMA, compression="zstd") as writer:
-                writer.write_table(pa.Table.from_pylist(rows, GROUP_SCHEMA))
+            if rows := [usual | _row(group) | {"trained": uid in chosen} for uid, group in groups.items()]:
+                with parquet_writer(self.folder / f"{name}.parquet", GROUP_SCHEMA, compression="zstd") as writer:
+                    writer.write_table(pa.Table.from_pylist(rows, GROUP_SCHEMA))
             self._failing = False
-        except (CompositionError, OSError, UnicodeError, pa.ArrowException) as error:
+        except Exception as error:  # a user's dataset class may put anything in a row
             if not self._failing:
-                say(f"warning: the group log lacks step {step}, and later ones until this is mended: {error}")
+                with suppress(OSError):  # the output may go to the same full disk
+                    say(f"warning: the group log lacks step {step}, and later ones until this is mended: {error}")
             self._failing = True
 
     def _set_aside(self, first: int) -> None:
         """Steps from `first` on are of a run that was not saved, or of another. pandas passes over names with `_`."""
         aside = self.folder / f"_replaced_{time.time_ns()}"
-        old = [file for file in self.folder.glob("*") if (name := _FILE.fullmatch(file.name)) and int(name[1]) >= first]
+        old = [file for step, files in step_files(self.folder).items() if step >= first for file in files]
         for file in old:
             aside.mkdir(exist_ok=True)
             file.rename(aside / file.name)
         if old:
-            say(f"The group log already had {len(old)} steps from step {first} on. They are now in {aside}.")
+            say(f"The group log already had step {first} or later ones. They are now in {aside}.")
+
+
+def step_files(folder: Path) -> dict[int, list[Path]]:
+    """The files of a log, by step and in order."""
+    files: dict[int, list[Path]] = {}
+    for file in sorted(folder.glob("step_*")):
+        if name := _FILE.fullmatch(file.name):
+            files.setdefault(int(name[1]), []).append(file)
+    return files
 
 
 def _row(group: EndedGroup) -> dict[str, Any]:
     row: dict[str, Any] = {"outcome": "failed"}
     if rollout := group.rollout:
-        info, messages = rollout.extra_info, rollout.row.get("raw_prompt", ())
-        source, label = info.get(SOURCE_KEY, rollout.row.get("data_source")), rollout.row.get("reward_model") or {}
-        row |= {"source": _text(source), "prompt": _prompt(messages), "label": _text(label.get("ground_truth"))}
+        info, gold = rollout.extra_info, rollout.row.get("reward_model")
+        row["source"] = _text(info.get(SOURCE_KEY, rollout.row.get("data_source")))
+        row["label"] = _text(gold.get("ground_truth") if isinstance(gold, Mapping) else gold)
+        if messages := [_message(one) for one in rollout.row.get("raw_prompt", ())]:
+            row |= {"prompt": messages[-1]["content"], "earlier_messages": messages[:-1]}
         if record := record_of(info):
             row |= {"depth": record.depth, "seed_ids": list(record.seed_ids or info.get("seed_ids", ()))}
     if outcome := group.outcome:
@@ -99,14 +114,18 @@ def _row(group: EndedGroup) -> dict[str, Any]:
 
 
 def _commonest(answers: Mapping[str, int]) -> list[dict[str, Any]]:
-    return [{"answer": answer[:_ANSWER_CHARS], "count": n} for answer, n in Counter(answers).most_common(_COMMONEST)]
+    # A response with no answer has an empty one, or only the bars that stand between several.
+    given = Counter({answer: n for answer, n in answers.items() if answer.strip(" |")})
+    return [{"answer": _text(answer[:_ANSWER_CHARS]), "count": n} for answer, n in given.most_common(_COMMONEST)]
 
 
-def _prompt(messages: Sequence[Mapping[str, Any]]) -> str | None:
-    """The text of the last message, which may stand between pictures."""
-    content = messages[-1]["content"] if len(messages) else None
-    return content if isinstance(content, str | None) else "".join(piece.get("text") or "" for piece in content)
+def _message(message: Mapping[str, Any]) -> dict[str, str | None]:
+    """Without the pictures, between which its text may stand."""
+    content: str | Sequence[Mapping[str, Any]] | None = message.get("content")
+    text = content if isinstance(content, str | None) else "".join(piece.get("text") or "" for piece in content)
+    return {"role": _text(message.get("role")), "content": _text(text)}
 
 
 def _text(value: Any) -> str | None:
-    return None if value is None else str(value)
+    """A lone surrogate, which a tokenizer can produce, is no UTF-8."""
+    return None if value is None else str(value).encode(errors="replace").decode()
