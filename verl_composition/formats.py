@@ -17,6 +17,7 @@ class Format(Enum):
     CURRICULUM = "curriculum state", 2
     STAGE_SCHEDULE = "stage schedule", 1
     GROUP_TALLY = "group tally", 1
+    SEED_LEDGER = "seed ledger", 1
     CHECKPOINT = "checkpoint state", 1
     GROUP_LOG = "group log", 1
     REPLY_STORE = "reply store", 1

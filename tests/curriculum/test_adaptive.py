@@ -176,13 +176,13 @@ def test_a_seed_that_is_mixed_only_by_noise_is_not_sought_out(noise):
 
 
 @pytest.mark.parametrize("max_exposure", [1.5, 3])
-def test_ambiguous_seeds_are_counted_and_their_exposure_is_capped(max_exposure):
+def test_half_solved_seeds_are_not_suspect_and_their_exposure_is_capped(max_exposure):
     curriculum = Curriculum(make_bank(100), {"max_exposure": max_exposure})
     run = play(curriculum, product(lambda number: 0.5 if number < 5 else 1), 50)
     earlier = Counter(part.seed.id for group in run.groups for part in group.chain.parts[:-1])
     even_share = run.depth * len(run.groups) / 100
     assert max(earlier.values()) <= max_exposure * even_share + 5
-    assert run.metrics[-1]["ambiguous_seeds"] == 0.05
+    assert run.metrics[-1]["ambiguous_seeds"] == 0
 
 
 def test_it_says_once_when_max_depth_no_longer_suffices(caplog):

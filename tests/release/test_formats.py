@@ -60,6 +60,13 @@ def test_curriculum_goes_on_from_its_state(stored, mode, metric, value):
     assert (metrics[metric], metrics["groups"]) == (value, 1)
 
 
+def test_suspects_stay_named(stored):
+    curriculum = Curriculum(Bank.read(stored / "bank.parquet"))
+    curriculum.load_state_dict(json.loads((stored / "suspects.json").read_text()))
+    first, second, *_ = curriculum.seeds()
+    assert (first["suggested_answer"], first["groups"], second["suspect"]) == ("41", 3, False)
+
+
 def test_stored_replies_are_graded_again_with_no_server(stored, cli):
     def score():
         return json.loads((stored / "result" / "result.json").read_text())["summary"]["benchmarks"]["tail"]["avg"]

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 
 from verl_composition.chains.composer import Composer, Rejection, Role, SpareSeed
@@ -19,11 +19,15 @@ TOO_LONG = "too_long"
 
 
 class LiveAssembler:
-    def __init__(self, roles: Roles, composer: Composer, fits: Fits | None, rng: random.Random) -> None:
+    def __init__(
+        self, roles: Roles, composer: Composer, fits: Fits | None, rng: random.Random, suspects: Collection[int] = ()
+    ) -> None:
         self.roles = roles
         self.composer = composer
         self.fits = fits
         self.rng = rng
+        self.suspects = suspects
+        """The places that no Chain may hold. Their owner keeps them up to date."""
         self.counts: Counter[str] = Counter()
         """Chains `joined`, those of them that were `lenient`, and failed tries by their reason."""
 
@@ -39,16 +43,21 @@ class LiveAssembler:
     def fits_alone(self, place: int) -> bool:
         return not self.fits or self.fits(self.composer.plain(self.roles.seeds[place]).messages)
 
-    def draw_uniformly(self, laps: Laps, depth: int, source: str | None = None) -> Chain:
+    def draw_uniformly(self, laps: Laps, depth: int, source: str | None = None, unbiased: bool = False) -> Chain:
         """The next tail that can be served at `depth`, after earlier Seeds drawn at random.
 
-        A `source` with no such tail is served at depth 1.
+        A `source` with no such tail is served at depth 1. Where the suspects leave too few Seeds, the Chain is shorter.
+        An `unbiased` draw at depth 1 may be a suspect.
         """
         tails = laps.of(depth, source)
         # Two laps hold every tail, wherever the first began.
-        for _ in range(min(tuned.MAX_TAILS_PER_DRAW, 2 * len(tails) + 200 * (source is None))):
-            if chain := self.ending_in(tails.next(), depth):
+        tries = min(tuned.MAX_TAILS_PER_DRAW, 2 * len(tails) + 200 * (source is None and not self.suspects))
+        skipped = () if unbiased and depth == 1 else self.suspects
+        for _ in range(tries):
+            if (tail := tails.next()) not in skipped and (chain := self.ending_in(tail, depth)):
                 return chain
+        if skipped:
+            return self.draw_uniformly(laps, max(depth - 1, 1), source, unbiased or depth == 1)
         if source is not None and depth > 1:
             return self.draw_uniformly(laps, 1, source)
         raise self._impossible(depth)
@@ -68,8 +77,9 @@ class LiveAssembler:
             # In a bank hardly larger than the Chain, most spares are in it already.
             yield from joined(self.composer, lineups, self.rng, self.counts, 0, tries[1])
 
-    def _spare(self, place: int, role: Role) -> Seed:
-        return self.roles.seeds[self.rng.choice(self.roles.pool(role))]
+    def _spare(self, place: int, role: Role) -> Seed | None:
+        drawn = (self.rng.choice(self.roles.pool(role)) for _ in range(tuned.SPARES))
+        return next((self.roles.seeds[one] for one in drawn if one not in self.suspects), None)
 
     def _lineups(self, tail: int, depth: int) -> Iterator[list[Seed]]:
         pools = [self.roles.starts, *[self.roles.middles] * (depth - 2)][: depth - 1]
@@ -78,8 +88,11 @@ class LiveAssembler:
             for pool in reversed(pools):
                 # Stepping on from a Seed that is taken keeps a bank hardly larger than the Chain from failing.
                 start = int(self.rng.random() * len(pool))
-                while pool[start] in places and start > -min(depth, len(pool)):
+                lowest = max(-min(depth + len(self.suspects), len(pool)), start - depth - tuned.SPARES)
+                while (pool[start] in places or pool[start] in self.suspects) and start > lowest:
                     start -= 1
+                if pool[start] in self.suspects:
+                    return
                 places.append(pool[start])
             yield [self.roles.seeds[place] for place in reversed(places)]
 

@@ -7,6 +7,14 @@ MAX_TAILS_PER_DRAW, MAX_PLANS_PER_DRAW = 2000, 64  # then a uniform draw fails, 
 SPARES = 48  # Seeds weighed at once, to stand in for a planned one that does not fit
 ENOUGH_GOOD_HEADS = 0.25  # below this share of hard-to-guess Heads, leaving out the others would wear the few out
 
+# Suspect labels. benchmarks/suspects.py measures the effect of a change.
+FADE, RIVALS, MAX_ANSWER_CHARS = 0.9, 4, 200  # what a full group leaves of a Seed's sums; wrong answers kept for it
+AGREEING_GROUPS, AGREEING_ROLLOUTS, AGREEING_SHARE = 3, 7.0, 0.2  # the least that must give one wrong answer
+AGREEING_PER_RIGHT = 8.0  # and this many more for each rollout that gave the label
+LEEWAY, CLEARING_ROLLOUTS = 1.5, 3  # a suspect is cleared this far beyond a bound, or by so many right that win a group
+RETRY_LAPS = (1, 2, 4)  # a suspect is served alone after these waits, and then the last again; a lap is a draw a Seed
+HABIT_WINDOW, HABIT_SHARE, HABIT_SEEDS = 256, 0.15, 4  # recent Seeds; the share and number that make an answer a habit
+
 # Priors. Stored states have one entry for each level, move and age, so a change to those needs a new format.
 FIRST_MAX_DEPTH = 12  # version 1 of the state has entries for exactly this many depths; only a deeper run needs 2
 LOGIT_GRID = (-5.6, 9.6, 20)  # the levels of pass rate: lowest logit, highest, and how many
@@ -31,7 +39,6 @@ PENALTY_RATE, MAX_PENALTY_STEP = 0.01, 0.3  # gradient ascent on the logit penal
 EM_GAIN, EM_OFFSET, MIN_EM_RATE = 3.0, 30.0, 0.012  # a mixture's learning rate is gain / (offset + groups seen)
 MAX_EM_STEP, MIN_EM_FACTOR = 1.5, 0.25  # limits on one batch's step, and on how far it shrinks a weight
 PULL_TO_PRIOR = 0.003  # no weight may die out: it could never come back when the policy changes
-AMBIGUOUS_AFTER, IN_DOUBT = 24, (0.1, 0.9)  # mixed groups that left a Seed's pass rate within these bounds
 
 # Calibration
 CENTRING = 0.15  # the utility that a mixed group loses at the ends, against a pass rate of one half
@@ -46,7 +53,7 @@ CANDIDATES, OPTIONS = 24, 6  # earlier Seeds offered to a tail, and Chains kept 
 DEEP_CANDIDATES = 3  # for each problem, where Chains may be deeper than FIRST_MAX_DEPTH
 MAX_FIRST_ONLY = 0.5  # the share of the candidates that may lack a Site
 SWEEPS, RUNNERS_UP = 2, 2  # passes of coordinate ascent, and further choices kept at each position
-LINK_PENALTY, AMBIGUITY_PENALTY, USE_PENALTY = 0.015, 0.08, 0.005  # each link, ambiguous Seed and recent use
+LINK_PENALTY, USE_PENALTY = 0.015, 0.005  # each link and recent use
 CUT_OFF_PENALTY, TOO_LONG_PENALTY = 0.5, 0.1  # times the depth's recent share of either
 EXPLORATION = 0.02  # the share of tails that try one link more than seems best
 SCORE_TOLERANCE = 0.05  # an option may score this much below the best, and as much again after each failed plan

@@ -15,11 +15,13 @@ from verl_composition.curriculum.assembler import TOO_LONG, Fits, LiveAssembler
 from verl_composition.curriculum.fingerprint import fingerprint, is_same_run
 from verl_composition.curriculum.key import Key
 from verl_composition.curriculum.laps import Laps
+from verl_composition.curriculum.listing import SeedRow, list_seeds
 from verl_composition.curriculum.metrics import GroupTally
 from verl_composition.curriculum.roles import Roles
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.stages import StageSchedule
 from verl_composition.curriculum.state import State, reading
+from verl_composition.curriculum.suspects import Suspects
 from verl_composition.curriculum.verdicts import PartCounts, checked_parts, count, surely_lucky
 from verl_composition.errors import CompositionError
 from verl_composition.formats import Format
@@ -68,6 +70,9 @@ class Curriculum:
             source = None
         if not self._depths_checked:
             self._check_depths()
+        for suspect in self._suspects.retries(source):
+            if chain := self._assembler.ending_in(suspect, 1):
+                return chain.with_key(Key(chain.seed_ids, self._schedule.stage).dump())
         if self._adaptive:
             return self._adaptive.draw(source)
         depth = self._stage_depths[self._schedule.stage]
@@ -106,9 +111,13 @@ class Curriculum:
         if not total:
             return
         self._tally.add(len(drawn.seed_ids), correct, total, cut_off, tokens, timeouts, parts, lucky)
+        alone = len(drawn.seed_ids) == 1
+        retried = alone and self._roles.place.get(drawn.seed_ids[0]) in self._suspects.barred
+        own = [{"tried": total - cut_off - timeouts, "right": correct, "answers": {}}] if alone else []
+        self._suspects.observe(drawn.seed_ids, parts or own)
         if self._adaptive:
             self._adaptive.observe(drawn, correct, total, cut_off, timeouts, parts)
-        else:
+        elif not retried:
             self._schedule.observe(correct, total, drawn.stage)
 
     def end_step(self, kept: int | None = None) -> dict[str, float]:
@@ -122,12 +131,17 @@ class Curriculum:
             metrics["redrawn"] = counts[TOO_LONG] / (counts[TOO_LONG] + counts["joined"])
             metrics["lenient"] = counts["lenient"] / counts["joined"]
         counts.clear()
+        metrics["suspect_seeds"] = metrics["ambiguous_seeds"] = self._suspects.end_step()
         if self._adaptive:
             metrics |= self._adaptive.end_step()
         elif self.settings.mode == "stages":
             metrics["stage"] = self._schedule.stage + 1.0
         self._schedule.end_step()
         return metrics
+
+    def seeds(self) -> list[SeedRow]:
+        """What has been learnt of each Seed, suspects first: `id`, `groups`, `pass_rate`, `suspect` and more."""
+        return list_seeds(self.state_dict(), self._roles.seeds)
 
     def set_step(self, step: int) -> None:
         """Say that `step` steps have ended, when training goes on from a checkpoint that has no Curriculum."""
@@ -147,6 +161,7 @@ class Curriculum:
             "turns": self._laps.state_dict(),
             "schedule": self._schedule.state_dict(),
             "tally": self._tally.state_dict(),
+            "ledger": self._suspects.state_dict(),
             "adaptive": self._adaptive.state_dict() if self._adaptive else None,
         }
 
@@ -163,7 +178,9 @@ class Curriculum:
 
     def _reset(self) -> None:
         settings, roles = self.settings, self._roles
-        self._assembler = LiveAssembler(roles, self.composer, self._fits, random.Random(settings.seed))
+        self._suspects = Suspects(roles, bars=settings.suspects == "bar")
+        rng = random.Random(settings.seed)
+        self._assembler = LiveAssembler(roles, self.composer, self._fits, rng, self._suspects.barred)
         self._schedule = StageSchedule(settings, len(self._stage_depths))
         self._tally = GroupTally(settings.depths)
         self._laps = Laps(roles, settings.seed)
@@ -177,6 +194,8 @@ class Curriculum:
         self._laps.load_state_dict(state["turns"])
         self._schedule.load_state_dict(state["schedule"])
         self._tally.load_state_dict(state["tally"])
+        if "ledger" in state:
+            self._suspects.load_state_dict(state["ledger"])
         if self._adaptive and state["adaptive"]:
             same_run = is_same_run(state["fingerprint"], self.settings, self._roles)
             self._adaptive.load_state_dict(state["adaptive"], same_run)

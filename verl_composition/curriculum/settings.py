@@ -41,6 +41,7 @@ class CurriculumSettings:
     relations: Literal["offset", "mixed"] = "offset"
     wording: str = "en"
     partial_credit: float = number(0.0, 0, 1)
+    suspects: Literal["bar", "keep"] = "bar"
 
     @classmethod
     def from_mapping(cls, settings: Mapping[str, Any]) -> "CurriculumSettings":

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from verl_composition.curriculum import constants as tuned
 from verl_composition.errors import CompositionError
 
 PartCounts = Mapping[str, Any]
@@ -43,6 +44,11 @@ def _checked_part(part: PartCounts, name: str, total: int) -> PartCounts:
     tried, right = (count(f"{name}[{key!r}]", part.get(key)) for key in ("tried", "right"))
     if not right <= tried <= total:
         raise CompositionError(f"observe: {name} needs right ({right}) <= tried ({tried}) <= total ({total}).")
-    if (given := sum(count(f"{name}['answers'][{key!r}]", times) for key, times in answers.items())) > tried - right:
+    wrong: dict[str, int] = {}
+    for key, times in answers.items():
+        # A lone surrogate is no JSON.
+        text = "" if key is None else str(key)[: tuned.MAX_ANSWER_CHARS].strip().encode(errors="replace").decode()
+        wrong[text] = wrong.get(text, 0) + count(f"{name}['answers'][{key!r}]", times)
+    if (given := sum(wrong.values())) > tried - right:
         raise CompositionError(f"observe: {name} counts {given} wrong answers, but only {tried - right} were wrong.")
-    return {"tried": tried, "right": right}
+    return {"tried": tried, "right": right, "answers": {text: n for text, n in wrong.items() if text and n}}

@@ -24,7 +24,7 @@ class Adaptive:
         self._assembler = assembler
         self._settings = settings
         self._roles = assembler.roles
-        self._planner = Planner(self._roles, settings)
+        self._planner = Planner(self._roles, settings, assembler.suspects)
         self._laps = laps
         self._waiting: dict[str | None, Waiting] = {None: Waiting(self._roles, settings, None)}
         self._evidence: list[Evidence] = []
@@ -39,7 +39,7 @@ class Adaptive:
         self._sums["uniform_due"] -= uniform
         chain = None if uniform else self._choose(self._waiting_of(source))
         if chain is None:
-            chain = self._assembler.draw_uniformly(self._laps, self._settings.min_depth, source)
+            chain = self._assembler.draw_uniformly(self._laps, self._settings.min_depth, source, uniform)
             chain = chain.with_key(Key(chain.seed_ids, uniform=uniform).dump())
         self._planner.exposure.use([self._roles.place[seed.id] for seed in chain.seeds[:-1]])
         return chain
@@ -76,7 +76,6 @@ class Adaptive:
             "depth_cap": float(ceiling.cap),
             "needs_more_depth": float(ceiling.too_low),
             "seeds_seen": posterior.seen / len(self._roles.seeds),
-            "ambiguous_seeds": posterior.ambiguous / len(self._roles.seeds),
         }
         if sums["chosen"]:
             metrics |= {f"{name}_pass_rate": sums[name] / sums["chosen"] for name in ("predicted", "observed")}
@@ -136,6 +135,8 @@ class Adaptive:
 
     def _serve(self, plan: TailPlan, waiting: Waiting) -> Chain | None:
         """The first good option that can be joined. If there is none, the tail is planned again with other Seeds."""
+        if plan.tail in self._assembler.suspects:
+            return None
         if plan.failures < tuned.PATIENCE:
             best, too_long = plan.scores[0], self._assembler.counts[TOO_LONG]
             tolerance = tuned.SCORE_TOLERANCE * min(abs(best), 1) * (1 + plan.failures)
@@ -155,7 +156,7 @@ class Adaptive:
                 break
             earlier = plan.option(number)
             depth = len(earlier) + 1
-            if depth >= too_deep or not self._planner.exposure.allows(earlier):
+            if depth >= too_deep or not self._planner.allows(earlier):
                 continue
             spares = Spares(earlier, self._roles, self._planner, self._assembler.rng)
             chain = self._assembler.join([*earlier, plan.tail], lenient, None if lenient else spares)

@@ -1,5 +1,6 @@
 """Lists, for each tail whose turn it is, the Chains that could end in it."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,8 @@ class TailPlan(NamedTuple):
 
 
 class Planner:
-    def __init__(self, roles: Roles, settings: CurriculumSettings) -> None:
+    def __init__(self, roles: Roles, settings: CurriculumSettings, suspects: Collection[int]) -> None:
+        self._suspects = suspects
         self.depths = max(settings.max_depth, tuned.FIRST_MAX_DEPTH)
         """How many depths it keeps account of."""
         self.posterior = Posterior(roles.seeds, self.depths)
@@ -50,6 +52,9 @@ class Planner:
         offered = tuned.DEEP_CANDIDATES * self.depths if self.depths > tuned.FIRST_MAX_DEPTH else tuned.CANDIDATES
         first_only = min(int(np.ceil(offered * min(share, tuned.MAX_FIRST_ONLY))), len(self._pools[0]))
         self._sizes = [first_only, min(offered - first_only, len(self._pools[1]))]
+
+    def allows(self, earlier: list[int]) -> bool:
+        return self.exposure.allows(earlier) and not any(map(self._suspects.__contains__, earlier))
 
     def parts(self) -> dict[str, Posterior | Calibration | Exposure | Ceiling]:
         """All that has state, by the key under which it is stored."""
@@ -96,8 +101,7 @@ class Planner:
             parts.append(Found(np.array([1]), own @ self._values([1]).T, own[:, 1:2], empty))
         if depths := list(range(max(2, self._min_depth), deepest + 1)):
             moments = self.posterior.seed_moments(np.column_stack([tails, offered]), linked=True)
-            ambiguity = tuned.AMBIGUITY_PENALTY * self.posterior.is_ambiguous(offered)
-            discount = self.exposure.discount(offered) * (1 - ambiguity)
+            discount = self.exposure.discount(offered) * ~np.isin(offered, list(self._suspects))
             candidates = Candidates(moments[:, 1:], discount * (offered != tails[:, None]), self._first_only[offered])
             links = self.posterior.link_moments[np.array(depths) - 1]
             parts.append(search(moments[:, 0], candidates, depths, self._values(depths), links))

@@ -33,7 +33,12 @@ _AGES = np.array(tuned.AGES)
 _PROBED = 2 * (len(_AGES) + 1)
 _UNSEEN = _PROBED + 1
 _STORED = np.dtype("<f2")
-_IN_DOUBT = (tuned.IN_DOUBT[0] < RATES) & (tuned.IN_DOUBT[1] > RATES)
+
+
+def stored_rate(levels: str) -> float:
+    """The mean pass rate of a Seed when it was last seen, from its levels in a saved state."""
+    weights = np.frombuffer(bytes.fromhex(levels), _STORED).astype(float)
+    return float(weights @ RATES / weights.sum())
 
 
 class _Forecast(NamedTuple):
@@ -70,7 +75,6 @@ class Posterior:
         self._first_context = np.full(rows, _UNSEEN)
         self.logit_penalty = tuned.LOGIT_PENALTY
         self.seen = 0
-        self.ambiguous = 0
         self._population = Mixtures(self._start_from_bank()[None])
         stable, volatile = np.array([tuned.STABLE_PRIOR, tuned.VOLATILE_PRIOR])
         self._moves = Mixtures(stable + np.outer(tuned.VOLATILITY, volatile - stable))
@@ -90,10 +94,6 @@ class Posterior:
         # Moment 0 is 1 but for the rounding of what is stored, which the alternating sums would magnify.
         moments /= moments[:, :1].copy()
         return moments.reshape(*places.shape, GROUP + 1)
-
-    def is_ambiguous(self, places: Ints) -> Floats:
-        """1 where training on a Seed again and again has left it half solved, as a doubtful label would."""
-        return (self._mixed_groups[places] >= tuned.AMBIGUOUS_AFTER).astype(float)
 
     def learn(self, groups: Sequence[Evidence]) -> Floats:
         """Update on `groups`, and return the moments 0 to `GROUP` that were expected of each before."""
@@ -140,7 +140,6 @@ class Posterior:
                 levels, self._seen_at[place], self._trained[place], self._mixed_groups[place] = state["seeds"][seed.id]
                 self._levels[place] = np.frombuffer(bytes.fromhex(levels), _STORED)
         self.seen = int((self._seen_at >= 0).sum())
-        self.ambiguous = int((self._mixed_groups >= tuned.AMBIGUOUS_AFTER).sum())
         for name, mixtures in self._mixtures().items():
             mixtures.load_state_dict(state[name])
         self._refresh()
@@ -200,11 +199,7 @@ class Posterior:
         self._trained[distinct] = mixed_groups > 0
         self.seen += int((self._seen_at[distinct] < 0).sum())
         self._seen_at[distinct] = self.step
-
-        before = self._mixed_groups[distinct]
-        after = np.where(posterior @ _IN_DOUBT > 0.5, before + mixed_groups, before // 2)
-        self._mixed_groups[distinct] = after
-        self.ambiguous += int((after >= tuned.AMBIGUOUS_AFTER).sum() - (before >= tuned.AMBIGUOUS_AFTER).sum())
+        self._mixed_groups[distinct] += mixed_groups
 
     def _learn_change(self, stored: Floats, contexts: Ints, likelihoods: Floats) -> None:
         unseen = contexts == _UNSEEN

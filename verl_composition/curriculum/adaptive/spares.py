@@ -25,7 +25,7 @@ class Spares:
         unused = self._unused[role]
         if len(unused) < tuned.SPARES // 2:
             drawn = self._rng.choices(self._roles.pool(role), k=tuned.SPARES)
-            unused[:] = [place for place in drawn if self._planner.exposure.allows([place])]
+            unused[:] = [place for place in drawn if self._planner.allows([place])]
             places = [*self._earlier, *unused]
             rates = self._planner.posterior.seed_moments(np.array(places), linked=True)[:, 1]
             self._rates.update(zip(places, rates.tolist(), strict=True))

@@ -1,0 +1,49 @@
+"""What a saved state says of each Seed. It needs neither the run's settings nor its bank."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from verl_composition.chains.nouns import Seed
+from verl_composition.curriculum.adaptive.posterior import stored_rate
+from verl_composition.curriculum.ledger import Account
+from verl_composition.curriculum.state import State, reading
+from verl_composition.formats import Format
+
+SeedRow = dict[str, Any]
+"""docs/seeds.md describes its keys."""
+
+
+def list_seeds(state: State, seeds: Iterable[Seed] = ()) -> list[SeedRow]:
+    """A row for each of `seeds` and for each Seed that `state` knows: suspects first, and then the least solved."""
+    texts = {seed.id: {"problem": seed.problem, "answer": seed.answer} for seed in seeds}
+    with reading(state, Format.CURRICULUM, "the curriculum"):
+        ledger = state.get("ledger") or {"accounts": {}, "suspects": {}}
+        Format.SEED_LEDGER.require_readable(ledger.get("version", 1), "The saved state of the seeds")
+        beliefs = state["adaptive"]["beliefs"]["seeds"] if state["adaptive"] else {}
+        rows = []
+        for id_ in sorted({*texts, *ledger["accounts"], *beliefs}):
+            account = Account.load(ledger["accounts"][id_]) if id_ in ledger["accounts"] else Account()
+            groups, rate = account.groups, account.right / account.tried if account.tried else None
+            if id_ in beliefs:
+                levels, _, _, mixed_groups = beliefs[id_]
+                # Release 0.1.0 counted only some of the mixed groups.
+                groups, rate = max(groups, mixed_groups, 1), stored_rate(levels)
+            suspect = ledger["suspects"].get(id_)
+            answer, votes, _ = account.leader()
+            text = suspect or texts.get(id_, {})
+            rows.append(
+                {
+                    "id": id_,
+                    "groups": groups,
+                    "rollouts": round(account.tried),
+                    "pass_rate": None if rate is None else round(rate, 4),
+                    "suspect": bool(suspect),
+                    "suggested_answer": answer if suspect else None,
+                    "agreement": round(votes / max(account.tried, 1), 4) if suspect else None,
+                    "answer": text.get("answer"),
+                    "problem": text.get("problem"),
+                }
+            )
+    return sorted(
+        rows, key=lambda row: (not row["suspect"], -(row["agreement"] or 0), row["pass_rate"] is None, row["pass_rate"])
+    )
