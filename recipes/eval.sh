@@ -5,37 +5,33 @@
 #
 # CHECKPOINT is a run's folder (its latest step), a global_step_N folder, a Hugging Face folder or a hub name.
 #
-#   PYTHON         the interpreter that has verl        PORT        default: a free one
-#   START_TIMEOUT  seconds, default 1800                SERVE_ARGS  more arguments for vLLM
-#   MERGE_ARGS     more arguments for verl's merger     TP and the other variables of serve.sh
-set -euo pipefail
-
-fail() {
-  echo "error: $*" >&2
-  exit 1
-}
+#   PYTHON            the interpreter that has verl       PORT        default: a free one
+#   START_TIMEOUT     seconds, default 1800               SERVE_ARGS  more arguments for vLLM
+#   MERGE_ARGS        more arguments for verl's merger    DRY_RUN     1 prints the commands and stops
+#   REQUESTS_PER_GPU  in flight, default 64               GPUS, TP and the other variables of serve.sh
+# shellcheck source-path=SCRIPTDIR source=common.sh
+source "$(dirname -- "${BASH_SOURCE[0]}")/common.sh"
 
 if [[ $# == 0 || $1 == -* ]]; then
-  sed -n '2,/^set /s/^# \{0,1\}//p' "${BASH_SOURCE[0]}"
+  usage
   [[ ${1:-} == -h || ${1:-} == --help ]] || exit 2
   exit
 fi
 checkpoint=$1
 shift
 
-checkout=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-if [[ -z ${PYTHON:-} ]]; then
-  PYTHON=python3
-  if [[ -z ${VIRTUAL_ENV:-} && -x $checkout/.venv/bin/python ]]; then PYTHON=$checkout/.venv/bin/python; fi
-fi
-: "${START_TIMEOUT:=1800}"
-[[ $START_TIMEOUT =~ ^[1-9][0-9]*$ ]] || fail "START_TIMEOUT must be a whole number of seconds."
+: "${START_TIMEOUT:=1800}" "${REQUESTS_PER_GPU:=64}" "${NODES:=1}"
+whole_numbers START_TIMEOUT REQUESTS_PER_GPU NODES
 [[ ${PORT:-1} =~ ^[1-9][0-9]{0,4}$ ]] || fail "PORT must be a port number."
 read -ra serve_args <<<"${SERVE_ARGS:-}"
 read -ra merge_args <<<"${MERGE_ARGS:-}"
 
+refuse_adapter() {
+  fail "$model keeps a LoRA adapter apart, so the base model would be scored. Fold the adapter in with peft first."
+}
+
 # What to serve.
-backend=
+backend='' ready=''
 if [[ -d $checkpoint ]]; then
   model=$(CDPATH='' cd -- "$checkpoint" && pwd -P)
   if [[ ! -f $model/config.json && -d $model/checkpoints ]]; then model+=/checkpoints; fi
@@ -46,7 +42,12 @@ if [[ -d $checkpoint ]]; then
   if [[ -f $model/fsdp_config.json ]]; then
     backend=fsdp
   elif [[ -d $model/model/huggingface ]]; then
-    backend=megatron
+    if [[ -d $model/model/huggingface/adapter ]] || grep -qs '"peft_adapters"' "$model/ckpt_contents.json"; then
+      refuse_adapter
+    fi
+    # Megatron writes a whole model here, unless it was told to keep shards: then this holds only the configuration.
+    weights=("$model"/model/huggingface/*.safetensors)
+    if [[ -f ${weights[0]} ]]; then ready=$model/model/huggingface; else backend=megatron; fi
   elif [[ ! -f $model/config.json ]]; then
     fail "$model is neither a verl checkpoint nor a Hugging Face model. Give a global_step_N folder."
   fi
@@ -56,10 +57,11 @@ if [[ -d $checkpoint ]]; then
   name=${model%/actor}
   served=$name@$stamp
   if [[ $name == */global_step_* ]]; then
-    run=${name%/global_step_*}
-    name=${run%/checkpoints}-${name##*/global_}
+    folder=${name%/global_step_*}
+    name=${folder%/checkpoints}-${name##*/global_}
   fi
-elif [[ $checkpoint =~ ^[[:alnum:]][[:alnum:]._-]*(/[[:alnum:]._-]+)?$ && ! -e $checkpoint ]]; then
+  model=${ready:-$model}
+elif is_hub_name "$checkpoint" && [[ ! -e $checkpoint ]]; then
   model=$checkpoint name=$checkpoint served=$checkpoint
 else
   fail "$checkpoint is neither a folder nor a hub name."
@@ -79,69 +81,59 @@ for argument in "$@"; do
   previous=$argument
 done
 if [[ $output != /* ]]; then output=$PWD/$output; fi
-evaluate=("$PYTHON" -m verl_compose eval --suite paper --model "$served" --output "$output" "$@")
+evaluate=("$PYTHON" -m verl_compose eval --suite paper --model "$served" --output "$output")
+for argument in "$@"; do
+  if [[ $argument == --dry-run || $argument == --help ]]; then exec "${evaluate[@]}" "$@"; fi
+done
 
-# Every long step is a process group of its own, so that all of it can be stopped and nothing else is.
-job='' server='' partial=''
-start() {
-  set -m
-  "$@" </dev/null &
-  set +m
-}
-run() {
-  start "$@"
-  job=$!
-  wait "$job" || return
-  job=
-}
-stop() { # GROUP
-  local tenths
-  kill -TERM -- "-$1" 2>/dev/null || return 0
-  for ((tenths = 0; tenths < 300; tenths++)); do
-    kill -0 "$1" 2>/dev/null || break
-    sleep 0.1
-  done
-  # Workers that outlive their server would keep its GPUs.
-  kill -KILL -- "-$1" 2>/dev/null || true
-}
+count_gpus
+whole_numbers GPUS
+evaluate+=(--concurrency $((REQUESTS_PER_GPU * GPUS * NODES)) "$@")
+if [[ -n ${VLLM_API_KEY:-} ]]; then evaluate+=(--api-key-env VLLM_API_KEY); fi
+merge=("$PYTHON" -m verl.model_merger merge --backend "$backend" --local_dir "$model" ${merge_args[@]+"${merge_args[@]}"})
+if [[ -n $backend ]]; then model=$output/merged-$stamp; fi
+# No reply is bound to a schema here, and without a parser the scorer reads the very text that it reads in training.
+serve=(env MODEL="$model" GPUS="$GPUS" HOST=127.0.0.1 REASONING_PARSER="${REASONING_PARSER:-none}")
+serve_args=(--served-model-name "$served" ${serve_args[@]+"${serve_args[@]}"})
+
+if [[ ${DRY_RUN:-0} == 1 ]]; then
+  show() { printf '%q ' "$@" && echo; }
+  port=${PORT:-8000}
+  # serve.sh wants a model that exists, and a merged one does not yet.
+  printed=$("${serve[@]}" MODEL=stand-in PORT="$port" "$checkout/recipes/serve.sh" "${serve_args[@]}")
+  mapfile -t vllm <<<"$printed"
+  if [[ -n $backend && ! -d $model ]]; then show "${merge[@]}" --target_dir "$model"; fi
+  show vllm serve "$model" "${vllm[@]:3}"
+  show "${evaluate[@]}" --base-url "http://127.0.0.1:$port/v1"
+  exit
+fi
+
+server='' partial=''
 clean_up() {
-  trap '' INT TERM HUP
   if [[ -n $job ]]; then stop "$job"; fi
   if [[ -n $server ]]; then stop "$server"; fi
   if [[ -n $partial ]]; then rm -rf -- "$partial"; fi
 }
-trap clean_up EXIT
-trap 'exit 129' HUP
-trap 'exit 130' INT
-trap 'exit 143' TERM
+at_exit clean_up
 
-# A wrong flag or a gated benchmark should fail now, and not once the model is loaded.
-for argument in "$@"; do
-  if [[ $argument == --dry-run || $argument == --help ]]; then exec "${evaluate[@]}"; fi
-done
+# A wrong flag, a wrong TP or a gated benchmark should fail now, and not once the model is merged and loaded.
+"${serve[@]}" MODEL=stand-in DRY_RUN=1 "$checkout/recipes/serve.sh" >/dev/null
 run "${evaluate[@]}" --dry-run >/dev/null
 mkdir -p "$output"
 
-if [[ -n $backend ]]; then
-  merged=$output/merged-$stamp
-  if [[ ! -d $merged ]]; then
-    echo "Merging $model into $merged" >&2
-    partial=$merged.partial.$$
-    run "$PYTHON" -m verl.model_merger merge --backend "$backend" --local_dir "$model" --target_dir "$partial" \
-      ${merge_args[@]+"${merge_args[@]}"} >"$output/merge.log" 2>&1 ||
-      fail "verl's merger failed. The end of $output/merge.log:"$'\n'"$(tail -n 15 "$output/merge.log")"
-    mv -T "$partial" "$merged"
-  fi
-  model=$merged
+if [[ -n $backend && ! -d $model ]]; then
+  echo "Merging $checkpoint into $model" >&2
+  partial=$model.partial.$$
+  run "${merge[@]}" --target_dir "$partial" >"$output/merge.log" 2>&1 ||
+    fail "verl's merger failed. The end of $output/merge.log:"$'\n'"$(tail -n 15 "$output/merge.log")"
+  mv -T "$partial" "$model"
 fi
-[[ ! -d $model/lora_adapter ]] ||
-  fail "$model keeps a LoRA adapter apart, so the base model would be scored. Fold the adapter in with peft first."
+if [[ -d $model/lora_adapter ]]; then refuse_adapter; fi
 
 port=$("$PYTHON" -c 'import socket, sys; print(socket.create_server(("127.0.0.1", int(sys.argv[1]))).getsockname()[1])' \
   "${PORT:-0}" 2>/dev/null) || fail "Port ${PORT:-0} cannot be used. Leave PORT unset to take a free one."
 echo "Starting vLLM on port $port; its log is $output/server.log" >&2
-start env MODEL="$model" HOST=127.0.0.1 PORT="$port" "$checkout/recipes/serve.sh" --served-model-name "$served" \
-  ${serve_args[@]+"${serve_args[@]}"} >"$output/server.log" 2>&1
+start "${serve[@]}" PORT="$port" "$checkout/recipes/serve.sh" "${serve_args[@]}" >"$output/server.log" 2>&1
 server=$!
 
 healthy() {
@@ -161,6 +153,5 @@ until healthy; do
   sleep 1
 done
 
-if [[ -n ${VLLM_API_KEY:-} ]]; then evaluate+=(--api-key-env VLLM_API_KEY); fi
 export no_proxy=127.0.0.1,${no_proxy:-${NO_PROXY:-}} # a cluster's proxy cannot reach this node's loopback
 run "${evaluate[@]}" --base-url "http://127.0.0.1:$port/v1"

@@ -8,39 +8,49 @@
 #   HOST       default 127.0.0.1                      HEAD_ADDRESS   the IP address of node 0
 #   PORT       default 8000                           RPC_PORT       on node 0 (default 13345)
 #   DRY_RUN    1 prints the command and stops         VLLM_API_KEY   the key that clients must send
+#   REASONING_PARSER   vLLM's name for one, or none (default: by the model)
 #
 # With several nodes, run the same command on each; node 0 takes the requests and spreads them.
 # The flags follow the source of vLLM 0.24.0. This script has not run on a GPU.
-set -euo pipefail
+# shellcheck source-path=SCRIPTDIR source=common.sh
+source "$(dirname -- "${BASH_SOURCE[0]}")/common.sh"
 
-fail() {
-  echo "error: $*" >&2
-  exit 1
+# A parser lets a model think before a JSON schema binds it. But behind one, all that comes before `</think>` counts as
+# thinking, so a model that does not think would seem never to answer. In doubt there is none.
+parser_by_name() {
+  local name=${1##*/}
+  name=${name,,}
+  if [[ $name =~ ^qwen3-.*-thinking || $name =~ ^qwen3-[0-9.]+b(-a[0-9]+b)?(-(fp8|awq|gptq-int[48]))?$ ]]; then
+    echo qwen3
+  elif [[ $name == deepseek-r1* || $name =~ ^qwq-32b(-awq)?$ ]]; then
+    echo deepseek_r1
+  fi
+}
+parser_by_files() {
+  local template ending
+  template=$(cat "$1/chat_template.jinja" 2>/dev/null || grep -s '"chat_template"' "$1/tokenizer_config.json") || return 0
+  ending=${template##*add_generation_prompt}
+  if [[ $ending != *'<think>'* ]] || ! grep -qs '"<think>"' "$1"/tokenizer{_config,}.json; then return; fi
+  if [[ $ending != *'</think>'* ]]; then
+    echo deepseek_r1 # the template opens the thinking
+  elif grep -qE '"model_type": *"qwen3(_moe)?"' "$1/config.json" && grep -qE '"eos_token_id": *151645' "$1/config.json"; then
+    echo qwen3 # a Base model has the same template, but does not end at <|im_end|>
+  fi
 }
 
+if [[ ${1:-} == -h || ${1:-} == --help ]]; then
+  usage
+  exit
+fi
 if [[ $# -gt 0 && $1 != -* ]]; then
   MODEL=$1
   shift
 fi
 [[ -n ${MODEL:-} ]] || fail "name a model: $0 MODEL [VLLM_ARGUMENTS...]"
-if [[ -d $MODEL ]]; then
-  [[ -f $MODEL/config.json ]] || fail "$MODEL has no config.json. Merge a verl checkpoint first: python -m verl.model_merger."
-elif [[ ! $MODEL =~ ^[[:alnum:]][[:alnum:]._-]*(/[[:alnum:]._-]+)?$ ]]; then
-  fail "$MODEL is neither a folder nor a hub name."
-fi
-
-if [[ -z ${GPUS:-} ]]; then
-  if [[ -n ${CUDA_VISIBLE_DEVICES:-} ]]; then
-    IFS=, read -ra devices <<<"$CUDA_VISIBLE_DEVICES"
-    GPUS=${#devices[@]}
-  else
-    GPUS=$(nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU') || fail "no GPU found. Set GPUS if there are some."
-  fi
-fi
+check_model "$MODEL"
+count_gpus
 : "${TP:=1}" "${NODES:=1}" "${HOST:=127.0.0.1}" "${PORT:=8000}" "${RPC_PORT:=13345}"
-for name in GPUS TP NODES PORT RPC_PORT; do
-  [[ ${!name} =~ ^[1-9][0-9]*$ ]] || fail "$name must be a whole number from 1, not ${!name}."
-done
+whole_numbers GPUS TP NODES PORT RPC_PORT
 ((GPUS % TP == 0)) || fail "TP=$TP must divide GPUS=$GPUS: a replica lives on one node."
 replicas=$((GPUS / TP))
 
@@ -49,7 +59,14 @@ command=(
   # Otherwise the model's generation_config.json sets sampling defaults, and can cap every reply's length.
   --generation-config vllm
 )
-if ((NODES > 1)); then
+if [[ -z ${REASONING_PARSER:-} ]]; then
+  if [[ -d $MODEL ]]; then REASONING_PARSER=$(parser_by_files "$MODEL"); else REASONING_PARSER=$(parser_by_name "$MODEL"); fi
+fi
+if [[ ${REASONING_PARSER:-none} != none ]]; then command+=(--reasoning-parser "$REASONING_PARSER"); fi
+if ((NODES == 1)); then
+  # Otherwise the replicas' own sockets, which ask for no key, would be on the node's outward address.
+  export VLLM_HOST_IP=${VLLM_HOST_IP:-127.0.0.1} GLOO_SOCKET_IFNAME=${GLOO_SOCKET_IFNAME:-lo} NCCL_SOCKET_IFNAME=${NCCL_SOCKET_IFNAME:-lo}
+else
   [[ ${NODE_RANK:-} =~ ^(0|[1-9][0-9]*)$ && $NODE_RANK -lt $NODES ]] || fail "set NODE_RANK, from 0 to $((NODES - 1))."
   [[ -n ${HEAD_ADDRESS:-} ]] || fail "set HEAD_ADDRESS to the IP address of node 0."
   command+=(--data-parallel-size-local "$replicas" --data-parallel-address "$HEAD_ADDRESS" --data-parallel-rpc-port "$RPC_PORT")
@@ -65,6 +82,6 @@ if [[ ${DRY_RUN:-0} == 1 ]]; then
   exit
 fi
 # The checkout's own environment comes last, so that an active one wins.
-PATH=$PATH:$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.venv/bin
+PATH=$PATH:$checkout/.venv/bin
 command -v vllm >/dev/null || fail "vllm is not installed. Install the gpu extra: pip install '.[gpu]'."
 exec "${command[@]}" "$@"

@@ -8,6 +8,7 @@
 #   PHYSICS_WHERE   which of its rows; may be empty     default: subject=physics
 #   POLARIS_SEEDS                                       default: POLARIS-Project/Polaris-Dataset-53K
 #   BASE_URL, PROBE_MODEL   a server and its model, for the two sets that select on pass rates
+#   PROBE_GPUS      behind each address of BASE_URL     default: 8, and each gets REQUESTS_PER_GPU, default 64
 #   PYTHON          the interpreter that has verl-composition
 set -euo pipefail
 
@@ -54,7 +55,14 @@ polaris_bank() { bank "$POLARIS_BANK" "${POLARIS_SEEDS:-}" POLARIS-Project/Polar
 probe() {
   rated=()
   if [[ -n ${BASE_URL:-} ]]; then
-    compose probe "$1" --base-url "$BASE_URL" --model "${PROBE_MODEL:?set PROBE_MODEL to the model at BASE_URL}" -n 8
+    local addresses gpus=${PROBE_GPUS:-8} each=${REQUESTS_PER_GPU:-64}
+    read -ra addresses <<<"${BASE_URL//,/ }"
+    if [[ ! $gpus =~ ^[1-9][0-9]*$ || ! $each =~ ^[1-9][0-9]*$ ]]; then
+      echo "error: PROBE_GPUS and REQUESTS_PER_GPU must be whole numbers from 1." >&2
+      exit 1
+    fi
+    compose probe "$1" --base-url "$BASE_URL" --model "${PROBE_MODEL:?set PROBE_MODEL to the model at BASE_URL}" -n 8 \
+      --concurrency $((each * gpus * ${#addresses[@]}))
   fi
   if [[ -n ${PROBE_MODEL:-} ]]; then rated=(--rated-by "$PROBE_MODEL"); fi
 }

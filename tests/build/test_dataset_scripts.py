@@ -87,9 +87,11 @@ def test_the_sets_that_select_on_a_models_pass_rates(folder):
         return "\\boxed{" + next((row["answer"] for row in known if row["problem"] in call.prompt), "0") + "}"
 
     assert "verl-compose probe" in run(folder, "control_solved_only", code=1, DATA_DIR="probed").stderr
-    with ScriptedServer(solve) as server:
+    with ScriptedServer(solve, latency=0.05) as server:
+        gpus = {"PROBE_GPUS": "2", "REQUESTS_PER_GPU": "3"}
         for script in ("control_solved_only", "physics"):
-            run(folder, script, DATA_DIR="probed", BASE_URL=server.url, PROBE_MODEL=server.model)
+            run(folder, script, DATA_DIR="probed", BASE_URL=server.url, PROBE_MODEL=server.model, **gpus)
+    assert server.most_in_flight == 6
     assert {id_ for line in lineups_of(folder / "probed/math_solved_composition.parquet") for id_ in line} == ids(
         MATH[:5]
     )

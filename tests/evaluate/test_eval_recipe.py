@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -137,6 +138,37 @@ def test_a_port_in_use_is_left_to_its_owner(job):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "cannot be used" in job.run(code=1, PORT=str(taken.getsockname()[1]))
     assert not (job.folder / "vllm.json").exists()
+
+
+def planned(job, *arguments, **environment):
+    before = set(job.folder.rglob("*"))
+    lines = job.run(*arguments, DRY_RUN="1", **environment).splitlines()
+    assert set(job.folder.rglob("*")) == before
+    return [shlex.split(line) for line in lines]
+
+
+def test_a_dry_run_shows_a_server_without_a_parser_and_requests_for_every_gpu(job):
+    serve, evaluate = planned(job, "Qwen/Qwen3-8B", "aime24", GPUS="8", TP="2")
+    assert " ".join(serve).startswith("vllm serve Qwen/Qwen3-8B --tensor-parallel-size 2 --data-parallel-size 4")
+    assert "--reasoning-parser" not in serve and "--concurrency 512 aime24" in " ".join(evaluate)
+    assert "must divide" in job.run(code=1, DRY_RUN="1", TP="2")
+
+
+def test_a_megatron_checkpoint_is_merged_only_if_it_holds_no_whole_model(job):
+    actor = job.folder / "run/checkpoints/global_step_5/actor"
+    whole = actor / "model/huggingface"
+    whole.mkdir(parents=True)
+    (whole / "config.json").write_text("{}")
+    merge, serve, _ = planned(job, actor.parent)
+    assert merge[3:] == ["merge", "--backend", "megatron", "--local_dir", str(actor), "--target_dir", serve[2]]
+
+    (whole / "model-00001-of-00001.safetensors").write_text("weights")
+    job.run(actor.parent, "own set.json", "-n", "1")
+    assert job.launch()["arguments"][1] == str(whole)
+    assert (job.folder / "results/run-step_5/result.json").exists()
+
+    (whole / "adapter").mkdir()
+    assert "base model would be scored" in job.run(actor.parent, code=1)
 
 
 def test_an_adapter_that_the_server_would_ignore_is_refused(job):

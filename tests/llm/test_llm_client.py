@@ -332,6 +332,62 @@ def test_a_field_that_the_server_lacks_is_dropped_only_if_that_changes_nothing(c
     assert results[1][0].failure is Failure.REFUSED and "top_k" in results[1][0].detail
 
 
+def reasoning_model(call):
+    """Refuses what OpenAI's reasoning models refuse, one field at a time and in their words."""
+    body = call.body
+    if "max_tokens" in body:
+        advice = "Use 'max_completion_tokens' instead."
+        return error(400, f"Unsupported parameter: 'max_tokens' is not supported with this model. {advice}")
+    if unknown := sorted({"top_k", "min_p", "repetition_penalty"} & body.keys()):
+        return error(400, f"Unknown parameter: '{unknown[0]}'.")
+    if body.get("temperature", 1) != 1:
+        return error(400, f"Unsupported value: 'temperature' does not support {body['temperature']} with this model.")
+    if "top_p" in body:
+        return error(400, "Unsupported parameter: 'top_p' is not supported with this model.")
+    if body["max_completion_tokens"] < 10:
+        return error(400, "Could not finish the message because max_tokens or model output limit was reached.")
+    return echo(call)
+
+
+def test_a_reasoning_model_gets_its_limit_under_the_other_name_and_shares_the_store(connect):
+    with ScriptedServer(echo) as server:
+        texts(connect(server), 2)
+        server.script = reasoning_model
+        client = connect(server, concurrency=3)
+        assert texts(client, 8) == echoes(8) and (client.usage.stored, client.usage.calls) == (2, 6)
+        assert server.calls[-1].body["max_completion_tokens"] == 4096
+        assert one(client, request(max_tokens=9)).cut_off
+    assert texts(connect(offline=True), 8) == echoes(8)
+
+
+def test_a_fixed_temperature_is_accepted_for_a_question_but_not_for_a_measurement(connect):
+    measurement = request(temperature=0.1, top_p=0.7)
+    with ScriptedServer(reasoning_model) as server:
+        client = connect(server)
+        assert one(client, replace(measurement, schema={"type": "object"})).text == "re p"
+        assert "response_format" in server.calls[-1].body
+        with pytest.raises(CompositionError, match="--temperature 1 --top-p 1"):
+            one(client, measurement)
+    assert client.stored(measurement) is None
+
+
+def test_a_complaint_that_quotes_the_request_costs_no_sampling_setting(connect):
+    def script(call):
+        return error(422, f"Unexpected field min_p in {list(call.body)}") if "min_p" in call.body else "fine"
+
+    with ScriptedServer(script) as server:
+        assert one(connect(server)).text == "fine"
+    assert {"temperature", "top_p", "max_tokens"} <= server.calls[-1].body.keys()
+
+
+def test_a_parser_that_takes_whole_answers_for_thinking_is_pointed_out(connect, caplog):
+    with ScriptedServer(lambda call: completion(None, call.prompt, reasoning="It is 4.")) as server:
+        one(connect(server), request("length"))
+        assert not caplog.text
+        one(connect(server), request("stop"))
+    assert "REASONING_PARSER=none" in caplog.text
+
+
 def test_the_store_serves_only_the_same_request_whatever_the_endpoint_or_key(connect, monkeypatch):
     with ScriptedServer(echo) as server:
         list(connect(server).sample([request(), request()], 2))

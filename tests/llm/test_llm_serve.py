@@ -1,5 +1,6 @@
 """recipes/serve.sh as far as it goes without a GPU: the command that it makes."""
 
+import json
 import os
 import subprocess
 
@@ -40,6 +41,67 @@ def test_only_node_0_of_several_takes_requests(serve, rank, ending):
     assert command == (
         "vllm serve org/name --tensor-parallel-size 2 --data-parallel-size 12 --generation-config vllm "
         f"--data-parallel-size-local 4 --data-parallel-address head --data-parallel-rpc-port 13345 {ending}"
+    )
+
+
+def parser_of(result):
+    assert result.returncode == 0, result.stderr
+    words = result.stdout.split()
+    return words[words.index("--reasoning-parser") + 1] if "--reasoning-parser" in words else None
+
+
+@pytest.mark.parametrize(
+    "name, parser",
+    [
+        ("Qwen/Qwen3-8B", "qwen3"),
+        ("Qwen/Qwen3-30B-A3B-FP8", "qwen3"),
+        ("Qwen/Qwen3-4B-Thinking-2507", "qwen3"),
+        ("deepseek-ai/DeepSeek-R1-Distill-Qwen-7B", "deepseek_r1"),
+        ("Qwen/Qwen3-4B-Base", None),
+        ("Qwen/Qwen3-4B-Instruct-2507", None),
+        ("Qwen/QwQ-32B-Preview", None),
+        ("someone/Qwen3-4B-GRPO", None),
+    ],
+)
+def test_only_a_model_that_thinks_gets_a_reasoning_parser(serve, name, parser):
+    assert parser_of(serve(name)) == parser
+    assert parser_of(serve(name, REASONING_PARSER="none")) is None
+    assert parser_of(serve(name, REASONING_PARSER="glm45")) == "glm45"
+
+
+SWITCH = "{% if enable_thinking is false %}<think>\n\n</think>{% endif %}"
+
+
+@pytest.mark.parametrize("apart", [True, False])
+@pytest.mark.parametrize(
+    "ending, eos, token, parser",
+    [
+        (SWITCH, 151645, "<think>", "qwen3"),
+        (SWITCH, 151643, "<think>", None),
+        ("<think>\n", 151643, "<think>", "deepseek_r1"),
+        ("<think>\n", 151643, "<other>", None),
+        ("", 151645, "<think>", None),
+    ],
+    ids=["switch", "base", "opens", "tag-is-no-token", "instruct"],
+)
+def test_a_folder_is_judged_by_its_files(serve, tmp_path, apart, ending, eos, token, parser):
+    template = "{{ reply.split('</think>')[-1] }}<think>{% if add_generation_prompt %}assistant" + ending
+    if apart:
+        (tmp_path / "chat_template.jinja").write_text(template)
+    tokenizer = {**({} if apart else {"chat_template": template}), "tokens": [{"content": token}]}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(tokenizer, indent=2))
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "qwen3", "eos_token_id": eos}))
+    assert parser_of(serve(tmp_path)) == parser
+
+
+@pytest.mark.parametrize("nodes, expected", [("1", ["127.0.0.1", "lo", "lo"]), ("2", [])])
+def test_replicas_of_one_node_meet_on_loopback(serve, tmp_path, nodes, expected):
+    (tmp_path / "vllm").write_text("#!/bin/sh\necho $VLLM_HOST_IP $GLOO_SOCKET_IFNAME $NCCL_SOCKET_IFNAME\n")
+    (tmp_path / "vllm").chmod(0o755)
+    path = f"{tmp_path}:{os.environ['PATH']}"
+    assert (
+        serve("org/name", PATH=path, DRY_RUN="0", NODES=nodes, NODE_RANK="0", HEAD_ADDRESS="head").stdout.split()
+        == expected
     )
 
 

@@ -12,7 +12,7 @@ from verl_composition.chains.composer import Composer
 from verl_composition.chains.rows import to_row, write_rows
 
 RECIPES = Path(__file__).resolve().parents[2] / "recipes"
-TRAINING = sorted({path.stem for path in RECIPES.glob("*.sh")} - {"launch", "serve", "eval"})
+TRAINING = sorted({path.stem for path in RECIPES.glob("*.sh")} - {"launch", "serve", "eval", "common", "smoke"})
 NOT_IN_THE_PAPER = {"adaptive", "ppo", "one_gpu", "all_answers", "partial_credit", "trees", "mixed_relations"}
 FILES = ("math12k", "physics", "math_composition_199k", "physics_math_composition_141k", "eval/aime24", "eval/aime25")
 

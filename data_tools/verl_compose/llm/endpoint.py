@@ -3,7 +3,6 @@
 import asyncio
 import json
 import random
-import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -147,10 +146,9 @@ class Endpoint:
         return reply
 
     async def _complete(self, body: wire.Body, timeout: float, first: bool) -> Reply:
-        dropped = self._unknown_fields & wire.dispensable(body)
-        body = {name: value for name, value in body.items() if name not in dropped}
+        sent = wire.adapted(body, self._unknown_fields)
         try:
-            text = await self._post(body, timeout, first)
+            text = await self._post(sent, timeout, first)
         except _CONNECTION_ERRORS as error:
             self._suspect.set()
             raise TryAgain(f"{self.url}: {self._connection_trouble(error)}") from None
@@ -169,9 +167,15 @@ class Endpoint:
                 raise TryAgain(detail, status == 429, _retry_after(error)) from None
             if status == 413 or wire.OVERFLOW.search(complaint):
                 raise Overflow(detail, self._context or wire.context_in(complaint)) from None
-            if unknown := {name for name in wire.dispensable(body) if re.search(rf"\b{name}\b", complaint)}:
+            if wire.OUT_OF_TOKENS.search(complaint):
+                return Reply(finish_reason="length", tokens=body["max_tokens"])
+            if unknown := wire.refused(body, complaint) & sent.keys():
                 self._unknown_fields |= unknown
                 return await self._complete(body, timeout, first)
+            if wire.fixed_by_server(complaint):
+                raise CompositionError(
+                    f"{detail}. This model samples in one way only: give --temperature 1 --top-p 1 --top-k -1."
+                ) from None
             return Reply(failure=Failure.REFUSED, detail=detail)
         reply = wire.reply_in(self._redact(text) if len(self._key) >= _SHORTEST_SECRET else text)
         if reply is None:

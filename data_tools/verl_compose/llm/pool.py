@@ -88,6 +88,11 @@ class EndpointPool:
                 await asyncio.sleep(max(error.after, back_off(attempts)))
             else:
                 self._answered += 1
+                if reply.reasoning and not reply.text and not reply.cut_off:
+                    self._warn_once(
+                        "a reply ended inside its thinking, so it has no answer. If this model does not think, "
+                        "serve it without a reasoning parser (REASONING_PARSER=none) and use a new --store."
+                    )
                 return reply
 
     async def _choose(self, tried: set[Endpoint]) -> Endpoint:

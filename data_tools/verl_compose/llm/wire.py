@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
 import orjson
@@ -15,11 +15,14 @@ Body = dict[str, Any]
 
 # vLLM takes a sampling field that is left out from the model's generation_config.json, so even these are sent.
 _NEUTRAL = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
+_SAMPLING = {"temperature": 1.0, "top_p": 1.0}
 OVERFLOW = re.compile(
     r"context[ _](?:length|size|window)|max_model_len|maximum model length|prompt (?:has|is too long)"
     r"|\binput_(?:tokens|text)\b|max_(?:completion_)?tokens.{0,40}too large",
     re.IGNORECASE,
 )
+# OpenAI's reasoning models can answer so, with HTTP 400, where other servers return a reply that is cut off.
+OUT_OF_TOKENS = re.compile(r"max_tokens or model output limit was reached")
 _CONTEXT = re.compile(r"(?:context length (?:is|of)(?: only)? |max_model_len=(?:max_total_tokens=)?)(\d{1,9})")
 
 
@@ -43,10 +46,33 @@ def body_of(request: Request, model: str, extra: Mapping[str, Any], index: int) 
     return key, {**body, "seed": int(key[:8], 16) >> 1}
 
 
-def dispensable(body: Body) -> set[str]:
-    """The fields without which the request asks for the same thing, for a server that does not know them."""
-    fields = {name for name, value in _NEUTRAL.items() if body.get(name) == value} | {"seed", "response_format"}
-    return fields & body.keys()
+def adapted(body: Body, unknown: Set[str]) -> Body:
+    """`body` for a server that refuses the fields in `unknown`. The store's key stays that of `body` itself."""
+    sent = {name: value for name, value in body.items() if name not in unknown & _dispensable(body)}
+    if "max_tokens" in unknown:
+        sent.setdefault("max_completion_tokens", sent.pop("max_tokens"))
+    return sent
+
+
+def refused(body: Body, complaint: str) -> set[str]:
+    """The fields of `body` that `complaint` is about, and that `adapted` can do without."""
+    named = {name for name in _dispensable(body) if re.search(rf"\b{name}\b", complaint)}
+    named = (named - _SAMPLING.keys()) | (named & fixed_by_server(complaint))
+    return named | {"max_tokens"} if "max_completion_tokens" in complaint and "max_tokens" in complaint else named
+
+
+def fixed_by_server(complaint: str) -> set[str]:
+    """The sampling settings that, by `complaint`, this model does not let a client choose."""
+    return {name for name in _SAMPLING if re.search(rf"(?i)unsupported (?:parameter|value): \W*{name}\b", complaint)}
+
+
+def _dispensable(body: Body) -> set[str]:
+    """The fields without which the request asks for the same thing."""
+    fields = {name for name, value in (_NEUTRAL | _SAMPLING).items() if body.get(name) == value}
+    if "response_format" in body:
+        # A question of the analyser or the judge wants an answer. Only `probe` and `eval` measure a distribution.
+        fields |= _SAMPLING.keys()
+    return (fields | {"seed", "response_format"}) & body.keys()
 
 
 def context_in(complaint: str) -> int | None:
