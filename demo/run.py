@@ -1,6 +1,7 @@
 """The main job on a CPU: generate seeds, prepare, compose, train a small model through verl, and write a report."""
 
 import argparse
+import random
 import signal
 import subprocess
 import sys
@@ -12,17 +13,18 @@ import pyarrow.parquet as pq
 import torch
 import transformers
 
-# The task and the model are those of the experiment in benchmarks/, which is not installed.
+# demo/ is run from the checkout and is not installed.
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from benchmarks.miniature.in_verl import logged_steps, running_verl, trained_model, verl_arguments
-from benchmarks.miniature.policy import Policy
-from benchmarks.miniature.protocol import ARMS, Budget
-from benchmarks.miniature.runs import Experiment
-from benchmarks.miniature.task import bank_path
-from verl_composition import CompositionError
+from demo.banks import bank_path, draw_chain
+from demo.in_verl import Budget, logged_steps, running_verl, trained_model, verl_arguments
+from demo.policy import Policy
+from demo.task import prepare_banks
+from demo.warm_start import checkpoint
+from verl_composition import Bank, CompositionError, compute_score
 
-BUDGET = Budget(updates=30, batch=16, held_out_prompts=300)
+BUDGET = Budget()
+SETTINGS = {"mode": "adaptive", "max_depth": 4}
 
 
 def heading(text: str) -> None:
@@ -48,7 +50,7 @@ def train(model: Path, bank: Path, folder: Path) -> list[dict[str, float]]:
     print(f"$ python -m verl_composition.cpu +composition=adaptive …   (output in {folder / 'verl.log'})")
     print("step  mixed  all right  all wrong  mean depth", flush=True)
     steps: list[dict[str, float]] = []
-    with running_verl(verl_arguments(model, bank, ARMS["adaptive"], BUDGET, folder), folder) as trainer:
+    with running_verl(verl_arguments(model, bank, SETTINGS, BUDGET, folder), folder) as trainer:
         running = True
         while running:
             time.sleep(1)
@@ -69,6 +71,17 @@ def moved_share(before: Policy, after: Policy) -> float:
     return ((new - old).abs() > 2 * decay * old.abs()).float().mean().item()
 
 
+def chain_accuracy(policy: Policy, bank: Bank, per_depth: int = 300) -> float:
+    """Over Chains of 2 to 5 problems, the same for every policy, with two samples of each at temperature 0.6."""
+    seeds, rng, generator = list(bank), random.Random(0), torch.Generator().manual_seed(0)
+    verdicts = []
+    for depth in range(2, 6):
+        chains = [draw_chain(seeds, depth, rng) for _ in range(per_depth)]
+        for chain, group in zip(chains, policy.sample(chains, 2, generator, 0.6), strict=True):
+            verdicts += [compute_score("demo", policy.text(response), chain.answer)["acc"] for response in group]
+    return fmean(verdicts)
+
+
 def verify(steps: list[dict[str, float]], moved: float) -> None:
     """Refuse to call a run a success unless it did what the closing message says."""
     if len(steps) != BUDGET.updates:
@@ -83,19 +96,20 @@ def verify(steps: list[dict[str, float]], moved: float) -> None:
 def demo(folder: Path) -> None:
     started = time.monotonic()
     heading("1. Generate word problems, and analyse them with `verl-compose prepare`")
-    experiment, bank = Experiment(folder, BUDGET), bank_path(folder, "train")
-    seeds = list(experiment.banks.train)
+    banks, bank = prepare_banks(folder), bank_path(folder, "train")
+    seeds = list(banks.train)
     print(f"{len(seeds)} seeds are in {bank}. One of them:\n\n    {seeds[0].problem}")
 
     heading("2. Compose a training file, as for a fixed-depth run, and check it")
     compose(bank, folder / "train.parquet")
 
     heading("3. Teach a small model, from other problems, until it gets most plain ones right")
-    before = Policy.load(experiment.checkpoint)
-    print(f"A Llama of {before.model.num_parameters():,} parameters is in {experiment.checkpoint}.")
+    model = checkpoint(banks.warm_start, folder)
+    before = Policy.load(model)
+    print(f"A Llama of {before.model.num_parameters():,} parameters is in {model}.")
 
     heading("4. Train it with GRPO in verl, composing from the bank as it goes")
-    steps = train(experiment.checkpoint, bank, folder)
+    steps = train(model, bank, folder)
     after = Policy.load(trained_model(folder, BUDGET))
     moved = moved_share(before, after)
     verify(steps, moved)
@@ -104,7 +118,7 @@ def demo(folder: Path) -> None:
     verl_compose("report", f"demo={folder / 'metrics.jsonl'}", "-o", folder / "report.html")
 
     mixed, depth = (fmean(step[f"composition/{name}"] for step in steps) for name in ("mixed", "mean_depth"))
-    old, new = (experiment.measure(policy)["chains"] for policy in (before, after))
+    old, new = (chain_accuracy(policy, banks.held_out) for policy in (before, after))
     heading(f"Done in {(time.monotonic() - started) / 60:.1f} minutes")
     print(f"""\
 verl's own trainer made {len(steps)} updates on prompts that were composed as it ran, at a mean depth of {depth:.1f}.
@@ -116,7 +130,7 @@ it to, does not show that composition helps, and says nothing about a real model
 
 Next:
   {folder / "report.html"}: this run's curves, for a browser
-  .venv/bin/python -m benchmarks.miniature: this task against plain seeds and fixed depths (docs/miniature.md)
+  .venv/bin/python -m benchmarks.miniature: curricula compared on a harder task (docs/miniature.md)
   verl-compose prepare YOUR_SEEDS -o bank.parquet, then recipes/adaptive.sh: your own problems, on GPUs""")
 
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
-from benchmarks.miniature.in_verl import logged_steps, running_verl, trained_model, verl_arguments
-from benchmarks.miniature.policy import Policy
 from benchmarks.miniature.protocol import ACCURACY_MARGIN, ARMS, SHARE_MARGIN, VERL_UPDATES
 from benchmarks.miniature.runs import Experiment
 from benchmarks.miniature.summary import Result, markdown, spread
-from benchmarks.miniature.task import bank_path
+from demo.banks import bank_path
+from demo.in_verl import logged_steps, running_verl, trained_model, verl_arguments
+from demo.policy import Policy
 
 # The title, the scale at which it is shown, and how far verl may lie outside the range of the loop's runs.
 _MEASURES = {

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import torch
 
-from benchmarks.miniature.policy import Policy
+from demo.policy import Policy
 from verl_composition import Chain, Curriculum, compute_score
 from verl_composition.cpu.decoding import Response
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from demo import in_verl
+
 ARMS: dict[str, dict[str, Any]] = {
     "plain": {"mode": "static"},
     "selection": {"mode": "adaptive", "max_depth": 1},
@@ -22,7 +24,7 @@ VERL_UPDATES = 20
 
 
 @dataclass(frozen=True)
-class Budget:
+class Budget(in_verl.Budget):
     """A run goes on until it has made `updates` updates and generated `tokens` tokens, and is measured at each."""
 
     updates: int = 100

@@ -11,11 +11,12 @@ from pathlib import Path
 import torch
 
 from benchmarks.miniature.grpo import Grpo, roll_out
-from benchmarks.miniature.policy import Policy
 from benchmarks.miniature.protocol import ARMS, CHAIN_DEPTHS, Budget
 from benchmarks.miniature.summary import Result
-from benchmarks.miniature.task import draw_chain, prepare_banks
-from benchmarks.miniature.warm_start import warm_start
+from demo.banks import draw_chain
+from demo.policy import Policy
+from demo.task import prepare_banks
+from demo.warm_start import checkpoint
 from verl_composition import Chain, CompositionError, Curriculum
 from verl_composition.files import atomic_path
 
@@ -30,11 +31,7 @@ class Experiment:
     @cached_property
     def checkpoint(self) -> Path:
         """The warm start, which is trained at first use."""
-        finished, unfinished = self.folder / "warm_start", self.folder / "warm_start.partial"
-        if not finished.exists():
-            warm_start(self.banks.warm_start).save(unfinished)
-            unfinished.rename(finished)
-        return finished
+        return checkpoint(self.banks.warm_start, self.folder)
 
     def start(self) -> Result:
         """The checkpoint that every arm starts from, measured as the arms are."""

@@ -10,7 +10,7 @@ import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from benchmarks.miniature.task import AMOUNTS, CHANGES
+from demo.task import AMOUNTS, CHANGES
 from verl_composition import Chain
 from verl_composition.cpu.decoding import DecodeParams, Response, decode
 

@@ -1,18 +1,13 @@
 """Generated word problems of two steps, and worked responses to any Chain of them."""
 
 import itertools
-import json
 import random
 import re
-import subprocess
-import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from verl_composition import Bank, Chain, Seed
-from verl_composition.chains.composer import Composer
-from verl_composition.files import atomic_path
+from demo.banks import Rows, prepared
+from verl_composition import Bank, Chain
 
 AMOUNTS = range(3, 25)
 """What anybody has at any time."""
@@ -36,7 +31,7 @@ class Banks:
     held_out: Bank
 
 
-def problems() -> dict[str, list[dict[str, str]]]:
+def problems() -> dict[str, Rows]:
     """Every sum of the task, worded once and dealt to one split."""
     rng = random.Random(0)
     rows = []
@@ -53,32 +48,8 @@ def problems() -> dict[str, list[dict[str, str]]]:
     return {**splits, "warm_start": list(remaining)}
 
 
-def bank_path(folder: Path, split: str) -> Path:
-    return folder / f"{split}.bank.parquet"
-
-
 def prepare_banks(folder: Path) -> Banks:
-    """Write the seed files and put them through `verl-compose prepare`, unless `folder` has the banks already."""
-    banks = {}
-    for split, rows in problems().items():
-        seeds, bank = folder / f"{split}.jsonl", bank_path(folder, split)
-        if not bank.exists():
-            with atomic_path(seeds) as temporary:
-                temporary.write_text("".join(json.dumps(row) + "\n" for row in rows))
-            command = [sys.executable, "-m", "verl_compose", "prepare", str(seeds), "-o", str(bank)]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        banks[split] = Bank.read(bank)
-    return Banks(**banks)
-
-
-def draw_chain(seeds: Sequence[Seed], depth: int, rng: random.Random, answer: str = "tail") -> Chain:
-    """A Chain drawn uniformly from those that the product would build."""
-    composer = Composer(answer=answer)
-    for _ in range(10_000):
-        chain = composer.compose(rng.sample(seeds, depth), rng)
-        if isinstance(chain, Chain):
-            return chain
-    raise RuntimeError(f"These seeds give no chain of depth {depth}. The last was refused as {chain}.")
+    return Banks(**{split: prepared(folder, split, rows) for split, rows in problems().items()})
 
 
 def worked_response(chain: Chain) -> list[str]:

@@ -1,4 +1,4 @@
-"""The same training through verl's own trainer, to check the short loop against it and for the demo."""
+"""GRPO through verl's own trainer, on a CPU."""
 
 import json
 import os
@@ -6,12 +6,20 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.miniature.policy import MAX_RESPONSE_TOKENS
-from benchmarks.miniature.protocol import Budget
+from demo.policy import MAX_RESPONSE_TOKENS
 from verl_composition import CompositionError
+
+
+@dataclass(frozen=True)
+class Budget:
+    updates: int = 30
+    batch: int = 16
+    rollouts: int = 8
+    learning_rate: float = 3e-4
 
 
 def verl_arguments(model: Path, bank: Path, settings: Mapping[str, Any], budget: Budget, folder: Path) -> list[str]:

@@ -3,11 +3,14 @@
 import copy
 import random
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 
-from benchmarks.miniature.policy import SYMBOLS, Policy
-from benchmarks.miniature.task import draw_chain, worked_response
+from demo.banks import draw_chain
+from demo.muon import Muon
+from demo.policy import SYMBOLS, Policy
+from demo.task import worked_response
 from verl_composition import Bank, Chain, Seed
 from verl_composition.chains.render import PromptStyle, render
 
@@ -22,21 +25,13 @@ _LEARNING_RATE, _RAMP_STEPS, _TOKENS_PER_STEP = 6e-3, 30, 400
 _MAX_GAP = 16
 
 
-class _Muon(torch.optim.Optimizer):
-    """Momentum, orthogonalised: it learns chains where Adam stalls. torch's own uses bfloat16, slow on most CPUs."""
-
-    @torch.no_grad()
-    def step(self) -> None:
-        (group,) = self.param_groups
-        for weight in group["params"]:
-            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight)).lerp_(weight.grad, 0.1)
-            update = weight.grad.lerp(momentum, 0.9)
-            tall = weight.shape[0] > weight.shape[1]
-            update = (update.T if tall else update) / (update.norm() + 1e-7)
-            for _ in range(5):
-                gram = update @ update.T
-                update = 3.4445 * update + (2.0315 * gram @ gram - 4.775 * gram) @ update
-            weight.sub_(update.T if tall else update, alpha=group["lr"] * 0.2 * max(weight.shape) ** 0.5)
+def checkpoint(bank: Bank, folder: Path) -> Path:
+    """The saved warm start in `folder`, which is trained if it is not there."""
+    finished, unfinished = folder / "warm_start", folder / "warm_start.partial"
+    if not finished.exists():
+        warm_start(bank).save(unfinished)
+        unfinished.rename(finished)
+    return finished
 
 
 def warm_start(bank: Bank) -> Policy:
@@ -45,7 +40,7 @@ def warm_start(bank: Bank) -> Policy:
     average = copy.deepcopy(learner)
     matrices = [weight for weight in learner.model.model.layers.parameters() if weight.ndim == 2]
     others = [weight for weight in learner.model.parameters() if all(weight is not matrix for matrix in matrices)]
-    optimisers = [_Muon(matrices, {}), torch.optim.AdamW(others, betas=(0.9, 0.98), fused=True)]
+    optimisers = [Muon(matrices, {}), torch.optim.AdamW(others, betas=(0.9, 0.98), fused=True)]
     checks = {depth: [draw_chain(seeds, depth, rng) for _ in range(_CHECK_CHAINS)] for depth in GOAL}
     for step in range(1, _MAX_STEPS + 1):
         _add_gradients(learner, seeds, rng)
