@@ -4,7 +4,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install demo test quick lint
+.PHONY: install demo test quick lint test-releases
 
 install: .venv/.installed
 
@@ -30,3 +30,17 @@ test: lint
 
 quick: install
 	$(BIN)/python -m pytest -m 'not slow'
+
+# The targets below are outside `make test`. Each installs what it needs under .tools.
+PIP = $(@D)/bin/python -m pip install --quiet
+
+# Stands for an image of verl 0.7 or 0.8, which have the same requirements.
+.tools/verl-old/pins.txt:
+	$(PYTHON) -m venv --clear $(@D)
+	$(PIP) --upgrade pip
+	$(PIP) $(TORCH)
+	$(PIP) verl==0.7.1 'transformers<5'
+	$(@D)/bin/python -m pip freeze > $@
+
+test-releases: install .tools/verl-old/pins.txt
+	$(BIN)/python -m pytest tests/optional/test_releases.py

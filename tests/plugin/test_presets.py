@@ -115,17 +115,6 @@ def test_the_wiring_is_printed_once_with_what_has_no_effect(harness, capsys):
         assert line in output
 
 
-@pytest.mark.parametrize(("version", "refused"), [("0.9.1+local", False), ("0.9.10", True), ("0.10.0.dev", True)])
-def test_another_verl_version_gets_a_clear_message(monkeypatch, version, refused):
-    config = configure("static")
-    monkeypatch.setattr("verl.__version__", version)
-    if refused:
-        with pytest.raises(CompositionError, match=f"supports verl 0.9.1, and this is verl {version}"):
-            wiring.check(config)
-        config.composition.check_verl_version = False
-    assert wiring.check(config).curriculum.mode == "static"
-
-
 def preflight(folder, yaml, *flags):
     """Compose the user's own YAML on top of verl's, and call the preset's callback as Hydra does."""
     import hydra
@@ -180,7 +169,7 @@ def test_a_verl_without_our_base_class_is_named_when_the_sampler_is_loaded(monke
     monkeypatch.delitem(sys.modules, "verl_composition.plugin.sampler", raising=False)
     monkeypatch.setitem(sys.modules, "verl.trainer.ppo.v1.replay_buffer", None)
     monkeypatch.setattr("verl.__version__", "0.7.0")
-    with pytest.raises(CompositionError, match=r"It needs verl 0\.9\.1, and this is verl 0\.7\.0"):
+    with pytest.raises(CompositionError, match=r"needs verl 0\.9\.0 or later, and this is verl 0\.7\.0"):
         load_extern_object("pkg://verl_composition.plugin", "CompositionSampler")
 
 

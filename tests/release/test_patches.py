@@ -1,13 +1,11 @@
 """The series in patches/ applies to verl's released source, and its own tests pass there."""
 
-import os
 import re
-import subprocess
 import sys
-import tarfile
 
 import pytest
 
+from other_verls import git, patched_source, run
 from verl_composition.cpu import environment, scratch_folder
 
 # The series' tests join a Ray that is already running, so ours, on loopback, is the only one.
@@ -21,31 +19,9 @@ sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *sys.argv[2:]]))
 """
 
 
-def run(*command, cwd, env=None):
-    result = subprocess.run(command, cwd=cwd, env={**os.environ, **(env or {})}, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-6000:]
-    return result.stdout
-
-
-def git(*arguments, cwd):
-    identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
-    return run("git", *identity, *arguments, cwd=cwd)
-
-
 @pytest.fixture(scope="module")
-def patched(root, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("upstream")
-    download = ("download", "--no-deps", "--no-binary", "verl", "verl==0.9.1")
-    run(sys.executable, "-m", "pip", *download, cwd=folder)
-    with tarfile.open(folder / "verl-0.9.1.tar.gz") as archive:
-        archive.extractall(folder, filter="data")
-    source = folder / "verl-0.9.1"
-    git("init", cwd=source)
-    git("add", "-A", cwd=source)
-    git("commit", "-m", "v0.9.1", cwd=source)
-    git("tag", "released", cwd=source)
-    git("am", "-k", *sorted(map(str, (root / "patches").glob("*.patch"))), cwd=source)
-    return source
+def patched(tmp_path_factory):
+    return patched_source(tmp_path_factory.mktemp("upstream"))
 
 
 def changed(source, pattern):

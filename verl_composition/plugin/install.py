@@ -3,29 +3,52 @@
 import re
 import sys
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from verl_composition import __version__
 from verl_composition.errors import CompositionError
 
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
+
 PLUGIN = "pkg://verl_composition.plugin"
 SUPPORTED_VERL = "0.9.1"
+TESTED_VERL = ("0.9.0", SUPPORTED_VERL)
 _REMEDY = "In verl-composition's checkout, run `pip install '.[train]'` with verl's interpreter, on every node."
+_TOO_OLD = (
+    f"The plugin needs verl {TESTED_VERL[0]} or later, and this is verl {{}}. Finished files from `verl-compose build` "
+    "and our reward work here without it: docs/releases.md gives the overrides."
+)
 
 
 def broken(cause: object) -> CompositionError:
     verl = getattr(sys.modules.get("verl"), "__version__", SUPPORTED_VERL)
-    other = "" if _is_supported(verl) else f" It needs verl {SUPPORTED_VERL}, and this is verl {verl}."
-    return CompositionError(f"verl-composition cannot load under {sys.executable}: {cause}.{other} {_REMEDY}")
+    if _is_too_old(verl):
+        return CompositionError(_TOO_OLD.format(verl))
+    remedy = _REMEDY if _is_tested(verl) else f"This is verl {verl}, and it was tested with verl {SUPPORTED_VERL}."
+    return CompositionError(f"verl-composition cannot load under {sys.executable}: {cause}. {remedy}")
 
 
-def check_verl_version() -> None:
+def check_verl_version(config: "DictConfig") -> None:
+    """A later release than ours may go on, with a warning, if it has every name that we need."""
     version = import_module("verl").__version__
-    if not _is_supported(version):
+    if _is_too_old(version):
+        raise CompositionError(_TOO_OLD.format(version))
+    if _is_tested(version):
+        return
+    from verl_composition.plugin.contract import breaches
+
+    untested = f"verl-composition {__version__} supports verl {' and '.join(TESTED_VERL)}, and this is verl {version}"
+    if faults := list(dict.fromkeys(breaches(config))):
         raise CompositionError(
-            f"verl-composition {__version__} supports verl {SUPPORTED_VERL}, and this is verl {version}. Its sampler "
-            f"relies on details of that release's trainer. Run `pip install verl=={SUPPORTED_VERL}`, or try this one "
+            f"{untested}, in which {'; '.join(faults)}. Run `pip install verl=={SUPPORTED_VERL}`, or try this one "
             "at your own risk with ++composition.check_verl_version=false."
         )
+    print(
+        f"[composition] warning: {untested}. It has every name that the plugin needs, so the run goes on. "
+        "Try a few steps and a resume before a long run.",
+        file=sys.stderr,
+    )
 
 
 def check_nodes(package: str = "verl_composition", version: str = __version__) -> None:
@@ -59,5 +82,9 @@ def check_nodes(package: str = "verl_composition", version: str = __version__) -
         raise CompositionError(f"Every node needs verl-composition {version}, but {', '.join(faults)}. {_REMEDY}")
 
 
-def _is_supported(version: str) -> bool:
-    return re.fullmatch(re.escape(SUPPORTED_VERL) + r"(\.post\d+)?(\+.+)?", version) is not None
+def _is_tested(version: str) -> bool:
+    return re.sub(r"(\.post\d+)?(\+.+)?$", "", version) in TESTED_VERL
+
+
+def _is_too_old(version: str) -> bool:
+    return re.match(r"0\.[0-8](?!\d)", version) is not None

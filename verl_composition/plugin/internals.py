@@ -90,6 +90,8 @@ class Trainer:
 
     def prompt_encoder(self, tokenizer: Any, processor: Any, tools: Any) -> Callable[[Messages], list[int]]:
         """Gives a prompt's tokens, by the builder that verl's agent loop will use."""
+        if "continuous_token" in self.config.data:
+            return _prompt_encoder_of_0_9_0(self.config, tokenizer, processor, tools)
         model = omega_conf_to_dataclass(self.config.actor_rollout_ref.model)
         builder = create_continuous_token_builder(
             tokenizer,
@@ -173,6 +175,34 @@ class TransferGroups:
     def take(self, uids: list[str]) -> Any:
         """These groups, as the batch that the trainer expects."""
         return self._buffer._materialize_batch(TRAIN, uids, self._buffer.partitions[TRAIN])
+
+
+def _prompt_encoder_of_0_9_0(
+    config: DictConfig, tokenizer: Any, processor: Any, tools: Any
+) -> Callable[[Messages], list[int]]:
+    """There the builder has other arguments, and the chat template is used unless the config asks for it."""
+    from verl.utils.tokenizer import build_multimodal_processor_inputs, normalize_token_ids
+    from verl.utils.tokenizer.chat_template import apply_chat_template
+
+    model, options = config.actor_rollout_ref.model, config.data.get("apply_chat_template_kwargs", {})
+    if config.data.continuous_token.enable and processor is None:
+        builder = create_continuous_token_builder(
+            tokenizer,
+            model_family=config.data.continuous_token.model_family,
+            model_path=model.path,
+            tokenizer_name_or_path=model.tokenizer_path,
+            chat_template_kwargs=options,
+        )
+        return lambda messages: builder.build_initial_tokens(messages, tools=tools)
+
+    def encode(messages: Messages) -> list[int]:
+        given = {"tools": tools, "add_generation_prompt": True, **options}
+        if processor is None:
+            return normalize_token_ids(apply_chat_template(tokenizer, messages, tokenize=True, **given))
+        text = apply_chat_template(processor, messages, tokenize=False, **given)
+        return normalize_token_ids(build_multimodal_processor_inputs(processor, text=[text])["input_ids"])
+
+    return encode
 
 
 def _fetch(keys: list[str]) -> list[dict[str, Any]]:

@@ -20,7 +20,7 @@ def check(config: DictConfig) -> RunSettings:
         raise CompositionError(f"composition={node} names no preset. Use +composition=static, stages or adaptive.")
     settings = RunSettings.from_mapping(OmegaConf.to_container(node, resolve=True) if node else {})  # type: ignore[arg-type]
     if settings.training.check_verl_version:
-        check_verl_version()
+        check_verl_version(config)
     _check_trainer(config)
     _check_filter(config, settings.training)
     _check_reward(config)

@@ -1,0 +1,101 @@
+"""The names in verl that the plugin needs. A release that we have not tested is held against them."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+_BUFFER = "verl.trainer.ppo.v1.replay_buffer:ReplayBuffer"
+_TRAINER = "verl.trainer.ppo.v1.trainer_base:PPOTrainer"
+_DATASET = "verl.utils.dataset.rl_dataset:RLHFDataset"
+_ENGINES = "verl.checkpoint_engine.base:CheckpointEngineManager"
+_TOKENS = "verl.utils.tokenizer.continuous_token"
+
+# Each with the arguments of our call: `name` goes by position, and `name=` by keyword.
+CALLS = {
+    f"{_BUFFER}.sample": "self global_steps partition_id batch_size",
+    f"{_BUFFER}._sync_metadata_from_transfer_queue": "self",
+    f"{_BUFFER}._clear_groups": "self partition_id uids",
+    f"{_BUFFER}._materialize_batch": "self partition_id selected_prompt_uids partition_snapshot",
+    f"{_TRAINER}._add_prompts_to_generate": "self num_prompts",
+    f"{_TRAINER}._save_checkpoint": "self",
+    f"{_DATASET}.__init__": "self data_files tokenizer config processor max_samples",
+    f"{_DATASET}._read_files_and_tokenize": "self",
+    f"{_ENGINES}.abort_replicas": "self",
+    f"{_ENGINES}.sleep_replicas": "self",
+    f"{_TOKENS}_wiring:create_continuous_token_builder": (
+        "tokenizer hf_model_type= chat_template_kwargs= mm_processor_kwargs= processor="
+    ),
+    f"{_TOKENS}:ContinuousTokenBuilder.build_initial_tokens": "self messages tools=",
+    "verl.utils.config:omega_conf_to_dataclass": "config",
+    "verl.utils.import_utils:load_extern_object": "module_path object_name",
+    "verl.utils.reward_score:default_compute_score": "data_source= solution_str= ground_truth= extra_info=",
+    "verl.utils.tensordict_utils:list_of_dict_to_tensordict": "list_of_dicts",
+    "verl.workers.rollout.utils:get_max_position_embeddings": "hf_config",
+    "transfer_queue:kv_batch_get": "keys partition_id select_fields=",
+    "transfer_queue:kv_batch_put": "keys= partition_id= fields=",
+}
+ATTRIBUTES = {
+    _BUFFER: "refill_fn poll_interval partitions prompt_global_steps finished_keys failure_keys",
+    _TRAINER: "config global_steps train_dataset train_dataloader checkpoint_manager",
+    _DATASET: "data_files dataframe tokenizer processor tool_schemas",
+}
+CONFIG_KEYS = """
+    trainer.use_v1 trainer.total_epochs trainer.total_training_steps trainer.save_freq trainer.v1.trainer_mode
+    trainer.v1.sampler.sampler_kwargs trainer.v1.sampler.custom_sampler.path trainer.v1.sampler.custom_sampler.name
+    data.custom_cls.path data.custom_cls.name data.gen_batch_size data.dataloader_num_workers data.train_batch_size
+    data.shuffle data.prompt_key data.image_key data.video_key data.audio_key data.max_prompt_length
+    reward.custom_reward_function.path reward.reward_model.enable reward.reward_model.enable_resource_pool
+    reward.reward_manager.source reward.reward_manager.name reward.sandbox_fusion.url
+    actor_rollout_ref.rollout.n actor_rollout_ref.rollout.temperature actor_rollout_ref.rollout.prompt_length
+    actor_rollout_ref.rollout.response_length actor_rollout_ref.rollout.max_model_len
+"""
+
+
+def breaches(config: DictConfig) -> Iterator[str]:
+    """What the installed verl lacks, each in a few words."""
+    for name in (*CALLS, *ATTRIBUTES):
+        try:
+            found = _find(name)
+        except AttributeError:
+            yield f"{name} is missing"
+            continue
+        except ImportError as error:
+            yield f"{name.partition(':')[0]} cannot be imported ({error})"
+            continue
+        if name in CALLS and not _takes(found, CALLS[name].split()):
+            yield f"{name} no longer takes ({', '.join(CALLS[name].split())})"
+        if name in ATTRIBUTES:
+            yield from (f"{name}.{one} is missing" for one in ATTRIBUTES[name].split() if not _sets(found, one))
+    for key in CONFIG_KEYS.split():
+        parent, _, leaf = key.rpartition(".")
+        if leaf not in list(OmegaConf.select(config, parent) or ()):
+            yield f"the config key {key} is missing"
+
+
+def _find(name: str) -> Any:
+    module, _, path = name.partition(":")
+    found = import_module(module)
+    for attribute in path.split("."):
+        found = getattr(found, attribute)
+    return found
+
+
+def _takes(function: Any, arguments: list[str]) -> bool:
+    """New parameters do no harm, if they are optional and come after those that we give by position."""
+    signature = inspect.signature(function)
+    by_position = [name for name in arguments if not name.endswith("=")]
+    try:
+        signature.bind(*by_position, **{name[:-1]: None for name in arguments if name.endswith("=")})
+    except TypeError:
+        return False
+    return list(signature.parameters)[: len(by_position)] == by_position
+
+
+def _sets(cls: type, attribute: str) -> bool:
+    """Read from the source, because an instance needs a cluster."""
+    sources = (inspect.getsource(base) for base in cls.__mro__ if base.__module__.startswith("verl."))
+    return hasattr(cls, attribute) or any(re.search(rf"\bself\.{attribute}(:[^=\n]+)? = ", text) for text in sources)
