@@ -43,6 +43,7 @@ def trial(rows: list[dict], kind: str, mode: str, sightings: int, rng_seed: int)
     seeds = [Seed.create(row["problem"], labels.get(at, row["answer"])) for at, row in enumerate(rows)]
     place = {seed.id: at for at, seed in enumerate(seeds)}
     curriculum = Curriculum(Bank(seeds), {"mode": mode, "max_depth": 1, "seed": rng_seed})
+    counts: Counter[str] = Counter()
     for number in range(1, sightings * len(rows) + 1):
         chain = curriculum.draw()
         drawn = rng.choices(list(rows[place[chain.tail.id]]["model_answers"].values()), k=ROLLOUTS)
@@ -50,9 +51,9 @@ def trial(rows: list[dict], kind: str, mode: str, sightings: int, rng_seed: int)
         wrong = [key_of(answer) for answer in given if not is_right(answer, chain.answer)]
         part = {"tried": len(given), "right": len(given) - len(wrong), "answers": Counter(wrong)}
         curriculum.observe(chain.key, len(given) - len(wrong), ROLLOUTS, parts=[part])
+        counts.update(groups=1, mixed=0 < len(given) - len(wrong) < ROLLOUTS)
         if number % 64 == 0:
             curriculum.end_step()
-    counts: Counter[str] = Counter()
     for seed in curriculum.seeds():
         at = place[seed["id"]]
         if at in labels:

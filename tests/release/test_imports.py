@@ -13,7 +13,7 @@ ROOMS = [
     *(f"verl_composition.{name}" for name in ("answers", "chains", "reward", "banks", "curriculum", "sampling")),
     "verl_composition.plugin",
     *(f"verl_compose.{name}" for name in ("tables", "rules", "llm", "seeds", "build", "check", "evaluate")),
-    *(f"verl_compose.{name}" for name in ("forecast", "report", "cli")),
+    *(f"verl_compose.{name}" for name in ("forecast", "runs", "report", "cli")),
 ]
 TERMINAL = {"typer", "click", "rich"}
 

@@ -1,7 +1,7 @@
 """Writes measured pass rates and leaky Sites into a bank's file."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +18,22 @@ from verl_composition.locks import locked
 
 
 def record_pass_rates(
-    bank: Path, rates: Mapping[str, PassRate], output: Path, trials: Mapping[str, Sequence[SiteTrial]] | None = None
+    bank: Path,
+    rates: Mapping[str, PassRate],
+    output: Path,
+    trials: Mapping[str, Sequence[SiteTrial]] | None = None,
+    without: Collection[str] = (),
 ) -> None:
     """Copy the file `bank` to `output`, changing nothing but pass rates and leaks: a user's own columns stay.
 
-    Both files are read afresh, under a lock, because another model's probe may have finished while this one ran.
+    The Seeds in `without` are left out. Both files are read afresh, under a lock, because another model's probe may
+    have finished while this one ran.
     """
     output = output.resolve()  # through a link, not over it
     with locked(output):
         table = _read(bank)
+        if without:
+            table = table.filter([seed_id(one["problem"]) not in without for one in _analyses(table, bank)])
         apart = output != bank.resolve() and is_bank(output)
         theirs = {one["problem"]: one for one in _analyses(_read(output), output)} if apart else {}
         cells, replaced = [], 0

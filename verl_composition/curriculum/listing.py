@@ -10,7 +10,8 @@ from verl_composition.curriculum.state import State, reading
 from verl_composition.formats import Format
 
 SeedRow = dict[str, Any]
-"""docs/seeds.md describes its keys."""
+COLUMNS = ("id", "groups", "rollouts", "pass_rate", "suspect", "suggested_answer", "agreement", "answer", "problem")
+"""The keys of a SeedRow. docs/seeds.md describes them."""
 
 
 def list_seeds(state: State, seeds: Iterable[Seed] = ()) -> list[SeedRow]:

@@ -12,12 +12,13 @@ from verl_composition.errors import CompositionError
 from verl_composition.formats import Format
 from verl_composition.plugin.drawing import prompts_of, without_long_rows
 from verl_composition.plugin.internals import RowsDataset
-from verl_composition.plugin.reward.own import wrap
+from verl_composition.plugin.reward.own import watch, wrap
 from verl_composition.plugin.run import TrainerRun
 from verl_composition.plugin.scorers import grades_parts, try_scorers
 from verl_composition.plugin.tables import DataFile, read_all
 from verl_composition.plugin.training_set import TrainingSet
 from verl_composition.reward.context import with_context
+from verl_composition.sampling.bank_prompts import BankPrompts
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.lengths import LengthLimit
 from verl_composition.sampling.prompts import DrawnPrompts
@@ -81,6 +82,7 @@ class CompositionDataset(RowsDataset):
             "version": Format.CHECKPOINT.version,
             "kind": self.prompts.kind,
             "prompts": self.prompts.state_dict(),
+            "banks": self._bank_files,
             "shares": self.prompts.shares.state_dict(),
             "topup": self._run.topup.state_dict(),
             "topup_phase": self._run.topup_phase,
@@ -119,6 +121,7 @@ class CompositionDataset(RowsDataset):
             self._meet(run, "validation", table)
             return files[0].table if len(files) == 1 else table
         found = TrainingSet.read(names, self.max_samples, data, run.settings)
+        self._bank_files = [str(path.absolute()) for path in found.bank_files]
         for note in found.notes:
             say(note)
         found = without_long_rows(found, self._short, limit, data)
@@ -136,10 +139,11 @@ class CompositionDataset(RowsDataset):
         try_scorers(run.given_config, training, use, table)
         prompts = (row[self.prompt_key] for rows in table.samples(1).values() for row in rows)
         pays_parts = curriculum.partial_credit or (curriculum.answer == "all" and curriculum.mode != "static")
-        if (pays_parts or any(map(self._opens_thinking, prompts)) or grades_parts(table)) and (
-            note := wrap(run.config, training.correct_metric, training.correct_above)
-        ):
-            say(f"note: {note}")
+        if pays_parts or any(map(self._opens_thinking, prompts)) or grades_parts(table):
+            if note := wrap(run.config, training.correct_metric, training.correct_above):
+                say(f"note: {note}")
+        elif isinstance(self.prompts, BankPrompts):
+            watch(run.config, training.correct_metric, training.correct_above)
 
     def _completed(self, run: TrainerRun, row: Row) -> Row:
         """verl joins only rows with the same keys, and a reward function sees only `extra_info`."""

@@ -36,6 +36,8 @@ class TrainingSet:
     alone: list[Seed] = field(default_factory=list)
     """Seeds of raw files that `bank` would never serve, and that are therefore used as they are."""
     notes: list[str] = field(default_factory=list)
+    bank_files: list[Path] = field(default_factory=list)
+    """Those given, and those made of raw files."""
 
     @classmethod
     def read(cls, names: Sequence[str], most: int, data: DictConfig, settings: RunSettings) -> "TrainingSet":
@@ -86,6 +88,7 @@ class TrainingSet:
                 raw_seeds += self._prepare(file if places is None else file.select(sorted(places)), data)
         if banks := [file for file in files if isinstance(file, Path)]:
             self.bank = Bank.read(*banks)
+            self.bank_files += banks
             self.banked = list(self.bank)
             if allowed < len(self.banked):
                 self.banked = random.Random(settings.seed).sample(self.banked, allowed)
@@ -139,6 +142,7 @@ class TrainingSet:
             f"and {len(passing):,} pass through as they are{reasons}."
         )
         self.notes.append("\n  ".join([note, *seeds.remarks]))
+        self.bank_files += [seeds.path] if len(seeds.bank) else []
         return seeds.bank
 
     def check_weights(self, data: DictConfig, weights: dict[str, float]) -> None:

@@ -12,7 +12,6 @@ from verl_composition.plugin.reward import own
 from verl_composition.reward.theirs import Correctness
 from verl_composition.reward.trial import ScorerTrial, TrialRow
 
-_PLAIN_MANAGERS = ("naive", "dapo", "remote", "gdpo")
 _WAY_PAST = "If the run is sound all the same, set composition.check_scorers=false."
 
 
@@ -40,7 +39,7 @@ def _why_untried(reward: DictConfig) -> str:
     hook, manager = reward.custom_reward_function, reward.reward_manager
     if reward.reward_model.enable:
         return "a reward model; not tried, because it is not loaded yet"
-    if manager.source != "register" or manager.name not in _PLAIN_MANAGERS:
+    if manager.source != "register" or manager.name not in own.PLAIN_MANAGERS:
         return f"the reward manager {manager.name}; not tried, because it decides how scorers are called"
     return "" if hook.path else "verl's scorer; not tried, because reward.custom_reward_function.path is null"
 

@@ -1,0 +1,65 @@
+"""`verl-compose seeds`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from verl_compose.cli.terminal import say
+from verl_composition.errors import CompositionError
+
+
+def command(
+    run: Annotated[
+        Path,
+        typer.Argument(help="A run's folder, one checkpoint, its data.pt, or `Curriculum.state_dict()` as .json."),
+    ],
+    output: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--output",
+            "-o",
+            help="The table as .csv, .xlsx or .jsonl; or as .parquet, the bank with the pass rates. May be repeated.",
+        ),
+    ] = None,
+    bank: Annotated[
+        list[Path] | None,
+        typer.Option(help="The run's bank, if it has moved or the checkpoint does not name it. May be repeated."),
+    ] = None,
+    drop_suspects: Annotated[
+        bool, typer.Option("--drop-suspects", help="Leave the suspects out of the bank that is written.")
+    ] = False,
+    model: Annotated[
+        str | None, typer.Option(help="The name of the pass rates in the bank. By default, the run's and its step.")
+    ] = None,
+    rows: Annotated[int, typer.Option("--rows", "-n", min=0, help="How many seeds to print.")] = 20,
+) -> None:
+    """List what a run learnt of each seed, those with a suspect label first."""
+    from verl_compose.cli.printing.runs import show_run_seeds
+    from verl_compose.runs.export import WRITERS, export
+    from verl_compose.runs.seeds import seeds_of_run, write_bank
+    from verl_composition.banks.bank import is_bank
+
+    tables = [path for path in output or () if path.suffix.lower() != ".parquet"]
+    new_banks = [path for path in output or () if path not in tables]
+    for path in tables:
+        if path.suffix.lower() not in WRITERS:
+            raise CompositionError(f"Cannot write {path}. End its name in {', '.join(WRITERS)} or .parquet.")
+    for path in new_banks:
+        if path.expanduser().exists() and not is_bank(path):
+            raise CompositionError(f"{path} exists and is not a bank. Choose another file.")
+    if drop_suspects and not new_banks:
+        raise CompositionError("--drop-suspects needs a bank to write: add -o NEW_BANK.parquet.")
+
+    found = seeds_of_run(run, bank or ())
+    if not found.banks and (present := list(filter(is_bank, new_banks))):
+        found = seeds_of_run(run, present)
+    show_run_seeds(found, rows)
+    for path in tables:
+        export(found.rows, path)
+        say(f"Wrote {path}: {len(found.rows):,} seeds.")
+    for path in new_banks:
+        name = model or f"{found.file.resolve().parent.parent.name} step {found.step}"
+        rated, dropped = write_bank(found, path, name, drop_suspects)
+        without = f", without {dropped:,} suspects" if drop_suspects else ""
+        say(f"Wrote {path}{without}: {rated:,} seeds have a pass rate under the name {name!r}.")

@@ -1,0 +1,1 @@
+"""What a training run left on disk about its seeds."""

@@ -1,0 +1,103 @@
+"""Finds a run's latest checkpoint, and reads our part of it with no torch and without running anything in it."""
+
+import io
+import json
+import pickle
+import re
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from verl_composition.curriculum.state import State, reading
+from verl_composition.errors import CompositionError
+from verl_composition.formats import Format
+
+_STATE_KEY = "verl_composition"
+_STEP = re.compile(r"global_step_(\d+)")
+
+
+class SavedCurriculum(NamedTuple):
+    file: Path
+    state: State
+    banks: list[Path]
+    """Where the run had its seeds. Release 0.1.0 did not note that."""
+
+
+class _Inert(dict[Any, Any]):
+    """Stands for every class and function that a pickle names, and for whatever it makes of them."""
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    __setstate__ = append = extend = add = __init__
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+
+class _DataUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type:
+        # A class of its own for each, since a pickle can set a class's attributes.
+        return type(_Inert.__name__, (_Inert,), {})
+
+    def persistent_load(self, pid: Any) -> None:
+        """A tensor's storage."""
+
+
+def read_curriculum(run: Path) -> SavedCurriculum:
+    """`run` is a run's folder, its checkpoints' folder, one checkpoint, its data.pt, or a state_dict as JSON."""
+    file = _latest(run.expanduser())
+    saved = _load(file)
+    if isinstance(saved, dict) and "schedule" in saved:
+        return SavedCurriculum(file, saved, [])
+    ours = _find(saved)
+    if ours is not None:
+        with reading(ours, Format.CHECKPOINT, str(file)):
+            if ours["kind"] == "bank" and "schedule" in ours["prompts"]:
+                return SavedCurriculum(file, ours["prompts"], list(map(Path, ours.get("banks", ()))))
+    raise CompositionError(
+        f"{file} knows nothing of seeds. Only a run that composes as it goes does: +composition=adaptive or stages, "
+        "on a bank or raw files."
+    )
+
+
+def _latest(run: Path) -> Path:
+    if run.is_file():
+        return run
+    if not run.is_dir():
+        raise CompositionError(f"{run}: no such file or folder. Check the path.")
+    for folder in (run, run / "checkpoints"):
+        if (folder / "data.pt").is_file():
+            return folder / "data.pt"
+        steps = {int(name[1]): one for one in folder.glob("*/data.pt") if (name := _STEP.fullmatch(one.parent.name))}
+        # The one that verl would resume from. A later one is unfinished, or of an earlier run.
+        with suppress(OSError, ValueError, KeyError):
+            return steps[int((folder / "latest_checkpointed_iteration.txt").read_text())]
+        if steps:
+            return steps[max(steps)]
+    raise CompositionError(
+        f"{run} has no global_step_N/data.pt. Name the run's trainer.default_local_dir, once it has saved a "
+        "checkpoint (trainer.save_freq)."
+    )
+
+
+def _load(file: Path) -> Any:
+    try:
+        if file.suffix == ".json":
+            return json.loads(file.read_bytes())
+        with zipfile.ZipFile(file) as archive:
+            (name,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
+            return _DataUnpickler(io.BytesIO(archive.read(name))).load()
+    except OSError:
+        raise
+    except Exception as error:  # a damaged pickle may raise anything
+        raise CompositionError(
+            f"{file} is not a whole data.pt of verl's, nor a curriculum's state as .json ({error!r:.200}). "
+            "Name another checkpoint."
+        ) from error
+
+
+def _find(saved: Any, levels: int = 5) -> Any:
+    """How deep the loader keeps its dataset's state depends on whether it has workers."""
+    if not (isinstance(saved, dict) and levels):
+        return None
+    return saved.get(_STATE_KEY) or next(filter(None, (_find(one, levels - 1) for one in saved.values())), None)
