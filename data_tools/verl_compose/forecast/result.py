@@ -84,6 +84,11 @@ class Forecast(Stored):
     advice: Advice
 
 
+def is_forecast(path: Path) -> bool:
+    """By its name, or if it was renamed, by a key that no evaluation has. A quote within a string is escaped."""
+    return path.name == FORECAST_FILE or b'"advice":' in path.read_bytes()
+
+
 def read_forecast(path: Path) -> Forecast:
     """`path` is the file, or the folder that holds it."""
     return read_stored(path / FORECAST_FILE if path.is_dir() else path, Forecast)

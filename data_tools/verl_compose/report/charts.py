@@ -11,8 +11,9 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
+from verl_compose.forecast.tables import short
 from verl_compose.report.runs import Series
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
@@ -48,6 +49,8 @@ class Line:
     look: Look
     points: Series
     marks: Sequence[int] = ()
+    intervals: Sequence[tuple[float, float]] = ()
+    """One for each point, if any."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,20 @@ def stacked(shares: Sequence[Line], steps: tuple[int, int], marks: Sequence[int]
     return _markup(svg)
 
 
+def over_counts(lines: Sequence[Line], label: str, counts: Sequence[int], *, share: bool) -> Markup:
+    """Lines over depths or positions."""
+    with _axes(label, share) as (axes, svg):
+        for index, line in enumerate(lines):
+            x, y = np.array(list(line.points), dtype=float), list(line.points.values())
+            if line.intervals:
+                x += 0.02 * (index - (len(lines) - 1) / 2) * (max(counts) - min(counts))  # side by side
+                axes.vlines(x, *zip(*line.intervals, strict=True), color=line.look.colour, alpha=0.4, linewidth=2.5)
+            axes.plot(x, y, color=line.look.colour, linestyle=line.look.dashes, marker="o", markersize=3)
+        axes.set_xticks(counts[:: 1 + len(counts) // 13])
+        axes.set_ylim(0, 1.02 if share else None)
+    return _markup(svg)
+
+
 def over_k(lines: Sequence[Line]) -> Markup:
     with _axes("k", share=True) as (axes, svg):
         for line in lines:
@@ -141,6 +158,8 @@ def _axes(x_label: str, share: bool) -> Iterator[tuple[Axes, io.StringIO]]:
             axes.set_ylim(-0.005 * axes.get_ylim()[1], min(max(axes.get_ylim()[1], 0.05), 1.02))
             axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
             axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        elif axes.get_ylim()[1] >= 10_000:
+            axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: short(value)))
         figure.savefig(
             svg, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )

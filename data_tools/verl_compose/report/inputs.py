@@ -1,16 +1,20 @@
-"""Tells the command's arguments apart: training runs and evaluation results, each with a name of its own."""
+"""Tells the command's arguments apart: training runs, evaluations and forecasts, each with a name of its own."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from verl_compose.evaluate.result import RESULT_FILE, Result, read_stored
+from verl_compose.forecast.result import FORECAST_FILE, Forecast, is_forecast
+from verl_compose.report.groups import logged_steps
 from verl_compose.report.runs import TrainingRun, is_log, read_run
 from verl_composition.errors import CompositionError
 
-_LAUNCHES = "metrics"
-_UNNAMED_FILES = (RESULT_FILE, "metrics.jsonl")
+_LAUNCHES, _CHECKPOINTS = "metrics", "checkpoints"
+_STORED = (RESULT_FILE, FORECAST_FILE)
+_UNNAMED_FILES = (*_STORED, "metrics.jsonl")
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,21 @@ class Input:
     path: Path
     """The path that it is named after, unless it has a `label`."""
     files: list[Path]
+    """Empty for a run that has only a group log."""
+    checkpoints: Path | None = None
     label: str = ""
+
+    @property
+    def kind(self) -> Literal["run", "result", "forecast"]:
+        if not self.files or self.files[0].suffix != ".json" or is_log(self.files[0]):
+            return "run"
+        return "forecast" if is_forecast(self.files[0]) else "result"
+
+
+class ReportInputs(NamedTuple):
+    runs: list[TrainingRun]
+    results: dict[str, Result]
+    forecasts: dict[str, Forecast]
 
 
 def find_inputs(arguments: Sequence[str]) -> list[Input]:
@@ -29,44 +47,77 @@ def find_inputs(arguments: Sequence[str]) -> list[Input]:
             label, _, rest = argument.partition("=")
             path = Path(rest).expanduser()
         if not path.exists():
-            raise CompositionError(f"{path}: no such file or folder. Give a run's log or folder, or `eval`'s folder.")
+            raise CompositionError(
+                f"{path}: no such file or folder. Give a run's log or folder, or the folder of `eval` or `forecast`."
+            )
         found = list(_find(path.absolute()))
         if not found:
             raise CompositionError(
-                f"{path} holds no {_LAUNCHES}/*.jsonl or *.jsonl from verl's file logger, and no {RESULT_FILE}. "
-                "Train with trainer.logger=[console,file], or let `verl-compose eval` finish."
+                f"{path} holds no {_LAUNCHES}/*.jsonl or *.jsonl from verl's file logger, no group log, and no "
+                f"{' or '.join(_STORED)}. Train with trainer.logger=[console,file], or let `verl-compose eval` or "
+                "`forecast -o` finish."
             )
-        for named, files in found:
-            inputs.append(Input(named, files, f"{label}/{named.name}" if label and len(found) > 1 else label))
-    return inputs
+        for one in found:
+            inputs.append(replace(one, label=f"{label}/{one.path.name}" if label and len(found) > 1 else label))
+    return _joined(inputs)
 
 
-def read_inputs(inputs: Sequence[Input]) -> tuple[list[TrainingRun], dict[str, Result]]:
-    logs = [one for one in inputs if not _is_result(one)]
-    stored = [one for one in inputs if _is_result(one)]
-    runs = [read_run(name, one.files) for name, one in zip(_names(logs), logs, strict=True)]
-    return runs, {name: read_stored(one.files[0], Result) for name, one in zip(_names(stored), stored, strict=True)}
+def read_inputs(inputs: Sequence[Input]) -> ReportInputs:
+    def named(kind: str) -> Iterator[tuple[str, Input]]:
+        some = [one for one in inputs if one.kind == kind]
+        return zip(_names(some), some, strict=True)
+
+    return ReportInputs(
+        [read_run(name, one.files, one.checkpoints) for name, one in named("run")],
+        {name: read_stored(one.files[0], Result) for name, one in named("result")},
+        {name: read_stored(one.files[0], Forecast) for name, one in named("forecast")},
+    )
 
 
-def _is_result(one: Input) -> bool:
-    return one.files[0].suffix == ".json" and not is_log(one.files[0])
-
-
-def _find(path: Path) -> Iterator[tuple[Path, list[Path]]]:
+def _find(path: Path) -> Iterator[Input]:
     if not path.is_dir():
-        yield (path.parent if path.name in _UNNAMED_FILES else path.with_suffix("")), [path]
-    elif (path / RESULT_FILE).is_file():
-        yield path, [path / RESULT_FILE]
-    elif launches := sorted((path if path.name == _LAUNCHES else path / _LAUNCHES).glob("*.jsonl")):
-        yield launches[0].parent.parent, launches
-    else:
+        named = path.parent if path.name in _UNNAMED_FILES else path.with_suffix("")
+        yield Input(named, [path], _checkpoints_of(named))
+        return
+    stored = [Input(path, [path / name]) for name in _STORED if (path / name).is_file()]
+    yield from stored
+    if launches := sorted((path if path.name == _LAUNCHES else path / _LAUNCHES).glob("*.jsonl")):
+        yield Input(launches[0].parent.parent, launches, _checkpoints_of(launches[0].parent.parent))
+    elif not stored:
         # verl's own layout: a project's folder, with one file an experiment.
-        for log in filter(is_log, sorted(path.glob("*.jsonl"))):
+        logs = list(filter(is_log, sorted(path.glob("*.jsonl"))))
+        for log in logs:
             yield from _find(log)
+        if not logs and (checkpoints := _with_groups(path)):
+            yield Input(path.parent if path.name == _CHECKPOINTS else path, [], checkpoints)
         for folder in sorted(path.iterdir()):
-            has_logged = any(log.stat().st_size for log in folder.glob(f"{_LAUNCHES}/*.jsonl"))
-            if has_logged or (folder / RESULT_FILE).is_file():
+            if any(log.stat().st_size for log in folder.glob(f"{_LAUNCHES}/*.jsonl")) or _has_stored(folder):
                 yield from _find(folder)
+
+
+def _has_stored(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _STORED)
+
+
+def _with_groups(run: Path) -> Path | None:
+    return next((folder for folder in (run, run / _CHECKPOINTS) if logged_steps(folder)), None)
+
+
+def _checkpoints_of(run: Path) -> Path | None:
+    """As the recipes keep them, or as verl does: `checkpoints/PROJECT/NAME` for the log `PROJECT/NAME.jsonl`."""
+    by_verl = run.parent.parent / _CHECKPOINTS / run.parent.name / run.name
+    return _with_groups(run) or next((folder for folder in (run / _CHECKPOINTS, by_verl) if folder.is_dir()), None)
+
+
+def _joined(inputs: Sequence[Input]) -> list[Input]:
+    """A log and a folder of checkpoints that were given one name are one run."""
+    logged = {one.label for one in inputs if one.label and one.files and one.kind == "run"}
+    given = {one.label: one.checkpoints for one in inputs if not one.files}
+    return [
+        replace(one, checkpoints=given.get(one.label, one.checkpoints)) if one.label in logged else one
+        for one in inputs
+        if one.files or one.label not in logged
+    ]
 
 
 def _names(inputs: Sequence[Input]) -> list[str]:

@@ -1,6 +1,7 @@
 """The report as one HTML file that loads nothing and runs no script."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 
 import jinja2
 
@@ -8,19 +9,17 @@ from verl_compose.evaluate import scores
 from verl_compose.evaluate.catalogue import title_of
 from verl_compose.evaluate.result import Result
 from verl_compose.evaluate.tables import ReportTable, result_tables
+from verl_compose.forecast.tables import forecast_tables
 from verl_compose.report import charts
 from verl_compose.report.charts import Chart, Line
-from verl_compose.report.runs import TrainingRun
-from verl_compose.report.training import training_charts
+from verl_compose.report.forecasts import forecast_charts
+from verl_compose.report.inputs import ReportInputs
+from verl_compose.report.training import source_tables, training_charts, training_tables
 from verl_composition import __version__
 
 
-def render_page(
-    runs: Sequence[TrainingRun],
-    run_tables: Sequence[ReportTable],
-    results: Mapping[str, Result],
-    comparison: ReportTable | None,
-) -> str:
+def render_page(inputs: ReportInputs, comparison: ReportTable | None) -> str:
+    runs, results, forecasts = inputs
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("verl_compose.report", "."),
         autoescape=True,
@@ -31,7 +30,9 @@ def render_page(
     return environment.get_template("page.jinja").render(
         version=__version__,
         run_legend={run.name: charts.look_of(index) for index, run in enumerate(runs)},
-        run_tables=run_tables,
+        runs=runs,
+        run_tables=training_tables(runs) if runs else [],
+        source_tables=list(source_tables(runs)),
         sections=training_charts(runs) if runs else {},
         any_switch=any(run.stage_switches() for run in runs),
         results=results,
@@ -40,6 +41,10 @@ def render_page(
         pass_charts=list(_pass_charts(list(results.values()))),
         result_tables=result_tables,
         title_of=title_of,
+        forecasts=forecasts,
+        forecast_charts=forecast_charts,
+        forecast_tables=forecast_tables,
+        command_line=shlex.join,
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import orjson
 
+from verl_compose.report.groups import LoggedGroup, example_groups, group_metrics
 from verl_composition.errors import CompositionError
 
 Metrics = dict[str, float]
@@ -15,6 +16,8 @@ Series = dict[int, float]
 
 _VALIDATION = re.compile(r"val-core/(?P<source>.+)/(?P<variable>acc|reward)/mean@(?P<samples>\d+)")
 _DEPTH_SHARE = re.compile(r"composition/depth_(\d+)/share")
+_POSITION = re.compile(r"composition/position_(\d+)/acc")
+_SOURCE = re.compile(r"composition/source/(.*)/share", re.DOTALL)
 
 
 @dataclass
@@ -22,6 +25,9 @@ class TrainingRun:
     name: str
     steps: dict[int, Metrics] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    examples: list[LoggedGroup] = field(default_factory=list)
+    may_be_steered: bool = False
+    """Whether a curriculum may have held its pass rate near one half."""
 
     def series(self, key: str) -> Series:
         return {step: metrics[key] for step, metrics in self.steps.items() if key in metrics}
@@ -40,6 +46,16 @@ class TrainingRun:
         steps = [step for step, metrics in self.steps.items() if any(key in metrics for key in keys.values())]
         return {depth: {step: self.steps[step].get(keys[depth], 0.0) for step in steps} for depth in sorted(keys)}
 
+    def positions(self) -> dict[int, Series]:
+        """Accuracy by a problem's place in its chain."""
+        matches = filter(None, map(_POSITION.fullmatch, self.metric_names()))
+        return dict(sorted((int(match[1]), self.series(match[0])) for match in matches))
+
+    def sources(self) -> list[str]:
+        """The most trained on come first."""
+        shares = {m[1]: sum(self.series(m[0]).values()) for m in map(_SOURCE.fullmatch, self.metric_names()) if m}
+        return sorted(shares, key=lambda source: (-shares[source], source))
+
     def validation(self) -> dict[tuple[str, str], Series]:
         """Mean validation scores by data source and variable, which is `acc` or `reward`.
 
@@ -51,7 +67,23 @@ class TrainingRun:
         return {key: dict(sorted(series.items())) for key, series in curves.items()}
 
 
-def read_run(name: str, launches: Sequence[Path]) -> TrainingRun:
+def read_run(name: str, launches: Sequence[Path], checkpoints: Path | None = None) -> TrainingRun:
+    """What lies beside the checkpoints adds to a run's logs, so a fault there is only noted."""
+    if checkpoints and not launches:
+        note = "Read from the group log. Progress and validation are only in the log of trainer.logger=[console,file]."
+        run = TrainingRun(name, group_metrics(checkpoints), [note], may_be_steered=True)
+    else:
+        run = _joined_launches(name, launches)
+        run.may_be_steered = "composition/depth_cap" in run.metric_names()
+    if checkpoints:
+        try:
+            run.examples = example_groups(checkpoints)
+        except CompositionError as error:
+            run.notes.append(f"No prompts are shown. {error}")
+    return run
+
+
+def _joined_launches(name: str, launches: Sequence[Path]) -> TrainingRun:
     """Join the logs of a run's launches, oldest first, into the history that led to its latest weights."""
     run = TrainingRun(name)
     trained: list[int] = []

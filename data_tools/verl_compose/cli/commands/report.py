@@ -15,33 +15,37 @@ def command(
         list[str],
         typer.Argument(
             metavar="RUN_OR_RESULT...",
-            help="A run's folder, a log from verl's file logger, or a folder that `eval` wrote. NAME=PATH names it.",
+            help="A run's folder, log or checkpoints, or a folder that `eval` or `forecast` wrote. NAME=PATH names it.",
         ),
     ],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The HTML page to write.")] = None,
 ) -> None:
-    """Compare training runs and evaluations, in the terminal and on one self-contained page.
+    """Show training runs, evaluations and forecasts, in the terminal and on one self-contained page.
 
     Evaluations are compared with the first one given.
     """
     from verl_compose.cli.printing.evaluation import show_report_table
+    from verl_compose.cli.printing.forecast import show_forecast
     from verl_compose.evaluate.tables import paper_table
     from verl_compose.report.inputs import find_inputs, read_inputs
     from verl_compose.report.page import render_page
-    from verl_compose.report.training import training_tables
+    from verl_compose.report.training import source_tables, training_tables
 
     found = find_inputs(inputs)
     if output and any(output.expanduser().resolve() == file.resolve() for one in found for file in one.files):
         raise CompositionError(f"{output} is one of the inputs. Choose another file for the page.")
-    runs, results = read_inputs(found)
-    run_tables = training_tables(runs) if runs else []
+    runs, results, forecasts = read = read_inputs(found)
     comparison = paper_table(results) if results else None
-    for table in run_tables:
+    for table in [*training_tables(runs), *source_tables(runs)] if runs else ():
         show_report_table(table)
     if comparison:
         # A terminal has room for many benchmarks down it, and not across.
         show_report_table(comparison, transposed=True)
+    for name, forecast in forecasts.items():
+        say(f"Forecast {name}: {forecast.settings.model} on {forecast.source}")
+        show_forecast(forecast)
+        say()
     if output:
         with atomic_path(output) as temporary:
-            temporary.write_text(render_page(runs, run_tables, results, comparison), encoding="utf-8")
+            temporary.write_text(render_page(read, comparison), encoding="utf-8")
         say(f"Wrote {output}")

@@ -2,17 +2,16 @@
 
 import shlex
 
-from verl_compose.cli.terminal import say, show_table
+from verl_compose.cli.printing.evaluation import show_report_table
+from verl_compose.cli.terminal import say
 from verl_compose.forecast.result import Forecast
-from verl_compose.forecast.tables import tables
-from verl_compose.intervals import CONFIDENCE
+from verl_compose.forecast.tables import forecast_tables
 
 
 def show_forecast(forecast: Forecast) -> None:
-    for title, header, rows in tables(forecast) if forecast.depths else ():
-        say(f"\n{title}, with {CONFIDENCE:.0%} intervals:")
-        show_table(header, rows)
     say()
+    for table in forecast_tables(forecast) if forecast.depths else ():
+        show_report_table(table)
     for sentence in (*forecast.notes, *forecast.advice.sentences):
         say(sentence)
     if forecast.advice.overrides:

@@ -1,0 +1,70 @@
+"""What the report takes from a run's group log: a few prompts, and the metrics if verl's logger wrote no file."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from verl_composition.curriculum.metrics import GroupTally
+from verl_composition.errors import CompositionError
+from verl_composition.files import open_parquet
+from verl_composition.formats import Format
+from verl_composition.sampling.group_log import GROUP_SCHEMA, GROUPS_FOLDER, step_files
+
+LoggedGroup = dict[str, Any]
+"""A row of the log."""
+
+_COUNTS = ("depth", "correct", "total", "cut_off", "tokens", "timeouts", "parts", "lucky")
+_STEPS_FOR_EXAMPLES = 3
+
+
+def logged_steps(checkpoints: Path) -> dict[int, list[Path]]:
+    return step_files(checkpoints / GROUPS_FOLDER)
+
+
+def example_groups(checkpoints: Path) -> list[LoggedGroup]:
+    """Of the last steps: one trained on, the deepest trained on if that is deeper, one all right and one all wrong."""
+    latest = list(logged_steps(checkpoints).values())[: -_STEPS_FOR_EXAMPLES - 1 : -1]
+    groups = [group for files in latest for group in _read(files, GROUP_SCHEMA.names) if group["prompt"]]
+    trained = [group for group in groups if group["trained"]]
+    chosen = [*trained[:1], max(trained, key=lambda group: group["depth"] or 0, default=None)]
+    chosen += [next((one for one in groups if one["outcome"] == kind), None) for kind in ("solve_all", "solve_none")]
+    return list({id(group): group for group in chosen if group}.values())
+
+
+def group_metrics(checkpoints: Path) -> dict[int, dict[str, float]]:
+    """Under the names that the sampler logs."""
+    steps, tally = {}, GroupTally()
+    for step, files in logged_steps(checkpoints).items():
+        groups = _read(files, (*_COUNTS, "source", "outcome", "trained"))
+        for group in groups:
+            tally.add(**{name: group[name] for name in _COUNTS})
+        kept = sum(group["trained"] for group in groups)
+        metrics = tally.end_step(kept) | dict(_by_source(groups, kept))
+        steps[step] = {f"composition/{name}": value for name, value in metrics.items()}
+    return steps
+
+
+def _by_source(groups: Sequence[LoggedGroup], kept: int) -> Iterator[tuple[str, float]]:
+    sums: Mapping[str, Counter[str]] = defaultdict(Counter)
+    for group in groups:
+        if group["source"] is not None and group["outcome"] != "failed":
+            rate = group["correct"] / group["total"]
+            sums[group["source"]].update(prompts=1, trained=int(group["trained"]), rate=rate)
+    for source, one in sums.items():
+        yield f"source/{source}/prompts", one["prompts"]
+        yield f"source/{source}/share", one["trained"] / max(kept, 1)
+        yield f"source/{source}/pass_rate", one["rate"] / one["prompts"]
+
+
+def _read(files: Sequence[Path], columns: Sequence[str]) -> list[LoggedGroup]:
+    groups = []
+    for file in files:
+        with open_parquet(file) as parquet:
+            table = parquet.read(list({"version", *columns}))
+        if "version" in table.column_names:
+            Format.GROUP_LOG.require_readable(max(table["version"].to_pylist(), default=0), str(file))
+        if not {"version", *columns} <= set(table.column_names):
+            raise CompositionError(f"{file} is not a step of a group log. Move it out of that folder.")
+        groups += table.to_pylist()
+    return groups
