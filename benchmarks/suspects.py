@@ -51,7 +51,6 @@ def trial(rows: list[dict], kind: str, mode: str, sightings: int, rng_seed: int)
         wrong = [key_of(answer) for answer in given if not is_right(answer, chain.answer)]
         part = {"tried": len(given), "right": len(given) - len(wrong), "answers": Counter(wrong)}
         curriculum.observe(chain.key, len(given) - len(wrong), ROLLOUTS, parts=[part])
-        counts.update(groups=1, mixed=0 < len(given) - len(wrong) < ROLLOUTS)
         if number % 64 == 0:
             curriculum.end_step()
     for seed in curriculum.seeds():
@@ -64,6 +63,52 @@ def trial(rows: list[dict], kind: str, mode: str, sightings: int, rng_seed: int)
     return counts
 
 
+def named_in_trace(trace: list[dict], mistakes: list[list[str]]) -> float:
+    """The share of a real run's seeds that end as suspects. It kept only counts, so `mistakes` supplies the answers."""
+    rng = random.Random(0)
+    seeds = [Seed.create(f"Problem {at}", "label") for at in range(len(trace))]
+    runs = {seed.id: (iter(row["correct"]), own) for seed, row, own in zip(seeds, trace, mistakes, strict=True)}
+    curriculum = Curriculum(Bank(seeds), {"mode": "static", "max_depth": 1, "suspects": "keep"})
+    for _ in range(max(len(row["correct"]) for row in trace) * len(trace)):
+        chain = curriculum.draw()
+        counts, own = runs[chain.tail.id]
+        if (right := next(counts, None)) is not None:
+            answers = Counter(rng.choices(own, k=ROLLOUTS - right) if own else ())
+            curriculum.observe(
+                chain.key, right, ROLLOUTS, parts=[{"tried": ROLLOUTS, "right": right, "answers": answers}]
+            )
+    return curriculum.end_step()["suspect_seeds"]
+
+
+def show_trace(data: Path, half: str) -> None:
+    trace, rows = read(data / "oneshot_grpo_trace.jsonl"), read_half(data, SETS["MATH level 5"], half)
+    given = ([str(one) for one in row["model_answers"].values() if one] for row in rows)
+    wrong = [
+        [key_of(one) for one in some if not is_right(one, row["answer"])] for some, row in zip(given, rows, strict=True)
+    ]
+    # The hardest seeds of the run get the mistakes of the hardest problems, and so on.
+    trace.sort(key=lambda row: sum(row["correct"]) / len(row["correct"]))
+    wrong.sort(key=len, reverse=True)
+    variants = {
+        "none, as recorded": [[] for _ in trace],
+        "those given to a MATH problem of the same rank in difficulty": [
+            wrong[at * len(wrong) // len(trace)] for at in range(len(trace))
+        ],
+        "always the same one for a seed": [[f"mistake {at}"] for at in range(len(trace))],
+    }
+    print("| wrong answers | seeds named |\n|---|--:|")
+    for name, mistakes in variants.items():
+        print(f"| {name} | {named_in_trace(trace, mistakes):.1%} |")
+
+
+def read(file: Path) -> list[dict]:
+    return list(map(json.loads, file.read_text(encoding="utf-8").splitlines()))
+
+
+def read_half(data: Path, stem: str, half: str) -> list[dict]:
+    return read(data / f"zeroeval_{stem}_answers.jsonl")[half == "report" :: 2]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="folder with zeroeval_*_answers.jsonl")
@@ -71,15 +116,18 @@ def main() -> None:
     parser.add_argument("--mode", choices=["stages", "adaptive"], default="stages")
     parser.add_argument("--sightings", type=int, default=6)
     parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--trace", action="store_true", help="replay oneshot_grpo_trace.jsonl instead")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
+    if options.trace:
+        show_trace(options.data, options.half)
+        return
     print("| spoilt with | set | spoilt labels | found | of those, with the true answer | others named |")
     print("|---|---|--:|--:|--:|--:|")
     for kind in ("another problem's label", "a model's slip"):
         sums = {}
         for name, stem in SETS.items():
-            lines = (options.data / f"zeroeval_{stem}_answers.jsonl").read_text(encoding="utf-8").splitlines()
-            rows = list(map(json.loads, lines[options.half == "report" :: 2]))
+            rows = read_half(options.data, stem, options.half)
             runs = (trial(rows, kind, options.mode, options.sightings, run) for run in range(options.runs))
             sums[name] = sum(runs, Counter())
         for name, n in (sums | {"both": sum(sums.values(), Counter())}).items():

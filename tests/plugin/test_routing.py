@@ -151,6 +151,27 @@ def test_a_users_function_grades_the_tail_and_we_grade_the_rest(tmp_path, start)
     assert (partly["score"], partly["acc"]) == (pytest.approx(-0.97 + 0.6 * 1.97), -0.97)
 
 
+@pytest.mark.parametrize("start", ["def", "async def"])
+def test_a_watched_function_gives_verdicts_and_its_own_scores(tmp_path, start):
+    from verl.trainer.ppo.reward import get_custom_reward_fn
+
+    from verl_composition.plugin.reward.own import watch, wrap
+
+    config = config_with(own_function(tmp_path, SHAPED, start), low=-1)
+    watch(config, "auto", 0.5)
+    watch(config, "auto", 0.5)
+
+    def score(response, **context):
+        result = get_custom_reward_fn(config)(**arguments(chain_row("tail", GSM8K), response, **context))
+        return asyncio.run(result) if start != "def" else result
+
+    assert score("#### 5") == {"score": -0.97, "acc": -0.97, "parts": '[[null,null],[null,null],[false,"5"]]'}
+    assert score("#### 196", thinking_open=True)["score"] == 2.03
+    # The validation set may then turn out to need more.
+    assert "mine.py" in wrap(config, "auto", 0.5)
+    assert score("#### 196", thinking_open=True)["score"] == -0.97
+
+
 @pytest.mark.parametrize(
     ("gold", "response", "score"),
     [

@@ -67,6 +67,16 @@ def test_suspects_stay_named(stored):
     assert (first["suggested_answer"], first["groups"], second["suspect"]) == ("41", 3, False)
 
 
+def test_the_seeds_of_a_first_release_checkpoint_are_listed_and_written_back(stored, cli):
+    unnamed = cli("seeds", stored, "-o", stored / "new.parquet", code=1)
+    assert "step 6: 7 seeds seen" in unnamed.stdout and "Give it with --bank" in unnamed.stderr
+    listed = cli("seeds", stored, "-o", stored / "bank.parquet")
+    assert "kept no answers" in listed.stderr and "A bag holds 14 red" in listed.stdout
+    rates = {seed.id: seed.pass_rates[-1] for seed in Bank.read(stored / "bank.parquet")}
+    assert {rate.model for rate in rates.values()} == {"stored step 6"}
+    assert [id_ for id_, rate in rates.items() if rate.rate < 0.5] == ["8bfa03277cdb6467"]
+
+
 def test_stored_replies_are_graded_again_with_no_server(stored, cli):
     def score():
         return json.loads((stored / "result" / "result.json").read_text())["summary"]["benchmarks"]["tail"]["avg"]

@@ -1,29 +1,12 @@
 import re
-from html.parser import HTMLParser
 
 import pytest
 
+from html_page import MARKUP, Page
 from stored_results import make_result, write_log
 from verl_compose.cli.commands.report import command
 from verl_compose.evaluate.result import Example, write_stored
 from verl_composition.errors import CompositionError
-
-MARKUP = '<script>alert("$\\x$")</script><img src=x>{{ 7*7 }}[bold]&amp;'
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.attributes, self.texts = [], [], []
-        self.source = path.read_text(encoding="utf-8")
-        self.feed(self.source)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append(tag)
-        self.attributes += attrs
-
-    def handle_data(self, data):
-        self.texts.append(data.strip())
 
 
 @pytest.fixture(scope="module")

@@ -6,11 +6,13 @@ import shlex
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tiny_policy import write_model
 from trainer_launch import run_command
 from user_rows import GSM8K, chats, sums, write
+from verl_composition import Bank
 
 pytestmark = pytest.mark.slow
 
@@ -63,6 +65,16 @@ def test_each_source_keeps_its_share_after_filtering(runs):
         assert sum(trained) / len(trained) == share
         assert run.series("composition/source/chat/share") == [share] * 4
         assert min(run.series("composition/source/chat/yield")) < 1
+
+
+def test_the_users_reward_yields_answers_and_the_run_lists_its_seeds(runs, cli, tmp_path):
+    _, resumed = runs
+    (groups,) = resumed.folder.rglob("groups")
+    parts = pd.read_parquet(groups).parts.dropna().explode()
+    assert {one["answer"] for part in parts for one in part["answers"]} == {"17", "19"}
+    assert ", step 8: " in cli("seeds", groups.parent, "-o", tmp_path / "bank.parquet").stdout
+    bank = Bank.read(tmp_path / "bank.parquet")
+    assert len(bank) == 24 and any(seed.pass_rates for seed in bank) and all(seed.format for seed in bank)
 
 
 def test_it_resumes(runs):

@@ -10,9 +10,10 @@ from verl_compose.evaluate.result import RESULT_FILE, Result, read_stored
 from verl_compose.forecast.result import FORECAST_FILE, Forecast, is_forecast
 from verl_compose.report.groups import logged_steps
 from verl_compose.report.runs import TrainingRun, is_log, read_run
+from verl_compose.runs.checkpoints import CHECKPOINTS
 from verl_composition.errors import CompositionError
 
-_LAUNCHES, _CHECKPOINTS = "metrics", "checkpoints"
+_LAUNCHES = "metrics"
 _STORED = (RESULT_FILE, FORECAST_FILE)
 _UNNAMED_FILES = (*_STORED, "metrics.jsonl")
 
@@ -89,7 +90,7 @@ def _find(path: Path) -> Iterator[Input]:
         for log in logs:
             yield from _find(log)
         if not logs and (checkpoints := _with_groups(path)):
-            yield Input(path.parent if path.name == _CHECKPOINTS else path, [], checkpoints)
+            yield Input(path.parent if path.name == CHECKPOINTS else path, [], checkpoints)
         for folder in sorted(path.iterdir()):
             if any(log.stat().st_size for log in folder.glob(f"{_LAUNCHES}/*.jsonl")) or _has_stored(folder):
                 yield from _find(folder)
@@ -100,13 +101,13 @@ def _has_stored(folder: Path) -> bool:
 
 
 def _with_groups(run: Path) -> Path | None:
-    return next((folder for folder in (run, run / _CHECKPOINTS) if logged_steps(folder)), None)
+    return next((folder for folder in (run, run / CHECKPOINTS) if logged_steps(folder)), None)
 
 
 def _checkpoints_of(run: Path) -> Path | None:
     """As the recipes keep them, or as verl does: `checkpoints/PROJECT/NAME` for the log `PROJECT/NAME.jsonl`."""
-    by_verl = run.parent.parent / _CHECKPOINTS / run.parent.name / run.name
-    return _with_groups(run) or next((folder for folder in (run / _CHECKPOINTS, by_verl) if folder.is_dir()), None)
+    by_verl = run.parent.parent / CHECKPOINTS / run.parent.name / run.name
+    return _with_groups(run) or next((folder for folder in (run / CHECKPOINTS, by_verl) if folder.is_dir()), None)
 
 
 def _joined(inputs: Sequence[Input]) -> list[Input]:

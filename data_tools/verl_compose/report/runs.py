@@ -9,6 +9,8 @@ from pathlib import Path
 import orjson
 
 from verl_compose.report.groups import LoggedGroup, example_groups, group_metrics
+from verl_compose.runs.checkpoints import NoCurriculum, read_curriculum
+from verl_composition.curriculum.listing import SeedRow, list_seeds
 from verl_composition.errors import CompositionError
 
 Metrics = dict[str, float]
@@ -26,6 +28,9 @@ class TrainingRun:
     steps: dict[int, Metrics] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     examples: list[LoggedGroup] = field(default_factory=list)
+    suspects: list[SeedRow] = field(default_factory=list)
+    suspects_step: int | None = None
+    """Of the checkpoint that `suspects` were read from. None if there is none that could name any."""
     may_be_steered: bool = False
     """Whether a curriculum may have held its pass rate near one half."""
 
@@ -74,13 +79,27 @@ def read_run(name: str, launches: Sequence[Path], checkpoints: Path | None = Non
         run = TrainingRun(name, group_metrics(checkpoints), [note], may_be_steered=True)
     else:
         run = _joined_launches(name, launches)
-        run.may_be_steered = "composition/depth_cap" in run.metric_names()
+        run.may_be_steered = bool({"composition/depth_cap", "composition/uniform_pass_rate"} & run.metric_names())
     if checkpoints:
         try:
             run.examples = example_groups(checkpoints)
         except CompositionError as error:
             run.notes.append(f"No prompts are shown. {error}")
+        _read_suspects(run, checkpoints)
+    if run.suspects_step is None and any(list(run.series("composition/suspect_seeds").values())[-1:]):
+        run.notes.append("Some seeds are suspect. `verl-compose seeds` names them, from one of the run's checkpoints.")
     return run
+
+
+def _read_suspects(run: TrainingRun, checkpoints: Path) -> None:
+    try:
+        saved = read_curriculum(checkpoints)
+        if "ledger" in saved.state:
+            run.suspects, run.suspects_step = [row for row in list_seeds(saved.state) if row["suspect"]], saved.step
+    except NoCurriculum:
+        pass
+    except (CompositionError, OSError) as error:  # verl may be writing it, or have just removed it
+        run.notes.append(f"No suspect seeds are shown. {error}")
 
 
 def _joined_launches(name: str, launches: Sequence[Path]) -> TrainingRun:

@@ -43,6 +43,7 @@ _CHAINS = (
         "composition/right_after_wrong", "Skipping", "Right tails after a wrong step", older="composition/wrong_link"
     ),
     Metric("composition/link_acc", "Link accuracy", "Intermediate values found"),
+    Metric("composition/suspect_seeds", "Suspect seeds", "Of the bank: rollouts agree on another answer"),
 )
 _RESPONSES = (
     Metric("response_length/mean", "Response length", "Mean tokens", False),
@@ -206,6 +207,8 @@ def _notes(run: TrainingRun) -> Iterator[str]:
         yield f"A new stage begins at step {' and at step '.join(map(str, switches))}."
     if not any(key.startswith("composition/") for key in run.metric_names()):
         yield "No composition metrics. `+composition=static` logs them for any training file."
+    if run.suspects:
+        yield f"Suspect seeds at step {run.suspects_step:,}: {len(run.suspects):,}. `verl-compose seeds` lists them."
     if any(list(run.series("composition/needs_more_depth").values())[-1:]):
         yield "Even the deepest chains allowed are too easy. The run's output names the limit to raise."
     yield from run.notes

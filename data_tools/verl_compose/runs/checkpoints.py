@@ -13,13 +13,20 @@ from verl_composition.curriculum.state import State, reading
 from verl_composition.errors import CompositionError
 from verl_composition.formats import Format
 
+CHECKPOINTS = "checkpoints"
+"""The folder of a run in which the recipes keep them."""
 _STATE_KEY = "verl_composition"
 _STEP = re.compile(r"global_step_(\d+)")
+
+
+class NoCurriculum(CompositionError):
+    """Nothing is damaged: the run has not saved yet, or does not compose as it goes."""
 
 
 class SavedCurriculum(NamedTuple):
     file: Path
     state: State
+    step: int
     banks: list[Path]
     """Where the run had its seeds. Release 0.1.0 did not note that."""
 
@@ -48,16 +55,21 @@ def read_curriculum(run: Path) -> SavedCurriculum:
     file = _latest(run.expanduser())
     saved = _load(file)
     if isinstance(saved, dict) and "schedule" in saved:
-        return SavedCurriculum(file, saved, [])
+        return _saved(file, saved, [])
     ours = _find(saved)
     if ours is not None:
         with reading(ours, Format.CHECKPOINT, str(file)):
             if ours["kind"] == "bank" and "schedule" in ours["prompts"]:
-                return SavedCurriculum(file, ours["prompts"], list(map(Path, ours.get("banks", ()))))
-    raise CompositionError(
+                return _saved(file, ours["prompts"], list(map(Path, ours.get("banks", ()))))
+    raise NoCurriculum(
         f"{file} knows nothing of seeds. Only a run that composes as it goes does: +composition=adaptive or stages, "
         "on a bank or raw files."
     )
+
+
+def _saved(file: Path, state: State, banks: list[Path]) -> SavedCurriculum:
+    with reading(state, Format.CURRICULUM, str(file)):
+        return SavedCurriculum(file, state, int(state["schedule"]["step"]), banks)
 
 
 def _latest(run: Path) -> Path:
@@ -65,7 +77,7 @@ def _latest(run: Path) -> Path:
         return run
     if not run.is_dir():
         raise CompositionError(f"{run}: no such file or folder. Check the path.")
-    for folder in (run, run / "checkpoints"):
+    for folder in (run, run / CHECKPOINTS):
         if (folder / "data.pt").is_file():
             return folder / "data.pt"
         steps = {int(name[1]): one for one in folder.glob("*/data.pt") if (name := _STEP.fullmatch(one.parent.name))}
@@ -74,7 +86,7 @@ def _latest(run: Path) -> Path:
             return steps[int((folder / "latest_checkpointed_iteration.txt").read_text())]
         if steps:
             return steps[max(steps)]
-    raise CompositionError(
+    raise NoCurriculum(
         f"{run} has no global_step_N/data.pt. Name the run's trainer.default_local_dir, once it has saved a "
         "checkpoint (trainer.save_freq)."
     )

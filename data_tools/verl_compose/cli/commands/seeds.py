@@ -19,7 +19,7 @@ def command(
         typer.Option(
             "--output",
             "-o",
-            help="The table as .csv, .xlsx or .jsonl; or as .parquet, the bank with the pass rates. May be repeated.",
+            help="The table as .csv, .xlsx or .jsonl; or a .parquet bank, which gets the pass rates. May be repeated.",
         ),
     ] = None,
     bank: Annotated[
@@ -59,7 +59,7 @@ def command(
         export(found.rows, path)
         say(f"Wrote {path}: {len(found.rows):,} seeds.")
     for path in new_banks:
-        name = model or f"{found.file.resolve().parent.parent.name} step {found.step}"
+        name = model or found.name
         rated, dropped = write_bank(found, path, name, drop_suspects)
         without = f", without {dropped:,} suspects" if drop_suspects else ""
         say(f"Wrote {path}{without}: {rated:,} seeds have a pass rate under the name {name!r}.")
