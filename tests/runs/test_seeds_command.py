@@ -25,7 +25,7 @@ def run(tmp_path):
 
 
 def rates(bank):
-    return {seed.id: round(seed.pass_rates[-1].rate, 1) for seed in Bank.read(bank) if seed.pass_rates}
+    return {seed.id: pytest.approx(seed.pass_rates[-1].rate, abs=0.02) for seed in Bank.read(bank) if seed.pass_rates}
 
 
 def test_suspects_come_first_and_the_export_is_the_curriculums_table(cli, tmp_path):
@@ -98,7 +98,7 @@ def test_a_new_bank_has_the_pass_rates_with_or_without_the_suspects(tmp_path, fi
     save_run(tmp_path, SEEDS, RIVALS, files=files)
     command(tmp_path, [tmp_path / "all.parquet"])
     command(tmp_path, [tmp_path / "clean.parquet"], drop_suspects=True, model="mine")
-    assert rates(tmp_path / "all.parquet") == {seed.id: 0 if seed.id in RIVALS else 0.7 for seed in SEEDS}
+    assert rates(tmp_path / "all.parquet") == {seed.id: 0 if seed.id in RIVALS else 0.75 for seed in SEEDS}
     clean = Bank.read(tmp_path / "clean.parquet")
     assert {replace(seed, pass_rates=()) for seed in clean} == {seed for seed in SEEDS if seed.id not in RIVALS}
     assert {seed.pass_rates[-1].model for seed in clean} == {"mine"}
@@ -123,13 +123,13 @@ def test_a_bank_that_exists_keeps_its_own_seeds_and_labels(run):
     with pytest.raises(CompositionError, match="would lose 1 suspect"):
         command(run, [run / "next.parquet"], drop_suspects=True)
     command(run, [run / "next.parquet"])
-    assert rates(run / "next.parquet") == {SEEDS[0].id: 0.7, SEEDS[7].id: 0}
+    assert rates(run / "next.parquet") == {SEEDS[0].id: 0.75, SEEDS[7].id: 0}
     assert {seed.answer for seed in Bank.read(run / "next.parquet")} == {"41", "5099", "5000", "5007"}
 
 
 def test_suspects_are_named_after_the_bank_has_moved(run, capsys):
     moved = (run / "bank.parquet").rename(run / "moved.parquet")
-    with pytest.raises(CompositionError, match="is gone. Give it with --bank"):
+    with pytest.raises(CompositionError, match=r"is gone\. Give it with --bank"):
         command(run, [run / "new.parquet"])
     assert "Take 1003" in capsys.readouterr().out
     command(run, [run / "new.parquet"], [moved])

@@ -16,7 +16,7 @@ def save_checkpoint(folder, step, loader_state):
 
 
 def save_run(folder, seeds, rivals, steps=6, files=1):
-    """Rollouts answer `rivals[id]` to those seeds, and solve the others, but for a few slips. Returns the Curriculum."""
+    """Rollouts answer `rivals[id]` to those seeds, and mostly solve the others. Returns the Curriculum."""
     banks = [folder / f"bank{number or ''}.parquet" for number in range(files)]
     for number, bank in enumerate(banks):
         Bank(seeds[number::files]).write(bank)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 import jinja2
 
@@ -44,6 +45,7 @@ def render_page(inputs: ReportInputs, comparison: ReportTable | None) -> str:
         forecasts=forecasts,
         forecast_charts=forecast_charts,
         forecast_tables=forecast_tables,
+        asdict=asdict,
         command_line=shlex.join,
     )
 
