@@ -70,8 +70,11 @@ def test_each_source_keeps_its_share_after_filtering(runs):
 def test_the_users_reward_yields_answers_and_the_run_lists_its_seeds(runs, cli, tmp_path):
     _, resumed = runs
     (groups,) = resumed.folder.rglob("groups")
-    parts = pd.read_parquet(groups).parts.dropna().explode()
-    assert {one["answer"] for part in parts for one in part["answers"]} == {"17", "19"}
+    log = pd.read_parquet(groups).dropna(subset="depth")
+    assert len(log) and log.parts.map(len).tolist() == log.depth.tolist()
+    for group in log[log.depth == 1].itertuples():
+        wrong = {"answer": str(17 + 19 - int(group.label)), "count": group.total - group.correct}
+        assert list(group.parts[0]["answers"]) == [wrong] * (group.correct < group.total)
     assert ", step 8: " in cli("seeds", groups.parent, "-o", tmp_path / "bank.parquet").stdout
     bank = Bank.read(tmp_path / "bank.parquet")
     assert len(bank) == 24 and any(seed.pass_rates for seed in bank) and all(seed.format for seed in bank)
