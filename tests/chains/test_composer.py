@@ -45,6 +45,11 @@ def test_prompt_links_the_problems_and_keeps_the_tails_answer():
     assert (chain.answer, chain.depth, chain.seed_ids) == ("196", 2, [DIVISORS.id, SQUARE.id])
 
 
+def test_a_chain_of_no_seeds_is_refused():
+    with pytest.raises(CompositionError, match="at least one seed"):
+        Composer().compose([], random.Random(0))
+
+
 def test_negative_offset_is_worded_as_less():
     assert "$Y$ is 13 less than $X$" in text(compose(PENS, SQUARE))
 

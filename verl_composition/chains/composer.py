@@ -100,6 +100,8 @@ class Composer:
     ) -> Chain | Rejection:
         """Join `seeds`, or the last of them and some from `spare`. `chains.retries` says when to be `lenient`."""
         depth = len(seeds)
+        if not depth:
+            raise CompositionError("A chain needs at least one seed.")
         if depth == 1:
             return self.plain(seeds[0])
         offers = list(map(self._offer, seeds))
