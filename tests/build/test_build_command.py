@@ -263,3 +263,11 @@ def test_the_printed_flags_survive_the_shell_and_hydra(seeds, tmp_path, cli):
     [line] = re.findall(r"\+composition=.*", cli("build", seeds, "-o", output, "--limit", 5).stdout)
     flags = {one.key_or_group: one.value() for one in OverridesParser.create().parse_overrides(shlex.split(line))}
     assert flags["data.train_files"] == str(output) and flags["data.max_prompt_length"] > 100
+
+
+def test_the_advised_prompt_length_holds_a_prompt_of_a_token_for_each_character(tmp_path, cli):
+    problem = "一个正方形的边长是 14 厘米。" * 60 + "它的面积是多少?"
+    seeds = tmp_path / "seeds.jsonl"
+    write_jsonl(seeds, [{"problem": problem, "answer": "196"}])
+    summary = cli("build", seeds, "-o", tmp_path / "train.parquet", "--depth", 1).stdout
+    assert int(re.search(r"max_prompt_length=(\d+)", summary)[1]) > len(problem)

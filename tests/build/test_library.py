@@ -87,7 +87,8 @@ def test_a_bank_keeps_its_analysis_as_a_frame_or_a_dataset(tmp_path):
 
 
 @pytest.mark.parametrize("name, function", [("prepare", prepare), ("build", compose)])
-def test_every_flag_is_a_keyword_with_the_same_default(name, function):
+def test_every_flag_is_a_keyword_with_the_same_default(name, function, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     options = typer.main.get_command(make_app()).commands[name].params
     flags = {one.name: getattr(one.default, "value", one.default) for one in options}
     assert list(function(ROWS, **{**flags, "sources": None, "output": None})) == list(function(ROWS))

@@ -38,7 +38,7 @@ class Tally:
     unused: Counter[str] = field(default_factory=Counter)
     """Seeds that cannot be anchors, by reason."""
     lengths: Counter[int] = field(default_factory=Counter)
-    """Prompts by their length: in tokens if there is a tokenizer, else in characters."""
+    """Prompts by their length: in tokens if there is a tokenizer, else in bytes, which follow tokens in any script."""
 
     def add(self, other: "Tally") -> None:
         self.rows += other.rows
@@ -140,7 +140,7 @@ class RowAssembler:
     def _lengths(self, chains: Sequence[Chain]) -> list[int]:
         if self._counter:
             return self._counter.count([chain.messages for chain in chains])
-        return [sum([len(message["content"]) for message in chain.messages]) for chain in chains]
+        return [sum([len(message["content"].encode()) for message in chain.messages]) for chain in chains]
 
     def _candidates(self, anchor: Seed, obstacles: Counter[str]) -> Iterator[tuple[Chain, bool]]:
         """Chains with distinct line-ups, and whether each needed leniency. Those that do not come first."""

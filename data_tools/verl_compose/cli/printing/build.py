@@ -12,7 +12,7 @@ from verl_compose.cli.terminal import say
 from verl_compose.seeds.drops import counted
 
 # With SmolLM2's tokenizer, which splits digits, MATH's densest long prompts have 1.8. This leaves a margin.
-_CHARS_PER_TOKEN = 1.5
+_BYTES_PER_TOKEN = 1.5
 _TEMPLATE_TOKENS = 64
 
 
@@ -38,10 +38,10 @@ def say_build(assembler: RowAssembler, plan: BuildPlan, output: Path) -> None:
     if tally.lenient:
         say(f"  sound, but easier to shortcut, for want of a better partner: {tally.lenient:,} rows")
     median, high, longest = (_quantile(tally.lengths, share) for share in (0.5, 0.99, 1))
-    unit = "tokens" if in_tokens else "characters"
+    unit = "tokens" if in_tokens else "bytes"
     say(f"  prompt length in {unit}: median {median:,}, 99th percentile {high:,}, longest {longest:,}")
 
-    needed = longest if in_tokens else int(longest / _CHARS_PER_TOKEN) + _TEMPLATE_TOKENS
+    needed = longest if in_tokens else int(longest / _BYTES_PER_TOKEN) + _TEMPLATE_TOKENS
     length = plan.max_prompt_tokens or -(-needed // 128) * 128
     files = "train_files" if plan.split == "train" else "val_files"
     say("Flags for verl:")
