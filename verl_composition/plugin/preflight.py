@@ -23,10 +23,11 @@ class Preflight(Callback):
     def on_job_start(self, config: DictConfig, **kwargs: Any) -> None:
         try:
             _check_packages()
-            from verl_composition.plugin import wiring
+            from verl_composition.plugin import batches, wiring
 
             settings = wiring.check(config)
             wiring.check_sampler(config)
+            batches.check(config)
             _check_nothing_is_masked(config)
             if wiring.has_our_dataset(config):
                 from verl_composition.plugin.rehearsal import rehearse
