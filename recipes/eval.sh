@@ -48,6 +48,8 @@ if [[ -d $checkpoint ]]; then
     # Megatron writes a whole model here, unless it was told to keep shards: then this holds only the configuration.
     weights=("$model"/model/huggingface/*.safetensors)
     if [[ -f ${weights[0]} ]]; then ready=$model/model/huggingface; else backend=megatron; fi
+  elif [[ -f $model/data.pt ]]; then
+    fail "$model has lost its weights: a run keeps those of its latest trainer.max_actor_ckpt_to_keep checkpoints."
   elif [[ ! -f $model/config.json ]]; then
     fail "$model is neither a verl checkpoint nor a Hugging Face model. Give a global_step_N folder."
   fi

@@ -6,13 +6,10 @@
 #   TRAIN_FILES    paths, separated by ":"              GPUS     on each node (default 8)
 #   VAL_FILES      default: AIME24 and AIME25           NODES    default 1
 #   DATA_DIR       default ./data                       PYTHON   the interpreter that has verl
-#   RUN_DIR        default ./runs/NAME                  DRY_RUN  1 prints verl's arguments and stops
-set -euo pipefail
-
-fail() {
-  echo "error: $*" >&2
-  exit 1
-}
+#   RUN_DIR        default ./runs/NAME                  DRY_RUN  1 prints verl's arguments; check checks them
+#   BILLIONS       of parameters (default: by MODEL)    GPU_GIB  a card's memory (default 79)
+# shellcheck source-path=SCRIPTDIR source=common.sh
+source "$(dirname -- "${BASH_SOURCE[0]}")/common.sh"
 
 arguments=("$@")
 given() { # whether the caller set this key
@@ -21,6 +18,14 @@ given() { # whether the caller set this key
     if [[ $argument =~ ^\+{0,2}"$1"= ]]; then return 0; fi
   done
   return 1
+}
+
+setting() { # KEY: the value that wins
+  local argument value=
+  for argument in "${settings[@]}" ${arguments[@]+"${arguments[@]}"}; do
+    if [[ $argument =~ ^\+{0,2}"$1"=(.*) ]]; then value=${BASH_REMATCH[1]//[\'\"]/}; fi
+  done
+  printf %s "$value"
 }
 
 absolute() { # Ray's workers do not start in this folder
@@ -44,23 +49,16 @@ add_files() { # KEY VARIABLE PATHS REMEDY
   settings+=("$1=[$list]")
 }
 
-checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-if [[ -z ${PYTHON:-} ]]; then
-  PYTHON=python3
-  if [[ -z ${VIRTUAL_ENV:-} && -x $checkout/.venv/bin/python ]]; then PYTHON=$checkout/.venv/bin/python; fi
-fi
 : "${NAME:=composition}" "${PRESET:=static}" "${MODEL:=Qwen/Qwen3-4B-Base}" "${DEVICE:=gpu}" "${DATA_DIR:=data}"
 : "${GPUS:=8}" "${NODES:=1}" "${VAL_FILES:=$DATA_DIR/eval/aime24.parquet:$DATA_DIR/eval/aime25.parquet}"
 RUN_DIR=$(absolute "${RUN_DIR:-runs/$NAME}")
 
 [[ $DEVICE == gpu || $DEVICE == cpu ]] || fail "DEVICE must be gpu or cpu, not $DEVICE."
 [[ $GPUS =~ ^[1-9][0-9]*$ && $NODES =~ ^[1-9][0-9]*$ ]] || fail "GPUS and NODES must be whole numbers from 1."
-if [[ -d $MODEL ]]; then
-  [[ -f $MODEL/config.json ]] || fail "$MODEL has no config.json. Merge a verl checkpoint first: python -m verl.model_merger."
-  MODEL=$(absolute "$MODEL")
-elif [[ ! $MODEL =~ ^[[:alnum:]][[:alnum:]._-]*(/[[:alnum:]._-]+)?$ ]]; then
-  fail "MODEL=$MODEL is neither a folder nor a hub name."
-fi
+[[ ${DRY_RUN:=0} =~ ^(0|1|check)$ ]] || fail "DRY_RUN must be 1 or check, not $DRY_RUN."
+check_model "$MODEL"
+if [[ -d $MODEL ]]; then MODEL=$(absolute "$MODEL"); fi
+"$PYTHON" -S -c '' || fail "$PYTHON does not run: set PYTHON to the interpreter that has verl."
 
 A=actor_rollout_ref
 settings=()
@@ -86,6 +84,8 @@ settings+=(
   "$A.rollout.calculate_log_probs=True"
   data.max_prompt_length=2048 data.seed=1
   trainer.total_training_steps=250 trainer.save_freq=25 trainer.test_freq=25 "$A.rollout.val_kwargs.n=8"
+  # Not 1: verl would delete the old weights before it has written the new checkpoint's curriculum and marked it whole.
+  trainer.max_actor_ckpt_to_keep=2 "trainer.max_critic_ckpt_to_keep=\${trainer.max_actor_ckpt_to_keep}"
 
   "$A.model.path=$(quoted "$MODEL")"
   trainer.project_name=verl-composition "trainer.experiment_name=$(quoted "$NAME")"
@@ -96,34 +96,41 @@ settings+=(
 )
 
 module=verl_composition.cpu
+needed=(verl verl_composition transfer_queue)
 if [[ $DEVICE == gpu ]]; then
   module=verl.trainer.main_ppo
-  read -rd '' -a hardware <<<"${GPU_SETTINGS:-}" || true # a recipe's own, which a CPU run must not get
+  read -rd '' -a own <<<"${GPU_SETTINGS:-}" || true # a recipe's own, which a CPU run must not get
   settings+=(
-    # Ours, sized for 80 GB cards. A micro-batch must hold the longest prompt and response together.
-    "trainer.n_gpus_per_node=$GPUS" "trainer.nnodes=$NODES" "$A.actor.strategy=fsdp2"
+    "trainer.n_gpus_per_node=$GPUS" "trainer.nnodes=$NODES"
     "$A.actor.use_dynamic_bsz=True" "$A.actor.ppo_max_token_len_per_gpu=20480"
-    "$A.actor.entropy_from_logits_with_chunking=True"
-    "$A.rollout.name=vllm" "$A.rollout.tensor_model_parallel_size=1" "$A.rollout.gpu_memory_utilization=0.7"
-    ${hardware[@]+"${hardware[@]}"}
+    "$A.rollout.name=vllm" "$A.rollout.gpu_memory_utilization=0.7"
+    ${own[@]+"${own[@]}"}
   )
-  if ((NODES > 1)) && ! given ray_kwargs.ray_init.address; then
+  sized=$("$PYTHON" -S "$checkout/recipes/hardware.py" "${settings[@]}" "$@")
+  if [[ -n $sized ]]; then mapfile -t -O "${#settings[@]}" settings <<<"$sized"; fi
+  if [[ $(setting trainer.nnodes) != 1 ]] && ! given ray_kwargs.ray_init.address; then
     # Without an address, Ray would start a cluster of one node and verl would find too few GPUs.
     settings+=("+ray_kwargs.ray_init.address=$(quoted "${RAY_ADDRESS:-auto}")")
   fi
+  engine=$(setting "$A.rollout.name")
+  if [[ $engine == vllm || $engine == sglang ]]; then needed+=("$engine"); fi
+  if [[ $sized == *.megatron.* ]]; then needed+=(megatron); fi
+elif [[ $(setting model_engine) != @(dp|) ]]; then
+  fail "model_engine=$(setting model_engine) needs GPUs. DEVICE=cpu trains with FSDP."
 fi
 
-if [[ ${DRY_RUN:-0} == 1 ]]; then
+if [[ $DRY_RUN == 1 ]]; then
   printf '%s\n' "${settings[@]}" "$@"
   exit
 fi
-"$PYTHON" - "$DEVICE" <<'PYTHON' || fail "see 'Install' in $checkout/README.md, or set PYTHON to another interpreter."
+if [[ $DRY_RUN == check && $DEVICE == cpu ]]; then fail "DRY_RUN=check checks the settings for GPUs, and needs none. Leave DEVICE unset."; fi
+# A login node need not have the engines.
+if [[ $DRY_RUN == check ]]; then module=verl_composition.plugin needed=("${needed[@]:0:3}"); fi
+"$PYTHON" - "${needed[@]}" <<'PYTHON' || fail "see $checkout/docs/reproducing.md, or set PYTHON to another interpreter."
 import sys
 from importlib.util import find_spec
 
-needed = ["verl", "verl_composition", "transfer_queue"] + (["vllm"] if sys.argv[1] == "gpu" else [])
-missing = [name for name in needed if find_spec(name) is None]
-if missing:
+if missing := [name for name in sys.argv[1:] if find_spec(name) is None]:
     sys.exit(f"{sys.executable} lacks {', '.join(missing)}." + " Without a GPU, set DEVICE=cpu." * ("vllm" in missing))
 PYTHON
 mkdir -p "$RUN_DIR/metrics"

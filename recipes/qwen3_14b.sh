@@ -1,7 +1,5 @@
 #!/usr/bin/env bash
-# Qwen3-14B-Base on MATH-Composition-199K. The hardware settings are ours.
+# Qwen3-14B-Base on MATH-Composition-199K.
 export NAME=${NAME:-qwen3_14b} TRAIN_FILES=${TRAIN_FILES:-${DATA_DIR:-data}/math_composition_199k.parquet}
 export MODEL=${MODEL:-Qwen/Qwen3-14B-Base}
-export GPU_SETTINGS="actor_rollout_ref.rollout.tensor_model_parallel_size=2 actor_rollout_ref.actor.fsdp_config.optimizer_offload=True
-  actor_rollout_ref.actor.fsdp_config.param_offload=True"
 exec bash "$(dirname "$0")/launch.sh" "$@"

@@ -1,7 +1,9 @@
 """Each training recipe's full GPU settings, composed against verl's real config. Nothing here runs on a GPU."""
 
+import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from verl_composition.chains.rows import to_row, write_rows
 RECIPES = Path(__file__).resolve().parents[2] / "recipes"
 TRAINING = sorted({path.stem for path in RECIPES.glob("*.sh")} - {"launch", "serve", "eval", "common", "smoke"})
 NOT_IN_THE_PAPER = {"adaptive", "ppo", "one_gpu", "all_answers", "partial_credit", "trees", "mixed_relations"}
+ACTOR, SGLANG = "actor_rollout_ref.actor", "actor_rollout_ref.rollout.name=sglang"
 FILES = ("math12k", "physics", "math_composition_199k", "physics_math_composition_141k", "eval/aime24", "eval/aime25")
 
 
@@ -52,7 +55,7 @@ def test_gpu_settings_pass_verls_validation_and_ours(recipe, folder, tmp_path):
     from verl.trainer.ppo.utils import need_critic, need_reference_policy
     from verl.utils.config import omega_conf_to_dataclass, validate_config
 
-    from verl_composition.plugin import wiring
+    from verl_composition.plugin import batches, wiring
 
     config = configure(recipe, folder)
     assert need_critic(config) == (recipe == "ppo") and not need_reference_policy(config)
@@ -62,6 +65,7 @@ def test_gpu_settings_pass_verls_validation_and_ours(recipe, folder, tmp_path):
         config = configure(recipe, folder, "+critic.model.load_tokenizer=False", MODEL=str(tmp_path))
     validate_config(config, use_reference_policy=False, use_critic=need_critic(config))
     wiring.check(config)
+    batches.check(config)
 
     actor, rollout = config.actor_rollout_ref.actor, omega_conf_to_dataclass(config.actor_rollout_ref.rollout)
     assert rollout.name == "vllm" and config.trainer.n_gpus_per_node % rollout.tensor_model_parallel_size == 0
@@ -84,6 +88,116 @@ def test_arguments_win_over_the_recipe_and_the_launcher(folder):
     assert config.actor_rollout_ref.actor.ppo_mini_batch_size == 8
 
 
+def sized(folder, *arguments, recipe="baseline", **variables):
+    """The rollout engine's GPUs, and what FSDP moves to the host."""
+    result = launch(recipe, folder, *arguments, **variables)
+    assert result.returncode == 0, result.stderr
+    given = dict(line.partition("=")[::2] for line in result.stdout.splitlines())
+    moved = [
+        key for key in ("offload_policy", "optimizer_offload") if given.get(f"{ACTOR}.fsdp_config.{key}") == "True"
+    ]
+    assert ("host memory" in result.stderr) == ("offload_policy" in moved)
+    return int(given["actor_rollout_ref.rollout.tensor_model_parallel_size"]), next(iter(moved), None)
+
+
+@pytest.mark.parametrize(
+    "model, variables, expected",
+    [
+        ("Qwen/Qwen3-4B-Base", {}, (1, None)),
+        ("Qwen/Qwen3-8B-Base", {}, (1, None)),
+        ("Qwen/Qwen3-8B-Base", {"GPUS": "4"}, (1, "optimizer_offload")),
+        ("Qwen/Qwen3-14B-Base", {}, (2, "optimizer_offload")),
+        ("Qwen/Qwen3-14B-Base", {"GPU_GIB": "140"}, (1, None)),
+        ("Qwen/Qwen3-30B-A3B-Base", {}, (4, "offload_policy")),
+        ("Qwen/Qwen3-30B-A3B-Base", {"NODES": "4"}, (4, "optimizer_offload")),
+        ("meta-llama/Llama-3.1-70B-Instruct", {"NODES": "4"}, (8, "optimizer_offload")),
+        ("mistralai/Mixtral-8x7B-v0.1", {"NODES": "4"}, (8, "optimizer_offload")),
+        ("google/gemma-3-27b-it", {"NODES": "2"}, (4, "optimizer_offload")),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", {"GPUS": "1"}, (1, None)),
+        ("microsoft/phi-4", {"BILLIONS": "14.7"}, (2, "optimizer_offload")),
+    ],
+)
+def test_a_model_brings_its_sizes_settings(folder, model, variables, expected):
+    assert sized(folder, MODEL=model, **variables) == expected
+
+
+def test_arguments_count_in_the_arithmetic(folder):
+    large = "Qwen/Qwen3-30B-A3B-Base"
+    assert sized(folder, f"actor_rollout_ref.model.path={large}", "trainer.nnodes=2") == (4, "optimizer_offload")
+    assert sized(folder, "actor_rollout_ref.model.lora_rank=32", MODEL=large) == (4, "optimizer_offload")
+    assert sized(folder, "actor_rollout_ref.rollout.tensor_model_parallel_size=2") == (2, "optimizer_offload")
+    assert sized(folder, recipe="ppo", MODEL="Qwen/Qwen3-8B-Base") == (1, "optimizer_offload")
+    assert sized(folder, "data.max_response_length=49152", recipe="qwen3_14b") == (2, "offload_policy")
+    split = ("data.max_response_length=49152", f"{ACTOR}.ulysses_sequence_parallel_size=4")
+    assert sized(folder, *split, recipe="qwen3_14b") == (2, "optimizer_offload")
+
+
+@pytest.mark.parametrize("model", ["microsoft/phi-4", "Qwen/Qwen1.5-MoE-A2.7B", "meta-llama/Llama-4-Scout-17B-16E"])
+def test_a_name_that_hides_the_size_gets_a_warning(folder, model):
+    result = launch("baseline", folder, MODEL=model)
+    assert result.returncode == 0 and "Set BILLIONS" in result.stderr
+
+
+def test_a_folder_is_sized_by_its_files_whatever_its_name(folder):
+    model = folder / "Sam's 1B"
+    model.mkdir()
+    (model / "config.json").write_text("{}")
+    for name in ("model-1", "model-2", "consolidated"):
+        header = json.dumps({"__metadata__": {}, name: {"shape": [70_000, 100_000]}}).encode()
+        (model / f"{name}.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
+    assert sized(folder, MODEL=str(model)) == (2, "optimizer_offload")
+    (model / "model-2.safetensors").write_text("a pointer to a file that was never fetched")
+    assert "model-2.safetensors is no safetensors file" in launch("baseline", folder, MODEL=str(model)).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe, parallel", [("qwen3_4b", (1, 1)), ("qwen3_30b_a3b", (4, 2)), ("ppo", (1, 1))])
+def test_megatron_with_sglang_passes_verls_validation_and_ours(folder, recipe, parallel):
+    from verl.utils.config import omega_conf_to_dataclass, validate_config
+
+    from verl_composition.plugin import batches
+
+    as_verl_writes_it = f"+{ACTOR}.megatron.override_transformer_config.recompute_method=block"
+    config = configure(recipe, folder, "model_engine=megatron", SGLANG, as_verl_writes_it)
+    validate_config(config, use_reference_policy=False, use_critic=False)
+    batches.check(config)
+    engine = omega_conf_to_dataclass(config.actor_rollout_ref.actor).engine
+    assert (engine.tensor_model_parallel_size, engine.pipeline_model_parallel_size) == parallel
+    assert engine.strategy == config.critic.strategy == "megatron"
+    assert config.critic.megatron.optimizer_offload == (recipe == "ppo")
+
+
+def test_megatron_is_refused_where_it_cannot_run(folder):
+    assert "Raise NODES" in launch("qwen3_30b_a3b", folder, "model_engine=megatron", NODES="1").stderr
+    assert "needs GPUs" in launch("qwen3_4b", folder, "model_engine=megatron", DEVICE="cpu").stderr
+
+
+def test_only_the_chosen_engines_must_be_installed(folder, tmp_path):
+    def lacking(*arguments):
+        (tmp_path / "python").write_text(f'#!/bin/sh\nexec {sys.executable} -S "$@"\n')
+        (tmp_path / "python").chmod(0o755)
+        return launch("qwen3_4b", folder, *arguments, DRY_RUN="0", PYTHON=str(tmp_path / "python")).stderr
+
+    assert "transfer_queue, vllm. Without a GPU" in lacking()
+    assert "transfer_queue, sglang, megatron.\n" in lacking(SGLANG, "model_engine=megatron")
+
+
+@pytest.mark.slow
+def test_the_checkpoint_that_a_resume_needs_outlives_every_moment_of_a_save(folder, tmp_path):
+    from verl.utils.checkpoint.checkpoint_manager import BaseCheckpointManager
+
+    trainer = configure("qwen3_4b", folder).trainer
+    manager = object.__new__(BaseCheckpointManager)
+    manager.previous_saved_paths = []
+    for step in range(1, 5):
+        manager.ensure_checkpoint_capacity(trainer.max_actor_ckpt_to_keep)
+        (tmp_path / str(step)).mkdir()
+        manager.register_checkpoint(str(tmp_path / str(step)), trainer.max_actor_ckpt_to_keep)
+        # verl has yet to write data.pt and name this step as the latest, so a resume would take the one before.
+        assert {int(path.name) for path in tmp_path.iterdir()} == {step - 1, step} - {0}
+    assert trainer.max_critic_ckpt_to_keep == trainer.max_actor_ckpt_to_keep
+
+
 def test_cpu_run_gets_no_gpu_settings(folder):
     result = launch("qwen3_30b_a3b", folder, DEVICE="cpu")
     assert "+composition=static" in result.stdout
@@ -100,6 +214,9 @@ def test_cpu_run_gets_no_gpu_settings(folder):
         ({"DEVICE": "tpu"}, "DEVICE must be gpu or cpu"),
         ({"GPUS": "0"}, "GPUS and NODES"),
         ({"DRY_RUN": "0", "PYTHON": "false"}, "set PYTHON"),
+        ({"DRY_RUN": "yes"}, "DRY_RUN must be 1 or check"),
+        ({"BILLIONS": "30B"}, "BILLIONS must be a positive number"),
+        ({"MODEL": "Qwen/Qwen3-30B-A3B-Base", "GPUS": "1"}, "56 GiB of weights on each of 1 GPUs, in a budget of 55"),
     ],
 )
 def test_bad_input_is_refused_before_anything_starts(folder, variables, message):

@@ -1,0 +1,179 @@
+"""`hardware.py OVERRIDES...` prints the further overrides that the model's size calls for. launch.sh runs it.
+
+docs/reproducing.md explains the arithmetic. It is an estimate, which no GPU has confirmed. Memory is in GiB.
+"""
+
+import json
+import math
+import os
+import re
+import sys
+from pathlib import Path
+
+ACTOR, ROLLOUT, MODEL = (f"actor_rollout_ref.{name}" for name in ("actor", "rollout", "model"))
+GIB = 2**30
+# Bytes for each parameter.
+SERVED = 2  # bfloat16
+FSDP_AT_REST, FSDP_TRAINING = 12, 16  # float32 weights and Adam's two moments; and gradients
+FROZEN = 4  # under LoRA
+MEGATRON_REPLICA, MEGATRON_SHARDED = 6, 12  # bfloat16 weights and float32 gradients; the distributed optimiser
+SPARE = 8
+"""For CUDA's contexts, NCCL and the transfer of weights."""
+ACTIVATIONS = 22 / 20480
+"""For each token of a micro-batch: logits over 150,000 words, and each layer's input."""
+UNKNOWN_BILLIONS = 8
+
+
+class Run:
+    """What verl's arguments say of the run. The last value of a key wins."""
+
+    def __init__(self, arguments: list[str]) -> None:
+        pairs = (argument.lstrip("+").partition("=") for argument in arguments)
+        self.given = {key: re.sub(r"""^(['"])(.*)\1$""", r"\2", value).replace("\\'", "'") for key, _, value in pairs}
+        old_way = any("ppo_megatron_trainer" in argument for argument in arguments)
+        self.engine = self.given.get("model_engine", "megatron" if old_way else "dp")
+        self.on_node = int(self.number("trainer.n_gpus_per_node", 8))
+        self.gpus = self.on_node * int(self.number("trainer.nnodes", 1))
+        self.card = variable("GPU_GIB") or 79
+        self.budget = self.card * self.number(f"{ROLLOUT}.gpu_memory_utilization", 0.7)
+        self.parameters = count_parameters(self.given[f"{MODEL}.path"])
+        self.lora = bool(self.number(f"{MODEL}.lora_rank", 0) or self.number(f"{MODEL}.lora.rank", 0))
+        by_estimator = str(self.given.get("algorithm.adv_estimator") == "gae")
+        self.has_critic = self.given.get("critic.enable", by_estimator).lower() == "true"
+
+    def number(self, key: str, default: float) -> float:
+        """Hydra and the plugin judge a value that is no plain positive number."""
+        value = self.given.get(key, "")
+        return (float(value) if re.fullmatch(r"\d*\.?\d+", value) else 0) or default
+
+    def gib(self, bytes_each: float, shared_by: float) -> float:
+        return self.parameters * bytes_each / shared_by / GIB
+
+    def room_to_train(self) -> float:
+        """What a card has left for weights, gradients and the optimiser while the rollout engine sleeps."""
+        longest = self.number("data.max_prompt_length", 2048) + self.number("data.max_response_length", 16384)
+        for key in ("ulysses_sequence_parallel_size", "fsdp_config.ulysses_sequence_parallel_size"):
+            longest /= self.number(f"{ACTOR}.{key}", 1)
+        longest /= self.number(f"{ACTOR}.megatron.context_parallel_size", 1)
+        return self.card - SPARE - ACTIVATIONS * max(longest, self.number(f"{ACTOR}.ppo_max_token_len_per_gpu", 20480))
+
+    def too_large(self, need: float) -> str:
+        return (
+            f"training takes about {need:.0f} GiB on each of {self.gpus} GPUs, and a micro-batch leaves "
+            f"{max(self.room_to_train(), 0):.0f}. Raise NODES, split long responses by sequence parallelism, or set "
+            "GPU_GIB if the cards are larger."
+        )
+
+
+def variable(name: str) -> float:
+    text = os.environ.get(name, "")
+    if text and not (re.fullmatch(r"\d*\.?\d+", text) and float(text)):
+        sys.exit(f"error: {name} must be a positive number, not {text}.")
+    return float(text or 0)
+
+
+def warn(text: str) -> None:
+    print(f"warning: {text}", file=sys.stderr)
+
+
+def count_parameters(model: str) -> float:
+    if found := variable("BILLIONS") * 1e9 or in_files(Path(model)) or in_name(model):
+        return found
+    warn(f"the size of {model} is unknown, and is taken as {UNKNOWN_BILLIONS} billion parameters. Set BILLIONS.")
+    return UNKNOWN_BILLIONS * 1e9
+
+
+def in_files(folder: Path) -> int:
+    """A safetensors file begins with the length of a JSON header, which holds every shape."""
+    shapes = {}
+    # Mistral's folders hold the weights a second time, as consolidated.safetensors.
+    for path in folder.glob("model*.safetensors"):
+        try:
+            with path.open("rb") as file:
+                header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), 10**8)))
+        except (OSError, ValueError):
+            sys.exit(f"error: {path} is no safetensors file. Download it again.")
+        shapes |= {name: tensor["shape"] for name, tensor in header.items() if name != "__metadata__"}
+    return sum(map(math.prod, shapes.values()))
+
+
+def in_name(model: str) -> float:
+    """`30B-A3B` is 30 billion, and `8x7B` at most 56. `A2.7B` and `17B-16E` give only the active parameters."""
+    size = r"(?<![a-z\d.])(?:(\d+)x)?(\d+(?:\.\d+)?)([bm])(?![a-z\d]|-\d+e\b)"
+    found = re.search(size, Path(model).name.lower())
+    return int(found[1] or 1) * float(found[2]) * {"b": 1e9, "m": 1e6}[found[3]] if found else 0
+
+
+def powers_of_two(dividing: int) -> list[int]:
+    return [2**power for power in range(dividing.bit_length()) if dividing % 2**power == 0]
+
+
+def rollout_gpus(run: Run) -> int:
+    """The fewest on which the weights leave two thirds of the engine's budget to the cache."""
+    if chosen := int(run.number(f"{ROLLOUT}.tensor_model_parallel_size", 0)):
+        return chosen
+    sizes = powers_of_two(run.on_node)
+    size = next((size for size in sizes if run.gib(SERVED, size) <= run.budget / 3), sizes[-1])
+    if run.gib(SERVED, size) > 0.9 * run.budget:
+        sys.exit(
+            f"error: the rollout engine would hold {run.gib(SERVED, size):.0f} GiB of weights on each of {size} GPUs, "
+            f"in a budget of {run.budget:.0f}. Raise GPUS, set GPU_GIB if the cards are larger, or choose "
+            f"{ROLLOUT}.tensor_model_parallel_size yourself."
+        )
+    return size
+
+
+def fsdp(run: Run, rollout_is_split: bool) -> dict[str, object]:
+    settings: dict[str, object] = {f"{ACTOR}.strategy": "fsdp2", f"{ACTOR}.entropy_from_logits_with_chunking": True}
+    engines = [f"{ACTOR}.fsdp_config"]
+    if run.has_critic:
+        settings["critic.strategy"] = "fsdp2"
+        engines.append("critic.fsdp")
+    at_rest, training = (run.gib(FROZEN if run.lora else each, run.gpus) for each in (FSDP_AT_REST, FSDP_TRAINING))
+    idle = run.gib(FSDP_AT_REST, run.gpus) * run.has_critic
+    moved: tuple[str, ...] = ()
+    if training > run.room_to_train():
+        warn(f"{run.too_large(training)} FSDP2 will keep the model and the optimiser in host memory, which is slow.")
+        moved = ("param_offload", "optimizer_offload", "offload_policy")
+    elif rollout_is_split or at_rest + idle > run.card - run.budget - SPARE or training + idle > run.room_to_train():
+        moved = ("param_offload", "optimizer_offload")
+    return settings | {f"{engine}.{key}": True for engine in engines for key in moved}
+
+
+def megatron(run: Run) -> dict[str, object]:
+    chosen: dict[str, object] = {
+        "param_offload": True,
+        "optimizer_offload": True,
+        "override_transformer_config.recompute_granularity": "full",
+        "override_transformer_config.recompute_method": "uniform",
+        "override_transformer_config.recompute_num_layers": 1,
+    }
+    if not any(re.fullmatch(rf"{ACTOR}\.megatron\.\w+_model_parallel_size", key) for key in run.given):
+        sharded = run.gib(MEGATRON_SHARDED * (not run.lora), run.gpus)
+        replicas = max(run.gpus // int(run.number(f"{ACTOR}.megatron.context_parallel_size", 1)), 1)
+        needs = {size: run.gib(MEGATRON_REPLICA, size) + sharded for size in powers_of_two(replicas)}
+        size = next((size for size, need in needs.items() if need <= run.room_to_train()), 0)
+        if not size:
+            sys.exit(f"error: {run.too_large(min(needs.values()))} Or choose Megatron's parallel sizes yourself.")
+        # Tensor parallelism must divide the key-value heads, of which large models have 4 or 8.
+        tensor = min(size, 4, powers_of_two(run.on_node)[-1])
+        chosen |= {"tensor_model_parallel_size": tensor, "pipeline_model_parallel_size": size // tensor}
+    engines = [f"{ACTOR}.megatron", *["critic.megatron"] * run.has_critic]
+    settings = {f"{engine}.{key}": value for engine in engines for key, value in chosen.items()}
+    return settings | {f"{ACTOR}.entropy_from_logits_with_chunking": True}
+
+
+def main() -> None:
+    run = Run(sys.argv[1:])
+    split = rollout_gpus(run)
+    settings: dict[str, object] = {f"{ROLLOUT}.tensor_model_parallel_size": split}
+    if run.engine == "dp":
+        settings |= fsdp(run, split > 1)
+    elif run.engine == "megatron":
+        settings |= megatron(run)
+    # Left out rather than overridden, because Hydra refuses the caller's `+key=` for a key that has a value.
+    print(*(f"{key}={value}" for key, value in settings.items() if key not in run.given), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
