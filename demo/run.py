@@ -1,6 +1,7 @@
 """The main job on a CPU: generate seeds, prepare, compose, train a small model through verl, and write a report."""
 
 import argparse
+import json
 import random
 import signal
 import subprocess
@@ -16,11 +17,12 @@ import transformers
 # demo/ is run from the checkout and is not installed.
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from demo.banks import bank_path, draw_chain
+from demo.banks import bank_path, draw_chain, prepared
 from demo.in_verl import Budget, logged_steps, running_verl, trained_model, verl_arguments
 from demo.policy import Policy
 from demo.task import prepare_banks
 from demo.warm_start import checkpoint
+from demo.wrong_labels import findings, seed_rows
 from verl_composition import Bank, CompositionError, compute_score
 
 BUDGET = Budget()
@@ -96,9 +98,10 @@ def verify(steps: list[dict[str, float]], moved: float) -> None:
 def demo(folder: Path) -> None:
     started = time.monotonic()
     heading("1. Generate word problems, and analyse them with `verl-compose prepare`")
-    banks, bank = prepare_banks(folder), bank_path(folder, "train")
-    seeds = list(banks.train)
-    print(f"{len(seeds)} seeds are in {bank}. One of them:\n\n    {seeds[0].problem}")
+    banks, bank, (rows, planted) = prepare_banks(folder), bank_path(folder, "seeds"), seed_rows()
+    seeds = list(prepared(folder, "seeds", rows))
+    print(f"{len(seeds)} seeds are in {bank}. One of them:\n\n    {seeds[0].problem}\n")
+    print(f"{len(planted)} have been given a wrong label on purpose. The trainer is not told which.")
 
     heading("2. Compose a training file, as for a fixed-depth run, and check it")
     compose(bank, folder / "train.parquet")
@@ -114,8 +117,10 @@ def demo(folder: Path) -> None:
     moved = moved_share(before, after)
     verify(steps, moved)
 
-    heading("5. Report")
+    heading("5. Report, and list what the run learnt of its seeds")
     verl_compose("report", f"demo={folder / 'metrics.jsonl'}", "-o", folder / "report.html")
+    verl_compose("seeds", folder, "--rows", "0", "-o", table := folder / "seeds.learnt.jsonl")
+    suspects = findings(list(map(json.loads, table.read_text().splitlines())), planted)
 
     mixed, depth = (fmean(step[f"composition/{name}"] for step in steps) for name in ("mixed", "mean_depth"))
     old, new = (chain_accuracy(policy, banks.held_out) for policy in (before, after))
@@ -125,11 +130,14 @@ verl's own trainer made {len(steps)} updates on prompts that were composed as it
 {mixed:.0%} of the groups had both right and wrong rollouts, every update had a gradient, and {moved:.0%} of the saved
 weights moved by more than weight decay. Accuracy on held-out chains went from {old:.0%} to {new:.0%}.
 
+{suspects}
+
 This shows that the parts work together. One short run of so small a model on toy sums, with nothing to compare
 it to, does not show that composition helps, and says nothing about a real model.
 
 Next:
-  {folder / "report.html"}: this run's curves, for a browser
+  {folder / "report.html"}: this run's curves, suspects and prompts, for a browser
+  verl-compose seeds {folder}: what the run learnt of each seed
   .venv/bin/python -m benchmarks.miniature: curricula compared on a harder task (docs/miniature.md)
   verl-compose prepare YOUR_SEEDS -o bank.parquet, then recipes/adaptive.sh: your own problems, on GPUs""")
 

@@ -62,6 +62,27 @@ def test_wrong_labels_are_named_leave_the_chains_and_are_retried_alone(settings,
     assert metrics["suspect_seeds"] == metrics["ambiguous_seeds"] == 2 / 40
 
 
+def test_adaptive_names_wrong_labels_although_it_shuns_what_is_never_solved():
+    curriculum = Curriculum(make_bank(200), {"max_depth": 1})
+    play(curriculum, mislabelled(3, 17, 90), 3, batch=200)
+    assert set(suspects(curriculum)) == {3, 17, 90}
+
+
+@pytest.mark.parametrize("suspects_setting, source, looks", [("bar", "b", 4), ("bar", "a", 0), ("keep", "b", 0)])
+def test_doubts_get_a_bounded_share_of_their_own_sources_draws(suspects_setting, source, looks):
+    bank = make_bank(80)
+    sources = {seed.id: "ab"[number_of(seed) % 2] for seed in bank}
+    first = Curriculum(bank, PLAIN)
+    play(first, mislabelled(*range(1, 40, 2)), 1, batch=80)
+    state = first.state_dict()
+    state["ledger"]["doubts"] = [0, [seed.id for seed in bank]]
+    settings = {"min_depth": 2, "max_depth": 2, "suspects": suspects_setting}
+    curriculum = Curriculum(bank, settings, sources=sources)
+    curriculum.load_state_dict(state)
+    alone = [number_of(chain.tail) for chain in (curriculum.draw(source) for _ in range(100)) if chain.depth == 1]
+    assert len(set(alone)) == len(alone) == looks and set(alone) <= set(range(1, 40, 2))
+
+
 def test_a_suspect_that_the_policy_learns_to_solve_returns():
     curriculum = Curriculum(make_bank(40), DEEP)
     play(curriculum, mislabelled(3), 8)

@@ -9,6 +9,7 @@ from demo import run as demo
 from demo.banks import draw_chain
 from demo.policy import MAX_RESPONSE_TOKENS, Policy
 from demo.task import prepare_banks, problems, worked_response
+from demo.wrong_labels import findings, seed_rows
 from verl_composition import CompositionError, compute_score
 
 
@@ -92,3 +93,20 @@ def test_the_demo_does_not_take_weight_decay_or_an_idle_step_for_training():
     for steps, moved in ((good, 0), (good[1:], 0.9), ([*good[1:], {**good[0], "composition/mixed": 0}], 0.9)):
         with pytest.raises(CompositionError):
             demo.verify(steps, moved)
+
+
+def test_the_closing_words_tell_found_missed_and_wrongly_named_labels_apart():
+    rows, planted = seed_rows()
+    truth = {row["problem"]: row["answer"] for row in problems()["train"]}
+    assert {row["problem"]: truth[row["problem"]] for row in rows if row["answer"] != truth[row["problem"]]} == planted
+
+    def listed(*named):
+        return [row | {"suspect": row["problem"] in named, "suggested_answer": "77"} for row in rows]
+
+    first, *others = planted
+    sound = next(row["problem"] for row in rows if row["problem"] not in planted)
+    text = findings(listed(first, sound), planted)
+    assert f"named 1 of the {len(planted)} wrong labels, and 1 of the {len(rows) - len(planted)} sound" in text
+    assert (text.count("not named"), text.count("rollouts gave 77")) == (len(others), 2)
+    with pytest.raises(CompositionError, match="none of the"):
+        findings(listed(sound), planted)

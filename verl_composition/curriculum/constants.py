@@ -13,6 +13,7 @@ AGREEING_GROUPS, AGREEING_ROLLOUTS, AGREEING_SHARE = 3, 7.0, 0.2  # the least th
 AGREEING_PER_RIGHT = 8.0  # and this many more for each rollout that gave the label
 LEEWAY, CLEARING_ROLLOUTS = 1.5, 3  # a suspect is cleared this far beyond a bound, or by so many right that win a group
 RETRY_LAPS = (1, 2, 4)  # a suspect is served alone after these waits, and then the last again; a lap is a draw a Seed
+DOUBTING_ROLLOUTS, DRAWS_PER_DOUBT = 2.0, 25  # adaptive: so many agreeing earn a Seed one draw in these
 HABIT_WINDOW, HABIT_SHARE, HABIT_SEEDS = 256, 0.15, 4  # recent Seeds; the share and number that make an answer a habit
 
 # Priors. Stored states have one entry for each level, move and age, so a change to those needs a new format.

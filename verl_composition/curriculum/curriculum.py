@@ -178,7 +178,7 @@ class Curriculum:
 
     def _reset(self) -> None:
         settings, roles = self.settings, self._roles
-        self._suspects = Suspects(roles, bars=settings.suspects == "bar")
+        self._suspects = Suspects(roles, bars=settings.suspects == "bar", asks=settings.mode == "adaptive")
         rng = random.Random(settings.seed)
         self._assembler = LiveAssembler(roles, self.composer, self._fits, rng, self._suspects.barred)
         self._schedule = StageSchedule(settings, len(self._stage_depths))

@@ -41,8 +41,12 @@ class Account:
     def disputes_label(self, leeway: float = 1.0) -> bool:
         """With a `leeway` above 1 it takes less, so that a suspect near the bounds does not come and go."""
         _, votes, groups = self.leader()
-        needed = max(tuned.AGREEING_ROLLOUTS + tuned.AGREEING_PER_RIGHT * self.right, tuned.AGREEING_SHARE * self.tried)
-        return groups >= tuned.AGREEING_GROUPS and votes * leeway >= needed
+        return groups >= tuned.AGREEING_GROUPS and votes * leeway >= self._needed(tuned.AGREEING_ROLLOUTS)
+
+    def doubt(self) -> float:
+        """The leader's share of the rollouts, if a few more groups like these would dispute the label. Otherwise 0."""
+        votes = self.leader()[1]
+        return votes / self.tried if votes >= self._needed(tuned.DOUBTING_ROLLOUTS) else 0.0
 
     def dump(self) -> list[Any]:
         rivals = {answer: list(counts) for answer, counts in self.rivals.items()}
@@ -53,6 +57,9 @@ class Account:
         groups, tried, right, rivals, solved_unlinked = fields
         rivals = {str(answer): (float(votes), int(among)) for answer, (votes, among) in rivals.items()}
         return cls(int(groups), float(tried), float(right), rivals, solved_unlinked)
+
+    def _needed(self, least: float) -> float:
+        return max(least + tuned.AGREEING_PER_RIGHT * self.right, tuned.AGREEING_SHARE * self.tried)
 
 
 def _ranking(rivals: Mapping[str, tuple[float, int]]) -> Callable[[str], tuple[float, str]]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from verl_composition.answers.identity import vote_key
 from verl_composition.curriculum import constants as tuned
+from verl_composition.curriculum.doubts import Doubts
 from verl_composition.curriculum.ledger import Account, Habits
 from verl_composition.curriculum.roles import Roles
 from verl_composition.curriculum.state import State, reading
@@ -19,10 +20,11 @@ _NAMED_A_STEP = 5
 
 
 class Suspects:
-    """Unless it `bars` them, suspects are only named."""
+    """Unless it `bars` them, suspects are only named. If it `asks` too, a Seed is served alone to settle a doubt."""
 
-    def __init__(self, roles: Roles, bars: bool) -> None:
-        self._roles, self._bars = roles, bars
+    def __init__(self, roles: Roles, bars: bool, asks: bool) -> None:
+        self._roles, self._bars, self._asks = roles, bars, bars and asks
+        self._doubts = Doubts(roles)
         self._accounts: defaultdict[str, Account] = defaultdict(Account)
         self._habits = Habits()
         self._draws = 0
@@ -46,7 +48,7 @@ class Suspects:
             after_suspect |= place in self._turns
 
     def retries(self, source: str | None) -> Iterator[int]:
-        """Count a draw, and give the suspects that it may serve alone. Each one taken then waits for longer."""
+        """Count a draw, and give the Seeds that it may serve alone. A suspect that is taken then waits for longer."""
         self._draws += 1
         for name in sorted(self._queues, key=str) if source is None else (source, None):
             queue = self._queues.get(name)
@@ -55,6 +57,8 @@ class Suspects:
                 if (turn := self._turns.get(place)) and turn[0] == due:
                     self._schedule(place, self._later(turn[1]), turn[1] + 1)
                     yield place
+        if (doubted := self._doubts.take(self._draws, source)) is not None:
+            yield doubted
 
     def end_step(self) -> float:
         """Name the step's new suspects, and return the share of all Seeds that are suspect."""
@@ -78,6 +82,7 @@ class Suspects:
             "draws": self._draws,
             "accounts": {id_: account.dump() for id_, account in self._accounts.items()},
             "habits": self._habits.dump(),
+            "doubts": [self._doubts.due, sorted(self._roles.seeds[place].id for place in self._doubts.waiting)],
             "suspects": {
                 seed.id: {"turn": list(turn), "problem": seed.problem, "answer": seed.answer} for seed, turn in seeds
             },
@@ -97,6 +102,11 @@ class Suspects:
                     self._schedule(roles.place[id_], *map(int, suspect["turn"]))
                 else:
                     self._accounts.pop(id_, None)
+            due, doubted = state.get("doubts", (0, ()))
+            self._doubts.due = int(due)
+            for id_ in doubted:
+                if self._asks and id_ in self._accounts:
+                    self._doubts.note(roles.place[id_], self._accounts[id_].doubt())
 
     def _weigh(self, place: int, part: PartCounts, linked: bool) -> None:
         seed, right, answers = self._roles.seeds[place], part["right"], part["answers"]
@@ -115,10 +125,17 @@ class Suspects:
 
         if not account.disputes_label(tuned.LEEWAY if place in self._turns else 1):
             self._turns.pop(place, None)
-        # A scorer may refuse the label itself, for its format.
-        elif place not in self._turns and account.leader()[0] != vote_key(seed.answer):
+        elif self._may_be_named(place):
             self._new.add(place)
             self._schedule(place, self._draws if account.solved_unlinked is None else self._later(0), 0)
+        if self._asks:
+            doubt = account.doubt()
+            self._doubts.note(place, doubt if doubt and self._may_be_named(place) else 0.0)
+
+    def _may_be_named(self, place: int) -> bool:
+        seed = self._roles.seeds[place]
+        # A scorer may refuse the label itself, for its format.
+        return place not in self._turns and self._accounts[seed.id].leader()[0] != vote_key(seed.answer)
 
     def _later(self, retries: int) -> int:
         return self._draws + tuned.RETRY_LAPS[min(retries, len(tuned.RETRY_LAPS) - 1)] * len(self._roles.seeds)

@@ -1,0 +1,37 @@
+"""The demo's seeds, a few of them with a wrong label, and which of those the run named."""
+
+import random
+
+from demo.banks import Rows
+from demo.task import AMOUNTS, problems
+from verl_composition import CompositionError
+from verl_composition.curriculum.listing import SeedRow
+
+SEEDS, PLANTED = 150, 4
+"""Few enough that a short run sees each seed several times."""
+
+
+def seed_rows() -> tuple[Rows, dict[str, str]]:
+    """The rows, and the true answer to each problem whose label is wrong."""
+    rows, rng, planted = problems()["train"][:SEEDS], random.Random(0), {}
+    for row in rng.sample(rows, PLANTED):
+        planted[row["problem"]] = true = row["answer"]
+        row["answer"] = str(rng.choice([amount for amount in AMOUNTS if amount != int(true)]))
+    return rows, planted
+
+
+def findings(table: list[SeedRow], planted: dict[str, str]) -> str:
+    """`table` is what `verl-compose seeds` exported."""
+    wrong = [row for row in table if row["problem"] in planted]
+    sound = [row for row in table if row["suspect"] and row["problem"] not in planted]
+    if not (found := sum(row["suspect"] for row in wrong)):
+        raise CompositionError(f"The run named none of the {len(planted)} wrong labels.")
+    lines = [
+        f"From its rollouts alone, the run named {found} of the {len(planted)} wrong labels, "
+        f"and {len(sound)} of the {len(table) - len(wrong)} sound ones:"
+    ]
+    for row in (*wrong, *sound):
+        truth = f"truly {planted[row['problem']]}" if row in wrong else "which is right"
+        verdict = f"rollouts gave {row['suggested_answer']}" if row["suspect"] else "not named"
+        lines += [f"  {row['problem']}", f"      label {row['answer']}, {truth}: {verdict}"]
+    return "\n".join(lines)
