@@ -1,60 +1,44 @@
-"""Compare curricula on a simulated policy: how many groups are mixed, at what cost, and with how much variety.
+"""Compare curricula on a simulated policy: what a kept group costs, how many groups are mixed, and how varied they are.
 
     python benchmarks/curricula.py                                  # every arm, on the policy calibrated to the paper
-    python benchmarks/curricula.py --policy all --arm adaptive --arm oracle --runs 1
+    python benchmarks/curricula.py --policy held-out --arm adaptive --arm "depth 2" --runs 1
 
 Each step samples dynamically: groups are generated until a batch of them is mixed, and the policy trains on those.
 """
 
 import argparse
 import logging
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from simulated_policies import SHAPES, Chains, Policy, synthetic_bank
+from selection_peers import Arm, RealCurriculum, Skipping, Thompson, effective_share
+from simulated_policies import HELD_OUT, SHAPES, TUNING, Chains, Groups, Policy, synthetic_bank
 
 from verl_compose import prepare
-from verl_composition import Bank, Curriculum
+from verl_composition import Bank
 
 MAX_DEPTH = 5
 MAX_BATCHES_PER_STEP = 10
-ARMS: dict[str, dict[str, Any]] = {
+CURRICULA: dict[str, dict[str, Any]] = {
     "plain": {"mode": "static"},
     "depth 2": {"mode": "stages", "stage_depths": [2]},
     "depth 3": {"mode": "stages", "stage_depths": [3]},
     "stages": {"mode": "stages"},
-    "selection only": {"mode": "adaptive", "max_depth": 1},
-    "adaptive": {"mode": "adaptive"},
+    "selection only": {"max_depth": 1},
+    "adaptive": {},
+    "price 1": {"length_price": 1},
+    "price 0": {"length_price": 0, "plain_share": 0, "max_depth": MAX_DEPTH},
+    "all answers": {"answer": "all"},
 }
+ARMS = [*CURRICULA, "Thompson", "GRESO-style", "oracle"]
+POLICIES = {"all": [*SHAPES], "tuning": [*TUNING], "held-out": [*HELD_OUT], **{name: [name] for name in SHAPES}}
 
 
-class RealCurriculum:
-    """The Curriculum through its public methods, with Chains as places of Seeds."""
-
-    def __init__(self, bank: Bank, settings: dict[str, Any]) -> None:
-        self._curriculum = Curriculum(bank, settings)
-        self._place = {seed.id: place for place, seed in enumerate(bank)}
-        self._keys: list[str] = []
-
-    def draw(self, count: int) -> Chains:
-        chains = [self._curriculum.draw() for _ in range(count)]
-        self._keys = [chain.key for chain in chains]
-        return np.array([[-1] * (MAX_DEPTH - c.depth) + [self._place[id_] for id_ in c.seed_ids] for c in chains])
-
-    def observe(self, total: int, outcomes: list[list[int]]) -> None:
-        for key, (correct, cut_off, tokens) in zip(self._keys, outcomes, strict=True):
-            self._curriculum.observe(key, correct, total, cut_off=cut_off, tokens=tokens)
-
-    def end_step(self) -> dict[str, float]:
-        return self._curriculum.end_step()
-
-
-class Oracle:
+class Oracle(Arm):
     """Knows the true rates. For each tail in turn, it takes the likeliest to be mixed of 32 random Chains a depth.
 
-    As `adaptive` does, it serves a tail that is unlikely to be mixed in one lap of eight. It pays nothing for depth,
+    It serves a tail that is unlikely to be mixed in one lap of eight. It pays nothing for depth,
     draws nothing uniformly, has no cap on exposure or cut-offs, and none of its Chains is ever rejected.
     """
 
@@ -79,11 +63,8 @@ class Oracle:
             chains = np.vstack([chains, options[np.arange(len(tails)), mixed.argmax(axis=1)][served]])
         return chains
 
-    def observe(self, total: int, outcomes: list[list[int]]) -> None:
+    def observe(self, chains: Chains, groups: Groups, rollouts: int) -> None:
         """It has nothing to learn."""
-
-    def end_step(self) -> dict[str, float]:
-        return {}
 
     def _options(self, tails: Chains) -> Chains:
         depths = np.array([1, *np.repeat(np.arange(2, MAX_DEPTH + 1), 32)])
@@ -94,50 +75,52 @@ class Oracle:
         return options
 
 
-def simulate(bank: Bank, shape: str, arm: str, run: int, options: argparse.Namespace) -> dict[str, float]:
+def simulate(bank: Bank, shape: str, name: str, run: int, options: argparse.Namespace) -> dict[str, float]:
     """One training run. The measures cover the steps after the warm-up."""
-    policy = Policy(SHAPES[shape], len(bank), np.random.default_rng(run))
-    source: Oracle | RealCurriculum
-    if arm == "oracle":
-        source = Oracle(bank, policy, options.rollouts, np.random.default_rng([run, 1]))
+    settings, rng = CURRICULA.get(name, {}), np.random.default_rng([run, 1])
+    policy = Policy(SHAPES[shape], len(bank), np.random.default_rng(run), settings.get("answer") == "all")
+    arm: Arm
+    if name in CURRICULA:
+        arm = RealCurriculum(bank, {**settings, "seed": run})
+    elif name == "oracle":
+        arm = Oracle(bank, policy, options.rollouts, rng)
     else:
-        source = RealCurriculum(bank, {**ARMS[arm], "seed": run})
+        arm = Thompson(len(bank), rng) if name == "Thompson" else Skipping(len(bank), rng)
     drawn, outcomes, errors = [], [], []
     for step in range(options.steps):
-        kept, generated = np.empty((0, MAX_DEPTH), np.int64), 0
+        kept: list[Chains] = []
+        generated = 0
         while len(kept) < options.batch and generated < MAX_BATCHES_PER_STEP * options.batch:
-            chains = source.draw(options.batch - len(kept))
-            outcome = np.column_stack(policy.roll_out(chains, options.rollouts))
-            source.observe(options.rollouts, outcome.tolist())
-            kept = np.vstack([kept, chains[outcome[:, 0] % options.rollouts > 0]])
+            chains = arm.draw(options.batch - len(kept))
+            groups = policy.roll_out(chains, options.rollouts)
+            arm.observe(chains, groups, options.rollouts)
+            kept += list(chains[groups.correct % options.rollouts > 0])
             generated += len(chains)
             if step >= options.warm_up:
                 drawn.append(chains)
-                outcomes.append(outcome)
-        policy.train(kept, options.batch)
-        metrics = source.end_step()
+                outcomes.append(np.column_stack(groups[:3]))
+        if kept:
+            policy.train(np.array(kept), options.batch)
+        metrics = arm.end_step()
         if step >= options.warm_up and "predicted_pass_rate" in metrics:
             errors.append(metrics["predicted_pass_rate"] - metrics["observed_pass_rate"])
     measures = _measures(np.vstack(drawn), np.vstack(outcomes), policy, len(bank), options.rollouts)
-    return measures | ({"prediction bias %": 100 * float(np.mean(errors))} if errors else {})
+    return measures | {"prediction bias %": 100 * float(np.mean(errors)) if errors else np.nan}
 
 
 def _measures(chains: Chains, outcomes: Chains, policy: Policy, seeds: int, rollouts: int) -> dict[str, float]:
     correct, cut_off, tokens = outcomes.T
-    mixed = correct % rollouts > 0
-    noise = mixed & ((correct + cut_off == rollouts) | policy.ambiguous[chains].any(axis=1))
-    kept_tails = np.bincount(chains[mixed, -1], minlength=seeds)
-    places = np.sort(np.bincount(chains[chains >= 0], minlength=seeds))
+    mixed, depths = correct % rollouts > 0, (chains >= 0).sum(axis=1)
+    noise = (correct + cut_off == rollouts) | policy.badly_labelled(chains)
+    plain_tokens = policy.roll_out(np.arange(seeds)[:, None], rollouts).tokens.mean()
     return {
+        "cost of a kept group": tokens.sum() / mixed.sum() / plain_tokens,
         "mixed %": 100 * mixed.mean(),
-        "solve_all %": 100 * (correct == rollouts).mean(),
-        "mixed with noise %": 100 * noise.mean(),
-        "tokens thrown away %": 100 * tokens[~mixed].sum() / tokens.sum(),
-        "k tokens a kept group": tokens.sum() / mixed.sum() / 1000,
-        "mean depth": places.sum() / len(chains),
-        "seeds as tails %": 100 * len(np.unique(chains[:, -1])) / seeds,
-        "effective tails %": 100 * kept_tails.sum() ** 2 / (kept_tails**2).sum() / seeds,
-        "top 5% places %": 100 * places[-seeds // 20 :].sum() / places.sum(),
+        "mean depth": depths.mean(),
+        "plain %": 100 * (depths == 1).mean(),
+        "effective tails %": 100 * effective_share(chains[mixed, -1], seeds),
+        "kept with noise %": 100 * noise[mixed].mean(),
+        "kept with a skip %": 100 * (policy.needed(chains).sum(axis=1) < depths)[mixed].mean(),
     }
 
 
@@ -166,30 +149,23 @@ def calibration(bank: Bank, shape: str, options: argparse.Namespace) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--policy", choices=[*SHAPES, "all"], action="append", help="default: paper")
-    parser.add_argument("--arm", choices=[*ARMS, "oracle"], action="append", help="default: all")
+    parser.add_argument("--policy", choices=POLICIES, action="append", help="default: paper")
+    parser.add_argument("--arm", choices=ARMS, action="append", help="default: all")
     parser.add_argument("--data", type=Path, help="a folder with math_train.json, to use in place of synthetic seeds")
     for name, default in {"seeds": 7500, "batch": 256, "rollouts": 8, "steps": 250, "warm-up": 50, "runs": 3}.items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     bank = prepare([str(options.data / "math_train.json")]) if options.data else synthetic_bank(options.seeds)
-    shapes = options.policy or ["paper"]
-    for shape in SHAPES if "all" in shapes else shapes:
+    for shape in [name for some in options.policy or ["paper"] for name in POLICIES[some]]:
         print(f"\nPolicy {shape}, {len(bank)} seeds. {calibration(bank, shape, options)}\n")
-        for number, arm in enumerate(options.arm or [*ARMS, "oracle"]):
-            runs = defaultdict(list)
-            for run in range(options.runs):
-                for name, value in simulate(bank, shape, arm, run, options).items():
-                    runs[name].append(value)
-            bias = runs.pop("prediction bias %", None)
-            cells = {name: f"{np.mean(values):.1f}" for name, values in runs.items()}
-            if options.runs > 1:
-                cells["mixed %"] += f" ({min(runs['mixed %']):.1f} to {max(runs['mixed %']):.1f})"
-            cells["prediction bias %"] = f"{np.mean(bias):+.1f}" if bias else ""
+        for number, arm in enumerate(options.arm or ARMS):
+            runs = [simulate(bank, shape, arm, run, options) for run in range(options.runs)]
+            means = {name: np.mean([one[name] for one in runs]) for name in runs[0]}
+            cells = ["" if np.isnan(mean) else f"{mean:.{1 if '%' in name else 2}f}" for name, mean in means.items()]
             if not number:
-                print(f"| arm | {' | '.join(cells)} |\n|---|{'---:|' * len(cells)}")
-            print(f"| {arm} | {' | '.join(cells.values())} |", flush=True)
+                print(f"| arm | {' | '.join(means)} |\n|---|{'---:|' * len(cells)}")
+            print(f"| {arm} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

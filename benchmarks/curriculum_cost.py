@@ -35,7 +35,7 @@ def measure(bank: Bank, settings: dict[str, object], steps: int) -> list[str]:
         chains = [curriculum.draw() for _ in range(BATCH)]
         sums["draw"] += time.process_time_ns() - started
         places = np.array([[-1] * (MAX_DEPTH - c.depth) + [place[id_] for id_ in c.seed_ids] for c in chains])
-        outcomes = np.column_stack(policy.roll_out(places, ROLLOUTS)).tolist()
+        outcomes = np.column_stack(policy.roll_out(places, ROLLOUTS)[:3]).tolist()
         started = time.process_time_ns()
         for chain, (correct, cut_off, tokens) in zip(chains, outcomes, strict=True):
             curriculum.observe(chain.key, correct, ROLLOUTS, cut_off, tokens)
