@@ -1,5 +1,8 @@
 """Every tuned number of the curriculum. benchmarks/curricula.py measures the effect of a change."""
 
+PLAIN_CREDIT = 2  # how many prompts the plain ones may be ahead of `plain_share`, and count against it later
+COLLAPSE, COLLAPSE_NOISES = 0.02, 2.5  # a fall in a stage's pass rate beyond this, and so many standard errors
+
 # Joining
 STRICT_TRIES, LENIENT_TRIES = 40, 8  # line-ups for one tail; the lenient ones may invite a shortcut
 TOO_LONG_PER_TAIL, TOO_LONG_PER_PLAN = 4, 2  # long prompts after which a tail, or a depth of its plan, is given up
@@ -35,6 +38,8 @@ VOLATILITY = (0.0, 0.15, 0.15, 0.3, 0.4, 0.55, 0.8, 0.9, 0.4)  # each age, untra
 MIN_BATCH, MAX_BATCH = 8, 128  # groups planned or learnt at once, which numpy makes cheap; no batch outlasts a step
 MAX_WAITING = 256  # tails; a source that is seldom drawn from must not pile up more and more
 MIN_LIKELIHOOD = 1e-6  # no outcome is taken to be impossible
+JUMP = 6.0  # the gain in a batch's log likelihood for which every Seed is moved by a level
+LENGTH_RATE = 0.5  # the share of its part in an error by which a Seed's length is corrected
 LINK_EVIDENCE = 30  # groups after which a link position counts as tried
 PENALTY_RATE, MAX_PENALTY_STEP = 0.01, 0.3  # gradient ascent on the logit penalty
 EM_GAIN, EM_OFFSET, MIN_EM_RATE = 3.0, 30.0, 0.012  # a mixture's learning rate is gain / (offset + groups seen)
@@ -54,7 +59,8 @@ CANDIDATES, OPTIONS = 24, 6  # earlier Seeds offered to a tail, and Chains kept 
 DEEP_CANDIDATES = 3  # for each problem, where Chains may be deeper than FIRST_MAX_DEPTH
 MAX_FIRST_ONLY = 0.5  # the share of the candidates that may lack a Site
 SWEEPS, RUNNERS_UP = 2, 2  # passes of coordinate ascent, and further choices kept at each position
-LINK_PENALTY, USE_PENALTY = 0.015, 0.005  # each link and recent use
+MIN_PRICE = 0.03  # even at `length_price=0`, the shorter of two Chains that are as good wins
+USE_PENALTY = 0.005  # each recent use
 CUT_OFF_PENALTY, TOO_LONG_PENALTY = 0.5, 0.1  # times the depth's recent share of either
 EXPLORATION = 0.02  # the share of tails that try one link more than seems best
 SCORE_TOLERANCE = 0.05  # an option may score this much below the best, and as much again after each failed plan
@@ -63,12 +69,13 @@ PATIENCE = 3  # failed plans after which a tail takes any Chain
 # Variety
 BURST, OVER_THE_CAP = 3, 1e-3  # uses that a Seed may be ahead of its allowance, and its score's factor beyond
 # A tail is served in every lap if its best Chain scores a bar's share of the best tails'; over a ramp below, less.
-BAR_GRID, RAMP = (0.5, 0.95, 10), 0.15
-VARIETY = 0.77  # the least effective number of tails among kept groups, as a share of all
+BAR_GRID, RAMP = (0.2, 0.95, 10), 0.2
+VARIETY = 0.87  # the least effective number of tails among kept groups, as a share of the most that any bar gives
 TAIL_WINDOW, MIN_BEST_RATE = 1000, 0.25  # of the moving averages of what is kept, and of the best score
 
 # The depth cap. Windows are those of moving averages, in groups.
 DEPTH_WINDOW, ENOUGH_TO_CAP = 50, 8  # for each depth's cut-offs and long prompts, and the least to act on
+CLEAN_PROBES = 6  # so many in a row lift the cap
 MAX_TOO_LONG = 0.8  # a depth with a larger share of long prompts is barred
 WARNING_WINDOW, ENOUGH_TO_WARN = 400, 64
 TOO_EASY, EASY_NO_MORE = 0.25, 0.15  # the shares of all-right groups that raise `needs_more_depth`, and clear it

@@ -70,14 +70,11 @@ class Curriculum:
             source = None
         if not self._depths_checked:
             self._check_depths()
-        for suspect in self._suspects.retries(source):
-            if chain := self._assembler.ending_in(suspect, 1):
-                return chain.with_key(Key(chain.seed_ids, self._schedule.stage).dump())
-        if self._adaptive:
-            return self._adaptive.draw(source)
-        depth = self._stage_depths[self._schedule.stage]
-        chain = self._assembler.draw_uniformly(self._laps, depth, source)
-        return chain.with_key(Key(chain.seed_ids, self._schedule.stage).dump())
+        owed = self._plain_owed + self.settings.plain_share
+        chain = self._next(source, plain=owed > 1e-9)
+        # Plain prompts beyond the floor excuse only a few later ones.
+        self._plain_owed = max(owed - (chain.depth == 1), -tuned.PLAIN_CREDIT * (1 - self.settings.plain_share))
+        return chain
 
     def observe(
         self,
@@ -116,8 +113,8 @@ class Curriculum:
         own = [{"tried": total - cut_off - timeouts, "right": correct, "answers": {}}] if alone else []
         self._suspects.observe(drawn.seed_ids, parts or own)
         if self._adaptive:
-            self._adaptive.observe(drawn, correct, total, cut_off, timeouts, parts)
-        elif not retried:
+            self._adaptive.observe(drawn, correct, total, cut_off, timeouts, tokens, parts)
+        elif not retried and not drawn.uniform:
             self._schedule.observe(correct, total, drawn.stage)
 
     def end_step(self, kept: int | None = None) -> dict[str, float]:
@@ -158,6 +155,7 @@ class Curriculum:
             "fingerprint": self._fingerprint,
             "rng": list(self._assembler.rng.getstate()[1]),
             "counts": dict(self._assembler.counts),
+            "plain_owed": self._plain_owed,
             "turns": self._laps.state_dict(),
             "schedule": self._schedule.state_dict(),
             "tally": self._tally.state_dict(),
@@ -176,6 +174,17 @@ class Curriculum:
             vars(self).update(before)
             raise
 
+    def _next(self, source: str | None, plain: bool) -> Chain:
+        stage = self._schedule.stage
+        for suspect in self._suspects.retries(source):
+            if chain := self._assembler.ending_in(suspect, 1):
+                return chain.with_key(Key(chain.seed_ids, stage).dump())
+        if self._adaptive:
+            return self._adaptive.draw(source, plain)
+        depth = self._stage_depths[stage]
+        chain = self._assembler.draw_uniformly(self._laps, 1 if plain else depth, source)
+        return chain.with_key(Key(chain.seed_ids, stage, uniform=plain and depth > 1).dump())
+
     def _reset(self) -> None:
         settings, roles = self.settings, self._roles
         self._suspects = Suspects(roles, bars=settings.suspects == "bar", asks=settings.mode == "adaptive")
@@ -184,6 +193,7 @@ class Curriculum:
         self._schedule = StageSchedule(settings, len(self._stage_depths))
         self._tally = GroupTally(settings.depths)
         self._laps = Laps(roles, settings.seed)
+        self._plain_owed = 0.0
         self._adaptive = None
         if settings.mode == "adaptive":
             self._adaptive = Adaptive(self._assembler, settings, self._laps)
@@ -191,6 +201,7 @@ class Curriculum:
     def _load(self, state: State) -> None:
         self._assembler.rng.setstate((random.Random.VERSION, tuple(state["rng"]), None))
         self._assembler.counts = Counter(state["counts"])
+        self._plain_owed = float(state.get("plain_owed", 0))
         self._laps.load_state_dict(state["turns"])
         self._schedule.load_state_dict(state["schedule"])
         self._tally.load_state_dict(state["tally"])

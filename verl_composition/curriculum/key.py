@@ -13,7 +13,7 @@ class Key(NamedTuple):
     seed_ids: list[str]
     stage: int = 0
     uniform: bool = False
-    """Drawn for the unbiased measure of progress."""
+    """Drawn for the unbiased measure of progress or, in a deeper stage, for the floor of plain prompts."""
     predicted: float | None = None
     """The pass rate that was expected when the Chain was chosen."""
 

@@ -42,6 +42,8 @@ class CurriculumSettings:
     wording: str = "en"
     partial_credit: float = number(0.0, 0, 1)
     suspects: Literal["bar", "keep"] = "bar"
+    length_price: float = number(0.5, 0, 1)
+    plain_share: float = number(0.0, 0, 1)
 
     @classmethod
     def from_mapping(cls, settings: Mapping[str, Any]) -> "CurriculumSettings":

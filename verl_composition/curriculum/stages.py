@@ -2,7 +2,9 @@
 
 import logging
 from bisect import bisect_right
+from itertools import accumulate
 
+from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.state import State, reading
 from verl_composition.errors import CompositionError
@@ -91,6 +93,8 @@ class StageSchedule:
         window = self.settings.saturation_window
         if len(self._history) < window:
             return ""
+        if self._collapsed():
+            return ""
         pass_rate, solve_all, solve_none = _shares(self._history[-window:])
         if solve_all >= self.settings.saturation_solve_all:
             return f"{solve_all:.0%} of the groups of the last {window} steps were all right"
@@ -100,6 +104,18 @@ class StageSchedule:
             if pass_rate - earlier < self.settings.saturation_gain:
                 return f"the pass rate only went from {earlier:.3f} to {pass_rate:.3f} in {window} steps"
         return ""
+
+    def _collapsed(self) -> bool:
+        """Whether the pass rate of the latest steps, few or many, is clearly below that of the stage's steps before."""
+        groups, rates = zip(*(row[:2] for row in self._history), strict=True)
+        all_groups, all_rates = sum(groups), sum(rates)
+        for before, summed in zip(accumulate(groups[:-1]), accumulate(rates[:-1]), strict=True):
+            since = all_groups - before
+            # No pass rate has a spread of more than one half.
+            noise = 0.5 * (1 / before + 1 / since) ** 0.5
+            if summed / before - (all_rates - summed) / since > max(tuned.COLLAPSE, tuned.COLLAPSE_NOISES * noise):
+                return True
+        return False
 
 
 def _shares(rows: list[list[float]]) -> list[float]:

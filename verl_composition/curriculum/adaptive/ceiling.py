@@ -1,6 +1,7 @@
 """How deep Chains may go now, and whether that is deep enough."""
 
 import logging
+from statistics import fmean
 
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.curriculum import constants as tuned
@@ -25,7 +26,7 @@ class _MovingAverage:
 
 
 class Ceiling:
-    """Lists are indexed by depth."""
+    """Lists are indexed by depth. Only trying a barred depth shows that it need be barred no longer: that is a probe."""
 
     def __init__(self, settings: CurriculumSettings, deepest: int, depths: int) -> None:
         self._settings = settings
@@ -36,12 +37,25 @@ class Ceiling:
         self._at_cap = _MovingAverage(tuned.WARNING_WINDOW)
         self.cap = self.highest
         self.too_low = False
+        self._probes_taken = False
+        self._clean: list[float] = []
+        """The latest probes, as far back as their mean is well below what bars their depth."""
 
     def observe(self, depth: int, all_right: bool, cut_off: float, chosen: bool) -> None:
-        self.cut_off[depth].add(cut_off)
+        self._add(self.cut_off, depth, cut_off, self._settings.max_cut_off)
         if chosen:
             self._solve_all.add(all_right)
             self._at_cap.add(depth >= self.cap)
+
+    def observe_prompt(self, depth: int, too_long: bool) -> None:
+        self._add(self.too_long, depth, too_long, tuned.MAX_TOO_LONG)
+
+    def take_probes(self) -> int:
+        """How many Chains to serve just above the cap: one a step, and twice as many after each step of clean ones."""
+        if self._probes_taken or self.cap == self.highest:
+            return 0
+        self._probes_taken = True
+        return 1 + len(self._clean)
 
     def update(self) -> None:
         """Set `cap` below the first depth whose responses are cut off too often, or whose prompts hardly ever fit."""
@@ -51,6 +65,7 @@ class Ceiling:
 
     def end_step(self) -> None:
         self.update()
+        self._probes_taken = False
         limit = tuned.EASY_NO_MORE if self.too_low else tuned.TOO_EASY
         was_too_low = self.too_low
         self.too_low = self._solve_all.exceeds(limit, tuned.ENOUGH_TO_WARN) and self._at_cap.exceeds(limit)
@@ -64,7 +79,9 @@ class Ceiling:
 
     def state_dict(self) -> State:
         averages = [self._solve_all, self._at_cap, *self.cut_off, *self.too_long]
-        return {"means": [[average.mean, average.count] for average in averages], "too_low": self.too_low}
+        state = {"means": [[average.mean, average.count] for average in averages], "too_low": self.too_low}
+        probing = self._probes_taken or self._clean
+        return state | ({"probes": [self._probes_taken, list(self._clean)]} if probing else {})
 
     def load_state_dict(self, state: State) -> None:
         # The saved run may have had more depths, or fewer.
@@ -78,7 +95,21 @@ class Ceiling:
         ):
             average.mean, average.count = float(mean), int(count)
         self.too_low = bool(state["too_low"])
+        taken, clean = state.get("probes", (False, ()))
+        self._probes_taken, self._clean = bool(taken), list(map(float, clean))
         self.update()
+
+    def _add(self, averages: list[_MovingAverage], depth: int, value: float, limit: float) -> None:
+        """A run of clean probes means that a limit was raised. What was seen at the barred depths is then void."""
+        if depth == self.cap + 1 and averages[depth].exceeds(limit):
+            self._clean.append(float(value))
+            if fmean(self._clean) > limit / 2:
+                self._clean = []
+            elif len(self._clean) >= tuned.CLEAN_PROBES:
+                averages[depth:], self._clean = [_MovingAverage() for _ in averages[depth:]], []
+        averages[depth].add(value)
+        if depth > self._settings.min_depth:
+            self.update()
 
     def _obstacle(self, depth: int) -> str:
         if self.cut_off[depth].exceeds(self._settings.max_cut_off):

@@ -10,7 +10,8 @@ class Trial(NamedTuple):
     places: Sequence[int]
     first: int
     """The position of the first of them."""
-    in_chain: bool
+    depth: int
+    """Of the whole Chain."""
     correct: int
     total: int
     trained: bool
@@ -24,19 +25,21 @@ class Evidence(NamedTuple):
     total: int
     parts: Sequence[Sequence[int]] = ()
     """For each Seed, how many rollouts tried it and how many got it right."""
+    tokens: float = 0
+    """Of the mean response; 0 if they were not reported."""
 
     def whole(self) -> Trial:
-        return Trial(self.places, 0, len(self.places) > 1, self.correct, self.total, 0 < self.correct < self.total)
+        return Trial(self.places, 0, len(self.places), self.correct, self.total, 0 < self.correct < self.total)
 
     def trials(self) -> list[Trial]:
         """One for each Seed that was tried, and one for the rollouts whose fate the verdicts do not explain."""
         whole = self.whole()
-        if not self.parts or not whole.in_chain:
+        if not self.parts or whole.depth == 1:
             return [whole]
         solved = min(right for _, right in self.parts)
         rest = max(self.total - solved - sum(tried - right for tried, right in self.parts), 0)
         trials = [
-            Trial([place], position, True, right, tried, whole.trained and not rest)
+            Trial([place], position, whole.depth, right, tried, whole.trained and not rest)
             for position, (place, (tried, right)) in enumerate(zip(self.places, self.parts, strict=True))
             if tried
         ]

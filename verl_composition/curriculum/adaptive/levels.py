@@ -25,9 +25,9 @@ MAX_ROLLOUTS = 16
 ORDERS = np.arange(MAX_ROLLOUTS + 1)
 
 
-def powers(logit_penalty: float = 0.0) -> Floats:
+def powers(logit_penalty: Floats | float = 0.0) -> Floats:
     """A distribution over the levels, times this, gives its moments with every logit lowered by `logit_penalty`."""
-    return (1 + np.exp(logit_penalty - LOGITS))[:, None] ** -ORDERS
+    return (1 + np.exp(np.subtract.outer(logit_penalty, LOGITS)))[..., None] ** -ORDERS
 
 
 POWERS = powers()

@@ -31,21 +31,24 @@ class Adaptive:
         self._sums = dict.fromkeys(("draws", "last_draws", "chosen", "predicted", "observed"), 0.0)
         self._sums |= dict.fromkeys(("uniform_due", "uniform_groups", "uniform_observed"), 0.0)
 
-    def draw(self, source: str | None) -> Chain:
+    def draw(self, source: str | None, plain: bool) -> Chain:
+        """A Chain of depth 1 if it must be `plain`."""
         self._sums["draws"] += 1
         # The first draw is a uniform one, so that even the first step has a measure of progress.
         self._sums["uniform_due"] += self._settings.uniform_share
-        uniform = self._sums["uniform_due"] > 1e-9
+        too_deep = plain and self._settings.min_depth > 1
+        uniform = self._sums["uniform_due"] > 1e-9 and not too_deep
         self._sums["uniform_due"] -= uniform
-        chain = None if uniform else self._choose(self._waiting_of(source))
+        chain = None if uniform or too_deep else self._choose(self._waiting_of(source), plain)
         if chain is None:
-            chain = self._assembler.draw_uniformly(self._laps, self._settings.min_depth, source, uniform)
+            depth = 1 if plain else self._settings.min_depth
+            chain = self._assembler.draw_uniformly(self._laps, depth, source, uniform)
             chain = chain.with_key(Key(chain.seed_ids, uniform=uniform).dump())
         self._planner.exposure.use([self._roles.place[seed.id] for seed in chain.seeds[:-1]])
         return chain
 
     def observe(
-        self, key: Key, correct: int, total: int, cut_off: int, timeouts: int, parts: Sequence[PartCounts]
+        self, key: Key, correct: int, total: int, cut_off: int, timeouts: int, tokens: int, parts: Sequence[PartCounts]
     ) -> None:
         if key.uniform:
             self._sums["uniform_groups"] += 1
@@ -54,14 +57,19 @@ class Adaptive:
             self._sums["chosen"] += 1
             self._sums["predicted"] += key.predicted
             self._sums["observed"] += correct / total
-        if len(key.seed_ids) > self._planner.depths:
+        depth, ceiling = len(key.seed_ids), self._planner.ceiling
+        if depth > self._planner.depths:
             return  # drawn before a resume that lowered `max_depth`
-        self._planner.ceiling.observe(len(key.seed_ids), correct == total, cut_off / total, not key.uniform)
+        ceiling.observe(depth, correct == total, cut_off / total, not key.uniform)
         # A rollout that was cut off or not graded says nothing of the Seeds. But a group with no other rollout is of as
-        # little use as an all-wrong one, and counts as one, or its Seeds would be served for ever as unknown.
-        judged = total - cut_off - timeouts or total
+        # little use as an all-wrong one, and counts as one, or its Seeds would be served for ever as unknown. Where the
+        # depth is to blame, the cap sees to that.
+        judged = total - cut_off - timeouts
+        if not judged and depth > self._settings.min_depth and ceiling.cut_off[depth].mean > self._settings.max_cut_off:
+            return
         verdicts = [(part["tried"], part["right"]) for part in parts]
-        self._evidence.append(Evidence(self._roles.places(key.seed_ids), correct, judged, verdicts))
+        places = self._roles.places(key.seed_ids)
+        self._evidence.append(Evidence(places, correct, judged or total, verdicts, tokens / total))
         if len(self._evidence) >= tuned.MAX_BATCH:
             self._learn()
 
@@ -94,19 +102,22 @@ class Adaptive:
             "sums": dict(self._sums),
             "evidence": [[self._roles.ids(group.places), group.correct, group.total] for group in self._evidence],
             "parts": [list(map(list, group.parts)) for group in self._evidence],
+            "tokens": [group.tokens for group in self._evidence],
         }
 
     def load_state_dict(self, state: State, same_run: bool) -> None:
         """Load into a new object."""
         for name, part in self._planner.parts().items():
-            part.load_state_dict(state[name])
+            if name in state or name != "lengths":
+                part.load_state_dict(state[name])
         for source, saved in {None: state, **state.get("sources", {})}.items():
             self._waiting_of(source).load_state_dict(saved, same_run)
         self._sums = {name: float(state["sums"][name]) for name in self._sums}
         verdicts = state.get("parts") or [[]] * len(state["evidence"])
+        lengths = map(float, state.get("tokens") or [0] * len(verdicts))
         self._evidence = [
-            Evidence(self._roles.places(ids), int(correct), int(total), [(int(n), int(right)) for n, right in parts])
-            for (ids, correct, total), parts in zip(state["evidence"], verdicts, strict=True)
+            Evidence(self._roles.places(ids), int(correct), int(total), [(int(n), int(k)) for n, k in parts], tokens)
+            for (ids, correct, total), parts, tokens in zip(state["evidence"], verdicts, lengths, strict=True)
             if len(ids) <= self._planner.depths
         ]
 
@@ -115,17 +126,16 @@ class Adaptive:
             self._waiting[source] = Waiting(self._roles, self._settings, source)
         return self._waiting[source]
 
-    def _choose(self, waiting: Waiting) -> Chain | None:
+    def _choose(self, waiting: Waiting, plain: bool) -> Chain | None:
         for _ in range(tuned.MAX_PLANS_PER_DRAW if len(waiting.tails) else 0):
             if not waiting.plans:
                 self._plan(waiting)
-            if waiting.plans and (chain := self._serve(waiting.plans.popleft(), waiting)):
+            if waiting.plans and (chain := self._serve(waiting.take(plain), waiting)):
                 return chain
         return None
 
     def _plan(self, waiting: Waiting) -> None:
         self._learn()
-        self._planner.ceiling.update()
         batch = int(min(max(self._sums["last_draws"], self._sums["draws"], tuned.MIN_BATCH), tuned.MAX_BATCH))
         fewest = tuned.MIN_BATCH if len(waiting.retries) < tuned.MAX_WAITING else 1
         fresh = [waiting.tails.next() for _ in range(max(batch - len(waiting.retries), fewest))]
@@ -161,11 +171,11 @@ class Adaptive:
             spares = Spares(earlier, self._roles, self._planner, self._assembler.rng)
             chain = self._assembler.join([*earlier, plan.tail], lenient, None if lenient else spares)
             if isinstance(chain, Chain):
-                self._planner.ceiling.too_long[depth].add(0)
-                predicted = round(plan.rates[number] * spares.change(chain), 4)
+                self._planner.ceiling.observe_prompt(depth, False)
+                predicted = round(plan.rates[number] * spares.change(chain), 4) if plan.rates else None
                 return chain.with_key(Key(chain.seed_ids, predicted=predicted).dump())
             if chain == TOO_LONG:
-                self._planner.ceiling.too_long[depth].add(1)
+                self._planner.ceiling.observe_prompt(depth, True)
                 too_long += 1
                 too_deep = depth if too_long >= tuned.TOO_LONG_PER_PLAN else too_deep
         return None
@@ -175,4 +185,5 @@ class Adaptive:
             expected = self._planner.posterior.learn(self._evidence)
             depths, correct, total = np.array([(len(one.places), one.correct, one.total) for one in self._evidence]).T
             self._planner.calibration.learn(depths, expected, correct, total)
+            self._planner.lengths.learn(self._evidence)
             self._evidence = []

@@ -1,5 +1,6 @@
 """Lists, for each tail whose turn it is, the Chains that could end in it."""
 
+import math
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -9,11 +10,15 @@ from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.adaptive.calibration import Calibration
 from verl_composition.curriculum.adaptive.ceiling import Ceiling
 from verl_composition.curriculum.adaptive.exposure import Exposure
+from verl_composition.curriculum.adaptive.lengths import Lengths
 from verl_composition.curriculum.adaptive.levels import Floats, Ints
 from verl_composition.curriculum.adaptive.posterior import Posterior
 from verl_composition.curriculum.adaptive.search import Candidates, Found, search
 from verl_composition.curriculum.roles import Roles
 from verl_composition.curriculum.settings import CurriculumSettings
+
+_FORCED = 100
+"""Added to the scores of the depth that a tail must take."""
 
 
 class TailPlan(NamedTuple):
@@ -24,6 +29,7 @@ class TailPlan(NamedTuple):
     """The earlier Seeds of every option, one option after another, each padded with -1 to the same length."""
     scores: list[float]
     rates: list[float]
+    """The pass rates that are expected, if any are."""
     failures: int
     """How many earlier Plans for this tail gave no Chain."""
 
@@ -41,7 +47,9 @@ class Planner:
         self.calibration = Calibration(self.depths)
         self.exposure = Exposure(roles, settings)
         self.ceiling = Ceiling(settings, roles.deepest, self.depths)
-        self._min_depth = settings.min_depth
+        self.lengths = Lengths(roles.seeds, self.depths)
+        self._settings = settings
+        self._price = max(settings.length_price, tuned.MIN_PRICE)
         places = np.arange(len(roles.seeds))
         self._can_end = np.isin(places, roles.ends)
         self._first_only = ~np.isin(places, roles.middles)
@@ -56,33 +64,43 @@ class Planner:
     def allows(self, earlier: list[int]) -> bool:
         return self.exposure.allows(earlier) and not any(map(self._suspects.__contains__, earlier))
 
-    def parts(self) -> dict[str, Posterior | Calibration | Exposure | Ceiling]:
+    def parts(self) -> dict[str, Posterior | Calibration | Exposure | Ceiling | Lengths]:
         """All that has state, by the key under which it is stored."""
         return {
             "beliefs": self.posterior,
             "calibration": self.calibration,
             "exposure": self.exposure,
             "ceiling": self.ceiling,
+            "lengths": self.lengths,
         }
 
     def plan(self, retries: list[tuple[int, int]], fresh: list[int], rng: np.random.Generator) -> list[TailPlan]:
         """Plans for `retries`, which are tails with their failures, and for those of `fresh` whose turn it is."""
         tails = np.array([tail for tail, _ in retries] + fresh)
-        cap = self.ceiling.cap
-        explorers = rng.random(len(tails)) < tuned.EXPLORATION
-        # Only trying a barred depth shows that it need be barred no longer.
-        deepest = min(cap + int(explorers.any()), self.ceiling.highest)
-        offered = self._candidates(len(tails), rng) if deepest > 1 else np.empty((len(tails), 0), np.int64)
-        depths, all_scores, rates, picks = self._options(tails, offered, deepest)
+        cap, probes = self.ceiling.cap, self.ceiling.take_probes()
+        deepest = cap + bool(probes)
+        offered = np.column_stack([tails, self._candidates(len(tails), rng)] if deepest > 1 else [tails])
+        depths, all_scores, rates, tokens, picks = self._options(offered, deepest)
         scores = np.where(depths > cap, -np.inf, all_scores)
-        best = np.maximum(scores.max(axis=1), 0)
-        admitted = [True] * len(retries) + self.exposure.admit(tails[len(retries) :], best[len(retries) :])
-        one_deeper = explorers[:, None] & (depths == depths[scores.argmax(axis=1)][:, None] + 1)
-        scores = np.where(one_deeper, all_scores + 2, scores)
+        top = np.arange(len(tails)), scores.argmax(axis=1)
+        best = np.maximum(scores[top], 0)
+        worth = best * (tokens[top] * self.lengths.of_depths(depths)[top[1]]) ** self._price
+        new = slice(len(retries), None)
+        rows = np.flatnonzero([True] * len(retries) + self.exposure.admit(tails[new], best[new], worth[new]))
 
-        rows = np.flatnonzero(admitted)[:, None]
+        # Some tails must take a certain depth, whatever it scores.
+        forced = np.where(rng.random(len(tails)) < tuned.EXPLORATION, depths[top[1]] + 1, 0)
+        if self._settings.min_depth == 1:
+            least_loss = np.argsort(best[rows] - scores[rows, 0], kind="stable")
+            forced[rows[least_loss[: math.ceil(self._settings.plain_share * len(rows))]]] = 1
+        forced[forced > cap] = 0
+        forced[rows[self._can_end[tails[rows]]][:probes]] = deepest
+        scores = np.where(depths == forced[:, None], all_scores + _FORCED, scores)
+
+        rows = rows[:, None]
         order = np.argsort(-scores, axis=1, kind="stable")[rows[:, 0], : tuned.OPTIONS]
-        earlier = np.column_stack([offered, np.full(len(tails), -1)])[rows, picks[:, rows, order]].transpose(1, 2, 0)
+        offered[:, 0] = -1
+        earlier = offered[rows, picks[:, rows, order]].transpose(1, 2, 0)
         columns = (
             tails[rows[:, 0]],
             earlier.reshape(len(rows), order.shape[1] * len(picks)),
@@ -92,28 +110,32 @@ class Planner:
         failures = [count for _, count in retries] + [0] * (len(rows) - len(retries))
         return list(map(TailPlan, *(column.tolist() for column in columns), failures))
 
-    def _options(self, tails: Ints, offered: Ints, deepest: int) -> Found:
-        """Options for every tail at each depth up to `deepest`."""
-        parts = []
-        if self._min_depth == 1:
-            own = self.posterior.seed_moments(tails, linked=False)
-            empty = np.full((deepest - 1, len(tails), 1), offered.shape[1])
-            parts.append(Found(np.array([1]), own @ self._values([1]).T, own[:, 1:2], empty))
-        if depths := list(range(max(2, self._min_depth), deepest + 1)):
-            moments = self.posterior.seed_moments(np.column_stack([tails, offered]), linked=True)
-            discount = self.exposure.discount(offered) * ~np.isin(offered, list(self._suspects))
-            candidates = Candidates(moments[:, 1:], discount * (offered != tails[:, None]), self._first_only[offered])
+    def _options(self, offered: Ints, deepest: int) -> Found:
+        """Options at each depth up to `deepest`. Each row of `offered` is a tail and then its candidates."""
+        parts, tails = [], offered[:, 0]
+        if self._settings.min_depth == 1:
+            own = self.posterior.seed_moments(tails, [1])[:, 0]
+            empty = np.zeros((deepest - 1, len(tails), 1), np.int64)
+            parts.append(Found(np.array([1]), own @ self._values([1]).T, own[:, 1:2], own[:, :1], empty))
+        if depths := list(range(max(2, self._settings.min_depth), deepest + 1)):
+            allowed = ~np.isin(offered, list(self._suspects)) & (offered != tails[:, None])
+            candidates = Candidates(
+                self.posterior.seed_moments(offered, depths),
+                self.lengths.of_seeds(offered),
+                self.exposure.discount(offered) * allowed,
+                self._first_only[offered],
+            )
             links = self.posterior.link_moments[np.array(depths) - 1]
-            parts.append(search(moments[:, 0], candidates, depths, self._values(depths), links))
+            parts.append(search(candidates, depths, self._values(depths), links, self._price))
             parts[-1].scores[~self._can_end[tails]] = -np.inf
         return Found(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
     def _values(self, depths: list[int]) -> Floats:
-        """What turns moments into a score at each depth: the expected utility, less the penalties for length."""
+        """What turns moments into a score at each depth: the expected utility, less what the depth itself costs."""
         cut_off, too_long = np.array([(self.ceiling.cut_off[d].mean, self.ceiling.too_long[d].mean) for d in depths]).T
         penalties = tuned.CUT_OFF_PENALTY * cut_off + tuned.TOO_LONG_PENALTY * too_long
-        links = np.array(depths) - 1
-        return self.calibration.values[links] * ((1 - penalties) * (1 - tuned.LINK_PENALTY) ** links)[:, None]
+        factors = (1 - penalties) * self.lengths.of_depths(depths) ** -self._price
+        return self.calibration.values[np.array(depths) - 1] * factors[:, None]
 
     def _candidates(self, count: int, rng: np.random.Generator) -> Ints:
         """For each tail, distinct Seeds of each pool: one from each of that many equal stretches of it."""

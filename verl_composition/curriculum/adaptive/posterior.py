@@ -28,6 +28,7 @@ from verl_composition.curriculum.constants import GROUP
 from verl_composition.curriculum.state import State
 
 _SHIFTS = np.array([np.eye(LEVELS)[np.clip(np.arange(LEVELS) + move, 0, LEVELS - 1)] for move in tuned.MOVES])
+_JUMPS = _SHIFTS[[tuned.MOVES.index(-1), tuned.MOVES.index(1)]]
 # How Seeds move is learnt apart for each context: the time that has passed, and whether the Seed was last trained on.
 _AGES = np.array(tuned.AGES)
 _PROBED = 2 * (len(_AGES) + 1)
@@ -41,13 +42,21 @@ def stored_rate(levels: str) -> float:
     return float(weights @ RATES / weights.sum())
 
 
+def _by_depth(rows: Floats, tables: Floats, depths: Ints) -> Floats:
+    """Each row times the table of its depth."""
+    products = np.empty((len(rows), tables.shape[2]))
+    for depth in np.flatnonzero(np.bincount(depths)):
+        products[depths == depth] = rows[depths == depth] @ tables[depth - 1]
+    return products
+
+
 class _Forecast(NamedTuple):
     """What was expected of some Trials. All but `expected` have a row for each Seed of each Trial."""
 
     places: Ints
     owner: Ints
     positions: Ints
-    in_chain: np.ndarray
+    depths: Ints
     stored: Floats
     contexts: Ints
     now: Floats
@@ -59,7 +68,8 @@ class Posterior:
     """A distribution over the levels for each Seed and for each link position.
 
     Linking costs in two ways, and the outcomes decide how much of each: every link is one more factor that can fail,
-    and every Seed loses `logit_penalty` when it is part of a Chain, which hurts a shaky Seed more than a firm one.
+    and every Seed loses `logit_penalty` for each doubling of its Chain's depth. So accuracy may fall faster than any
+    product, as that of real models does.
 
     Every array over Seeds ends in one more row, which place -1 reaches: a Seed of which nothing is known.
     """
@@ -79,43 +89,47 @@ class Posterior:
         stable, volatile = np.array([tuned.STABLE_PRIOR, tuned.VOLATILE_PRIOR])
         self._moves = Mixtures(stable + np.outer(tuned.VOLATILITY, volatile - stable))
         self._links = Mixtures(np.tile(prior(*tuned.LINK_PRIOR), (depths - 1, 1)))
+        self._doublings = np.log2(np.arange(1, depths + 1))
         self._refresh()
 
-    def seed_moments(self, places: Ints, linked: bool) -> Floats:
-        """Moments 0 to `GROUP` of the pass rates that the Seeds at `places` have now, alone or `linked`."""
+    def seed_moments(self, places: Ints, depths: Sequence[int]) -> Floats:
+        """Moments 0 to `GROUP` of the pass rates that the Seeds at `places` have now, in Chains of each of `depths`."""
+        table = self._powers[np.array(depths) - 1, :, : GROUP + 1].transpose(1, 0, 2).reshape(LEVELS, -1)
         contexts = self._contexts(places.ravel()).astype(np.int8)
         order = contexts.argsort(kind="stable")
         levels = self._levels.take(places.ravel()[order], axis=0).astype(np.float32)
-        moments = np.empty((places.size, GROUP + 1), np.float32)
+        moments = np.empty((places.size, table.shape[1]), np.float32)
         bounds = pairwise(np.searchsorted(contexts[order], np.arange(_UNSEEN + 2)).tolist())
-        for to_moments, (start, end) in zip(self._to_moments[int(linked)], bounds, strict=True):
+        for to_moments, (start, end) in zip((self._transitions @ table).astype(np.float32), bounds, strict=True):
             if start < end:
                 moments[order[start:end]] = levels[start:end] @ to_moments
         # Moment 0 is 1 but for the rounding of what is stored, which the alternating sums would magnify.
         moments /= moments[:, :1].copy()
-        return moments.reshape(*places.shape, GROUP + 1)
+        return moments.reshape(*places.shape, len(depths), GROUP + 1)
 
     def learn(self, groups: Sequence[Evidence]) -> Floats:
         """Update on `groups`, and return the moments 0 to `GROUP` that were expected of each before."""
         trials = [trial for group in groups for trial in group.trials()]
+        correct, total = np.array([scaled(trial.correct, trial.total) for trial in trials]).T
         forecast = self._forecast(trials)
-        places, owner, positions, in_chain, stored, contexts, now, moments, expected = forecast
+        for _ in range(LEVELS):
+            if not self._follow_jump(forecast, BINOMIALS[total, correct]):
+                break
+            forecast = self._forecast(trials)
+        places, owner, positions, depths, stored, contexts, now, moments, expected = forecast
         if any(group.parts for group in groups):
             forecast = self._forecast([group.whole() for group in groups])
-        correct, total = np.array([scaled(trial.correct, trial.total) for trial in trials]).T
         outcome = BINOMIALS[total, correct] * expected
 
         # Dividing one factor's moments out leaves the rest of its Chain; the powers put each level in its place.
         rest = outcome[owner] / moments
-        of_seeds = np.where(in_chain, rest @ self._linked_powers.T, rest @ POWERS.T).clip(0) + tuned.MIN_LIKELIHOOD
+        of_seeds = _by_depth(rest, self._powers.transpose(0, 2, 1), depths).clip(0) + tuned.MIN_LIKELIHOOD
         self._learn_seeds(places, now, of_seeds, np.array([trial.trained for trial in trials])[owner])
         self._learn_change(stored, contexts, of_seeds)
         linked = positions > 0
         of_links = (outcome[owner[linked]] / self._each_link[positions[linked] - 1]) @ POWERS.T
         self._links.learn(positions[linked] - 1, of_links.clip(0) + tuned.MIN_LIKELIHOOD)
-        self._learn_logit_penalty(
-            now * in_chain, rest / (outcome.sum(axis=1).clip(0) + tuned.MIN_LIKELIHOOD)[owner, None]
-        )
+        self._learn_logit_penalty(now, rest / (outcome.sum(axis=1).clip(0) + tuned.MIN_LIKELIHOOD)[owner, None], depths)
         self._refresh()
         return forecast.expected[:, : GROUP + 1]
 
@@ -145,7 +159,7 @@ class Posterior:
         self._refresh()
 
     def _forecast(self, trials: Sequence[Trial]) -> _Forecast:
-        lengths, first, linked = np.array([(len(trial.places), trial.first, trial.in_chain) for trial in trials]).T
+        lengths, first, depths = np.array([(len(trial.places), trial.first, trial.depth) for trial in trials]).T
         places = np.array([place for trial in trials for place in trial.places])
         owner = np.repeat(np.arange(len(trials)), lengths)
         starts = np.cumsum(lengths) - lengths
@@ -154,11 +168,28 @@ class Posterior:
         stored = normalised(self._levels[places].astype(float))
         contexts = self._contexts(places)
         now = (stored[:, None] @ self._transitions[contexts])[:, 0]
-        in_chain = linked[owner, None] > 0
-        moments = np.where(in_chain, now @ self._linked_powers, now @ POWERS)
+        moments = _by_depth(now, self._powers, depths[owner])
         links = self._chain_links[first + lengths - 1] / self._chain_links[np.maximum(first - 1, 0)]
         expected = np.multiply.reduceat(moments, starts) * links
-        return _Forecast(places, owner, positions, in_chain, stored, contexts, now, moments, expected)
+        return _Forecast(places, owner, positions, depths[owner], stored, contexts, now, moments, expected)
+
+    def _follow_jump(self, forecast: _Forecast, outcomes: Floats) -> bool:
+        """Move every Seed by one level if that explains the `outcomes` far better, as when the policy collapses."""
+        starts = np.flatnonzero(np.diff(forecast.owner, prepend=-1))
+
+        def log_likelihood(shift: Floats) -> float:
+            change = _by_depth(forecast.now @ shift, self._powers, forecast.depths) / forecast.moments
+            chances = (outcomes * forecast.expected * np.multiply.reduceat(change, starts)).sum(axis=1)
+            return float(np.log(chances.clip(0) + tuned.MIN_LIKELIHOOD).sum())
+
+        bar = np.log((outcomes * forecast.expected).sum(axis=1).clip(0) + tuned.MIN_LIKELIHOOD).sum() + tuned.JUMP
+        for shift in _JUMPS:
+            if log_likelihood(shift) > bar:
+                self._levels[:] = self._levels.astype(np.float32) @ shift.astype(np.float32)
+                self._population.weights = normalised(self._population.weights @ shift + tuned.MIN_LIKELIHOOD)
+                self._refresh()
+                return True
+        return False
 
     def _mixtures(self) -> dict[str, Mixtures]:
         return {"population": self._population, "moves": self._moves, "links": self._links}
@@ -210,10 +241,10 @@ class Posterior:
         if unseen.any():
             self._population.learn(np.zeros(unseen.sum(), np.int64), likelihoods[unseen])
 
-    def _learn_logit_penalty(self, now: Floats, rest: Floats) -> None:
+    def _learn_logit_penalty(self, now: Floats, rest: Floats, depths: Ints) -> None:
         """One step up the gradient of the log likelihood."""
-        slopes = -ORDERS * self._linked_powers * (1 - self._linked_powers[:, 1:2])
-        gradient = ((now @ slopes) * rest).sum()
+        slopes = -ORDERS * self._powers * (1 - self._powers[..., 1:2]) * self._doublings[:, None, None]
+        gradient = (_by_depth(now, slopes, depths) * rest).sum()
         step = np.clip(tuned.PENALTY_RATE * gradient, -tuned.MAX_PENALTY_STEP, tuned.MAX_PENALTY_STEP)
         self.logit_penalty = float(np.clip(self.logit_penalty + step, 0, tuned.MAX_LOGIT_PENALTY))
 
@@ -223,10 +254,7 @@ class Posterior:
         shifts = (moves[:, :-1] @ _SHIFTS.reshape(len(tuned.MOVES), -1)).reshape(-1, LEVELS, LEVELS)
         seen = shifts + moves[:, -1, None, None] * population
         self._transitions = np.concatenate([seen, np.broadcast_to(population, (1, LEVELS, LEVELS))])
-        self._linked_powers = powers(self.logit_penalty)
-        self._to_moments = [
-            (self._transitions @ table[:, : GROUP + 1]).astype(np.float32) for table in (POWERS, self._linked_powers)
-        ]
+        self._powers = powers(np.minimum(self.logit_penalty * self._doublings, tuned.MAX_LOGIT_PENALTY))
         # A link position that has hardly been tried is taken to cost what the last well-tried one does.
         tried = max(1, int((links.evidence >= tuned.LINK_EVIDENCE).sum()))
         links.weights[tried:] = links.weights[tried - 1]

@@ -27,7 +27,7 @@ class Spares:
             drawn = self._rng.choices(self._roles.pool(role), k=tuned.SPARES)
             unused[:] = [place for place in drawn if self._planner.allows([place])]
             places = [*self._earlier, *unused]
-            rates = self._planner.posterior.seed_moments(np.array(places), linked=True)[:, 1]
+            rates = self._planner.posterior.seed_moments(np.array(places), [len(self._earlier) + 1])[:, 0, 1]
             self._rates.update(zip(places, rates.tolist(), strict=True))
         if not unused:
             return None

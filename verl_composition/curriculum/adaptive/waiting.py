@@ -17,6 +17,15 @@ class Waiting:
         self.retries: list[tuple[int, int]] = []
         """Tails to be planned again, each with its failures."""
 
+    def take(self, plain: bool) -> TailPlan:
+        """The next plan. For a `plain` prompt, the first that prefers none deeper, or else the next tail by itself."""
+        if not plain:
+            return self.plans.popleft()
+        number = next((number for number, plan in enumerate(self.plans) if not plan.option(0)), None)
+        plan = self.plans[number or 0]
+        del self.plans[number or 0]
+        return TailPlan(plan.tail, [], [1.0], [] if number is None else plan.rates[:1], 0)
+
     def end_step(self) -> None:
         """The policy is about to change, so the tails are planned anew."""
         self.retries += [(plan.tail, plan.failures) for plan in self.plans]
