@@ -54,32 +54,33 @@ class Shape:
     length_limit: float = 8000
 
 
-_FITTED = Shape(
+_QWEN_MATH = Shape(
     form="product",
-    kinds=((0.2, -4, 3), (0.8, 2.7, 1.7)),
+    kinds=((0.38, 3.12, 9.1), (0.62, 2.38, 1.35)),
     ease=0,
-    skill_gain=1,
+    skill_gain=6,
     skill_steps=1000,
     lesson=0.02,
-    walk=0.1,
+    walk=0.085,
     link=0,
     chain_noise=0,
     ambiguous=0,
     mislabelled=0.03,
-    length_limit=16384,
+    length_limit=np.inf,
 )
-_R1_7B = replace(_FITTED)
-_R1_32B = replace(_FITTED)
-_EVEN = Shape(length_spread=0, length_limit=np.inf, ambiguous=0, mislabelled=0.02)
+_R1_7B = replace(_QWEN_MATH, ease=5.47, crowding=1.4, crowding_power=1.82, skippable=0.12)
+_R1_32B = replace(_QWEN_MATH, ease=10.19, crowding=1.27, crowding_power=0.97, skippable=0.17)
+_EVEN = Shape(form="product", length_spread=0, length_limit=np.inf, ambiguous=0, mislabelled=0.02)
 
 TUNING = {
     "paper": Shape(),
-    "r1-7b": _R1_7B,
-    "product": Shape(form="product"),
+    "r1-7b": replace(_R1_7B, length=2650, length_power=0.8, length_limit=16384),
+    "even": replace(_EVEN, link=0.45),
 }
 HELD_OUT = {
-    "r1-32b": _R1_32B,
-    "qwen-math": replace(_R1_7B, ease=0, length=800, length_limit=3000),
+    "r1-32b": replace(_R1_32B, length=3062, length_power=0.51, length_limit=32768),
+    "qwen-math": replace(_QWEN_MATH, crowding=1.4, crowding_power=1.82, skippable=0.12, length_limit=4096),
+    "product": Shape(form="product"),
     "free-links": Shape(form="product", link=0.1, lesson=0.5),
     "additive": Shape(form="additive", link=1.2),
     "fast": Shape(ease=-1, skill_gain=6, skill_steps=15, lesson=1.2),
