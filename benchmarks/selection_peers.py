@@ -1,11 +1,15 @@
 """What benchmarks/curricula.py and benchmarks/trace_replay.py compare: the Curriculum, and two ways to select Seeds."""
 
-from typing import Any, Protocol
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-from simulated_policies import Chains, Groups
 
 from verl_composition import Bank, Curriculum
+
+if TYPE_CHECKING:
+    from simulated_policies import Chains, Groups
 
 
 class Arm(Protocol):

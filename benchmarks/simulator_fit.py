@@ -57,7 +57,9 @@ def seed_rates(data: Path, shape: Shape) -> Shape:
     shape = replace(shape, kinds=fit_kinds(correct[::2], 128, shape.mislabelled), ease=0, length_limit=np.inf)
     simulated = Policy(shape, 30_000, np.random.default_rng(0)).roll_out(np.arange(30_000)[:, None], 128).correct
     edges = [0, 1, 16, 64, 112, 128, 129]
-    print(f"\nAdaRFT, {len(correct)} MATH problems; fitted on every other one: kinds={np.round(shape.kinds, 2).tolist()}")
+    print(
+        f"\nAdaRFT, {len(correct)} MATH problems; fitted on every other one: kinds={np.round(shape.kinds, 2).tolist()}"
+    )
     shares = {"real": correct[1::2], "simulated": simulated}
     labels = [f"{low} to {high - 1}" for low, high in pairwise(edges)]
     _show({name: 100 * np.histogram(one, edges)[0] / len(one) for name, one in shares.items()}, labels)
@@ -91,7 +93,9 @@ def drift(data: Path, shape: Shape) -> Shape:
     real = change(figures(trace[::2]))
     numbers = minimise(lambda *some: ((change(simulated(*some)) - real) ** 2).sum(), (0.8, 0.2, 1), 0.4, rounds=4)
     shape = changed(shape, *numbers)
-    print(f"\nThe trace, by fifths: skill_gain={shape.skill_gain:.2f}, lesson={shape.lesson:.3f}, walk={shape.walk:.3f}")
+    print(
+        f"\nThe trace, by fifths: skill_gain={shape.skill_gain:.2f}, lesson={shape.lesson:.3f}, walk={shape.walk:.3f}"
+    )
     rows = zip(figures(trace[1::2]), simulated(*numbers), strict=True)
     for name, pair in zip(("pass rate", "all wrong", "all right", "correlation with the first"), rows, strict=True):
         _show({f"{name}, real": pair[0], f"{name}, simulated": pair[1]}, range(1, PERIODS + 1))
@@ -114,7 +118,9 @@ def fit_accuracy(shape: Shape, real: pd.Series) -> Shape:
         return replace(shape, ease=ease, crowding=crowding, crowding_power=max(power, 0.5))
 
     depths = list(FITTED_DEPTHS[1:])
-    return changed(*minimise(lambda *two: ((at_depths(changed(*two), depths) - real[depths]) ** 2).sum(), (1, 1), 0.4, 5))
+    return changed(
+        *minimise(lambda *two: ((at_depths(changed(*two), depths) - real[depths]) ** 2).sum(), (1, 1), 0.4, 5)
+    )
 
 
 def tokens_at(shape: Shape, depths: Sequence[int]) -> Floats:

@@ -14,7 +14,7 @@ class Format(Enum):
     BANK = "bank", 2
     CHAIN_RECORD = "chain record", 2
     CHAIN_KEY = "chain key", 1
-    CURRICULUM = "curriculum state", 2
+    CURRICULUM = "curriculum state", 3
     STAGE_SCHEDULE = "stage schedule", 1
     GROUP_TALLY = "group tally", 1
     SEED_LEDGER = "seed ledger", 1

@@ -1,4 +1,4 @@
-"""Every tuned number of the curriculum. benchmarks/curricula.py measures the effect of a change."""
+"""Every tuned number of the curriculum. benchmarks/curriculum_ablation.py measures the effect of a change."""
 
 PLAIN_CREDIT = 2  # how many prompts the plain ones may be ahead of `plain_share`, and count against it later
 COLLAPSE, COLLAPSE_NOISES = 0.02, 2.5  # a fall in a stage's pass rate beyond this, and so many standard errors
@@ -19,8 +19,8 @@ RETRY_LAPS = (1, 2, 4)  # a suspect is served alone after these waits, and then 
 DOUBTING_ROLLOUTS, DRAWS_PER_DOUBT = 2.0, 25  # adaptive: so many agreeing earn a Seed one draw in these
 HABIT_WINDOW, HABIT_SHARE, HABIT_SEEDS = 256, 0.15, 4  # recent Seeds; the share and number that make an answer a habit
 
-# Priors. Stored states have one entry for each level, move and age, so a change to those needs a new format.
-FIRST_MAX_DEPTH = 12  # version 1 of the state has entries for exactly this many depths; only a deeper run needs 2
+# Priors. Stored states have one entry for each level and move, so a change to those needs a new format.
+FIRST_MAX_DEPTH = 12  # a state has entries for at least this many depths, so that lowering `max_depth` loses nothing
 LOGIT_GRID = (-5.6, 9.6, 20)  # the levels of pass rate: lowest logit, highest, and how many
 GROUP = 8  # Chains are chosen for groups of this size; a pass rate well away from 0 and 1 suits any other too
 SEED_PRIOR, LINK_PRIOR = (2.5, 2.5, 0.5, 0.5), (3, 1.3, 0.9, 0.1)  # mean logit, spread, their weight, a flat part's
@@ -29,10 +29,8 @@ PROBE_MIX = (0.8, 0.2)  # the weights of that fit and of the prior
 LOGIT_PENALTY, MAX_LOGIT_PENALTY = 0.5, 4.0  # what a Seed loses by being in a Chain: at first, and at most
 # Between two sightings a Seed moves by one of these numbers of levels, or becomes like any Seed of the bank.
 MOVES = (-2, -1, 0, 1, 2, 4, 8)
-STABLE_PRIOR = (0.01, 0.04, 0.82, 0.08, 0.02, 0.01, 0.005, 0.015)
-VOLATILE_PRIOR = (0.02, 0.06, 0.35, 0.25, 0.15, 0.08, 0.03, 0.06)
-AGES = (4, 16, 64)  # steps since the last sighting that part the contexts for which the moves are learnt
-VOLATILITY = (0.0, 0.15, 0.15, 0.3, 0.4, 0.55, 0.8, 0.9, 0.4)  # each age, untrained and trained; then only probed
+MOVE_PRIOR = (0.01, 0.04, 0.75, 0.11, 0.04, 0.02, 0.01, 0.02)
+PROBED_MOVE_PRIOR = (0.015, 0.05, 0.63, 0.15, 0.07, 0.04, 0.015, 0.03)  # since the bank's own pass rate
 
 # Updating the posterior
 MIN_BATCH, MAX_BATCH = 8, 128  # groups planned or learnt at once, which numpy makes cheap; no batch outlasts a step
@@ -46,29 +44,20 @@ EM_GAIN, EM_OFFSET, MIN_EM_RATE = 3.0, 30.0, 0.012  # a mixture's learning rate 
 MAX_EM_STEP, MIN_EM_FACTOR = 1.5, 0.25  # limits on one batch's step, and on how far it shrinks a weight
 PULL_TO_PRIOR = 0.003  # no weight may die out: it could never come back when the policy changes
 
-# Calibration
-CENTRING = 0.15  # the utility that a mixed group loses at the ends, against a pass rate of one half
-KERNEL_VARIANCE, KERNEL_WIDTH, KERNEL_JITTER = 0.02, 0.25, 0.005  # neighbouring outcomes err alike
-NOISE_VARIANCE = 0.4  # of one group's utility
-CALIBRATION_WINDOW = 2000  # groups
-UNCALIBRATED_SHARE = 0.2  # where every Chain disappoints alike, this still tells the better from the worse
-MAX_UTILITY = 1.2  # after correction
-
-# Search. Each penalty is the share of its score that a Chain loses.
+# Search
+CENTRING = 0.15  # the worth that a mixed group loses at the ends, against a pass rate of one half
 CANDIDATES, OPTIONS = 24, 6  # earlier Seeds offered to a tail, and Chains kept for it
 DEEP_CANDIDATES = 3  # for each problem, where Chains may be deeper than FIRST_MAX_DEPTH
 MAX_FIRST_ONLY = 0.5  # the share of the candidates that may lack a Site
-SWEEPS, RUNNERS_UP = 2, 2  # passes of coordinate ascent, and further choices kept at each position
+RUNNERS_UP = 2  # further choices kept at each position
 MIN_PRICE = 0.03  # even at `length_price=0`, the shorter of two Chains that are as good wins
-USE_PENALTY = 0.005  # each recent use
-CUT_OFF_PENALTY, TOO_LONG_PENALTY = 0.5, 0.1  # times the depth's recent share of either
 EXPLORATION = 0.02  # the share of tails that try one link more than seems best
 SCORE_TOLERANCE = 0.05  # an option may score this much below the best, and as much again after each failed plan
 PATIENCE = 3  # failed plans after which a tail takes any Chain
 
 # Variety
 BURST, OVER_THE_CAP = 3, 1e-3  # uses that a Seed may be ahead of its allowance, and its score's factor beyond
-# A tail is served in every lap if its best Chain scores a bar's share of the best tails'; over a ramp below, less.
+# A tail is served in every lap if its best Chain is worth a bar's share of the best tails'; over a ramp below, less.
 BAR_GRID, RAMP = (0.5, 0.95, 10), 0.15
 VARIETY = 0.77  # the least effective number of tails among kept groups, as a share of all
 TAIL_WINDOW, MIN_BEST_RATE = 1000, 0.25  # of the moving averages of what is kept, and of the best score

@@ -151,7 +151,7 @@ class Curriculum:
     def state_dict(self) -> State:
         """Plain data that JSON can hold, with Seeds known by id. It may be taken at any moment."""
         return {
-            "version": Format.CURRICULUM.version if self.settings.max_depth > tuned.FIRST_MAX_DEPTH else 1,
+            "version": Format.CURRICULUM.version if self._adaptive else 1,
             "fingerprint": self._fingerprint,
             "rng": list(self._assembler.rng.getstate()[1]),
             "counts": dict(self._assembler.counts),

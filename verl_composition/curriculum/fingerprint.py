@@ -1,11 +1,12 @@
 """Says whether the tails and plans that wait in a saved state hold for this bank and these settings."""
 
 import hashlib
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 from verl_composition.curriculum.roles import Roles
-from verl_composition.curriculum.settings import CurriculumSettings
+from verl_composition.curriculum.settings import PRICED_MAX_DEPTH, USUAL_MAX_DEPTH, CurriculumSettings
 
 # Stored fingerprints depend on every name, value and place below, so none may change, even if a default does.
 # A new setting that decides which Chains may be served joins the hash only where it is not at its default.
@@ -30,9 +31,15 @@ def fingerprint(settings: CurriculumSettings, roles: Roles) -> str:
 
 
 def is_same_run(saved: str, settings: CurriculumSettings, roles: Roles) -> bool:
-    """A state of release 0.1.0 is recognised if each ignored setting was at its default then, or is unchanged."""
+    """A state of release 0.1.0 is recognised if each ignored setting was at its default then, or is unchanged.
+
+    So is one that was saved when `max_depth` had a greater default.
+    """
     text, choices = _text(roles), [{usual, getattr(settings, name)} for name, usual in _IGNORED.items()]
-    return any(_hash(settings, ignored, text) == saved for ignored in product(*choices))
+    runs = [settings]
+    if settings.max_depth == PRICED_MAX_DEPTH:
+        runs.append(replace(settings, max_depth=USUAL_MAX_DEPTH))
+    return any(_hash(run, ignored, text) == saved for run in runs for ignored in product(*choices))
 
 
 def _text(roles: Roles) -> str:

@@ -11,6 +11,7 @@ from verl_composition.curriculum.validation import number, refuse, require_known
 from verl_composition.errors import CompositionError
 
 _PAPER_STAGES = (1, 2, 3)
+PRICED_MAX_DEPTH, USUAL_MAX_DEPTH = 3, 5
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,8 @@ class CurriculumSettings:
     mode: Literal["static", "stages", "adaptive"] = "adaptive"
     seed: int = number(0, 0)
     min_depth: int = number(1, 1, MAX_DEPTH)
-    max_depth: int = number(5, 1, MAX_DEPTH)
+    max_depth: int = number(None, 1, MAX_DEPTH)
+    """None stands for the default, which depends on the other settings."""
     sites: Literal["safe", "strict"] = "safe"
     answer: Literal["tail", "bound", "all"] = "tail"
     head_domains: tuple[str, ...] = ()
@@ -33,7 +35,7 @@ class CurriculumSettings:
     saturation_gain: float = number(0.01, -1, 1)
 
     uniform_share: float = number(0.01, 0, 1)
-    revisit_laps: int = number(8, 1)
+    revisit_laps: int = number(32, 1)
     max_exposure: float = number(3.0, 1, 1000)
     max_cut_off: float = number(0.2, 0, 1)
 
@@ -56,6 +58,9 @@ class CurriculumSettings:
         if isinstance(self.wording, os.PathLike):
             object.__setattr__(self, "wording", os.fspath(self.wording))
         validate(self)
+        if self.max_depth is None:
+            priced = self.mode == "adaptive" and self.length_price and self.min_depth <= PRICED_MAX_DEPTH
+            object.__setattr__(self, "max_depth", PRICED_MAX_DEPTH if priced else USUAL_MAX_DEPTH)
         # In static mode the rows may have been built to ask for all answers.
         if self.partial_credit and self.answer != "all" and self.mode != "static":
             refuse(self, "partial_credit", "0 unless composition.answer=all, since it pays for each problem's answer")

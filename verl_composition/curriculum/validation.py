@@ -22,7 +22,7 @@ _RULES: dict[Any, str] = {
 }
 
 
-def number(default: float, low: float | None = None, high: float | None = None) -> Any:
+def number(default: float | None, low: float | None = None, high: float | None = None) -> Any:
     """A field for a finite number, from `low` to `high` inclusive."""
     return field(default=default, metadata={"ge": low, "le": high, "allow_inf_nan": False})
 

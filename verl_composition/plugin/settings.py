@@ -32,5 +32,5 @@ class RunSettings:
 
 
 def defaults() -> dict[str, Any]:
-    values = asdict(CurriculumSettings()) | asdict(TrainingSettings())
+    values = {field.name: field.default for field in fields(CurriculumSettings)} | asdict(TrainingSettings())
     return {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}

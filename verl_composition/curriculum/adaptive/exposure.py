@@ -29,9 +29,8 @@ class Exposure:
         self._kept = np.ones((2, len(_BARS)))
 
     def discount(self, places: Ints) -> Floats:
-        """A factor on the score: 1 for a rested Seed, a little less for a busy one, and next to nothing at the cap."""
-        ahead = np.maximum(self._free_at[places] - self._clock, 0)
-        return np.where(ahead > tuned.BURST - 1, tuned.OVER_THE_CAP, 1 - tuned.USE_PENALTY * ahead)
+        """A factor on the score: 1, or next to nothing for a Seed at the cap."""
+        return np.where(self._free_at[places] - self._clock > tuned.BURST - 1, tuned.OVER_THE_CAP, 1)
 
     def allows(self, earlier: Sequence[int]) -> bool:
         return max(map(self._free_at.item, earlier), default=0) - self._clock <= tuned.BURST - 1

@@ -47,6 +47,10 @@ def _binomials() -> Floats:
 BINOMIALS = _binomials()
 """`BINOMIALS[total, correct] @ moments` is the chance of that outcome."""
 
+_SHARES = np.arange(1, tuned.GROUP) / tuned.GROUP
+WORTH = (1 - tuned.CENTRING * (2 * _SHARES - 1) ** 2) @ BINOMIALS[tuned.GROUP, 1 : tuned.GROUP, : tuned.GROUP + 1]
+"""`WORTH @ moments` is the chance of a mixed group, counted a little less where nearly all rollouts agree."""
+
 
 def scaled(correct: int, total: int) -> tuple[int, int]:
     """The same outcome with at most `MAX_ROLLOUTS`. A mixed group stays mixed."""

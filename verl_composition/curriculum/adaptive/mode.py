@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verl_composition.chains import MAX_DEPTH
 from verl_composition.chains.nouns import Chain
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.adaptive.evidence import Evidence
@@ -108,7 +107,7 @@ class Adaptive:
     def load_state_dict(self, state: State, same_run: bool) -> None:
         """Load into a new object."""
         for name, part in self._planner.parts().items():
-            if name in state or name != "lengths":
+            if name in state or name != "lengths":  # which came with version 3
                 part.load_state_dict(state[name])
         for source, saved in {None: state, **state.get("sources", {})}.items():
             self._waiting_of(source).load_state_dict(saved, same_run)
@@ -160,7 +159,7 @@ class Adaptive:
         return chain
 
     def _first_joined(self, plan: TailPlan, lowest_score: float, lenient: bool) -> Chain | None:
-        too_long, too_deep = 0, MAX_DEPTH + 1
+        too_long, too_deep = 0, self._settings.max_depth + 1
         for number, score in enumerate(plan.scores):
             if score < max(lowest_score, 0):
                 break
@@ -182,8 +181,6 @@ class Adaptive:
 
     def _learn(self) -> None:
         if self._evidence:
-            expected = self._planner.posterior.learn(self._evidence)
-            depths, correct, total = np.array([(len(one.places), one.correct, one.total) for one in self._evidence]).T
-            self._planner.calibration.learn(depths, expected, correct, total)
+            self._planner.posterior.learn(self._evidence)
             self._planner.lengths.learn(self._evidence)
             self._evidence = []

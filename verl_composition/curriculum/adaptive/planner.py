@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from verl_composition.curriculum import constants as tuned
-from verl_composition.curriculum.adaptive.calibration import Calibration
 from verl_composition.curriculum.adaptive.ceiling import Ceiling
 from verl_composition.curriculum.adaptive.exposure import Exposure
 from verl_composition.curriculum.adaptive.lengths import Lengths
-from verl_composition.curriculum.adaptive.levels import Floats, Ints
+from verl_composition.curriculum.adaptive.levels import WORTH, Floats, Ints
 from verl_composition.curriculum.adaptive.posterior import Posterior
 from verl_composition.curriculum.adaptive.search import Candidates, Found, search
 from verl_composition.curriculum.roles import Roles
@@ -44,7 +43,6 @@ class Planner:
         self.depths = max(settings.max_depth, tuned.FIRST_MAX_DEPTH)
         """How many depths it keeps account of."""
         self.posterior = Posterior(roles.seeds, self.depths)
-        self.calibration = Calibration(self.depths)
         self.exposure = Exposure(roles, settings)
         self.ceiling = Ceiling(settings, roles.deepest, self.depths)
         self.lengths = Lengths(roles.seeds, self.depths)
@@ -64,11 +62,10 @@ class Planner:
     def allows(self, earlier: list[int]) -> bool:
         return self.exposure.allows(earlier) and not any(map(self._suspects.__contains__, earlier))
 
-    def parts(self) -> dict[str, Posterior | Calibration | Exposure | Ceiling | Lengths]:
+    def parts(self) -> dict[str, Posterior | Exposure | Ceiling | Lengths]:
         """All that has state, by the key under which it is stored."""
         return {
             "beliefs": self.posterior,
-            "calibration": self.calibration,
             "exposure": self.exposure,
             "ceiling": self.ceiling,
             "lengths": self.lengths,
@@ -131,11 +128,8 @@ class Planner:
         return Found(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
     def _values(self, depths: list[int]) -> Floats:
-        """What turns moments into a score at each depth: the expected utility, less what the depth itself costs."""
-        cut_off, too_long = np.array([(self.ceiling.cut_off[d].mean, self.ceiling.too_long[d].mean) for d in depths]).T
-        penalties = tuned.CUT_OFF_PENALTY * cut_off + tuned.TOO_LONG_PENALTY * too_long
-        factors = (1 - penalties) * self.lengths.of_depths(depths) ** -self._price
-        return self.calibration.values[np.array(depths) - 1] * factors[:, None]
+        """What turns moments into a score at each depth, before the Seeds' own lengths are priced."""
+        return np.outer(self.lengths.of_depths(depths) ** -self._price, WORTH)
 
     def _candidates(self, count: int, rng: np.random.Generator) -> Ints:
         """For each tail, distinct Seeds of each pool: one from each of that many equal stretches of it."""

@@ -29,10 +29,8 @@ from verl_composition.curriculum.state import State
 
 _SHIFTS = np.array([np.eye(LEVELS)[np.clip(np.arange(LEVELS) + move, 0, LEVELS - 1)] for move in tuned.MOVES])
 _JUMPS = _SHIFTS[[tuned.MOVES.index(-1), tuned.MOVES.index(1)]]
-# How Seeds move is learnt apart for each context: the time that has passed, and whether the Seed was last trained on.
-_AGES = np.array(tuned.AGES)
-_PROBED = 2 * (len(_AGES) + 1)
-_UNSEEN = _PROBED + 1
+# How Seeds move is learnt apart for each context: last seen and not trained on (0), trained on (1), or only probed.
+_PROBED, _UNSEEN = 2, 3
 _STORED = np.dtype("<f2")
 
 
@@ -40,6 +38,18 @@ def stored_rate(levels: str) -> float:
     """The mean pass rate of a Seed when it was last seen, from its levels in a saved state."""
     weights = np.frombuffer(bytes.fromhex(levels), _STORED).astype(float)
     return float(weights @ RATES / weights.sum())
+
+
+def _without_ages(moves: State) -> State:
+    """Versions 1 and 2 of the state have the first two contexts once for each of four ages. These are pooled."""
+    weights, evidence = np.array(moves["weights"], float), np.array(moves["evidence"], float)
+    if len(weights) == _UNSEEN:
+        return moves
+    members = np.eye(_UNSEEN)[[0, 1] * 4 + [_PROBED]].T
+    return {
+        "weights": normalised(members * (evidence + 1) @ weights).tolist(),
+        "evidence": (members @ evidence).tolist(),
+    }
 
 
 def _by_depth(rows: Floats, tables: Floats, depths: Ints) -> Floats:
@@ -86,8 +96,7 @@ class Posterior:
         self.logit_penalty = tuned.LOGIT_PENALTY
         self.seen = 0
         self._population = Mixtures(self._start_from_bank()[None])
-        stable, volatile = np.array([tuned.STABLE_PRIOR, tuned.VOLATILE_PRIOR])
-        self._moves = Mixtures(stable + np.outer(tuned.VOLATILITY, volatile - stable))
+        self._moves = Mixtures(np.array([tuned.MOVE_PRIOR, tuned.MOVE_PRIOR, tuned.PROBED_MOVE_PRIOR]))
         self._links = Mixtures(np.tile(prior(*tuned.LINK_PRIOR), (depths - 1, 1)))
         self._doublings = np.log2(np.arange(1, depths + 1))
         self._refresh()
@@ -107,8 +116,7 @@ class Posterior:
         moments /= moments[:, :1].copy()
         return moments.reshape(*places.shape, len(depths), GROUP + 1)
 
-    def learn(self, groups: Sequence[Evidence]) -> Floats:
-        """Update on `groups`, and return the moments 0 to `GROUP` that were expected of each before."""
+    def learn(self, groups: Sequence[Evidence]) -> None:
         trials = [trial for group in groups for trial in group.trials()]
         correct, total = np.array([scaled(trial.correct, trial.total) for trial in trials]).T
         forecast = self._forecast(trials)
@@ -117,8 +125,6 @@ class Posterior:
                 break
             forecast = self._forecast(trials)
         places, owner, positions, depths, stored, contexts, now, moments, expected = forecast
-        if any(group.parts for group in groups):
-            forecast = self._forecast([group.whole() for group in groups])
         outcome = BINOMIALS[total, correct] * expected
 
         # Dividing one factor's moments out leaves the rest of its Chain; the powers put each level in its place.
@@ -131,7 +137,6 @@ class Posterior:
         self._links.learn(positions[linked] - 1, of_links.clip(0) + tuned.MIN_LIKELIHOOD)
         self._learn_logit_penalty(now, rest / (outcome.sum(axis=1).clip(0) + tuned.MIN_LIKELIHOOD)[owner, None], depths)
         self._refresh()
-        return forecast.expected[:, : GROUP + 1]
 
     def state_dict(self) -> State:
         seen = np.flatnonzero(self._seen_at >= 0)
@@ -154,6 +159,7 @@ class Posterior:
                 levels, self._seen_at[place], self._trained[place], self._mixed_groups[place] = state["seeds"][seed.id]
                 self._levels[place] = np.frombuffer(bytes.fromhex(levels), _STORED)
         self.seen = int((self._seen_at >= 0).sum())
+        state = state | {"moves": _without_ages(state["moves"])}
         for name, mixtures in self._mixtures().items():
             mixtures.load_state_dict(state[name])
         self._refresh()
@@ -215,9 +221,7 @@ class Posterior:
         return tuned.PROBE_MIX[0] * population + tuned.PROBE_MIX[1] * start
 
     def _contexts(self, places: Ints) -> Ints:
-        seen_at = self._seen_at[places]
-        by_age = 2 * np.searchsorted(_AGES, self.step - seen_at, side="right") + self._trained[places]
-        return np.where(seen_at < 0, self._first_context[places], by_age)
+        return np.where(self._seen_at[places] < 0, self._first_context[places], self._trained[places])
 
     def _learn_seeds(self, places: Ints, now: Floats, likelihoods: Floats, mixed: np.ndarray) -> None:
         known = places >= 0

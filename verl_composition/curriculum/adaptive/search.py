@@ -34,11 +34,11 @@ class Found(NamedTuple):
 
 
 def search(candidates: Candidates, depths: Sequence[int], values: Floats, links: Floats, price: float) -> Found:
-    """Coordinate ascent at each of `depths`, all 2 or more: each position in turn takes its best candidate.
+    """One pass of coordinate ascent at each of `depths`, all 2 or more: each position takes its best candidate.
 
     For each of `depths`, `links` holds the moments of all links together, and `values` the weights that turn a Chain's
-    moments into its worth. Its score is that over its tokens to the power `price`. The best few choices of the last
-    sweep are the options, for the Composer rejects many a first choice.
+    moments into its worth. Its score is that over its tokens to the power `price`. The best few choices at each
+    position are the options, for the Composer rejects many a first choice.
     """
     count, row, _, orders = candidates.moments.shape
     earlier = np.array(depths) - 1
@@ -62,30 +62,27 @@ def search(candidates: Candidates, depths: Sequence[int], values: Floats, links:
     picks = np.where(positions < earlier, row - 1 - positions, 0).repeat(count, axis=1)
     weights = tails * (values * links).astype(np.float32) * moments_of(picks, every).prod(axis=0)
     options, scores = [], []
-    for sweep in range(tuned.SWEEPS):
-        for position in range(width):
-            deep = int(np.searchsorted(earlier, position, side="right"))
-            chosen, rest = picks[..., deep:], weights[:, deep:]
-            rest /= moments_of(chosen[position], every[deep:])
-            chosen[position] = 0
-            tokens = (1 + lengths.take(of_tail + chosen).sum(axis=0))[..., None] + lengths[:, None]
-            trial = (across[:, deep:] @ rest[..., None])[..., 0] * discount[:, None] * tokens**-price
-            trial = np.ascontiguousarray(trial + barred[min(position, 1)])
-            flat, of_chain = trial.ravel(), np.arange(0, trial.size, row).reshape(count, -1)
-            flat[of_chain + chosen] = -np.inf
-            best = trial.argmax(axis=2)
-            if sweep == tuned.SWEEPS - 1:
-                others = discount.take(of_tail + chosen).prod(axis=0)
-                for rank in range(1 + tuned.RUNNERS_UP):
-                    chosen[position] = pick = trial.argmax(axis=2) if rank else best
-                    options.append(chosen.copy())
-                    # The next position finds this one's best Chain again, or a better one.
-                    repeated = (rank == 0) & (earlier[deep:] > position + 1)
-                    score = flat[of_chain + pick]
-                    scores.append(np.where(repeated | (score == -np.inf), -np.inf, np.maximum(score, 0) * others))
-                    flat[of_chain + pick] = -np.inf
-            chosen[position] = best
-            rest *= moments_of(best, every[deep:])
+    for position in range(width):
+        deep = int(np.searchsorted(earlier, position, side="right"))
+        chosen, rest = picks[..., deep:], weights[:, deep:]
+        rest /= moments_of(chosen[position], every[deep:])
+        chosen[position] = 0
+        tokens = (1 + lengths.take(of_tail + chosen).sum(axis=0))[..., None] + lengths[:, None]
+        trial = (across[:, deep:] @ rest[..., None])[..., 0] * discount[:, None] * tokens**-price
+        trial = np.ascontiguousarray(trial + barred[min(position, 1)])
+        flat, of_chain = trial.ravel(), np.arange(0, trial.size, row).reshape(count, -1)
+        flat[of_chain + chosen] = -np.inf
+        best, others = trial.argmax(axis=2), discount.take(of_tail + chosen).prod(axis=0)
+        for rank in range(1 + tuned.RUNNERS_UP):
+            chosen[position] = pick = trial.argmax(axis=2) if rank else best
+            options.append(chosen.copy())
+            # The next position finds this one's best Chain again, or a better one.
+            repeated = (rank == 0) & (earlier[deep:] > position + 1)
+            score = flat[of_chain + pick]
+            scores.append(np.where(repeated | (score == -np.inf), -np.inf, np.maximum(score, 0) * others))
+            flat[of_chain + pick] = -np.inf
+        chosen[position] = best
+        rest *= moments_of(best, every[deep:])
 
     picks = np.concatenate(options, axis=2)
     which = np.concatenate([every[-one.shape[2] :] for one in options])
