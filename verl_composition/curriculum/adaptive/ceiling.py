@@ -26,7 +26,7 @@ class _MovingAverage:
 
 
 class Ceiling:
-    """Lists are indexed by depth. Only trying a barred depth shows that it need be barred no longer: that is a probe."""
+    """Lists are indexed by depth. A probe tries a barred depth, to see whether it need be barred any longer."""
 
     def __init__(self, settings: CurriculumSettings, deepest: int, depths: int) -> None:
         self._settings = settings

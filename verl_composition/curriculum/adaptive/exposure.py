@@ -41,18 +41,21 @@ class Exposure:
         for place in earlier:
             self._free_at[place] = max(self._free_at.item(place), self._clock) + 1
 
-    def admit(self, tails: Ints, worths: Floats) -> list[bool]:
-        """Which of `tails` to serve in this lap, given the worth of each one's best Chain, whatever its length."""
+    def admit(self, tails: Ints, scores: Floats, worths: Floats) -> list[bool]:
+        """Which of `tails` to serve in this lap, given each one's best score, and that Chain's worth before pricing."""
         self._tails_weighed += len(tails)
         weight = len(tails) / min(self._tails_weighed, tuned.TAIL_WINDOW)
-        self._best += max(weight, tuned.MIN_BEST_RATE) * (float(worths.max()) - self._best)
-        relative = worths / max(self._best, 1e-9)
-        by_bar = np.clip(1 - (_BARS - relative) / tuned.RAMP, 1 / self._settings.revisit_laps, 1)
-        # The highest bar that leaves the effective number of tails among kept groups at tuned.VARIETY of all.
-        kept = by_bar * relative
+        self._best += max(weight, tuned.MIN_BEST_RATE) * (float(scores.max()) - self._best)
+        relative = scores / max(self._best, 1e-9)
+        by_bar = np.clip(1 - (1 - relative / _BARS) / tuned.RAMP, 1 / self._settings.revisit_laps, 1)
+        kept = by_bar * worths
         self._kept += weight * (np.array([kept.mean(axis=1), (kept**2).mean(axis=1)]) - self._kept)
-        varied = np.flatnonzero(self._kept[0] ** 2 >= tuned.VARIETY * self._kept[1])
-        rates = by_bar[varied[-1] if len(varied) else 0]
+        # The highest bar that leaves the kept groups varied enough; it mostly lies between two of the grid.
+        variety = self._kept[0] ** 2 / np.maximum(self._kept[1], 1e-18)
+        spare = np.append(variety - np.interp(variety.max(), *tuned.VARIETY), -np.inf)
+        bar = np.flatnonzero(spare >= 0)[-1]
+        beyond = spare[bar] / (spare[bar] - spare[bar + 1])
+        rates = by_bar[bar] + beyond * (by_bar[min(bar + 1, len(_BARS) - 1)] - by_bar[bar])
         admitted = []
         for tail, rate in zip(tails.tolist(), rates.tolist(), strict=True):
             credit = self._credit.item(tail)

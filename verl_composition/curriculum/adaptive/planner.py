@@ -83,7 +83,7 @@ class Planner:
         best = np.maximum(scores[top], 0)
         worth = best * (tokens[top] * self.lengths.of_depths(depths)[top[1]]) ** self._price
         new = slice(len(retries), None)
-        rows = np.flatnonzero([True] * len(retries) + self.exposure.admit(tails[new], worth[new]))
+        rows = np.flatnonzero([True] * len(retries) + self.exposure.admit(tails[new], best[new], worth[new]))
 
         # Some tails must take a certain depth, whatever it scores.
         forced = np.where(rng.random(len(tails)) < tuned.EXPLORATION, depths[top[1]] + 1, 0)
