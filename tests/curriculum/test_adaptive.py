@@ -41,7 +41,7 @@ def settled(curriculum, policy, steps=30, rng_seed=0, **options):
 @pytest.mark.parametrize("name", POLICIES)
 def test_most_groups_are_mixed_and_the_tails_stay_varied(name):
     def measure(seed):
-        curriculum = Curriculum(make_bank(300), {"seed": seed})
+        curriculum = Curriculum(make_bank(300), {"seed": seed, "length_price": 0, "revisit_laps": 8})
         play(curriculum, POLICIES[name], 30, rng_seed=100 + seed)
         run = play(curriculum, POLICIES[name], 55, rng_seed=seed)
         kept = Counter(group.chain.tail.id for group in run.groups if group.mixed).values()
@@ -68,13 +68,13 @@ def test_most_groups_are_mixed_and_the_tails_stay_varied(name):
 @pytest.mark.parametrize("rollouts", [1, 8, 64])
 def test_depth_follows_the_policy_up_and_down_at_any_group_size(rollouts):
     def depths(seed):
-        curriculum = Curriculum(make_bank(200), {"seed": seed})
+        curriculum = Curriculum(make_bank(200), {"seed": seed, "length_price": 0})
         for rate in (0.5, 0.98, 0.4):
             policy = product(lambda number, rate=rate: rate)
-            play(curriculum, policy, 40 if rollouts < 8 else 30, rollouts=rollouts, rng_seed=100 + seed)
+            play(curriculum, policy, 40 if rollouts < 8 else 20, rollouts=rollouts, rng_seed=100 + seed)
             yield play(curriculum, policy, 3, rollouts=rollouts, rng_seed=seed).depth
 
-    weak, strong, weak_again = medians(depths)
+    weak, strong, weak_again = medians(depths, 3)
     assert weak <= 2 and strong >= 3.5 and weak_again <= 2
 
 
@@ -102,7 +102,7 @@ def test_steps_may_differ_in_size_or_never_end():
 
 
 def test_a_hopeless_seed_is_found_through_its_chains_and_revisited_now_and_then():
-    curriculum = Curriculum(make_bank(100), {"min_depth": 2, "max_depth": 2, "uniform_share": 0})
+    curriculum = Curriculum(make_bank(100), {"min_depth": 2, "max_depth": 2, "uniform_share": 0, "revisit_laps": 8})
     run = settled(curriculum, product(lambda number: 0.7 * (number >= 10)), 40)
     tails = Counter(number_of(group.chain.tail) for group in run.groups)
     assert all(1 <= tails[number] <= 4 for number in range(10))
@@ -112,7 +112,7 @@ def test_a_hopeless_seed_is_found_through_its_chains_and_revisited_now_and_then(
 
 def test_a_hopeless_seed_that_becomes_solvable_comes_back():
     def share(seed):
-        curriculum = Curriculum(make_bank(100), {"seed": seed})
+        curriculum = Curriculum(make_bank(100), {"seed": seed, "revisit_laps": 8})
         play(curriculum, product(lambda number: 0.6 * (number >= 20)), 30, rng_seed=seed)
         run = settled(curriculum, product(lambda number: 0.6), 25, seed)
         yield run.share(lambda group: number_of(group.chain.tail) < 20)
@@ -145,19 +145,37 @@ def test_the_uniform_share_measures_progress_while_the_reward_does_not(rate):
     assert observed < 0.75
 
 
-def test_cut_offs_cap_the_depth_until_responses_get_shorter(caplog):
+@pytest.mark.parametrize("batch, fitting, lost", [(32, 3, 0.4), (32, 1, 1.0), (256, 1, 0.6)])
+def test_cut_offs_cap_the_depth_until_the_limit_is_raised(batch, fitting, lost, caplog):
     def measure(seed):
-        curriculum, policy = Curriculum(make_bank(200), {"seed": seed}), product(lambda number: 0.995)
-        run = settled(curriculum, policy, 15, seed, cut_off=lambda chain: 0.4 * (chain.depth > 3))
-        later = (play(curriculum, policy, 1, rng_seed=step).metrics[0]["depth_cap"] for step in range(200))
-        waited = sum(1 for _ in takewhile(lambda cap: cap <= 3, later))
-        return run.metrics[-1]["depth_cap"], run.share(lambda group: group.chain.depth > 3), waited
+        curriculum, policy = Curriculum(make_bank(200), {"seed": seed, "max_depth": 5}), product(lambda number: 0.995)
+        steps, cut_off = max(400 // batch, 3), lambda chain: lost * (chain.depth > fitting)
+        run = settled(curriculum, policy, steps, seed, batch=batch, cut_off=cut_off)
+        later = (play(curriculum, policy, 1, batch, rng_seed=step).metrics[0]["depth_cap"] for step in range(20))
+        waited = sum(1 for _ in takewhile(lambda cap: cap < 5, later))
+        return run.metrics[-1]["depth_cap"], run.share(lambda group: group.chain.depth > fitting), waited
 
-    cap, deeper_share, waited = medians(measure)
-    assert cap == 3 and deeper_share < 0.04
+    cap, deeper_share, waited = medians(measure, 3)
+    assert cap == fitting and deeper_share < 0.06
     assert "Deeper chains are cut off" in caplog.text
-    # The moving average halves in at most 35 groups above the cap, and 2% of 32 prompts bring those in 55 steps.
-    assert waited < 75
+    assert waited < 5
+
+
+def test_depth_comes_down_within_a_few_steps_of_a_collapse():
+    curriculum = Curriculum(make_bank(2000))
+    assert settled(curriculum, product(lambda number: 0.97), 10, batch=128).depth > 2.7
+    weak = product(lambda number: 0.4)
+    play(curriculum, weak, 4, batch=128)
+    assert play(curriculum, weak, 1, batch=128).depth < 1.2
+
+
+def test_it_learns_that_accuracy_falls_faster_than_a_product():
+    def crowded(chain):
+        return math.prod(sigmoid(ease + 2 - 2.5 * math.log2(chain.depth)) for ease in eases(chain))
+
+    run = settled(Curriculum(make_bank(300), {"min_depth": 2, "max_depth": 4}), crowded, 25)
+    errors = [metrics["predicted_pass_rate"] - metrics["observed_pass_rate"] for metrics in run.metrics]
+    assert run.mixed > 0.8 and abs(fmean(errors)) < 0.05
 
 
 @pytest.mark.parametrize("noise", ["cut_off", "timeouts"])

@@ -20,7 +20,8 @@ def test_the_example_runs(root, tmp_path):
 def test_every_setting_and_metric_is_described(root):
     page = (root / "docs/curriculum.md").read_text()
     for field in fields(CurriculumSettings):
-        assert f"| `{field.name}` | `{[] if field.default == () else field.default}` |" in page
+        default = getattr(CurriculumSettings(), field.name)
+        assert f"| `{field.name}` | `{[] if default == () else default}` |" in page
     for mode in ("stages", "adaptive"):
         for name in play(Curriculum(make_bank(20), {"mode": mode}), lambda chain: 0.5, 1).metrics[0]:
             assert f"{name.split('/')[-1]}`" in page
@@ -31,5 +32,7 @@ def test_the_simulation_prints_its_table(root):
     arms = ["--arm=plain", "--arm=adaptive", "--arm=oracle"]
     command = [sys.executable, root / "benchmarks/curricula.py", *sizes, *arms]
     table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    mixed = {arm: float(share) for arm, share in re.findall(r"^\| (\w+) \| ([\d.]+) \|", table, re.MULTILINE)}
+    rows = re.findall(r"^\| (\w+) \| ([\d.]+) \| ([\d.]+) \|", table, re.MULTILINE)
+    cost, mixed = ({row[0]: float(row[column]) for row in rows} for column in (1, 2))
+    assert cost["adaptive"] < cost["plain"]
     assert mixed["plain"] + 20 < mixed["adaptive"] < mixed["oracle"]

@@ -21,7 +21,12 @@ def reloaded(curriculum, bank, settings):
 @pytest.mark.parametrize("steps", [0, 2, 5])
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"min_depth": 2}, {"mode": "stages", "stage_steps": [2, 6]}, {"mode": "stages", "saturation_window": 2}],
+    [
+        {"plain_share": 0.3},
+        {"min_depth": 2},
+        {"mode": "stages", "stage_steps": [2, 6], "plain_share": 0.3},
+        {"mode": "stages", "saturation_window": 2},
+    ],
 )
 def test_a_resumed_curriculum_draws_what_the_uninterrupted_one_does(settings, steps, in_flight):
     bank = Bank(make_seed(number, site=number % 9 > 0, answer=5000 + number % 7) for number in range(64))
@@ -59,7 +64,17 @@ def test_the_waiting_plans_of_the_first_release_are_served(kind, changes, goes_o
     curriculum = Curriculum(make_bank(24), kind(**saved["settings"] | changes))
     curriculum.load_state_dict(saved["state"])
     assert curriculum.state_dict()["adaptive"]["plans"] == (saved["state"]["adaptive"]["plans"] if goes_on else [])
-    assert ([curriculum.draw().seed_ids for _ in saved["next"]] == saved["next"]) == goes_on
+    # The last of them was planned anew.
+    assert ([curriculum.draw().seed_ids for _ in saved["next"][:-1]] == saved["next"][:-1]) == goes_on
+
+
+def test_a_run_that_had_the_former_default_depth_keeps_its_tails_and_obeys_the_new_one():
+    former, strong = Curriculum(make_bank(60), {"max_depth": 5}), product(lambda number: 0.99)
+    assert play(former, strong, 6).depth > 3
+    former.draw()
+    resumed = reloaded(former, make_bank(60), {})
+    assert resumed.state_dict()["adaptive"] == former.state_dict()["adaptive"]
+    assert max(group.chain.depth for group in play(resumed, strong, 1).groups) == 3
 
 
 def test_an_irrelevant_setting_may_change_from_any_value():
@@ -114,10 +129,10 @@ def test_the_new_settings_win(before, after, depths):
 @pytest.mark.parametrize(
     "damage, words",
     [
-        (lambda state: state.update(version=3), "version 3.*Upgrade"),
+        (lambda state: state.update(version=99), "version 99.*Upgrade"),
         (lambda state: state.clear(), "not what `state_dict` returns"),
         (lambda state: state["adaptive"].pop("exposure"), "damaged"),
-        (lambda state: state["adaptive"]["calibration"].update(errors=[1]), "damaged"),
+        (lambda state: state["adaptive"]["beliefs"]["moves"].update(weights=[1]), "damaged"),
     ],
 )
 def test_a_bad_state_is_refused_and_changes_nothing(damage, words):
@@ -136,7 +151,22 @@ def test_a_deep_state_of_version_2_opens_whole(root):
     curriculum = Curriculum(make_bank(24), saved["settings"])
     curriculum.load_state_dict(saved["state"])
     loaded = json.loads(json.dumps(curriculum.state_dict()))["adaptive"]
-    assert {name: loaded[name] for name in saved["state"]["adaptive"]} == saved["state"]["adaptive"]
+    before = saved["state"]["adaptive"]
+    # The calibration is no longer used, and the moves of all ages are pooled.
+    del before["calibration"]
+    pooled, by_age = loaded["beliefs"].pop("moves"), before["beliefs"].pop("moves")
+    assert {name: loaded[name] for name in before} == before
+    assert pooled["evidence"] == [sum(by_age["evidence"][first:8:2]) for first in (0, 1)] + by_age["evidence"][8:]
+    assert pooled["weights"][2] == pytest.approx(by_age["weights"][8])
     curriculum.observe(saved["key"], correct=3, total=8)
     metrics = curriculum.end_step()
     assert (metrics["groups"], metrics["position_1/acc"]) == (2, 3 / 8)
+
+
+def test_a_state_of_version_3_opens_whole(root):
+    saved = json.loads((root / "tests/release/formats/v3/priced_adaptive.json").read_text())
+    curriculum = Curriculum(make_bank(24), saved["settings"])
+    curriculum.load_state_dict(saved["state"])
+    loaded = json.loads(json.dumps(curriculum.state_dict()))
+    assert (loaded["adaptive"], loaded["plain_owed"]) == (saved["state"]["adaptive"], saved["state"]["plain_owed"])
+    assert loaded["adaptive"]["lengths"]["seeds"]

@@ -21,7 +21,9 @@ from verl_composition.curriculum import CurriculumSettings
         ({"max_depth": 2.5}, "composition.max_depth"),
         ({"max_depth": True}, "composition.max_depth"),
         ({"max_depth": "3"}, "composition.max_depth"),
-        ({"max_depth": None}, "got None"),
+        ({"min_depth": None}, "got None"),
+        ({"length_price": 1.5}, "composition.length_price must be a number from 0 to 1"),
+        ({"plain_share": -0.1}, "composition.plain_share must be a number from 0 to 1"),
         ({"max_exposure": 10**400}, "composition.max_exposure must be a number from 1 to 1000"),
         ({"mode": "stages", "stage_steps": [0, 5]}, "composition.stage_steps"),
         ({"seed": -1}, "composition.seed must be a whole number of 0 or more"),
@@ -48,7 +50,10 @@ def test_a_bad_setting_is_named(settings, words):
 @pytest.mark.parametrize(
     "settings, depths",
     [
-        ({}, (1, 2, 3, 4, 5)),
+        ({}, (1, 2, 3)),
+        ({"max_depth": None}, (1, 2, 3)),
+        ({"length_price": 0}, (1, 2, 3, 4, 5)),
+        ({"min_depth": 4}, (4, 5)),
         ({"mode": "static"}, (1,)),
         ({"mode": "stages"}, (1, 2, 3)),
         ({"mode": "stages", "max_depth": 2}, (1, 2)),

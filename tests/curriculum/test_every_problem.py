@@ -86,14 +86,14 @@ def test_a_seed_that_does_not_fit_gives_way_to_one_as_easy():
 def test_a_state_of_the_first_release_goes_deeper_and_back():
     saved = json.loads(Path(__file__).with_name("state_of_0.1.0.json").read_text())
     bank, old = make_bank(24), saved["state"]["adaptive"]
-    deep = Curriculum(bank, saved["settings"] | {"max_depth": 20})
+    deep = Curriculum(bank, saved["settings"] | {"max_depth": 20, "length_price": 0})
     deep.load_state_dict(saved["state"])
     state = deep.state_dict()
-    assert state["version"] == 2 and state["adaptive"]["beliefs"]["seeds"] == old["beliefs"]["seeds"]
+    assert state["version"] == 3 and state["adaptive"]["beliefs"]["seeds"] == old["beliefs"]["seeds"]
     assert state["adaptive"]["ceiling"]["means"][2 + 21 : 2 + 21 + 13] == old["ceiling"]["means"][2 + 13 :]
     back = reloaded(deep, bank, saved["settings"]).state_dict()
-    assert back["version"] == 1
-    assert all(back["adaptive"][part] == old[part] for part in ("beliefs", "calibration", "ceiling"))
+    assert all(back["adaptive"][part] == old[part] for part in ("exposure", "ceiling"))
+    assert back["adaptive"]["beliefs"] | {"moves": None} == old["beliefs"] | {"moves": None}
 
     groups = play(deep, lambda chain: 1.0 if chain.depth < 14 else 0.5, 25).groups
     assert Counter(group.chain.depth > 12 for group in groups[-100:])[True] > 50

@@ -79,3 +79,17 @@ def test_new_steps_overrule_the_saved_stage():
     switches(stages, [[4]] * 3)
     resumed.load_state_dict(stages.state_dict())
     assert switches(resumed, [[4]] * 7) == [5, 9]
+
+
+@pytest.mark.parametrize("fallen", [[8] * 16 + [3] * 48, [8] * 32 + [1] * 32])
+@pytest.mark.parametrize("good_steps", [4, 7, 9])
+def test_a_collapse_is_no_plateau(good_steps, fallen):
+    rising = [[8] * (36 + step) + [6] * (28 - step) for step in range(good_steps)]
+    assert switches(schedule(saturation_window=5), rising + [fallen] * 40) == []
+
+
+def test_after_a_collapse_the_stage_can_still_end():
+    good, fallen = [8] * 40 + [6] * 24, [8] * 16 + [3] * 48
+    stages = schedule(saturation_window=5)
+    assert switches(stages, [good] * 7 + [fallen] * 20) == []
+    assert switches(stages, [good] * 15)

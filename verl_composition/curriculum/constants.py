@@ -58,9 +58,9 @@ PATIENCE = 3  # failed plans after which a tail takes any Chain
 # Variety
 BURST, OVER_THE_CAP = 3, 1e-3  # uses that a Seed may be ahead of its allowance, and its score's factor beyond
 # A tail is served in every lap if its best Chain scores a bar's share of the best tails'; over a ramp below, less.
-BAR_GRID, RAMP = (0.001, 0.95, 10), 0.3
+BAR_GRID, RAMP = (0.001, 0.95, 10), 0.5
 # The effective share of tails among kept groups: the most that any bar gives, and the least that is then accepted.
-VARIETY = (0, 0.72, 0.85), (0, 0.5, 0.78)
+VARIETY = (0, 0.76, 0.85), (0, 0.5, 0.78)
 TAIL_WINDOW, MIN_BEST_RATE = 1000, 0.25  # of the moving averages of what is kept, and of the best score
 
 # The depth cap. Windows are those of moving averages, in groups.

@@ -101,5 +101,6 @@ class BankPrompts(DrawnPrompts):
         settings = self._settings
         # Adaptive falls back on shorter Chains by itself, so only its shortest must fit.
         for depth in sorted(set(settings.depths)) if self._staged else settings.depths[:1]:
-            trial = Curriculum(bank, replace(settings, mode="stages", stage_depths=(depth,), stage_steps=()))
+            fixed = replace(settings, mode="stages", stage_depths=(depth,), stage_steps=(), plain_share=0)
+            trial = Curriculum(bank, fixed)
             self._limit.check_prompts(f"chains of depth {depth}", [trial.draw().messages for _ in range(PROBES)])
