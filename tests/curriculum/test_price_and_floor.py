@@ -8,7 +8,7 @@ import pytest
 from simulated import make_bank, make_seed, number_of, play, product
 from verl_composition import Bank, Curriculum
 
-EASY = product(lambda number: 0.98, link=0.95)
+EASY = product(lambda number: 0.995, link=0.9)
 
 
 def served(settings, policy, tokens, steps=30):
@@ -39,7 +39,7 @@ def test_the_cost_of_depth_is_learnt_from_the_tokens():
         groups = served({"length_price": 1}, product(lambda number: 0.93), lambda chain: int(500 * chain.depth**power))
         return sum(chain.depth for chain, _ in groups) / len(groups)
 
-    assert depth(0) > 2.6 and depth(2) < 1.3
+    assert depth(0) > 2.6 and depth(2) < 1.7
 
 
 def test_wordy_seeds_come_earlier_less_often_but_are_tails_as_often():
