@@ -1,6 +1,5 @@
 """Lists, for each tail whose turn it is, the Chains that could end in it."""
 
-import math
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -35,6 +34,10 @@ class TailPlan(NamedTuple):
     def option(self, number: int) -> list[int]:
         width = len(self.earlier) // len(self.scores)
         return [place for place in self.earlier[number * width : (number + 1) * width] if place >= 0]
+
+    def is_for_the_floor(self) -> bool:
+        """Its tail would be better in a Chain, but loses least by being served alone."""
+        return self.scores[0] >= _FORCED and not self.option(0)
 
 
 class Planner:
@@ -88,8 +91,9 @@ class Planner:
         # Some tails must take a certain depth, whatever it scores.
         forced = np.where(rng.random(len(tails)) < tuned.EXPLORATION, depths[top[1]] + 1, 0)
         if self._settings.min_depth == 1:
-            least_loss = np.argsort(best[rows] - scores[rows, 0], kind="stable")
-            forced[rows[least_loss[: math.ceil(self._settings.plain_share * len(rows))]]] = 1
+            losses = best - scores[:, 0]
+            floor = rows[np.argsort(losses[rows], kind="stable")[: round(self._settings.plain_share * len(rows))]]
+            forced[floor] = losses[floor] > 0
         forced[forced > cap] = 0
         forced[rows[self._can_end[tails[rows]]][:probes]] = deepest
         scores = np.where(depths == forced[:, None], all_scores + _FORCED, scores)

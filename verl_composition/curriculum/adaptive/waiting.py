@@ -19,12 +19,11 @@ class Waiting:
 
     def take(self, plain: bool) -> TailPlan:
         """The next plan. For a `plain` prompt, the first that prefers none deeper, or else the next tail by itself."""
-        if not plain:
-            return self.plans.popleft()
-        number = next((number for number, plan in enumerate(self.plans) if not plan.option(0)), None)
+        suitable = (not plan.option(0) if plain else not plan.is_for_the_floor() for plan in self.plans)
+        number = next((number for number, suits in enumerate(suitable) if suits), None)
         plan = self.plans[number or 0]
         del self.plans[number or 0]
-        return TailPlan(plan.tail, [], [1.0], [] if number is None else plan.rates[:1], 0)
+        return TailPlan(plan.tail, [], [1.0], [], 0) if plain and number is None else plan
 
     def end_step(self) -> None:
         """The policy is about to change, so the tails are planned anew."""
