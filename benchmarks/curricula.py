@@ -2,11 +2,13 @@
 
     python benchmarks/curricula.py                                  # every arm, on the policy calibrated to the paper
     python benchmarks/curricula.py --policy held-out --arm adaptive --arm "depth 2" --runs 1
+    python benchmarks/curricula.py --arm adaptive --set EXPLORATION=0       # with one of the constants changed
 
 Each step samples dynamically: groups are generated until a batch of them is mixed, and the policy trains on those.
 """
 
 import argparse
+import ast
 import logging
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from simulated_policies import HELD_OUT, SHAPES, TUNING, Chains, Groups, Policy,
 
 from verl_compose import prepare
 from verl_composition import Bank
+from verl_composition.curriculum import constants
 
 MAX_DEPTH = 5
 MAX_BATCHES_PER_STEP = 10
@@ -152,10 +155,15 @@ def main() -> None:
     parser.add_argument("--policy", choices=POLICIES, action="append", help="default: paper")
     parser.add_argument("--arm", choices=ARMS, action="append", help="default: all")
     parser.add_argument("--data", type=Path, help="a folder with math_train.json, to use in place of synthetic seeds")
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="of curriculum/constants.py")
     for name, default in {"seeds": 7500, "batch": 256, "rollouts": 8, "steps": 250, "warm-up": 50, "runs": 3}.items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
+    for name, _, value in (change.partition("=") for change in options.set):
+        if not hasattr(constants, name):
+            parser.error(f"curriculum/constants.py has no {name}")
+        setattr(constants, name, ast.literal_eval(value))
     bank = prepare([str(options.data / "math_train.json")]) if options.data else synthetic_bank(options.seeds)
     for shape in [name for some in options.policy or ["paper"] for name in POLICIES[some]]:
         print(f"\nPolicy {shape}, {len(bank)} seeds. {calibration(bank, shape, options)}\n")

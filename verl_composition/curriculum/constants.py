@@ -1,4 +1,4 @@
-"""Every tuned number of the curriculum. benchmarks/curriculum_ablation.py measures the effect of a change."""
+"""Every tuned number of the curriculum. `benchmarks/curricula.py --set` measures the effect of a change."""
 
 PLAIN_CREDIT = 2  # how many prompts the plain ones may be ahead of `plain_share`, and count against it later
 COLLAPSE, COLLAPSE_NOISES = 0.02, 2.5  # a fall in a stage's pass rate beyond this, and so many standard errors
