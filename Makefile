@@ -4,7 +4,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install demo test quick lint test-releases
+.PHONY: install demo test quick lint test-releases test-vllm test-trl
 
 install: .venv/.installed
 
@@ -23,7 +23,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/shellcheck -x .ci/run $$(find recipes data_tools patches -name '*.sh')
+	$(BIN)/shellcheck -x .ci/run $$(find recipes data_tools patches tests/optional -name '*.sh')
 
 test: lint
 	$(BIN)/python -m pytest --durations=15
@@ -44,3 +44,31 @@ PIP = $(@D)/bin/python -m pip install --quiet
 
 test-releases: install .tools/verl-old/pins.txt
 	$(BIN)/python -m pytest tests/optional/test_releases.py
+
+# An environment that sees .venv's packages behind its own, so that torch and verl are not installed twice.
+SITE := import site; print(site.getsitepackages()[0])
+define LAYER
+$(BIN)/python -m venv --clear $(@D)
+echo "import site; site.addsitedir('$$($(BIN)/python -c '$(SITE)')')" > "$$($(@D)/bin/python -c '$(SITE)')/base.pth"
+endef
+
+# vLLM's own wheel, without the requirements that need CUDA or another torch.
+.tools/vllm/pins.txt: tests/optional/vllm_cpu/pyproject.toml | install
+	$(LAYER)
+	$(PIP) --no-deps --no-compile vllm==0.24.0
+	$(@D)/bin/python -c 'from importlib.metadata import requires; print(*requires("vllm"), sep="\n")' \
+	  | grep -vE 'extra ==|^(torch|flashinfer|nvidia|tilelang|quack|tokenspeed|humming|fastsafetensors)' > $(@D)/needs.txt
+	$(PIP) --no-compile --no-warn-conflicts -r $(@D)/needs.txt transformers==5.9.0 -e tests/optional/vllm_cpu
+	$(@D)/bin/python -m pip freeze --local > $@
+
+test-vllm: .tools/vllm/pins.txt
+	$(BIN)/hf download --quiet HuggingFaceTB/SmolLM2-135M-Instruct --exclude "*/*"
+	tests/optional/loopback_only.sh .tools/vllm/bin/python -m pytest tests/optional/test_vllm.py
+
+.tools/trl/pins.txt: | install
+	$(LAYER)
+	$(PIP) trl==1.20.0
+	$(@D)/bin/python -m pip freeze --local > $@
+
+test-trl: .tools/trl/pins.txt
+	tests/optional/loopback_only.sh .tools/trl/bin/python -m pytest tests/optional/test_trl.py

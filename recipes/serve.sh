@@ -11,7 +11,7 @@
 #   REASONING_PARSER   vLLM's name for one, or none (default: by the model)
 #
 # With several nodes, run the same command on each; node 0 takes the requests and spreads them.
-# The flags follow the source of vLLM 0.24.0. This script has not run on a GPU.
+# This script has run with vLLM 0.24.0 on a CPU, and never on a GPU.
 # shellcheck source-path=SCRIPTDIR source=common.sh
 source "$(dirname -- "${BASH_SOURCE[0]}")/common.sh"
 

@@ -63,7 +63,7 @@ def write_seeds(path, count=48, answers=ANSWERS):
     return path
 
 
-def write_model(folder, says=EVEN):
+def write_model(folder, says=EVEN, heads=2):
     import torch
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
@@ -88,7 +88,7 @@ def write_model(folder, says=EVEN):
         hidden_size=width,
         intermediate_size=width,
         num_hidden_layers=1,
-        num_attention_heads=2,
+        num_attention_heads=heads,
         max_position_embeddings=4096,
         bos_token_id=None,
         pad_token_id=vocabulary[_PAD],

@@ -1,0 +1,3 @@
+#!/usr/bin/env bash
+# Runs a command in a network namespace that has only loopback. PyTorch's rendezvous store listens on every interface.
+exec unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' sh "$@"

@@ -1,0 +1,88 @@
+"""`make test-vllm`: the recipes and commands against vLLM itself, on a CPU, with vllm_cpu/ for its missing kernels."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from llama_server import MODEL
+from tiny_policy import write_model
+from verl_composition import Bank
+
+# With chunked prefill, a request with a seed kills the CPU engine.
+ARGUMENTS = """--enforce-eager --dtype float32 --max-model-len 2048 --no-enable-chunked-prefill
+    --max-num-batched-tokens 2048 --max-num-seqs 16 -cc.custom_ops=["none"]""".split()  # noqa: SIM905
+VARIABLES = """VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 HF_HUB_OFFLINE=1 TORCHDYNAMO_DISABLE=1 OMP_NUM_THREADS=1
+    VLLM_CPU_KVCACHE_SPACE=1 VLLM_CPU_OMP_THREADS_BIND=nobind GPUS=1"""
+
+
+@pytest.fixture(scope="module")
+def environment():
+    assert [name for name, one in psutil.net_if_stats().items() if one.isup] == ["lo"], "run `make test-vllm`"
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    ours = dict(pair.split("=") for pair in VARIABLES.split())
+    return {**os.environ, **ours, "PATH": path, "PYTHON": sys.executable, "SERVE_ARGS": " ".join(ARGUMENTS)}
+
+
+def listening():
+    return {one.laddr for one in psutil.net_connections() if one.status == psutil.CONN_LISTEN}
+
+
+def serving(root, environment, model, port, **variables):
+    command = [root / "recipes/serve.sh", model, "--served-model-name", "policy", *ARGUMENTS]
+    server = subprocess.Popen(command, env={**environment, "PORT": str(port), **variables}, start_new_session=True)
+    try:
+        deadline = time.monotonic() + 600
+        while True:
+            assert server.poll() is None and time.monotonic() < deadline
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                break
+            time.sleep(1)
+        yield ("--base-url", f"http://127.0.0.1:{port}/v1", "--model", "policy")
+    finally:
+        server.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(30)
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+
+
+class TestTwoReplicasOfAPolicyThatIsRightHalfTheTime:
+    @pytest.fixture(scope="class")
+    def endpoint(self, root, environment, tmp_path_factory):
+        yield from serving(root, environment, write_model(tmp_path_factory.mktemp("policy"), heads=1), 8001, GPUS="2")
+
+    def test_only_the_rendezvous_stores_listen_beyond_loopback(self, endpoint):
+        assert ("127.0.0.1", 8001) in listening()
+        assert len({address for address in listening() if address.ip != "127.0.0.1"}) == 2
+
+    def test_probe_finds_the_rate(self, endpoint, toy, cli, tmp_path):
+        cli("probe", toy.bank, "-o", tmp_path / "bank.parquet", "--max-tokens", 8, *endpoint)
+        rates = [seed.pass_rates[-1].rate for seed in Bank.read(tmp_path / "bank.parquet")]
+        # Four standard deviations of 384 samples. Samples that shared a seed would give only 0 and 1.
+        assert len(rates) == 48 and sum(rates) / 48 == pytest.approx(0.5, abs=0.1)
+        assert sum(0 < rate < 1 for rate in rates) > 40
+
+    def test_forecast_finds_mixed_groups_at_each_depth(self, endpoint, toy, cli, tmp_path):
+        cli("forecast", toy.bank, "-o", tmp_path, "--depths", "1,2", "--groups", 16, "--max-tokens", 8, *endpoint)
+        depths = json.loads((tmp_path / "forecast.json").read_text())["depths"]
+        assert [one["depth"] for one in depths] == [1, 2]
+        assert all(one["mixed"]["value"] > 0.7 and one["response_tokens"]["value"] == 2 for one in depths)
+
+
+def test_eval_serves_a_real_model_from_the_hub_and_stops_it(root, environment, tmp_path):
+    (tmp_path / "own.json").write_text(json.dumps([{"problem": "What is the capital of France?", "answer": "Paris"}]))
+    command = [root / "recipes/eval.sh", MODEL, "own.json", "-n", "2", "--max-tokens", "24", "--temperature", "0"]
+    subprocess.run([*command, "--instruction", "", "-o", "results"], cwd=tmp_path, env=environment, check=True)
+    result = json.loads((tmp_path / "results/result.json").read_text())
+    assert list(result["summary"]["benchmarks"]) == ["own"]
+    assert any(b"capital of France is Paris" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert listening() == set()
