@@ -64,7 +64,8 @@ def seconds(checkout: Path, rows: list[tuple]) -> float:
 
 
 def measure(problems: list[dict], depth: int, ending: str, baseline: Path) -> list[str]:
-    rng, rows, found = random.Random(depth), {"tail": [], "all": []}, 0
+    rng, found = random.Random(depth), 0
+    rows: dict[str, list[tuple]] = {"tail": [], "all": []}
     for _ in range(RESPONSES):
         chosen, heading = rng.sample(problems, depth), rng.choice(HEADINGS)
         golds, solutions = [one["answer"] for one in chosen], [rng.choice(one["responses"]) for one in chosen]

@@ -16,6 +16,7 @@ from statistics import median
 from verl_compose import prepare
 from verl_composition import Chain, Curriculum
 from verl_composition.chains.rows import to_row
+from verl_composition.curriculum.verdicts import PartCounts
 from verl_composition.sampling.group_log import EndedGroup, GroupLog
 from verl_composition.sampling.outcomes import GroupOutcome, Rollout
 
@@ -27,7 +28,7 @@ def ended(chain: Chain, rng: random.Random) -> EndedGroup:
         return Counter(str(rng.randrange(1000)) for _ in range(ROLLOUTS // 2))
 
     row = to_row(chain, "math", 0)
-    parts = [{"tried": ROLLOUTS, "right": ROLLOUTS // 2, "answers": answers()} for _ in chain.seeds]
+    parts: list[PartCounts] = [{"tried": ROLLOUTS, "right": ROLLOUTS // 2, "answers": answers()} for _ in chain.seeds]
     outcome = GroupOutcome(
         row["extra_info"], ROLLOUTS // 2, ROLLOUTS, 0, 0, rng.randrange(99_999), parts=parts, wrong_answers=answers()
     )

@@ -89,7 +89,7 @@ def show_trace(data: Path, half: str) -> None:
     # The hardest seeds of the run get the mistakes of the hardest problems, and so on.
     trace.sort(key=lambda row: sum(row["correct"]) / len(row["correct"]))
     wrong.sort(key=len, reverse=True)
-    variants = {
+    variants: dict[str, list[list[str]]] = {
         "none, as recorded": [[] for _ in trace],
         "those given to a MATH problem of the same rank in difficulty": [
             wrong[at * len(wrong) // len(trace)] for at in range(len(trace))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from verl_composition import Bank, Chain, Seed
 from verl_composition.chains.composer import Composer
+from verl_composition.chains.record import Question
 from verl_composition.files import atomic_path
 
 Rows = list[dict[str, str]]
@@ -30,7 +31,7 @@ def prepared(folder: Path, name: str, rows: Rows) -> Bank:
 
 
 def draw_chain(
-    seeds: Sequence[Seed], depth: int, rng: random.Random, answer: str = "tail", shape: str = "line"
+    seeds: Sequence[Seed], depth: int, rng: random.Random, answer: Question = "tail", shape: str = "line"
 ) -> Chain:
     """A Chain drawn uniformly from those that the product would build."""
     composer = Composer(answer=answer, shape=shape)

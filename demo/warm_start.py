@@ -12,11 +12,13 @@ from demo.muon import Muon
 from demo.policy import SYMBOLS, Policy
 from demo.task import worked_response
 from verl_composition import Bank, Chain, Seed
+from verl_composition.chains.record import Question
 from verl_composition.chains.render import PromptStyle, render
 
 GOAL = {1: 0.9, 2: 0.5}
 """The share of faultless responses at each depth that ends it. A fixed number of steps ends unevenly across CPUs."""
 _MAX_STEPS, _CHECK_EVERY, _CHECK_CHAINS = 2000, 20, 200
+_QUESTIONS: tuple[Question, ...] = ("tail", "bound")
 _PLAIN_PER_STEP = 24
 # One depth a step, so that little is padded: how many Chains, and how often.
 _CHAINS_PER_STEP, _DEPTH_WEIGHTS = {2: 24, 3: 16, 4: 12}, (5, 3, 2)
@@ -64,7 +66,7 @@ def warm_start(bank: Bank) -> Policy:
 
 def _add_gradients(policy: Policy, seeds: Sequence[Seed], rng: random.Random) -> None:
     depth = rng.choices(list(_CHAINS_PER_STEP), _DEPTH_WEIGHTS)[0]
-    answer, gap = rng.choice(("tail", "bound")), rng.choice((0, rng.randint(0, _MAX_GAP)))
+    answer, gap = rng.choice(_QUESTIONS), rng.choice((0, rng.randint(0, _MAX_GAP)))
     plain = [draw_chain(seeds, 1, rng) for _ in range(_PLAIN_PER_STEP)]
     composed = [_renamed(draw_chain(seeds, depth, rng, answer), rng) for _ in range(_CHAINS_PER_STEP[depth])]
     for chains in (plain, composed):

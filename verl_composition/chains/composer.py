@@ -164,7 +164,9 @@ class Composer:
         free = free_symbols(taken, len(heads) + len(feeds))
         if heads and not free:
             return Rejection.NO_FREE_SYMBOL
-        symbols, variables, links = iter(free), {}, []
+        symbols = iter(free)
+        variables: dict[int, Variable] = {}
+        links: list[Link] = []
         for place in range(len(seeds)):
             while len(links) < len(feeds) and feeds[len(links)][2] == place:
                 sources, relation, _, site = feeds[len(links)]

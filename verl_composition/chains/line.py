@@ -15,7 +15,8 @@ Joints = tuple[dict[int, Head], list[Feed]]
 
 
 def join_line(offers: Sequence[Offer], rng: random.Random, bound: bool, lenient: bool) -> Joints | Rejection:
-    heads, feeds = {}, []
+    heads: dict[int, Head] = {}
+    feeds: list[Feed] = []
     for place, offer in enumerate(offers if bound else offers[:-1]):
         if not offer.heads:
             return Rejection.NO_HEAD

@@ -72,7 +72,8 @@ class Weave:
         for place in range(tail, 0, -1):
             sources, sites = self._shape[place], self._sites[place]
             groups = [sources[:1], sources[1:]] if len(sites) == 2 else [sources]
-            for group, site in reversed(list(zip(groups, sites or [None], strict=True))):
+            fed: Sequence[Site | None] = sites
+            for group, site in reversed(list(zip(groups, fed or [None], strict=True))):
                 if group and (flaw := self._feed(group, place, site, feeds)):
                     return flaw
         return self._heads, feeds[::-1]
