@@ -115,7 +115,7 @@ def main() -> None:
     parser.add_argument("--half", choices=["report", "tune"], default="report")
     parser.add_argument("--mode", choices=["stages", "adaptive"], default="stages")
     parser.add_argument("--sightings", type=int, default=6)
-    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--trace", action="store_true", help="replay oneshot_grpo_trace.jsonl instead")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
