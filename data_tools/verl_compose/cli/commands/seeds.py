@@ -54,12 +54,16 @@ def command(
     found = seeds_of_run(run, bank or ())
     if not found.banks and (present := list(filter(is_bank, new_banks))):
         found = seeds_of_run(run, present)
-    show_run_seeds(found, rows)
-    for path in tables:
-        export(found.rows, path)
-        say(f"Wrote {path}: {len(found.rows):,} seeds.")
-    for path in new_banks:
-        name = model or found.name
-        rated, dropped = write_bank(found, path, name, drop_suspects)
-        without = f", without {dropped:,} suspects" if drop_suspects else ""
-        say(f"Wrote {path}{without}: {rated:,} seeds have a pass rate under the name {name!r}.")
+    wrote, name = [], model or found.name
+    try:  # before anything is printed, since `| head` ends the command
+        for path in tables:
+            export(found.rows, path)
+            wrote.append(f"Wrote {path}: {len(found.rows):,} seeds.")
+        for path in new_banks:
+            rated, dropped = write_bank(found, path, name, drop_suspects)
+            without = f", without {dropped:,} suspects" if drop_suspects else ""
+            wrote.append(f"Wrote {path}{without}: {rated:,} seeds have a pass rate under the name {name!r}.")
+    finally:
+        show_run_seeds(found, rows)
+        for line in wrote:
+            say(line)
