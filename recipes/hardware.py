@@ -85,7 +85,7 @@ def count_parameters(model: str) -> float:
 
 def in_files(folder: Path) -> int:
     """A safetensors file begins with the length of a JSON header, which holds every shape."""
-    shapes = {}
+    shapes: dict[str, list[int]] = {}
     # Mistral's folders hold the weights a second time, as consolidated.safetensors.
     for path in folder.glob("model*.safetensors"):
         try:
@@ -94,7 +94,7 @@ def in_files(folder: Path) -> int:
         except (OSError, ValueError):
             sys.exit(f"error: {path} is no safetensors file. Download it again.")
         shapes |= {name: tensor["shape"] for name, tensor in header.items() if name != "__metadata__"}
-    return sum(map(math.prod, shapes.values()))
+    return sum(math.prod(shape) for shape in shapes.values())
 
 
 def in_name(model: str) -> float:

@@ -86,3 +86,14 @@ def test_eval_serves_a_real_model_from_the_hub_and_stops_it(root, environment, t
     assert list(result["summary"]["benchmarks"]) == ["own"]
     assert any(b"capital of France is Paris" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert listening() == set()
+
+
+def test_the_smoke_test_passes_through_merging_and_serving(root, environment, tmp_path):
+    variables = {**environment, "DEVICE": "cpu", "RUN_DIR": "run"}
+    run = subprocess.run([root / "recipes/smoke.sh"], cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert run.returncode == 0 and run.stdout.endswith("serving and evaluation work.\n"), run.stdout + run.stderr
+    print(run.stdout)
+    kept = sorted(path.parent.name[-1] for path in tmp_path.glob("run/checkpoints/*/actor"))
+    assert kept == ["2", "3", "4"] and len(list(tmp_path.glob("run/checkpoints/*/data.pt"))) == 4
+    scores = json.loads((tmp_path / "run/results/result.json").read_text())["summary"]["benchmarks"]
+    assert 0 < scores["test"]["avg"]["value"] < 1
