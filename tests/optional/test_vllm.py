@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,7 @@ import pytest
 
 from llama_server import MODEL
 from tiny_policy import write_model
+from trainer_launch import launch
 from verl_composition import Bank
 
 # With chunked prefill, a request with a seed kills the CPU engine.
@@ -92,8 +94,26 @@ def test_the_smoke_test_passes_through_merging_and_serving(root, environment, tm
     variables = {**environment, "DEVICE": "cpu", "RUN_DIR": "run"}
     run = subprocess.run([root / "recipes/smoke.sh"], cwd=tmp_path, env=variables, capture_output=True, text=True)
     assert run.returncode == 0 and run.stdout.endswith("serving and evaluation work.\n"), run.stdout + run.stderr
-    print(run.stdout)
     kept = sorted(path.parent.name[-1] for path in tmp_path.glob("run/checkpoints/*/actor"))
     assert kept == ["2", "3", "4"] and len(list(tmp_path.glob("run/checkpoints/*/data.pt"))) == 4
     scores = json.loads((tmp_path / "run/results/result.json").read_text())["summary"]["benchmarks"]
     assert 0 < scores["test"]["avg"]["value"] < 1
+
+
+def test_vllm_is_verls_rollout_engine_and_gets_each_update(environment, toy, tmp_path, monkeypatch):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    policy = replace(toy.policy, model=write_model(tmp_path / "model", heads=1))
+    engine = """rollout.name=vllm rollout.dtype=float32 rollout.enforce_eager=true rollout.enable_chunked_prefill=false
+        rollout.max_model_len=1024 rollout.free_cache_engine=false rollout.enable_sleep_mode=false
+        rollout.checkpoint_engine.update_weights_bucket_megabytes=16
+        rollout.engine_kwargs.vllm.compilation_config={custom_ops:[none]} actor.optim.lr=1e-2"""
+    settings = [f"++actor_rollout_ref.{setting}" for setting in engine.split()]
+    trained = launch(
+        tmp_path, policy, [toy.bank], [toy.bank], "+composition=adaptive", "trainer.total_training_steps=2", *settings
+    )
+    assert "vLLMHttpServer" in trained.output
+    assert min(trained.series("actor/grad_norm")) > 0 and min(trained.series("composition/mixed")) > 0
+    # vLLM starts from random weights, and an update at this rate moves a probability by far more.
+    gaps = trained.series("training/rollout_probs_diff_max")
+    assert len(gaps) == 2 and max(gaps) < 1e-4
