@@ -174,3 +174,10 @@ def test_a_megatron_checkpoint_is_merged_only_if_it_holds_no_whole_model(job):
 def test_an_adapter_that_the_server_would_ignore_is_refused(job):
     (job.folder / "my model/lora_adapter").mkdir()
     assert "base model would be scored" in job.run(code=1)
+
+
+def test_a_pruned_checkpoint_is_named_as_such(job):
+    step = job.folder / "run/checkpoints/global_step_25"
+    step.mkdir(parents=True)
+    (step / "data.pt").write_text("curriculum")
+    assert "max_actor_ckpt_to_keep" in job.run(step, code=1)
