@@ -17,7 +17,7 @@ from verl_composition.chains.text import seed_id
 _id_of = lru_cache(maxsize=1 << 16)(seed_id)
 
 
-class Doubts(NamedTuple):
+class RowDoubts(NamedTuple):
     """What a sound row leaves open."""
 
     unconfirmed_heads: int
@@ -25,7 +25,7 @@ class Doubts(NamedTuple):
     stray_dollar: bool
 
 
-def verify_row(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> Doubts:
+def verify_row(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> RowDoubts:
     """Raise Unsound if anything is wrong."""
     try:
         return _verify(row, record, bank)
@@ -33,7 +33,7 @@ def verify_row(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> D
         raise Unsound(f"the row or its `chain` record is damaged ({error!r})") from error
 
 
-def _verify(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> Doubts:
+def _verify(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> RowDoubts:
     # In a user's own format, `depth` and `seed_ids` may be theirs.
     info, message = row["extra_info"], row["prompt"][-1]
     ids, depth = (record.seed_ids, record.depth) if record.seed_ids else (info["seed_ids"], info["depth"])
@@ -64,7 +64,7 @@ def _verify(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> Doub
             _verify_format(row, record.own_format, seed.format)
             follows = follows or label == seed.format.row()["reward_model"]["ground_truth"]
     require(follows, f"the label is {label!r}, but {reading.label!r} follows")
-    return Doubts(unconfirmed, any(map(has_stray_dollar, reading.problems)))
+    return RowDoubts(unconfirmed, any(map(has_stray_dollar, reading.problems)))
 
 
 def _head_follows(head: RecordedHead, answer: str, problem: str, seed: Seed | None) -> bool:
