@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from verl_composition import Bank, Curriculum
+import verl_composition
 
 if TYPE_CHECKING:
     from simulated_policies import Chains, Groups
+
+    from verl_composition import Bank
 
 
 class Arm(Protocol):
@@ -26,7 +28,7 @@ class RealCurriculum(Arm):
     """The Curriculum through its public methods, with Chains as places of Seeds."""
 
     def __init__(self, bank: Bank, settings: dict[str, Any]) -> None:
-        self._curriculum = Curriculum(bank, settings)
+        self._curriculum = verl_composition.Curriculum(bank, settings)  # loaded late, after any `--set`
         self._place = {seed.id: place for place, seed in enumerate(bank)}
         self._keys: list[str] = []
 
