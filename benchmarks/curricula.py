@@ -31,7 +31,8 @@ CURRICULA: dict[str, dict[str, Any]] = {
     "selection only": {"max_depth": 1},
     "adaptive": {},
     "price 1": {"length_price": 1},
-    "price 0": {"length_price": 0, "plain_share": 0, "max_depth": MAX_DEPTH},
+    "price 0": {"length_price": 0},
+    "as in 0.1.0": {"length_price": 0, "plain_share": 0, "max_depth": MAX_DEPTH, "revisit_laps": 8},
     "all answers": {"answer": "all"},
 }
 ARMS = [*CURRICULA, "Thompson", "GRESO-style", "oracle"]

@@ -76,14 +76,15 @@ TUNING = {
     "paper": Shape(),
     "r1-7b": replace(_R1_7B, length=2650, length_power=0.8, length_limit=16384),
     "even": replace(_EVEN, link=0.45),
+    "product": Shape(form="product"),
+    "additive": Shape(form="additive", link=1.2),
+    "fast": Shape(ease=-1, skill_gain=6, skill_steps=15, lesson=1.2),
 }
 HELD_OUT = {
     "r1-32b": replace(_R1_32B, length=3062, length_power=0.51, length_limit=32768),
     "qwen-math": replace(_QWEN_MATH, crowding=1.4, crowding_power=1.82, skippable=0.12, length_limit=4096),
-    "product": Shape(form="product"),
+    "saturating": replace(_EVEN, kinds=((1, 0, 3.2),), ease=1.9, link=0.42, chain_noise=0.3),
     "free-links": Shape(form="product", link=0.1, lesson=0.5),
-    "additive": Shape(form="additive", link=1.2),
-    "fast": Shape(ease=-1, skill_gain=6, skill_steps=15, lesson=1.2),
     "frozen": Shape(ease=4.5, skill_gain=0, lesson=0),
     "easy": Shape(kinds=((1, 0, 1.5),), ease=6, link=1.5),
     "hard": Shape(kinds=((1, 0, 2),), ease=-4, lesson=0.15),

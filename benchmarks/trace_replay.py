@@ -12,6 +12,7 @@ import json
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -59,10 +60,13 @@ def main() -> None:
     arms: dict[str, Callable[[int], Arm]] = {
         "uniform": lambda run: RealCurriculum(bank, {"mode": "static", "seed": run}),
         "adaptive": lambda run: RealCurriculum(bank, {"max_depth": 1, "seed": run}),
+        "adaptive, revisit_laps=8": lambda run: RealCurriculum(bank, {"max_depth": 1, "seed": run, "revisit_laps": 8}),
         "GRESO-style": lambda run: Skipping(len(trace), rng),
     }
-    for pool in (1.5, 1.75, 2, 2.25, 2.5, 3, 4):
-        arms[f"Thompson, pool {pool}"] = partial(lambda pool, run: Thompson(len(trace), rng, pool), pool)
+    for pool, memory in product((1.75, 2, 2.25, 4), (0.7, 1)):
+        arms[f"Thompson, pool {pool}, memory {memory}"] = partial(
+            lambda pool, memory, run: Thompson(len(trace), rng, pool, memory), pool, memory
+        )
     print("| arm | mixed % | effective seeds, kept % | effective seeds, drawn % |\n|---|---:|---:|---:|")
     for name, arm in arms.items():
         steps = options.laps * len(trace) // options.batch
