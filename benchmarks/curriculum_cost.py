@@ -21,6 +21,11 @@ from verl_compose import prepare
 from verl_composition import Bank, Curriculum
 
 BATCH, ROLLOUTS, MAX_DEPTH = 256, 8, 5
+MODES: dict[str, dict[str, object]] = {
+    "adaptive": {},
+    "adaptive, price 0": {"length_price": 0},
+    "stages, depth 3": {"mode": "stages", "stage_depths": [3]},
+}
 
 
 def measure(bank: Bank, settings: dict[str, object], steps: int) -> list[str]:
@@ -63,9 +68,9 @@ def main() -> None:
     for size in (12_000, 120_000):
         copies = enumerate(islice(cycle(math), size))
         bank = Bank(dataclasses.replace(seed, id=f"{seed.id[:10]}{number:06x}") for number, seed in copies)
-        for settings in ({"mode": "adaptive"}, {"mode": "stages", "stage_depths": [3]}):
-            cells = measure(bank, {**settings}, options.steps)
-            print(f"| {settings['mode']} | {size:,} | {' | '.join(cells)} |", flush=True)
+        for name, settings in MODES.items():
+            cells = measure(bank, settings, options.steps)
+            print(f"| {name} | {size:,} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
