@@ -136,10 +136,10 @@ def one_model(shape: Shape, rows: pd.DataFrame, limit: int) -> None:
 
     def gap_error(share: float) -> float:
         leaky = replace(shape, skippable=share)
-        return ((at_depths(leaky, gap.index, False) - at_depths(leaky, gap.index) - gap) ** 2).sum()
+        return ((at_depths(leaky, [*gap.index], False) - at_depths(leaky, [*gap.index]) - gap) ** 2).sum()
 
     def length_error(thousands: float, power: float) -> float:
-        simulated = tokens_at(replace(shape, length=1000 * thousands, length_power=power), tokens.index)
+        simulated = tokens_at(replace(shape, length=1000 * thousands, length_power=power), [*tokens.index])
         return (np.log(simulated / tokens) ** 2).sum()
 
     (skippable,), (thousands, power) = minimise(gap_error, [0.1], 0.04, 4), minimise(length_error, (3, 0.7), 0.2, 5)

@@ -193,7 +193,7 @@ class Curriculum:
         self._schedule = StageSchedule(settings, len(self._stage_depths))
         self._tally = GroupTally(settings.depths)
         self._laps = Laps(roles, settings.seed)
-        self._plain_owed = 0.0
+        self._plain_owed: float = 0.0
         self._adaptive = None
         if settings.mode == "adaptive":
             self._adaptive = Adaptive(self._assembler, settings, self._laps)
