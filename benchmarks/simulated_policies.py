@@ -153,7 +153,7 @@ class Policy:
         return (chains >= 0) & (cuts[..., ::-1].cumsum(axis=-1)[..., ::-1] == cuts)
 
     def badly_labelled(self, chains: Chains) -> NDArray[np.bool_]:
-        return (self._best[chains] < 1).any(axis=-1)
+        return np.asarray((self._best[chains] < 1).any(axis=-1))
 
     def cut_off_rates(self, chains: Chains) -> Floats:
         # The logistic curve stands in for the normal one, to within 0.01.

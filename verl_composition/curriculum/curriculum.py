@@ -59,6 +59,7 @@ class Curriculum:
         """The names that `draw` takes."""
         self._stage_depths = settings.depths if settings.mode == "stages" else settings.depths[:1]
         self._depths_checked = False
+        self._plain_owed: float
         self._fingerprint = fingerprint(settings, self._roles)
         self._reset()
 
@@ -193,7 +194,7 @@ class Curriculum:
         self._schedule = StageSchedule(settings, len(self._stage_depths))
         self._tally = GroupTally(settings.depths)
         self._laps = Laps(roles, settings.seed)
-        self._plain_owed: float = 0.0
+        self._plain_owed = 0.0
         self._adaptive = None
         if settings.mode == "adaptive":
             self._adaptive = Adaptive(self._assembler, settings, self._laps)
