@@ -7,7 +7,7 @@ from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.roles import Roles
 
 
-class Doubts:
+class DoubtedSeeds:
     """Gives a bounded share of the draws to the Seeds on whose wrong answer the most rollouts agree."""
 
     def __init__(self, roles: Roles) -> None:

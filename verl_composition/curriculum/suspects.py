@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from verl_composition.answers.identity import vote_key
 from verl_composition.curriculum import constants as tuned
-from verl_composition.curriculum.doubts import Doubts
+from verl_composition.curriculum.doubts import DoubtedSeeds
 from verl_composition.curriculum.ledger import Account, Habits
 from verl_composition.curriculum.roles import Roles
 from verl_composition.curriculum.state import State, reading
@@ -24,7 +24,7 @@ class Suspects:
 
     def __init__(self, roles: Roles, bars: bool, asks: bool) -> None:
         self._roles, self._bars, self._asks = roles, bars, bars and asks
-        self._doubts = Doubts(roles)
+        self._doubts = DoubtedSeeds(roles)
         self._accounts: defaultdict[str, Account] = defaultdict(Account)
         self._habits = Habits()
         self._draws = 0

@@ -31,7 +31,7 @@ _GROUPS = (
     Metric("composition/solve_none", "solve_none", "Groups with every rollout wrong, before filtering"),
     Metric("composition/mixed", "mixed", "Groups that give a gradient, before filtering"),
 )
-_UNIFORM = Metric("composition/uniform_pass_rate", "Uniform pass rate", "Chains drawn at random, not by difficulty")
+_UNIFORM = Metric("composition/uniform_pass_rate", "Uniform pass rate", "Prompts drawn at random, not by difficulty")
 _PASS_RATE = Metric("composition/pass_rate", "Pass rate", "Right rollouts, before filtering")
 _DEPTH = Metric("composition/mean_depth", "Mean depth", "Problems in a prompt", False)
 _COST = (
