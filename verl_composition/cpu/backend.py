@@ -15,6 +15,9 @@ def _replica_class() -> type:
 
 
 def _register() -> None:
+    if "WG_PREFIX" in os.environ and os.environ.get("DIST_INIT_METHOD", "").startswith("file://"):
+        # Each group of workers meets in a file of its own.
+        os.environ["DIST_INIT_METHOD"] += f"-{os.environ['WG_PREFIX']}"
     PlatformRegistry.register(platform="cpu")(CpuPlatform)
     # Only now: these modules look the platform up as they are imported.
     from verl.workers.rollout.base import _ROLLOUT_REGISTRY

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 BACKEND = "verl_composition.cpu.backend"
-ROLLOUT_NAME = "hf_cpu"
+ROLLOUT_NAME, TRANSFER_NAME = "hf_cpu", "cpu_file"
 # Ray's sockets lie about 70 characters below the scratch folder, and a socket's path has room for 103.
 _SHORT_PLAIN_PATH = re.compile(r"[\w/.-]{1,16}", re.ASCII)
 _MAX_WORKERS = 64
@@ -111,6 +111,8 @@ def overrides(scratch: Path, arguments: Sequence[str] = (), *, python: str = "")
     for model in ("actor_rollout_ref.model", "critic.model"):
         ours[f"{model}.use_remove_padding"] = "false"
         ours[f"{model}.override_config.attn_implementation"] = "sdpa"
+    if given.get("trainer.v1.trainer_mode") == "separate_async":
+        ours |= _separate_rollout(scratch, workers, given.get("actor_rollout_ref.rollout.n_gpus_per_node", "1"))
     if python:
         ours["ray_kwargs.ray_init.runtime_env.py_executable"] = _quoted(python)
     if not any("micro_batch_size" in key for key in given):
@@ -121,6 +123,18 @@ def overrides(scratch: Path, arguments: Sequence[str] = (), *, python: str = "")
     # Hydra's own flags may stand before or after the overrides, but not among them.
     first = next((i for i, argument in enumerate(arguments) if "=" in argument and argument[0] != "-"), 0)
     return [*arguments[:first], *added, *arguments[first:]]
+
+
+def _separate_rollout(scratch: Path, workers: str, servers: str) -> dict[str, str]:
+    engine = {
+        "backend": TRANSFER_NAME,
+        "custom_backend_module": "verl_composition.cpu.transfer",
+        "engine_kwargs": {TRANSFER_NAME: {"folder": str(scratch)}},
+    }
+    rollout = {"nnodes": 1, "n_gpus_per_node": 1, "checkpoint_engine": engine}
+    # Either may be an interpolation, which only Hydra can read.
+    slots = int(workers) + int(servers) if workers.isdigit() and servers.isdigit() else _MAX_WORKERS
+    return {**_flattened("actor_rollout_ref.rollout", rollout), "ray_kwargs.ray_init.num_gpus": str(slots)}
 
 
 def _flattened(prefix: str, options: dict[str, Any]) -> dict[str, str]:

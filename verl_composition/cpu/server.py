@@ -42,6 +42,7 @@ class CpuServer:
         self._model_free = asyncio.Lock()
         self._unpaused = asyncio.Event()
         self._unpaused.set()
+        self._rejecting = False
 
     async def set_weights(self, weights: dict[str, torch.Tensor], step: int | None) -> None:
         async with self._model_free:
@@ -50,6 +51,8 @@ class CpuServer:
 
     async def generate(self, prompt_ids: list[int], sampling_params: dict[str, Any], **_: object) -> TokenOutput:
         sampling = self._sampling(len(prompt_ids), sampling_params)
+        if self._rejecting:
+            return self._aborted()
         reply = asyncio.get_running_loop().create_future()
         self._waiting.append(_Request(list(prompt_ids), sampling, bool(sampling_params.get("logprobs")), reply))
         if self._serving is None or self._serving.done():
@@ -57,16 +60,27 @@ class CpuServer:
         return await reply
 
     async def abort_all_requests(self, reject_request: bool = False) -> None:
-        """Pause after the running batch. Nothing is cut short, so there are no partial rollouts."""
+        """Pause after the running batch. Nothing is cut short, so there are no partial rollouts.
+
+        With `reject_request`, the others do not wait for the pause to end: verl takes them to another server.
+        """
         self._unpaused.clear()
+        self._rejecting = reject_request
+        while reject_request and self._waiting:
+            if not (reply := self._waiting.pop().reply).cancelled():
+                reply.set_result(self._aborted())
 
     async def resume_generation(self) -> None:
+        self._rejecting = False
         self._unpaused.set()
 
     async def wake_up(self) -> None:
         """There is no accelerator memory to take or to give back."""
 
     sleep = clear_kv_cache = release_kv_cache = resume_kv_cache = wake_up
+
+    def _aborted(self) -> TokenOutput:
+        return TokenOutput(token_ids=[], stop_reason="aborted", extra_fields={"global_steps": self._step})
 
     def _sampling(self, prompt_length: int, params: dict[str, Any]) -> DecodeParams:
         config, room = self._config, self._context - prompt_length
@@ -91,7 +105,8 @@ class CpuServer:
                 await asyncio.sleep(_GATHER_SECONDS)
             await self._unpaused.wait()
             async with self._model_free:
-                await self._answer(self._next_batch())
+                if self._waiting:
+                    await self._answer(self._next_batch())
 
     def _next_batch(self) -> list[_Request]:
         """The oldest request, and as many with the same sampling as fit beside it."""
