@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from verl_composition.sampling.outcomes import GroupOutcome
 from verl_composition.sampling.settings import StepSettings
+from verl_composition.sampling.verdict import Verdict
 
 OR_GO_ON = "To go on regardless, raise composition.max_gen_batches, or set composition.on_starved=fill."
 
@@ -42,8 +42,12 @@ class StepCounts:
     def too_easy(self) -> bool:
         return self.easy >= 2 * self.hard
 
-    def add(self, outcome: GroupOutcome, kept: bool, settings: StepSettings) -> None:
-        if kept:
+    def add(self, verdict: Verdict, settings: StepSettings) -> None:
+        self.broken += verdict.broken
+        if verdict.failed or not (outcome := verdict.outcome):
+            self.failed += 1
+            return
+        if verdict.keep:
             self.kept += 1
         elif outcome.correct / outcome.total >= settings.keep_below:
             self.easy += 1
@@ -105,7 +109,7 @@ def _false_hardness(counts: StepCounts, means: dict[str, float]) -> str:
         return f"The grader ran out of time on {share:.0%} of the responses: the reward workers may lack CPUs."
     if (share := means.get("no_answer", 0)) >= 0.5:
         return f"{share:.0%} of the responses had no \\boxed{{}} answer: check that the prompts ask for one."
-    if means["reward"] > 0 and not counts.kept and not counts.easy:
+    if means.get("reward", 0) > 0 and not counts.kept and not counts.easy:
         return (
             f"Yet the mean reward was {means['reward']:.3g}: if it is shaped, check composition.correct_metric and "
             "composition.correct_above."

@@ -101,6 +101,10 @@ class Shares:
         sums["groups"] += pass_rate is not None
         sums["pass_rate"] += pass_rate or 0
 
+    def hold(self, running: Counter[str], kept: Counter[str]) -> None:
+        """Say what each source has, where groups outlive their step. `kept` includes the step's trained groups."""
+        self._running, self._kept = running, kept
+
     def nothing_runs(self) -> None:
         """A group that left no rollout does not say where it came from, so it is written off here."""
         for name in list(self._running.elements()):
@@ -122,11 +126,14 @@ class Shares:
                 chosen.append(group)
         return chosen
 
-    def end_step(self, trained: Mapping[str, int]) -> dict[str, float]:
-        """`trained` counts the batch's groups by source. Returns the step's metrics."""
-        seats, open_ = self._seats(self._kept), self._open()
+    def end_step(self, trained: Mapping[str, int], ahead: int | None = None) -> dict[str, float]:
+        """`trained` counts the batch's groups by source. Returns the step's metrics.
+
+        With `ahead` groups in flight, the batch was taken as it came, and only the later draws can even it out.
+        """
+        seats, open_ = self._seats(self._kept) if ahead is None else Counter(trained), self._open()
         spent = [name for name in self._weights if name not in open_ and seats[name] < self._due(name)]
-        self._settle(seats, [name for name in self._weights if name not in spent])
+        self._settle(seats, [name for name in self._weights if name not in spent], self._batch + (ahead or 0))
         metrics: dict[str, float] = {}
         for name in sorted({*self._weights, *self._sums}):
             sums = self._sums[name]
@@ -200,13 +207,13 @@ class Shares:
                 seats[min(able, key=lambda name: self._lead(name, seats[name] + 0.5))] += 1
         return seats
 
-    def _settle(self, seats: Counter[str], names: list[str]) -> None:
+    def _settle(self, seats: Counter[str], names: list[str], most: int) -> None:
         """Note what these sources owe one another. One that could not fill its share is owed nothing for it."""
         groups, weight = sum(seats[name] for name in names), sum(self._weights[name] for name in names)
         for name in names:
             record = self._records[name]
             owed = record.owed + groups * self._weights[name] / weight - seats[name]
-            record.owed = min(max(owed, -self._batch), self._batch)
+            record.owed = min(max(owed, -most), most)
 
     def _watch(self, name: str, is_short: bool, figures: Mapping[str, float]) -> None:
         record = self._records[name]

@@ -1,6 +1,7 @@
-"""One step of dynamic sampling: watch the queue, judge each group as it ends, and top up."""
+"""One step of dynamic sampling: watch the queue, judge each group as it ends, and submit more."""
 
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Protocol
@@ -9,10 +10,11 @@ from verl_composition.errors import CompositionError
 from verl_composition.sampling import diagnosis
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.group_log import EndedGroup
-from verl_composition.sampling.outcomes import GroupOutcome, GroupRules, RewardMeans, Rollout, judge, settle
+from verl_composition.sampling.outcomes import GroupRules, RewardMeans, Rollout
 from verl_composition.sampling.prompts import SOURCE_KEY, Prompts
 from verl_composition.sampling.settings import StepSettings
 from verl_composition.sampling.topup import TopUp
+from verl_composition.sampling.verdict import Verdict, verdict_on
 
 # The queue is polled after a hundredth of the time waited so far, within these bounds. The upper is verl's own.
 _QUICKEST_POLL, _SLOWEST_POLL = 0.05, 2.0
@@ -36,38 +38,29 @@ class GroupQueue(Protocol):
         """Lower the stored reward of each by its `withheld`."""
 
 
-class Step:
-    """The groups of one step, from the batch that the trainer has already submitted to the last top-up."""
+class BaseStep(ABC):
+    """What a step decides alike in every mode of the trainer: the budget, the stops, and what a group tells."""
 
-    def __init__(
-        self,
-        number: int,
-        size: int,
-        prompts: Prompts,
-        queue: GroupQueue,
-        topup: TopUp,
-        settings: StepSettings,
-        rules: GroupRules,
-    ) -> None:
-        self.size, self.prompts, self.queue = size, prompts, queue
-        self.topup, self.settings, self.rules = topup, settings, rules
-        self.filtering = self.settings.filters(self.rules.n)
+    queue: GroupQueue
+
+    def __init__(self, number: int, size: int, prompts: Prompts, settings: StepSettings, rules: GroupRules) -> None:
+        self.size, self.prompts, self.settings, self.rules = size, prompts, settings, rules
         self.counts = diagnosis.StepCounts(number, size)
         self.means = RewardMeans()
         self.order: dict[str, int] = {}
         self.running: set[str] = set()
         self.kept: list[str] = []
         self.spare: list[str] = []
+        self.spare_room = size if settings.on_starved == "fill" else 0
         self.shares = prompts.shares
         self.sources: dict[str, str] = {}
         self.ended: dict[str, EndedGroup] = {}
+        """The groups that have been observed."""
         self.top_ups = 0
-        self.budget = self.settings.budget(size)
-        self.carried = 0
-        """Groups kept in an earlier stage of this very step."""
+        self.budget = settings.budget(size)
 
     def generate(self, submit: Callable[[int], object]) -> None:
-        """Return when nothing is running, and the batch is full or the budget spent."""
+        """Return when there are enough groups, or when the budget is spent and nothing is running."""
         began = moved = reported = time.monotonic()
         outputs = 0
         while True:
@@ -83,6 +76,8 @@ class Step:
                 submit(wanted)
                 self.top_ups += 1
                 continue
+            if self._is_ready():
+                return
             if not self.running:
                 if self._next_stage():
                     continue
@@ -94,6 +89,102 @@ class Step:
                 say(f"{diagnosis.progress(self.counts)}; {len(self.running)} are running.")
             time.sleep(min(max((now - began) / 100, _QUICKEST_POLL), _SLOWEST_POLL))
 
+    @abstractmethod
+    def _collect(self) -> None:
+        """Note the new groups, and deal with those that have ended."""
+
+    @abstractmethod
+    def _wanted(self) -> int:
+        """How many more prompts to submit now."""
+
+    @abstractmethod
+    def _is_ready(self) -> bool: ...
+
+    def _budget_left(self) -> int:
+        return self.budget + self.counts.failed - self.counts.submitted
+
+    def _note(self, uids: Iterable[str]) -> list[str]:
+        """Those of `uids` that are new to this step."""
+        new = [uid for uid in uids if uid not in self.order]
+        self.order.update((uid, place) for place, uid in enumerate(new, len(self.order)))
+        self.running.update(new)
+        self.counts.submitted += len(new)
+        return new
+
+    def _judge_ended(self) -> dict[str, Verdict]:
+        """The groups that have ended since the last call, in order. Nobody is told of them yet."""
+        ended = sorted(self.running & (self.queue.finished | self.queue.failed), key=self.order.__getitem__)
+        self.running.difference_update(ended)
+        return {
+            uid: verdict_on(stored, uid in self.queue.failed, self.settings, self.rules)
+            for uid, stored in (self.queue.read(ended) if ended else {}).items()
+        }
+
+    def _observe(self, uid: str, verdict: Verdict, tell_prompts: bool = True) -> None:
+        """Each group passes through here once."""
+        if verdict.outcome and tell_prompts:
+            self.prompts.observe(verdict.outcome)
+        for rollout in verdict.rollouts:
+            self.means.add(rollout)
+        if self.shares and uid in self.sources:
+            self.shares.ended(self.sources[uid], verdict.keep, verdict.pass_rate)
+        self.ended[uid] = EndedGroup(verdict.first, verdict.outcome, verdict.failed)
+
+    def _without_sources(self) -> None:
+        if self.settings.weights:
+            raise CompositionError("composition.weights cannot act: your dataset class must keep the rows' extra_info.")
+        self.shares = None
+
+    def _next_stage(self) -> bool:
+        """A stage that is too easy to fill a batch has saturated. Go on in the next, with a new budget."""
+        if not self.counts.too_easy:
+            return False
+        if not self.prompts.give_way(f"it was too easy to fill the batch of step {self.counts.step}"):
+            return False
+        self.budget += self.settings.budget(self.size)
+        self.counts.easy = self.counts.hard = 0
+        return True
+
+    def _starve(self, missing: int) -> None:
+        """Stop, unless spare groups may take the places that are `missing`."""
+        remedies = self.prompts.harder, self.prompts.easier
+        message = diagnosis.starved(self.counts, self.settings, self.means.metrics(), *remedies)
+        if self.settings.on_starved == "stop":
+            raise CompositionError(f"{message} {diagnosis.OR_GO_ON}")
+        say(f"warning: {message} The batch is filled with {missing} groups that the filter would drop.")
+
+    def _end(self, trained: Iterable[str], ahead: int | None = None) -> dict[str, float]:
+        """Close the step, and give the metrics that every mode has. `ahead` is for `Shares.end_step`."""
+        if self.counts.failed:
+            say(f"warning: step {self.counts.step}: {self.counts.failed} groups failed. {self.counts.cause}")
+        by_source = Counter(self.sources[uid] for uid in trained if uid in self.sources)
+        return {
+            **self.means.metrics(),
+            **(self.shares.end_step(by_source, ahead) if self.shares else {}),
+            # A stage may end here, before verl saves the step's checkpoint.
+            **self.prompts.end_step(self.size),
+            "top_ups": self.top_ups,
+        }
+
+
+class Step(BaseStep):
+    """The groups of a synchronous step, from the batch that the trainer has already submitted to the last top-up."""
+
+    def __init__(
+        self,
+        number: int,
+        size: int,
+        prompts: Prompts,
+        queue: GroupQueue,
+        topup: TopUp,
+        settings: StepSettings,
+        rules: GroupRules,
+    ) -> None:
+        super().__init__(number, size, prompts, settings, rules)
+        self.queue, self.topup = queue, topup
+        self.carried = 0
+        """Groups kept in an earlier stage of this very step."""
+
     def finish(self) -> tuple[list[str], dict[str, float]]:
         """The groups to train on, which alone are left in the queue, and the step's metrics."""
         # The first submitted, not the first to finish: those would be the ones with short responses.
@@ -102,23 +193,13 @@ class Step:
         if self.shares:
             chosen[self.carried :] = self.shares.choose({uid: self.sources[uid] for uid in kept[self.carried :]})
         if missing := self.size - len(chosen):
-            remedies = self.prompts.harder, self.prompts.easier
-            message = diagnosis.starved(self.counts, self.settings, self.means.metrics(), *remedies)
-            if self.settings.on_starved == "stop":
-                raise CompositionError(f"{message} {diagnosis.OR_GO_ON}")
-            say(f"warning: {message} The batch is filled with {missing} groups that the filter would drop.")
+            self._starve(missing)
             chosen += self.spare[:missing]
-        if self.counts.failed:
-            say(f"warning: step {self.counts.step}: {self.counts.failed} groups failed. {self.counts.cause}")
         self.queue.discard({*self.kept, *self.spare}.difference(chosen))
         self.topup.end_step()
         metrics = {
-            **self.means.metrics(),
-            **(self.shares.end_step(Counter(map(self.sources.__getitem__, chosen))) if self.shares else {}),
-            # A stage may end here, before verl saves the step's checkpoint.
-            **self.prompts.end_step(self.size),
+            **self._end(chosen),
             "prompts": self.counts.submitted,
-            "top_ups": self.top_ups,
             "yield": len(self.kept) / self.counts.submitted,
             "surplus": max(len(self.kept) - self.size, 0) / self.size,
             "filled": missing / self.size,
@@ -128,81 +209,46 @@ class Step:
         return chosen, metrics
 
     def _collect(self) -> None:
-        """Note the new groups, and judge those that have ended. Each passes through here once."""
-        new = [uid for uid in self.queue.uids if uid not in self.order]
-        self.order.update((uid, place) for place, uid in enumerate(new, len(self.order)))
-        self.running.update(new)
-        self.topup.submitted(new)
-        self.counts.submitted += len(new)
-
-        ended = sorted(self.running & (self.queue.finished | self.queue.failed), key=self.order.__getitem__)
-        if not ended:
+        self.topup.submitted(self._note(self.queue.uids))
+        if not (verdicts := self._judge_ended()):
             return
-        self.running.difference_update(ended)
         dropped, unpaid = [], []
-        for uid, stored in self.queue.read(ended).items():
-            rollouts, keep = settle(stored, self.rules), False
-            self.counts.broken += len(stored) - len(rollouts)
-            if rollouts:
-                outcome = judge(rollouts, self.settings, self.rules)
-                self.prompts.observe(outcome)
-                for rollout in rollouts:
-                    self.means.add(rollout)
-            if failed := not rollouts or len(rollouts) < len(stored) or uid in self.queue.failed:
-                self.counts.failed += 1
+        for uid, verdict in verdicts.items():
+            if verdict.first and self.shares and SOURCE_KEY in verdict.first.extra_info:
+                self.sources[uid] = verdict.first.extra_info[SOURCE_KEY]
+            elif verdict.first:
+                self._without_sources()
+            self._observe(uid, verdict)
+            self.counts.add(verdict, self.settings)
+            self.topup.finished(uid, verdict.keep)
+            if verdict.failed:
                 dropped.append(uid)
             else:
-                keep = self._keeps(outcome)
-                self.counts.add(outcome, keep, self.settings)
-                (self.kept if keep else self.spare).append(uid)
-                unpaid += [rollout for rollout in rollouts if rollout.withheld]
-            self.topup.finished(uid, keep)
-            self.ended[uid] = EndedGroup(stored[0] if stored else None, outcome if rollouts else None, failed)
-            if stored:
-                self._credit(uid, stored[0], keep, None if failed else outcome.correct / outcome.total)
+                (self.kept if verdict.keep else self.spare).append(uid)
+                unpaid += verdict.unpaid
         if self.shares and not self.running:
             self.shares.nothing_runs()
         if unpaid:
             self.queue.withhold(unpaid)
         self.spare.sort(key=self.order.__getitem__)
-        room = self.size if self.settings.on_starved == "fill" else 0
-        self.queue.discard(dropped + self.spare[room:])
-        del self.spare[room:]
-
-    def _credit(self, uid: str, rollout: Rollout, kept: bool, pass_rate: float | None) -> None:
-        """Count a group for its source."""
-        if self.shares and SOURCE_KEY in rollout.extra_info:
-            self.sources[uid] = rollout.extra_info[SOURCE_KEY]
-            self.shares.ended(self.sources[uid], kept, pass_rate)
-        elif self.settings.weights:
-            raise CompositionError("composition.weights cannot act: your dataset class must keep the rows' extra_info.")
-        else:
-            self.shares = None
-
-    def _keeps(self, outcome: GroupOutcome) -> bool:
-        if not self.filtering or self.settings.keeps(outcome.correct, outcome.total):
-            return True
-        # A raised `keep_above` drops groups with a right rollout too, so it asks for more than these have.
-        return outcome.partly_paid and not self.settings.keep_above
+        self.queue.discard(dropped + self.spare[self.spare_room :])
+        del self.spare[self.spare_room :]
 
     def _wanted(self) -> int:
-        if not self.filtering:
+        if not self.settings.filters(self.rules.n):
             return self.size - len(self.kept) - len(self.running)
-        left = self.budget + self.counts.failed - self.counts.submitted
         excess = self.shares.excess() if self.shares else 0
-        return min(self.topup.wanted(self.size - self.carried + excess), left)
+        return min(self.topup.wanted(self.size - self.carried + excess), self._budget_left())
+
+    def _is_ready(self) -> bool:
+        return not self.running and len(self.kept) >= self.size
 
     def _next_stage(self) -> bool:
-        """A stage that is too easy to fill a batch has saturated. Go on in the next, with a new budget."""
-        if len(self.kept) >= self.size or not self.counts.too_easy:
+        if not super()._next_stage():
             return False
-        if not self.prompts.give_way(f"it was too easy to fill the batch of step {self.counts.step}"):
-            return False
-        self.budget += self.settings.budget(self.size)
         self.carried = len(self.kept)
         if self.shares:
             self.shares.restart(self.size - self.carried)
-        self.counts.easy = self.counts.hard = 0
         self.topup.end_step()
         self.topup.forget()
         return True
