@@ -1,6 +1,5 @@
 """The sampler's side of verl's async modes, where one step may be asked for its batch in several parts."""
 
-import math
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from itertools import islice
@@ -8,7 +7,8 @@ from typing import Any
 
 from verl_composition.plugin.internals import TransferGroups
 from verl_composition.plugin.run import TrainerRun
-from verl_composition.sampling.async_step import AsyncStep, Window
+from verl_composition.plugin.wiring import window_of
+from verl_composition.sampling.async_step import AsyncStep
 from verl_composition.sampling.group_log import EndedGroup
 from verl_composition.sampling.prompts import Prompts
 
@@ -20,12 +20,6 @@ class AsyncBatches:
 
     def __init__(self, run: TrainerRun, queue: TransferGroups, prompts: Callable[[], Prompts], log: WriteLog) -> None:
         self._run, self._queue, self._prompts, self._log = run, queue, prompts, log
-        v1, self._size = run.config.trainer.v1, run.config.data.train_batch_size
-        self._window = Window(
-            ahead=max(math.floor(v1[v1.trainer_mode].num_warmup_batches * self._size), 0),
-            max_span=v1.sampler.max_off_policy_threshold,
-            waits=v1.sampler.max_off_policy_strategy == "wait",
-        )
         self._current: AsyncStep | None = None
         self._logged = 0
         """How many of the current step's groups."""
@@ -58,8 +52,18 @@ class AsyncBatches:
         if self._current is None or self._current.counts.step != number:
             if is_first := self._current is None:
                 self._queue.sweep()
-            given = self._queue, self._window, self._run.settings.training, self._run.rules, is_first
-            self._current, self._logged = AsyncStep(number, self._size, self._prompts(), *given), 0
+            run, size = self._run, self._run.config.data.train_batch_size
+            self._current = AsyncStep(
+                number,
+                size,
+                self._prompts(),
+                self._queue,
+                window_of(run.config),
+                run.settings.training,
+                run.rules,
+                is_first,
+            )
+            self._logged = 0
         return self._current
 
     def _write_log(self, step: AsyncStep, number: int) -> None:

@@ -36,7 +36,8 @@ CALLS = {
     "verl.utils.tensordict_utils:list_of_dict_to_tensordict": "list_of_dicts",
     "verl.workers.rollout.utils:get_max_position_embeddings": "hf_config",
     "transfer_queue:kv_batch_get": "keys partition_id select_fields=",
-    "transfer_queue:kv_batch_put": "keys= partition_id= fields=",
+    "transfer_queue:kv_batch_put": "keys= partition_id= fields= tags=",
+    "transfer_queue:kv_clear": "keys= partition_id=",
 }
 ATTRIBUTES = {
     _BUFFER: "refill_fn poll_interval partitions prompt_global_steps finished_keys failure_keys",
@@ -53,11 +54,19 @@ CONFIG_KEYS = """
     actor_rollout_ref.rollout.n actor_rollout_ref.rollout.temperature actor_rollout_ref.rollout.prompt_length
     actor_rollout_ref.rollout.response_length actor_rollout_ref.rollout.max_model_len
 """
+ASYNC_CONFIG_KEYS = """
+    trainer.v1.{mode}.num_warmup_batches trainer.v1.sampler.max_off_policy_threshold
+    trainer.v1.sampler.max_off_policy_strategy
+"""
+# We do not call these, but a resume relies on what they do.
+ASYNC_NAMES = (f"{_TRAINER}._reissue_inflight_prompts", "transfer_queue:save_checkpoint")
 
 
 def breaches(config: DictConfig) -> Iterator[str]:
     """What the installed verl lacks, each in a few words."""
-    for name in (*CALLS, *ATTRIBUTES):
+    mode = OmegaConf.select(config, "trainer.v1.trainer_mode", default="sync")
+    names, keys = ((), "") if mode == "sync" else (ASYNC_NAMES, ASYNC_CONFIG_KEYS.format(mode=mode))
+    for name in (*CALLS, *ATTRIBUTES, *names):
         try:
             found = _find(name)
         except AttributeError:
@@ -70,7 +79,7 @@ def breaches(config: DictConfig) -> Iterator[str]:
             yield f"{name} no longer takes ({', '.join(CALLS[name].split())})"
         if name in ATTRIBUTES:
             yield from (f"{name}.{one} is missing" for one in ATTRIBUTES[name].split() if not _sets(found, one))
-    for key in CONFIG_KEYS.split():
+    for key in (CONFIG_KEYS + keys).split():
         parent, _, leaf = key.rpartition(".")
         if leaf not in list(OmegaConf.select(config, parent) or ()):
             yield f"the config key {key} is missing"

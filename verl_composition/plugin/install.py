@@ -34,6 +34,11 @@ def check_verl_version(config: "DictConfig") -> None:
     version = import_module("verl").__version__
     if _is_too_old(version):
         raise CompositionError(_TOO_OLD.format(version))
+    if re.match(r"0\.9\.0(?!\d)", version) and (mode := config.trainer.v1.trainer_mode) != "sync":
+        raise CompositionError(
+            f"trainer.v1.trainer_mode={mode} needs verl {SUPPORTED_VERL}, and this is verl {version}, which may lose "
+            f"the groups in flight on a resume. Run `pip install verl=={SUPPORTED_VERL}`, or use the mode sync."
+        )
     if _is_tested(version):
         return
     from verl_composition.plugin.contract import breaches

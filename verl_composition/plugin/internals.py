@@ -5,7 +5,7 @@ tests/plugin/test_contract.py pins each name. A new verl release is checked here
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,8 @@ class Trainer:
 
     def release_engines(self) -> None:
         """verl saves only while the engines are asleep: they may hold the memory that saving needs."""
+        if getattr(getattr(self._trainer, "current_mode", None), "value", None) == "trainer":
+            return  # under `separate_async`, those on the training GPUs are asleep already
         self._trainer.checkpoint_manager.abort_replicas()
         self._trainer.checkpoint_manager.sleep_replicas()
 
@@ -117,7 +119,7 @@ class RowsDataset(RLHFDataset):
 
 
 class TransferGroups:
-    """The training groups in verl's TransferQueue, as a `GroupQueue`."""
+    """The training groups in verl's TransferQueue, as a `LastingQueue`."""
 
     def __init__(self, buffer: ReplayBuffer) -> None:
         self._buffer = buffer
@@ -125,7 +127,8 @@ class TransferGroups:
     def refresh(self) -> None:
         buffer = self._buffer
         buffer._sync_metadata_from_transfer_queue()
-        self.uids = list(buffer.prompt_global_steps[TRAIN])
+        self.steps = buffer.prompt_global_steps[TRAIN]
+        self.uids = list(self.steps)
         self.finished, self.failed = buffer.finished_keys[TRAIN], buffer.failure_keys[TRAIN]
         self.outputs = len(buffer.partitions[TRAIN])
 
@@ -159,6 +162,23 @@ class TransferGroups:
             for rollout, cell in zip(firsts, _values(rows[name]) if name in rows else (), strict=False):
                 rollout.row[name] = cell
         return groups
+
+    def extra_infos(self, uids: list[str]) -> list[dict[str, Any]]:
+        """Only the async trainers store a prompt's row."""
+        rows = tq.kv_batch_get(uids, TRAIN, select_fields=["extra_info"])
+        return [info or {} for info in _values(rows["extra_info"])] if "extra_info" in rows else [{} for _ in uids]
+
+    def sweep(self) -> None:
+        """Clear what belongs to no group. verl saves the queue with the last batch in it, and never clears that."""
+        self.refresh()
+        if strays := [key for key in self._buffer.partitions[TRAIN] if key.partition("_")[0] not in self.steps]:
+            tq.kv_clear(keys=strays, partition_id=TRAIN)
+
+    def rewind(self, lasting: Collection[str]) -> None:
+        """Leave all other groups to `sweep`. Their workers still write, so their places must not be given away."""
+        self.refresh()
+        if later := [uid for uid in self.uids if uid not in lasting]:
+            tq.kv_batch_put(keys=later, partition_id=TRAIN, tags=[{"is_prompt": False} for _ in later])
 
     def discard(self, uids: Iterable[str]) -> None:
         self._buffer._clear_groups(TRAIN, set(uids))

@@ -1,5 +1,6 @@
 """Checks verl's config as it stands after the preset, the user's YAML and their flags, and says what is in effect."""
 
+import math
 from dataclasses import fields
 
 from omegaconf import DictConfig, OmegaConf
@@ -10,8 +11,10 @@ from verl_composition.errors import CompositionError
 from verl_composition.plugin import batches
 from verl_composition.plugin.install import PLUGIN, check_verl_version
 from verl_composition.plugin.settings import RunSettings, TrainingSettings
+from verl_composition.sampling.async_step import Window
 
 _AUTO = f"{PLUGIN}.reward.auto"
+_MODES = ("sync", "colocate_async", "separate_async")
 
 
 def check(config: DictConfig) -> RunSettings:
@@ -50,6 +53,16 @@ def check_sampler(config: DictConfig) -> None:
 
 def has_our_dataset(config: DictConfig) -> bool:
     return _is_ours(config.data.custom_cls, "CompositionDataset")
+
+
+def window_of(config: DictConfig) -> Window:
+    """Of an async mode."""
+    v1 = config.trainer.v1
+    return Window(
+        ahead=max(math.floor(v1[v1.trainer_mode].num_warmup_batches * config.data.train_batch_size), 0),
+        max_span=v1.sampler.max_off_policy_threshold,
+        waits=v1.sampler.max_off_policy_strategy == "wait",
+    )
 
 
 def adjust(config: DictConfig, settings: RunSettings) -> list[str]:
@@ -96,12 +109,14 @@ def describe(config: DictConfig, settings: RunSettings, notes: list[str]) -> str
     else:
         filtering = "off" + (", because rollout.n is 1" if training.filter == "auto" else "")
     metric = "acc (or else score)" if training.correct_metric == "auto" else training.correct_metric
+    mode = config.trainer.v1.trainer_mode
     lines = [
         f"verl-composition {__version__}, mode {settings.curriculum.mode}",
         f"dataset: {_hook(config.data.custom_cls)}",
         f"reward:  {_hook(config.reward.custom_reward_function)}",
         f"correct: {metric} > {training.correct_above:g}",
         f"filter:  {filtering}",
+        *([f"async:   {mode}, {window_of(config).ahead} groups ahead of training"] if mode != "sync" else []),
         *(f"note:    {note}" for note in notes),
     ]
     return "\n  ".join(lines)
@@ -113,11 +128,8 @@ def _check_trainer(config: DictConfig) -> None:
             "trainer.use_v1=false selects verl's legacy trainer, which never calls a sampler: nothing would be "
             "filtered or composed. Remove it."
         )
-    if (mode := config.trainer.v1.trainer_mode) != "sync":
-        raise CompositionError(
-            f"trainer.v1.trainer_mode={mode} is not supported. In verl's async modes groups outlive their step and "
-            "are replayed on resume, so outcomes would be counted late or twice. Use trainer.v1.trainer_mode=sync."
-        )
+    if (mode := config.trainer.v1.trainer_mode) not in _MODES:
+        raise CompositionError(f"trainer.v1.trainer_mode={mode} is not supported. Choose among {', '.join(_MODES)}.")
     if OmegaConf.select(config, "skip.rollout_tq.enable"):
         raise CompositionError(
             "skip.rollout_tq.enable replays cached rollouts, which are not those of the prompts drawn. Set it to false."

@@ -6,7 +6,7 @@ batches, and with it in a checkpoint, has not been observed, and a step needs to
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from verl_composition.sampling.outcomes import GroupRules
@@ -59,7 +59,7 @@ class AsyncStep(BaseStep):
         self.queue, self.window, self._is_first = queue, window, is_first
         self.trained: list[str] = []
         self._verdicts: dict[str, Verdict] = {}
-        self._needed = self._filled = 0
+        self._needed = 0
         self._inherited: int | None = None
         """How many groups the step found beside its own batch."""
         self._restored: set[str] = set()
@@ -81,11 +81,15 @@ class AsyncStep(BaseStep):
         """Return when `count` groups can be taken. Each group that is dropped meanwhile is replaced."""
         self._needed = count
         self.generate(submit)
+        # Only once: on a large cluster every look at the queue finds more to replace, and training would wait.
+        if room := self._room():
+            submit(room)
+            self.top_ups += 1
+            self.generate(submit)
         if (missing := count - len(self.kept)) > 0:
             self._starve(missing)
             self.kept += self.spare[:missing]
             del self.spare[:missing]
-            self._filled += missing
 
     def take(self, count: int) -> list[str]:
         """The oldest groups that were gathered. The caller takes them out of the queue."""
@@ -114,7 +118,7 @@ class AsyncStep(BaseStep):
             **self._end(self.trained, self.window.ahead),
             "prompts": self.counts.submitted - (self._inherited or 0),
             "yield": sum(one.keep for one in left) / len(left),
-            "filled": self._filled / self.size,
+            "filled": sum(not self._verdicts[uid].keep for uid in self.trained) / self.size,
             "failed": sum(one.failed for one in left) / len(left),
             "partly_paid": partly_paid / len(left),
             "stale": len(self._stale) / len(left),
@@ -157,6 +161,7 @@ class AsyncStep(BaseStep):
             elif not verdict.failed and not self.window.waits and self._overdue(uid) > 0:
                 self.budget += 1
                 self._stale.add(uid)
+                self._verdicts[uid] = replace(verdict, keep=False)
             else:
                 self.counts.add(verdict, self.settings)
             if verdict.failed or uid in self._stale:
@@ -191,6 +196,9 @@ class AsyncStep(BaseStep):
         return self.counts.step - self.queue.steps[uid] + 1 - self.window.max_span
 
     def _wanted(self) -> int:
+        return 0 if self._is_ready() else self._room()
+
+    def _room(self) -> int:
         room = self.window.ahead + self.size - len(self.trained) - len(self.kept) - len(self.running)
         return max(min(room, self._budget_left()), 0)
 

@@ -49,6 +49,9 @@ class BankPrompts(DrawnPrompts):
     def __len__(self) -> int:
         return self._length
 
+    def drew(self, extra_info: Mapping[str, Any]) -> bool:
+        return _ROW_KEY in extra_info or _CHAIN_KEY in extra_info
+
     def observe(self, outcome: GroupOutcome) -> None:
         super().observe(outcome)
         info = outcome.extra_info

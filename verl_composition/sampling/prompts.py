@@ -1,7 +1,7 @@
 """Where training rows come from, and where the outcomes of their groups go back to."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from verl_composition.chains.record import record_of
@@ -17,6 +17,7 @@ from verl_composition.sampling.tables import JoinedRows, SourceLaps
 
 SOURCE_KEY = "composition_source"
 """In a training row's `extra_info`, which is all of the row that comes back with its rollouts."""
+_STAGE_KEY = "composition_stage"
 _MAX_REDRAWS, _REDRAWS_IN_A_SOURCE = 1000, 20
 
 
@@ -40,6 +41,10 @@ class Prompts:
 
     def __getitem__(self, index: int) -> Row:
         raise NotImplementedError
+
+    def drew(self, extra_info: Mapping[str, Any]) -> bool:
+        """Whether a row with this `extra_info` has what `observe` needs."""
+        return True
 
     def observe(self, outcome: GroupOutcome) -> None:
         record = record_of(outcome.extra_info)
@@ -150,11 +155,16 @@ class StageFilePrompts(DrawnPrompts):
     def __getitem__(self, index: int) -> Row:
         self.phase = f"file {self._schedule.stage}"
         self._weigh()
-        return super().__getitem__(index)
+        row = super().__getitem__(index)
+        row["extra_info"][_STAGE_KEY] = self._schedule.stage
+        return row
+
+    def drew(self, extra_info: Mapping[str, Any]) -> bool:
+        return _STAGE_KEY in extra_info
 
     def observe(self, outcome: GroupOutcome) -> None:
         super().observe(outcome)
-        self._schedule.observe(outcome.correct, outcome.total)
+        self._schedule.observe(outcome.correct, outcome.total, outcome.extra_info.get(_STAGE_KEY))
 
     def end_step(self, kept: int) -> dict[str, float]:
         metrics = {**super().end_step(kept), "stage": self._schedule.stage + 1.0}
