@@ -70,6 +70,19 @@ def test_every_missing_module_attribute_and_key_is_named(later, monkeypatch):
         wiring.check(later)
 
 
+@pytest.mark.parametrize("mode", ["colocate_async", "separate_async"])
+def test_only_an_async_run_needs_a_release_that_resumes_its_queue(later, monkeypatch, mode):
+    config = configure("static", {"trainer.v1.trainer_mode": mode})
+    wiring.check(config)
+    monkeypatch.delattr("verl.trainer.ppo.v1.trainer_base.PPOTrainer._reissue_inflight_prompts")
+    wiring.check(later)
+    with pytest.raises(CompositionError, match="_reissue_inflight_prompts is missing"):
+        wiring.check(config)
+    monkeypatch.setattr("verl.__version__", "0.9.0")
+    with pytest.raises(CompositionError, match=rf"{mode} needs verl 0\.9\.1"):
+        wiring.check(config)
+
+
 def test_an_earlier_release_is_told_what_works_there_and_not_to_upgrade(monkeypatch):
     monkeypatch.setattr("verl.__version__", "0.8.0.dev")
     with pytest.raises(CompositionError, match=r"this is verl 0\.8\.0\.dev.*docs/releases\.md") as refusal:

@@ -150,7 +150,7 @@ class Harness:
         from verl.trainer.ppo.v1 import get_trainer_cls
 
         OmegaConf.resolve(config)
-        self.trainer = trainer = get_trainer_cls("sync")(config)
+        self.trainer = trainer = get_trainer_cls(config.trainer.v1.trainer_mode)(config)
         trainer._init_tokenizer()
         trainer._init_dataloader()
         trainer.global_steps = 0

@@ -41,9 +41,8 @@ class Stops:
             if self._unsaved is None:
                 raise
             mark, self._unsaved = self._unsaved, None
-            say(
-                f"{error} Going back to the {'end' if mark.is_whole else 'last update'} of step {mark.step}, to save it."
-            )
+            place = "end" if mark.is_whole else "last update"
+            say(f"{error} Going back to the {place} of step {mark.step}, to save it.")
             raise CompositionError(f"{error} {self._save(mark)}") from error
 
     def _save(self, mark: _Mark) -> str:

@@ -1,0 +1,80 @@
+"""verl's async trainers on CPU, each killed without warning and resumed."""
+
+from collections import Counter
+
+import pandas as pd
+import pytest
+
+from trainer_launch import launch
+from verl_composition import Bank, Curriculum
+
+pytestmark = pytest.mark.slow
+
+SAVED, LAST_STEP, BATCH = 2, 4, 4
+SETTINGS = {
+    "colocate_async": ["+composition=adaptive"],
+    "separate_async": [
+        "+composition=stages",
+        f"composition.stage_steps=[1,{SAVED}]",
+        "trainer.v1.separate_async.parameter_sync_step=2",
+        "trainer.v1.separate_async.hybrid_rollout.enable_switch=true",
+        f"actor_rollout_ref.actor.ppo_mini_batch_size={BATCH // 2}",
+    ],
+}
+
+
+@pytest.fixture(scope="module", params=SETTINGS)
+def runs(request, toy, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    settings = [
+        *SETTINGS[request.param],
+        f"trainer.v1.trainer_mode={request.param}",
+        # Two groups at a time, so that the checkpoint finds some unfinished.
+        f"trainer.v1.{request.param}.num_warmup_batches=2",
+        "actor_rollout_ref.rollout.max_num_seqs=8",
+    ]
+    given = folder, toy.policy, [toy.bank], [toy.depth2], *settings
+    tracker = folder / "checkpoints" / "latest_checkpointed_iteration.txt"
+    later_step = folder / "checkpoints" / "groups" / f"step_{SAVED + 1:07d}.parquet"
+    killed = launch(
+        *given, "trainer.total_training_steps=1000", f"trainer.save_freq={SAVED}", kill_when=later_step.exists
+    )
+    assert tracker.read_text() == str(SAVED)
+    ending = [f"trainer.{key}={LAST_STEP}" for key in ("total_training_steps", "save_freq", "test_freq")]
+    return killed, launch(*given, *ending)
+
+
+def steps_of(runs):
+    return [*runs[0].metrics[:SAVED], *runs[1].metrics]
+
+
+def test_it_trains_on_mixed_groups_with_new_weights_and_validates(runs):
+    _, resumed = runs
+    assert [step["training/global_step"] for step in steps_of(runs)] == [1, 2, 3, 4]
+    assert min(step["actor/grad_norm"] for step in steps_of(runs)) > 0
+    for step in range(1, LAST_STEP + 1):
+        scores = pd.DataFrame(resumed.dumped("rollouts", step))
+        assert list(scores.groupby(scores.uid.str.partition("_")[0]).score.agg(set)) == [{0, 1}] * BATCH
+    # The servers begin with random weights, which would give no box.
+    assert resumed.series("composition/no_answer") == [0, 0]
+    assert len(resumed.dumped("validation", LAST_STEP)) == 6
+    assert "[composition] warning" not in resumed.output
+
+
+def test_every_group_is_observed_once(runs, toy):
+    import torch
+
+    _, resumed = runs
+    steps, log = steps_of(runs), pd.read_parquet(resumed.checkpoints / "groups")
+    assert list(resumed.checkpoints.glob(f"groups/_replaced_*/step_*{SAVED + 1}.parquet"))
+    assert log.groupby("step").size().tolist() == [step["composition/groups"] for step in steps]
+    drawn = 2 * BATCH + sum(step["composition/prompts"] for step in steps)
+    assert drawn == len(log) + steps[-1]["composition/running"] + steps[-1]["composition/waiting"]
+    assert f"Restored {2 * BATCH} training prompt groups" in resumed.output
+
+    saved = torch.load(resumed.checkpoints / f"global_step_{LAST_STEP}" / "data.pt", weights_only=False)
+    curriculum = Curriculum(Bank.read(toy.bank))
+    curriculum.load_state_dict(saved["dataset_state"]["verl_composition"]["prompts"])
+    assert +Counter({row["id"]: row["groups"] for row in curriculum.seeds()}) == Counter(log.seed_ids.explode())
+    trained = Counter(row["uid"] for step in range(1, LAST_STEP + 1) for row in resumed.dumped("rollouts", step))
+    assert set(trained.values()) == {1}
