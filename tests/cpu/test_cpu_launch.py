@@ -47,6 +47,14 @@ def test_every_key_that_verl_does_not_take_freely_exists_in_its_config(scratch):
     assert configured(fixed).reward.num_workers == 1
 
 
+def test_separate_async_gets_a_slot_for_each_worker_and_server(scratch):
+    mine = ["trainer.v1.trainer_mode=separate_async", "trainer.n_gpus_per_node=2"]
+    config = configured(overrides(scratch, mine))
+    rollout = config.actor_rollout_ref.rollout
+    assert (rollout.nnodes, rollout.n_gpus_per_node, config.ray_kwargs.ray_init.num_gpus) == (1, 1, 3)
+    assert rollout.checkpoint_engine.engine_kwargs[rollout.checkpoint_engine.backend].folder == str(scratch)
+
+
 def test_a_micro_batch_size_is_not_overruled_by_dynamic_batches(scratch):
     assert any("use_dynamic_bsz" in argument for argument in overrides(scratch))
     sized = overrides(scratch, ["actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu=4"])

@@ -120,6 +120,40 @@ def test_paused_server_holds_requests_until_it_resumes(model):
     assert serve(model, scenario).token_ids
 
 
+def test_a_server_that_is_taken_for_training_sends_its_requests_elsewhere(model):
+    async def scenario(server):
+        waiting = asyncio.create_task(server.generate([5], {}))
+        await asyncio.sleep(0)
+        await server.abort_all_requests(reject_request=True)
+        outputs = [await waiting, await server.generate([5], {})]
+        await server.resume_generation()
+        return [*outputs, await server.generate([5], {})]
+
+    assert [output.stop_reason for output in serve(model, scenario)] == ["aborted", "aborted", "completed"]
+
+
+def test_every_receiver_gets_the_weights_of_this_transfer_and_no_file_is_left(tmp_path):
+    from verl_composition.cpu.transfer import FileTransfer
+
+    master, other, *receivers = engines = [FileTransfer(str(tmp_path), is_master=not rank) for rank in range(4)]
+
+    async def receive(engine):
+        return {name: tensor.item() async for name, tensor in engine.receive_weights()}
+
+    async def transfer(value):
+        senders, servers = FileTransfer.build_topology(2, 2, [engine.prepare() for engine in engines])
+        for engine, name in zip(engines, senders["name"] + servers["name"], strict=True):
+            engine.init_process_group(name)
+        sending = other.send_weights([("w", torch.tensor(-1))]), master.send_weights([("w", torch.tensor(value))])
+        received = await asyncio.wait_for(asyncio.gather(*map(receive, receivers), *sending), 60)
+        for engine in engines:
+            engine.finalize()
+        return received[:2]
+
+    assert [asyncio.run(transfer(value)) for value in (1, 2)] == [[{"w": 1}] * 2, [{"w": 2}] * 2]
+    assert not list(tmp_path.iterdir())
+
+
 def test_tiny_policy_has_mixed_groups_at_every_depth(tmp_path, cli):
     policy = make_tiny_policy(tmp_path)
     cli("prepare", policy.seeds, "-o", tmp_path / "bank.parquet")

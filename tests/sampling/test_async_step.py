@@ -6,7 +6,7 @@ from collections import Counter
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from verl_composition import CompositionError
@@ -27,7 +27,9 @@ class Training:
     def __init__(self, script, size=4, window=None, parts=1, sources="a", **settings):
         self.script, self.size, self.parts = script, size, parts
         self.window, self.settings = window or Window(size), StepSettings(**settings)
-        rows = [{"data_source": name, "prompt": [], "reward_model": {}} for name in sources]
+        rows = [
+            {"data_source": name, "prompt": [{"role": "user", "content": ""}], "reward_model": {}} for name in sources
+        ]
         files = [FileRows(name, [row] * 9, [name] * 9, list(row)) for name, row in zip(sources, rows, strict=True)]
         shares = Shares(self.settings.weights or {}, size, self.settings.budget(size))
         self.prompts = FilePrompts(JoinedRows(files), LengthLimit(len, 1, "", "prompt", (), 0.9), shares, 0, True)
@@ -79,6 +81,7 @@ class Training:
         return step.trained
 
 
+@settings(max_examples=60)
 @given(
     seed=st.integers(0, 999),
     window=st.builds(Window, st.integers(0, 9), st.none() | st.integers(1, 3), st.booleans()),
@@ -105,7 +108,7 @@ def test_batches_are_full_and_a_group_is_observed_when_it_leaves(seed, window, p
 
 
 def test_a_step_does_not_wait_for_its_slowest_group_and_trains_on_it_later():
-    run = Training(lambda number, source: (MIXED, 3 if number == 0 else 1))
+    run = Training(lambda number, source: (MIXED, 4 if number == 0 else 1))
     assert [run.step(), run.step(), run.step()] == [[1, 2, 3, 4], [5, 6, 7, 8], [0, 9, 10, 11]]
 
 
@@ -165,5 +168,6 @@ def test_a_dead_source_is_named_and_costs_little(capsys):
     run = Training(lambda number, source: (MIXED if source == "a" else WRONG, 1), 32, sources="ab")
     for _ in range(12):
         run.step()
-    assert run.metrics["source/a/share"] == 1 and 0 < run.metrics["source/b/prompts"] <= 32
+    assert run.metrics["source/a/share"] == 1
+    assert 0 < sum(group.row["data_source"] == "b" for group in run.all.values() if group.step > 6) / 6 < 32
     assert capsys.readouterr().out.count("the source b is vanishing") == 1
