@@ -97,7 +97,11 @@ def test_lent_gpus_go_back_to_training_when_enough_groups_have_passed_the_filter
 @pytest.mark.parametrize("mode", ["colocate", "separate"])
 @pytest.mark.parametrize(
     ("trouble", "message"),
-    [(ALL_WRONG, "too hard"), ([None] * 4, "groups failed"), (Group(MIXED, polls=math.inf), "stall_timeout")],
+    [
+        (ALL_WRONG, "too hard"),
+        (Group([None] * 4, polls=5), "groups failed"),
+        (Group(MIXED, polls=math.inf), "stall_timeout"),
+    ],
 )
 def test_a_stop_saves_the_queue_as_of_the_last_update(start, mode, trouble, message):
     changes = {"composition.max_gen_batches": 3, "composition.stall_timeout": 6, "trainer.save_freq": 25}
