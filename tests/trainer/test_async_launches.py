@@ -10,12 +10,12 @@ from verl_composition import Bank, Curriculum
 
 pytestmark = pytest.mark.slow
 
-SAVED, LAST_STEP, BATCH = 2, 4, 4
+SAVED, LAST_STEP, BATCH = 3, 5, 4
 SETTINGS = {
     "colocate_async": ["+composition=adaptive"],
     "separate_async": [
         "+composition=stages",
-        f"composition.stage_steps=[1,{SAVED}]",
+        f"composition.stage_steps=[1,2]",
         "trainer.v1.separate_async.parameter_sync_step=2",
         "trainer.v1.separate_async.hybrid_rollout.enable_switch=true",
         f"actor_rollout_ref.actor.ppo_mini_batch_size={BATCH // 2}",
@@ -29,7 +29,7 @@ def runs(request, toy, tmp_path_factory):
     settings = [
         *SETTINGS[request.param],
         f"trainer.v1.trainer_mode={request.param}",
-        # Two groups at a time, so that the checkpoint finds some unfinished.
+        # Two groups at a time, so that a checkpoint is likely to find some unfinished.
         f"trainer.v1.{request.param}.num_warmup_batches=2",
         "actor_rollout_ref.rollout.max_num_seqs=8",
     ]
@@ -48,9 +48,9 @@ def steps_of(runs):
     return [*runs[0].metrics[:SAVED], *runs[1].metrics]
 
 
-def test_it_trains_on_mixed_groups_with_new_weights_and_validates(runs):
+def test_it_trains_on_mixed_groups_and_validates(runs):
     _, resumed = runs
-    assert [step["training/global_step"] for step in steps_of(runs)] == [1, 2, 3, 4]
+    assert [step["training/global_step"] for step in steps_of(runs)] == [1, 2, 3, 4, 5]
     assert min(step["actor/grad_norm"] for step in steps_of(runs)) > 0
     for step in range(1, LAST_STEP + 1):
         scores = pd.DataFrame(resumed.dumped("rollouts", step))
@@ -68,9 +68,13 @@ def test_every_group_is_observed_once(runs, toy):
     steps, log = steps_of(runs), pd.read_parquet(resumed.checkpoints / "groups")
     assert list(resumed.checkpoints.glob(f"groups/_replaced_*/step_*{SAVED + 1}.parquet"))
     assert log.groupby("step").size().tolist() == [step["composition/groups"] for step in steps]
-    drawn = 2 * BATCH + sum(step["composition/prompts"] for step in steps)
-    assert drawn == len(log) + steps[-1]["composition/running"] + steps[-1]["composition/waiting"]
-    assert f"Restored {2 * BATCH} training prompt groups" in resumed.output
+    restored, left = (
+        step["composition/running"] + step["composition/waiting"] for step in (steps[SAVED - 1], steps[-1])
+    )
+    # At each start, verl fills the queue to two batches.
+    warm_up = 2 * BATCH + (2 * BATCH - restored)
+    assert warm_up + sum(step["composition/prompts"] for step in steps) == len(log) + left
+    assert restored and f"Restored {restored:.0f} training prompt groups" in resumed.output
 
     saved = torch.load(resumed.checkpoints / f"global_step_{LAST_STEP}" / "data.pt", weights_only=False)
     curriculum = Curriculum(Bank.read(toy.bank))
