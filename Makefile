@@ -34,12 +34,13 @@ quick: install
 # The targets below are outside `make test`. Each installs what it needs under .tools.
 PIP = $(@D)/bin/python -m pip install --quiet
 
-# Stands for an image of verl 0.7 or 0.8, which have the same requirements.
+# Stands for an image of verl 0.7 or 0.8, which have the same requirements. They need numpy 1, under which the
+# latest pyarrow installs but does not load.
 .tools/verl-old/pins.txt:
 	$(PYTHON) -m venv --clear $(@D)
 	$(PIP) --upgrade pip
 	$(PIP) $(TORCH)
-	$(PIP) verl==0.7.1 'transformers<5'
+	$(PIP) verl==0.7.1 'transformers<5' 'pyarrow<23'
 	$(@D)/bin/python -m pip freeze > $@
 
 test-releases: install .tools/verl-old/pins.txt
