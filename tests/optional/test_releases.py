@@ -94,8 +94,18 @@ def test_installing_beside_an_old_verl_moves_no_pin_and_the_command_works(old_py
     assert "OK. 48 rows" in python("verl_compose", "check", "train.parquet")
 
 
+@pytest.fixture(scope="module")
+def old_model(toy, tmp_path_factory):
+    """With the tokenizer described as transformers 4 would."""
+    folder = shutil.copytree(toy.policy.model, tmp_path_factory.mktemp("old") / "model")
+    options = json.loads((folder / "tokenizer_config.json").read_text())
+    options["additional_special_tokens"] = options.pop("extra_special_tokens")
+    (folder / "tokenizer_config.json").write_text(json.dumps(options | {"tokenizer_class": "PreTrainedTokenizerFast"}))
+    return folder
+
+
 @pytest.mark.parametrize("version", ["0.7.0", "0.7.1", "0.8.0"])
-def test_an_old_verl_reads_our_file_and_pays_with_our_reward(version, old_python, toy, root, tmp_path):
+def test_an_old_verl_reads_our_file_and_pays_with_our_reward(version, old_python, old_model, toy, root, tmp_path):
     row = re.search(
         rf"^\|[^|]*{re.escape(version)}[^|]*\| `(\S+=pkg:\S+)`", (root / "docs/releases.md").read_text(), re.M
     )
@@ -104,7 +114,7 @@ def test_an_old_verl_reads_our_file_and_pays_with_our_reward(version, old_python
         row[1],
         f"data.train_files=[{toy.depth2},{theirs}]",
         "data.filter_overlong_prompts=true",
-        f"actor_rollout_ref.model.path={toy.policy.model}",
+        f"actor_rollout_ref.model.path={old_model}",
     ]
     env = {"PYTHONPATH": str(released(version, tmp_path)), "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
     output = run(old_python, root / "tests" / "optional" / "in_old_verl.py", *overrides, cwd=tmp_path, env=env)
