@@ -35,12 +35,12 @@ quick: install
 PIP = $(@D)/bin/python -m pip install --quiet
 
 # Stands for an image of verl 0.7 or 0.8, which have the same requirements. They need numpy 1, under which the
-# latest pyarrow installs but does not load. 0.8.0 imports cachetools, which it leaves to vLLM to bring.
+# latest pyarrow installs but does not load. 0.8.0 imports the last three, and leaves it to vLLM to bring them.
 .tools/verl-old/pins.txt:
 	$(PYTHON) -m venv --clear $(@D)
 	$(PIP) --upgrade pip
 	$(PIP) $(TORCH)
-	$(PIP) verl==0.7.1 'transformers<5' 'pyarrow<23' cachetools
+	$(PIP) verl==0.7.1 'transformers<5' 'pyarrow<23' cachetools fastapi uvicorn
 	$(@D)/bin/python -m pip freeze > $@
 
 test-releases: install .tools/verl-old/pins.txt
