@@ -13,7 +13,7 @@ from verl_composition.sampling.outcomes import GroupRules
 from verl_composition.sampling.prompts import SOURCE_KEY, Prompts
 from verl_composition.sampling.settings import StepSettings
 from verl_composition.sampling.step import BaseStep, GroupQueue
-from verl_composition.sampling.verdict import Verdict
+from verl_composition.sampling.verdict import GroupVerdict
 
 _FOREIGN = "restored"
 """The source of a group from the checkpoint of a plain run."""
@@ -58,7 +58,7 @@ class AsyncStep(BaseStep):
         super().__init__(number, size, prompts, settings, rules)
         self.queue, self.window, self._is_first = queue, window, is_first
         self.trained: list[str] = []
-        self._verdicts: dict[str, Verdict] = {}
+        self._verdicts: dict[str, GroupVerdict] = {}
         self._needed = 0
         self._inherited: int | None = None
         """How many groups the step found beside its own batch."""

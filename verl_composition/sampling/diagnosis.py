@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from verl_composition.sampling.settings import StepSettings
-from verl_composition.sampling.verdict import Verdict
+from verl_composition.sampling.verdict import GroupVerdict
 
 OR_GO_ON = "To go on regardless, raise composition.max_gen_batches, or set composition.on_starved=fill."
 
@@ -42,7 +42,7 @@ class StepCounts:
     def too_easy(self) -> bool:
         return self.easy >= 2 * self.hard
 
-    def add(self, verdict: Verdict, settings: StepSettings) -> None:
+    def add(self, verdict: GroupVerdict, settings: StepSettings) -> None:
         self.broken += verdict.broken
         if verdict.failed or not (outcome := verdict.outcome):
             self.failed += 1

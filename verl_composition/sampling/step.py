@@ -14,7 +14,7 @@ from verl_composition.sampling.outcomes import GroupRules, RewardMeans, Rollout
 from verl_composition.sampling.prompts import SOURCE_KEY, Prompts
 from verl_composition.sampling.settings import StepSettings
 from verl_composition.sampling.topup import TopUp
-from verl_composition.sampling.verdict import Verdict, verdict_on
+from verl_composition.sampling.verdict import GroupVerdict, verdict_on
 
 # The queue is polled after a hundredth of the time waited so far, within these bounds. The upper is verl's own.
 _QUICKEST_POLL, _SLOWEST_POLL = 0.05, 2.0
@@ -111,7 +111,7 @@ class BaseStep(ABC):
         self.counts.submitted += len(new)
         return new
 
-    def _judge_ended(self) -> dict[str, Verdict]:
+    def _judge_ended(self) -> dict[str, GroupVerdict]:
         """The groups that have ended since the last call, in order. Nobody is told of them yet."""
         ended = sorted(self.running & (self.queue.finished | self.queue.failed), key=self.order.__getitem__)
         self.running.difference_update(ended)
@@ -120,7 +120,7 @@ class BaseStep(ABC):
             for uid, stored in (self.queue.read(ended) if ended else {}).items()
         }
 
-    def _observe(self, uid: str, verdict: Verdict, tell_prompts: bool = True) -> None:
+    def _observe(self, uid: str, verdict: GroupVerdict, tell_prompts: bool = True) -> None:
         """Each group passes through here once."""
         if verdict.outcome and tell_prompts:
             self.prompts.observe(verdict.outcome)

@@ -7,7 +7,7 @@ from verl_composition.sampling.settings import StepSettings
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GroupVerdict:
     first: Rollout | None
     """The first rollout that was stored, for its row."""
     rollouts: list[Rollout]
@@ -27,13 +27,13 @@ class Verdict:
         return [rollout for rollout in self.rollouts if rollout.withheld]
 
 
-def verdict_on(stored: list[Rollout], lost_some: bool, settings: StepSettings, rules: GroupRules) -> Verdict:
+def verdict_on(stored: list[Rollout], lost_some: bool, settings: StepSettings, rules: GroupRules) -> GroupVerdict:
     rollouts = settle(stored, rules)
     broken = len(stored) - len(rollouts)
     outcome = judge(rollouts, settings, rules) if rollouts else None
     failed = lost_some or broken > 0 or not rollouts
     keep = outcome is not None and not failed and _passes(outcome, settings, rules)
-    return Verdict(stored[0] if stored else None, rollouts, broken, outcome, failed, keep)
+    return GroupVerdict(stored[0] if stored else None, rollouts, broken, outcome, failed, keep)
 
 
 def _passes(outcome: GroupOutcome, settings: StepSettings, rules: GroupRules) -> bool:
