@@ -207,9 +207,6 @@ class AsyncStep(BaseStep):
             return False
         return len(self.kept) >= self._needed
 
-    def _next_stage(self) -> bool:
-        if not super()._next_stage():
-            return False
+    def _begin_stage(self) -> None:
         if self.shares:
             self.shares.restart(self.size)
-        return True

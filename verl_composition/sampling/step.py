@@ -100,6 +100,10 @@ class BaseStep(ABC):
     @abstractmethod
     def _is_ready(self) -> bool: ...
 
+    @abstractmethod
+    def _begin_stage(self) -> None:
+        """The step goes on with the prompts of the next stage."""
+
     def _budget_left(self) -> int:
         return self.budget + self.counts.failed - self.counts.submitted
 
@@ -143,6 +147,7 @@ class BaseStep(ABC):
             return False
         self.budget += self.settings.budget(self.size)
         self.counts.easy = self.counts.hard = 0
+        self._begin_stage()
         return True
 
     def _starve(self, missing: int) -> None:
@@ -243,12 +248,9 @@ class Step(BaseStep):
     def _is_ready(self) -> bool:
         return not self.running and len(self.kept) >= self.size
 
-    def _next_stage(self) -> bool:
-        if not super()._next_stage():
-            return False
+    def _begin_stage(self) -> None:
         self.carried = len(self.kept)
         if self.shares:
             self.shares.restart(self.size - self.carried)
         self.topup.end_step()
         self.topup.forget()
-        return True
