@@ -15,7 +15,7 @@ SETTINGS = {
     "colocate_async": ["+composition=adaptive"],
     "separate_async": [
         "+composition=stages",
-        f"composition.stage_steps=[1,2]",
+        "composition.stage_steps=[1,2]",
         "trainer.v1.separate_async.parameter_sync_step=2",
         "trainer.v1.separate_async.hybrid_rollout.enable_switch=true",
         f"actor_rollout_ref.actor.ppo_mini_batch_size={BATCH // 2}",
