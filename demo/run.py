@@ -26,7 +26,8 @@ from demo.wrong_labels import findings, seed_rows
 from verl_composition import Bank, CompositionError, compute_score
 
 BUDGET = Budget()
-SETTINGS = {"mode": "adaptive", "max_depth": 4}
+SETTINGS = {"mode": "adaptive", "max_depth": 4, "uniform_share": 0.1}
+"""So short a run needs more uniform draws than the default, or its measure of progress would rest on a few groups."""
 
 
 def heading(text: str) -> None:
@@ -47,17 +48,26 @@ def compose(bank: Path, output: Path) -> None:
     print("\nThe first composed prompt:\n", *(f"    {line}" for line in lines), sep="\n")
 
 
-def train(model: Path, bank: Path, folder: Path) -> list[dict[str, float]]:
+def validation(folder: Path) -> list[str]:
+    """Compose held-out chains, and return the overrides by which verl validates on them."""
+    bank, file = bank_path(folder, "held_out"), folder / "validation.parquet"
+    verl_compose("build", bank, "-o", file, "--depth", "3", "--limit", "200", "--data-source", "held-out chains")
+    quoted = json.dumps(str(file.resolve()), ensure_ascii=False)
+    return [f"data.val_files={quoted}", "trainer.val_before_train=true", "trainer.test_freq=10"]
+
+
+def train(model: Path, bank: Path, overrides: list[str], folder: Path) -> list[dict[str, float]]:
     """Run verl, print each step as it is logged, and return the steps."""
     print(f"$ python -m verl_composition.cpu +composition=adaptive …   (output in {folder / 'verl.log'})")
     print("step  mixed  all right  all wrong  mean depth", flush=True)
     steps: list[dict[str, float]] = []
-    with running_verl(verl_arguments(model, bank, SETTINGS, BUDGET, folder), folder) as trainer:
+    with running_verl([*verl_arguments(model, bank, SETTINGS, BUDGET, folder), *overrides], folder) as trainer:
         running = True
         while running:
             time.sleep(1)
             running = trainer.poll() is None
-            for step in logged_steps(folder)[len(steps) :]:
+            trained = [step for step in logged_steps(folder) if "composition/mixed" in step]
+            for step in trained[len(steps) :]:
                 steps.append(step)
                 mixed, right, wrong, depth = (
                     step[f"composition/{name}"] for name in ("mixed", "solve_all", "solve_none", "mean_depth")
@@ -105,6 +115,8 @@ def demo(folder: Path) -> None:
 
     heading("2. Compose a training file, as for a fixed-depth run, and check it")
     compose(bank, folder / "train.parquet")
+    print("\nAnd from other seeds, chains to validate on:\n")
+    overrides = validation(folder)
 
     heading("3. Teach a small model, from other problems, until it gets most plain ones right")
     model = checkpoint(banks.warm_start, folder)
@@ -112,14 +124,14 @@ def demo(folder: Path) -> None:
     print(f"A Llama of {before.model.num_parameters():,} parameters is in {model}.")
 
     heading("4. Train it with GRPO in verl, composing from the bank as it goes")
-    steps = train(model, bank, folder)
+    steps = train(model, bank, overrides, folder)
     after = Policy.load(trained_model(folder, BUDGET))
     moved = moved_share(before, after)
     verify(steps, moved)
 
     heading("5. Report, and list what the run learnt of its seeds")
     verl_compose("report", f"demo={folder / 'metrics.jsonl'}", "-o", folder / "report.html")
-    verl_compose("seeds", folder, "--rows", "0", "-o", table := folder / "seeds.learnt.jsonl")
+    verl_compose("seeds", folder, "--rows", "8", "-o", table := folder / "seeds.learnt.jsonl")
     suspects = findings(list(map(json.loads, table.read_text().splitlines())), planted)
 
     mixed, depth = (fmean(step[f"composition/{name}"] for step in steps) for name in ("mixed", "mean_depth"))
