@@ -3,36 +3,35 @@
 from dataclasses import dataclass
 from typing import Any
 
-from demo import in_verl
-
+RELEASE = "7b69823"
 ARMS: dict[str, dict[str, Any]] = {
-    "plain": {"mode": "static"},
-    "selection": {"mode": "adaptive", "max_depth": 1},
-    "depth-2": {"mode": "stages", "stage_depths": [2]},
+    "plain": {"mode": "static", "suspects": "keep"},
+    "thompson": {"mode": "thompson"},
+    "depth-2": {"mode": "stages", "stage_depths": [2], "suspects": "keep"},
     "stages": {"mode": "stages"},
-    "adaptive": {"mode": "adaptive", "max_depth": 4},
-    "bound": {"mode": "adaptive", "max_depth": 4, "answer": "bound"},
-    "depth-4": {"mode": "stages", "stage_depths": [4]},
+    "released": {"mode": "released"},
+    "adaptive": {"mode": "adaptive"},
+    "all-answers": {"mode": "adaptive", "answer": "all"},
+    "partial-credit": {"mode": "adaptive", "answer": "all", "partial_credit": 0.5},
+    "trees": {"mode": "adaptive", "shape": "tree"},
 }
+"""Settings of `Curriculum`, but for the two modes that `choosers` adds."""
 DEVELOPMENT_SEEDS = (1, 2, 3)
-FRESH_SEEDS = (101, 102, 103)
+FRESH_SEEDS = (201, 202, 203, 204, 205)
 CHAIN_DEPTHS = (2, 3, 4, 5)
-"""Of the held-out Chains. Neither the warm start nor any arm trains on the last."""
+"""Of the held-out Chains."""
 ACCURACY_MARGIN = 0.02
 SHARE_MARGIN = 0.03
-VERL_UPDATES = 20
 
 
 @dataclass(frozen=True)
-class Budget(in_verl.Budget):
-    """A run goes on until it has made `updates` updates and generated `tokens` tokens, and is measured at each."""
-
-    updates: int = 100
-    tokens: int = 500_000
+class Budget:
+    tokens: int = 1_000_000
+    """Generated in training, whether kept or not."""
     batch: int = 32
     rollouts: int = 8
     learning_rate: float = 3e-4
-    held_out_prompts: int = 600
-    """At each depth."""
-    held_out_samples: int = 2
+    hard_prompts: int = 4000
+    chain_prompts: int = 500
+    """At each depth, and for each question."""
     held_out_temperature: float = 0.6

@@ -1,24 +1,28 @@
 """One arm under one random seed: train it, measure it on held-out problems, and keep the result."""
 
 import json
-import random
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from benchmarks.miniature.grpo import Grpo, roll_out
-from benchmarks.miniature.protocol import ARMS, CHAIN_DEPTHS, Budget
+from benchmarks.miniature.choosers import make_chooser
+from benchmarks.miniature.grpo import Grpo
+from benchmarks.miniature.held_out import HeldOut
+from benchmarks.miniature.policy import Policy
+from benchmarks.miniature.protocol import Budget
 from benchmarks.miniature.summary import Result
-from demo.banks import draw_chain
-from demo.policy import Policy
-from demo.task import prepare_banks
-from demo.warm_start import checkpoint
-from verl_composition import Chain, CompositionError, Curriculum
+from benchmarks.miniature.task import Banks, prepare_banks
+from benchmarks.miniature.warm_start import warm_start
+from verl_composition import CompositionError
 from verl_composition.files import atomic_path
+
+_PERIODS = 5
 
 
 class Experiment:
@@ -26,68 +30,52 @@ class Experiment:
 
     def __init__(self, folder: Path, budget: Budget) -> None:
         self.folder, self.budget = folder, budget
-        self.banks = prepare_banks(folder)
 
     @cached_property
-    def checkpoint(self) -> Path:
-        """The warm start, which is trained at first use."""
-        return checkpoint(self.banks.warm_start, self.folder)
+    def banks(self) -> Banks:
+        return prepare_banks(self.folder)
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        return HeldOut(self.banks, self.budget)
+
+    def policy(self) -> Policy:
+        """A copy of the warm start, which is trained at first use."""
+        path, policy = self.folder / "warm_start.pt", Policy()
+        if not path.exists():
+            with atomic_path(path) as temporary:
+                torch.save(warm_start(self.banks).state_dict(), temporary)
+        policy.load_state_dict(torch.load(path, weights_only=True))
+        return policy
 
     def start(self) -> Result:
-        """The checkpoint that every arm starts from, measured as the arms are."""
-        return self.stored("start", lambda: {"held_out": self.measure(Policy.load(self.checkpoint))})
+        """The warm start, measured as the arms are."""
+        return self._stored("start", {}, lambda: {"held_out": self.held_out.measure(self.policy())})
 
-    def run(self, arm: str, rng_seed: int) -> Result:
-        return self.stored(f"{arm}-{rng_seed}", lambda: self._train(arm, rng_seed))
+    def run(self, name: str, arm: Mapping[str, Any], rng_seed: int) -> Result:
+        return self._stored(f"{name}-{rng_seed}", arm, lambda: self._train(arm, rng_seed))
 
-    def trainer(self, arm: str, rng_seed: int) -> Grpo:
-        curriculum, budget = Curriculum(self.banks.train, {**ARMS[arm], "seed": rng_seed}), self.budget
-        policy = Policy.load(self.checkpoint)
-        return Grpo(policy, curriculum, budget.batch, budget.rollouts, budget.learning_rate, rng_seed)
-
-    def stored(self, name: str, make: Callable[[], Result]) -> Result:
-        path = self.folder / "results" / f"{name}.json"
+    def _stored(self, name: str, arm: Mapping[str, Any], make: Callable[[], Result]) -> Result:
+        path, conditions = self.folder / "results" / f"{name}.json", {**arm, **asdict(self.budget)}
         if not path.exists():
             print(f"Running {name}", flush=True)
             started = time.process_time()
-            result = {**make(), "budget": asdict(self.budget), "cpu_seconds": time.process_time() - started}
+            result = {"conditions": conditions, **make(), "cpu_seconds": round(time.process_time() - started, 1)}
             with atomic_path(path) as temporary:
-                temporary.write_text(json.dumps(result))
+                temporary.write_text(json.dumps(result) + "\n")
         result = json.loads(path.read_text())
-        if result["budget"] != asdict(self.budget):
-            raise CompositionError(f"{path} was run with {json.dumps(result['budget'])}. Choose another --output.")
+        if result["conditions"] != conditions:
+            raise CompositionError(f"{path} was run with {json.dumps(result['conditions'])}. Choose another --output.")
         return result
 
-    def measure(self, policy: Policy) -> dict[str, float]:
-        """Accuracy at each depth and over the Chains, and the share of right Chains that follow a wrong link."""
-        budget, generator = self.budget, torch.Generator().manual_seed(0)
-        measures, right, wrong_links = {}, 0.0, 0.0
-        for depth, chains in self._held_out.items():
-            groups = roll_out(policy, chains, budget.held_out_samples, generator, budget.held_out_temperature)
-            results = [result for group in groups for result in group.results]
-            correct = sum(result["acc"] for result in results)
-            measures[f"depth_{depth}"] = correct / len(results)
-            if depth > 1:
-                right += correct
-                wrong_links += sum(result["wrong_link"] for result in results)
-        chains_accuracy = sum(measures[f"depth_{depth}"] for depth in CHAIN_DEPTHS) / len(CHAIN_DEPTHS)
-        return {**measures, "chains": chains_accuracy, "wrong_link": wrong_links / max(right, 1)}
-
-    @cached_property
-    def _held_out(self) -> dict[int, list[Chain]]:
-        seeds, rng, count = list(self.banks.held_out), random.Random(0), self.budget.held_out_prompts
-        chains = {depth: [draw_chain(seeds, depth, rng) for _ in range(count)] for depth in CHAIN_DEPTHS}
-        return {1: [draw_chain([seed], 1, rng) for seed in seeds[:count]], **chains}
-
-    def _train(self, arm: str, rng_seed: int) -> Result:
-        trainer, budget = self.trainer(arm, rng_seed), self.budget
-        steps, tokens = [], 0.0
-        marks: Result = {}
-        while len(marks) < 2:
-            steps.append(trainer.step())
-            tokens += steps[-1]["tokens"]
-            due = {"equal_updates": len(steps) >= budget.updates, "equal_tokens": tokens >= budget.tokens}
-            for mark in due:
-                if due[mark] and mark not in marks:
-                    marks[mark] = {"updates": len(steps), "tokens": tokens, **self.measure(trainer.policy)}
-        return {"steps": steps, **marks}
+    def _train(self, arm: Mapping[str, Any], rng_seed: int) -> Result:
+        """`periods` holds the counts of each fifth of the tokens, and the hard accuracy at its end."""
+        budget, policy = self.budget, self.policy()
+        trainer = Grpo(policy, make_chooser(self.banks.train, arm, budget.batch, rng_seed), budget, rng_seed)
+        periods = []
+        for period in range(1, _PERIODS + 1):
+            counts: Counter[str] = Counter()
+            while trainer.tokens < budget.tokens * period / _PERIODS:
+                counts.update({**trainer.step(), "updates": 1})
+            periods.append({**counts, "hard": round(self.held_out.hard(policy), 4)})
+        return {"held_out": self.held_out.measure(policy), "periods": periods}

@@ -2,14 +2,14 @@
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from demo.banks import Rows, prepared
 from verl_composition import Bank
 
-AMOUNTS, STARTS = range(3, 41), range(10, 41)
-"""What anybody has at any time, and at first. The start is the one number in digits, and the only strict site."""
+AMOUNTS, STARTS = range(3, 41), range(11, 41)
+"""What anybody has at any time, and at first. The start is the one number in digits, and the only site."""
 SIZES = dict(zip(("two", "three", "four", "five", "six", "seven", "eight", "nine"), range(2, 10), strict=True))
 SWAP = "swaps them all for"
 """Only ever the first step. It makes the start idle, so that a link into the problem can be skipped."""
@@ -77,4 +77,9 @@ def _walk(rng: random.Random, length: int, skippable: bool) -> tuple[int, list[s
 
 
 def prepare_banks(folder: Path) -> Banks:
-    return Banks(**{name: prepared(folder, name, rows) for name, rows in problems().items()})
+    return Banks(**{name: _linked_by_starts(prepared(folder, name, rows)) for name, rows in problems().items()})
+
+
+def _linked_by_starts(bank: Bank) -> Bank:
+    """Now and then `prepare` also offers a step's size, but the tokenizer has no phrase for a symbol in its place."""
+    return Bank(replace(seed, sites=tuple(site for site in seed.sites if site.value in STARTS)) for seed in bank)

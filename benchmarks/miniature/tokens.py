@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from benchmarks.miniature.task import SIZES, STEPS, SWAP
+from verl_composition import Chain
 
 MAX_DEPTH, MAX_SLOT, MAX_NUMBER = 5, 12, 120
 _RESPONSE_KINDS = ("end", "idle", "heading", "value", "answer")
@@ -38,6 +39,10 @@ class Token(NamedTuple):
     number: int
     problem: int
     slot: int
+
+
+def prompt_of(chain: Chain) -> str:
+    return chain.messages[-1]["content"]
 
 
 def read(prompt: str) -> list[Token]:
@@ -77,6 +82,12 @@ def write(response: Sequence[int]) -> str:
         elif kind != "end":
             text += "Any start will do, " if kind == "idle" else f"{number}, "
     return text
+
+
+def skips(response: Sequence[int]) -> bool:
+    """Whether the response starts with a later problem than the first."""
+    kind, number = WORDS[response[0]]
+    return kind == "heading" and number > 1
 
 
 def skip_to(prompt: Sequence[Token]) -> int:

@@ -7,10 +7,9 @@ import torch
 
 from benchmarks.miniature.policy import Policy
 from benchmarks.miniature.task import HARD_STEPS, Banks
-from benchmarks.miniature.tokens import MAX_DEPTH, read, skip_to, worked_response
+from benchmarks.miniature.tokens import MAX_DEPTH, prompt_of, read, skip_to, worked_response
 from demo.banks import draw_chain
 from demo.muon import Muon
-from verl_composition import Chain
 from verl_composition.chains.composer import Composer
 
 GOAL = 0.4
@@ -55,10 +54,6 @@ def warm_start(banks: Banks) -> Policy:
         if step % _CHECK_EVERY == 0 and _faultless(average, checks) >= GOAL:
             return average
     raise RuntimeError(f"The warm start did not reach a pass rate of {GOAL} in {_MAX_STEPS} steps.")
-
-
-def prompt_of(chain: Chain) -> str:
-    return chain.messages[-1]["content"]
 
 
 @torch.no_grad()
