@@ -7,7 +7,7 @@ from typing import NamedTuple
 from benchmarks.miniature.task import SIZES, STEPS, SWAP
 from verl_composition import Chain
 
-MAX_DEPTH, MAX_SLOT, MAX_NUMBER = 5, 12, 120
+MAX_DEPTH, MAX_SLOT, MAX_NUMBER, MAX_ANSWER = 5, 12, 120, 49
 _RESPONSE_KINDS = ("end", "idle", "heading", "value", "answer")
 _STEP_KINDS = (*STEPS, *(f"and then {verb}" for verb in STEPS))
 KINDS = (*_RESPONSE_KINDS, *_STEP_KINDS, "has", "from", "plus", "offset", "let", "stop", "ask tail", "ask all")
@@ -16,7 +16,7 @@ WORDS = (
     ("idle", 0),
     *(("heading", number) for number in range(1, MAX_DEPTH + 1)),
     *(("value", number) for number in range(MAX_NUMBER + 1)),
-    *(("answer", number) for number in range(50)),
+    *(("answer", number) for number in range(MAX_ANSWER + 1)),
 )
 """What the policy can say. A response is a sequence of places in this list."""
 WORD_IDS = {word: place for place, word in enumerate(WORDS)}
@@ -114,6 +114,8 @@ def worked_response(prompt: Sequence[Token], first: int = 1) -> list[int]:
         elif kind in ("has", "offset"):
             amount = number + (amount if kind == "offset" else 0)
         else:
-            amount = answers[problem] = int(STEPS[kind.removeprefix("and then ")](amount, number))
+            amount = int(STEPS[kind.removeprefix("and then ")](amount, number))
+        # Only a misread prompt leads out of this range.
+        amount = answers[problem] = min(max(amount, 0), MAX_NUMBER if kind == "plus" else MAX_ANSWER)
         words.append(("answer" if kind.startswith("and then") else "value", amount))
     return [*(WORD_IDS[word] for word in words), END]
