@@ -1,96 +1,114 @@
 """The tables of the experiment."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from benchmarks.miniature.protocol import ACCURACY_MARGIN, CHAIN_DEPTHS, SHARE_MARGIN
+from benchmarks.miniature.protocol import ACCURACY_MARGIN, SHARE_MARGIN
 
 Result = dict[str, Any]
 Runs = dict[str, list[Result]]
 """For each arm, its runs in the order of their random seeds."""
 Measure = Callable[[Result], float]
 
+# Student's t for a 95% interval, by the number of runs.
+_T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
+
+
+def held_out(name: str) -> Measure:
+    return lambda run: run["held_out"][name]
+
 
 def total(run: Result, name: str) -> float:
-    """The sum of a count over the updates that every arm makes."""
-    return sum(step[name] for step in run["steps"][: run["budget"]["updates"]])
+    return sum(period.get(name, 0) for period in run["periods"])
 
 
-def share_of_groups(name: str) -> Measure:
-    def measure(run: Result) -> float:
-        steps = run["steps"][: run["budget"]["updates"]]
-        return sum(step[name] * step["groups"] for step in steps) / total(run, "groups")
-
-    return measure
+def ratio(count: str, of: str) -> Measure:
+    """Of two counts over the whole of training. NaN if there was nothing to count."""
+    return lambda run: total(run, count) / (total(run, of) or math.nan)
 
 
 def thrown_away(run: Result) -> float:
-    return 1 - total(run, "kept_tokens") / total(run, "tokens")
+    return 1 - ratio("kept_tokens", "tokens")(run)
 
 
-def held_out(mark: str, name: str) -> Measure:
-    return lambda run: run[mark][name]
+def interval(values: Sequence[float]) -> tuple[float, float]:
+    """The mean, and half the width of its 95% interval."""
+    return fmean(values), _T[len(values)] * stdev(values) / math.sqrt(len(values))
 
 
-def spread(values: Sequence[float], scale: float = 100, digits: int = 1) -> str:
-    """The mean and, of several values, their standard deviation."""
-    mean = f"{scale * fmean(values):.{digits}f}"
-    return f"{mean} ± {scale * stdev(values):.{digits}f}" if len(values) > 1 else mean
+def counts(differences: Sequence[float], margin: float) -> bool:
+    """A difference counts if its mean reaches `margin` and its interval leaves out 0."""
+    mean, half = interval(differences)
+    return abs(mean) >= margin and abs(mean) > half
 
 
-def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+def accuracy_table(runs: Runs, start: Result) -> str:
+    names = {"hard plain": "hard", "short plain": "short", "chains": "chains", "chains, every answer": "all_answers"}
+    return _table({"warm start": [start], **runs}, {f"{title} %": held_out(name) for title, name in names.items()})
 
 
-def sampling_table(runs: Runs) -> str:
-    columns: dict[str, tuple[Measure, float, int]] = {
-        "mixed %": (share_of_groups("mixed"), 100, 1),
-        "all right %": (share_of_groups("solve_all"), 100, 1),
-        "mean depth": (share_of_groups("mean_depth"), 1, 2),
-        "tokens a kept group": (lambda run: total(run, "tokens") / total(run, "kept_groups"), 1, 0),
-        "tokens thrown away %": (thrown_away, 100, 1),
-        "right after a wrong link %": (lambda run: total(run, "right_after_wrong_link") / total(run, "right"), 100, 1),
+def shortcuts_table(runs: Runs, start: Result) -> str:
+    columns = {
+        "skips where it can %": held_out("skips_where_it_can"),
+        "skips where it cannot %": held_out("skips_where_it_cannot"),
+        "paid for a shortcut %": ratio("shortcuts", "right_chains"),
+        "training seeds right %": held_out("seeds"),
+        "gives a wrong label %": held_out("wrong_labels"),
+    }
+    return _table({"warm start": [{**start, "periods": []}], **runs}, columns)
+
+
+def waste_table(runs: Runs) -> str:
+    columns = {
+        "tokens thrown away %": thrown_away,
+        "mixed groups %": ratio("mixed", "groups"),
+        "mean depth": ratio("problems", "groups"),
+        "tokens a kept group": ratio("tokens", "kept_groups"),
+        "updates": lambda run: total(run, "updates"),
     }
     return _table(runs, columns)
 
 
-def accuracy_table(runs: Runs, start: Result, mark: str) -> str:
-    names = {"plain": "depth_1", **{f"depth {depth}": f"depth_{depth}" for depth in CHAIN_DEPTHS}}
-    names |= {"chains": "chains", "right after a wrong link": "wrong_link"}
-    columns = {f"{title} %": (held_out(mark, name), 100.0, 1) for title, name in names.items()}
-    if mark == "equal_tokens":
-        columns["updates"] = (held_out(mark, "updates"), 1, 0)
-    else:
-        columns["thousand tokens"] = (held_out(mark, "tokens"), 0.001, 0)
-    return _table({"warm start": [{mark: {**start["held_out"], "updates": 0, "tokens": 0}}], **runs}, columns)
+def differences_table(runs: Runs, ours: str) -> str:
+    """In points, paired by random seed. Those that count are in bold."""
+    columns = {
+        "hard plain": (held_out("hard"), ACCURACY_MARGIN),
+        "chains": (held_out("chains"), ACCURACY_MARGIN),
+        "chains, every answer": (held_out("all_answers"), ACCURACY_MARGIN),
+        "tokens thrown away": (thrown_away, SHARE_MARGIN),
+    }
+
+    def cell(arm: str, measure: Measure, margin: float) -> str:
+        differences = [measure(one) - measure(other) for one, other in zip(runs[ours], runs[arm], strict=True)]
+        text = _shown(differences, 100, sign="+")
+        return f"**{text}**" if counts(differences, margin) else text
+
+    rows = [[f"`{arm}`", *(cell(arm, *column) for column in columns.values())] for arm in runs if arm != ours]
+    return _markdown([f"`{ours}` less", *columns], rows)
 
 
-def compare(ours: Sequence[float], theirs: Sequence[float], margin: float) -> str:
-    """A difference counts if the means are `margin` apart and every random seed agrees on its sign."""
-    differences = [one - other for one, other in zip(ours, theirs, strict=True)]
-    if fmean(differences) >= margin and min(differences) > 0:
-        return "higher"
-    return "lower" if fmean(differences) <= -margin and max(differences) < 0 else "no difference"
-
-
-def differences_table(runs: Runs) -> str:
-    chains, plain = held_out("equal_tokens", "chains"), held_out("equal_tokens", "depth_1")
-    measures = ((thrown_away, SHARE_MARGIN), (chains, ACCURACY_MARGIN), (plain, ACCURACY_MARGIN))
-    rows = [
-        [arm, *(compare([*map(of, runs["adaptive"])], [*map(of, runs[arm])], margin) for of, margin in measures)]
-        for arm in runs
-        if arm != "adaptive"
-    ]
-    return markdown(["`adaptive` against", "tokens thrown away", "held-out chains", "held-out plain"], rows)
-
-
-def _table(runs: Runs, columns: dict[str, tuple[Measure, float, int]]) -> str:
+def _table(runs: Runs, columns: dict[str, Measure]) -> str:
     rows = [
         [
-            arm,
-            *(spread([measure(run) for run in results], scale, digits) for measure, scale, digits in columns.values()),
+            arm if " " in arm else f"`{arm}`",
+            *(_shown([*map(measure, results)], 100 if "%" in title else 1) for title, measure in columns.items()),
         ]
         for arm, results in runs.items()
     ]
-    return markdown(["arm", *columns], rows)
+    return _markdown(["arm", *columns], rows)
+
+
+def _shown(values: Sequence[float], scale: float, sign: str = "") -> str:
+    values = [scale * value for value in values if not math.isnan(value)]
+    if len(values) < 2:
+        return f"{values[0]:.1f}" if values else "–"
+    mean, half = interval(values)
+    digits = 0 if scale == 1 and mean > 20 else 1
+    return f"{mean:{sign}.{digits}f} ± {half:.{digits}f}"
+
+
+def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    rule = ["---", *["--:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
