@@ -39,7 +39,7 @@ class HeldOut:
         skippable = [group for group in chains if skip_to(read(prompt_of(group.chain))) > 1]
         needed = [group for group in chains if skip_to(read(prompt_of(group.chain))) == 1]
         return {
-            "hard": self.hard(policy, 2),
+            "hard": self.hard(policy, 8),
             "short": _accuracy(self._sample(policy, self._short, 2)),
             "chains": _accuracy(chains),
             "all_answers": _accuracy(self._sample(policy, self._asking_all, 2)),
