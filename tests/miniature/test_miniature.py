@@ -1,21 +1,30 @@
 import copy
 import random
+import subprocess
+import sys
+from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
 
-from benchmarks.miniature import summary
+from benchmarks.miniature import choosers, summary, task
 from benchmarks.miniature.grpo import Grpo, roll_out
 from benchmarks.miniature.plot import plot
-from benchmarks.miniature.protocol import ARMS, Budget
+from benchmarks.miniature.policy import Policy
+from benchmarks.miniature.protocol import ARMS, RELEASE, Budget
 from benchmarks.miniature.runs import Experiment
+from benchmarks.miniature.tokens import END, WORD_IDS, prompt_of, read, skip_to, skips, worked_response, write
+from benchmarks.miniature.warm_start import Teacher
 from demo.banks import draw_chain
-from demo.policy import Policy
-from demo.task import prepare_banks
-from verl_composition import Bank, CompositionError, Curriculum
+from verl_composition import Bank, CompositionError, Curriculum, compute_score
+from verl_composition.chains.composer import Composer
 
-SMALL = Budget(updates=2, tokens=100, batch=1, rollouts=2, held_out_prompts=2)
+ROOT = Path(__file__).resolve().parents[2]
+SMALL = Budget(tokens=600, batch=2, rollouts=4, hard_prompts=4, chain_prompts=4)
+HAS_RELEASE = not subprocess.run(["git", "-C", ROOT, "cat-file", "-e", RELEASE], capture_output=True).returncode
+needs_release = pytest.mark.skipif(not HAS_RELEASE, reason=f"commit {RELEASE} is not in this checkout")
 
 
 @pytest.fixture(scope="module")
@@ -24,25 +33,89 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def banks(folder):
-    return prepare_banks(folder)
+def problems():
+    return task.problems()
+
+
+@pytest.fixture(scope="module")
+def banks(folder, problems):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(task, "problems", lambda: {name: rows[:256] for name, rows in problems.items()})
+        return task.prepare_banks(folder)
 
 
 @pytest.fixture(scope="module")
 def guesser(banks):
     """A policy that boxes 7 or 9 at random, whatever it is asked."""
-    policy, rng, seeds = Policy.untrained(), random.Random(0), list(banks.train)
-    optimiser = torch.optim.Adam(policy.model.parameters(), 5e-3)
-    responses = [policy.response(["; then \\boxed{", guess, "}"]) for guess in "79"] * 3
+    torch.manual_seed(0)
+    policy, rng, seeds = Policy(), random.Random(0), list(banks.train)
+    optimiser = torch.optim.Adam(policy.parameters(), 3e-3)
+    responses = [[WORD_IDS["answer", guess], END] for guess in (7, 9)] * 3
     for _ in range(60):
-        prompts = [policy.prompt(draw_chain(seeds, depth, rng)) for depth in (1, 2, 5)]
-        (-policy.log_likelihood([prompt for prompt in prompts for _ in "79"], responses).mean()).backward()
+        prompts = [prompt_of(draw_chain(seeds, depth, rng)) for depth in (1, 2, 5)]
+        (-policy.log_likelihood([prompt for prompt in prompts for _ in range(2)], responses).mean()).backward()
         optimiser.step()
         optimiser.zero_grad()
     return policy
 
 
-def test_grpo_learns_the_rewarded_answer_and_accounts_for_every_group(banks, guesser):
+def graded(chain, response):
+    return compute_score("miniature", write(response), chain.answer, {"chain": chain.record})
+
+
+def solved(chain):
+    return graded(chain, worked_response(read(prompt_of(chain))))["acc"]
+
+
+def test_no_problem_is_in_two_sets(problems):
+    sums = Counter(tuple(read(row["problem"])) for rows in problems.values() for row in rows)
+    assert max(sums.values()) == 1
+
+
+def test_only_training_labels_are_wrong(banks):
+    wrong = {name: sum(not solved(Composer().plain(seed)) for seed in bank) for name, bank in vars(banks).items()}
+    assert wrong == {"train": 13, "held_out": 0, "hard": 0, "warm_short": 0, "warm_long": 0}
+
+
+@pytest.mark.parametrize("shape", ["line", "tree"])
+@pytest.mark.parametrize("answer", ["tail", "all"])
+def test_the_tokens_of_any_chain_hold_all_that_its_answer_needs(banks, answer, shape):
+    seeds, rng = list(banks.held_out), random.Random(0)
+    assert all(solved(draw_chain(seeds, depth, rng, answer, shape)) for depth in (2, 3, 5) for _ in range(40))
+
+
+@pytest.mark.parametrize("answer, paid", [("tail", 1), ("all", 0)])
+def test_a_link_into_a_swap_can_be_skipped_unless_every_answer_counts(banks, answer, paid):
+    seeds, rng = list(banks.held_out), random.Random(0)
+    chains = [draw_chain(seeds, 2, rng, answer) for _ in range(40)]
+    chains = [chain for chain in chains if chain.links and task.SWAP in chain.seeds[1].problem]
+    assert len(chains) > 4
+    for chain in chains:
+        tokens = read(prompt_of(chain))
+        response = worked_response(tokens, 2)
+        assert skips(response) and not skips(worked_response(tokens))
+        assert graded(chain, response)["acc"] == paid and skip_to(tokens) == 1 + paid
+
+
+def test_the_teacher_fails_most_hard_problems_and_fewer_short_ones(banks):
+    teacher = Teacher(random.Random(0))
+
+    def accuracy(bank):
+        chains = [Composer().plain(seed) for seed in bank]
+        return sum(graded(chain, teacher.respond(prompt_of(chain)))["acc"] for chain in chains) / len(chains)
+
+    assert 0.1 < accuracy(banks.hard) < 0.5 < accuracy(banks.held_out) < 0.9
+
+
+def test_the_policy_samples_with_the_probabilities_that_it_is_trained_on(banks, guesser):
+    prompts = [prompt_of(draw_chain(list(banks.train), depth, random.Random(0))) for depth in (1, 4)]
+    for prompt, responses in zip(prompts, guesser.sample(prompts, 2000, torch.Generator().manual_seed(0)), strict=True):
+        for response, times in Counter(responses).most_common(2):
+            chance = guesser.log_likelihood([prompt], [response]).exp().item()
+            assert times / 2000 == pytest.approx(chance, abs=0.05)
+
+
+def test_grpo_learns_the_rewarded_answer_and_stops_when_its_tokens_are_spent(banks, guesser):
     bank, policy = Bank(seed for seed in banks.train if seed.answer == "7"), copy.deepcopy(guesser)
     curriculum = Curriculum(bank, {"mode": "static"})
     chains = [curriculum.draw() for _ in range(50)]
@@ -50,39 +123,69 @@ def test_grpo_learns_the_rewarded_answer_and_accounts_for_every_group(banks, gue
     def accuracy():
         return sum(group.correct for group in roll_out(policy, chains, 4, torch.Generator().manual_seed(0))) / 200
 
-    before, trainer = accuracy(), Grpo(policy, curriculum, batch=4, rollouts=4, learning_rate=1e-3, rng_seed=0)
-    steps = [trainer.step() for _ in range(5)]
+    budget = replace(SMALL, batch=4, learning_rate=1e-3)
+    before, trainer, steps = accuracy(), Grpo(policy, curriculum, budget, 0), []
+    while trainer.tokens < budget.tokens:
+        steps.append(trainer.step())
     assert accuracy() > before + 0.2
-    for step in steps:
-        assert step["kept_groups"] == 4 <= round(step["mixed"] * step["groups"])
-        assert step["tokens_per_kept_group"] == step["tokens"] / 4 and step["kept_tokens"] <= step["tokens"]
+    assert budget.tokens <= sum(step["tokens"] for step in steps) == trainer.tokens < budget.tokens + 50
+    assert all(step["kept_groups"] == 4 <= step["mixed"] for step in steps[:-1])
+    assert all(step["kept_tokens"] <= step["tokens"] for step in steps)
 
 
-def test_finished_runs_are_kept_and_reported_and_another_budget_is_refused(folder, banks, guesser, capsys):
-    guesser.save(folder / "warm_start")
+def test_thompson_sampling_prefers_seeds_that_are_half_solved(banks):
+    chooser = choosers.make_chooser(banks.train, ARMS["thompson"], 16, 0)
+    half_solved = []
+    for _ in range(2000):
+        chain = chooser.draw()
+        half_solved.append(int(chain.answer) % 4 == 0)
+        chooser.observe(chain.key, 4 if half_solved[-1] else 8, 8)
+    assert sum(half_solved[1000:]) > 600
+
+
+@needs_release
+def test_the_released_arm_runs_the_releases_own_code_and_leaves_ours_in_place(banks):
+    before = sys.modules["verl_composition.curriculum"]
+    released = choosers.Released(banks.train, 0)
+    assert not isinstance(released.curriculum, Curriculum) and not hasattr(released.curriculum.settings, "length_price")
+    assert sys.modules["verl_composition.curriculum"] is before
+
+
+def test_a_checkout_without_the_release_says_how_to_go_on(banks, monkeypatch):
+    monkeypatch.setattr(choosers, "RELEASE", "0" * 40)
+    with pytest.raises(CompositionError, match="--arms"):
+        choosers.Released(banks.train, 0)
+
+
+def test_every_arm_is_run_kept_and_reported_and_another_budget_is_refused(folder, banks, guesser, capsys):
+    torch.save(guesser.state_dict(), folder / "warm_start.pt")
     experiment = Experiment(folder, SMALL)
-    run, start = experiment.run("adaptive", 1), experiment.start()
-    assert run["equal_updates"]["updates"] == 2 and run["equal_tokens"]["tokens"] >= 100
-    capsys.readouterr()
-    assert Experiment(folder, SMALL).run("adaptive", 1) == run and not capsys.readouterr().out
-    with pytest.raises(CompositionError, match="another --output"):
-        Experiment(folder, replace(SMALL, batch=2)).run("adaptive", 1)
+    arms = {name: arm for name, arm in ARMS.items() if HAS_RELEASE or name != "released"}
+    runs = {name: [experiment.run(name, arm, 1)] * 2 for name, arm in arms.items()}
+    assert all(SMALL.tokens <= summary.total(run, "tokens") < SMALL.tokens + 50 for run, _ in runs.values())
+    assert [summary.ratio("problems", "groups")(runs[name][0]) for name in ("plain", "depth-2")] == [1, 2]
 
-    runs = {arm: [run, run] for arm in ARMS}
-    assert summary.differences_table(runs).count("no difference") == 3 * (len(ARMS) - 1)
-    assert summary.accuracy_table(runs, start, "equal_tokens").count("\n") == len(ARMS) + 2
+    capsys.readouterr()
+    assert Experiment(folder, SMALL).run("plain", ARMS["plain"], 1) == runs["plain"][0]
+    assert not capsys.readouterr().out
+    with pytest.raises(CompositionError, match="another --output"):
+        Experiment(folder, replace(SMALL, batch=3)).run("plain", ARMS["plain"], 1)
+
+    start = experiment.start()
+    for table in (summary.accuracy_table(runs, start), summary.shortcuts_table(runs, start), summary.waste_table(runs)):
+        assert all(f"| `{name}` |" in table for name in arms) and "nan" not in table
     plot(runs, start, folder / "plot.png")
     assert (folder / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(
-    "ours, outcome",
+    "differences, counts",
     [
-        ([0.53, 0.52, 0.54], "higher"),
-        ([0.51, 0.51, 0.51], "no difference"),
-        ([0.60, 0.60, 0.49], "no difference"),
-        ([0.47, 0.48, 0.46], "lower"),
+        ([0.03, 0.02, 0.04, 0.02, 0.03], True),
+        ([-0.03, -0.02, -0.04, -0.02, -0.03], True),
+        ([0.005] * 5, False),
+        ([0.10, 0.10, -0.05, 0.0, 0.01], False),
     ],
 )
-def test_a_difference_needs_the_margin_and_every_seed(ours, outcome):
-    assert summary.compare(ours, [0.5] * 3, 0.02) == outcome
+def test_a_difference_needs_the_margin_and_an_interval_without_zero(differences, counts):
+    assert summary.counts(differences, 0.01) == counts
