@@ -1,6 +1,7 @@
 """Run the experiment in miniature and print its tables. Started again, it goes on from the last finished run."""
 
 import argparse
+import json
 import logging
 import sys
 from pathlib import Path
@@ -25,19 +26,15 @@ def main() -> None:
     # Every run would name its suspect seeds.
     logging.disable(logging.WARNING)
 
-    budget, rng_seeds = Budget(), DEVELOPMENT_SEEDS if options.development else FRESH_SEEDS
-    experiment = Experiment(options.output, budget)
+    rng_seeds = DEVELOPMENT_SEEDS if options.development else FRESH_SEEDS
+    experiment = Experiment(options.output, Budget())
     start = experiment.start()
     runs = {arm: [experiment.run(arm, ARMS[arm], rng_seed) for rng_seed in rng_seeds] for arm in options.arms}
     plot(runs, start, options.output / "miniature.png")
-    tables = {
-        f"Held out, after {budget.tokens:,} generated tokens": summary.accuracy_table(runs, start),
-        "Skipping and memorising": summary.shortcuts_table(runs, start),
-        "Waste": summary.waste_table(runs),
-    }
-    if "adaptive" in runs:
-        tables["Differences"] = summary.differences_table(runs, "adaptive")
-    for title, table in tables.items():
+    everything = {"warm start": [start], **runs}
+    lines = [json.dumps({"arm": arm, **run}) + "\n" for arm, results in everything.items() for run in results]
+    (options.output / "results.jsonl").write_text("".join(lines))
+    for title, table in summary.tables(runs, start).items():
         print(f"\n### {title}\n\n{table}")
     minutes = sum(run["cpu_seconds"] for results in runs.values() for run in results) / 60
     print(f"\nThese runs took {minutes:.0f} CPU minutes. The plot is {options.output / 'miniature.png'}.")

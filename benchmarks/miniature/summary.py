@@ -44,12 +44,21 @@ def counts(differences: Sequence[float], margin: float) -> bool:
     return abs(mean) >= margin and abs(mean) > half
 
 
-def accuracy_table(runs: Runs, start: Result) -> str:
+def tables(runs: Runs, start: Result) -> dict[str, str]:
+    made = {
+        "Accuracy": _accuracy(runs, start),
+        "Skipping and memorising": _shortcuts(runs, start),
+        "Waste": _waste(runs),
+    }
+    return made | ({"Differences": _differences(runs, "adaptive")} if "adaptive" in runs else {})
+
+
+def _accuracy(runs: Runs, start: Result) -> str:
     names = {"hard plain": "hard", "short plain": "short", "chains": "chains", "chains, every answer": "all_answers"}
     return _table({"warm start": [start], **runs}, {f"{title} %": held_out(name) for title, name in names.items()})
 
 
-def shortcuts_table(runs: Runs, start: Result) -> str:
+def _shortcuts(runs: Runs, start: Result) -> str:
     columns = {
         "skips where it can %": held_out("skips_where_it_can"),
         "skips where it cannot %": held_out("skips_where_it_cannot"),
@@ -60,7 +69,7 @@ def shortcuts_table(runs: Runs, start: Result) -> str:
     return _table({"warm start": [{**start, "periods": []}], **runs}, columns)
 
 
-def waste_table(runs: Runs) -> str:
+def _waste(runs: Runs) -> str:
     columns = {
         "tokens thrown away %": thrown_away,
         "mixed groups %": ratio("mixed", "groups"),
@@ -71,7 +80,7 @@ def waste_table(runs: Runs) -> str:
     return _table(runs, columns)
 
 
-def differences_table(runs: Runs, ours: str) -> str:
+def _differences(runs: Runs, ours: str) -> str:
     """In points, paired by random seed. Those that count are in bold."""
     columns = {
         "hard plain": (held_out("hard"), ACCURACY_MARGIN),

@@ -1,9 +1,10 @@
 import copy
+import json
 import random
 import subprocess
 import sys
 from collections import Counter
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from benchmarks.miniature import choosers, summary, task
 from benchmarks.miniature.grpo import Grpo, roll_out
 from benchmarks.miniature.plot import plot
 from benchmarks.miniature.policy import Policy
-from benchmarks.miniature.protocol import ARMS, RELEASE, Budget
+from benchmarks.miniature.protocol import ARMS, FRESH_SEEDS, RELEASE, Budget
 from benchmarks.miniature.runs import Experiment
 from benchmarks.miniature.tokens import END, WORD_IDS, prompt_of, read, skip_to, skips, worked_response, write
 from benchmarks.miniature.warm_start import Teacher
@@ -172,8 +173,8 @@ def test_every_arm_is_run_kept_and_reported_and_another_budget_is_refused(folder
         Experiment(folder, replace(SMALL, batch=3)).run("plain", ARMS["plain"], 1)
 
     start = experiment.start()
-    for table in (summary.accuracy_table(runs, start), summary.shortcuts_table(runs, start), summary.waste_table(runs)):
-        assert all(f"| `{name}` |" in table for name in arms) and "nan" not in table
+    for table in summary.tables(runs, start).values():
+        assert all(f"| `{name}`" in table for name in arms) and "nan" not in table
     plot(runs, start, folder / "plot.png")
     assert (folder / "plot.png").read_bytes().startswith(b"\x89PNG")
 
@@ -189,3 +190,12 @@ def test_every_arm_is_run_kept_and_reported_and_another_budget_is_refused(folder
 )
 def test_a_difference_needs_the_margin_and_an_interval_without_zero(differences, counts):
     assert summary.counts(differences, 0.01) == counts
+
+
+def test_the_published_tables_are_those_of_the_published_runs():
+    start, *results = map(json.loads, (ROOT / "benchmarks/miniature/results.jsonl").read_text().splitlines())
+    runs = {name: [run for run in results if run["arm"] == name] for name in ARMS}
+    for name, arm in ARMS.items():
+        assert [run["conditions"] for run in runs[name]] == [{**arm, **asdict(Budget())}] * len(FRESH_SEEDS)
+    page = (ROOT / "docs/miniature.md").read_text()
+    assert all(table in page for table in summary.tables(runs, start).values())
