@@ -7,7 +7,18 @@ from matplotlib.figure import Figure
 
 from benchmarks.miniature.summary import Result, Runs, held_out, interval, thrown_away
 
-_COLOURS = ("#7f7f7f", "#56b4e9", "#e69f00", "#009e73", "#000000", "#d55e00", "#0072b2", "#cc79a7", "#8c6d31")
+_COLOURS = (
+    "#7f7f7f",
+    "#56b4e9",
+    "#e69f00",
+    "#009e73",
+    "#000000",
+    "#d55e00",
+    "#0072b2",
+    "#cc79a7",
+    "#8c6d31",
+    "#6a3d9a",
+)
 _DOTS = {
     "Hard plain problems": held_out("hard"),
     "Chains": held_out("chains"),
@@ -29,7 +40,7 @@ def plot(runs: Runs, start: Result, path: Path) -> None:
         axes.set(title=title, xlabel="%", ylim=(len(runs) - 0.5, -0.5))
         axes.set_yticks(range(len(runs)), list(runs) if axes is panels[0] else [""] * len(runs))
         axes.grid(axis="y", alpha=0.3)
-    title = f"Hard plain problems, from {start['held_out']['hard']:.0%} at the start"
+    title = f"Hard plain, from {start['held_out']['hard']:.0%} at the start"
     curves.set(title=title, xlabel="thousand generated tokens", ylabel="%")
     for axes in (*panels, curves):
         axes.spines[["top", "right"]].set_visible(False)

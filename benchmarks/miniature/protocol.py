@@ -14,6 +14,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "all-answers": {"mode": "adaptive", "answer": "all"},
     "partial-credit": {"mode": "adaptive", "answer": "all", "partial_credit": 0.5},
     "trees": {"mode": "adaptive", "shape": "tree"},
+    "depth-1": {"mode": "adaptive", "max_depth": 1},
 }
 """Settings of `Curriculum`, but for the two modes that `choosers` adds."""
 DEVELOPMENT_SEEDS = (1, 2, 3)
