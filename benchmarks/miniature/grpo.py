@@ -117,8 +117,8 @@ class Grpo:
         finished = [result for response, result in pairs if response[-1] == END]
         record, total = record_of({"chain": group.chain.record}), len(group.responses)
         parts, lucky = count_verdicts(record, finished) if record else (None, 0)
-        report = {"cut_off": total - len(finished), "tokens": group.tokens, "parts": parts, "lucky": lucky}
-        self.chooser.observe(group.chain.key, group.correct, total, **report)
+        key, cut_off = group.chain.key, total - len(finished)
+        self.chooser.observe(key, group.correct, total, cut_off=cut_off, tokens=group.tokens, parts=parts, lucky=lucky)
 
     def _update(self, groups: Sequence[Group]) -> None:
         rows = []

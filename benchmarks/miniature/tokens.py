@@ -48,7 +48,8 @@ def prompt_of(chain: Chain) -> str:
 def read(prompt: str) -> list[Token]:
     """Names, things and the fixed frame are passed over, and a symbol is read as the problem that defines it."""
     tokens: list[Token] = []
-    problem, slot, defined = 1, 0, {}
+    defined: dict[str, int] = {}
+    problem, slot = 1, 0
     for found in _PHRASE.finditer(prompt):
         phrases = []
         if found["heading"]:
@@ -100,7 +101,8 @@ def skip_to(prompt: Sequence[Token]) -> int:
 def worked_response(prompt: Sequence[Token], first: int = 1) -> list[int]:
     """The right response from the problem `first` on: a value for each phrase, found from the tokens alone."""
     words: list[tuple[str, int]] = []
-    answers, amount = {}, 0
+    answers: dict[int, int] = {}
+    amount = 0
     for kind, number, problem, slot in prompt:
         if problem < first or kind in ("let", "stop"):
             continue

@@ -10,10 +10,12 @@ from benchmarks.miniature.tokens import MAX_DEPTH, Token, prompt_of, read, skip_
 from demo.banks import draw_chain
 from demo.muon import Muon
 from verl_composition.chains.composer import Composer
+from verl_composition.chains.record import Question
 
 _STEPS, _RAMP_STEPS, _DECAY_STEPS = 900, 30, 450
 _PLAIN_PER_STEP, _SEEDS_IN_CHAINS_PER_STEP = 16, 120
 _LEARNING_RATE, _TOKENS_PER_STEP = 6e-3, 800
+_FORMS: list[tuple[Question, str]] = [("tail", "line"), ("tail", "tree"), ("all", "line"), ("all", "tree")]
 
 
 class Teacher:
@@ -54,12 +56,11 @@ def warm_start(banks: Banks) -> Policy:
         Muon(policy.layers.parameters(), {}),
         torch.optim.AdamW([policy.embeddings, policy.outputs], betas=(0.9, 0.98), fused=True),
     ]
-    forms = [(answer, shape) for answer in ("tail", "all") for shape in ("line", "tree")]
     short, long = list(banks.warm_short), [Composer().plain(seed) for seed in banks.warm_long]
     for step in range(1, _STEPS + 1):
         # One depth a step, so that little is padded.
         depth = 1 + step % MAX_DEPTH
-        drawn = [draw_chain(short, depth, rng, *rng.choice(forms)) for _ in range(_SEEDS_IN_CHAINS_PER_STEP // depth)]
+        drawn = [draw_chain(short, depth, rng, *rng.choice(_FORMS)) for _ in range(_SEEDS_IN_CHAINS_PER_STEP // depth)]
         for chains in (rng.sample(long, _PLAIN_PER_STEP), drawn):
             prompts = [prompt_of(chain) for chain in chains]
             responses = [teacher.respond(prompt) for prompt in prompts]
