@@ -3,6 +3,8 @@ PYTHON ?= python3
 # The version that CI runs. For another build: make test TORCH='torch --index-url …'
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+# By file, so that the tests of one launch of the trainer share it.
+SIDE_BY_SIDE ?= -n 2 --dist loadfile
 
 .PHONY: install demo test quick lint test-releases test-vllm test-trl
 
@@ -26,10 +28,10 @@ lint: install
 	$(BIN)/shellcheck -x .ci/run $$(find recipes data_tools patches tests/optional -name '*.sh')
 
 test: lint
-	$(BIN)/python -m pytest --durations=15
+	$(BIN)/python -m pytest $(SIDE_BY_SIDE) --durations=15
 
 quick: install
-	$(BIN)/python -m pytest -m 'not slow'
+	$(BIN)/python -m pytest $(SIDE_BY_SIDE) -m 'not slow'
 
 # The targets below are outside `make test`. Each installs what it needs under .tools.
 PIP = $(@D)/bin/python -m pip install --quiet
