@@ -11,6 +11,7 @@ def cluster():
     import ray
     import transfer_queue as tq
     from ray._private import ray_constants
+    from ray._raylet import AuthenticationTokenLoader
 
     with scratch_folder() as scratch, pytest.MonkeyPatch.context() as patch:
         options = ray_options(scratch)
@@ -19,6 +20,8 @@ def cluster():
                 patch.setenv(name, value)
         # Ray read this variable when it was imported, which another test may have done.
         patch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", False)
+        # A process that returns to this folder starts a second cluster, which has a token of its own.
+        AuthenticationTokenLoader.instance().reset_cache()
         ray.init(**options)
         try:
             patch.setenv("HOME", options["runtime_env"]["env_vars"]["HOME"])
