@@ -9,8 +9,8 @@ from verl_compose import prepare
 from verl_compose.build.job import BuildJob
 from verl_compose.build.plan import BuildPlan
 from verl_compose.build.selection import Selection
-from verl_compose.seeds.reading import Reading
-from verl_compose.seeds.writing import Writing
+from verl_compose.build.writing import Writing
+from verl_composition.analysis.seeds.reading import Reading
 from verl_composition.answers.identity import readings
 
 EVERYTHING = {"answer": "all", "shape": "tree", "relations": "mixed"}

@@ -20,7 +20,7 @@ from verl_compose.llm.connection import Connection
 from verl_compose.llm.request import Reply, Request
 from verl_compose.llm.store import ReplyStore
 from verl_compose.llm.wire import body_of
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 from scripted_composer import composer

@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from verl_compose import prepare
-from verl_compose.rules import analyse
+from verl_composition.analysis.rules import analyse
 from verl_composition.chains.composer import unguessable_head
 
 SETS = {

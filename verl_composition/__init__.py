@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from verl_composition.banks.bank import Bank
+    from verl_composition.analysis.bank import Bank
     from verl_composition.chains.nouns import Chain, Head, Link, PassRate, Seed, Site, Span, Variable
     from verl_composition.chains.relations import Relation
     from verl_composition.chains.render import PromptStyle
@@ -23,7 +23,7 @@ __all__ = [
 
 _HOMES = {
     **dict.fromkeys(("Chain", "Head", "Link", "PassRate", "Seed", "Site", "Span", "Variable"), "chains.nouns"),
-    "Bank": "banks.bank",
+    "Bank": "analysis.bank",
     "CompositionError": "errors",
     "Curriculum": "curriculum",
     "PromptStyle": "chains.render",

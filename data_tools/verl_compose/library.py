@@ -9,15 +9,15 @@ import pyarrow as pa
 
 from verl_compose.build.job import BuildJob
 from verl_compose.build.plan import BuildPlan
+from verl_compose.build.prepare_job import PrepareJob
 from verl_compose.build.selection import Selection
+from verl_compose.build.writing import Writing
 from verl_compose.llm.connection import Connection
-from verl_compose.seeds.drops import counted
-from verl_compose.seeds.golds import unsafe_golds
-from verl_compose.seeds.job import PrepareJob
-from verl_compose.seeds.load import Loaded
-from verl_compose.seeds.reading import Reading
-from verl_compose.seeds.writing import Writing
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
+from verl_composition.analysis.seeds.drops import counted
+from verl_composition.analysis.seeds.golds import unsafe_golds
+from verl_composition.analysis.seeds.load import Loaded
+from verl_composition.analysis.seeds.reading import Reading
 from verl_composition.errors import CompositionError
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ import sys
 import psutil
 import pytest
 
-from verl_compose.workers import every_core, worker_map
 from verl_composition.errors import CompositionError
+from verl_composition.workers import every_core, worker_map
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="workers need Linux and two cores"
@@ -33,7 +33,9 @@ def test_a_killed_worker_is_an_error_and_not_a_hang():
 
 
 def test_workers_end_when_their_parent_is_killed():
-    program = "from verl_compose.workers import *\nwith every_core(), worker_map(abs, 2): print(flush=True); input()"
+    program = (
+        "from verl_composition.workers import *\nwith every_core(), worker_map(abs, 2): print(flush=True); input()"
+    )
     with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         parent.stdout.readline()
         assert len(psutil.Process(parent.pid).children()) == 1

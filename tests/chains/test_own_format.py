@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from verl_compose import compose
-from verl_compose.rules import analyse
 from verl_composition import Bank, CompositionError
+from verl_composition.analysis.rules import analyse
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import RowFormat
 from verl_composition.chains.record import record_of

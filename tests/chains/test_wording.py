@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from verl_compose.rules import analyse
 from verl_composition import CompositionError, Head, Seed
+from verl_composition.analysis.rules import analyse
 from verl_composition.chains.composer import Composer, Rejection
 from verl_composition.chains.wording import load_wording
 

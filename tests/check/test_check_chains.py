@@ -11,8 +11,8 @@ import pytest
 from prompt_solver import draw_chain, synthetic_seeds
 from verl_compose.check.faults import Unsound
 from verl_compose.check.soundness import verify_row
-from verl_compose.rules import analyse
 from verl_composition import Bank, Head, Seed, Site, Span
+from verl_composition.analysis.rules import analyse
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Link, RowFormat, Variable
 from verl_composition.chains.record import record_of

@@ -4,7 +4,7 @@ from math import comb, prod
 import numpy as np
 import pytest
 
-from verl_composition.curriculum.adaptive.levels import BINOMIALS, LEVELS, POWERS, RATES, prior, scaled
+from verl_composition.curriculum.policies.adaptive.levels import BINOMIALS, LEVELS, POWERS, RATES, prior, scaled
 
 
 @pytest.mark.parametrize("correct, total", [(0, 1), (0, 8), (3, 8), (8, 8), (0, 16), (7, 16)])

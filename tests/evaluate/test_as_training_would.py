@@ -16,7 +16,7 @@ from scripted_server import ScriptedServer, completion
 from verl_compose.cli.app import make_app
 from verl_compose.llm import grading
 from verl_composition import Bank, CompositionError, PassRate, Seed
-from verl_composition.banks.pass_rates import record_pass_rates
+from verl_composition.analysis.pass_rates import record_pass_rates
 from verl_composition.locks import locked
 
 EARLIER = "Problem 1: \\boxed{3/4}\nProblem 2: \\boxed{9}\n"

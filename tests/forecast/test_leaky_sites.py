@@ -10,9 +10,9 @@ from known_model import KnownModel
 from scripted_server import ScriptedServer
 from verl_compose import compose, prepare
 from verl_compose.llm.probe import masked
-from verl_compose.rules import analyse
 from verl_composition import Bank, Curriculum, Seed, Site, Span
-from verl_composition.banks.pass_rates import record_pass_rates
+from verl_composition.analysis.pass_rates import record_pass_rates
+from verl_composition.analysis.rules import analyse
 from verl_composition.chains.nouns import SiteTrial
 from verl_composition.chains.record import record_of
 

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from scripted_composer import composer, step_of
 from scripted_server import ScriptedServer, completion, error
-from verl_compose import rules
 from verl_compose.llm import questions
 from verl_compose.llm.analyser import analyse_bank
 from verl_compose.llm.request import Reply
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis import rules
+from verl_composition.analysis.bank import Bank
 from verl_composition.chains.nouns import Head, PassRate
 
 CRATES = rules.analyse("A van carries 14 crates, and each crate holds 23 jars. How many jars does it carry?", "322")

@@ -13,12 +13,12 @@ import pytest
 
 from scripted_composer import composer
 from scripted_server import HANG, ScriptedServer, completion, error
-from verl_compose import rules
 from verl_compose.llm import probe
 from verl_compose.llm.judge import judge_file
 from verl_compose.llm.request import SamplingParams
-from verl_composition.banks.bank import Bank
-from verl_composition.banks.pass_rates import record_pass_rates
+from verl_composition.analysis import rules
+from verl_composition.analysis.bank import Bank
+from verl_composition.analysis.pass_rates import record_pass_rates
 from verl_composition.chains.nouns import PassRate
 from verl_composition.chains.render import PromptStyle
 from verl_composition.errors import CompositionError

@@ -6,11 +6,11 @@ import re
 import pytest
 
 from llama_server import CONTEXT, MODEL, llama_server
-from verl_compose import rules
 from verl_compose.forecast.result import read_forecast
 from verl_compose.llm.connection import Connection
 from verl_compose.llm.request import Failure, Request, SamplingParams
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis import rules
+from verl_composition.analysis.bank import Bank
 from verl_composition.chains.nouns import ANSWER
 
 pytestmark = pytest.mark.slow

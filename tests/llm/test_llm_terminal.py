@@ -8,7 +8,7 @@ from verl_compose.cli import app, terminal
 def test_a_logged_warning_is_shown_once_and_as_text(capsys):
     for _ in range(2):
         app.make_app(["show"])(["show", "--help"], standalone_mode=False)
-    logging.getLogger("verl_composition.banks").warning("100% \x1b[2J")
+    logging.getLogger("verl_composition.analysis").warning("100% \x1b[2J")
     logging.getLogger("verl_compose.llm").info("3 calls")
     assert capsys.readouterr().err == "warning: 100% \\x1b[2J\n3 calls\n"
 

@@ -10,10 +10,9 @@ import pytest
 TRAINER = {"verl", "torch", "ray", "transformers", "transfer_queue", "hydra"}
 # Each room may import those before it, and no later one.
 ROOMS = [
-    *(f"verl_composition.{name}" for name in ("answers", "chains", "reward", "banks", "curriculum", "sampling")),
-    "verl_composition.plugin",
-    *(f"verl_compose.{name}" for name in ("tables", "rules", "llm", "seeds", "build", "check", "evaluate")),
-    *(f"verl_compose.{name}" for name in ("forecast", "runs", "report", "cli")),
+    *(f"verl_composition.{name}" for name in ("answers", "chains", "reward", "tables", "analysis", "curriculum")),
+    *(f"verl_composition.{name}" for name in ("sampling", "plugin")),
+    *(f"verl_compose.{name}" for name in ("llm", "build", "check", "evaluate", "forecast", "report", "cli")),
 ]
 TERMINAL = {"typer", "click", "rich"}
 

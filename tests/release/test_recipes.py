@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from verl_compose.rules import analyse
 from verl_composition import Bank
+from verl_composition.analysis.rules import analyse
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.rows import to_row, write_rows
 

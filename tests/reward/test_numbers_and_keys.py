@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from verl_compose.rules import analyse, candidate_sites
+from verl_composition.analysis.rules import analyse, candidate_sites
 from verl_composition.answers.numbers import writes_number
 from verl_composition.chains.nouns import Seed
 

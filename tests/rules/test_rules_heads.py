@@ -4,7 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verl_compose.rules import NoHead, SeedFault, analyse, candidate_sites, find_heads, head_fault, seed_fault
+from verl_composition.analysis.rules import (
+    NoHead,
+    SeedFault,
+    analyse,
+    candidate_sites,
+    find_heads,
+    head_fault,
+    seed_fault,
+)
 from verl_composition.chains.nouns import Head
 
 ASK = "What is it?"

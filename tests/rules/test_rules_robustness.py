@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from verl_compose.rules import (
+from verl_composition.analysis.rules import (
     MAX_ANSWER_CHARS,
     MAX_PROBLEM_CHARS,
     NoHead,

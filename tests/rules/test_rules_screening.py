@@ -2,7 +2,7 @@
 
 import pytest
 
-from verl_compose.rules import NoHead, NoSite, SeedFault, analyse, candidate_sites, find_heads, seed_fault
+from verl_composition.analysis.rules import NoHead, NoSite, SeedFault, analyse, candidate_sites, find_heads, seed_fault
 
 BROKEN = {
     SeedFault.SEVERAL_QUESTIONS: [

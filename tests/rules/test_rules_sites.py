@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from verl_compose.rules import NoSite, analyse, candidate_sites
+from verl_composition.analysis.rules import NoSite, analyse, candidate_sites
 
 
 def read(marked, answer="987654"):

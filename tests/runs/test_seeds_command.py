@@ -11,7 +11,7 @@ from openpyxl import load_workbook
 from saved_runs import save_checkpoint, save_run
 from simulated import make_seed
 from verl_compose.cli.commands.seeds import command
-from verl_compose.runs.checkpoints import read_curriculum
+from verl_compose.report.checkpoints import read_curriculum
 from verl_composition import Bank, CompositionError, Curriculum, Seed
 
 SEEDS = [make_seed(number) for number in range(12)]

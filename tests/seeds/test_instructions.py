@@ -4,7 +4,7 @@ import pytest
 
 from seed_files import compose, rows_of, word_problems, write_jsonl
 from verl_compose import prepare
-from verl_compose.seeds.load import load_seeds
+from verl_composition.analysis.seeds.load import load_seeds
 
 UNLIKE = [
     "A ferry carries 37 cars on each of 6 trips. How many cars does it carry?",

@@ -8,8 +8,8 @@ import pytest
 from scripted_server import ScriptedServer
 from seed_files import compose, word_problems, write_jsonl
 from verl_compose import prepare
-from verl_compose.rules import analyse
 from verl_composition import Bank, CompositionError, Head, PassRate, PromptStyle, Seed, Site, Span
+from verl_composition.analysis.rules import analyse
 
 ROWS = word_problems(4)
 MODULE = """

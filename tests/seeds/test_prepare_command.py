@@ -9,9 +9,9 @@ import pytest
 from scripted_server import ScriptedServer
 from seed_files import compose, word_problems, write_jsonl
 from verl_compose import prepare
-from verl_compose.seeds.load import load_seeds
-from verl_compose.seeds.matching import matching
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
+from verl_composition.analysis.seeds.load import load_seeds
+from verl_composition.analysis.seeds.matching import matching
 from verl_composition.chains.nouns import PassRate
 from verl_composition.errors import CompositionError
 

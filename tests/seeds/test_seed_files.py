@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from seed_files import word_problems, write_jsonl
-from verl_compose.seeds.load import load_seeds
-from verl_compose.tables.hub import is_hub_name
+from verl_composition.analysis.seeds.load import load_seeds
 from verl_composition.errors import CompositionError
+from verl_composition.tables.hub import is_hub_name
 
 ROWS = [
     ('Zoë has 14 "big" figs, and eats 5.\nHow many remain?', "9"),

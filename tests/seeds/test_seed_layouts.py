@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seed_files import write_jsonl
-from verl_compose.seeds.answers import read_answer
-from verl_compose.seeds.drops import Drop
-from verl_compose.seeds.load import load_seeds
-from verl_compose.seeds.problems import read_problem
-from verl_compose.seeds.reading import Reading
+from verl_composition.analysis.seeds.answers import read_answer
+from verl_composition.analysis.seeds.drops import Drop
+from verl_composition.analysis.seeds.load import load_seeds
+from verl_composition.analysis.seeds.problems import read_problem
+from verl_composition.analysis.seeds.reading import Reading
 from verl_composition.chains.nouns import PassRate
 from verl_composition.errors import CompositionError
 

@@ -6,8 +6,8 @@ import re
 from dataclasses import replace
 from fractions import Fraction
 
-from verl_compose.rules import analyse
 from verl_composition import Chain
+from verl_composition.analysis.rules import analyse
 
 _NAME = r"[A-Z](?:_\{\d+\})?"
 _VALUE = rf"(\d+|{_NAME})"

@@ -3,7 +3,7 @@
 import json
 import re
 
-from verl_compose import rules
+from verl_composition.analysis import rules
 
 
 def step_of(call):

@@ -3,9 +3,9 @@
 import openpyxl
 import pytest
 
-from verl_compose.seeds.answers import read_answer
-from verl_compose.seeds.drops import Drop
-from verl_compose.seeds.load import load_seeds
+from verl_composition.analysis.seeds.answers import read_answer
+from verl_composition.analysis.seeds.drops import Drop
+from verl_composition.analysis.seeds.load import load_seeds
 
 
 @pytest.mark.parametrize(

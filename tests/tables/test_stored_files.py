@@ -10,7 +10,7 @@ import pytest
 
 from seed_files import word_problems, write_jsonl
 from verl_composition import Bank, Seed
-from verl_composition.banks.bank import is_bank
+from verl_composition.analysis.bank import is_bank
 from verl_composition.errors import CompositionError
 from verl_composition.files import atomic_path, open_parquet, parquet_writer
 

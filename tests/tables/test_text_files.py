@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seed_files import word_problems, write_jsonl
-from verl_compose.seeds.load import load_seeds
-from verl_compose.tables import json_rows, text
-from verl_compose.tables.sources import open_tables
+from verl_composition.analysis.seeds.load import load_seeds
 from verl_composition.errors import CompositionError
+from verl_composition.tables import json_rows, text
+from verl_composition.tables.sources import open_tables
 
 LATEX = r"Find $\frac{\sqrt{3}}{2}+x^{2}-\{1\}$. " * 9
 

@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Chain
 from verl_composition.chains.wording import load_wording
 from verl_composition.curriculum import constants as tuned
-from verl_composition.curriculum.adaptive.mode import Adaptive
 from verl_composition.curriculum.assembler import TOO_LONG, Fits, LiveAssembler
 from verl_composition.curriculum.fingerprint import fingerprint, is_same_run
 from verl_composition.curriculum.key import Key
 from verl_composition.curriculum.laps import Laps
 from verl_composition.curriculum.listing import SeedRow, list_seeds
 from verl_composition.curriculum.metrics import GroupTally
+from verl_composition.curriculum.policies.adaptive.mode import Adaptive
 from verl_composition.curriculum.roles import Roles
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.stages import StageSchedule

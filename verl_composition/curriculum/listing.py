@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from verl_composition.chains.nouns import Seed
-from verl_composition.curriculum.adaptive.posterior import stored_rate
 from verl_composition.curriculum.ledger import Account
+from verl_composition.curriculum.policies.adaptive.posterior import stored_rate
 from verl_composition.curriculum.state import State, reading
 from verl_composition.formats import Format
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.chains.composer import Composer, Role, unguessable_head
 from verl_composition.chains.nouns import Seed

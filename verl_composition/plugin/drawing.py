@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from omegaconf import DictConfig
 
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
 from verl_composition.chains.composer import Composer
 from verl_composition.plugin.settings import RunSettings
 from verl_composition.plugin.tables import DataFile

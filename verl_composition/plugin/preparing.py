@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from omegaconf import DictConfig
 
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
 from verl_composition.chains.record import has_record
 from verl_composition.chains.rows import ROWS_PER_GROUP
 from verl_composition.errors import CompositionError

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from omegaconf import DictConfig
 
-from verl_composition.banks.bank import Bank, is_bank
+from verl_composition.analysis.bank import Bank, is_bank
 from verl_composition.chains.nouns import Seed
 from verl_composition.chains.wording import load_wording
 from verl_composition.curriculum.settings import CurriculumSettings

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
 from verl_composition.chains.rows import Row
 from verl_composition.curriculum import Curriculum, CurriculumSettings
 from verl_composition.curriculum.key import Key

@@ -13,12 +13,12 @@ from verl_compose.build.plan import BuildPlan
 from verl_compose.build.selection import Selection
 from verl_compose.build.tokens import token_counter
 from verl_compose.build.writer import draw_rows
-from verl_compose.seeds.drops import counted
-from verl_compose.seeds.load import Loaded, load_seeds
-from verl_compose.seeds.reading import Reading
-from verl_compose.seeds.sources import as_sources
-from verl_compose.seeds.writing import Writing
-from verl_composition.banks.bank import Bank
+from verl_compose.build.writing import Writing
+from verl_composition.analysis.bank import Bank
+from verl_composition.analysis.seeds.drops import counted
+from verl_composition.analysis.seeds.load import Loaded, load_seeds
+from verl_composition.analysis.seeds.reading import Reading
+from verl_composition.analysis.seeds.sources import as_sources
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Seed
 from verl_composition.chains.render import PromptStyle

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from verl_compose.seeds.sources import as_sources
+from verl_composition.analysis.seeds.sources import as_sources
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from verl_compose.build.assembler import RowAssembler, Tally
-from verl_compose.progress import progress
-from verl_compose.workers import worker_map
 from verl_composition.answers.identity import readings
 from verl_composition.chains.rows import ROW_SCHEMA, to_row
+from verl_composition.progress import progress
+from verl_composition.workers import worker_map
 
 _ROWS_PER_BATCH = 2048
 # Starting workers pays only beyond this many rows each. The one writer keeps up with about eight.

@@ -10,12 +10,12 @@ from verl_compose.check.faults import Unsound
 from verl_compose.check.parquet import VerlFile
 from verl_compose.check.soundness import verify_row
 from verl_compose.check.trainability import join_fault, row_fault, schema_faults, stock_verl_scores
-from verl_compose.progress import progress
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
 from verl_composition.chains.nouns import Messages
 from verl_composition.chains.record import RECORD_KEYS, record_of
 from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP
 from verl_composition.errors import CompositionError
+from verl_composition.progress import progress
 
 VERL_DEFAULT_PROMPT_TOKENS = 512
 # About the fewest that competition mathematics has, so that the warning errs towards being given.

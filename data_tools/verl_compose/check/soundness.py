@@ -7,9 +7,9 @@ from verl_compose.check.definitions import defined_values
 from verl_compose.check.faults import Unsound, require
 from verl_compose.check.masking import has_stray_dollar
 from verl_compose.check.prompts import PromptReader
-from verl_compose.seeds.answers import read_answer
+from verl_composition.analysis.bank import Bank
+from verl_composition.analysis.seeds.answers import read_answer
 from verl_composition.answers.identity import vote_key
-from verl_composition.banks.bank import Bank
 from verl_composition.chains.nouns import RowFormat, Seed
 from verl_composition.chains.record import ChainRecord, RecordedHead
 from verl_composition.chains.text import seed_id

@@ -10,9 +10,8 @@ from typing import Annotated
 
 import typer
 
-from verl_compose import progress
 from verl_compose.cli.terminal import progress_bar, warn
-from verl_composition import __version__
+from verl_composition import __version__, progress
 from verl_composition.errors import CompositionError
 
 COMMANDS = ("prepare", "build", "check", "show", "probe", "forecast", "eval", "eval-sets", "report", "seeds")

@@ -11,8 +11,8 @@ from verl_compose.evaluate.statistics import majority_vote
 from verl_compose.llm.client import Client
 from verl_compose.llm.grading import GradedReply, ReplyGrader, template_opens_thinking
 from verl_compose.llm.request import Reply, Request
-from verl_compose.progress import progress
 from verl_composition import __version__
+from verl_composition.progress import progress
 from verl_composition.reward import final_answer
 
 _EXAMPLES_OF_A_KIND = 2

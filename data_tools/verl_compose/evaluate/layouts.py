@@ -9,16 +9,16 @@ from typing import Any
 import orjson
 
 from verl_compose.evaluate.options import LETTERS, MultipleChoice, listed_choice
-from verl_compose.seeds.answers import read_answer
-from verl_compose.seeds.drops import Drop
-from verl_compose.seeds.problems import read_problem, without_instructions
-from verl_compose.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, WORKED_COLUMNS, find_fields
-from verl_compose.tables.table import Table, column_key, nested
+from verl_composition.analysis.seeds.answers import read_answer
+from verl_composition.analysis.seeds.drops import Drop
+from verl_composition.analysis.seeds.problems import read_problem, without_instructions
 from verl_composition.chains.record import ChainRecord, record_of
 from verl_composition.chains.rows import ROW_SCHEMA, Row
 from verl_composition.chains.text import seed_id
 from verl_composition.errors import CompositionError
 from verl_composition.reward.context import asked_formats
+from verl_composition.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, WORKED_COLUMNS, find_fields
+from verl_composition.tables.table import Table, column_key, nested
 
 _GPQA_OPTIONS = ("Correct Answer", "Incorrect Answer 1", "Incorrect Answer 2", "Incorrect Answer 3")
 HEADERS = (*PROBLEM_COLUMNS, *ANSWER_COLUMNS, *_GPQA_OPTIONS)

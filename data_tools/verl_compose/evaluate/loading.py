@@ -14,9 +14,7 @@ from verl_compose.evaluate.options import LETTERS
 from verl_compose.evaluate.plan import Benchmark, Problem
 from verl_compose.evaluate.result import Origin
 from verl_compose.evaluate.validation import recorded_option_seed
-from verl_compose.seeds.drops import Drop
-from verl_compose.tables.sources import open_tables
-from verl_compose.tables.table import Table, column_key
+from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.answers.golds import GOLD_FAULTS
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Seed
@@ -25,6 +23,8 @@ from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.rows import to_row
 from verl_composition.errors import CompositionError
 from verl_composition.reward.comparison import gold_fault
+from verl_composition.tables.sources import open_tables
+from verl_composition.tables.table import Table, column_key
 
 _NAMES = {column_key(name): name for name in CATALOGUE}
 _NAMED = re.compile(r"(\w[\w.-]*)=(.+)", re.DOTALL)

@@ -14,9 +14,9 @@ from verl_compose.evaluate.scores import summary
 from verl_compose.llm.client import Client
 from verl_compose.llm.connection import Connection
 from verl_compose.llm.grading import BUILT_IN_REWARDS, ReplyGrader
-from verl_compose.progress import progress
 from verl_composition.errors import CompositionError
 from verl_composition.locks import locked
+from verl_composition.progress import progress
 
 
 def reward_for(folder: Path, given: str | None) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from verl_compose.forecast.result import ForecastSettings
 from verl_compose.llm.probe import masked
 from verl_compose.llm.request import Request
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
 from verl_composition.chains.nouns import Chain, Seed
 from verl_composition.chains.rows import Row, to_row
 from verl_composition.curriculum import Curriculum

@@ -14,9 +14,9 @@ from verl_compose.forecast.result import Forecast, ForecastSettings
 from verl_compose.llm.client import CHARACTERS_PER_TOKEN, Client, CostEstimate
 from verl_compose.llm.grading import ReplyGrader, template_opens_thinking
 from verl_compose.llm.request import Reply
-from verl_compose.progress import progress
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
 from verl_composition.chains.nouns import PassRate, SiteTrial
+from verl_composition.progress import progress
 
 Sample = tuple[PlannedGroup, int]
 _ROUNDS_THAT_SHOW_THE_TEMPLATE = 4

@@ -11,17 +11,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from verl_compose import rules
 from verl_compose.llm import questions
 from verl_compose.llm.client import Client
 from verl_compose.llm.questions import Answer, Question
 from verl_compose.llm.request import DEFAULT_MAX_TOKENS, Reply, Request
-from verl_compose.progress import progress
 from verl_compose.wording import counts_line
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis import rules
+from verl_composition.analysis.bank import Bank
 from verl_composition.chains.nouns import ANSWER, RULES, Head, Seed, Site
 from verl_composition.chains.render import mask
 from verl_composition.chains.text import numbers_in
+from verl_composition.progress import progress
 
 _LLM, _HYBRID = "llm", "hybrid"
 _MOST_OPTIONS = 20

@@ -53,7 +53,7 @@ class Connection:
 
         from verl_compose.llm.client import Client
         from verl_compose.llm.store import ReplyStore
-        from verl_compose.tables.sources import require_text
+        from verl_composition.tables.sources import require_text
 
         require_text(self.model)
         return Client(self, [] if offline else urls, key, extra, ReplyStore(self.store or default_store))

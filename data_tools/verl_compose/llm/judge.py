@@ -9,12 +9,12 @@ from verl_compose.intervals import wilson
 from verl_compose.llm import questions
 from verl_compose.llm.client import Client, CostEstimate, Usage
 from verl_compose.llm.request import DEFAULT_MAX_TOKENS
-from verl_compose.progress import progress
 from verl_compose.wording import counts_line
 from verl_composition.chains.record import record_of
 from verl_composition.chains.rows import ROWS_PER_GROUP, Row
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath, open_parquet
+from verl_composition.progress import progress
 
 _FLAWS_SHOWN, _WORDS_SHOWN = 20, 200
 

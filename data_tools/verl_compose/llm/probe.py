@@ -8,13 +8,13 @@ from enum import Enum
 from verl_compose.llm.client import Client
 from verl_compose.llm.grading import GradedReply, ReplyGrader, template_opens_thinking
 from verl_compose.llm.request import Request, SamplingParams
-from verl_compose.progress import progress
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import PassRate, Seed, Site, SiteTrial
 from verl_composition.chains.offers import free_symbols
 from verl_composition.chains.render import PromptStyle, mask
 from verl_composition.chains.rows import Row, to_row
+from verl_composition.progress import progress
 
 
 class SampleOutcome(Enum):

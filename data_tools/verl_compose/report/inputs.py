@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 from verl_compose.evaluate.result import RESULT_FILE, Result, read_stored
 from verl_compose.forecast.result import FORECAST_FILE, Forecast, is_forecast
+from verl_compose.report.checkpoints import CHECKPOINTS
 from verl_compose.report.groups import logged_steps
 from verl_compose.report.runs import TrainingRun, is_log, read_run
-from verl_compose.runs.checkpoints import CHECKPOINTS
 from verl_composition.errors import CompositionError
 
 _LAUNCHES = "metrics"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import orjson
 
+from verl_compose.report.checkpoints import NoCurriculum, read_curriculum
 from verl_compose.report.groups import LoggedGroup, example_groups, group_metrics
-from verl_compose.runs.checkpoints import NoCurriculum, read_curriculum
 from verl_composition.curriculum.listing import SeedRow, list_seeds
 from verl_composition.errors import CompositionError
 

@@ -87,11 +87,11 @@ def command(
     from verl_compose.build.job import BuildJob
     from verl_compose.build.plan import BuildPlan
     from verl_compose.build.selection import Selection
+    from verl_compose.build.writing import Writing
     from verl_compose.cli.printing.build import say_build
     from verl_compose.cli.printing.seeds import say_coverage, say_reading, warn_of_style
-    from verl_compose.seeds.reading import Reading
-    from verl_compose.seeds.writing import Writing
-    from verl_compose.workers import every_core
+    from verl_composition.analysis.seeds.reading import Reading
+    from verl_composition.workers import every_core
 
     plan = BuildPlan(
         depth, per_seed, seed, limit, heads_from or (), sites, answer, anchor,

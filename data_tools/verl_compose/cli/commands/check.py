@@ -38,7 +38,7 @@ def command(
     from verl_compose.check.findings import check_file
     from verl_compose.check.parquet import VerlFile
     from verl_compose.check.trainability import join_fault
-    from verl_composition.banks.bank import Bank
+    from verl_composition.analysis.bank import Bank
 
     if not judge and (connection.base_url or connection.model or dry_run):
         raise CompositionError("--base-url, --model and --dry-run are for the judge. Add --judge, or leave them out.")

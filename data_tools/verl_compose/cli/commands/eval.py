@@ -63,7 +63,7 @@ def command(
     from verl_compose.evaluate.loading import Loading
     from verl_compose.evaluate.plan import REPLIES_FOLDER
     from verl_compose.evaluate.result import EvalSettings
-    from verl_compose.tables.sources import require_text
+    from verl_composition.tables.sources import require_text
 
     folder = output.expanduser()
     if folder.exists() and not folder.is_dir():

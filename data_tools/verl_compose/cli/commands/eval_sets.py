@@ -29,7 +29,7 @@ def command(
     """Write benchmarks as verl validation files: those that you name, or all seven."""
     from verl_compose.evaluate.loading import Loading, load_benchmarks, resolve
     from verl_compose.evaluate.validation import write_validation_file
-    from verl_compose.tables.sources import refuse_overwrite, require_text
+    from verl_composition.tables.sources import refuse_overwrite, require_text
 
     if output.expanduser().is_file() or output.suffix == ".parquet":
         raise CompositionError(f"{output}: -o takes a folder, which gets one NAME.parquet for each benchmark.")

@@ -71,17 +71,17 @@ def command(
     domain: seed_flags.Domain = None,
 ) -> None:
     """Measure what composing would do for a model, and say how to train."""
+    from verl_compose.build.writing import Writing
     from verl_compose.cli.printing.forecast import show_forecast
     from verl_compose.cli.printing.seeds import say_reading, warn_of_style
     from verl_compose.forecast.result import ForecastSettings
     from verl_compose.forecast.session import ForecastSession
-    from verl_compose.seeds.load import load_seeds
-    from verl_compose.seeds.reading import Reading
-    from verl_compose.seeds.writing import Writing
-    from verl_compose.workers import every_core
-    from verl_composition.banks.bank import is_bank
-    from verl_composition.banks.pass_rates import record_pass_rates
+    from verl_composition.analysis.bank import is_bank
+    from verl_composition.analysis.pass_rates import record_pass_rates
+    from verl_composition.analysis.seeds.load import load_seeds
+    from verl_composition.analysis.seeds.reading import Reading
     from verl_composition.curriculum.settings import CurriculumSettings
+    from verl_composition.workers import every_core
 
     first, output = Path(sources[0]).expanduser(), output and output.expanduser()
     if save and not (len(sources) == 1 and is_bank(first)):

@@ -41,13 +41,13 @@ def command(
     max_tokens: llm.MaxTokens = DEFAULT_MAX_TOKENS,
 ) -> None:
     """Analyse seeds once, into a bank for `build` or for live training."""
+    from verl_compose.build.prepare_job import PrepareJob
+    from verl_compose.build.writing import Writing
     from verl_compose.cli.printing.build import override
     from verl_compose.cli.printing.seeds import say_coverage, say_reading, warn_of_style
-    from verl_compose.seeds.golds import unsafe_golds
-    from verl_compose.seeds.job import PrepareJob
-    from verl_compose.seeds.reading import Reading
-    from verl_compose.seeds.writing import Writing
-    from verl_compose.workers import every_core
+    from verl_composition.analysis.seeds.golds import unsafe_golds
+    from verl_composition.analysis.seeds.reading import Reading
+    from verl_composition.workers import every_core
 
     reading = Reading(problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force)
     writing = Writing(output, rejects, instruction, system, data_source)

@@ -38,8 +38,8 @@ def command(
     """Record in a bank how often a model solves each seed, or which sites it does not need."""
     from verl_compose.cli.printing.probe import show_leaks, show_pass_rates
     from verl_compose.llm import probe
-    from verl_composition.banks.bank import Bank
-    from verl_composition.banks.pass_rates import record_pass_rates
+    from verl_composition.analysis.bank import Bank
+    from verl_composition.analysis.pass_rates import record_pass_rates
     from verl_composition.chains.nouns import FEWEST_TO_LEAK
 
     if sites and samples < FEWEST_TO_LEAK:

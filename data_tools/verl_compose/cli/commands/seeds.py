@@ -36,9 +36,9 @@ def command(
 ) -> None:
     """List what a run learnt of each seed, those with a suspect label first."""
     from verl_compose.cli.printing.runs import show_run_seeds
-    from verl_compose.runs.export import WRITERS, export
-    from verl_compose.runs.seeds import seeds_of_run, write_bank
-    from verl_composition.banks.bank import is_bank
+    from verl_compose.report.export import WRITERS, export
+    from verl_compose.report.seeds import seeds_of_run, write_bank
+    from verl_composition.analysis.bank import is_bank
 
     tables = [path for path in output or () if path.suffix.lower() != ".parquet"]
     new_banks = [path for path in output or () if path not in tables]

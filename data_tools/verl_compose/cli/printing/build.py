@@ -9,7 +9,7 @@ from pathlib import Path
 from verl_compose.build.assembler import RowAssembler
 from verl_compose.build.plan import BuildPlan
 from verl_compose.cli.terminal import say
-from verl_compose.seeds.drops import counted
+from verl_composition.analysis.seeds.drops import counted
 
 # With SmolLM2's tokenizer, which splits digits, MATH's densest long prompts have 1.8. This leaves a margin.
 _BYTES_PER_TOKEN = 1.5

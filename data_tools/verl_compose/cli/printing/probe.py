@@ -6,7 +6,7 @@ from statistics import fmean
 
 from verl_compose.cli.terminal import say, show_shares, warn
 from verl_compose.llm.probe import SampleOutcome
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
 from verl_composition.chains.nouns import PassRate, SiteTrial
 from verl_composition.chains.offers import sound_sites
 

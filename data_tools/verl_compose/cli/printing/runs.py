@@ -1,7 +1,7 @@
 """What `seeds` prints."""
 
 from verl_compose.cli.terminal import say, show_table, warn
-from verl_compose.runs.seeds import RunSeeds
+from verl_compose.report.seeds import RunSeeds
 from verl_composition.curriculum.listing import SeedRow
 
 

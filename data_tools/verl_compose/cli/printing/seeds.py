@@ -3,9 +3,9 @@
 from collections import Counter
 
 from verl_compose.cli.terminal import say, warn
-from verl_compose.seeds.drops import REMEDIES, counted
-from verl_compose.seeds.load import Loaded
-from verl_composition.banks.bank import Bank
+from verl_composition.analysis.bank import Bank
+from verl_composition.analysis.seeds.drops import REMEDIES, counted
+from verl_composition.analysis.seeds.load import Loaded
 from verl_composition.chains.render import DEFAULT_DATA_SOURCE, PromptStyle
 
 _NAMED_TABLES = 4

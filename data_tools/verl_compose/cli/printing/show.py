@@ -10,11 +10,11 @@ from typing import Any
 from verl_compose.check.parquet import VerlFile
 from verl_compose.check.trainability import schema_faults
 from verl_compose.cli.terminal import say, show_shares
-from verl_compose.progress import progress
-from verl_composition.banks.bank import Bank, is_bank
+from verl_composition.analysis.bank import Bank, is_bank
 from verl_composition.chains.nouns import Seed
 from verl_composition.chains.record import ChainRecord, record_of
 from verl_composition.errors import CompositionError
+from verl_composition.progress import progress
 
 _TALLIED = ("depth", "question", "relations", "data_source", "ability")
 

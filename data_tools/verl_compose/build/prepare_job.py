@@ -1,0 +1,62 @@
+"""One run of `prepare`, in two steps, between which the command says what it read."""
+
+from typing import Any
+
+from verl_compose.build.writing import Writing
+from verl_compose.llm.connection import Connection, store_beside
+from verl_compose.llm.request import DEFAULT_MAX_TOKENS
+from verl_composition.analysis.bank import Bank
+from verl_composition.analysis.merging import ANALYSERS
+from verl_composition.analysis.seeds.analysis import Analyse, PluggedAnalyser, is_own
+from verl_composition.analysis.seeds.load import Loaded, load_seeds
+from verl_composition.analysis.seeds.reading import Reading
+from verl_composition.analysis.seeds.sources import as_sources
+from verl_composition.chains.nouns import RULES
+from verl_composition.errors import CompositionError
+
+
+class PrepareJob:
+    def __init__(
+        self,
+        source: Any,
+        reading: Reading,
+        writing: Writing,
+        connection: Connection,
+        analyser: str | Analyse = RULES,
+        dry_run: bool = False,
+        max_tokens: int = DEFAULT_MAX_TOKENS,
+    ) -> None:
+        self._sources, self._reading, self._writing = as_sources(source), reading, writing
+        self._hybrid, self._dry_run, self._max_tokens = analyser == "hybrid", dry_run, max_tokens
+        writing.check([*self._sources, *reading.exclude], reading.domain, keep_format=reading.keep_format)
+        self._plugged = None if analyser in ANALYSERS else PluggedAnalyser.of(analyser)
+        self._client = None
+        if analyser in ("llm", "hybrid"):
+            if not (store := connection.store or (writing.output and store_beside(writing.output))):
+                raise CompositionError("Replies are kept, so that none is paid twice. Give --store or --output.")
+            if max_tokens < 1:
+                raise CompositionError(f"--max-tokens must be 1 or more, got {max_tokens}.")
+            self._client = connection.client(store, offline=dry_run)
+        elif connection.base_url or connection.model or connection.store or connection.extra_body:
+            raise CompositionError("No model is used. Add --analyser llm or hybrid, or leave out the model's flags.")
+
+    def load(self) -> tuple[Loaded, Bank]:
+        loaded = load_seeds(self._sources, self._reading, self._plugged)
+        if not self._dry_run or isinstance(self._writing.rejects, list):
+            self._writing.list_rejects(loaded.rejects)
+        return loaded, self._writing.bank_of(loaded)
+
+    def finish(self, bank: Bank) -> tuple[Bank, str]:
+        """Ask the model, if there is one, and write. Returns the Bank, and what the model did and cost."""
+        summary = ""
+        if self._client:
+            from verl_compose.llm.analyser import analyse_bank
+
+            ours = Bank((seed for seed in bank if not is_own(seed)), bank.style)
+            ours, summary = analyse_bank(
+                ours, self._client, hybrid=self._hybrid, dry_run=self._dry_run, max_tokens=self._max_tokens
+            )
+            bank = Bank([*ours, *bank], bank.style)
+        if self._writing.output and not self._dry_run:
+            bank.write(self._writing.output)
+        return bank, summary

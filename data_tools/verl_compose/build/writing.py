@@ -1,0 +1,68 @@
+"""What `prepare` and `build` write, and where."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from verl_composition.analysis.bank import Bank
+from verl_composition.analysis.seeds.drops import Reject, write_rejects
+from verl_composition.analysis.seeds.load import Loaded
+from verl_composition.analysis.seeds.sources import Source
+from verl_composition.errors import CompositionError
+from verl_composition.files import StrPath
+from verl_composition.tables.sources import refuse_overwrite, require_text
+
+
+@dataclass(frozen=True)
+class Writing:
+    """Each field is the flag of the same name. None stands for no file, or for the style of the source banks."""
+
+    output: StrPath | None = None
+    rejects: StrPath | list[Reject] | None = None
+    instruction: str | None = None
+    system: str | None = None
+    data_source: str | None = None
+
+    @property
+    def _style_flags(self) -> str:
+        given = {"--instruction": self.instruction, "--system": self.system, "--data-source": self.data_source}
+        return " and ".join(flag for flag, text in given.items() if text is not None)
+
+    def check(self, sources: Iterable[Source], *texts: str | None, keep_format: bool = False) -> None:
+        """Refuse at once what would otherwise fail only after the work is done."""
+        if keep_format and self._style_flags:
+            raise CompositionError(
+                f"--keep-format keeps each row's own instruction, system prompt and data source, so "
+                f"{self._style_flags} would have no effect. Leave out one or the other."
+            )
+        output, rejects = self.output, None if isinstance(self.rejects, list) else self.rejects
+        for name, path in (("--output", output), ("--rejects", rejects)):
+            if not isinstance(path, str | os.PathLike | None):
+                raise CompositionError(f"{name} must name a file, got {path!r}.")
+        refuse_overwrite([output, rejects], [source for source in sources if isinstance(source, str)])
+        if output is not None and Path(output).expanduser().is_dir():
+            raise CompositionError(f"{output} is a folder. Give the name of a file to write.")
+        if output is not None and Path(output).suffix != ".parquet":
+            raise CompositionError(f"{output}: the output is parquet, and verl goes by the name. End it in .parquet.")
+        if rejects and Path(rejects).suffix.lower() in (".parquet", ".xlsx", ".xls"):
+            raise CompositionError(
+                f"--rejects {rejects}: the list is text. End its name in .jsonl, .json, .csv or .tsv."
+            )
+        require_text(self.instruction, self.system, self.data_source, *texts)
+        if self.data_source is not None and not self.data_source.strip():
+            raise CompositionError("--data-source is empty. Give a name, or leave the flag out.")
+
+    def list_rejects(self, rejects: Sequence[Reject]) -> None:
+        if isinstance(self.rejects, list):
+            self.rejects.extend(rejects)
+        elif self.rejects:
+            write_rejects(Path(self.rejects), rejects)
+
+    def bank_of(self, loaded: Loaded) -> Bank:
+        if self._style_flags and any(seed.format for seed in loaded.seeds):
+            raise CompositionError(
+                f"{loaded.sources}: seeds that were prepared with --keep-format keep their own format, so "
+                f"{self._style_flags} would have no effect on them. Leave that out, or prepare them without the flag."
+            )
+        return loaded.bank(instruction=self.instruction, system=self.system, data_source=self.data_source)

@@ -1,1 +1,0 @@
-"""What a training run left on disk about its seeds."""

@@ -1,0 +1,175 @@
+"""Analysed Seeds: the one file that passes from the data tools to the trainer."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from sys import intern
+from typing import Any
+
+import pyarrow as pa
+
+from verl_composition.analysis.merging import SeedCopy, common_style, merge
+from verl_composition.chains.composer import Composer
+from verl_composition.chains.nouns import Head, PassRate, RowFormat, Seed, Site, SiteTrial, Span
+from verl_composition.chains.render import PromptStyle
+from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP, Row, schema_of, to_row, write_rows
+from verl_composition.chains.text import seed_id
+from verl_composition.errors import CompositionError
+from verl_composition.files import StrPath, open_parquet
+from verl_composition.formats import Format
+
+ANALYSIS_COLUMN = "analysis"
+BANK_SCHEMA = ROW_SCHEMA.append(pa.field(ANALYSIS_COLUMN, pa.string()))
+READ_COLUMNS = ["data_source", "prompt", "ability", "reward_model", ANALYSIS_COLUMN]
+_STORED = ("problem", "letters", "numbers", "money", "heads", "sites", "no_head", "no_site", "analyser", "pass_rates")
+
+
+class Bank:
+    """Seeds in the order of their ids, so that nothing depends on the order of the input. The first of an id wins."""
+
+    def __init__(self, seeds: Iterable[Seed], style: PromptStyle | None = None) -> None:
+        by_id: dict[str, Seed] = {}
+        for seed in seeds:
+            by_id.setdefault(seed.id, seed)
+        self._seeds = {id_: by_id[id_] for id_ in sorted(by_id)}
+        self.style = style or PromptStyle()
+
+    def __iter__(self) -> Iterator[Seed]:
+        return iter(self._seeds.values())
+
+    def __len__(self) -> int:
+        return len(self._seeds)
+
+    def __contains__(self, id_: object) -> bool:
+        return id_ in self._seeds
+
+    def __getitem__(self, id_: str) -> Seed:
+        return self._seeds[id_]
+
+    @classmethod
+    def read(cls, path: StrPath, *more: StrPath) -> "Bank":
+        """Read one bank, or several as one: copies are merged, and a problem with conflicting answers is dropped."""
+        files = {str(one): seeds_in(_rows(one), str(one)) for one in (path, *more)}
+        names = ", ".join(files)
+        style = common_style({style for _, styles in files.values() for style in styles}, names)
+        if len(files) == 1:
+            return cls(files[names][0], style)
+        kept, conflicting = merge(SeedCopy.of(seed, name) for name, (seeds, _) in files.items() for seed in seeds)
+        if conflicting:
+            logging.getLogger(__name__).warning(
+                f"{names}: {len(conflicting):,} seeds are dropped, as copies of a problem with different answers "
+                f"(first: {conflicting[0].place}). `verl-compose prepare` with --rejects lists them."
+            )
+        return cls((copy.noted_on(copy.seed) for copy in kept if copy.seed), style)
+
+    def write(self, path: StrPath) -> None:
+        """Write a file that is also a verl training file, of depth 1."""
+        if not any(seed.format for seed in self):
+            write_rows(path, to_rows(self), BANK_SCHEMA)
+            return
+        try:
+            schema, own_columns = schema_of(to_rows(self)), True
+        except CompositionError:
+            schema, own_columns = BANK_SCHEMA, False
+            logging.getLogger(__name__).warning(
+                f"{path}: the sources' own columns have types that do not join. Composed rows get them back, but "
+                "they are stored apart, so train on this bank with stages or adaptive, and not as a finished file."
+            )
+        write_rows(path, to_rows(self, own_columns), schema)
+
+
+def to_rows(bank: Bank, own_columns: bool = True) -> Iterator[Row]:
+    composer = Composer(bank.style)
+    for index, seed in enumerate(bank):
+        fields = {name: getattr(seed, name) for name in _STORED} | {"leaks": seed.leaks}
+        chain = composer.plain(seed)
+        if not seed.format:
+            yield to_row(chain, bank.style.data_source, index) | {ANALYSIS_COLUMN: dump_analysis(fields)}
+            continue
+        fields |= {"answer": seed.answer, "domain": seed.domain, "format": seed.format}
+        row = to_row(replace(chain, seeds=(replace(seed, format=None),)), bank.style.data_source, index)
+        own = to_row(chain, bank.style.data_source, index)
+        row |= own if own_columns else {"data_source": str(own.get("data_source", row["data_source"]))}
+        yield row | {ANALYSIS_COLUMN: dump_analysis(fields)}
+
+
+def dump_analysis(fields: Mapping[str, Any]) -> str:
+    """A row's `analysis` cell, in version 1 unless it has a format of its own or leaky Sites."""
+    kept = {name: value for name, value in fields.items() if name != "version" and (name != "leaks" or value)}
+    return Format.BANK.dump(kept, 2 if "format" in kept or "leaks" in kept else 1)
+
+
+def seeds_in(rows: Iterable[Mapping[str, Any]], source: str) -> tuple[list[Seed], set[PromptStyle]]:
+    """The Seeds of rows with the `READ_COLUMNS`, and the style of the first row with no format of its own."""
+    seeds: list[Seed] = []
+    styles: set[PromptStyle] = set()
+    for number, row in enumerate(rows):
+        try:
+            seeds.append(_seed(row, f"{source}, row {number}: `{ANALYSIS_COLUMN}`"))
+            if not (styles or seeds[-1].format):
+                styles = {_style(row, seeds[-1])}
+        except CompositionError:
+            raise
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise CompositionError(
+                f"{source}, row {number} is damaged ({error!r}). Run `verl-compose prepare` again."
+            ) from error
+    return seeds, styles
+
+
+def is_bank(path: StrPath) -> bool:
+    """Whether `path` is a parquet file with a bank's columns. Reads only the footer."""
+    try:
+        with open_parquet(path, verify=False) as parquet:
+            return set(BANK_SCHEMA.names) <= set(parquet.schema_arrow.names)
+    except CompositionError:
+        return False
+
+
+def _rows(path: StrPath) -> Iterator[Row]:
+    with open_parquet(path) as parquet:
+        if not is_bank(path):
+            raise CompositionError(
+                f"{path} is not a bank: it has no `{ANALYSIS_COLUMN}` column beside verl's. "
+                "Make one with `verl-compose prepare SEEDS -o bank.parquet`."
+            )
+        for batch in parquet.iter_batches(ROWS_PER_GROUP, columns=READ_COLUMNS):
+            yield from batch.to_pylist()
+
+
+def _seed(row: Mapping[str, Any], what: str) -> Seed:
+    fields = Format.BANK.load(row[ANALYSIS_COLUMN], what)
+    own = fields.get("format")
+    return Seed(
+        id=seed_id(fields["problem"]),
+        problem=fields["problem"],
+        answer=fields["answer"] if own else row["reward_model"]["ground_truth"],
+        domain=intern(fields["domain"] if own else row["ability"]),
+        letters=fields["letters"],
+        numbers=tuple(fields["numbers"]),
+        money=fields["money"],
+        heads=tuple(Head(head["value"], intern(head["definition"]), intern(head["kind"])) for head in fields["heads"]),
+        sites=tuple(_site(site) for site in fields["sites"]),
+        no_head=fields["no_head"],
+        no_site=fields["no_site"],
+        analyser=intern(fields["analyser"]),
+        pass_rates=tuple(PassRate(**rate) for rate in fields["pass_rates"]),
+        format=own and _format(own),
+        leaks=tuple(SiteTrial(**leak) for leak in fields.get("leaks", ())),
+    )
+
+
+def _format(fields: dict[str, Any]) -> RowFormat:
+    earlier = tuple((intern(role), intern(content)) for role, content in fields["earlier"])
+    return RowFormat(intern(fields["opening"]), intern(fields["ending"]), earlier, fields["columns"])
+
+
+def _site(fields: dict[str, Any]) -> Site:
+    return Site(fields["value"], tuple(Span(**span) for span in fields["spans"]), fields["strict"])
+
+
+def _style(row: Mapping[str, Any], seed: Seed) -> PromptStyle:
+    """Read the style off the prompt itself, so that a live Chain is worded as the bank's own rows are."""
+    *earlier, user = row["prompt"]
+    instruction = user["content"].partition(seed.problem)[2].removeprefix("\n\n")
+    return PromptStyle(instruction, earlier[0]["content"] if earlier else "", row["data_source"])

@@ -1,0 +1,131 @@
+"""Merges copies of a problem. Which copy survives depends on their content and never on their order."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, fields, replace
+
+from verl_composition.analysis.spelling import fingerprint, same_answer
+from verl_composition.chains.nouns import RULES, PassRate, RowFormat, Seed, SiteTrial
+from verl_composition.chains.render import PromptStyle
+from verl_composition.errors import CompositionError
+
+ANALYSERS = (RULES, "llm", "hybrid")
+_MEANINGLESS = re.compile(r"(?<!\d) | (?!\d)|\$")
+
+
+@dataclass(frozen=True, slots=True)
+class SeedCopy:
+    """A usable row, before duplicates are merged."""
+
+    source: str
+    place: str
+    problem: str
+    answer: str
+    domain: str
+    pass_rates: tuple[PassRate, ...] = ()
+    seed: Seed | None = None
+    """The analysis, if the row comes with one."""
+    format: RowFormat | None = None
+    leaks: tuple[SiteTrial, ...] = ()
+
+    @classmethod
+    def of(cls, seed: Seed, source: str) -> "SeedCopy":
+        place = f"seed {seed.id}"
+        return cls(
+            source, place, seed.problem, seed.answer, seed.domain, seed.pass_rates, seed, seed.format, seed.leaks
+        )
+
+    def noted_on(self, seed: Seed) -> Seed:
+        """`seed`, with this copy's domain, pass rates, format and leaks."""
+        notes = (self.pass_rates, self.domain, self.format, self.leaks)
+        if (seed.pass_rates, seed.domain, seed.format, seed.leaks) == notes:
+            return seed
+        return replace(seed, pass_rates=self.pass_rates, domain=self.domain, format=self.format, leaks=self.leaks)
+
+
+def marked_as_own(seed: Seed) -> bool:
+    """Whether a user analysed `seed`. Older banks call that "rules" too, but the rules give a reason for each lack."""
+    unexplained = (seed.heads and not (seed.sites or seed.no_site)) or (seed.sites and not (seed.heads or seed.no_head))
+    return seed.analyser not in ANALYSERS or (seed.analyser == RULES and bool(unexplained))
+
+
+def common_style(styles: Collection[PromptStyle], sources: str, **chosen: str | None) -> PromptStyle:
+    """The style with the `chosen` fields. One that is None or missing is the same in all `styles`, or an error."""
+    style: dict[str, str] = {}
+    for name in (one.name for one in fields(PromptStyle)):
+        inherited = {getattr(one, name) for one in styles or [PromptStyle()]}
+        given = chosen.get(name)
+        if given is None and len(inherited) > 1:
+            flag = "--" + name.replace("_", "-")
+            raise CompositionError(
+                f"{sources}: the banks were prepared with different {flag}. "
+                f"Give {flag} to `verl-compose prepare`, which joins banks into one, or to `build`."
+            )
+        style[name] = inherited.pop() if given is None else given
+    return PromptStyle(**style)
+
+
+def merge(
+    entries: Iterable[SeedCopy], is_own: Callable[[Seed], bool] = marked_as_own
+) -> tuple[list[SeedCopy], list[SeedCopy]]:
+    """One entry for each problem, and the entries whose copies disagree about the answer."""
+    by_text = defaultdict(list)
+    for entry in entries:
+        by_text[_plain(entry.problem)].append(entry)
+
+    conflicting: list[SeedCopy] = []
+    by_fingerprint = defaultdict(list)
+    for copies in by_text.values():
+        first = _joined(copies, is_own)
+        if all(same_answer(answer, first.answer) for answer in {copy.answer for copy in copies} - {first.answer}):
+            by_fingerprint[fingerprint(first.problem)].append(first)
+        else:
+            conflicting += copies
+
+    # A near copy would show the value that its twin hides. With another answer, it is another problem:
+    # the fingerprint ignores brackets, which can matter.
+    kept: list[SeedCopy] = []
+    for alike in by_fingerprint.values():
+        by_answer = defaultdict(list)
+        for entry in alike:
+            by_answer[fingerprint(entry.answer) if len(alike) > 1 else ""].append(entry)
+        kept += [_joined(copies, is_own) for copies in by_answer.values()]
+    return kept, conflicting
+
+
+def standing_leaks(trials: Iterable[SiteTrial]) -> tuple[SiteTrial, ...]:
+    """Of a model's trials of one Site, that with the most samples decides, and among equals the last."""
+    deciding = {(one.model, one.value): one for one in sorted(trials, key=lambda one: one.total)}
+    return tuple(trial for _, trial in sorted(deciding.items()) if trial.leaks)
+
+
+def _plain(problem: str) -> str:
+    """Texts that are equal here cannot have two answers. It is coarser than a Seed's id, so ids stay distinct."""
+    return _MEANINGLESS.sub("", " ".join(unicodedata.normalize("NFKC", problem).casefold().split()))
+
+
+def _joined(copies: list[SeedCopy], is_own: Callable[[Seed], bool]) -> SeedCopy:
+    if len(copies) == 1:
+        return copies[0]
+    ranked = sorted(copies, key=_rank)
+    if len({_rank(copy)[:2] for copy in copies if copy.seed}) > 1:  # `is_own` may be slow, so only where it decides
+        ranked.sort(key=lambda copy: not (copy.seed and is_own(copy.seed)))
+    rates: dict[str, PassRate] = {}
+    for copy in reversed(ranked):
+        for rate in copy.pass_rates:
+            earlier = rates.pop(rate.model, rate)
+            rates[rate.model] = max(rate, earlier, key=lambda one: one.total)
+    leaks = standing_leaks(leak for copy in reversed(ranked) for leak in copy.leaks)
+    return replace(ranked[0], pass_rates=tuple(rates.values()), leaks=leaks)
+
+
+def _rank(entry: SeedCopy) -> tuple[object, ...]:
+    """An analysis that is already paid for comes first, and the more useful of two."""
+    seed = entry.seed
+    analysis = (
+        (-bool(seed.heads) - bool(seed.sites), repr((seed.heads, seed.sites, seed.analyser))) if seed else (1, "")
+    )
+    notes = repr((entry.pass_rates, entry.format, entry.leaks))
+    return (*analysis, entry.problem, len(entry.answer), entry.answer, entry.domain, notes)

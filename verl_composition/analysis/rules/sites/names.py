@@ -1,0 +1,195 @@
+"""Numbers that name something, or that everybody knows, so that the answer does not depend on being told them."""
+
+import re
+
+from verl_composition.analysis.rules.reasons import NoSite
+from verl_composition.analysis.rules.sites.context import Context, Ending
+from verl_composition.analysis.rules.sites.spans import dollar_sign
+from verl_composition.analysis.rules.sites.tokens import Literal
+
+_MONTH = (
+    r"(?:january|february|march|april|may|june|july|august|september|october|november|december"
+    r"|(?:jan|feb|mar|apr|aug|sept?|oct|nov|dec)\.?)"
+)
+_MONTH_BEFORE, _MONTH_AFTER = (
+    Ending(rf"\b{_MONTH}(?: \d\d?(?:st|nd|rd|th)?)?,? (?:of )?"),
+    re.compile(rf" (?:of )?{_MONTH}\b"),
+)
+_SLASHED_DATE = re.compile(r"\d{1,4}([/.-])\d\d?\1\d{2,4}")
+_YEAR_BEFORE = Ending(
+    r"\b(?:in|since|year|during|until|till|circa|(?:summer|winter|spring|fall|end|start|beginning|class) of) "
+)
+_YEAR_OPENS = Ending(r"(?:^|[.?] )(?:between|by|from|before|after|around) ")
+_YEAR_AFTER = re.compile(
+    r"\$? ?(?:[年届级]|赛季|学年)|'?s\b|\$? [A-Z][A-Za-z]|\$? (?:season|model|census|election|edition|school year)"
+)
+# "The 1998 county fair" and "the flood of 1953", but not "the square of 1953".
+_DETERMINER = Ending(
+    r"(?:\b(?:the|an?|his|her|its|their|our|my|your|that|this)|['’]s) "
+    r"(?:(?:spring|summer|fall|autumn|winter|early|late) )?",
+    32,
+)
+_EVENT_OF = Ending(
+    r"\b(?!(?:sum|product|square|cube|root|multiple|power|factor|divisor|digit|total|value|half|third|mean|average|out"
+    r"|percent|inverse|factorization|set|group|expansion|representation)s?\b)[a-z]{3,} of "
+)
+_COUNTED_AFTER = re.compile(r" [a-z]")
+_NOUN_AFTER = re.compile(r"(?:[-–/]\d{2,4})? [a-z]")
+_TIME_WORDS = frozenset(("year", "born", "annual", "annually", "century", "population", "age"))
+_LABELS = (
+    "room locker problem question exercise figure fig. chapter section step route highway apartment flight gate "
+    "platform channel grade level round phase stage option plan case version model size type task example no. aisle "
+    "day week month year page floor table part lesson season episode act period equation statement condition rule "
+    "bus lane seat"
+)
+_LABEL_WORDS = frozenset(_LABELS.split())
+_QUANTITY_WORD = Ending(r"\b(?:each|every|per|a|one|that|this|next|last|first|second|third|the|to|with|of) \w+ ")
+_NAME_BEFORE = Ending(r"\b[a-z]?[A-Z][A-Za-z]+[ ~]\$?", 18)
+_STARTERS = Ending(
+    r"\b(?:if|the|when|is|of|add|subtract|multiply|divide|find|compute|evaluate|simplify|express|convert"
+    r"|write|let|given"
+    r"|and|but|then|only|about|after|for|in|at|on|with|from|there|suppose|all|since|by|what|calculate|solve|factor|are"
+    r"|exactly|over|every|each|another|to|around|does|expand|rationalize|determine|define|consider|base|mod|modulo) "
+)
+_ENDS_A_NAME = re.compile(
+    r"[,.?:;)]|'s|$| (?:is|are|was|were|has|have|had|holds?|and|or|than|costs?|can|will|does|did|takes?|contains?|gets?"
+    r"|to|in|on|at|for|with|by|the|which|that|when|if|[a-z]+ed)\b"
+)
+_LABEL_SIGN = Ending(r"# ?|№ ?|[a-z]{2}-|[图表例题] ?", 4)
+_NOT_A_LABEL = Ending(r"(?:base|radius|degree|order|length|mod|sub)-", 8)
+_LABEL_AFTER = re.compile(r"-?d\b|-dimensional| dimensions| ?[号月日]")
+
+# A value is well known when the problem holds every word of one of its groups.
+_KNOWN_BY_WORDS = {
+    3: "feet yard|foot yard|teaspoon tablespoon",
+    4: "suit card|quart gallon|week month|quarter dollar|wheel car|"
+    "leg dog|leg cow|leg cat|leg horse|leg goat|leg sheep",
+    6: "leg insect|leg ant|leg beetle",
+    7: "day week",
+    8: "leg spider|ounce cup|pint gallon|bit byte",
+    12: "inch foot|inche foot|inche feet|month year|dozen",
+    13: "suit card|rank card",
+    16: "ounce pound|cup gallon",
+    24: "hour day",
+    26: "card deck",
+    28: "day february",
+    29: "day february",
+    30: "day month|day april|day june|day september|day november",
+    31: "day",
+    36: "inche yard",
+    52: "card|week year",
+    60: "minute hour|second minute",
+    100: "cent dollar|centimeter meter|cm meter|year century|pennie dollar",
+    128: "ounce gallon",
+    180: "degree triangle",
+    360: "degree",
+    365: "day",
+    366: "day",
+    1000: "gram kilogram|meter kilometer|milliliter liter|ml liter|kg gram|km meter",
+    1760: "yard mile",
+    2000: "pound ton",
+    3600: "second hour",
+    5280: "feet mile",
+}
+_KNOWN = {value: [group.split() for group in groups.split("|")] for value, groups in _KNOWN_BY_WORDS.items()}
+_EQUIVALENCE_BEFORE = Ending(
+    r"(?:there (?:are|is)|equals?|equal to|equivalent to|=|has|have|is|are|contains?|lasts?|of|with|and|a|standard) \(?"
+)
+_EQUIVALENCE_AFTER = re.compile(r"[- ]\w+ (?:in|to|of|make|equals?|is|are|=) ")
+_PARTS = re.compile(r"[- ](?:sided|faced)| (?:equal )?(?:sides|faces|vertices|corners|angles)")
+_KNOWN_NEARBY = {
+    12: re.compile(r"(?:in a|per|to a) dozen(?! \w)|dozen (?:is|=|equals|has|contains|means|\()"),
+    26: re.compile("alphabet"),
+    64: re.compile("chess"),
+    90: re.compile("right angle"),
+    180: re.compile(r"straight (?:angle|line)|angles (?:of|in) a triangle"),
+    360: re.compile(r"full (?:circle|turn|rotation)"),
+}
+
+
+def naming_fault(literal: Literal, context: Context) -> NoSite | None:
+    if _is_date(literal, context):
+        return NoSite.DATE
+    if _is_label(literal, context):
+        return NoSite.LABEL
+    return NoSite.KNOWN_CONSTANT if _is_known(literal, context) else None
+
+
+def _is_date(literal: Literal, context: Context) -> bool:
+    assert literal.value is not None
+    if "/" in literal.left[-1:] + literal.right[:1] and _SLASHED_DATE.search(
+        literal.left[-8:] + literal.text + literal.right[:8]
+    ):
+        return True
+    if literal.value <= 31:
+        month = _MONTH_BEFORE(literal.before) and not literal.left.endswith(("may ", ", "))
+        return month or bool(_MONTH_AFTER.match(literal.after) and not literal.right.startswith(" may"))
+    if not _may_be_a_year(literal, context):
+        return False
+    if context.words & _TIME_WORDS and literal.value >= 1900 and literal.value != 2000:
+        return True
+    return any(_may_be_a_year(other, context) and _is_year(other) for other in context.literals)
+
+
+def _may_be_a_year(literal: Literal, context: Context) -> bool:
+    return literal.text.isdigit() and 1400 <= (literal.value or 0) < 2100 and not dollar_sign(literal, context)
+
+
+def _is_year(literal: Literal) -> bool:
+    if _YEAR_OPENS(literal.before) and (literal.value or 0) >= 1900:
+        return True
+    value = literal.value or 0
+    if (value % 100 or value >= 1900) and _DETERMINER(literal.before) and _NOUN_AFTER.match(literal.after):
+        return True
+    if value % 50 and value > 1800 and not literal.in_math and _EVENT_OF(literal.before):
+        return not _COUNTED_AFTER.match(literal.after)
+    return _YEAR_BEFORE(literal.before) or _MONTH_BEFORE(literal.before) or bool(_YEAR_AFTER.match(literal.right))
+
+
+def _is_label(literal: Literal, context: Context) -> bool:
+    before, after = literal.before, literal.after
+    label_word = before.endswith(" ") and before[-14:-1].rpartition(" ")[2].lstrip("(") in _LABEL_WORDS
+    if literal.is_word:
+        in_a_title = literal.text[0].isupper() and re.fullmatch(r"[a-z,] ", literal.left[-2:])
+        return bool(in_a_title or (label_word and _ENDS_A_NAME.match(after)))
+    if before.endswith(("#", "# ")) and not re.search(r"[\w)] ?# ?$", before[-4:]) and literal.in_math:
+        return True
+    if literal.in_math and not (literal.left.endswith(("$", "\\(")) and literal.right.lstrip(".,")[:1] in "$\\"):
+        return False
+    if dollar_sign(literal, context):
+        return False
+    if (_LABEL_SIGN(before) and not _NOT_A_LABEL(before)) or _LABEL_AFTER.match(after):
+        return True
+    if label_word:
+        return before.endswith("the grade ") or not _QUANTITY_WORD(before) or bool(_ENDS_A_NAME.match(after))
+    if _NAME_BEFORE(literal.left) and not _STARTERS(before):
+        # "gave Tom 5 apples" has a noun after the number, and "Tank 2 holds 40" has a verb.
+        return bool(_ENDS_A_NAME.match(after) or re.match(r" [a-z]+s \d", after)) or (literal.value or 0) <= 2
+    return False
+
+
+def _is_known(literal: Literal, context: Context) -> bool:
+    """Whether the number is a well-known constant: it has the value, and stands beside a word of its kind."""
+    value, after = literal.value or 0, literal.after
+    if _PARTS.match(after) and (value == 6 or value in context.implied):
+        return True
+    if value in (22, 7) and re.search(r"22 ?(?:/|\}\{) ?7", context.text) and re.search(r"pi|π", context.lower):
+        return True
+    nearby = literal.before[-32:] + " " + after[:32]
+    if value in _KNOWN_NEARBY and _KNOWN_NEARBY[value].search(nearby):
+        return True
+    for group in _KNOWN.get(value, ()):
+        if context.words.issuperset(group) and re.match(rf"[- ](?:\w+ )?{group[0]}", after):
+            # "works 7 days a week" is data that is easy to guess; "there are 7 days in a week" is no data at all.
+            stated = _EQUIVALENCE_BEFORE(literal.before) or _EQUIVALENCE_AFTER.match(after)
+            if value > 31 or (stated and all(word in nearby for word in group)):
+                return True
+    return False
+
+
+def is_customary(literal: Literal, context: Context) -> bool:
+    """Whether the number has a well-known value in a problem of the kind, even if this one does not rely on it."""
+    groups = _KNOWN.get(literal.value or 0, ())
+    return any(
+        context.words.issuperset(group) and group[0] in literal.after[:20] + literal.before[-20:] for group in groups
+    )

@@ -1,0 +1,128 @@
+"""Turns the numbers of a problem into Sites: refuses the unsafe, joins copies, and marks the strict."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from enum import IntEnum
+
+from verl_composition.analysis.rules.reasons import NoSite
+from verl_composition.analysis.rules.sites.context import Context
+from verl_composition.analysis.rules.sites.derived import is_derived
+from verl_composition.analysis.rules.sites.names import naming_fault
+from verl_composition.analysis.rules.sites.notation import notation_fault
+from verl_composition.analysis.rules.sites.regions import find_regions
+from verl_composition.analysis.rules.sites.relevance import answer_is_guessable, may_be_irrelevant
+from verl_composition.analysis.rules.sites.shortcuts import is_given_away, is_usual
+from verl_composition.analysis.rules.sites.spans import span_of
+from verl_composition.analysis.rules.sites.tokens import Literal
+from verl_composition.chains.nouns import Site
+
+_IN_CODE = re.compile(r"(?<![0-9.])[0-9]{1,13}(?![0-9]|\.0*[1-9])")
+_NOUN = re.compile(r"[- ]?([a-z]{3,}|%|\^\\circ)")
+_NOT_NOUNS = frozenset(("and", "more", "less", "times", "for", "the", "are", "per", "each", "fewer", "than", "with"))
+# Two different quantities seldom share a value above this, unless it is round.
+_COMMON_VALUES = 12
+# Up to this, the value is the first that anyone would try, and a 1 is given away by its singular noun.
+_FIRST_GUESSES = 2
+# A blind guess hits these more often than other values.
+_SMALL, _ROUND = 5, (10, 100, 1000)
+
+
+class _Rank(IntEnum):
+    """A Composer draws evenly among the Sites that it may use, so a weak one is offered only for want of a better."""
+
+    STRICT = 0
+    STRICT_BUT_SMALL = 1
+    PERHAPS_IRRELEVANT = 2
+    USUAL = 3
+    GIVEN_AWAY = 4
+
+
+Judged = Iterator[tuple[Literal, NoSite | None]]
+
+
+def _judge_exactly(context: Context, answer_value: int | None) -> Judged:
+    """Each number, with the reason why no symbol can stand for it."""
+    for literal in context.literals:
+        fault = notation_fault(literal, context)
+        yield literal, fault or (NoSite.EQUALS_ANSWER if literal.value == answer_value else None)
+
+
+def _judge(context: Context, answer_value: int | None) -> Judged:
+    """The same, and also the rules that guess what a number means."""
+    drawn = {int(digits) for digits in _IN_CODE.findall(context.drawing)}
+    regions = find_regions(context) if context.literals else []
+    for literal, fault in _judge_exactly(context, answer_value):
+        fault = fault or next((region.reason for region in regions if region.start <= literal.start < region.end), None)
+        fault = fault or (NoSite.IN_FIGURE if literal.value in drawn else naming_fault(literal, context))
+        yield literal, fault or (NoSite.TOO_SMALL if (literal.value or 0) <= _FIRST_GUESSES else None)
+
+
+def sites_for(context: Context, answer: str, answer_value: int | None) -> tuple[Site, ...] | NoSite:
+    """Strict Sites first."""
+    judged = list(_judge(context, answer_value))
+    usable = [literal for literal, fault in judged if not fault]
+    if not usable:
+        faults = Counter(fault for _, fault in judged if fault)
+        return faults.most_common(1)[0][0] if faults else NoSite.NO_NUMBER
+    guessable = answer_is_guessable(context, answer, answer_value)
+    ranked = [(_rank(copies, context, answer, guessable), copies) for copies in _quantities(usable)]
+    ranked.sort(key=lambda entry: entry[0])
+    best = ranked[0][0]
+    return tuple(
+        _site_of(copies, context, strict=rank == best <= _Rank.STRICT_BUT_SMALL)
+        for rank, copies in ranked
+        if rank <= max(best, _Rank.PERHAPS_IRRELEVANT)
+    )
+
+
+def replaceable(context: Context, answer_value: int | None) -> list[Site]:
+    """Every number that a symbol can replace exactly, whatever it means, in the order of the text."""
+    usable = [literal for literal, fault in _judge_exactly(context, answer_value) if not fault]
+    sites = [_site_of(copies, context, strict=False) for copies in _quantities(usable)]
+    return sorted(sites, key=lambda site: site.spans[0].start)
+
+
+def _site_of(copies: list[Literal], context: Context, *, strict: bool) -> Site:
+    assert copies[0].value is not None
+    return Site(copies[0].value, tuple(span_of(literal, context) for literal in copies), strict)
+
+
+def _quantities(literals: list[Literal]) -> Iterator[list[Literal]]:
+    """The copies of a value together where they are one quantity, and each by itself where that is in doubt."""
+    by_value: dict[int | None, list[Literal]] = defaultdict(list)
+    for literal in literals:
+        by_value[literal.value].append(literal)
+    for copies in by_value.values():
+        if len(copies) == 1 or _are_one_quantity(copies):
+            yield copies
+        else:
+            yield from ([literal] for literal in copies)
+
+
+def _are_one_quantity(copies: list[Literal]) -> bool:
+    value = copies[0].value or 0
+    if value <= 2:
+        return False
+    if value > _COMMON_VALUES and value % 5:
+        return True
+    nouns = {noun[1].removesuffix("s") if (noun := _NOUN.match(copy.after)) else None for copy in copies}
+    if len(nouns) == 1 and nouns != {None} and not nouns & _NOT_NOUNS:
+        return True
+    # A constant that recurs in formulas is a parameter of the problem. An exponent of that value is not the same one.
+    return all(copy.in_math for copy in copies) and len({copy.owner == "^" for copy in copies}) == 1
+
+
+def _rank(copies: list[Literal], context: Context, answer: str, guessable: bool) -> _Rank:
+    value = copies[0].value
+    assert value is not None
+    if len(copies) < context.counts[value] or any(
+        is_given_away(copy, value, context) or is_derived(copy, value, context) for copy in copies
+    ):
+        return _Rank.GIVEN_AWAY
+    if any(is_usual(copy, value, context) for copy in copies):
+        return _Rank.USUAL
+    if guessable or all(may_be_irrelevant(copy, value, context, answer) for copy in copies):
+        return _Rank.PERHAPS_IRRELEVANT
+    small = value <= _SMALL or value in _ROUND or copies[0].is_word
+    return _Rank.STRICT_BUT_SMALL if small else _Rank.STRICT

@@ -1,0 +1,218 @@
+"""Finds the other columns that hold a part of the problem: its story, its numbers, its options or its picture."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from verl_composition.analysis.rules import MAX_PROBLEM_CHARS
+from verl_composition.analysis.rules.choices import options_start
+from verl_composition.analysis.seeds import cues
+from verl_composition.analysis.seeds.cells import (
+    NUMBER,
+    PICTURE_BYTES,
+    SLOT,
+    is_filled,
+    is_options,
+    is_picture,
+    text_of,
+    with_numbers,
+)
+from verl_composition.analysis.seeds.drops import Drop
+from verl_composition.chains.text import numbers_in
+from verl_composition.tables.table import Table, column_key, nested
+
+LETTER = re.compile(r"(?:\\text[a-z]*\{)?\(?[A-J]\)?\}?")
+_SAMPLE_ROWS = 1000
+_SHORTEST_REPEAT = 8
+# A name settles what the cells leave open. The cells of the first kind are not even read.
+_NEVER = re.compile(
+    r"solution|answer|rationale|expla|reasoning|^cot|thought|hint|response|completion|generation|output|feedback"
+    r"|equation|formula|program|comment|source|title|messages|system|^extrainfo$|^rewardmodel$"
+)
+_STORY = re.compile(
+    r"(?:problem|question)?(?:body|context|story|passage|paragraph|table|premises?|scenario|background|preamble|stem"
+    r"|setup|givens?|facts|(?:pre|post)text)(?:text)?"
+)
+_OPTIONS = re.compile(r"(?:answer|mc)?(?:options?|choices?|alternatives|distractors?)(?:list|text|[a-e0-5])?|op[a-d]")
+_PICTURE = re.compile(
+    r"(?:decoded|question|problem|has)?(?:image|img|picture|figure|diagram|photo)s?(?:path|url|file|name|id)?\d?"
+)
+_UNFILLED = re.compile(r"(?<![\w\\])(?:number\d|N_0\d)\b|[\[<]NUM\d*[\]>]")
+_LONG = object()
+
+
+class _Example(NamedTuple):
+    problem: str
+    answer: str
+    cell: Any
+
+
+class Companions:
+    """What a sample of a Table's rows says about its other columns. `columns` are those that must be read."""
+
+    def __init__(
+        self,
+        table: Table,
+        used: Sequence[str],
+        problem_of: Callable[[Mapping[str, Any]], Any],
+        answer_of: Callable[[Mapping[str, Any]], Any],
+        join: bool = True,
+        named: Sequence[str] = (),
+    ) -> None:
+        """`used` hold the problem and the answer. `named` come before the problem, and then no others are joined."""
+        join = join and not named
+        others = [name for name in table.columns if name and table.columns.count(name) == 1 and name not in used]
+        pair = table.columns_among(["instruction", "input"])
+        self._alpaca = pair if join and len(pair) == 2 and used[0] in pair else []
+        others = [name for name in others if _may_accompany(table, name) and name not in self._alpaca]
+        examples: dict[str, list[_Example]] = {name: [] for name in others}
+        letters = []
+        for _, cells in islice(table.rows([*used, *others]), _SAMPLE_ROWS):
+            problem, answer = (one if isinstance(one, str) else "" for one in (problem_of(cells), answer_of(cells)))
+            letters.append(LETTER.fullmatch(answer.upper()) is not None)
+            for name in others:
+                if is_filled(cell := cells.get(name)):
+                    examples[name].append(_Example(problem, answer, _abridged(cell)))
+
+        self._mostly_letters = 2 * sum(letters) > len(letters) > 1
+        self._pictures = [name for name in others if _may_hold(_PICTURE, is_picture, name, examples[name])]
+        self._options = [name for name in others if _may_hold(_OPTIONS, is_options, name, examples[name])]
+        self._menus = [name for name in others if _mostly(_offers_the_answer, examples[name], 0.9, least=3)]
+        self._before = [name for name in others if join and _is_story(name, examples[name])]
+        self._after = [name for name in others if join and _mostly(_asks_instead, examples[name])]
+        self._before = [*named, *(name for name in self._before if name not in self._after)]
+        self._numbers = [name for name in others if join and _mostly(_fills_slots, examples[name])][:1]
+        self._always_told = any(2 * len(examples[name]) > len(letters) for name in self._before)
+        self.joined: dict[str, None] = {}
+        """The columns that went into a problem."""
+        self.columns = [*self._pictures, *self._options, *self._menus, *self._before, *self._after, *self._numbers]
+        self.columns += self._alpaca
+
+    def fault(self, cells: Mapping[str, Any], problem: str | Drop, answer: str | Drop) -> Drop | None:
+        """Why the whole `problem` is still not all that the row's answer depends on."""
+        if any(_holds(_PICTURE, is_picture, name, cells.get(name)) for name in self._pictures):
+            return Drop.NEEDS_IMAGE
+        if any(_holds(_OPTIONS, is_options, name, cells.get(name)) for name in self._options) or any(
+            is_filled(cells.get(name)) for name in self._menus
+        ):
+            return Drop.MULTIPLE_CHOICE
+        if isinstance(problem, Drop) or isinstance(answer, Drop):
+            return None
+        if self._mostly_letters and LETTER.fullmatch(answer.upper()) and options_start(problem) is None:
+            return Drop.MULTIPLE_CHOICE
+        if _UNFILLED.search(problem) or (self._always_told and not cues.has_number(problem)):
+            return Drop.INCOMPLETE
+        return None
+
+    def whole(self, cells: Mapping[str, Any], cell: Any) -> Any:
+        """The problem's `cell` with what the other columns add to it. A chat is already what a model is shown."""
+        if not (self._alpaca or self._before or self._after or self._numbers) or isinstance(nested(cell), list):
+            return cell
+        problem = cell if isinstance(cell, str) else ""
+        if self._alpaca:
+            self.joined |= dict.fromkeys(self._alpaca)
+            problem = "\n".join(text_of(cells[name]) for name in self._alpaca if is_filled(cells.get(name)))
+        if not problem.strip():
+            return cell
+        for name in (*reversed(self._before), *self._after):
+            part = text_of(cells[name]) if is_filled(cells.get(name)) else ""
+            if part and not _repeats(part, problem):
+                gap = "\n" if "\n" in part else " "
+                problem = f"{problem.rstrip()}{gap}{part}" if name in self._after else f"{part}{gap}{problem.lstrip()}"
+                self.joined[name] = None
+        for name in self._numbers:
+            self.joined[name] = None
+            return with_numbers(problem, cells.get(name)) or Drop.INCOMPLETE
+        return problem
+
+
+def _named(kind: re.Pattern[str], name: str) -> bool:
+    return kind.fullmatch(column_key(name)) is not None
+
+
+def _may_accompany(table: Table, name: str) -> bool:
+    if name in table.bulky:
+        return _named(_PICTURE, name) or _named(_STORY, name)
+    return _named(_OPTIONS, name) or not _NEVER.search(column_key(name))
+
+
+def _repeats(one: str, other: str) -> bool:
+    shorter, longer = sorted(("".join(text.casefold().split()) for text in (one, other)), key=len)
+    return shorter in longer and (len(shorter) > _SHORTEST_REPEAT or shorter == longer)
+
+
+def _abridged(cell: Any) -> Any:
+    """What a sample keeps of `cell`, so that a long column costs no memory."""
+    return PICTURE_BYTES[0] if is_picture(cell) else cell if len(str(cell)) <= MAX_PROBLEM_CHARS else _LONG
+
+
+def _mostly(
+    test: Callable[[_Example], object], examples: Sequence[_Example], share: float = 0.5, least: int = 1
+) -> bool:
+    return len(examples) >= least and sum(bool(test(example)) for example in examples) > share * len(examples)
+
+
+def _may_hold(kind: re.Pattern[str], test: Callable[[Any], bool], name: str, examples: Iterable[_Example]) -> bool:
+    """A column that is empty in the sample may be filled further down."""
+    return not examples or _named(kind, name) or any(test(example.cell) for example in examples)
+
+
+def _holds(kind: re.Pattern[str], test: Callable[[Any], bool], name: str, cell: Any) -> bool:
+    return is_filled(cell) and ((_named(kind, name) and cell not in (0, "0")) or test(cell))
+
+
+def _offers_the_answer(example: _Example) -> bool:
+    items = nested(example.cell)
+    if not isinstance(items, list) or not 3 <= len(texts := set(map(str, items))) == len(items) <= 10:
+        return False
+    return example.answer in texts and not texts & set(NUMBER.findall(example.problem))
+
+
+def _is_story(name: str, examples: Sequence[_Example]) -> bool:
+    if _named(_STORY, name):
+        return not examples or _mostly(_says_something, examples)
+    # A solution shows the answer, and a translation or a hint repeats the problem's numbers.
+    return _mostly(_adds_numbers, examples) and not _mostly(_shows_the_answer, examples)
+
+
+def _says_something(example: _Example) -> bool:
+    """More than the name of a topic or of a contest."""
+    text = text_of(example.cell)
+    is_needed = cues.has_number(text) and not cues.has_number(example.problem)
+    return example.cell is _LONG or is_needed or len(text.split()) > 7 or bool(re.search(r"[\n=$,，]|[.。:]\Z", text))
+
+
+def _adds_numbers(example: _Example) -> bool:
+    problem, _, cell = example
+    if not problem or not isinstance(nested(cell), str | list):
+        return False
+    text = text_of(cell)
+    theirs, ours, words = numbers_in(text), numbers_in(problem), cues.content_words(text)
+    is_prose, is_table = len(words) > 2 and re.search(r"[.。,，:](?!\d)", text), text.count("\n") > 1 and words
+    if not (theirs - ours and (is_prose or is_table)) or problem.strip() in text or 2 * len(theirs & ours) > len(ours):
+        return False
+    on_the_subject = words & cues.content_words(problem)
+    is_worked = cues.MARK.search(text) or (ours and "=" in text)
+    return bool(on_the_subject or (not ours and len(theirs) > 1)) and not is_worked
+
+
+def _shows_the_answer(example: _Example) -> bool:
+    answer = rf"(?<![\d.]){re.escape(example.answer)}(?!\d|\.\d*[1-9])"
+    return bool(example.answer and re.search(answer, text_of(example.cell).replace(",", "")))
+
+
+def _asks_instead(example: _Example) -> bool:
+    """The problem's column has the story, and this one has the question."""
+    problem, _, cell = example
+    if not (problem and isinstance(cell, str)) or cues.asks(problem):
+        return False
+    if not (cell.rstrip().endswith(("?", "？")) or cues.ASKS.match(cell)):
+        return False
+    ours = numbers_in(problem)
+    return 2 * len(numbers_in(cell) & ours) < len(ours) and len(cell) < 300
+
+
+def _fills_slots(example: _Example) -> bool:
+    rest = SLOT.sub("", example.problem)
+    return example.cell is not _LONG and not re.search(r"\d|\$.*\$", rest) and bool(with_numbers(*example[::2]))

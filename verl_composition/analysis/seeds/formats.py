@@ -1,0 +1,78 @@
+"""What `--keep-format` keeps of a row, so that its Seed can be written as that row again."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from sys import intern
+from typing import Any
+
+from verl_composition.analysis.merging import SeedCopy
+from verl_composition.analysis.seeds.drops import Drop
+from verl_composition.analysis.seeds.problems import turns_of
+from verl_composition.chains.nouns import RowFormat
+from verl_composition.chains.record import RECORD_KEYS, has_record
+from verl_composition.chains.render import DEFAULT_DATA_SOURCE, DEFAULT_INSTRUCTION
+from verl_composition.tables.table import nested
+
+_MESSAGE_KEYS = ("role", "content", "from", "value")
+
+
+def row_format(
+    prompt: Any, span: tuple[int, int], cells: Mapping[str, Any], answer: str, domain: str
+) -> RowFormat | Drop:
+    """The format of a row whose problem is at `span` of its last message. `cells` are its other columns."""
+    turns = turns_of(prompt)
+    if turns[-1][0] != "user" or any(role not in ("system", "developer") for role, _ in turns[:-1]):
+        return Drop.CONVERSATION
+    columns = _columns(cells, answer, domain)
+    if columns is None or _has_more_than_text(prompt) or not all(_is_text(content) for _, content in turns):
+        return Drop.FORMAT_NOT_KEPT
+    message = turns[-1][1]
+    opening, ending = message[: span[0]], message[span[1] :]
+    earlier = tuple((role, intern(content)) for role, content in turns[:-1])
+    return RowFormat(intern(opening), intern(ending), earlier, json.dumps(columns, ensure_ascii=False))
+
+
+def asking_for_a_box(copy: SeedCopy) -> SeedCopy:
+    """A bare problem, which is no verl row yet, gets our scorer and so needs our instruction."""
+    own = copy.format
+    if not own or (own.opening + own.ending).strip():
+        return copy
+    return replace(copy, format=replace(own, opening="", ending=f"\n\n{DEFAULT_INSTRUCTION}"))
+
+
+def _columns(cells: Mapping[str, Any], answer: str, domain: str) -> dict[str, Any] | None:
+    """The cells, and what verl needs where the row lacks it. None if they would not come back as they are."""
+    columns = {"data_source": None, "ability": None, **cells}
+    reward, info = (nested(columns.get(name)) or {} for name in ("reward_model", "extra_info"))
+    if not (isinstance(reward, Mapping) and isinstance(info, Mapping)):
+        return None
+    if has_record(info):
+        ours = ("depth", "seed_ids", next(key for key in reversed(RECORD_KEYS) if key in info))
+        info = {key: value for key, value in info.items() if key not in ours}
+    if reward.get("ground_truth") is None:
+        reward = {"style": "rule", **reward, "ground_truth": answer}
+    columns |= {"reward_model": reward, "extra_info": info}
+    columns["data_source"] = columns["data_source"] or DEFAULT_DATA_SOURCE
+    columns["ability"] = cells.get("ability", domain)
+    return columns if _fits_json(columns) else None
+
+
+def _has_more_than_text(prompt: Any) -> bool:
+    chat = nested(prompt)
+    return isinstance(chat, list) and any(
+        value is not None and key not in _MESSAGE_KEYS for turn in chat for key, value in turn.items()
+    )
+
+
+def _fits_json(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(_is_text(key) and _fits_json(item) for key, item in value.items())
+    if isinstance(value, list):
+        return all(map(_fits_json, value))
+    return value is None or isinstance(value, int | float) or _is_text(value)
+
+
+def _is_text(value: Any) -> bool:
+    """Half of a surrogate pair, which JSON may hold, cannot be written to parquet."""
+    return isinstance(value, str) and (value.isascii() or value == value.encode(errors="replace").decode())

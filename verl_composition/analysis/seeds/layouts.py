@@ -1,0 +1,236 @@
+"""Finds the problem, the answer and what else is known in the columns of the public seed sets."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from verl_composition.analysis.merging import SeedCopy
+from verl_composition.analysis.rules import MAX_PROBLEM_CHARS
+from verl_composition.analysis.rules.choices import options_start
+from verl_composition.analysis.rules.expressions import asks_for_an_expression
+from verl_composition.analysis.seeds.answers import read_answer
+from verl_composition.analysis.seeds.companions import LETTER, Companions
+from verl_composition.analysis.seeds.drops import Drop, Reject
+from verl_composition.analysis.seeds.formats import row_format
+from verl_composition.analysis.seeds.instructions import learn_frame
+from verl_composition.analysis.seeds.left_out import LeftOut
+from verl_composition.analysis.seeds.problems import cleaned, is_blank, problem_span, read_problem, user_message
+from verl_composition.analysis.seeds.reading import Reading
+from verl_composition.analysis.seeds.trimming import Draft, without_label
+from verl_composition.chains.nouns import PassRate, RowFormat
+from verl_composition.chains.record import record_of
+from verl_composition.errors import CompositionError
+from verl_composition.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, WORKED_COLUMNS, Field, find_fields
+from verl_composition.tables.table import Table, column_key, nested
+
+_SOURCE_COLUMNS = ("data_source", "source", "dataset")
+_TOPIC_COLUMNS = ("subject", "domain", "category", "type")
+_NOTE_COLUMNS = (
+    *("ability", "question_type", "problem_is_valid", "solution_is_valid", "difficulty", "extra_info"),
+    *_TOPIC_COLUMNS,
+)
+_SCIENCE = re.compile(r"physics|chemistry|biology|astronomy|medicine|economics|engineering|ecology|relativity")
+_CODE = re.compile(r"(?i)(?<![a-z])(?:cod(?:e|ing)|programming|sql)")
+_PART_OF = {"relativity": "physics", "ecology": "biology"}
+# The file does not say whose rate it is.
+_POLARIS_MODEL = "polaris"
+_SKYWORK_SAMPLES = 16
+
+
+class SeedLayout:
+    """Reads the rows of one Table. `columns` are the only ones that it needs."""
+
+    def __init__(self, table: Table, reading: Reading) -> None:
+        self._table, self._keep_format = table, reading.keep_format
+        # A verl row is trained on its `prompt` and scored by its `reward_model`, whatever else it holds.
+        prompts, truths = (("prompt",), ("reward_model.ground_truth",)) if reading.keep_format else ((), ())
+        named, problem_column = _parts(table, reading.problem_column)
+        self._problem = find_fields(table, "problem", problem_column, (*prompts, *PROBLEM_COLUMNS))
+        self._answer = find_fields(table, "answer", reading.answer_column, (*truths, *ANSWER_COLUMNS))
+        self.prompt = table.column(*prompts)
+        """The column that a model is shown as it stands, if the format is kept."""
+        self._source = table.column(*_SOURCE_COLUMNS)
+        self._notes = {name: column for name in _NOTE_COLUMNS if (column := table.column(name))}
+        # In Minerva's layout a list holds alternatives that are all accepted, such as two roundings.
+        self._alternatives = {"problem", "solution", "type", "idx"} <= set(table.columns)
+        self._used = [field.column for field in (*self._problem, *self._answer)]
+        self.companions = Companions(
+            table,
+            self._used,
+            lambda cells: read_problem(_present(self._problem, cells).get(cells)),
+            self._answer_in,
+            join=not (reading.as_is or self.prompt),
+            named=named,
+        )
+        needed = [*self._used, *self._notes.values(), *self.companions.columns, *filter(None, [self._source])]
+        self.columns = list(table.columns) if reading.keep_format else needed
+        self.left_out = LeftOut()
+
+    @property
+    def unused(self) -> list[str]:
+        """The columns that are in no problem, answer or domain of the rows read so far."""
+        return [
+            name for name in self._table.columns if name not in ("", "ability", *self._used, *self.companions.joined)
+        ]
+
+    def read(self, place: str, cells: Mapping[str, Any]) -> Draft | Reject:
+        notes = {name: cells.get(column) for name, column in self._notes.items()}
+        field = _present(self._problem, cells)
+        cell = self.companions.whole(cells, field.get(cells))
+        extra_info = nested(notes.get("extra_info"))
+        own = _own_problems(cell, extra_info, f"{self._table.name}, {place}")
+        if len(own) > 1:
+            raise CompositionError(
+                f"{self._table.name}, {place} is already a composed prompt. "
+                "Give the seeds or the bank that it was built from, and raise --depth for longer chains."
+            )
+        problem = own[0] if own else cell if isinstance(cell, Drop) else self._problem_in(cell)
+        answer = self._answer_in(cells)
+        reason = _marked_unusable(notes, problem, answer) or self.companions.fault(cells, problem, answer)
+        if reason is None and isinstance(problem, str) and isinstance(answer, str):
+            copy = SeedCopy(self._table.name, place, problem, answer, _domain(notes), _pass_rates(notes, extra_info))
+            kept = self._format(copy, field, cell, cells) if self._keep_format else None
+            if not isinstance(kept, Drop):
+                source = str(cells.get(self._source or "") or "")
+                is_bare = bool(kept) and not (isinstance(nested(cell), list) or cells.get("data_source"))
+                return Draft(replace(copy, format=kept) if kept else copy, None if own else source, is_bare)
+            reason = kept
+        reason = reason or next(one for one in (problem, answer) if isinstance(one, Drop))
+        shown = _shown(problem, field.get(cells)), _shown(answer, _present(self._answer, cells).get(cells))
+        return Reject(self._table.name, place, reason, *shown)
+
+    def _problem_in(self, cell: Any) -> str | Drop:
+        message = user_message(cell)
+        if isinstance(message, Drop):
+            return message
+        text = message if self._keep_format else cleaned(message)
+        start, end = problem_span(text)
+        if not self._keep_format:
+            self.left_out.note(cell, text[:start], text[end:])
+        return Drop.NO_PROBLEM if is_blank(text[start:end]) else text[start:end]
+
+    def _answer_in(self, cells: Mapping[str, Any]) -> str | Drop:
+        field = _present(self._answer, cells)
+        cell = field.get(cells)
+        if field.inner and isinstance(cell, str):  # Skywork's JSON list, where its item is a number
+            cell = re.sub(r"^\[(-?[\d.]+)\]$", r"\1", cell)
+        if self._alternatives and isinstance(alternatives := nested(cell), list):
+            cell = alternatives[:1]
+        return read_answer(
+            cell,
+            worked=column_key(field.column) in WORKED_COLUMNS,
+            decimal_comma=field.column in self._table.decimal_comma,
+        )
+
+    def _format(self, copy: SeedCopy, field: Field, prompt: Any, cells: Mapping[str, Any]) -> RowFormat | Drop:
+        if self.prompt and self.prompt in cells:
+            field, prompt = Field(self.prompt), cells[self.prompt]
+        if isinstance(message := user_message(prompt), Drop):
+            return message
+        reward = nested(cells.get("reward_model"))
+        if isinstance(reward, Mapping) and reward.get("style") == "model":
+            return Drop.NO_ANSWER
+        if LETTER.fullmatch(copy.answer) and options_start(copy.problem) is not None:
+            return Drop.MULTIPLE_CHOICE
+        start = message.find(copy.problem, problem_span(message)[0])
+        if start < 0 and (start := message.find(copy.problem)) < 0:
+            return Drop.FORMAT_NOT_KEPT
+        others = {name: cell for name, cell in cells.items() if name != field.column or field.inner}
+        return row_format(prompt, (start, start + len(copy.problem)), others, copy.answer, copy.domain)
+
+
+def problems_in(table: Table, problem_column: str | None) -> set[str]:
+    """Every problem of an evaluation set, whatever its answer, with and without what a seed would gain or lose.
+
+    A composed row gives each of its Seeds.
+    """
+    fields = find_fields(table, "problem", problem_column, PROBLEM_COLUMNS, insist=False)
+    used, extra = [field.column for field in fields], table.columns_among(["extra_info"])[:1]
+    companions = Companions(table, used, lambda cells: read_problem(_present(fields, cells).get(cells)), lambda _: "")
+    found, whole = set(), set()
+    for place, cells in table.rows([*used, *extra, *companions.columns]):
+        cell = _present(fields, cells).get(cells)
+        own = _own_problems(cell, nested(cells.get(extra[0])) if extra else None, f"{table.name}, {place}")
+        problem = read_problem(cell)
+        if own or isinstance(problem, str):
+            found.update(own or [str(problem)])
+        elif isinstance(cell, str) and cell.strip():
+            found.add(cell)
+        if not own and isinstance(problem := read_problem(companions.whole(cells, cell)), str):
+            whole.add(without_label(problem))
+    frame = learn_frame(whole)
+    return found | whole | {problem[slice(*frame.span(problem))] for problem in whole}
+
+
+def _parts(table: Table, chosen: str | None) -> tuple[list[str], str | None]:
+    """`story+question` names the columns that come first, and the one that ends the problem."""
+    if chosen is None or "+" not in chosen or table.column(chosen):
+        return [], chosen
+    *first, last = chosen.split("+")
+    return [Field.require(table, name, "--problem-column").column for name in first], last
+
+
+def _present(fields: list[Field], cells: Mapping[str, Any]) -> Field:
+    return next((field for field in fields if field.column in cells), fields[0])
+
+
+def _own_problems(prompt: Any, extra_info: Any, where: str) -> list[str]:
+    """The Seeds' texts, if this project wrote the row: its record says where they are, whatever the instruction."""
+    record = record_of(extra_info)
+    if record is None:
+        return []
+    try:
+        return [part.problem(nested(prompt)[-1]["content"]) for part in record.parts]
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+        raise CompositionError(f"{where}: `extra_info.chain` does not fit the prompt. Make the file again.") from error
+
+
+def _marked_unusable(notes: Mapping[str, Any], problem: str | Drop, answer: str | Drop) -> Drop | None:
+    kind = str(notes.get("question_type")).casefold()
+    if _CODE.search(str(notes.get("ability"))):
+        return Drop.CODE
+    if kind == "proof":
+        return Drop.PROOF
+    for flag in (notes.get("problem_is_valid"), notes.get("solution_is_valid")):
+        if flag not in (None, "") and str(flag).strip().casefold() not in ("yes", "true", "1"):
+            return Drop.MARKED_INVALID
+    is_letter = isinstance(answer, str) and LETTER.fullmatch(answer) is not None
+    if kind == "mcq" or (is_letter and "question_type" in notes):  # the set's own loaders drop such a row
+        return Drop.MULTIPLE_CHOICE
+    if isinstance(problem, str):
+        if re.search(r"<(?:image|video|audio) ?\d?>", problem):
+            return Drop.NEEDS_IMAGE
+        if len(problem) > MAX_PROBLEM_CHARS:
+            return Drop.TOO_LONG
+        if isinstance(answer, str) and asks_for_an_expression(problem, answer):
+            return Drop.ASKS_FOR_AN_EXPRESSION
+    return None
+
+
+def _domain(notes: Mapping[str, Any]) -> str:
+    if isinstance(ability := notes.get("ability"), str) and ability.strip():
+        return ability.strip().casefold()
+    for name in _TOPIC_COLUMNS:
+        if isinstance(topic := notes.get(name), str) and (science := _SCIENCE.search(topic.casefold())):
+            return _PART_OF.get(science[0], science[0])
+    return "math"
+
+
+def _pass_rates(notes: Mapping[str, Any], extra_info: Any) -> tuple[PassRate, ...]:
+    """Polaris states successes, as "7/8". Skywork states failures, of 16, for each of several models."""
+    rates = []
+    if isinstance(stated := notes.get("difficulty"), str) and (match := re.fullmatch(r"([0-8])/8", stated.strip())):
+        rates.append(PassRate(_POLARIS_MODEL, int(match[1]), 8))
+    failures = extra_info.get("model_difficulty") if isinstance(extra_info, Mapping) else None
+    if isinstance(failures, Mapping):
+        rates += [
+            PassRate(str(model), _SKYWORK_SAMPLES - int(count), _SKYWORK_SAMPLES)
+            for model, count in sorted(failures.items())
+            if count in range(_SKYWORK_SAMPLES + 1)
+        ]
+    return tuple(rates)
+
+
+def _shown(read: str | Drop, cell: Any) -> str:
+    return read if isinstance(read, str) else "" if cell is None else str(cell)

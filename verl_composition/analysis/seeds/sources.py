@@ -1,0 +1,72 @@
+"""What a caller may give as seeds: names, rows in memory, Seeds and Banks, one or many."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from verl_composition.analysis.bank import BANK_SCHEMA, Bank, to_rows
+from verl_composition.chains.nouns import Seed
+from verl_composition.errors import CompositionError
+from verl_composition.tables.hub import dataset_table, split_table
+from verl_composition.tables.table import Record, Table
+
+Source = str | Table
+
+
+@dataclass(frozen=True)
+class SeedTable(Table):
+    """Seeds in memory. Their rows, those of a bank, are made only for `--where` and `--exclude`."""
+
+    seeds: Bank | tuple[Seed, ...] = ()
+
+    @classmethod
+    def of(cls, name: str, seeds: Bank | tuple[Seed, ...]) -> "SeedTable":
+        def scan(_: object) -> Iterable[Record]:
+            rows = to_rows(seeds if isinstance(seeds, Bank) else Bank(seeds))
+            return (Record(f"row {number}", row) for number, row in enumerate(rows))
+
+        return cls(name, BANK_SCHEMA.names, scan, seeds=seeds)
+
+
+def as_sources(given: Any, split: str = "train") -> list[Source]:
+    """Names stay names, and all else becomes a Table. `split` is the one to take of a DatasetDict."""
+    if isinstance(given, str | os.PathLike):
+        return [os.fspath(given)]
+    if isinstance(given, Table):
+        return [given]
+    if isinstance(given, Bank):
+        return [SeedTable.of("the Bank", given)]
+    if _is_a(given, "DatasetDict"):
+        return [split_table("the DatasetDict", given, "", split)]
+    if _is_a(given, "Dataset"):
+        return [dataset_table("the Dataset", given)]
+    if _is_a(given, "DataFrame"):
+        from verl_composition.tables.memory import frame_table
+
+        return [frame_table("the DataFrame", given)]
+    if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
+        raise CompositionError(
+            f"Cannot read problems from an object of type {type(given).__name__}. Give a path, a hub name, a "
+            "DataFrame, a Dataset or a Bank, or a list of these, of dicts or of Seeds."
+        )
+    sources, rows, seeds = [], [], []
+    for item in given:
+        if isinstance(item, Seed):
+            seeds.append(item)
+        elif isinstance(item, Mapping) and not _is_a(item, "DatasetDict"):
+            rows.append(item)
+        else:
+            sources += as_sources(item, split)
+    if rows:
+        from verl_composition.tables.memory import rows_table
+
+        sources.append(rows_table("the list of rows", rows))
+    return [*sources, SeedTable.of("the list of Seeds", tuple(seeds))] if seeds else sources
+
+
+def _is_a(thing: object, name: str) -> bool:
+    """By name, because importing pandas and datasets takes a second that a list of paths should not cost."""
+    return any(
+        kind.__name__ == name and kind.__module__.startswith(("pandas", "datasets")) for kind in type(thing).__mro__
+    )

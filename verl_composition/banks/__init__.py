@@ -1,1 +1,0 @@
-"""Banks: how Seeds are stored, and how copies of one problem are merged."""

@@ -1,0 +1,1 @@
+"""The selection policies, which decide what the curriculum draws next."""

@@ -1,0 +1,102 @@
+"""Finds the column that holds the problem or the answer, in seed files and benchmarks alike."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from verl_composition.errors import CompositionError
+from verl_composition.tables.table import Table, column_key, nested
+
+PROBLEM_COLUMNS = (
+    *("problem", "question", "prompt", "messages", "problem_statement", "query"),
+    *("problem_text", "question_text", "problem_description", "word_problem", "exercise", "conversations"),
+    *("input", "inputs", "input_text", "instruction", "问题", "题目"),
+)
+WORKED_COLUMNS = ("solution", "output", "response", "completion")
+"""Columns that usually hold a worked solution, which counts only if it marks its result."""
+# In order of trust: where MegaScience has `reference_answer`, its `answer` is the worked text.
+ANSWER_COLUMNS = (
+    *("reference_answer", "reward_model.ground_truth", "final_answer", "short_answer", "expected_answer"),
+    *("answer", "answers", "ground_truth", "gold_answer", "ground_truth_answer", "gt_answer", "correct_answer"),
+    *("answer_number", "answer_value", "answer_latex", "answer_text", "ans", "gt", "答案"),
+    *("solution", "target", "targets", "target_text", "gold", "label", "output"),
+)
+# These mean other things too, so they never stand in for a better column that one row lacks.
+_VAGUE = ("input", "inputs", "instruction", "target", "targets", "gold", "label", "output")
+_ROWS_SAMPLED = 20
+_SENTENCE = re.compile(r"(?:\S+\s+){5}|.{8}[?？。]")
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column, or something inside one, such as `reward_model.ground_truth`."""
+
+    column: str
+    inner: tuple[str, ...] = ()
+
+    @classmethod
+    def find(cls, table: Table, *names: str) -> list["Field"]:
+        fields = []
+        for name in names:
+            outer, *inner = name.split(".")
+            fields += [cls(column) for column in table.columns_among([name])]
+            if inner:
+                fields += [cls(column, tuple(inner)) for column in table.columns_among([outer])]
+        return fields
+
+    @classmethod
+    def require(cls, table: Table, name: str, flag: str) -> "Field":
+        if found := cls.find(table, name):
+            return found[0]
+        raise CompositionError(
+            f"{table.name} has no column `{name}` for {flag}.{_missing_header(table)} Choose one of: {_listing(table)}."
+        )
+
+    def get(self, cells: Mapping[str, Any]) -> Any:
+        value = cells.get(self.column)
+        for key in self.inner:
+            value = nested(value)
+            value = value.get(key) if isinstance(value, Mapping) else None
+        return value
+
+
+def find_fields(
+    table: Table, what: str, chosen: str | None, usual: Sequence[str], *, insist: bool = True
+) -> list[Field]:
+    """Where `table` may hold the `what`, best first: the `chosen` column, or else the `usual` ones.
+
+    Without `insist`, the choice was made for other tables, and this one need not have that column.
+    """
+    if chosen is not None and (insist or Field.find(table, chosen)):
+        return [Field.require(table, chosen, f"--{what}-column")]
+    if not (fields := Field.find(table, *usual)):
+        raise CompositionError(
+            f"{table.name}: cannot tell which column holds the {what}.{_missing_header(table)} "
+            f"Name it `{what}`, or give --{what}-column with one of: {_listing(table)}."
+        )
+    if len(fields) > 1 and column_key(fields[0].column) == "input" and _is_blank(table, fields[0]):
+        del fields[0]  # Alpaca's layout, in which the `instruction` is then the problem
+    # Only the rows of a JSON file can differ in their keys; elsewhere the other columns need not be read.
+    return fields[:1] + [field for field in fields[1:] if table.ragged and column_key(field.column) not in _VAGUE]
+
+
+def _is_blank(table: Table, field: Field) -> bool:
+    """In most of the first rows."""
+    cells = [field.get(record.cells) for record in islice(table.scan([field.column]), _ROWS_SAMPLED)]
+    return sum(cell in (None, "") for cell in cells) > len(cells) / 2
+
+
+def _missing_header(table: Table) -> str:
+    """A sentence for a message, if the columns' names look like a problem or an answer."""
+    looks_like_data = any(_SENTENCE.match(name) or re.fullmatch(r"-?[\d.,/]+", name) for name in table.columns)
+    if not looks_like_data or Field.find(table, *PROBLEM_COLUMNS, *ANSWER_COLUMNS):
+        return ""
+    return " The header row seems to be missing: add a first row that names the columns, as `problem` and `answer`."
+
+
+def _listing(table: Table) -> str:
+    """The table's columns, short enough for a message."""
+    names = [f"`{name[:40]}`" for name in table.columns if name]
+    return ", ".join(names[:20]) + (", ..." if len(names) > 20 else "") or "(none)"

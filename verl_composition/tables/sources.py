@@ -1,0 +1,97 @@
+"""What a name on the command line stands for: a file, a folder or a data set on the hub."""
+
+import difflib
+import os
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from verl_composition.errors import CompositionError
+from verl_composition.files import StrPath
+from verl_composition.tables.columns import PROBLEM_COLUMNS
+from verl_composition.tables.formats import file_tables, is_table_file
+from verl_composition.tables.hub import dataset_tables, is_dataset_folder, is_hub_name
+from verl_composition.tables.splits import in_split
+from verl_composition.tables.table import Table
+
+_NOT_DATA = ("dataset_info.json", "dataset_infos.json")
+
+
+def open_tables(source: StrPath, *, split: str = "train", headers: Collection[str] = PROBLEM_COLUMNS) -> list[Table]:
+    """The Tables of a file, a folder or a hub name. The last two may end in `:SPLIT` or `:CONFIG:SPLIT`.
+
+    `split` is the one to take where there are several and the source names none. `headers` are column names that
+    tell a sheet's header row from a title above it.
+    """
+    name, config, named_split = _parse(source)
+    path = Path(name).expanduser()
+    if path.is_dir():
+        if config or is_dataset_folder(path):
+            return dataset_tables(str(path), config, named_split, split)
+        files = _files(path, named_split, split)
+        return [table for file in files for table in file_tables(file, headers, named_split or split)]
+    if path.exists():
+        if named_split:
+            raise CompositionError(f"{source}: a single file has no splits. Give {name} alone.")
+        return file_tables(path, headers, split)
+    if is_hub_name(name):
+        return dataset_tables(name, config, named_split, split)
+    beside = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+    close = difflib.get_close_matches(path.name, beside, n=1, cutoff=0.8)
+    remedy = f"Did you mean {path.with_name(close[0])}?" if close else "Check the path; a hub name is OWNER/NAME."
+    raise CompositionError(f"{source}: no such file or folder. {remedy}")
+
+
+def refuse_overwrite(outputs: Iterable[StrPath | None], sources: Iterable[StrPath]) -> None:
+    """Stop before anything is read if an output cannot be written, or would replace an input or another output."""
+    targets = [Path(output).expanduser() for output in outputs if output is not None]
+    if len({target.resolve() for target in targets}) < len(targets):
+        raise CompositionError(f"{targets[0]} is given for two outputs. Give each its own name.")
+    for target in targets:
+        folder = next(parent for parent in (*target.absolute().parents, Path("/")) if os.access(parent, os.F_OK))
+        if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+            cause = "is read-only" if folder.is_dir() else "is a file, not a folder"
+            raise CompositionError(f"Cannot write {target}: {folder} {cause}. Choose another output path.")
+    for source in sources:
+        path = Path(_parse(source)[0]).expanduser()
+        for target in targets:
+            if target.is_file() and path.exists() and any(map(path.samefile, (target, *target.resolve().parents))):
+                what = f"is in the input folder {path}" if path.is_dir() else "is also an input"
+                raise CompositionError(f"{target} {what}, and would be overwritten. Choose another output path.")
+
+
+def require_text(*arguments: object) -> None:
+    """Arguments are stored in files, which cannot hold bytes that the terminal's encoding left undecoded."""
+    for argument in arguments:
+        if argument is not None and (not isinstance(argument, str) or re.search("[\ud800-\udfff]", argument)):
+            raise CompositionError(f"The argument {argument!r} is not UTF-8 text. Rename it, or type it again.")
+
+
+def _parse(source: StrPath) -> tuple[str, str, str]:
+    text = str(source)
+    if not text.strip():
+        raise CompositionError("An input's name is empty. Give a file, a folder or a hub name.")
+    match = re.fullmatch(r"(.+?)(?::([\w.-]+))?:([\w.-]+)", text)
+    if match is None or Path(text).expanduser().exists():
+        return text, "", ""
+    return match[1], match[2] or "", match[3]
+
+
+def _files(folder: Path, named_split: str, usual_split: str) -> list[Path]:
+    names = [
+        file.relative_to(folder).as_posix()
+        for file in sorted(folder.rglob("*"))
+        if not any(part.startswith((".", "~$", "__MACOSX")) for part in file.relative_to(folder).parts)
+        and file.is_file()
+        and file.name not in _NOT_DATA
+        and is_table_file(file)
+    ]
+    if named_split:
+        marked = re.compile(rf"(?<![a-z]){re.escape(named_split.lower())}(?![a-z])")
+        chosen = [name for name in names if marked.search(name.lower())]
+    else:
+        chosen = in_split(str(folder), names, usual_split)
+    if not chosen:
+        which = f" with `{named_split}` in its name" if named_split else ""
+        raise CompositionError(f"{folder} holds no parquet, JSON, CSV, TSV or xlsx file{which}. Check the path.")
+    return [folder / name for name in chosen]
