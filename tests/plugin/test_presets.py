@@ -9,7 +9,7 @@ import pytest
 
 from plugin_harness import compose, config_folder, configure
 from verl_composition import CompositionError
-from verl_composition.plugin import wiring
+from verl_composition.plugin import verl_config
 from verl_composition.plugin.settings import RunSettings, defaults
 
 pytestmark = pytest.mark.slow
@@ -27,8 +27,8 @@ def test_one_override_wires_all_three_hooks(preset):
     from verl_composition.plugin import CompositionDataset
 
     config = compose(f"+composition={preset}", "composition.max_depth=4", "composition.filter=off")
-    settings = wiring.check(config)
-    wiring.check_sampler(config)
+    settings = verl_config.check(config)
+    verl_config.check_sampler(config)
     assert (settings.curriculum.mode, settings.curriculum.max_depth, settings.training.filter) == (preset, 4, "off")
     assert get_dataset_class(config.data) is CompositionDataset
     assert get_custom_reward_fn(config)("openai/gsm8k", "#### 4", "4")["acc"] == 1
@@ -48,7 +48,7 @@ def test_a_users_reward_function_inherits_nothing(preset, tmp_path):
     file = tmp_path / "mine.py"
     file.write_text("def compute_score(data_source, solution_str, ground_truth, extra_info):\n    return 0.25\n")
     config = compose(f"+composition={preset}", f"reward.custom_reward_function.path={file}")
-    assert str(file) in wiring.describe(config, wiring.check(config), [])
+    assert str(file) in verl_config.describe(config, verl_config.check(config), [])
     assert get_custom_reward_fn(config)(data_source="", solution_str="", ground_truth="", extra_info={}) == 0.25
 
 
@@ -95,13 +95,13 @@ def test_a_mistyped_key_without_a_plus_is_named_by_hydra():
 def test_an_impossible_config_is_refused_by_name(changes, message):
     config = configure("adaptive", changes)
     with pytest.raises(CompositionError, match=message):
-        wiring.check(config)
-        wiring.check_sampler(config)
+        verl_config.check(config)
+        verl_config.check_sampler(config)
 
 
 def test_the_sampler_alone_makes_the_same_checks(harness):
     changes = {f"{SAMPLER}.path": OWN, f"{SAMPLER}.name": "DerivedSampler", "composition.filtre": "off"}
-    wiring.check_sampler(configure("static", changes))
+    verl_config.check_sampler(configure("static", changes))
     with pytest.raises(CompositionError, match=r"Did you mean composition\.filter"):
         harness(None, changes=changes)
 

@@ -12,7 +12,7 @@ import pytest
 from plugin_harness import ALL_RIGHT, ALL_WRONG, MIXED, compose, config_folder, configure
 from user_rows import GSM8K, HASHES, SYSTEM, chats, row, sums, write
 from verl_composition import CompositionError
-from verl_composition.plugin import preparing, tables
+from verl_composition.plugin import data_files, preparing
 from verl_composition.reward.context import context_of
 
 # The harness gives `datasets` a cache of the tests' own.
@@ -135,7 +135,7 @@ def test_pictures_composed_rows_and_another_sources_copies_are_served_as_they_ar
     cli("build", files[0], "--keep-format", "-o", tmp_path / "built.parquet", "--limit", 4)
     pictures = write(tmp_path / "pictures.parquet", sums(2, "seen", images=["a.png"]))
     data = configure("adaptive", {"data.cache_dir": str(tmp_path)}).data
-    assert preparing.prepare_rows(tables.read(pictures), data).left_out == {"has_media": [0, 1]}
+    assert preparing.prepare_rows(data_files.read(pictures), data).left_out == {"has_media": [0, 1]}
     names = [files[0], str(tmp_path / "built.parquet"), write(tmp_path / "copies.parquet", sums(6, "copy"))]
     run = harness(
         "adaptive",
@@ -191,10 +191,10 @@ def test_the_cache_goes_by_content_and_survives_races_and_damage(files, tmp_path
     data = configure("adaptive", {"data.cache_dir": str(tmp_path / "cache")}).data
 
     def prepare(name):
-        prepared = preparing.prepare_rows(tables.read(name), data)
+        prepared = preparing.prepare_rows(data_files.read(name), data)
         return [seed.id for seed in prepared.bank], prepared.left_out
 
-    tables.read(files[0])
+    data_files.read(files[0])
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(prepare, [files[0]] * 2)
     assert first == second and first[1] == {"conversation": list(range(24, 32))}
@@ -211,7 +211,7 @@ def test_a_command_that_fails_is_reported_and_not_cached(files, tmp_path, monkey
     data = configure("adaptive", {"data.cache_dir": str(tmp_path)}).data
     monkeypatch.setattr("sys.executable", shutil.which("false"))
     with pytest.raises(CompositionError, match=r"gsm8k\[a\]\.parquet could not be prepared.*exit code 1"):
-        preparing.prepare_rows(tables.read(files[0]), data)
+        preparing.prepare_rows(data_files.read(files[0]), data)
     assert not list(tmp_path.rglob("*.json"))
 
 

@@ -41,11 +41,11 @@ def sandbox(monkeypatch):
 def test_code_goes_to_the_sandbox_within_its_limits_and_mathematics_does_not(sandbox):
     from verl.trainer.ppo.reward import get_custom_reward_fn
 
-    from verl_composition.plugin import wiring
+    from verl_composition.plugin import verl_config
 
     limits = {"url": f"http://127.0.0.1:{sandbox.server_port}/run_code", "max_concurrent": 1, "memory_limit_mb": 77}
     config = configure("adaptive", {f"reward.sandbox_fusion.{key}": value for key, value in limits.items()})
-    wiring.adjust(config, wiring.check(config))
+    verl_config.adjust(config, verl_config.check(config))
     function = get_custom_reward_fn(config)
 
     def score(outputs):

@@ -55,7 +55,7 @@ def test_gpu_settings_pass_verls_validation_and_ours(recipe, folder, tmp_path):
     from verl.trainer.ppo.utils import need_critic, need_reference_policy
     from verl.utils.config import omega_conf_to_dataclass, validate_config
 
-    from verl_composition.plugin import batches, wiring
+    from verl_composition.plugin import batch_sizes, verl_config
 
     config = configure(recipe, folder)
     assert need_critic(config) == (recipe == "ppo") and not need_reference_policy(config)
@@ -64,8 +64,8 @@ def test_gpu_settings_pass_verls_validation_and_ours(recipe, folder, tmp_path):
         Qwen3Config(architectures=["Qwen3ForCausalLM"]).save_pretrained(tmp_path)
         config = configure(recipe, folder, "+critic.model.load_tokenizer=False", MODEL=str(tmp_path))
     validate_config(config, use_reference_policy=False, use_critic=need_critic(config))
-    wiring.check(config)
-    batches.check(config)
+    verl_config.check(config)
+    batch_sizes.check(config)
 
     actor, rollout = config.actor_rollout_ref.actor, omega_conf_to_dataclass(config.actor_rollout_ref.rollout)
     assert rollout.name == "vllm" and config.trainer.n_gpus_per_node % rollout.tensor_model_parallel_size == 0
@@ -155,12 +155,12 @@ def test_a_folder_is_sized_by_its_files_whatever_its_name(folder):
 def test_megatron_with_sglang_passes_verls_validation_and_ours(folder, recipe, parallel):
     from verl.utils.config import omega_conf_to_dataclass, validate_config
 
-    from verl_composition.plugin import batches
+    from verl_composition.plugin import batch_sizes
 
     as_verl_writes_it = f"+{ACTOR}.megatron.override_transformer_config.recompute_method=block"
     config = configure(recipe, folder, "model_engine=megatron", SGLANG, as_verl_writes_it)
     validate_config(config, use_reference_policy=False, use_critic=False)
-    batches.check(config)
+    batch_sizes.check(config)
     engine = omega_conf_to_dataclass(config.actor_rollout_ref.actor).engine
     assert (engine.tensor_model_parallel_size, engine.pipeline_model_parallel_size) == parallel
     assert engine.strategy == config.critic.strategy == "megatron"

@@ -6,7 +6,7 @@ import pytest
 
 from plugin_harness import configure
 from verl_composition.errors import CompositionError
-from verl_composition.plugin import wiring
+from verl_composition.plugin import verl_config
 from verl_composition.plugin.install import broken
 
 pytestmark = pytest.mark.slow
@@ -26,7 +26,7 @@ def later(monkeypatch):
 )
 def test_an_untested_release_that_has_our_names_goes_on_with_a_warning(monkeypatch, capsys, version, warned):
     monkeypatch.setattr("verl.__version__", version)
-    assert wiring.check(configure("static")).curriculum.mode == "static"
+    assert verl_config.check(configure("static")).curriculum.mode == "static"
     assert (f"this is verl {version}. It has every name" in capsys.readouterr().err) == warned
 
 
@@ -34,9 +34,9 @@ def test_an_untested_release_that_has_our_names_goes_on_with_a_warning(monkeypat
 def test_a_missing_name_is_refused_by_name_unless_the_check_is_off(later, monkeypatch, name):
     monkeypatch.delattr(name)
     with pytest.raises(CompositionError, match=rf"this is verl 0.9.2, in which \S+{name.split('.')[-1]} is missing\."):
-        wiring.check(later)
+        verl_config.check(later)
     later.composition.check_verl_version = False
-    assert wiring.check(later).curriculum.mode == "static"
+    assert verl_config.check(later).curriculum.mode == "static"
 
 
 @pytest.mark.parametrize(
@@ -50,12 +50,12 @@ def test_a_missing_name_is_refused_by_name_unless_the_check_is_off(later, monkey
 def test_a_call_that_no_longer_fits_is_refused(later, monkeypatch, changed):
     monkeypatch.setattr(f"{BUFFER}._clear_groups", changed)
     with pytest.raises(CompositionError, match=re.escape("_clear_groups no longer takes (self, partition_id, uids)")):
-        wiring.check(later)
+        verl_config.check(later)
 
 
 def test_a_new_optional_parameter_does_no_harm(later, monkeypatch):
     monkeypatch.setattr(f"{BUFFER}._clear_groups", lambda self, partition_id, uids, reason=None: None)
-    assert wiring.check(later).curriculum.mode == "static"
+    assert verl_config.check(later).curriculum.mode == "static"
 
 
 def test_every_missing_module_attribute_and_key_is_named(later, monkeypatch):
@@ -67,24 +67,24 @@ def test_every_missing_module_attribute_and_key_is_named(later, monkeypatch):
     del later.trainer["use_v1"]
     expected = r"verl.moved cannot be imported .*; \S+RLHFDataset.data is missing; the config key trainer.use_v1 is"
     with pytest.raises(CompositionError, match=expected):
-        wiring.check(later)
+        verl_config.check(later)
 
 
 @pytest.mark.parametrize("mode", ["colocate_async", "separate_async"])
 def test_only_an_async_run_needs_a_release_that_resumes_its_queue(later, monkeypatch, mode):
     config = configure("static", {"trainer.v1.trainer_mode": mode})
-    wiring.check(config)
+    verl_config.check(config)
     monkeypatch.delattr("verl.trainer.ppo.v1.trainer_base.PPOTrainer._reissue_inflight_prompts")
-    wiring.check(later)
+    verl_config.check(later)
     with pytest.raises(CompositionError, match="_reissue_inflight_prompts is missing"):
-        wiring.check(config)
+        verl_config.check(config)
     monkeypatch.setattr("verl.__version__", "0.9.0")
     with pytest.raises(CompositionError, match=rf"{mode} needs verl 0\.9\.1"):
-        wiring.check(config)
+        verl_config.check(config)
 
 
 def test_an_earlier_release_is_told_what_works_there_and_not_to_upgrade(monkeypatch):
     monkeypatch.setattr("verl.__version__", "0.8.0.dev")
     with pytest.raises(CompositionError, match=r"this is verl 0\.8\.0\.dev.*docs/releases\.md") as refusal:
-        wiring.check(configure("static"))
+        verl_config.check(configure("static"))
     assert str(broken("no module")) == str(refusal.value) and "pip install" not in str(refusal.value)

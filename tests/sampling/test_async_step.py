@@ -15,8 +15,8 @@ from verl_composition.sampling.lengths import LengthLimit
 from verl_composition.sampling.outcomes import GroupRules, Rollout
 from verl_composition.sampling.prompts import FilePrompts
 from verl_composition.sampling.settings import StepSettings
-from verl_composition.sampling.shares import Shares
-from verl_composition.sampling.tables import FileRows, JoinedRows
+from verl_composition.sampling.source_mix import SourceMix
+from verl_composition.sampling.source_rows import FileRows, JoinedRows
 
 MIXED, WRONG, FAILED = (0, 1), (0, 0), ()
 
@@ -31,7 +31,7 @@ class Training:
             {"data_source": name, "prompt": [{"role": "user", "content": ""}], "reward_model": {}} for name in sources
         ]
         files = [FileRows(name, [row] * 9, [name] * 9, list(row)) for name, row in zip(sources, rows, strict=True)]
-        shares = Shares(self.settings.weights or {}, size, self.settings.budget(size))
+        shares = SourceMix(self.settings.weights or {}, size, self.settings.budget(size))
         self.prompts = FilePrompts(JoinedRows(files), LengthLimit(len, 1, "", "prompt", (), 0.9), shares, 0, True)
         self.all, self.held, self.observed, self.failed = {}, {}, [], set()
         self.now, self.number, self.look_takes = 0, 1, 0

@@ -8,7 +8,7 @@ from omegaconf import DictConfig
 from verl.trainer.ppo.utils import need_critic, need_reference_policy
 from verl.utils.config import validate_config
 
-from verl_composition.plugin import wiring
+from verl_composition.plugin import verl_config
 
 
 @hydra.main(str(Path(verl.trainer.__file__).parent / "config"), "ppo_trainer", version_base=None)
@@ -17,8 +17,8 @@ def main(config: DictConfig) -> None:
     if "mode" not in (config.get("composition") or ()):
         raise SystemExit("error: no preset is chosen. Add +composition=static, stages or adaptive.")
     validate_config(config, need_reference_policy(config), need_critic(config))
-    settings = wiring.check(config)
-    print(wiring.describe(config, settings, wiring.adjust(config, settings)))
+    settings = verl_config.check(config)
+    print(verl_config.describe(config, settings, verl_config.adjust(config, settings)))
 
 
 if __name__ == "__main__":

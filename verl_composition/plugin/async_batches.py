@@ -7,7 +7,7 @@ from typing import Any
 
 from verl_composition.plugin.internals import TransferGroups
 from verl_composition.plugin.run import TrainerRun
-from verl_composition.plugin.wiring import window_of
+from verl_composition.plugin.verl_config import window_of
 from verl_composition.sampling.async_step import AsyncStep
 from verl_composition.sampling.group_log import EndedGroup
 from verl_composition.sampling.prompts import Prompts

@@ -10,19 +10,19 @@ from verl_composition.chains.rows import Row
 from verl_composition.curriculum.state import reading
 from verl_composition.errors import CompositionError
 from verl_composition.formats import Format
+from verl_composition.plugin.data_files import DataFile, read_all
 from verl_composition.plugin.drawing import prompts_of, without_long_rows
 from verl_composition.plugin.internals import RowsDataset
 from verl_composition.plugin.reward.own import watch, wrap
 from verl_composition.plugin.run import TrainerRun
 from verl_composition.plugin.scorers import grades_parts, try_scorers
-from verl_composition.plugin.tables import DataFile, read_all
 from verl_composition.plugin.training_set import TrainingSet
 from verl_composition.reward.context import with_context
 from verl_composition.sampling.bank_prompts import BankPrompts
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.lengths import LengthLimit
 from verl_composition.sampling.prompts import DrawnPrompts
-from verl_composition.sampling.tables import JoinedRows
+from verl_composition.sampling.source_rows import JoinedRows
 
 _STATE_KEY = "verl_composition"
 _LAST_TOKENS = 32

@@ -8,15 +8,15 @@ from omegaconf import DictConfig
 
 from verl_composition.analysis.bank import Bank
 from verl_composition.chains.composer import Composer
+from verl_composition.plugin.data_files import DataFile
 from verl_composition.plugin.settings import RunSettings
-from verl_composition.plugin.tables import DataFile
 from verl_composition.plugin.training_set import TrainingSet
 from verl_composition.sampling.bank_prompts import BankPrompts
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.lengths import LengthLimit
 from verl_composition.sampling.prompts import DrawnPrompts, FilePrompts, StageFilePrompts
-from verl_composition.sampling.shares import Shares
-from verl_composition.sampling.tables import JoinedRows, source_of
+from verl_composition.sampling.source_mix import SourceMix
+from verl_composition.sampling.source_rows import JoinedRows, source_of
 
 
 def without_long_rows(
@@ -38,7 +38,7 @@ def without_long_rows(
 
 def prompts_of(found: TrainingSet, limit: LengthLimit, data: DictConfig, settings: RunSettings) -> DrawnPrompts:
     curriculum, size = settings.curriculum, data.train_batch_size
-    shares = Shares(settings.training.weights or {}, size, settings.training.budget(size))
+    shares = SourceMix(settings.training.weights or {}, size, settings.training.budget(size))
     whole = [file.rows(data) for file in found.whole]
     if curriculum.mode == "static":
         return FilePrompts(JoinedRows(whole), limit, shares, curriculum.seed, data.shuffle)

@@ -23,13 +23,13 @@ class Preflight(Callback):
     def on_job_start(self, config: DictConfig, **kwargs: Any) -> None:
         try:
             _check_packages()
-            from verl_composition.plugin import batches, wiring
+            from verl_composition.plugin import batch_sizes, verl_config
 
-            settings = wiring.check(config)
-            wiring.check_sampler(config)
-            batches.check(config)
+            settings = verl_config.check(config)
+            verl_config.check_sampler(config)
+            batch_sizes.check(config)
             _check_nothing_is_masked(config)
-            if wiring.has_our_dataset(config):
+            if verl_config.has_our_dataset(config):
                 from verl_composition.plugin.rehearsal import rehearse
 
                 rehearse(config, settings)
@@ -42,7 +42,7 @@ def _check_packages() -> None:
     if missing := [name for name in _NEEDED if find_spec(name) is None]:
         raise broken(f"{' and '.join(missing)} cannot be found")
     try:
-        import_module("verl_composition.plugin.wiring")
+        import_module("verl_composition.plugin.verl_config")
         import_module("verl_composition.reward")
     except Exception as error:
         raise broken(error) from error

@@ -27,7 +27,7 @@ from verl_composition.chains.record import has_record
 from verl_composition.chains.rows import ROWS_PER_GROUP
 from verl_composition.errors import CompositionError
 from verl_composition.files import atomic_path
-from verl_composition.plugin.tables import DataFile
+from verl_composition.plugin.data_files import DataFile
 from verl_composition.sampling.diagnosis import say
 
 Reasons = dict[str, list[int]]

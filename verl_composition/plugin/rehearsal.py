@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from omegaconf import DictConfig
 
+from verl_composition.plugin.data_files import file_names, paths_of, read_all
 from verl_composition.plugin.scorers import try_scorers
 from verl_composition.plugin.settings import RunSettings
-from verl_composition.plugin.tables import file_names, paths_of, read_all
 from verl_composition.plugin.training_set import TrainingSet
-from verl_composition.sampling.tables import JoinedRows
+from verl_composition.sampling.source_rows import JoinedRows
 
 
 def rehearse(config: DictConfig, settings: RunSettings) -> None:

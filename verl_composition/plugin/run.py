@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 import ray
 from omegaconf import DictConfig
 
-from verl_composition.plugin import wiring
+from verl_composition.plugin import verl_config
 from verl_composition.plugin.install import check_nodes
 from verl_composition.plugin.internals import Trainer
 from verl_composition.plugin.stops import Stops
@@ -29,12 +29,12 @@ class TrainerRun:
         self.config = self.trainer.config
         self.given_config = deepcopy(self.config)
         """Before anything of ours has changed it."""
-        self.settings = wiring.check(self.config)
+        self.settings = verl_config.check(self.config)
         self.stops = Stops(self.trainer)
         self._own_reward = not (self.config.reward.custom_reward_function.path or "").startswith(_OUR_REWARDS)
         if ray.is_initialized() and len(ray.nodes()) > 1:
             check_nodes()
-        say(wiring.describe(self.config, self.settings, wiring.adjust(self.config, self.settings)))
+        say(verl_config.describe(self.config, self.settings, verl_config.adjust(self.config, self.settings)))
         self.topup = TopUp()
         self.topup_phase = ""
         """The `Prompts.phase` in which `topup` measured its yield."""

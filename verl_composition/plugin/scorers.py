@@ -7,7 +7,7 @@ from verl_composition.plugin.reward.trial import check_scorers
 from verl_composition.plugin.settings import TrainingSettings
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.lengths import PROBES
-from verl_composition.sampling.tables import JoinedRows
+from verl_composition.sampling.source_rows import JoinedRows
 
 _TRIED = 16
 

@@ -14,12 +14,12 @@ from verl_composition.chains.nouns import Seed
 from verl_composition.chains.wording import load_wording
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
-from verl_composition.plugin import tables
+from verl_composition.plugin import data_files
+from verl_composition.plugin.data_files import DataFile
 from verl_composition.plugin.preparing import prepare_rows, prepare_seeds
 from verl_composition.plugin.settings import RunSettings
-from verl_composition.plugin.tables import DataFile
-from verl_composition.sampling.shares import require_sources, weigh
-from verl_composition.sampling.tables import FileRows, SeedRows, source_of
+from verl_composition.sampling.source_mix import require_sources, weigh
+from verl_composition.sampling.source_rows import FileRows, SeedRows, source_of
 
 
 @dataclass
@@ -46,14 +46,14 @@ class TrainingSet:
         if not names:
             raise CompositionError("data.train_files is empty. Name a file to train on.")
         if mode == "static":
-            found = cls(tables.read_all(names, most, data, rng_seed))
+            found = cls(data_files.read_all(names, most, data, rng_seed))
         elif mode == "stages" and len(names) > 1 and not all(map(is_bank, names)):
             if settings.curriculum.stage_depths:
                 raise CompositionError(
                     "composition.stage_depths needs a bank to compose from, but data.train_files holds one file a "
                     "stage. Remove it, or train on the file that `verl-compose prepare --keep-format` makes of them."
                 )
-            found = cls([file for name in names for file in tables.read_all([name], most, data, rng_seed)], True)
+            found = cls([file for name in names for file in data_files.read_all([name], most, data, rng_seed)], True)
         else:
             found = cls()
             found.fill(names, most, data, settings.curriculum)
@@ -78,7 +78,7 @@ class TrainingSet:
         load_wording(settings.wording)  # a faulty file shows before the long work
         files = [self._open(name, data) for name in names]
         sizes = [pq.read_metadata(file).num_rows if isinstance(file, Path) else len(file.table) for file in files]
-        picks = tables.pick(sizes, most, data, settings.seed)
+        picks = data_files.pick(sizes, most, data, settings.seed)
         raw_seeds: list[Seed] = []
         allowed = 0
         for file, size, places in zip(files, sizes, picks, strict=True):
@@ -116,8 +116,8 @@ class TrainingSet:
         path = Path(name).expanduser()
         if is_bank(path):
             return path
-        if tables.is_readable(name) or not path.is_file():
-            file = tables.read(name)
+        if data_files.is_readable(name) or not path.is_file():
+            file = data_files.read(name)
             if "reward_model" in file.table.column_names or not path.is_file():
                 file.require_trainable(data)
                 return file

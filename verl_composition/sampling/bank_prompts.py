@@ -12,8 +12,8 @@ from verl_composition.sampling.lengths import PROBES, LengthLimit
 from verl_composition.sampling.outcomes import GroupOutcome
 from verl_composition.sampling.prompts import DrawnPrompts, details
 from verl_composition.sampling.rests import Rests
-from verl_composition.sampling.shares import Shares
-from verl_composition.sampling.tables import JoinedRows, SourceLaps, chain_row
+from verl_composition.sampling.source_mix import SourceMix
+from verl_composition.sampling.source_rows import JoinedRows, SourceLaps, chain_row
 
 _CHAIN_KEY, _ROW_KEY = "curriculum_key", "composition_row"
 
@@ -30,7 +30,7 @@ class BankPrompts(DrawnPrompts):
         chains: Mapping[str, int],
         whole: JoinedRows,
         limit: LengthLimit,
-        shares: Shares,
+        shares: SourceMix,
         settings: CurriculumSettings,
     ) -> None:
         super().__init__(limit, shares)

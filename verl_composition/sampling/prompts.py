@@ -12,8 +12,8 @@ from verl_composition.curriculum.stages import StageSchedule
 from verl_composition.errors import CompositionError
 from verl_composition.sampling.lengths import LengthLimit
 from verl_composition.sampling.outcomes import GroupOutcome
-from verl_composition.sampling.shares import Shares
-from verl_composition.sampling.tables import JoinedRows, SourceLaps
+from verl_composition.sampling.source_mix import SourceMix
+from verl_composition.sampling.source_rows import JoinedRows, SourceLaps
 
 SOURCE_KEY = "composition_source"
 """In a training row's `extra_info`, which is all of the row that comes back with its rollouts."""
@@ -30,7 +30,7 @@ class Prompts:
     """Changes whenever the prompts do so abruptly that the yield measured so far is void."""
     harder = "Use harder prompts: compose them with `verl-compose build`, or train on a bank with +composition=adaptive"
     easier = "Use easier prompts or a stronger model"
-    shares: Shares | None = None
+    shares: SourceMix | None = None
     _stages: StageSchedule | Curriculum | None = None
 
     def __init__(self) -> None:
@@ -72,9 +72,9 @@ class Prompts:
 class DrawnPrompts(Prompts):
     """Rows that we draw, each from the source that `shares` calls for. Another stands in for one that is too long."""
 
-    shares: Shares
+    shares: SourceMix
 
-    def __init__(self, limit: LengthLimit, shares: Shares) -> None:
+    def __init__(self, limit: LengthLimit, shares: SourceMix) -> None:
         super().__init__()
         self._limit, self.shares = limit, shares
         self._drawn = self._redrawn = 0.0
@@ -108,7 +108,7 @@ class FilePrompts(DrawnPrompts):
 
     kind = "files"
 
-    def __init__(self, table: JoinedRows, limit: LengthLimit, shares: Shares, rng_seed: int, shuffle: bool) -> None:
+    def __init__(self, table: JoinedRows, limit: LengthLimit, shares: SourceMix, rng_seed: int, shuffle: bool) -> None:
         super().__init__(limit, shares)
         limit.check_table(table.name, table)
         self._table, self._rng_seed = table, rng_seed
@@ -140,7 +140,7 @@ class StageFilePrompts(DrawnPrompts):
     easier = "Put an easier file first in data.train_files, or switch later (composition.stage_steps)"
 
     def __init__(
-        self, tables: Sequence[JoinedRows], limit: LengthLimit, shares: Shares, settings: CurriculumSettings
+        self, tables: Sequence[JoinedRows], limit: LengthLimit, shares: SourceMix, settings: CurriculumSettings
     ) -> None:
         super().__init__(limit, shares)
         self._stages = self._schedule = StageSchedule(settings, len(tables))

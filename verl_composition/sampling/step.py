@@ -159,7 +159,7 @@ class BaseStep(ABC):
         say(f"warning: {message} The batch is filled with {missing} groups that the filter would drop.")
 
     def _end(self, trained: Iterable[str], ahead: int | None = None) -> dict[str, float]:
-        """Close the step, and give the metrics that every mode has. `ahead` is for `Shares.end_step`."""
+        """Close the step, and give the metrics that every mode has. `ahead` is for `SourceMix.end_step`."""
         if self.counts.failed:
             say(f"warning: step {self.counts.step}: {self.counts.failed} groups failed. {self.counts.cause}")
         by_source = Counter(self.sources[uid] for uid in trained if uid in self.sources)

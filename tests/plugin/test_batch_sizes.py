@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 
 from plugin_harness import compose, configure, write_bank
 from verl_composition import CompositionError
-from verl_composition.plugin import batches, wiring
+from verl_composition.plugin import batch_sizes, verl_config
 
 pytestmark = pytest.mark.slow
 
@@ -24,9 +24,11 @@ SEPARATE = {"trainer.v1.trainer_mode": "separate_async", "trainer.v1.separate_as
 @pytest.mark.parametrize("nodes, sizes", [(3, (255, 258)), (5, (255, 260)), (6, (252, 258)), (7, (252, 259))])
 def test_nodes_that_cannot_share_the_batch_are_refused_with_sizes_that_work(nodes, sizes):
     with pytest.raises(CompositionError, match=f"ppo_mini_batch_size to {sizes[0]} or {sizes[1]},"):
-        batches.check(configure("static", {**PACKED, "trainer.nnodes": nodes}))
+        batch_sizes.check(configure("static", {**PACKED, "trainer.nnodes": nodes}))
     for size in sizes:
-        batches.check(configure("static", {**PACKED, "trainer.nnodes": nodes, f"{ACTOR}.ppo_mini_batch_size": size}))
+        batch_sizes.check(
+            configure("static", {**PACKED, "trainer.nnodes": nodes, f"{ACTOR}.ppo_mini_batch_size": size})
+        )
 
 
 @pytest.mark.parametrize(
@@ -54,7 +56,7 @@ def test_nodes_that_cannot_share_the_batch_are_refused_with_sizes_that_work(node
 )
 def test_other_sizes_that_would_fail_after_models_load(changes, message):
     with pytest.raises(CompositionError, match=message):
-        batches.check(configure("static", changes))
+        batch_sizes.check(configure("static", changes))
 
 
 @pytest.mark.parametrize(
@@ -70,7 +72,7 @@ def test_other_sizes_that_would_fail_after_models_load(changes, message):
     ],
 )
 def test_sizes_that_verl_can_train_on_are_let_through(changes):
-    batches.check(configure("static", changes))
+    batch_sizes.check(configure("static", changes))
 
 
 def test_megatrons_replicas_share_the_batch_and_its_context_splits_the_tokens():
@@ -79,16 +81,16 @@ def test_megatrons_replicas_share_the_batch_and_its_context_splits_the_tokens():
     engine = config.actor_rollout_ref.actor.megatron
     engine.tensor_model_parallel_size = engine.context_parallel_size = 2
     with pytest.raises(CompositionError, match="6 data-parallel workers"):
-        batches.check(config)
+        batch_sizes.check(config)
     engine.pipeline_model_parallel_size = 3
-    batches.check(config)
-    assert (TOKENS, 16384, 17408) in batches.token_limits(config)
+    batch_sizes.check(config)
+    assert (TOKENS, 16384, 17408) in batch_sizes.token_limits(config)
 
 
 def adjusted(changes):
     config = configure("static", changes)
     OmegaConf.resolve(config)
-    return config, [note for note in wiring.adjust(config, wiring.check(config)) if "token_len" in note]
+    return config, [note for note in verl_config.adjust(config, verl_config.check(config)) if "token_len" in note]
 
 
 def test_every_micro_batch_is_made_to_hold_the_longest_rollout():
@@ -101,7 +103,7 @@ def test_every_micro_batch_is_made_to_hold_the_longest_rollout():
     assert len(notes) == 5 and notes[0].startswith(f"{TOKENS} is 34816, not 16384")
     config.critic.model = None  # verl would read the model's files
     models, critic = config.actor_rollout_ref, omega_conf_to_dataclass(config.critic)
-    assert type(critic).ppo_infer_max_token_len_per_gpu == batches._CRITIC_TOKENS
+    assert type(critic).ppo_infer_max_token_len_per_gpu == batch_sizes._CRITIC_TOKENS
     longest = TensorDict({name: torch.ones(1, 34816, dtype=torch.long) for name in ("input_ids", "attention_mask")}, 1)
     with pytest.raises(AssertionError, match="max_token_len must be greater"):
         rearrange_micro_batches(longest, 34815)

@@ -10,9 +10,9 @@ from verl_composition.sampling.lengths import LengthLimit
 from verl_composition.sampling.outcomes import GroupRules, Rollout
 from verl_composition.sampling.prompts import FilePrompts
 from verl_composition.sampling.settings import StepSettings
-from verl_composition.sampling.shares import Shares, weigh
+from verl_composition.sampling.source_mix import SourceMix, weigh
+from verl_composition.sampling.source_rows import FileRows, JoinedRows
 from verl_composition.sampling.step import Step
-from verl_composition.sampling.tables import FileRows, JoinedRows
 from verl_composition.sampling.topup import TopUp
 
 
@@ -23,7 +23,7 @@ class Training:
         self.yields, self.size, self.settings = yields, size, StepSettings(**settings)
         files = [self.file(name, (rows or {}).get(name, 50), name in long) for name in yields]
         limit = LengthLimit(len, 1, "the limit", "prompt", (), 0.9)
-        shares = Shares(self.settings.weights or {}, size, self.settings.budget(size))
+        shares = SourceMix(self.settings.weights or {}, size, self.settings.budget(size))
         self.prompts, self.topup = FilePrompts(JoinedRows(files), limit, shares, 0, True), TopUp()
         self.rng, self.failed, self.outputs = random.Random(0), set(), 0
 

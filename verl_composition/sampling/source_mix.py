@@ -58,7 +58,7 @@ class _Record:
     vanished: bool = False
 
 
-class Shares:
+class SourceMix:
     """A step trains on `size` groups, and may try `budget` prompts. `given` is `composition.weights`."""
 
     def __init__(self, given: Mapping[str, float], size: int, budget: int) -> None:

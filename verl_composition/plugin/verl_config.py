@@ -8,7 +8,7 @@ from omegaconf import DictConfig, OmegaConf
 from verl_composition import __version__
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
-from verl_composition.plugin import batches
+from verl_composition.plugin import batch_sizes
 from verl_composition.plugin.install import PLUGIN, check_verl_version
 from verl_composition.plugin.settings import RunSettings, TrainingSettings
 from verl_composition.sampling.async_step import Window
@@ -81,7 +81,7 @@ def adjust(config: DictConfig, settings: RunSettings) -> list[str]:
         # An epoch has at least one step.
         epochs = max(config.trainer.total_epochs, steps)
         force("trainer.total_epochs", epochs, f"verl could otherwise stop before step {steps}, without saving")
-    for key, before, least in list(batches.token_limits(config)):
+    for key, before, least in list(batch_sizes.token_limits(config)):
         OmegaConf.update(config, key, least, force_add=True)
         notes.append(f"{key} is {least}, not {before}: a micro-batch must hold the longest prompt and response")
     hook, sandbox = config.reward.custom_reward_function, config.reward.sandbox_fusion

@@ -12,7 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from verl_composition.errors import CompositionError
 from verl_composition.files import open_parquet
-from verl_composition.sampling.tables import FileRows
+from verl_composition.sampling.source_rows import FileRows
 
 _BUILDERS = {".parquet": "parquet", ".json": "json", ".jsonl": "json"}
 
