@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from verl_composition.errors import CompositionError
     from verl_composition.reward import compute_score
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "Bank", "Chain", "CompositionError", "Curriculum", "Head", "Link", "PassRate", "PromptStyle", "Relation", "Seed",
     "Site", "Span", "Variable", "compute_score",
