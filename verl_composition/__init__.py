@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from verl_composition.curriculum import Curriculum
     from verl_composition.errors import CompositionError
     from verl_composition.reward import compute_score
+    from verl_composition.reward.grade import Grade
+    from verl_composition.reward.grader import Grader
 
 __version__ = "0.3.0"
 __all__ = [
-    "Bank", "Chain", "CompositionError", "Curriculum", "Head", "Link", "PassRate", "PromptStyle", "Relation", "Seed",
-    "Site", "Span", "Variable", "compute_score",
+    "Bank", "Chain", "CompositionError", "Curriculum", "Grade", "Grader", "Head", "Link", "PassRate", "PromptStyle",
+    "Relation", "Seed", "Site", "Span", "Variable", "compute_score",
 ]  # fmt: skip
 
 _HOMES = {
@@ -26,6 +28,8 @@ _HOMES = {
     "Bank": "analysis.bank",
     "CompositionError": "errors",
     "Curriculum": "curriculum",
+    "Grade": "reward.grade",
+    "Grader": "reward.grader",
     "PromptStyle": "chains.render",
     "Relation": "chains.relations",
     "compute_score": "reward",

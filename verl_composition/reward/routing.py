@@ -1,7 +1,9 @@
 """Which scorer grades a row. Training, the check before it, `probe` and `eval` all ask here."""
 
+import pkgutil
 import re
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 from verl_composition.answers.boxes import final_answer
@@ -25,6 +27,8 @@ CODE_SOURCES = ("codecontests", "apps", "codeforces", "taco")
 _FOLLOWING_INSTRUCTIONS = re.compile(r"(?i)(?<![a-z])if[-_]?(?:eval|bench)|instruction[-_ ]?following")
 _STRUCTURE = re.compile(r"""\s*\[?\s*\{\s*["'][^"']+["']\s*:""")
 
+_OTHER_WAYS = "Give a reward function of your own (--reward FILE[:NAME]), or use our reward (--reward boxed)."
+
 
 def format_read_by_verl(data_source: Any) -> AnswerFormat | None:
     """What stock verl's scorer for this source looks for. None for code, and for a source that it does not know."""
@@ -45,6 +49,24 @@ def goes_to_verl(data_source: Any, extra_info: Any, response: str = "") -> bool:
         # The prompt is unknown, and verl takes any such name for DAPO's format.
         return final_answer(response) is None
     return not (refuses_box and AnswerFormat.BOX in asked)
+
+
+def safe_verl_scorer(data_source: str, **row: Any) -> Any:
+    """verl's default scorer, for use outside training. It never runs what a model wrote."""
+    if data_source in CODE_SOURCES:
+        raise CompositionError(
+            f"verl scores `{data_source}` by running the response, which is never done outside training. "
+            "Leave these rows out, or give a reward function of your own (--reward FILE[:NAME])."
+        )
+    # verl's scorer for NuminaMath passes answers to `eval`.
+    if not format_read_by_verl(data_source) or data_source.startswith("numina_"):
+        raise NotImplementedError
+    if find_spec("verl") is None:
+        raise CompositionError(f"Training scores `{data_source}` with verl, which is not installed. {_OTHER_WAYS}")
+    try:
+        return pkgutil.resolve_name("verl.utils.reward_score:default_compute_score")(data_source, **row)
+    except Exception as error:
+        raise CompositionError(f"verl's scorer for `{data_source}` raised {error!r}. {_OTHER_WAYS}") from error
 
 
 def require_gradable(data_source: Any, gold: Any, extra_info: Any) -> None:

@@ -19,6 +19,9 @@ class Correctness(NamedTuple):
     metric: str = "auto"
     above: float = 0.5
 
+    def is_correct(self, result: Mapping[str, Any]) -> bool:
+        return self.of(result)
+
     def of(self, result: Mapping[str, Any]) -> bool:
         values = (as_number(result.get(key)) for key in (self.metric, "acc", "score"))
         return next((value > self.above for value in values if value is not None), False)
@@ -38,7 +41,7 @@ def as_result(returned: Any) -> dict[str, Any]:
 
 
 def with_their_verdict(
-    grading: Grading, score: Callable[[str], Any], correctness: Correctness
+    grading: Grading, score: Callable[[str], Any], correctness: Any
 ) -> tuple[dict[str, Any], PartVerdict]:
     """The result, on the scorer's own scale and with its own keys, and its verdict on the final answer.
 
@@ -49,12 +52,12 @@ def with_their_verdict(
         # Their scorer reads the last box, which here is another problem's, or one of several alternatives.
         response += "\n" + AnswerFormat.BOX.write(grading.last_box or "")
     result = as_result(score(response))
-    right = correctness.of(result)
+    right = correctness.is_correct(result)
     final = PartVerdict() if text is None else _final(grading, text, right)
     paid = right and text is not None and grading.earlier_are_right()
     if right and not paid:
         result = as_result(score(""))
-        if correctness.of(result):  # it pays anything
+        if correctness.is_correct(result):  # it pays anything
             result |= {key: 0.0 for key in (correctness.metric, "acc", "score") if key in result}
     elif text is None and as_number(result.get("score")) is not None:
         # Part marks are withheld too. A penalty for length stays, or thinking without end would escape it.

@@ -1,0 +1,127 @@
+"""The grade of one response, and the one rule that decides whether a response is correct."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, NamedTuple
+
+import orjson
+
+from verl_composition.errors import CompositionError
+
+
+@dataclass(frozen=True)
+class CorrectnessRule:
+    """A response is correct if a number in the reward function's result is greater than a threshold."""
+
+    metric: str = "auto"
+    """`composition.correct_metric`: a key of the result, `auto` for `acc` or else `score`, or `reward`."""
+    above: float = 0.5
+    """`composition.correct_above`."""
+
+    def is_correct(self, result: Mapping[str, Any], reward: float | None = None) -> bool:
+        """`reward` is what verl trains on, after any length penalty. Until it is known, the score takes its place."""
+        if self.metric == "reward":
+            candidates = [reward, result.get("score")]
+        else:
+            candidates = [result.get(self.metric), result.get("acc"), result.get("score"), reward]
+        for candidate in candidates:
+            if (value := as_number(candidate)) is not None:
+                return value > self.above
+        return False
+
+    def require_metric(self, result: Mapping[str, Any]) -> None:
+        """Raise if the user named a key under which this result has no number."""
+        if self.metric in ("auto", "reward") or as_number(result.get(self.metric)) is not None:
+            return
+        numeric = [key for key, value in result.items() if as_number(value) is not None]
+        raise CompositionError(
+            f"composition.correct_metric={self.metric}, but the reward function returned no number under that key. "
+            f"Return one for every row, or choose among {', '.join([*numeric, 'reward'])}."
+        )
+
+
+DEFAULT_RULE = CorrectnessRule()
+
+
+class PartGrade(NamedTuple):
+    """The verdict on one problem of a chain."""
+
+    right: bool | None
+    """None if the response says nothing about the problem, or if the comparison timed out."""
+    wrong_answer: str | None = None
+    """The vote key of the answer, if the answer is wrong and could be read."""
+
+
+@dataclass(frozen=True)
+class Grade:
+    """Everything that is known about one response."""
+
+    correct: bool
+    score: float = 0.0
+    """On the scorer's own scale, with any partial credit, and before any length penalty."""
+    vote: str | None = None
+    """A key that equal answers share. It is empty if there is no answer, and None if the scorer names no answers."""
+    parts: tuple[PartGrade, ...] = ()
+    """A verdict for each problem of a chain, in the order of the prompt. Empty for any other row."""
+    timed_out: bool = False
+    """A comparison with the gold ran out of time or memory, so the response may have been right."""
+    cut_off: bool = False
+    """Generation stopped at the length limit."""
+    tokens: int = 0
+    answered: bool = True
+    """False if no final answer was found."""
+    link_acc: float | None = None
+    """The share of a chain's intermediate values that the response states correctly. None if the row has none."""
+    result: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """The reward function's result, with every key that it returned."""
+
+    @classmethod
+    def from_result(
+        cls,
+        result: Mapping[str, Any],
+        rule: CorrectnessRule = DEFAULT_RULE,
+        *,
+        reward: float | None = None,
+        tokens: int = 0,
+        cut_off: bool = False,
+        pay_cut_off: bool = False,
+    ) -> "Grade":
+        """Read the result of any reward function. `reward` is what verl trains on, after any length penalty.
+
+        A response that was cut off is wrong and scores at most 0, unless `pay_cut_off` is set.
+        """
+        rule.require_metric(result)
+        score = as_number(result.get("score"))
+        if score is None:
+            score = reward or 0.0
+        unpaid = cut_off and not pay_cut_off
+        return cls(
+            correct=rule.is_correct(result, reward) and not unpaid,
+            score=min(score, 0.0) if unpaid else score,
+            vote=None if result.get("pred") is None else str(result["pred"]),
+            parts=_read_parts(result.get("parts")),
+            timed_out=bool(as_number(result.get("timeout"))),
+            cut_off=cut_off,
+            tokens=tokens,
+            answered=not as_number(result.get("no_answer")),
+            link_acc=as_number(result.get("link_acc")) if as_number(result.get("links")) else None,
+            result=result,
+        )
+
+
+def as_number(value: Any) -> float | None:
+    """A Python, numpy or torch scalar as a float, and None for anything else."""
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    return float(value) if isinstance(value, Real) else None
+
+
+def _read_parts(text: Any) -> tuple[PartGrade, ...]:
+    """Empty for a row that is not a chain, and if a user's reward means something else by its key `parts`."""
+    if not isinstance(text, str) or not text:
+        return ()
+    try:
+        return tuple(PartGrade(right, answer and str(answer)) for right, answer in orjson.loads(str(text)))
+    except (TypeError, ValueError):
+        return ()
