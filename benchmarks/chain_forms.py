@@ -7,10 +7,10 @@ from typing import Any
 
 from verl_compose import prepare
 from verl_compose.build.job import BuildJob
+from verl_compose.build.output import OutputOptions
 from verl_compose.build.plan import BuildPlan
 from verl_compose.build.selection import Selection
-from verl_compose.build.writing import Writing
-from verl_composition.analysis.seeds.reading import Reading
+from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.answers.identity import readings
 
 EVERYTHING = {"answer": "all", "shape": "tree", "relations": "mixed"}
@@ -34,7 +34,7 @@ def main() -> None:
     print("| form | CPU µs a problem | lenient rows |\n|---|--:|--:|")
     for form in FORMS:
         rows = arguments.problems // form["depth"]
-        job = BuildJob(bank, Reading(), Writing(), Selection(), BuildPlan(max_tails=rows // 20, **form))
+        job = BuildJob(bank, ReadOptions(), OutputOptions(), Selection(), BuildPlan(max_tails=rows // 20, **form))
         assembler, _ = job.select(job.load())
         began = time.process_time()
         job.draw(assembler)

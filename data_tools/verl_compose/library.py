@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from verl_compose.build.job import BuildJob
+from verl_compose.build.output import OutputOptions
 from verl_compose.build.plan import BuildPlan
 from verl_compose.build.prepare_job import PrepareJob
 from verl_compose.build.selection import Selection
-from verl_compose.build.writing import Writing
 from verl_compose.llm.connection import Connection
 from verl_composition.analysis.bank import Bank
+from verl_composition.analysis.prepare import PrepareResult
 from verl_composition.analysis.seeds.drops import counted
 from verl_composition.analysis.seeds.golds import unsafe_golds
-from verl_composition.analysis.seeds.load import Loaded
-from verl_composition.analysis.seeds.reading import Reading
+from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.errors import CompositionError
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def prepare(source: Any, **flags: Any) -> Bank:
     flag of `verl-compose prepare` is a keyword. `analyser` may be a function, and `rejects` a list to fill.
     """
     own = {name: flags.pop(name) for name in ("analyser", "dry_run", "max_tokens") if flags.get(name) is not None}
-    job = PrepareJob(source, *_grouped(flags, "prepare", Reading, Writing, Connection), **own)
+    job = PrepareJob(source, *_grouped(flags, "prepare", ReadOptions, OutputOptions, Connection), **own)
     loaded, bank = job.load()
     _log_drops(loaded)
     for sentence in unsafe_golds(bank):
@@ -48,7 +48,7 @@ def compose(source: Any, **flags: Any) -> "datasets.Dataset":
     """The rows that `verl-compose build` writes. Each of its flags is a keyword; `source` is as for `prepare`."""
     import datasets
 
-    job = BuildJob(source, *_grouped(flags, "build", Reading, Writing, Selection, BuildPlan))
+    job = BuildJob(source, *_grouped(flags, "build", ReadOptions, OutputOptions, Selection, BuildPlan))
     loads = job.load()
     for loaded, _ in loads:
         _log_drops(loaded)
@@ -71,7 +71,7 @@ def _grouped(flags: dict[str, Any], command: str, *groups: Any) -> list[Any]:
     return [group(**{name: given[name] for name in own}) for group, own in zip(groups, names, strict=True)]
 
 
-def _log_drops(loaded: Loaded) -> None:
+def _log_drops(loaded: PrepareResult) -> None:
     if reasons := Counter(reject.reason.value for reject in loaded.rejects):
         _log.warning(f"{loaded.sources}: {reasons.total():,} of {loaded.rows:,} rows dropped ({counted(reasons)}).")
     for change in loaded.changes():

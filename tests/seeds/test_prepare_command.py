@@ -10,7 +10,7 @@ from scripted_server import ScriptedServer
 from seed_files import compose, word_problems, write_jsonl
 from verl_compose import prepare
 from verl_composition.analysis.bank import Bank
-from verl_composition.analysis.seeds.load import load_seeds
+from verl_composition.analysis.prepare import prepare_bank
 from verl_composition.analysis.seeds.matching import matching
 from verl_composition.chains.nouns import PassRate
 from verl_composition.errors import CompositionError
@@ -31,8 +31,8 @@ def test_copies_merge_and_conflicts_drop_in_any_order(tmp_path):
         {"problem": "Find (2 + 3) * 4.", "answer": "20"},
         {"problem": "Find 2 + (3 * 4).", "answer": "14"},
     ]
-    forward = load_seeds([write_jsonl(tmp_path / "a.jsonl", rows)])
-    backward = load_seeds([write_jsonl(tmp_path / "b.jsonl", rows[::-1])])
+    forward = prepare_bank([write_jsonl(tmp_path / "a.jsonl", rows)])
+    backward = prepare_bank([write_jsonl(tmp_path / "b.jsonl", rows[::-1])])
     assert list(forward.bank()) == list(backward.bank())
     assert sorted(seed.answer for seed in forward.seeds) == ["0.75", "14", "20", "42"]
     assert [(r.place, r.reason.value) for r in forward.rejects] == [
@@ -93,7 +93,7 @@ def test_rejects_stay_text_in_a_spreadsheet(tmp_path):
     with (tmp_path / "rejects.csv").open(encoding="utf-8-sig", newline="") as file:
         cells = [(row["problem"], row["answer"]) for row in csv.DictReader(file)]
     assert cells == [("'=SUM(1,2)", "'1/2"), ("'=SUM(1,2)", "'-x")]
-    read_back = load_seeds([tmp_path / "rejects.csv"]).rejects
+    read_back = prepare_bank([tmp_path / "rejects.csv"]).rejects
     assert [{"problem": reject.problem, "answer": reject.answer} for reject in read_back] == rows
 
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from seed_files import word_problems, write_jsonl
-from verl_composition.analysis.seeds.load import load_seeds
+from verl_composition.analysis.prepare import prepare_bank
 from verl_composition.errors import CompositionError
 from verl_composition.tables.hub import is_hub_name
 
@@ -27,7 +27,7 @@ JSONL = FRAME.to_json(orient="records", lines=True)
 
 
 def pairs(*sources):
-    return sorted((seed.problem, seed.answer) for seed in load_seeds(sources).seeds)
+    return sorted((seed.problem, seed.answer) for seed in prepare_bank(sources).seeds)
 
 
 SAVED = {
@@ -77,14 +77,14 @@ def test_verl_columns_printed_into_a_csv(tmp_path):
 @pytest.mark.parametrize("separator", [";", "\t"])
 def test_a_decimal_comma_is_not_taken_for_a_list(tmp_path, separator):
     (tmp_path / "s.csv").write_text("problem;answer\nHalve 5.;2,5\nDouble 4.;8\n".replace(";", separator))
-    loaded = load_seeds([tmp_path / "s.csv"])
+    loaded = prepare_bank([tmp_path / "s.csv"])
     assert [(reject.place, reject.reason.value) for reject in loaded.rejects] == [("line 2", "ambiguous_number")]
 
 
 @pytest.mark.parametrize("cell", [" $(5.00)", "($1,200.00)", " $-   ", "€ (3)"])
 def test_an_accounting_format_does_not_lose_its_sign(tmp_path, cell):
     (tmp_path / "s.csv").write_text(f'problem,answer\nFind the profit on 3.,"{cell}"\nPrice 4.,$8.00\n', "utf-8")
-    loaded = load_seeds([tmp_path / "s.csv"])
+    loaded = prepare_bank([tmp_path / "s.csv"])
     assert [(reject.place, reject.reason.value) for reject in loaded.rejects] == [("line 2", "ambiguous_number")]
 
 
@@ -99,7 +99,7 @@ def test_workbook_cells_are_read_as_typed_or_dropped(tmp_path):
         sheet.append([None, f"Item {number}?", value])
         sheet.cell(sheet.max_row, 3).number_format = shown_as
     book.save(tmp_path / "s.xlsx")
-    loaded = load_seeds([tmp_path / "s.xlsx"])
+    loaded = prepare_bank([tmp_path / "s.xlsx"])
     assert [seed.answer for seed in loaded.seeds] == ["72", "35\\%", "1/3"]
     assert [(r.place, r.reason.value) for r in loaded.rejects] == [
         ("row 6", "answer_became_date"),
@@ -131,7 +131,7 @@ def test_bad_file_is_named_with_its_cause(tmp_path, name):
     content, cause = BAD[name]
     (tmp_path / name).write_bytes(content)
     with pytest.raises(CompositionError, match=f"{name}.*{cause}"):
-        load_seeds([tmp_path / name]).bank()
+        prepare_bank([tmp_path / name]).bank()
 
 
 def test_a_folder_gives_its_training_split(tmp_path):

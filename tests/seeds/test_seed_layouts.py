@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seed_files import write_jsonl
+from verl_composition.analysis.prepare import prepare_bank
 from verl_composition.analysis.seeds.answers import read_answer
 from verl_composition.analysis.seeds.drops import Drop
-from verl_composition.analysis.seeds.load import load_seeds
 from verl_composition.analysis.seeds.problems import read_problem
-from verl_composition.analysis.seeds.reading import Reading
+from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.chains.nouns import PassRate
 from verl_composition.errors import CompositionError
 
@@ -40,7 +40,7 @@ def load(request, tmp_path):
             write_jsonl(path, rows)
         else:
             pq.write_table(pa.Table.from_pylist(list(rows)), path)
-        return load_seeds([path], Reading(**reading))
+        return prepare_bank([path], ReadOptions(**reading))
 
     return load
 
@@ -147,7 +147,7 @@ def test_columns_that_are_not_needed_are_not_read(tmp_path):
         file.write(b"\xff" * 20)
     with pytest.raises(OSError):
         pq.read_table(path)
-    assert len(load_seeds([path]).seeds) == 1
+    assert len(prepare_bank([path]).seeds) == 1
 
 
 @pytest.mark.parametrize(
@@ -217,4 +217,4 @@ def test_any_cell_gives_storable_text_or_a_reason(cell):
 
 @pytest.mark.parametrize("name, least", [("minerva_science.json", 272), ("aime24.json", 30)])
 def test_real_files(shared, name, least):
-    assert len(load_seeds([shared / "data" / name]).seeds) == least
+    assert len(prepare_bank([shared / "data" / name]).seeds) == least

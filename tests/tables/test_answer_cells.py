@@ -3,9 +3,9 @@
 import openpyxl
 import pytest
 
+from verl_composition.analysis.prepare import prepare_bank
 from verl_composition.analysis.seeds.answers import read_answer
 from verl_composition.analysis.seeds.drops import Drop
-from verl_composition.analysis.seeds.load import load_seeds
 
 
 @pytest.mark.parametrize(
@@ -93,6 +93,6 @@ def test_european_numbers_stored_as_text_in_a_workbook(tmp_path, texts, kept):
     for number, cell in enumerate([*texts, 2.125]):
         book.active.append([f"What is entry {number + 20}?", cell])
     book.save(tmp_path / "s.xlsx")
-    loaded = load_seeds([tmp_path / "s.xlsx"])
+    loaded = prepare_bank([tmp_path / "s.xlsx"])
     assert sorted(seed.answer for seed in loaded.seeds) == sorted([*kept, "2.125"])
     assert [reject.reason for reject in loaded.rejects] == [Drop.AMBIGUOUS_NUMBER] * (len(texts) - len(kept))

@@ -9,16 +9,15 @@ from typing import Any
 import pyarrow as pa
 
 from verl_compose.build.assembler import TOO_LONG, RowAssembler
+from verl_compose.build.output import OutputOptions
 from verl_compose.build.plan import BuildPlan
 from verl_compose.build.selection import Selection
 from verl_compose.build.tokens import token_counter
 from verl_compose.build.writer import draw_rows
-from verl_compose.build.writing import Writing
 from verl_composition.analysis.bank import Bank
+from verl_composition.analysis.prepare import PrepareResult, prepare_bank
 from verl_composition.analysis.seeds.drops import counted
-from verl_composition.analysis.seeds.load import Loaded, load_seeds
-from verl_composition.analysis.seeds.reading import Reading
-from verl_composition.analysis.seeds.sources import as_sources
+from verl_composition.analysis.seeds.sources import ReadOptions, as_sources
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Seed
 from verl_composition.chains.render import PromptStyle
@@ -28,7 +27,9 @@ from verl_composition.files import parquet_writer
 
 
 class BuildJob:
-    def __init__(self, source: Any, reading: Reading, writing: Writing, selection: Selection, plan: BuildPlan) -> None:
+    def __init__(
+        self, source: Any, reading: ReadOptions, writing: OutputOptions, selection: Selection, plan: BuildPlan
+    ) -> None:
         self._sources, self._reading, self._writing = as_sources(source), reading, writing
         self._selection, self._plan = selection, plan
         self._names = ", ".join(map(str, (*self._sources, *plan.heads_from)))
@@ -49,19 +50,21 @@ class BuildJob:
         )
         self._counter = token_counter(plan.tokenizer, plan.max_prompt_tokens)
 
-    def load(self) -> list[tuple[Loaded, Bank]]:
+    def load(self) -> list[tuple[PrepareResult, Bank]]:
         """The main source, and then that of `heads_from` if there is one."""
-        loads = [load_seeds(self._sources, self._reading)]
+        loads = [prepare_bank(self._sources, self._reading)]
         if self._plan.heads_from:
             # Columns, conditions and the domain describe the main source. Nothing may leak from either.
             loads.append(
-                load_seeds(self._plan.heads_from, Reading(exclude=self._reading.exclude, force=self._reading.force))
+                prepare_bank(
+                    self._plan.heads_from, ReadOptions(exclude=self._reading.exclude, force=self._reading.force)
+                )
             )
         self._writing.list_rejects([reject for loaded in loads for reject in loaded.rejects])
         banks = [self._writing.bank_of(loads[0]), *(replace(loaded, styles=set()).bank() for loaded in loads[1:])]
         return list(zip(loads, banks, strict=True))
 
-    def select(self, loads: Sequence[tuple[Loaded, Bank]]) -> tuple[RowAssembler, list[str]]:
+    def select(self, loads: Sequence[tuple[PrepareResult, Bank]]) -> tuple[RowAssembler, list[str]]:
         """The assembler of the Seeds that take part, and a sentence on each choice by pass rates."""
         pools: list[list[Seed]] = [list(bank) for _, bank in loads]
         choices = []

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from verl_compose.build.writing import Writing
+from verl_compose.build.output import OutputOptions
 from verl_compose.llm.connection import Connection, store_beside
 from verl_compose.llm.request import DEFAULT_MAX_TOKENS
 from verl_composition.analysis.bank import Bank
 from verl_composition.analysis.merging import ANALYSERS
+from verl_composition.analysis.prepare import PrepareResult, prepare_bank
 from verl_composition.analysis.seeds.analysis import Analyse, PluggedAnalyser, is_own
-from verl_composition.analysis.seeds.load import Loaded, load_seeds
-from verl_composition.analysis.seeds.reading import Reading
-from verl_composition.analysis.seeds.sources import as_sources
+from verl_composition.analysis.seeds.sources import ReadOptions, as_sources
 from verl_composition.chains.nouns import RULES
 from verl_composition.errors import CompositionError
 
@@ -19,8 +18,8 @@ class PrepareJob:
     def __init__(
         self,
         source: Any,
-        reading: Reading,
-        writing: Writing,
+        reading: ReadOptions,
+        writing: OutputOptions,
         connection: Connection,
         analyser: str | Analyse = RULES,
         dry_run: bool = False,
@@ -40,8 +39,8 @@ class PrepareJob:
         elif connection.base_url or connection.model or connection.store or connection.extra_body:
             raise CompositionError("No model is used. Add --analyser llm or hybrid, or leave out the model's flags.")
 
-    def load(self) -> tuple[Loaded, Bank]:
-        loaded = load_seeds(self._sources, self._reading, self._plugged)
+    def load(self) -> tuple[PrepareResult, Bank]:
+        loaded = prepare_bank(self._sources, self._reading, self._plugged)
         if not self._dry_run or isinstance(self._writing.rejects, list):
             self._writing.list_rejects(loaded.rejects)
         return loaded, self._writing.bank_of(loaded)

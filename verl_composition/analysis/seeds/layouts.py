@@ -16,7 +16,7 @@ from verl_composition.analysis.seeds.formats import row_format
 from verl_composition.analysis.seeds.instructions import learn_frame
 from verl_composition.analysis.seeds.left_out import LeftOut
 from verl_composition.analysis.seeds.problems import cleaned, is_blank, problem_span, read_problem, user_message
-from verl_composition.analysis.seeds.reading import Reading
+from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.analysis.seeds.trimming import Draft, without_label
 from verl_composition.chains.nouns import PassRate, RowFormat
 from verl_composition.chains.record import record_of
@@ -41,7 +41,7 @@ _SKYWORK_SAMPLES = 16
 class SeedLayout:
     """Reads the rows of one Table. `columns` are the only ones that it needs."""
 
-    def __init__(self, table: Table, reading: Reading) -> None:
+    def __init__(self, table: Table, reading: ReadOptions) -> None:
         self._table, self._keep_format = table, reading.keep_format
         # A verl row is trained on its `prompt` and scored by its `reward_model`, whatever else it holds.
         prompts, truths = (("prompt",), ("reward_model.ground_truth",)) if reading.keep_format else ((), ())

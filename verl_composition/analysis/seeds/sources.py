@@ -1,7 +1,7 @@
 """What a caller may give as seeds: names, rows in memory, Seeds and Banks, one or many."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,3 +70,20 @@ def _is_a(thing: object, name: str) -> bool:
     return any(
         kind.__name__ == name and kind.__module__.startswith(("pandas", "datasets")) for kind in type(thing).__mro__
     )
+
+
+@dataclass
+class ReadOptions:
+    """Each field is the flag of the same name."""
+
+    problem_column: str | None = None
+    answer_column: str | None = None
+    where: str | Sequence[str] = ()
+    exclude: Any = ()
+    domain: str | None = None
+    keep_format: bool = False
+    as_is: bool = False
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        self.exclude = as_sources(self.exclude, "test")

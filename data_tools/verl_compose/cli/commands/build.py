@@ -85,12 +85,12 @@ def command(
 ) -> None:
     """Compose seeds into a training file for verl."""
     from verl_compose.build.job import BuildJob
+    from verl_compose.build.output import OutputOptions
     from verl_compose.build.plan import BuildPlan
     from verl_compose.build.selection import Selection
-    from verl_compose.build.writing import Writing
     from verl_compose.cli.printing.build import say_build
     from verl_compose.cli.printing.seeds import say_coverage, say_reading, warn_of_style
-    from verl_composition.analysis.seeds.reading import Reading
+    from verl_composition.analysis.seeds.sources import ReadOptions
     from verl_composition.workers import every_core
 
     plan = BuildPlan(
@@ -98,8 +98,8 @@ def command(
         max_tails, max_heads, concatenate, split, tokenizer, max_prompt_tokens,
         shape, relations, wording, partial_credit,
     )  # fmt: skip
-    reading = Reading(problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force)
-    writing = Writing(output, rejects, instruction, system, data_source)
+    reading = ReadOptions(problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force)
+    writing = OutputOptions(output, rejects, instruction, system, data_source)
     job = BuildJob(sources, reading, writing, Selection(drop_unsolved, min_pass_rate, max_pass_rate, rated_by), plan)
     with every_core():
         loads = job.load()

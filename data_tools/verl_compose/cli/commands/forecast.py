@@ -71,15 +71,15 @@ def command(
     domain: seed_flags.Domain = None,
 ) -> None:
     """Measure what composing would do for a model, and say how to train."""
-    from verl_compose.build.writing import Writing
+    from verl_compose.build.output import OutputOptions
     from verl_compose.cli.printing.forecast import show_forecast
     from verl_compose.cli.printing.seeds import say_reading, warn_of_style
     from verl_compose.forecast.result import ForecastSettings
     from verl_compose.forecast.session import ForecastSession
     from verl_composition.analysis.bank import is_bank
     from verl_composition.analysis.pass_rates import record_pass_rates
-    from verl_composition.analysis.seeds.load import load_seeds
-    from verl_composition.analysis.seeds.reading import Reading
+    from verl_composition.analysis.prepare import prepare_bank
+    from verl_composition.analysis.seeds.sources import ReadOptions
     from verl_composition.curriculum.settings import CurriculumSettings
     from verl_composition.workers import every_core
 
@@ -96,11 +96,11 @@ def command(
     settings = ForecastSettings(
         client.model, sampling, _depths(depths), groups, samples, steps, batch_size, budget, composing
     )
-    writing = Writing(instruction=instruction, system=system, data_source=data_source)
+    writing = OutputOptions(instruction=instruction, system=system, data_source=data_source)
     writing.check(sources, domain, keep_format=keep_format)
-    reading = Reading(problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force)
+    reading = ReadOptions(problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force)
     with every_core():
-        loaded = load_seeds(sources, reading)
+        loaded = prepare_bank(sources, reading)
     bank = writing.bank_of(loaded)
     say_reading(loaded)
     warn_of_style(bank.style)

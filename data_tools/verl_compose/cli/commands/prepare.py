@@ -41,16 +41,16 @@ def command(
     max_tokens: llm.MaxTokens = DEFAULT_MAX_TOKENS,
 ) -> None:
     """Analyse seeds once, into a bank for `build` or for live training."""
+    from verl_compose.build.output import OutputOptions
     from verl_compose.build.prepare_job import PrepareJob
-    from verl_compose.build.writing import Writing
     from verl_compose.cli.printing.build import override
     from verl_compose.cli.printing.seeds import say_coverage, say_reading, warn_of_style
     from verl_composition.analysis.seeds.golds import unsafe_golds
-    from verl_composition.analysis.seeds.reading import Reading
+    from verl_composition.analysis.seeds.sources import ReadOptions
     from verl_composition.workers import every_core
 
-    reading = Reading(problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force)
-    writing = Writing(output, rejects, instruction, system, data_source)
+    reading = ReadOptions(problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force)
+    writing = OutputOptions(output, rejects, instruction, system, data_source)
     job = PrepareJob(sources, reading, writing, connection, analyser, dry_run, max_tokens)
     with every_core():
         loaded, bank = job.load()

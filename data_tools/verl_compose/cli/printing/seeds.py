@@ -4,14 +4,14 @@ from collections import Counter
 
 from verl_compose.cli.terminal import say, warn
 from verl_composition.analysis.bank import Bank
+from verl_composition.analysis.prepare import PrepareResult
 from verl_composition.analysis.seeds.drops import REMEDIES, counted
-from verl_composition.analysis.seeds.load import Loaded
 from verl_composition.chains.render import DEFAULT_DATA_SOURCE, PromptStyle
 
 _NAMED_TABLES = 4
 
 
-def say_reading(loaded: Loaded) -> None:
+def say_reading(loaded: PrepareResult) -> None:
     names = (
         "; ".join(loaded.tables)
         if len(loaded.tables) <= _NAMED_TABLES

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from verl_composition.analysis.bank import Bank
+from verl_composition.analysis.prepare import PrepareResult
 from verl_composition.analysis.seeds.drops import Reject, write_rejects
-from verl_composition.analysis.seeds.load import Loaded
 from verl_composition.analysis.seeds.sources import Source
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath
@@ -15,7 +15,7 @@ from verl_composition.tables.sources import refuse_overwrite, require_text
 
 
 @dataclass(frozen=True)
-class Writing:
+class OutputOptions:
     """Each field is the flag of the same name. None stands for no file, or for the style of the source banks."""
 
     output: StrPath | None = None
@@ -59,7 +59,7 @@ class Writing:
         elif self.rejects:
             write_rejects(Path(self.rejects), rejects)
 
-    def bank_of(self, loaded: Loaded) -> Bank:
+    def bank_of(self, loaded: PrepareResult) -> Bank:
         if self._style_flags and any(seed.format for seed in loaded.seeds):
             raise CompositionError(
                 f"{loaded.sources}: seeds that were prepared with --keep-format keep their own format, so "

@@ -14,8 +14,7 @@ from verl_composition.analysis.seeds.layouts import SeedLayout, problems_in
 from verl_composition.analysis.seeds.left_out import LeftOut
 from verl_composition.analysis.seeds.matching import matching
 from verl_composition.analysis.seeds.misreading import ReadFile, answers_are_numbers
-from verl_composition.analysis.seeds.reading import Reading
-from verl_composition.analysis.seeds.sources import SeedTable, Source, as_sources
+from verl_composition.analysis.seeds.sources import ReadOptions, SeedTable, Source, as_sources
 from verl_composition.analysis.seeds.trimming import Draft, Trimmings, trimmed
 from verl_composition.chains.nouns import RULES, Seed
 from verl_composition.chains.record import record_of
@@ -29,7 +28,7 @@ from verl_composition.tables.where import Where
 
 
 @dataclass
-class Loaded:
+class PrepareResult:
     """Seeds, and what became of the other rows: rows = seeds + unselected + merged + rejects."""
 
     sources: str
@@ -86,9 +85,11 @@ class Loaded:
         )
 
 
-def load_seeds(given: Any, reading: Reading | None = None, plugged: PluggedAnalyser | None = None) -> Loaded:
-    sources, reading = as_sources(given), reading or Reading()
-    loaded = Loaded(", ".join(map(str, sources)) or "The list")
+def prepare_bank(
+    given: Any, reading: ReadOptions | None = None, plugged: PluggedAnalyser | None = None
+) -> PrepareResult:
+    sources, reading = as_sources(given), reading or ReadOptions()
+    loaded = PrepareResult(", ".join(map(str, sources)) or "The list")
     where = Where([reading.where] if isinstance(reading.where, str) else reading.where)
     chosen = [reading.problem_column, *(reading.problem_column or "").split("+"), reading.answer_column]
     headers = [*filter(None, chosen), *PROBLEM_COLUMNS, *ANSWER_COLUMNS]
@@ -137,7 +138,7 @@ def _tables(source: Source, split: str, headers: Sequence[str]) -> list[Table]:
     return [source] if isinstance(source, Table) else open_tables(source, split=split, headers=headers)
 
 
-def _evaluation_set(source: Source, reading: Reading, headers: Sequence[str]) -> set[str]:
+def _evaluation_set(source: Source, reading: ReadOptions, headers: Sequence[str]) -> set[str]:
     tables = _tables(source, "test", headers)
     problems = {problem for table in tables for problem in problems_in(table, reading.problem_column)}
     if not problems:
@@ -145,7 +146,9 @@ def _evaluation_set(source: Source, reading: Reading, headers: Sequence[str]) ->
     return problems
 
 
-def _seed_rows(table: Table, layout: SeedLayout, where: Where, reading: Reading, loaded: Loaded) -> list[SeedCopy]:
+def _seed_rows(
+    table: Table, layout: SeedLayout, where: Where, reading: ReadOptions, loaded: PrepareResult
+) -> list[SeedCopy]:
     tested = where.fields(table)
     drafts: dict[object, Draft] = {}
     for place, cells in progress(table.rows([*layout.columns, *(one.column for one in tested.values())]), "Reading"):
@@ -179,7 +182,7 @@ def _is_bank(table: Table) -> bool:
     )
 
 
-def _bank_rows(table: Table, where: Where, loaded: Loaded) -> Iterator[SeedCopy]:
+def _bank_rows(table: Table, where: Where, loaded: PrepareResult) -> Iterator[SeedCopy]:
     seeds: Iterable[Seed]
     if isinstance(table, SeedTable):
         seeds, styles = table.seeds, {table.seeds.style} if isinstance(table.seeds, Bank) else set()
