@@ -18,12 +18,12 @@ from pathlib import Path
 
 from verl_compose.cli.terminal import show_table
 from verl_compose.evaluate.catalogue import PAPER_SAMPLING
-from verl_compose.evaluate.loading import Loading, load_benchmarks
+from verl_compose.evaluate.loading import BenchmarkOptions, load_benchmarks
 from verl_compose.evaluate.plan import PLAN_FILE, REPLIES_FOLDER, EvalPlan
 from verl_compose.evaluate.result import RESULT_FILE, EvalSettings, write_stored
 from verl_compose.llm.request import Reply
 from verl_compose.llm.store import ReplyStore
-from verl_compose.llm.wire import body_of
+from verl_compose.llm.wire import key_and_body
 
 LETTERS = "ABCDEFGHIJ"
 FORMS = ("{}", "{}", "({})", "\\text{{{}}}", "\\textbf{{({})}}", "\\text{{{}. 12 units}}")
@@ -41,7 +41,7 @@ def store_evaluation(folder: Path, problems: int, tokens: int) -> int:
     ]
     source = folder / "invented.json"
     source.write_text(json.dumps(rows))
-    loading = Loading()
+    loading = BenchmarkOptions()
     settings = EvalSettings(
         "made-up", **PAPER_SAMPLING, seed=0, instruction=loading.instruction, system="", extra_body="{}"
     )
@@ -58,7 +58,7 @@ def store_evaluation(folder: Path, problems: int, tokens: int) -> int:
             text += f"The answer is $\\boxed{{{rng.choice(FORMS).format(letter)}}}$."
             right += letter == problem.answer
         reply = Reply(text, finish_reason="length" if cut_off else "stop", tokens=length)
-        store.put(body_of(request, settings.model, {}, 0)[0], reply)
+        store.put(key_and_body(request, settings.model, {}, 0)[0], reply)
     return right
 
 

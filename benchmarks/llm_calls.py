@@ -19,7 +19,7 @@ from verl_compose.llm.client import Client
 from verl_compose.llm.connection import Connection
 from verl_compose.llm.request import Reply, Request
 from verl_compose.llm.store import ReplyStore
-from verl_compose.llm.wire import body_of
+from verl_compose.llm.wire import key_and_body
 from verl_composition.analysis.bank import Bank
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
@@ -38,7 +38,7 @@ class CountingClient(Client):
         self.script, self.characters = script, 0
 
     async def ask(self, request: Request, index: int = 0) -> Reply:
-        call = Call(self.usage.calls, body_of(request, self.model, {}, index)[1], {})
+        call = Call(self.usage.calls, key_and_body(request, self.model, {}, index)[1], {})
         self.usage.calls += 1
         self.characters += len(call.prompt)
         return Reply(self.script(call))

@@ -15,7 +15,7 @@ import pytest
 from scripted_server import HANG, ScriptedServer, completion, error
 from verl_compose.cli.app import make_app
 from verl_compose.evaluate.catalogue import PAPER_SUITE
-from verl_compose.evaluate.loading import Loading, load_benchmarks, resolve
+from verl_compose.evaluate.loading import BenchmarkOptions, load_benchmarks, resolve
 from verl_composition import compute_score
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import ANSWER, Head, Seed, Site, Span
@@ -270,8 +270,8 @@ def test_validation_files_join_score_and_load_back_as_the_same_benchmarks(tmp_pa
         scored = [compute_score(row["data_source"], f"\\boxed{{{a}}}", gold, row["extra_info"]) for a in (gold, "H")]
         assert [one["acc"] for one in scored] == [1, 0]
 
-    original = load_benchmarks(resolve(arguments), Loading(system="Be brief.", option_seed=3))
-    reloaded = load_benchmarks(resolve(files), Loading())
+    original = load_benchmarks(resolve(arguments), BenchmarkOptions(system="Be brief.", option_seed=3))
+    reloaded = load_benchmarks(resolve(files), BenchmarkOptions())
     for name, benchmark in original.items():
         assert reloaded[name].problems == benchmark.problems
         assert reloaded[name].origin.digest == benchmark.origin.digest

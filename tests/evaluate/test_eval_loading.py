@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from verl_compose.evaluate.loading import Loading, load_benchmarks, resolve
-from verl_compose.evaluate.options import listed_choice
+from verl_compose.evaluate.loading import BenchmarkOptions, load_benchmarks, resolve
+from verl_compose.evaluate.multiple_choice import parse_multiple_choice
 from verl_composition.chains.render import DEFAULT_INSTRUCTION
 from verl_composition.errors import CompositionError
 
@@ -40,7 +40,7 @@ def write(tmp_path):
 
 
 def load(*arguments, **loading):
-    (benchmark,) = load_benchmarks(resolve([str(one) for one in arguments]), Loading(**loading)).values()
+    (benchmark,) = load_benchmarks(resolve([str(one) for one in arguments]), BenchmarkOptions(**loading)).values()
     return benchmark
 
 
@@ -53,7 +53,7 @@ def pairs(benchmark):
 
 
 def right_options(benchmark):
-    choices = [listed_choice(*pair) for pair in pairs(benchmark)]
+    choices = [parse_multiple_choice(*pair) for pair in pairs(benchmark)]
     return [choice.options[choice.right] for choice in choices]
 
 
@@ -141,7 +141,7 @@ def test_the_imo_row_that_lacks_a_quote_is_mended(write, converted, answer):
         ("Which $n$ work?", "all odd numbers that are not prime"),
         ("Count the tiles.", "7"),
     ]
-    assert benchmark.origin.notes[0].startswith("Mended")
+    assert benchmark.origin.notes[0].startswith("Repaired")
 
 
 def test_an_imo_row_that_cannot_be_mended_is_left_out_and_named(write):

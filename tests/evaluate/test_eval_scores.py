@@ -13,7 +13,7 @@ from verl_composition.errors import CompositionError
 def test_the_three_averages_reproduce_a_row_of_the_paper():
     row = dict(zip(PAPER_SUITE, [233, 195, 90, 144, 437, 586], strict=True))
     result = make_result({name: [right] for name, right in row.items()} | {"math500": [1000]}, samples=1000)
-    averages = scores.paper_averages(scores.headline(result))
+    averages = scores.paper_averages(scores.accuracies(result))
     assert {title: round(100 * one.value, 2) for title, one in averages.items()} == {
         "Math average": 16.55,
         "General average": 51.15,
@@ -23,7 +23,7 @@ def test_the_three_averages_reproduce_a_row_of_the_paper():
 
 def test_an_average_that_lacks_a_benchmark_is_not_reported():
     result = make_result({name: [1] for name in PAPER_SUITE if name != "gpqa_diamond"})
-    assert list(scores.paper_averages(scores.headline(result))) == ["Math average"]
+    assert list(scores.paper_averages(scores.accuracies(result))) == ["Math average"]
 
 
 def test_missing_samples_lower_no_score_and_are_named():
@@ -35,14 +35,14 @@ def test_missing_samples_lower_no_score_and_are_named():
 
 
 def test_none_right_or_all_right_claims_no_certainty():
-    found = scores.headline(make_result({"aime24": [0] * 30, "aime25": [4] * 30}))
+    found = scores.accuracies(make_result({"aime24": [0] * 30, "aime25": [4] * 30}))
     assert found["aime24"].interval == pytest.approx((0, 0.1135), abs=1e-4)
     assert found["aime25"].interval == pytest.approx((0.8865, 1), abs=1e-4)
 
 
 def test_pairing_finds_a_gain_that_separate_intervals_hide():
     before, after = make_result({"aime24": [0, 3] * 15}), make_result({"aime24": [1, 4] * 15})
-    assert scores.headline(after)["aime24"].interval[0] <= scores.headline(before)["aime24"].interval[1]
+    assert scores.accuracies(after)["aime24"].interval[0] <= scores.accuracies(before)["aime24"].interval[1]
     difference = paper_table({"before": before, "after": after}).rows[2]
     assert [str(cell) for cell in difference] == ["after − before", "+25.0 [+25.0, +25.0]"]
     assert difference[1].sign == 1

@@ -6,7 +6,7 @@ import pytest
 from verl_compose.intervals import wilson
 from verl_compose.llm.request import Reply, Request
 from verl_compose.llm.store import ReplyStore
-from verl_compose.llm.wire import body_of
+from verl_compose.llm.wire import key_and_body
 from verl_composition.errors import CompositionError
 
 WRITER = """
@@ -39,7 +39,7 @@ def test_two_processes_share_a_store(store):
     writers = [subprocess.Popen([sys.executable, "-c", WRITER, store, name]) for name in "xy"]
     assert [writer.wait() for writer in writers] == [0, 0]
     replies = ReplyStore(store)
-    assert len(replies) == 600
+    assert all(replies.get(f"both{number}").text in ("x", "y") for number in range(200))
     assert all(replies.get(f"{name}{number}").text == name * 20_000 for name in "xy" for number in range(200))
 
 
@@ -51,9 +51,9 @@ def test_a_version_1_store_is_read_and_a_newer_one_refused(store):
     store.mkdir()
     (store / "replies-1.jsonl").write_text(f'[1]\n{{"version":1,"key":"bare"}}\n{line}\n')
     # A change to how keys are made would have every user pay for their replies again.
-    assert body_of(Request([{"role": "user", "content": "2 + 2?"}]), "m", {}, 0)[0] == key
+    assert key_and_body(Request([{"role": "user", "content": "2 + 2?"}]), "m", {}, 0)[0] == key
     assert ReplyStore(store).get(key) == Reply("4", "", "stop", 1, 9)
-    assert len(ReplyStore(store)) == 1
+    assert ReplyStore(store).get("bare") is None
     (store / "replies-2.jsonl").write_text('{"version":2}\n')
     with pytest.raises(CompositionError, match="Upgrade"):
         ReplyStore(store).get(key)

@@ -2,14 +2,14 @@
 
 import json
 
-from verl_compose.evaluate.result import EvalSettings, Origin, ProblemOutcome, Result, Scored
+from verl_compose.evaluate.result import BenchmarkResult, EvalSettings, Origin, ProblemResult, Result
 
 
 def make_result(benchmarks, samples=4, examples=(), digest="v1", **settings):
     """`benchmarks` maps a name to each problem's number of right samples, or to (right, graded)."""
     defaults = {"model": "m", "temperature": 0.6, "top_p": 0.95, "top_k": 20, "max_tokens": 99, "seed": 0}
     scored = {
-        name: Scored(
+        name: BenchmarkResult(
             Origin(name, f"{name}.json", digest),
             samples,
             [_outcome(index, *(one if isinstance(one, tuple) else (one, samples))) for index, one in enumerate(counts)],
@@ -21,7 +21,7 @@ def make_result(benchmarks, samples=4, examples=(), digest="v1", **settings):
 
 
 def _outcome(index, correct, graded):
-    return ProblemOutcome(str(index), str(index), 1, graded, correct, float(2 * correct > graded), 10.0, 0, 0, 0, None)
+    return ProblemResult(str(index), str(index), 1, graded, correct, float(2 * correct > graded), 10.0, 0, 0, 0, None)
 
 
 def write_log(path, records, tail=""):

@@ -30,15 +30,15 @@ PAPER_AVERAGES = {
     "Overall": PAPER_SUITE,
 }
 
-USUAL_SAMPLING: dict[str, Any] = {"temperature": 0.6, "top_p": 0.95, "top_k": -1, "max_tokens": 4096}
+DEFAULT_SAMPLING: dict[str, Any] = {"temperature": 0.6, "top_p": 0.95, "top_k": -1, "max_tokens": 4096}
 PAPER_SAMPLING: dict[str, Any] = {"temperature": 0.6, "top_p": 0.95, "top_k": 20, "max_tokens": 32_768}
-_USUAL_SAMPLES = 4
-_PAPER_OTHER_SAMPLES = 8  # it reports avg@8 on its composed test set
+_DEFAULT_SAMPLES = 4  # Samples for each problem without --suite.
+_PAPER_OTHER_SAMPLES = 8  # With --suite paper, for other files. The paper reports avg@8 on its composed test set.
 
 
 def default_samples(name: str, *, paper: bool) -> int:
     if not paper:
-        return _USUAL_SAMPLES
+        return _DEFAULT_SAMPLES
     return (CATALOGUE[name].paper_samples if name in CATALOGUE else None) or _PAPER_OTHER_SAMPLES
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from statistics import fmean
 
-from verl_compose.evaluate.options import LETTERS
+from verl_compose.evaluate.multiple_choice import LETTERS
 from verl_compose.evaluate.plan import EvalPlan, Problem
-from verl_compose.evaluate.result import Example, ProblemOutcome, Result, Scored
+from verl_compose.evaluate.result import BenchmarkResult, Example, ProblemResult, Result
 from verl_compose.evaluate.statistics import majority_vote
 from verl_compose.llm.client import Client
 from verl_compose.llm.grading import GradedReply, ReplyGrader, template_opens_thinking
@@ -39,10 +39,12 @@ def _stored(client: Client, request: Request, samples: int) -> Iterator[Reply]:
     return filter(None, (client.stored(request, index) for index in range(samples)))
 
 
-def _grade_benchmark(plan: EvalPlan, name: str, client: Client, grader: ReplyGrader, thinking_open: bool) -> Scored:
+def _grade_benchmark(
+    plan: EvalPlan, name: str, client: Client, grader: ReplyGrader, thinking_open: bool
+) -> BenchmarkResult:
     benchmark, samples = plan.benchmarks[name], plan.samples[name]
     asked = zip(benchmark.problems, plan.requests(name), strict=True)
-    outcomes: list[ProblemOutcome] = []
+    outcomes: list[ProblemResult] = []
     examples: list[Example] = []
     # GPQA's terms forbid showing its questions, and a response may quote them. Its file may have any name, so
     # no response to a multiple-choice problem is shown.
@@ -56,14 +58,14 @@ def _grade_benchmark(plan: EvalPlan, name: str, client: Client, grader: ReplyGra
                 ending = (first.reply.text or first.reply.reasoning)[-_EXAMPLE_CHARS:]
                 answer = (final_answer(first.reply.text) or first.vote)[:_EXAMPLE_CHARS] if first.answered else None
                 examples.append(Example(ending, answer, problem.answer, first.right))
-    return Scored(benchmark.origin, samples, outcomes, examples)
+    return BenchmarkResult(benchmark.origin, samples, outcomes, examples)
 
 
-def _outcome(problem: Problem, graded: Sequence[GradedReply]) -> ProblemOutcome:
+def _outcome(problem: Problem, graded: Sequence[GradedReply]) -> ProblemResult:
     record = problem.record
     lengths = [one.reply.tokens for one in graded if one.reply.tokens]
     links = [one.link_acc for one in graded if one.link_acc is not None]
-    return ProblemOutcome(
+    return ProblemResult(
         id=problem.id,
         cluster=problem.tail_id,
         depth=record.depth if record else 1,

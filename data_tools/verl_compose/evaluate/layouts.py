@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from verl_compose.evaluate.options import LETTERS, MultipleChoice, listed_choice
+from verl_compose.evaluate.multiple_choice import LETTERS, MultipleChoice, parse_multiple_choice
 from verl_composition.analysis.seeds.answers import read_answer
 from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.analysis.seeds.problems import read_problem, without_instructions
@@ -23,26 +23,27 @@ from verl_composition.tables.table import Table, column_key, nested
 _GPQA_OPTIONS = ("Correct Answer", "Incorrect Answer 1", "Incorrect Answer 2", "Incorrect Answer 3")
 HEADERS = (*PROBLEM_COLUMNS, *ANSWER_COLUMNS, *_GPQA_OPTIONS)
 _IMO_CATEGORY = "(?i:algebra|combinatorics|geometry|number theory)"
-# What a reader makes of `problem\n","answer",category` when the problem's closing quote is lost.
+# How a CSV reader parses `problem\n","answer",category` when the problem's closing quote is lost.
 _SWALLOWED_ANSWER = re.compile(rf'(?P<problem>.*)\n,(?P<answer>[^"]+)",{_IMO_CATEGORY},', re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Item:
-    """A usable row."""
+class UsableRow:
+    """A row of a benchmark's file that holds a problem and its answer."""
 
     id: str
     text: str
     answer: str
-    place: str
+    location: str
+    """Where the row is in its file, such as "line 4"."""
     choice: MultipleChoice | None = None
-    unordered: bool = False
-    """The options came in no order of their own, so the right one is first."""
+    needs_shuffle: bool = False
+    """The right option has the same position in every problem, so the options must be shuffled."""
     serial: object = None
-    """The set's own number for the row. Equal problems that it numbers apart are not repeats."""
+    """The benchmark's own id for the row. Equal problems with different ids do not count as repeats."""
     row: Row | None = None
-    """A row whose prompt is used as it stands: one that this project wrote, or a user's own verl row."""
-    mended: bool = False
+    """A verl row whose prompt is sent unchanged, whether verl-compose or the user wrote it."""
+    repaired: bool = False
 
     @property
     def gold(self) -> str:
@@ -52,18 +53,18 @@ class Item:
 
 @dataclass(frozen=True)
 class UnusableRow:
-    place: str
+    location: str
     reason: str
 
 
 class BenchmarkLayout:
-    """Reads one Table. A published benchmark keeps answers in words, which a seed file would lose."""
+    """Reads one table. Unlike a seed file, a published benchmark keeps the problems whose answer is in words."""
 
     def __init__(
         self, table: Table, *, published: bool, reward: str, problem_column: str | None, answer_column: str | None
     ) -> None:
         self._table, self._published = table, published
-        # The flags are for the user's own files: the benchmarks that are named beside them keep their columns.
+        # The column flags are meant for the user's own files, so a published benchmark need not have those columns.
         self._problem = find_fields(table, "problem", problem_column, PROBLEM_COLUMNS, insist=not published)[0]
         gpqa = table.columns_among(_GPQA_OPTIONS)
         self._gpqa = gpqa if len(gpqa) == len(_GPQA_OPTIONS) else []
@@ -72,81 +73,87 @@ class BenchmarkLayout:
         self._answer = find_fields(table, "answer", answer_column, usual, insist=not published)[0]
         self._serial = table.column("question_id")
         self._is_imo = column_key(self._answer.column) == column_key("Short Answer")
-        is_verls = {"prompt", "reward_model", "data_source"} <= set(table.columns)
-        self._row_columns = [name for name in ROW_SCHEMA.names if is_verls and name in table.columns]
-        self._reward = reward if is_verls and not (published or problem_column or answer_column) else "boxed"
+        is_verl_table = {"prompt", "reward_model", "data_source"} <= set(table.columns)
+        self._row_columns = [name for name in ROW_SCHEMA.names if is_verl_table and name in table.columns]
+        self._reward = reward if is_verl_table and not (published or problem_column or answer_column) else "boxed"
 
-    def items(self) -> Iterator[Item | UnusableRow]:
+    def items(self) -> Iterator[UsableRow | UnusableRow]:
         columns = [self._problem.column, self._answer.column, *self._gpqa, self._options, self._serial]
         columns += self._table.columns if self._is_imo else self._row_columns
-        for place, cells, fault in self._table.scan(list(dict.fromkeys(filter(None, columns)))):
-            if self._is_imo and (shifted := self._shifted(place, cells, fault)):
+        for location, cells, fault in self._table.scan(list(dict.fromkeys(filter(None, columns)))):
+            if self._is_imo and (shifted := self._repair_shifted(location, cells, fault)):
                 yield shifted
             elif fault:
-                raise CompositionError(f"{self._table.name}, {place}: {fault}")
+                raise CompositionError(f"{self._table.name}, {location}: {fault}")
             elif self._row_columns and (record := record_of(nested(cells.get("extra_info")))):
-                yield self._ours(place, cells, record)
+                yield self._composed_row(location, cells, record)
             elif isinstance(problem := read_problem(self._problem.get(cells)), Drop):
-                yield UnusableRow(place, problem.value)
+                yield UnusableRow(location, problem.value)
             elif self._gpqa:
-                yield self._from_columns(place, problem, cells)
+                yield self._from_option_columns(location, problem, cells)
             elif self._options and cells.get(self._options) not in (None, "", [], "[]"):
-                yield self._from_list(place, problem, _options(cells[self._options]), cells)
+                yield self._from_option_list(location, problem, _options(cells[self._options]), cells)
             else:
-                item = self._plain(place, problem, self._answer.get(cells))
-                yield self._as_it_stands(item, cells) if self._reward != "boxed" and isinstance(item, Item) else item
+                item = self._plain(location, problem, self._answer.get(cells))
+                yield (
+                    self._keep_prompt(item, cells) if self._reward != "boxed" and isinstance(item, UsableRow) else item
+                )
 
-    def _as_it_stands(self, item: Item, cells: Mapping[str, Any]) -> Item:
+    def _keep_prompt(self, item: UsableRow, cells: Mapping[str, Any]) -> UsableRow:
         """A verl row is sent as in training if it says how to answer, or if the user's function scores it."""
-        with suppress(TypeError):  # cells that a plan cannot hold, such as pictures
+        with suppress(TypeError):  # raised for cells that cannot be stored in plan.json, such as images
             row = orjson.loads(orjson.dumps({name: nested(cells.get(name)) for name in self._row_columns}))
             match row:
                 case {"prompt": [*_, {"content": str()}] as prompt, "reward_model": {"ground_truth": _}}:
                     return replace(item, row=row) if self._reward != "auto" or asked_formats(prompt) else item
         return item
 
-    def _plain(self, place: str, problem: str, cell: Any, *, mended: bool = False) -> Item | UnusableRow:
+    def _plain(self, location: str, problem: str, cell: Any, *, repaired: bool = False) -> UsableRow | UnusableRow:
         worked = column_key(self._answer.column) in WORKED_COLUMNS
         answer = read_answer(cell, worked=worked, decimal_comma=self._answer.column in self._table.decimal_comma)
         if self._published and answer in (Drop.PROSE_ANSWER, Drop.TOO_LONG) and not worked:
             answer = _text(cell).removesuffix(".")
         if isinstance(answer, Drop):
-            return UnusableRow(place, answer.value)
-        choice = listed_choice(problem, answer)
-        return Item(choice.id if choice else seed_id(problem), problem, answer, place, choice, mended=mended)
+            return UnusableRow(location, answer.value)
+        choice = parse_multiple_choice(problem, answer)
+        return UsableRow(
+            choice.id if choice else seed_id(problem), problem, answer, location, choice, repaired=repaired
+        )
 
-    def _shifted(self, place: str, cells: Mapping[str, Any], fault: str) -> Item | UnusableRow | None:
+    def _repair_shifted(self, location: str, cells: Mapping[str, Any], fault: str) -> UsableRow | UnusableRow | None:
         """One row of IMO-AnswerBench's CSV lacks a quote: its answer is in its problem, and the other cells move."""
         columns = self._table.columns
         line = ",".join(_text(cells.get(column)) for column in columns[columns.index(self._problem.column) :])
         if found := _SWALLOWED_ANSWER.match(line):
-            return self._plain(place, found["problem"].strip(), found["answer"], mended=True)
+            return self._plain(location, found["problem"].strip(), found["answer"], repaired=True)
         if fault or re.fullmatch(_IMO_CATEGORY, _text(self._answer.get(cells))):
-            return UnusableRow(place, "cells_shifted")
+            return UnusableRow(location, "cells_shifted")
         return None
 
-    def _from_columns(self, place: str, question: str, cells: Mapping[str, Any]) -> Item | UnusableRow:
+    def _from_option_columns(self, location: str, question: str, cells: Mapping[str, Any]) -> UsableRow | UnusableRow:
         choice = MultipleChoice(question, tuple(_text(cells.get(column)) for column in self._gpqa), 0)
         if not all(choice.options):
-            return UnusableRow(place, "empty_option")
-        return Item(choice.id, choice.text, choice.letter, place, choice, unordered=True)
+            return UnusableRow(location, "empty_option")
+        return UsableRow(choice.id, choice.text, choice.letter, location, choice, needs_shuffle=True)
 
-    def _from_list(self, place: str, question: str, options: list[str], cells: Mapping[str, Any]) -> Item | UnusableRow:
+    def _from_option_list(
+        self, location: str, question: str, options: list[str], cells: Mapping[str, Any]
+    ) -> UsableRow | UnusableRow:
         # A CSV from pandas prints an array without commas, which reads back as a single option.
         if not 2 <= len(options) <= len(LETTERS):
-            return UnusableRow(place, "options_are_no_list")
+            return UnusableRow(location, "options_are_no_list")
         stated = _text(self._answer.get(cells))
         by_index = column_key(self._answer.column) == "answerindex"
         labels = [str(index) for index in range(len(options))] if by_index else list(LETTERS[: len(options)])
         # A bare number under another header might count from 0 or from 1, or be an option's text.
         if stated not in labels or options[labels.index(stated)] == "N/A":
-            return UnusableRow(place, "answer_is_no_option_letter")
+            return UnusableRow(location, "answer_is_no_option_letter")
         kept = [index for index, option in enumerate(options) if option != "N/A"]
         choice = MultipleChoice(question, tuple(options[index] for index in kept), kept.index(labels.index(stated)))
         serial = _text(cells.get(self._serial or ""))
-        return Item(choice.id, choice.text, choice.letter, place, choice, serial=serial)
+        return UsableRow(choice.id, choice.text, choice.letter, location, choice, serial=serial)
 
-    def _ours(self, place: str, cells: Mapping[str, Any], record: ChainRecord) -> Item:
+    def _composed_row(self, location: str, cells: Mapping[str, Any], record: ChainRecord) -> UsableRow:
         try:
             row = {name: nested(cells[name]) for name in self._row_columns}
             content, answer = row["prompt"][-1]["content"], str(row["reward_model"]["ground_truth"])
@@ -157,11 +164,11 @@ class BenchmarkLayout:
                 raise ValueError("the row and its record differ")
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise CompositionError(
-                f"{self._table.name}, {place}: `extra_info` does not fit the prompt. Make the file again."
+                f"{self._table.name}, {location}: `extra_info` does not fit the prompt. Make the file again."
             ) from error
-        choice = listed_choice(text, answer) if len(parts) == 1 else None
+        choice = parse_multiple_choice(text, answer) if len(parts) == 1 else None
         id_ = choice.id if choice else seed_id(text)
-        return Item(id_, text, answer, place, choice, serial=extra_info.get("index"), row=row)
+        return UsableRow(id_, text, answer, location, choice, serial=extra_info.get("index"), row=row)
 
 
 def _options(cell: Any) -> list[str]:

@@ -1,4 +1,4 @@
-"""From the names on the command line to Benchmarks: one copy of each problem, worded for the model."""
+"""Loads the benchmarks named on the command line: removes repeated problems and builds each prompt."""
 
 import hashlib
 import logging
@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from verl_compose.evaluate.catalogue import CATALOGUE
-from verl_compose.evaluate.layouts import HEADERS, BenchmarkLayout, Item, UnusableRow
-from verl_compose.evaluate.options import LETTERS
+from verl_compose.evaluate.layouts import HEADERS, BenchmarkLayout, UnusableRow, UsableRow
+from verl_compose.evaluate.multiple_choice import LETTERS
 from verl_compose.evaluate.plan import Benchmark, Problem
 from verl_compose.evaluate.result import Origin
-from verl_compose.evaluate.validation import recorded_option_seed
+from verl_compose.evaluate.validation_files import recorded_option_seed
 from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.answers.golds import GOLD_FAULTS
 from verl_composition.chains.composer import Composer
@@ -29,11 +29,11 @@ from verl_composition.tables.table import Table, column_key
 _NAMES = {column_key(name): name for name in CATALOGUE}
 _NAMED = re.compile(r"(\w[\w.-]*)=(.+)", re.DOTALL)
 _DEGREES = re.compile(r"(\d+)\s*(?:\^\s*\{?\\circ\}?|°)")
-_PLACES_SHOWN = 5
+_LOCATIONS_SHOWN = 5  # How many rows a note lists before it only counts the rest.
 
 
 @dataclass(frozen=True)
-class Loading:
+class BenchmarkOptions:
     """How to load benchmarks. Each field is the flag of the same name."""
 
     instruction: str = PromptStyle().instruction
@@ -43,11 +43,11 @@ class Loading:
     problem_column: str | None = None
     answer_column: str | None = None
     reward: str = "boxed"
-    """Under any other, a user's verl rows may keep their prompts."""
+    """With any reward but `boxed`, a user's verl rows may keep their own prompts."""
 
 
 def resolve(arguments: Sequence[str]) -> dict[str, list[str]]:
-    """The sources of each benchmark, from NAME, NAME=SOURCE or SOURCE. Naming two sources alike joins them."""
+    """The sources of each benchmark, from NAME, NAME=SOURCE or SOURCE. Sources given the same NAME are joined."""
     sources: dict[str, list[str]] = {}
     for argument in dict.fromkeys(arguments):
         path = Path(argument).expanduser()
@@ -70,7 +70,7 @@ def resolve(arguments: Sequence[str]) -> dict[str, list[str]]:
     return sources
 
 
-def load_benchmarks(sources: dict[str, list[str]], loading: Loading) -> dict[str, Benchmark]:
+def load_benchmarks(sources: dict[str, list[str]], loading: BenchmarkOptions) -> dict[str, Benchmark]:
     benchmarks = {}
     for name, its_sources in sources.items():
         benchmarks[name] = _load(name, its_sources, loading)
@@ -79,28 +79,30 @@ def load_benchmarks(sources: dict[str, list[str]], loading: Loading) -> dict[str
     return benchmarks
 
 
-def _load(name: str, sources: Sequence[str], loading: Loading) -> Benchmark:
+def _load(name: str, sources: Sequence[str], loading: BenchmarkOptions) -> Benchmark:
     tables = [table for source in sources for table in _open(name, source)]
     read = list(_read(name, tables, loading))
     unusable = [one for one in read if isinstance(one, UnusableRow)]
-    items = [one for one in read if isinstance(one, Item)]
+    items = [one for one in read if isinstance(one, UsableRow)]
     notes = [
-        f"Mended {item.place}, where a lost quote had put the answer in the problem." for item in items if item.mended
+        f"Repaired {item.location}, where a missing quote had put the answer in the problem."
+        for item in items
+        if item.repaired
     ]
 
-    items, conflicting, repeats = _distinct(items)
+    items, conflicting, repeats = _deduplicate(items)
     unusable += conflicting
     if repeats:
         notes.append(f"Left out {repeats:,} repeats of other rows.")
     if _one_letter_is_always_right(items):
         notes.append(f"Every answer is {items[0].answer}, so the options are shuffled.")
-        unusable += [UnusableRow(item.place, "options_cannot_be_shuffled") for item in items if not item.choice]
-        items = [replace(item, unordered=True) for item in items if item.choice]
+        unusable += [UnusableRow(item.location, "options_cannot_be_shuffled") for item in items if not item.choice]
+        items = [replace(item, needs_shuffle=True) for item in items if item.choice]
     notes += _unusable_notes(unusable)
     if not items:
         raise CompositionError(
             f"{', '.join(sources)} has no usable problem. {' '.join(notes) or 'It has no rows.'} Check its columns "
-            "(see --problem-column and --answer-column); options stand in a list, or one a line as `A. text`."
+            "(see --problem-column and --answer-column); options must be a list, or lines like `A. text`."
         )
     if name in CATALOGUE and len(items) != CATALOGUE[name].problems:
         notes.append(f"{len(items):,} problems, where the published benchmark has {CATALOGUE[name].problems:,}.")
@@ -112,12 +114,12 @@ def _load(name: str, sources: Sequence[str], loading: Loading) -> Benchmark:
     notes += _gold_notes(items)
     if theirs := sum(bool(item.row and not has_record(item.row.get("extra_info"))) for item in items):
         notes.append(f"{theirs:,} verl rows keep their own prompt and scorer. --reward boxed asks them for a box.")
-    if any(item.row for item in items) and (loading.instruction, loading.system) != (Loading.instruction, ""):
+    if any(item.row for item in items) and (loading.instruction, loading.system) != (BenchmarkOptions.instruction, ""):
         notes.append(
-            "verl-compose wrote these prompts, so they stand as they are: --instruction and --system are unused."
+            "verl-compose wrote these prompts, so they are sent unchanged: --instruction and --system are ignored."
         )
 
-    shuffled = any(item.unordered for item in items)
+    shuffled = any(item.needs_shuffle for item in items)
     option_seed = loading.option_seed if shuffled else recorded_option_seed(tables[0].path)
     origin = Origin(name, ", ".join(sources), _digest(items), option_seed, tuple(notes))
     return Benchmark(origin, [_problem(name, index, item, loading) for index, item in enumerate(items)])
@@ -140,73 +142,77 @@ def _open(name: str, source: str) -> list[Table]:
         ) from error
 
 
-def _read(name: str, tables: Sequence[Table], loading: Loading) -> Iterator[Item | UnusableRow]:
-    reworded = (loading.instruction, loading.system) != (Loading.instruction, "")
+def _read(name: str, tables: Sequence[Table], loading: BenchmarkOptions) -> Iterator[UsableRow | UnusableRow]:
+    reworded = (loading.instruction, loading.system) != (BenchmarkOptions.instruction, "")
     reward = "boxed" if reworded else loading.reward
     for table in tables:
         columns = {"problem_column": loading.problem_column, "answer_column": loading.answer_column}
         for one in BenchmarkLayout(table, published=name in CATALOGUE, reward=reward, **columns).items():
-            if isinstance(one, Item) and name in ("aime24", "aime25") and (angle := _DEGREES.fullmatch(one.answer)):
+            if (
+                isinstance(one, UsableRow)
+                and name in ("aime24", "aime25")
+                and (angle := _DEGREES.fullmatch(one.answer))
+            ):
                 one = replace(one, answer=angle[1])  # an AIME answer is a bare integer, though one copy writes an angle
-            yield replace(one, place=f"{one.place} of {table.name}") if len(tables) > 1 else one
+            yield replace(one, location=f"{one.location} of {table.name}") if len(tables) > 1 else one
 
 
-def _distinct(items: Sequence[Item]) -> tuple[list[Item], list[UnusableRow], int]:
-    """One of each problem; the rows of those whose copies disagree; and the number of repeats."""
-    copies: dict[tuple[str, object], list[Item]] = defaultdict(list)
+def _deduplicate(items: Sequence[UsableRow]) -> tuple[list[UsableRow], list[UnusableRow], int]:
+    """Return one copy of each problem, the rows whose copies have different answers, and the number of repeats."""
+    copies: dict[tuple[str, object], list[UsableRow]] = defaultdict(list)
     for item in items:
         copies[item.id, item.serial].append(item)
     kept, conflicting, seen = [], [], Counter[str]()
     for first, *others in copies.values():
         if any(other.gold != first.gold for other in others):
-            conflicting += [UnusableRow(item.place, Drop.CONFLICTING_DUPLICATE.value) for item in (first, *others)]
+            conflicting += [UnusableRow(item.location, Drop.CONFLICTING_DUPLICATE.value) for item in (first, *others)]
         else:
             seen[first.id] += 1
             kept.append(first if seen[first.id] == 1 else replace(first, id=f"{first.id}-{seen[first.id]}"))
     return kept, conflicting, len(items) - len(kept) - len(conflicting)
 
 
-def _one_letter_is_always_right(items: Sequence[Item]) -> bool:
+def _one_letter_is_always_right(items: Sequence[UsableRow]) -> bool:
     """Whether a model that always says one letter would score 100%."""
     answers = {item.answer for item in items}
-    as_given = not any(item.unordered or item.row for item in items)
+    as_given = not any(item.needs_shuffle or item.row for item in items)
     return as_given and len(items) > 1 and len(answers) == 1 and answers <= set(LETTERS)
 
 
 def _unusable_notes(unusable: Sequence[UnusableRow]) -> list[str]:
-    places = defaultdict(list)
+    locations = defaultdict(list)
     for one in unusable:
-        places[one.reason].append(one.place)
-    return [f"Left out as {reason}: {_listed(found)}" for reason, found in places.items()]
+        locations[one.reason].append(one.location)
+    return [f"Left out as {reason}: {_listed(found)}" for reason, found in locations.items()]
 
 
-def _gold_notes(items: Sequence[Item]) -> list[str]:
-    places = defaultdict(list)
+def _gold_notes(items: Sequence[UsableRow]) -> list[str]:
+    locations = defaultdict(list)
     for item in items:
         if fault := gold_fault(item.answer):
-            places[fault].append(item.place)
+            locations[fault].append(item.location)
     return [
         f"Rules cannot grade {len(found):,} of {len(items):,} golds safely ({fault}: {GOLD_FAULTS[fault]}). "
         f"They stay in: {_listed(found)}"
-        for fault, found in places.items()
+        for fault, found in locations.items()
     ]
 
 
-def _listed(places: Sequence[str]) -> str:
-    more = len(places) - _PLACES_SHOWN
-    return ", ".join(places[:_PLACES_SHOWN]) + (f" and {more:,} more." if more > 0 else ".")
+def _listed(locations: Sequence[str]) -> str:
+    more = len(locations) - _LOCATIONS_SHOWN
+    return ", ".join(locations[:_LOCATIONS_SHOWN]) + (f" and {more:,} more." if more > 0 else ".")
 
 
-def _digest(items: Sequence[Item]) -> str:
+def _digest(items: Sequence[UsableRow]) -> str:
     lines = sorted(f"{item.id} {item.gold}" for item in items)
     return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:12]
 
 
-def _problem(name: str, index: int, item: Item, loading: Loading) -> Problem:
+def _problem(name: str, index: int, item: UsableRow, loading: BenchmarkOptions) -> Problem:
     if item.row:
         return Problem(item.id, item.row)
     text, answer = item.text, item.answer
-    if item.choice and item.unordered:
+    if item.choice and item.needs_shuffle:
         choice = item.choice.shuffled(loading.option_seed)
         text, answer = choice.text, choice.letter
     seed = Seed.create(text, answer, CATALOGUE[name].domain if name in CATALOGUE else "math")

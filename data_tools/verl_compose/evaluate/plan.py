@@ -1,4 +1,4 @@
-"""What an evaluation asks, kept beside its replies as `plan.json` so that grading can be redone from the folder."""
+"""`plan.json`: the prompts and answers of an evaluation, stored beside its replies so that it can be regraded."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Problem:
     id: str
     """The same in every copy of a benchmark, whatever its layout, instruction and order of options."""
     row: dict[str, Any]
-    """As verl reads it. One that keeps a user's format has their `extra_info`, and may have no record."""
+    """A verl row. One in a user's own format has the user's `extra_info`, and may have no chain record."""
 
     @property
     def answer(self) -> str:

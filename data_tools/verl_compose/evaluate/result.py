@@ -1,4 +1,4 @@
-"""What an evaluation found, problem by problem, with all that is needed to repeat it: `result.json`."""
+"""`result.json`: an evaluation's counts for each problem, and the settings that are needed to repeat it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ RESULT_FILE = "result.json"
 
 @dataclass(frozen=True)
 class EvalSettings:
-    """What is asked of the model, for every benchmark alike."""
+    """The model and its sampling settings, which are the same for every benchmark."""
 
     model: str
     temperature: float
@@ -54,12 +54,12 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class ProblemOutcome:
-    """The graded samples of one problem. A sample without a reply is in none of these counts."""
+class ProblemResult:
+    """What is stored of one problem's samples. A sample without a reply is in none of these counts."""
 
     id: str
     cluster: str
-    """Problems that share a tail share an answer, so they are resampled together."""
+    """The id of the tail. Chains with the same tail have the same answer, so the bootstrap resamples them together."""
     depth: int
     graded: int
     correct: int
@@ -70,7 +70,7 @@ class ProblemOutcome:
     timeouts: int
     link_acc: float | None
     last_correct: int | None = None
-    """Right final answers, where every answer is asked for. `correct` then counts those with all right."""
+    """If the prompt asks for every answer: the samples whose final answer is right. `correct` needs all of them."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.correct <= self.graded:
@@ -88,11 +88,11 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Scored:
+class BenchmarkResult:
     origin: Origin
     samples: int
-    """How many were asked for, of each problem."""
-    outcomes: list[ProblemOutcome]
+    """How many samples were requested for each problem."""
+    outcomes: list[ProblemResult]
     examples: list[Example]
 
     @property
@@ -116,11 +116,11 @@ class Result(Stored):
 
     settings: EvalSettings
     software: dict[str, str]
-    benchmarks: dict[str, Scored]
+    benchmarks: dict[str, BenchmarkResult]
 
 
 def write_stored(path: Path, value: Stored, extra: Mapping[str, Any] | None = None) -> None:
-    """`extra` is for other readers: `read_stored` passes over it."""
+    """`extra` holds more keys for users' scripts, which `read_stored` ignores."""
     with atomic_path(path) as temporary:
         temporary.write_text(value.FORMAT.dump({**(extra or {}), **vars(value)}) + "\n", encoding="utf-8")
 

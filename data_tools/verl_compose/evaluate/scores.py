@@ -5,22 +5,22 @@ from statistics import fmean
 from typing import Any
 
 from verl_compose.evaluate.catalogue import PAPER_AVERAGES
-from verl_compose.evaluate.result import ProblemOutcome, Result, Scored
+from verl_compose.evaluate.result import BenchmarkResult, ProblemResult, Result
 from verl_compose.evaluate.statistics import ScoreEstimate, average, estimate, pass_at_k
 
-Measure = Callable[[ProblemOutcome], float | None]
+Measure = Callable[[ProblemResult], float | None]
 
 
-def accuracy(outcome: ProblemOutcome) -> float:
+def accuracy(outcome: ProblemResult) -> float:
     return outcome.correct / outcome.graded
 
 
-def last_answer(outcome: ProblemOutcome) -> float:
+def last_answer(outcome: ProblemResult) -> float:
     return accuracy(outcome) if outcome.last_correct is None else outcome.last_correct / outcome.graded
 
 
-def all_answers(outcome: ProblemOutcome) -> float | None:
-    """Unknown for a chain whose prompt asks only for the last."""
+def all_answers(outcome: ProblemResult) -> float | None:
+    """The share of samples with every answer right. None for a chain whose prompt asks only for the final answer."""
     return None if outcome.depth > 1 and outcome.last_correct is None else accuracy(outcome)
 
 
@@ -38,7 +38,7 @@ def passing(k: int) -> Measure:
 
 
 def measures(samples: int) -> dict[str, Measure]:
-    """What is reported of a benchmark that has `samples` samples a problem."""
+    """The measures that are reported for a benchmark with `samples` samples of each problem."""
     return {
         "avg": accuracy,
         "pass": passing(samples),
@@ -49,7 +49,7 @@ def measures(samples: int) -> dict[str, Measure]:
     }
 
 
-def score(scored: Scored, measure: Measure = accuracy, depth: int | None = None) -> ScoreEstimate | None:
+def score(scored: BenchmarkResult, measure: Measure = accuracy, depth: int | None = None) -> ScoreEstimate | None:
     """The mean of `measure` over the problems that have a reply, or over those of one depth."""
     outcomes = (one for one in scored.outcomes if one.graded and depth in (None, one.depth))
     pairs = ((one.cluster, measure(one)) for one in outcomes)
@@ -57,13 +57,13 @@ def score(scored: Scored, measure: Measure = accuracy, depth: int | None = None)
     return estimate(present, scored.origin.name, share=True)
 
 
-def mean_tokens(scored: Scored) -> float | None:
+def mean_tokens(scored: BenchmarkResult) -> float | None:
     """The mean length of a response, if the server reported any."""
     lengths = [outcome.mean_tokens for outcome in scored.outcomes if outcome.mean_tokens is not None]
     return fmean(lengths) if lengths else None
 
 
-def composed_depths(scored: Scored) -> list[int]:
+def composed_depths(scored: BenchmarkResult) -> list[int]:
     """The depths in a composed file; none for a plain benchmark."""
     depths = sorted({outcome.depth for outcome in scored.outcomes})
     return depths if depths != [1] else []
@@ -73,7 +73,7 @@ def pass_ks(samples: int) -> list[int]:
     return sorted({samples, *(2**power for power in range(samples.bit_length()))})
 
 
-def headline(result: Result) -> dict[str, ScoreEstimate]:
+def accuracies(result: Result) -> dict[str, ScoreEstimate]:
     """avg@k of each benchmark."""
     return _present((name, score(scored)) for name, scored in result.benchmarks.items())
 
@@ -88,13 +88,13 @@ def differences(result: Result, baseline: Result) -> dict[str, ScoreEstimate]:
     return _present(found.items())
 
 
-def paired(ours: Scored, theirs: Scored) -> list[tuple[ProblemOutcome, ProblemOutcome]]:
+def paired(ours: BenchmarkResult, theirs: BenchmarkResult) -> list[tuple[ProblemResult, ProblemResult]]:
     by_id = {outcome.id: outcome for outcome in theirs.outcomes if outcome.graded}
     return [(outcome, by_id[outcome.id]) for outcome in ours.outcomes if outcome.graded and outcome.id in by_id]
 
 
 def paper_averages(scores: Mapping[str, ScoreEstimate]) -> dict[str, ScoreEstimate]:
-    """The paper's three averages. One that lacks a benchmark is left out, for it would be another number."""
+    """The paper's three averages. One that lacks a benchmark is left out, since it would not be comparable."""
     return {
         title: average([scores[name] for name in names])
         for title, names in PAPER_AVERAGES.items()
@@ -117,7 +117,7 @@ def summary(result: Result) -> dict[str, Any]:
                 for depth in composed_depths(scored)
             },
         }
-    return {"benchmarks": benchmarks, "averages": _plain(paper_averages(headline(result)).items())}
+    return {"benchmarks": benchmarks, "averages": _plain(paper_averages(accuracies(result)).items())}
 
 
 def _present(scores: Iterable[tuple[str, ScoreEstimate | None]]) -> dict[str, ScoreEstimate]:

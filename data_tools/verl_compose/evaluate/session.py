@@ -7,7 +7,7 @@ from pathlib import Path
 
 from verl_compose.evaluate.catalogue import PAPER_SUITE, default_samples
 from verl_compose.evaluate.grading import grade
-from verl_compose.evaluate.loading import Loading, load_benchmarks, resolve
+from verl_compose.evaluate.loading import BenchmarkOptions, load_benchmarks, resolve
 from verl_compose.evaluate.plan import PLAN_FILE, REPLIES_FOLDER, EvalPlan, read_plan
 from verl_compose.evaluate.result import RESULT_FILE, EvalSettings, Result, read_stored, write_stored
 from verl_compose.evaluate.scores import summary
@@ -31,7 +31,7 @@ def make_plan(
     folder: Path,
     settings: EvalSettings,
     names: Sequence[str],
-    loading: Loading,
+    loading: BenchmarkOptions,
     samples: int | None,
     paper: bool,
     reward: str = "auto",

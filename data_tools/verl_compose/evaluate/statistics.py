@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from verl_compose.intervals import CONFIDENCE, wilson
 
-RESAMPLES = 10_000
-_BATCH = 500
+RESAMPLES = 10_000  # The size of the bootstrap behind each interval.
+_RESAMPLES_PER_BATCH = 500  # How many are drawn at once, which bounds the memory.
 
 
 def pass_at_k(samples: int, correct: int, k: int) -> float:
@@ -23,7 +23,7 @@ def pass_at_k(samples: int, correct: int, k: int) -> float:
 
 
 def majority_vote(votes: Iterable[tuple[str, bool]]) -> float:
-    """Whether the commonest answer is right, given (answer, right) pairs. A tie scores as a fair draw would."""
+    """Whether the commonest answer is right, given (answer, right) pairs. A tie scores the mean of the tied."""
     groups: dict[str, list[bool]] = defaultdict(list)
     for answer, right in votes:
         groups[answer].append(right)
@@ -35,7 +35,7 @@ def majority_vote(votes: Iterable[tuple[str, bool]]) -> float:
 
 @dataclass(frozen=True, eq=False)
 class ScoreEstimate:
-    """A mean over problems. `resample` gives the same mean over each resampling of them."""
+    """A mean over problems. `resample` returns that mean for each bootstrap sample of the problems."""
 
     value: float
     resample: Callable[[], NDArray[np.float64]]
@@ -49,10 +49,10 @@ class ScoreEstimate:
         return float(low), float(high)
 
 
-def estimate(scores: Iterable[tuple[str, float]], stream: str, *, share: bool = False) -> ScoreEstimate | None:
+def estimate(scores: Iterable[tuple[str, float]], rng_name: str, *, share: bool = False) -> ScoreEstimate | None:
     """The mean of (cluster, score) pairs, resampling whole clusters. None if there are no scores.
 
-    `stream` seeds the draws, so an interval repeats exactly and two benchmarks are resampled independently.
+    `rng_name` seeds the draws, so an interval repeats exactly and two benchmarks are resampled independently.
     `share` says that scores lie between 0 and 1.
     """
     clusters: dict[str, list[float]] = defaultdict(list)
@@ -60,21 +60,23 @@ def estimate(scores: Iterable[tuple[str, float]], stream: str, *, share: bool = 
         clusters[cluster].append(score)
     if not clusters:
         return None
-    # Scores take few distinct values, so drawing how often each kind of cluster recurs is the bootstrap, only quicker.
+    # Clusters have few distinct (sum, size) pairs. Drawing a count for each pair is equal to the bootstrap, and faster.
     found = Counter((fsum(group), len(group)) for group in clusters.values())
     kinds = np.array(sorted(found))
     counts = np.array([found[kind] for kind in sorted(found)])
 
     @cache
     def resample() -> NDArray[np.float64]:
-        rng = np.random.default_rng(zlib.crc32(stream.encode(errors="replace")))
-        batches = range(RESAMPLES // _BATCH)
-        totals = np.vstack([rng.multinomial(len(clusters), counts / len(clusters), _BATCH) @ kinds for _ in batches])
+        rng = np.random.default_rng(zlib.crc32(rng_name.encode(errors="replace")))
+        batches = range(RESAMPLES // _RESAMPLES_PER_BATCH)
+        totals = np.vstack(
+            [rng.multinomial(len(clusters), counts / len(clusters), _RESAMPLES_PER_BATCH) @ kinds for _ in batches]
+        )
         return totals[:, 0] / totals[:, 1]
 
     total, size = counts @ kinds
     if share and total in (0, size):
-        # Resampling 30 zeros would claim certainty.
+        # If all scores are 0, or all are 1, the bootstrap would give an interval of no width.
         return ScoreEstimate(float(total / size), resample, wilson(len(clusters) if total else 0, len(clusters)))
     return ScoreEstimate(float(total / size), resample)
 

@@ -50,7 +50,7 @@ def result_tables(result: Result) -> list[ReportTable]:
             by_depth = [percent(scores.score(scored, measure, depth)) for measure in scores.BY_DEPTH.values()]
             depth_rows.append([Cell(title_of(name)), Cell(str(depth)), Cell(f"{problems:,}"), *by_depth])
     header = ["Benchmark", "Problems", "k", "avg@k", "pass@k", "Majority", "Tokens", "Cut off", "No answer"]
-    for title, value in scores.paper_averages(scores.headline(result)).items():
+    for title, value in scores.paper_averages(scores.accuracies(result)).items():
         marked = any(result.benchmarks[name].missing for name in PAPER_AVERAGES[title])
         rows.append([Cell(title + "*" * marked), Cell(""), Cell(""), percent(value), *[Cell("")] * 5])
     tables = [ReportTable("Scores in %, with 95% intervals", header, rows, list(_result_notes(result)))]
@@ -64,8 +64,8 @@ def paper_table(results: Mapping[str, Result]) -> ReportTable:
     """avg@k of each result, and each later one's paired difference from the first."""
     present = dict.fromkeys(name for result in results.values() for name in result.benchmarks)
     names = [name for name in CATALOGUE if name in present] + [name for name in present if name not in CATALOGUE]
-    headlines = {label: scores.headline(result) for label, result in results.items()}
-    averages = [t for t in PAPER_AVERAGES if any(t in scores.paper_averages(one) for one in headlines.values())]
+    accuracies = {label: scores.accuracies(result) for label, result in results.items()}
+    averages = [t for t in PAPER_AVERAGES if any(t in scores.paper_averages(one) for one in accuracies.values())]
 
     def line(found: Mapping[str, ScoreEstimate]) -> list[ScoreEstimate | None]:
         means = scores.paper_averages(found)
@@ -74,7 +74,7 @@ def paper_table(results: Mapping[str, Result]) -> ReportTable:
     rows, notes = [], []
     for label, result in results.items():
         missing = sum(scored.missing for scored in result.benchmarks.values())
-        rows.append([Cell(label + "*" * bool(missing)), *map(percent, line(headlines[label]))])
+        rows.append([Cell(label + "*" * bool(missing)), *map(percent, line(accuracies[label]))])
         if missing:
             notes.append(f"* {label} is incomplete: {missing:,} samples have no reply and are left out.")
         notes += [
@@ -85,7 +85,7 @@ def paper_table(results: Mapping[str, Result]) -> ReportTable:
     (first, baseline), *others = results.items()
     for label, result in others:
         rows.append([Cell(f"{label} − {first}"), *map(_difference, line(scores.differences(result, baseline)))])
-        notes += [f"{label} and {first} {fault}" for fault in _unlike(result, baseline)]
+        notes += [f"{label} and {first} {fault}" for fault in _comparison_caveats(result, baseline)]
     return ReportTable("avg@k in %, with 95% intervals", ["Result", *map(title_of, names), *averages], rows, notes)
 
 
@@ -114,8 +114,8 @@ def _result_notes(result: Result) -> Iterator[str]:
             yield f"{title_of(name)}: {timeouts:,} answers took too long to compare, and count as wrong."
 
 
-def _unlike(result: Result, baseline: Result) -> Iterator[str]:
-    """What, besides the model, could account for a difference."""
+def _comparison_caveats(result: Result, baseline: Result) -> Iterator[str]:
+    """Everything besides the model that could explain a difference between two results."""
     unlike = [text for key, text in result.settings.differences(baseline.settings).items() if key != "model"]
     if unlike:
         yield f"were sampled differently: {'; '.join(unlike)}."

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp, log, sqrt
-from statistics import NormalDist, correlation, fmean, pvariance, stdev
+from statistics import correlation, fmean, pvariance, stdev
 
 from verl_compose.forecast.plan import PlannedGroup
 from verl_compose.forecast.result import DepthForecast, Figure
-from verl_compose.intervals import CONFIDENCE, wilson
-
-_Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+from verl_compose.intervals import Z_SCORE, wilson
 
 
 @dataclass(frozen=True)
@@ -92,7 +90,7 @@ def _mean(values: Sequence[int]) -> Figure:
     """On a log scale, as lengths have a long tail."""
     mean = fmean(values)
     relative_error = stdev(values) / mean / sqrt(len(values)) if mean and len(values) > 1 else 1.0
-    return Figure(mean, mean / exp(_Z * relative_error), mean * exp(_Z * relative_error))
+    return Figure(mean, mean / exp(Z_SCORE * relative_error), mean * exp(Z_SCORE * relative_error))
 
 
 def _times(figure: Figure, factor: float) -> Figure:

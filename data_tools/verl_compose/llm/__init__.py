@@ -1,1 +1,1 @@
-"""Everything that asks a model: one client and its reply store, the analyser, the judge and the probe."""
+"""Everything that calls a model: the client and its reply store, the sampling loop, the analyser and the judge."""

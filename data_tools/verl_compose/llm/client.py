@@ -1,4 +1,4 @@
-"""The one client of `prepare`, `check --judge`, `probe` and `eval`."""
+"""The model client that every command uses. It looks in the reply store first, and calls a server for the rest."""
 
 import asyncio
 import sys
@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from verl_compose.llm import wire
 from verl_compose.llm.connection import Connection
 from verl_compose.llm.endpoint import Endpoint
-from verl_compose.llm.pool import RESUME, EndpointPool
+from verl_compose.llm.pool import RESUME_HINT, EndpointPool
 from verl_compose.llm.request import Failure, Reply, Request
 from verl_compose.llm.store import ReplyStore
 from verl_compose.wording import counts_line
@@ -23,9 +23,9 @@ from verl_composition.errors import CompositionError
 T = TypeVar("T")
 R = TypeVar("R")
 
-CHARACTERS_PER_TOKEN = 3.5
-_CONCURRENCY_PER_ENDPOINT = 64
-_PROMPTS_FAILING_IN_A_ROW = 20
+CHARACTERS_PER_TOKEN = 3.5  # Estimates token counts where no server has given them.
+_CONCURRENCY_PER_ENDPOINT = 64  # Requests in flight for each endpoint, unless --concurrency is given.
+_MAX_CONSECUTIVE_FAILURES = 20  # The command stops when this many different prompts fail with no success between them.
 
 
 @dataclass
@@ -71,8 +71,8 @@ class CostEstimate:
 class Client:
     """Asks one model. Make one with `Connection.client`, which checks its settings.
 
-    Every sample is a request of its own. So a server needs no `n`, each sample is stored when it ends and has its
-    own token count, and `concurrency` counts sequences. No server is contacted until the store lacks a reply.
+    Every sample is a separate request. So the server need not support `n`, and each sample is stored as soon as it
+    ends, with its own token count. No server is contacted until a reply is missing from the store.
     """
 
     def __init__(
@@ -98,7 +98,7 @@ class Client:
     ) -> Generator[tuple[int, R], None, None]:
         """Run `work`, which may await `ask`, on many items at once. Yield each position and result when it is ready.
 
-        Requests go on in a thread of their own, so the servers stay busy while the caller grades a result.
+        The requests run in a separate thread, so the servers stay busy while the caller handles a result.
         """
         loop = asyncio.new_event_loop()
         thread = threading.Thread(target=loop.run_forever, daemon=True)
@@ -117,7 +117,7 @@ class Client:
                 future = finished.get()
                 yield running.pop(future), future.result()
         finally:
-            if not sys.is_finalizing():  # by then the thread runs no more, and waiting for it would hang the exit
+            if not sys.is_finalizing():  # at interpreter exit the thread has stopped, and waiting would hang
                 asyncio.run_coroutine_threadsafe(self._stop(), loop).result()
                 loop.call_soon_threadsafe(loop.stop)
                 thread.join()
@@ -127,7 +127,7 @@ class Client:
 
     async def ask(self, request: Request, index: int = 0) -> Reply:
         """Sample `index` of `request`. For use inside the `work` of `run`."""
-        key, body = wire.body_of(request, self.model, self.extra_body, index)
+        key, body = wire.key_and_body(request, self.model, self.extra_body, index)
         if reply := self.store.get(key):
             self.usage.stored += 1
             return reply
@@ -138,13 +138,15 @@ class Client:
 
     def stored(self, request: Request, index: int = 0) -> Reply | None:
         """Sample `index` of `request`, if the store has it."""
-        return self.store.get(wire.body_of(request, self.model, self.extra_body, index)[0])
+        return self.store.get(wire.key_and_body(request, self.model, self.extra_body, index)[0])
 
     def estimate(self, requests: Iterable[Request], n: int = 1, first: int = 0) -> CostEstimate:
         """For `n` samples of each request, from the index `first` on."""
         estimate = CostEstimate()
         for request in requests:
-            keys = (wire.body_of(request, self.model, self.extra_body, index)[0] for index in range(first, first + n))
+            keys = (
+                wire.key_and_body(request, self.model, self.extra_body, index)[0] for index in range(first, first + n)
+            )
             missing = sum(key not in self.store for key in keys)
             characters = sum(len(message["content"]) for message in request.messages)
             estimate.calls += missing
@@ -168,11 +170,11 @@ class Client:
         self.usage.last_failure = reply.detail
         if reply.failure is not Failure.CONTEXT:
             self._failing.add(str(body["messages"]))
-            # On a rerun only the prompts that were refused before are left to send, and they must not end the run.
+            # A rerun sends only the prompts that were refused before. Their failing again must not stop it.
             refused_again = reply.failure is Failure.REFUSED and self.usage.stored > 0
-            if len(self._failing) >= _PROMPTS_FAILING_IN_A_ROW and not refused_again:
+            if len(self._failing) >= _MAX_CONSECUTIVE_FAILURES and not refused_again:
                 raise CompositionError(
-                    f"{len(self._failing)} prompts failed in a row. The last: {reply.detail}. {RESUME}"
+                    f"{len(self._failing)} prompts failed in a row. The last: {reply.detail}. {RESUME_HINT}"
                 )
         return reply
 
@@ -183,7 +185,7 @@ class Client:
         return EndpointPool(endpoints, self._concurrency, self._connection.retries, self._connection.timeout)
 
     async def _stop(self) -> None:
-        # The caller has the first error. Other requests that met the same one need not each print a traceback.
+        # The caller already has the first error, so the other requests need not each print a traceback.
         asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
         # Repeated, because a task can swallow a cancellation that arrives as its own wait ends.
         while tasks := asyncio.all_tasks() - {asyncio.current_task()}:

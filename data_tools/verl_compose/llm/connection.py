@@ -1,4 +1,4 @@
-"""How to reach a model, and the checks on that. Importing this is quick."""
+"""The settings for reaching a model. The HTTP client is imported late, so that `--help` stays fast."""
 
 import os
 import re
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from verl_composition.files import StrPath
 
 DEFAULT_KEY_ENV = "OPENAI_API_KEY"
+# The client sets these request fields itself, so --extra-body may not.
 _OWN_FIELDS = frozenset(
     ("model", "messages", "n", "stream", "seed", "response_format", "temperature", "top_p", "top_k", "max_tokens")
 )
@@ -36,7 +37,7 @@ class Connection:
     extra_body: str | dict[str, Any] | None = None
 
     def client(self, default_store: "StrPath", offline: bool = False) -> "Client":
-        """Check the fields and make their client. An `offline` one has only its store, and needs no address."""
+        """Validate the settings and create a client. An `offline` client only reads its store, and needs no URL."""
         urls = _urls(self.base_url if isinstance(self.base_url, str) else " ".join(self.base_url or ()))
         if not urls and not offline:
             raise CompositionError(
@@ -87,7 +88,7 @@ def _url(url: str) -> str:
 def _key(name: str) -> str:
     key = os.environ.get(name, "").strip()
     if not key and name != DEFAULT_KEY_ENV:
-        # Not repeated: it may be the key itself.
+        # The message does not quote the name, which may be the key itself.
         raise CompositionError(
             "--api-key-env must name an environment variable that is set. Give the name, not the key."
         )

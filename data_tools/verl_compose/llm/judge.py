@@ -16,7 +16,8 @@ from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath, open_parquet
 from verl_composition.progress import progress
 
-_FLAWS_SHOWN, _WORDS_SHOWN = 20, 200
+_FLAWS_SHOWN = 20  # How many flawed rows are printed with the model's reasoning.
+_REASONING_CHARS = 200  # How much of the end of that reasoning is printed.
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Judgement:
     usage: Usage
     judged: int = 0
     flawed: list[tuple[int, str, str]] = field(default_factory=list)
-    """The row, the kind of flaw, and the model's words."""
+    """The row, the kind of flaw, and the model's reasoning."""
     unjudged: Counter[str] = field(default_factory=Counter)
     """Rows with no verdict, by reason. They count as neither sound nor flawed."""
 
@@ -36,11 +37,11 @@ class Judgement:
             f"{self.model} finds {flawed:,} of {self.judged:,} sampled prompts flawed: {flawed / self.judged:.1%} "
             f"(95% interval {low:.1%} to {high:.1%}, model-labelled)."
         ]
-        lines += [f"  row {row}: {flaw}: {words[-_WORDS_SHOWN:]}" for row, flaw, words in self.flawed[:_FLAWS_SHOWN]]
+        lines += [f"  row {row}: {flaw}: {why[-_REASONING_CHARS:]}" for row, flaw, why in self.flawed[:_FLAWS_SHOWN]]
         if rest := self.flawed[_FLAWS_SHOWN:]:
             lines.append(f"  and rows {', '.join(str(row) for row, _, _ in rest)}")
         if self.unjudged:
-            lines.append(f"Left out for want of a verdict: {counts_line(self.unjudged)}.")
+            lines.append(f"Left out because the model gave no verdict: {counts_line(self.unjudged)}.")
         return "\n".join([*lines, str(self.usage)])
 
 
@@ -53,7 +54,7 @@ def judge_file(
     dry_run: bool = False,
     max_tokens: int = DEFAULT_MAX_TOKENS,
 ) -> Judgement | CostEstimate:
-    """Have `sample` rows of a verl parquet file reviewed, ours or anyone's. Either result prints as a summary."""
+    """Have the model review `sample` random rows of any verl parquet file. `str` of the result is a summary."""
     asked = [(number, _question(row, f"{path}, row {number}")) for number, row in _sample(path, sample, rng_seed)]
     if not asked:
         raise CompositionError(f"{path}: there are no rows to judge.")

@@ -1,4 +1,4 @@
-"""Several endpoints as one: bounded concurrency, retries, and routing around the dead."""
+"""Spreads requests over several endpoints, with a limit on concurrency, retries and failover."""
 
 import asyncio
 import logging
@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from verl_compose.llm import wire
-from verl_compose.llm.endpoint import Endpoint, Overflow, TryAgain, back_off
+from verl_compose.llm.endpoint import ContextOverflow, Endpoint, RetryableError, back_off
 from verl_compose.llm.request import Failure, Reply
 from verl_composition.errors import CompositionError
 
-OUTAGE_SECONDS = 60.0
-RESUME = "The replies so far are stored: run the same command again to go on."
-_POLL_SECONDS = 0.05
+OUTAGE_SECONDS = 60.0  # The command stops when every endpoint has been down for this long.
+RESUME_HINT = "The replies so far are stored: run the same command again to go on."
+_POLL_SECONDS = 0.05  # How often a waiting request looks whether an endpoint is back.
 
 
 class EndpointPool:
-    """Lives on one event loop, from its making to `close`."""
+    """Must be created, used and closed on one event loop."""
 
     def __init__(self, endpoints: Sequence[Endpoint], concurrency: int, retries: int, timeout: float | None) -> None:
         self._endpoints, self._retries, self._timeout = endpoints, retries, timeout
@@ -32,7 +32,7 @@ class EndpointPool:
     async def _start(self) -> None:
         await asyncio.gather(*(endpoint.check() for endpoint in self._endpoints))
         if not any(endpoint.up for endpoint in self._endpoints):
-            raise CompositionError(f"Cannot reach {self._troubles()}. Start the server, or correct --base-url.")
+            raise CompositionError(f"Cannot reach {self._endpoint_errors()}. Start the server, or correct --base-url.")
         self._watchers = [asyncio.create_task(endpoint.watch(self._endpoints)) for endpoint in self._endpoints]
 
     async def close(self) -> None:
@@ -44,16 +44,16 @@ class EndpointPool:
         # A request keeps its slot while it backs off, so that an overloaded server gets relief.
         async with self._slots:
             try:
-                return await self._persist(body)
-            except Overflow as overflow:
-                return await self._shorten(body, overflow)
+                return await self._with_retries(body)
+            except ContextOverflow as overflow:
+                return await self._with_fewer_tokens(body, overflow)
 
-    async def _shorten(self, body: wire.Body, overflow: Overflow) -> Reply:
+    async def _with_fewer_tokens(self, body: wire.Body, overflow: ContextOverflow) -> Reply:
         """vLLM refuses a prompt that fits if `max_tokens` more would not. Ask for as many as there is room for."""
-        with suppress(Overflow):
+        with suppress(ContextOverflow):
             if overflow.context:
                 # The count in the error is only a lower bound; a one-token reply gives the true one.
-                trial = await self._persist({**body, "max_tokens": 1})
+                trial = await self._with_retries({**body, "max_tokens": 1})
                 if trial.failure:
                     return trial
                 room = overflow.context - trial.prompt_tokens
@@ -62,11 +62,11 @@ class EndpointPool:
                         f"the server's context of {overflow.context} tokens has no room for a prompt and "
                         f"{body['max_tokens']} more, so replies may be cut off sooner."
                     )
-                    return await self._persist({**body, "max_tokens": room})
+                    return await self._with_retries({**body, "max_tokens": room})
         return Reply(failure=Failure.CONTEXT, detail=overflow.detail)
 
-    async def _persist(self, body: wire.Body) -> Reply:
-        timeout = self._timeout or 120 + body["max_tokens"] / 4
+    async def _with_retries(self, body: wire.Body) -> Reply:
+        timeout = self._timeout or 120 + body["max_tokens"] / 4  # two minutes in a queue, then 4 tokens a second
         tried: set[Endpoint] = set()
         attempts = failures = 0
         answered = self._answered
@@ -74,13 +74,13 @@ class EndpointPool:
             endpoint = await self._choose(tried)
             try:
                 reply = await endpoint.complete(body, timeout, first=not attempts)
-            except TryAgain as error:
+            except RetryableError as error:
                 self._warn_once(f"{error.detail}. Failed requests are retried.", about=endpoint.url)
                 tried.add(endpoint)
                 attempts += 1
                 if any(other.up and other not in tried for other in self._endpoints):
                     continue
-                # Being told to slow down, while others get through, is no sign that this request cannot.
+                # A rate limit uses up no retry as long as other requests succeed.
                 failures += not (error.rate_limited and self._answered > answered)
                 answered = self._answered
                 if failures > self._retries:
@@ -101,20 +101,24 @@ class EndpointPool:
         while True:
             for watcher in self._watchers:
                 if watcher.done():
-                    watcher.result()  # an endpoint came back with another key or model
+                    watcher.result()  # raises if an endpoint came back with another key or model
             now = time.monotonic()
             alive = [endpoint for endpoint in self._endpoints if endpoint.up]
             for endpoint in self._endpoints:
                 if alive and not endpoint.up:
                     self._warn_once(f"{endpoint.url} is down. It gets no requests until it is back.")
             if alive:
-                return min(alive, key=lambda one: (one in tried, one.silent or one.rest_until > now, one.in_flight))
+                return min(
+                    alive, key=lambda one: (one in tried, one.unresponsive or one.back_off_until > now, one.in_flight)
+                )
             if now > give_up:
-                raise CompositionError(f"No answer for {OUTAGE_SECONDS:g} s from {self._troubles()}. {RESUME}")
+                raise CompositionError(
+                    f"No answer for {OUTAGE_SECONDS:g} s from {self._endpoint_errors()}. {RESUME_HINT}"
+                )
             await asyncio.sleep(_POLL_SECONDS)
 
-    def _troubles(self) -> str:
-        return ", ".join(f"{endpoint.url} ({endpoint.trouble})" for endpoint in self._endpoints)
+    def _endpoint_errors(self) -> str:
+        return ", ".join(f"{endpoint.url} ({endpoint.last_error})" for endpoint in self._endpoints)
 
     def _warn_once(self, text: str, about: str = "") -> None:
         if (about or text) not in self._warned:

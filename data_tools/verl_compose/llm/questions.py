@@ -1,4 +1,7 @@
-"""What the analyser and the judge ask, word for word, and the JSON that each question takes for an answer."""
+"""The prompts of the analyser and the judge, each with the JSON schema of its answer.
+
+Stored replies are keyed by these texts, so any change to one makes users pay for its replies again.
+"""
 
 import re
 from collections.abc import Sequence
@@ -30,7 +33,7 @@ class ReplyFault(Enum):
 class Question:
     text: str
     fields: dict[str, dict[str, Any]]
-    """In the order in which the model writes them: its reasoning comes before its verdict."""
+    """The schema of each field, in the order in which the model writes them, so that it reasons before it decides."""
 
     def request(self, max_tokens: int) -> Request:
         schema = {

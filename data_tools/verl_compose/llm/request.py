@@ -1,4 +1,4 @@
-"""What is asked of a model, and what comes back."""
+"""A request to a model, and its reply."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -8,7 +8,7 @@ from typing import Any
 from verl_composition.chains.nouns import Messages
 from verl_composition.errors import CompositionError
 
-DEFAULT_MAX_TOKENS = 4096
+DEFAULT_MAX_TOKENS = 4096  # The paper's limit on a reply of its composer model.
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +63,7 @@ class Reply:
     detail: str = ""
     """What the server said about the failure."""
     began_thinking: bool = False
-    """The output closes a thinking that it never opened, so the chat template did."""
+    """The output has `</think>` without `<think>`, which suggests that the chat template wrote the opening tag."""
 
     @property
     def cut_off(self) -> bool:

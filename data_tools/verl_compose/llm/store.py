@@ -1,7 +1,7 @@
 """Replies on disk, so that no request is paid for twice.
 
 A store is a folder of JSON-lines files. Each process appends to a file of its own and none is ever rewritten, so it
-needs no lock (clusters keep such folders on NFS or Lustre), and a kill can tear nothing but a last line.
+needs no lock (clusters keep such folders on NFS or Lustre), and a kill can damage only the last line of a file.
 """
 
 import time
@@ -21,8 +21,6 @@ from verl_composition.files import StrPath
 from verl_composition.formats import Format
 
 _FIELDS = {"text": str, "reasoning": str, "finish_reason": str, "tokens": int, "prompt_tokens": int}
-_BEGAN = "began_thinking"
-"""Written only where it is true."""
 
 
 class ReplyStore:
@@ -38,9 +36,6 @@ class ReplyStore:
     def __contains__(self, key: str) -> bool:
         return key in self._index
 
-    def __len__(self) -> int:
-        return len(self._index)
-
     def get(self, key: str) -> Reply | None:
         if key not in self._index:
             return None
@@ -48,12 +43,12 @@ class ReplyStore:
         with path.open("rb") as file:
             file.seek(offset)
             record = orjson.loads(file.readline())
-        return Reply(**{name: record[name] for name in _FIELDS}, began_thinking=bool(record.get(_BEGAN)))
+        return Reply(**{name: record[name] for name in _FIELDS}, began_thinking=bool(record.get("began_thinking")))
 
     def put(self, key: str, reply: Reply) -> None:
         index = self._index
-        names = [*_FIELDS, _BEGAN] if reply.began_thinking else _FIELDS
-        line = Format.REPLY_STORE.dump({"key": key} | {name: getattr(reply, name) for name in names}).encode()
+        fields = {name: getattr(reply, name) for name in (*_FIELDS, "began_thinking")}
+        line = Format.REPLY_STORE.dump({"key": key, **fields}).encode()
         try:
             offset = self._file.tell()
             self._file.write(line + b"\n")
@@ -65,7 +60,7 @@ class ReplyStore:
         index[key] = (self._own, offset)
 
     def refresh(self) -> None:
-        """Also see what other processes have stored since."""
+        """Pick up the replies that other processes have stored since the folder was read."""
         vars(self).pop("_index", None)
 
     @cached_property
@@ -77,7 +72,7 @@ class ReplyStore:
 
     @cached_property
     def _index(self) -> dict[str, tuple[Path, int]]:
-        """Where each reply stands. Long generations add up to gigabytes, so their text stays on disk."""
+        """The file and offset of each reply. Long generations add up to gigabytes, so their text stays on disk."""
         index: dict[str, tuple[Path, int]] = {}
         for path in sorted(self.folder.glob("replies-*.jsonl")):
             for key, offset in _records(path):
@@ -91,7 +86,7 @@ def _close(file: BinaryIO) -> None:
 
 
 def _records(path: Path) -> Iterator[tuple[str, int]]:
-    """The key and offset of each whole record. A damaged one is passed over, so its request is sent again."""
+    """The key and offset of each intact record. A damaged one is skipped, so its request is sent again."""
     end = 0
     with path.open("rb") as file:
         for line in file:

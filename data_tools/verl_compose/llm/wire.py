@@ -1,4 +1,4 @@
-"""The JSON of the chat completions API, as real servers read and write it."""
+"""Builds request bodies for the chat completions API, and parses responses and error messages."""
 
 import hashlib
 import json
@@ -13,26 +13,27 @@ from verl_composition.answers.boxes import after_thinking
 
 Body = dict[str, Any]
 
-# vLLM takes a sampling field that is left out from the model's generation_config.json, so even these are sent.
-_NEUTRAL = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
-_SAMPLING = {"temperature": 1.0, "top_p": 1.0}
+# These values switch the filters off. They are sent because vLLM fills in missing fields from generation_config.json.
+_FILTERS_OFF = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
+_DEFAULT_SAMPLING = {"temperature": 1.0, "top_p": 1.0}
+# The ways in which servers say that a request does not fit in the model's context.
 OVERFLOW = re.compile(
     r"context[ _](?:length|size|window)|max_model_len|maximum model length|prompt (?:has|is too long)"
     r"|\binput_(?:tokens|text)\b|max_(?:completion_)?tokens.{0,40}too large",
     re.IGNORECASE,
 )
-# OpenAI's reasoning models can answer so, with HTTP 400, where other servers return a reply that is cut off.
+# OpenAI's reasoning models send this with HTTP 400, where other servers return a reply that is cut off.
 OUT_OF_TOKENS = re.compile(r"max_tokens or model output limit was reached")
 _CONTEXT = re.compile(r"(?:context length (?:is|of)(?: only)? |max_model_len=(?:max_total_tokens=)?)(\d{1,9})")
 
 
-def body_of(request: Request, model: str, extra: Mapping[str, Any], index: int) -> tuple[str, Body]:
+def key_and_body(request: Request, model: str, extra: Mapping[str, Any], index: int) -> tuple[str, Body]:
     """The store's key for sample `index` of `request`, and the body that asks for it."""
     sampling = request.sampling
     body = {
         "model": model,
         "messages": request.messages,
-        **_NEUTRAL,
+        **_FILTERS_OFF,
         "temperature": float(sampling.temperature),
         "top_p": float(sampling.top_p),
         "top_k": sampling.top_k or -1,
@@ -42,46 +43,50 @@ def body_of(request: Request, model: str, extra: Mapping[str, Any], index: int) 
     if request.schema:
         body["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": request.schema}}
     key = hashlib.sha256(orjson.dumps([body, str(sampling.seed), index], option=orjson.OPT_SORT_KEYS)).hexdigest()
-    # Taken from the key, so that runs with neighbouring seeds share no sample, and problems share no random stream.
+    # The random seed comes from the key, so that it differs for every prompt, sample and --seed.
     return key, {**body, "seed": int(key[:8], 16) >> 1}
 
 
-def adapted(body: Body, unknown: Set[str]) -> Body:
-    """`body` for a server that refuses the fields in `unknown`. The store's key stays that of `body` itself."""
-    sent = {name: value for name, value in body.items() if name not in unknown & _dispensable(body)}
-    if "max_tokens" in unknown:
+def without_unsupported(body: Body, unsupported: Set[str]) -> Body:
+    """Adapt `body` to a server that refuses the fields in `unsupported`. The reply keeps the original's key."""
+    sent = {name: value for name, value in body.items() if name not in unsupported & _optional_fields(body)}
+    if "max_tokens" in unsupported:
         sent.setdefault("max_completion_tokens", sent.pop("max_tokens"))
     return sent
 
 
-def refused(body: Body, complaint: str) -> set[str]:
-    """The fields of `body` that `complaint` is about, and that `adapted` can do without."""
-    named = {name for name in _dispensable(body) if re.search(rf"\b{name}\b", complaint)}
-    named = (named - _SAMPLING.keys()) | (named & fixed_by_server(complaint))
-    return named | {"max_tokens"} if "max_completion_tokens" in complaint and "max_tokens" in complaint else named
+def unsupported_fields(body: Body, error_text: str) -> set[str]:
+    """The fields of `body` that `error_text` names, and that `without_unsupported` can remove or rename."""
+    named = {name for name in _optional_fields(body) if re.search(rf"\b{name}\b", error_text)}
+    named = (named - _DEFAULT_SAMPLING.keys()) | (named & locked_sampling_fields(error_text))
+    return named | {"max_tokens"} if "max_completion_tokens" in error_text and "max_tokens" in error_text else named
 
 
-def fixed_by_server(complaint: str) -> set[str]:
-    """The sampling settings that, by `complaint`, this model does not let a client choose."""
-    return {name for name in _SAMPLING if re.search(rf"(?i)unsupported (?:parameter|value): \W*{name}\b", complaint)}
+def locked_sampling_fields(error_text: str) -> set[str]:
+    """The sampling settings that the model does not let a client choose, according to `error_text`."""
+    return {
+        name
+        for name in _DEFAULT_SAMPLING
+        if re.search(rf"(?i)unsupported (?:parameter|value): \W*{name}\b", error_text)
+    }
 
 
-def _dispensable(body: Body) -> set[str]:
-    """The fields without which the request asks for the same thing."""
-    fields = {name for name, value in (_NEUTRAL | _SAMPLING).items() if body.get(name) == value}
+def _optional_fields(body: Body) -> set[str]:
+    """The fields that can be left out without changing what the request asks for."""
+    fields = {name for name, value in (_FILTERS_OFF | _DEFAULT_SAMPLING).items() if body.get(name) == value}
     if "response_format" in body:
-        # A question of the analyser or the judge wants an answer. Only `probe` and `eval` measure a distribution.
-        fields |= _SAMPLING.keys()
+        # The analyser and the judge only need an answer. Pass rates, in contrast, depend on the sampling settings.
+        fields |= _DEFAULT_SAMPLING.keys()
     return (fields | {"seed", "response_format"}) & body.keys()
 
 
-def context_in(complaint: str) -> int | None:
+def parse_context_length(error_text: str) -> int | None:
     """The context length that an overflow message states."""
-    match = _CONTEXT.search(complaint)
+    match = _CONTEXT.search(error_text)
     return int(match[1]) if match else None
 
 
-def models_in(text: str) -> dict[str, int | None]:
+def parse_models(text: str) -> dict[str, int | None]:
     """Each model of a `/models` listing with its context length. Empty if `text` is no such listing."""
     try:
         return {str(model["id"]): _count(model.get("max_model_len")) or None for model in json.loads(text)["data"]}
@@ -89,7 +94,7 @@ def models_in(text: str) -> dict[str, int | None]:
         return {}
 
 
-def reply_in(text: str) -> Reply | None:
+def parse_reply(text: str) -> Reply | None:
     """The reply in a response's body, or None if it holds no finished generation."""
     try:
         completion = json.loads(text)
@@ -116,7 +121,7 @@ def reply_in(text: str) -> Reply | None:
 
 
 def _text(value: Any) -> str:
-    # JSON can carry half a surrogate pair, which no file can.
+    # JSON can contain half of a surrogate pair, which cannot be written as UTF-8.
     return "" if value is None else value.encode("utf-8", "replace").decode()
 
 

@@ -12,12 +12,10 @@ from verl_compose.cli.options import benchmarks as flags
 from verl_compose.cli.options import model as llm
 from verl_compose.cli.options import seeds as seed_flags
 from verl_compose.cli.terminal import say
-from verl_compose.evaluate.catalogue import PAPER_SAMPLING, USUAL_SAMPLING
+from verl_compose.evaluate.catalogue import DEFAULT_SAMPLING, PAPER_SAMPLING
 from verl_compose.llm.connection import Connection
 from verl_composition.chains.render import DEFAULT_INSTRUCTION
 from verl_composition.errors import CompositionError
-
-MAX_SAMPLES = 4096
 
 
 class Suite(Enum):
@@ -40,13 +38,13 @@ def command(
     connection: Connection,
     samples: Annotated[
         int | None,
-        typer.Option("--samples", "-n", min=1, max=MAX_SAMPLES, help="For each problem. Default: 4, or the suite's."),
+        typer.Option("--samples", "-n", min=1, max=4096, help="Samples per problem. Default: 4, or the suite's."),
     ] = None,
     temperature: Annotated[float | None, typer.Option(help="Default: 0.6.")] = None,
     top_p: Annotated[float | None, typer.Option(help="Default: 0.95.")] = None,
     top_k: Annotated[int | None, typer.Option(help="Default: -1, which is off; 20 in the suite.")] = None,
-    max_tokens: Annotated[int | None, typer.Option(help="Of output. Default: 4096; 32768 in the suite.")] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32, help="For sampling.")] = 0,
+    max_tokens: Annotated[int | None, typer.Option(help="Output limit. Default: 4096; 32768 in the suite.")] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32, help="Random seed for sampling.")] = 0,
     limit: flags.Limit = None,
     option_seed: flags.OptionSeed = 0,
     instruction: flags.Instruction = DEFAULT_INSTRUCTION,
@@ -60,7 +58,7 @@ def command(
     """Score a model behind an OpenAI-compatible endpoint on benchmarks, seed files or composed files."""
     from verl_compose.cli.printing.evaluation import show_result
     from verl_compose.evaluate import session
-    from verl_compose.evaluate.loading import Loading
+    from verl_compose.evaluate.loading import BenchmarkOptions
     from verl_compose.evaluate.plan import REPLIES_FOLDER
     from verl_compose.evaluate.result import EvalSettings
     from verl_composition.tables.sources import require_text
@@ -79,13 +77,13 @@ def command(
 
     client = connection.client(folder / REPLIES_FOLDER, offline=dry_run)
     given: dict[str, Any] = {"temperature": temperature, "top_p": top_p, "top_k": top_k, "max_tokens": max_tokens}
-    sampling = (PAPER_SAMPLING if suite else USUAL_SAMPLING) | {k: v for k, v in given.items() if v is not None}
+    sampling = (PAPER_SAMPLING if suite else DEFAULT_SAMPLING) | {k: v for k, v in given.items() if v is not None}
     extra = orjson.dumps(client.extra_body, option=orjson.OPT_SORT_KEYS).decode()
     settings = EvalSettings(
         client.model, **sampling, seed=seed, instruction=instruction, system=system, extra_body=extra
     )
     reward = session.reward_for(folder, reward)
-    loading = Loading(instruction, system, option_seed, limit, problem_column, answer_column, reward)
+    loading = BenchmarkOptions(instruction, system, option_seed, limit, problem_column, answer_column, reward)
     plan = session.make_plan(folder, settings, benchmarks or (), loading, samples, bool(suite), reward)
     if dry_run:
         for name, count in plan.samples.items():

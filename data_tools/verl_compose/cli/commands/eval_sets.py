@@ -14,21 +14,23 @@ from verl_composition.errors import CompositionError
 
 
 def command(
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Gets one NAME.parquet a benchmark.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="Gets one NAME.parquet for each benchmark.")
+    ],
     benchmarks: flags.Benchmarks = None,
     limit: flags.Limit = None,
     option_seed: flags.OptionSeed = 0,
     instruction: flags.Instruction = DEFAULT_INSTRUCTION,
     system: flags.System = "",
     data_source: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For every file. Default: each benchmark's own name.")
+        str | None, typer.Option(metavar="NAME", help="The data_source of every row. Default: the benchmark's name.")
     ] = None,
     problem_column: seed_flags.ProblemColumn = None,
     answer_column: seed_flags.AnswerColumn = None,
 ) -> None:
     """Write benchmarks as verl validation files: those that you name, or all seven."""
-    from verl_compose.evaluate.loading import Loading, load_benchmarks, resolve
-    from verl_compose.evaluate.validation import write_validation_file
+    from verl_compose.evaluate.loading import BenchmarkOptions, load_benchmarks, resolve
+    from verl_compose.evaluate.validation_files import write_validation_file
     from verl_composition.tables.sources import refuse_overwrite, require_text
 
     if output.expanduser().is_file() or output.suffix == ".parquet":
@@ -37,7 +39,9 @@ def command(
     sources = resolve(benchmarks or list(CATALOGUE))
     paths = {name: output / f"{name}.parquet" for name in sources}
     refuse_overwrite(paths.values(), [source for its_sources in sources.values() for source in its_sources])
-    loaded = load_benchmarks(sources, Loading(instruction, system, option_seed, limit, problem_column, answer_column))
+    loaded = load_benchmarks(
+        sources, BenchmarkOptions(instruction, system, option_seed, limit, problem_column, answer_column)
+    )
 
     rows = []
     for name, benchmark in loaded.items():

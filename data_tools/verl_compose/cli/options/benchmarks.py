@@ -1,4 +1,4 @@
-"""The flags that `eval` and `eval-sets` share. Importing this is quick."""
+"""The flags that `eval` and `eval-sets` share."""
 
 from typing import Annotated
 
@@ -15,10 +15,10 @@ Benchmarks = Annotated[
     ),
 ]
 Limit = Annotated[
-    int | None, typer.Option("--limit", min=1, help="Keep this many problems of each: always the same sample.")
+    int | None, typer.Option("--limit", min=1, help="Keep this many problems of each benchmark, always the same ones.")
 ]
 OptionSeed = Annotated[
-    int, typer.Option("--option-seed", min=0, max=2**32, help="Shuffles options that have no order, as GPQA's.")
+    int, typer.Option("--option-seed", min=0, max=2**32, help="Random seed for shuffling options, as in GPQA.")
 ]
-Instruction = Annotated[str, typer.Option("--instruction", metavar="TEXT", help="Ends each prompt.")]
+Instruction = Annotated[str, typer.Option("--instruction", metavar="TEXT", help="Appended to each problem.")]
 System = Annotated[str, typer.Option("--system", metavar="TEXT", help="A system message.", show_default=False)]

@@ -1,4 +1,4 @@
-"""The flags that every command with a model shares. Importing this is quick."""
+"""The flags shared by all commands that call a model."""
 
 import inspect
 from collections.abc import Callable
@@ -17,7 +17,7 @@ Reward = Annotated[
     typer.Option(
         "--reward",
         metavar="auto|boxed|FILE[:NAME]",
-        help="auto, the default, scores each row as training would; boxed is our reward for all; or your function.",
+        help="auto (default) scores each row as training would, boxed grades the last box, FILE is your own function.",
     ),
 ]
 
@@ -31,13 +31,13 @@ _FLAGS = {
         Path | None, typer.Option(metavar="DIR", help="Where replies are kept. Default: FILE.replies, beside the file.")
     ],
     "concurrency": Annotated[
-        int | None, typer.Option(min=1, max=16384, help="Requests in flight, in all. Default: 64 for each endpoint.")
+        int | None, typer.Option(min=1, max=16384, help="Total requests in flight. Default: 64 for each endpoint.")
     ],
     "timeout": Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help="Wait for one reply. Default: 120, and 1 for 4 output tokens."),
+        typer.Option(metavar="SECONDS", help="How long to wait for one reply. Default: 120 + max-tokens / 4."),
     ],
-    "retries": Annotated[int, typer.Option(min=0, help="Times that a failed request is sent again.")],
+    "retries": Annotated[int, typer.Option(min=0, help="How often a failed request is sent again.")],
     "api_key_env": Annotated[
         str, typer.Option(metavar="NAME", help="The environment variable that holds the key, if any.")
     ],

@@ -10,7 +10,7 @@ from verl_composition.errors import CompositionError
 
 
 def show_result(result: Result, folder: Path, asked: Collection[str]) -> None:
-    """A reply that the benchmarks `asked` lack is an error, once the rest is shown."""
+    """Print the scores. Then raise an error if one of the benchmarks in `asked` has samples without a reply."""
     for table in result_tables(result):
         show_report_table(table)
     say(f"Wrote {folder / RESULT_FILE}")

@@ -33,7 +33,7 @@ class MultipleChoice:
         return f"{self.question}\n\n{listed}\n\n{_ASK_FOR_LETTER}"
 
     def shuffled(self, rng_seed: int) -> "MultipleChoice":
-        """An order that depends on the seed and this problem alone, so every copy of a benchmark gets the same."""
+        """The order depends only on `rng_seed` and this problem, so it is the same in every copy of a benchmark."""
         rng = random.Random(f"{rng_seed}:{self.id}")
         # `random()` is the one method whose sequence Python promises to keep.
         draws = {index: rng.random() for index in sorted(range(len(self.options)), key=self.options.__getitem__)}
@@ -41,10 +41,10 @@ class MultipleChoice:
         return MultipleChoice(self.question, tuple(self.options[index] for index in order), order.index(self.right))
 
 
-def listed_choice(text: str, answer: str) -> MultipleChoice | None:
+def parse_multiple_choice(text: str, answer: str) -> MultipleChoice | None:
     """The problem in a text that ends with lines `A. ...`, `B. ...`, if `answer` is one of those letters."""
     labels = list(_LABEL.finditer(text))
-    starts = [place for place, label in enumerate(labels) if label[1] == "A"]
+    starts = [index for index, label in enumerate(labels) if label[1] == "A"]
     if not starts:
         return None
     labels = labels[starts[-1] :]

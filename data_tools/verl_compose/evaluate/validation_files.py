@@ -1,4 +1,4 @@
-"""Benchmarks as verl validation files. Where the problems came from is kept in each file's metadata."""
+"""Writes benchmarks as verl validation files. Each file's metadata says where its problems came from."""
 
 from pathlib import Path
 
