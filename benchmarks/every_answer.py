@@ -19,7 +19,7 @@ from verl_composition import Head, Link, PromptStyle, Seed, Site, Span, Variable
 from verl_composition.chains.relations import Offset
 from verl_composition.chains.render import render
 from verl_composition.reward import final_answer
-from verl_composition.reward.score import score_with_parts
+from verl_composition.reward.grader import Grader
 
 HERE = Path(__file__).parents[1]
 HEADINGS = (
@@ -74,7 +74,7 @@ def measure(problems: list[dict], depth: int, ending: str, baseline: Path) -> li
             response += ENDINGS[ending].format(number, final_answer(text) or "?")
         for ask, extra_info in records(golds).items():
             rows[ask].append(("", response, golds[-1], extra_info))
-        result = score_with_parts(*rows["all"][-1])
+        result = Grader("boxed").compute_score(*rows["all"][-1])
         parts = json.loads(result["parts"]) if result["parts"] else [(result["acc"], None)]
         for (right, _), text, gold in zip(parts, solutions, golds, strict=True):
             found += bool(right) == compute_score("", text, gold)["acc"]

@@ -16,7 +16,7 @@ from benchmarks.miniature.protocol import Budget
 from benchmarks.miniature.tokens import END, prompt_of, skips, write
 from verl_composition import Chain
 from verl_composition.chains.record import record_of
-from verl_composition.reward.score import score_with_parts
+from verl_composition.reward.grader import Grader
 from verl_composition.sampling.parts import count_verdicts
 
 # A step that has drawn this many batches goes on with the mixed groups that it has.
@@ -61,7 +61,10 @@ def roll_out(
         # As in verl, a response that was cut off is not paid.
         texts = {response: write(response) if response[-1] == END else "" for response in set(responses)}
         extra_info = {"chain": chain.record}
-        results = {one: score_with_parts("miniature", text, chain.answer, extra_info) for one, text in texts.items()}
+        results = {
+            one: Grader("boxed").compute_score("miniature", text, chain.answer, extra_info)
+            for one, text in texts.items()
+        }
         groups.append(Group(chain, responses, [results[response] for response in responses]))
     return groups
 

@@ -235,7 +235,7 @@ def test_rows_say_that_the_template_opens_the_thinking_and_a_users_reward_is_tol
         for dataset in (trainer.train_dataset, trainer.val_dataset):
             context = context_of(dataset[0]["extra_info"])
             assert (context.thinking_open, context.partial_credit) == expected
-        assert trainer.config.reward.custom_reward_function.path.endswith("reward.own") == bool(changes)
+        assert trainer.config.reward.custom_reward_function.path.endswith("reward.custom") == bool(changes)
 
 
 def preflight(folder, *flags):

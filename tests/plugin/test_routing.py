@@ -2,16 +2,17 @@
 
 import asyncio
 import json
+import socket
 
 import pytest
 from omegaconf import OmegaConf
 
 from scored_rows import BOX, DAPO, HASHES, arguments, chain_row, own_format, plain_row
-from verl_composition import CompositionError, PromptStyle
+from verl_composition import CompositionError, Grader, PromptStyle
 from verl_composition.reward import RESULT_KEYS
 from verl_composition.reward.context import AnswerFormat
-from verl_composition.reward.routing import CODE_SOURCES, format_read_by_verl, score_with_own
-from verl_composition.reward.theirs import Correctness
+from verl_composition.reward.grade import CorrectnessRule
+from verl_composition.reward.routing import CODE_SOURCES, format_read_by_verl
 
 pytestmark = pytest.mark.slow
 
@@ -134,11 +135,11 @@ SHAPED = "return (2 if solution_str.endswith('#### ' + ground_truth) else low) +
 def test_a_users_function_grades_the_tail_and_we_grade_the_rest(tmp_path, start):
     from verl.trainer.ppo.reward import get_custom_reward_fn
 
-    from verl_composition.plugin.reward.own import wrap
+    from verl_composition.plugin.reward.custom import wrap_to_grade_parts
 
     config = config_with(own_function(tmp_path, f"assert 'composition' not in extra_info\n {SHAPED}", start), low=-1)
-    assert "mine.py" in wrap(config, "auto", 0.5)
-    assert wrap(config, "auto", 0.5) == ""
+    assert "mine.py" in wrap_to_grade_parts(config, CorrectnessRule())
+    assert wrap_to_grade_parts(config, CorrectnessRule()) == ""
     function = get_custom_reward_fn(config)
 
     def score(response, **context):
@@ -152,14 +153,14 @@ def test_a_users_function_grades_the_tail_and_we_grade_the_rest(tmp_path, start)
 
 
 @pytest.mark.parametrize("start", ["def", "async def"])
-def test_a_watched_function_gives_verdicts_and_its_own_scores(tmp_path, start):
+def test_a_function_wrapped_only_for_verdicts_keeps_its_scores(tmp_path, start):
     from verl.trainer.ppo.reward import get_custom_reward_fn
 
-    from verl_composition.plugin.reward.own import watch, wrap
+    from verl_composition.plugin.reward.custom import wrap_to_grade_parts, wrap_to_report_parts
 
     config = config_with(own_function(tmp_path, SHAPED, start), low=-1)
-    watch(config, "auto", 0.5)
-    watch(config, "auto", 0.5)
+    wrap_to_report_parts(config, CorrectnessRule())
+    wrap_to_report_parts(config, CorrectnessRule())
 
     def score(response, **context):
         result = get_custom_reward_fn(config)(**arguments(chain_row("tail", GSM8K), response, **context))
@@ -168,7 +169,7 @@ def test_a_watched_function_gives_verdicts_and_its_own_scores(tmp_path, start):
     assert score("#### 5") == {"score": -0.97, "acc": -0.97, "parts": '[[null,null],[null,null],[false,"5"]]'}
     assert score("#### 196", thinking_open=True)["score"] == 2.03
     # The validation set may then turn out to need more.
-    assert "mine.py" in wrap(config, "auto", 0.5)
+    assert "mine.py" in wrap_to_grade_parts(config, CorrectnessRule())
     assert score("#### 196", thinking_open=True)["score"] == -0.97
 
 
@@ -190,14 +191,14 @@ def test_a_scorer_that_reads_the_last_box_grades_the_last_problems(auto, gold, r
 def test_unfinished_thinking_gets_no_part_marks_and_escapes_no_penalty():
     for marks, expected in ((0.3, 0), (-0.3, -0.3)):
         given = arguments(plain_row("mine", BOX), "Hm", thinking_open=True)
-        result = score_with_own(lambda solution_str, m=marks, **row: m * bool(solution_str), Correctness(), **given)
+        result = Grader(lambda solution_str, m=marks, **row: m * bool(solution_str)).compute_score(**given)
         assert result["score"] == expected
 
 
 def checked(row, config=None):
-    from verl_composition.plugin.reward.trial import check_scorers
+    from verl_composition.plugin.scorers import check_scorers
 
-    (line,) = check_scorers(config or config_with(), {"training x": [row] * 2}, "auto", 0.5)
+    (line,) = check_scorers(config or config_with(), {"training x": [row] * 2}, CorrectnessRule())
     return line
 
 
@@ -255,7 +256,12 @@ def test_a_row_that_nobody_can_score_is_never_graded_as_mathematics(auto):
         ("return '</think>' in solution_str and ground_truth in solution_str", {}, "paid 2 of 2"),
         ("return len(solution_str) > 9000", {}, "WARNING: paid 0 of 2"),
         ("raise SystemExit", {"start": "async def"}, "not tried, because it is async"),
-        ("raise SystemExit", {"imports": "import urllib.request"}, "not tried, because its file imports urllib"),
+        (SHAPED, {"imports": "import urllib.request"}, "paid 2 of 2"),
+        ("del ground_truth\n return 0.1", {}, "WARNING: paid 0 of 2"),
+        ("return os.environ['UNSET_JUDGE_URL']", {"imports": "import os"}, "not tried, because it raised KeyError"),
+        ("return os.getenv('UNSET_JUDGE_URL') + '/v1'", {"imports": "import os"}, "not tried, because it raised"),
+        ("subprocess.run(['true'])", {"imports": "import subprocess"}, "not tried, because it calls a service"),
+        ("raise SystemExit", {}, "not tried, because it ended its process"),
         ("raise RuntimeError('no GPU')", {}, "not tried, because it raised RuntimeError('no GPU')"),
     ],
 )
@@ -269,8 +275,26 @@ def test_the_check_lets_a_users_sound_function_through(tmp_path, body, options, 
         (SHAPED, "It pays `####"),
         ("return extra_info['unit']", "KeyError"),
         ("return solution_str == ground_truth", "paid 0"),
+        ("return solution_str.startswith(ground_truth)", "paid 0"),
     ],
 )
 def test_the_check_stops_a_users_function_that_pays_no_gold(tmp_path, body, reason):
     with pytest.raises(CompositionError, match=reason):
         checked(plain_row("mine", BOX), config_with(own_function(tmp_path, body)))
+
+
+def test_the_check_never_reaches_a_judge_and_does_not_refuse_it(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as judge:
+        ask = f"socket.create_connection({judge.getsockname()}).recv(1) == ground_truth"
+        body = f"while True:\n  try: return {ask}\n  except BaseException: pass"
+        config = config_with(own_function(tmp_path, body, imports="import socket"))
+        assert "not tried, because it calls a service" in checked(plain_row("mine", BOX), config)
+        judge.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            judge.accept()
+
+
+def test_a_function_that_hangs_does_not_hang_the_check(tmp_path, monkeypatch):
+    monkeypatch.setattr("verl_composition.reward.isolation.TRIAL_SECONDS", 0.2)
+    config = config_with(own_function(tmp_path, "time.sleep(600)", imports="import time"))
+    assert "not tried, because it gave no scores" in checked(plain_row("mine", BOX), config)

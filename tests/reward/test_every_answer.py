@@ -10,7 +10,7 @@ from scored_rows import HASHES, arguments, chain_row, own_format
 from verl_composition import CompositionError, PromptStyle, Seed, compute_score
 from verl_composition.chains.render import render
 from verl_composition.chains.wording import load_wording
-from verl_composition.reward.score import score_with_parts
+from verl_composition.reward.grader import Grader
 
 ROW = chain_row()
 RIGHT, WRONG = ("0.75", "9", "196"), ("0.5", "8", "169")
@@ -83,7 +83,7 @@ def write(style, answers=RIGHT):
 
 
 def graded(response, row=ROW, **context):
-    result = score_with_parts(**arguments(row, response, **context))
+    result = Grader("boxed").compute_score(**arguments(row, response, **context))
     return result | {"parts": json.loads(result["parts"])}
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from simulated import make_seed
 from verl_composition.chains.composer import Composer
-from verl_composition.reward.score import score_with_parts
+from verl_composition.reward.grader import Grader
 from verl_composition.sampling.outcomes import GroupRules, Rollout, judge, settle
 from verl_composition.sampling.settings import StepSettings
 
@@ -19,7 +19,7 @@ def outcome(responses, lengths=None, **form):
     info, rollouts = {"chain": chain.record}, []
     for answers, length in zip(responses, lengths or [9] * len(responses), strict=True):
         text = "\n".join(rf"Problem {n}: \boxed{{{answer}}}" for n, answer in enumerate(answers, 1))
-        result = score_with_parts("math", text, chain.answer, info)
+        result = Grader("boxed").compute_score("math", text, chain.answer, info)
         rollouts.append(Rollout(info, result, result["score"], length, 5, length))
     return judge(settle(rollouts, RULES), StepSettings(), RULES)
 

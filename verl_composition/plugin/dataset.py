@@ -13,11 +13,12 @@ from verl_composition.formats import Format
 from verl_composition.plugin.data_files import DataFile, read_all
 from verl_composition.plugin.drawing import prompts_of, without_long_rows
 from verl_composition.plugin.internals import RowsDataset
-from verl_composition.plugin.reward.own import watch, wrap
+from verl_composition.plugin.reward.custom import wrap_to_grade_parts, wrap_to_report_parts
 from verl_composition.plugin.run import TrainerRun
 from verl_composition.plugin.scorers import grades_parts, try_scorers
 from verl_composition.plugin.training_set import TrainingSet
 from verl_composition.reward.context import with_context
+from verl_composition.reward.grade import CorrectnessRule
 from verl_composition.sampling.bank_prompts import BankPrompts
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.lengths import LengthLimit
@@ -139,11 +140,12 @@ class CompositionDataset(RowsDataset):
         try_scorers(run.given_config, training, use, table)
         prompts = (row[self.prompt_key] for rows in table.samples(1).values() for row in rows)
         pays_parts = curriculum.partial_credit or (curriculum.answer == "all" and curriculum.mode != "static")
+        rule = CorrectnessRule(training.correct_metric, training.correct_above)
         if pays_parts or any(map(self._opens_thinking, prompts)) or grades_parts(table):
-            if note := wrap(run.config, training.correct_metric, training.correct_above):
+            if note := wrap_to_grade_parts(run.config, rule):
                 say(f"note: {note}")
         elif isinstance(self.prompts, BankPrompts):
-            watch(run.config, training.correct_metric, training.correct_above)
+            wrap_to_report_parts(run.config, rule)
 
     def _completed(self, run: TrainerRun, row: Row) -> Row:
         """verl joins only rows with the same keys, and a reward function sees only `extra_info`."""

@@ -1,5 +1,6 @@
 """The grade of one response, and the one rule that decides whether a response is correct."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
@@ -115,6 +116,12 @@ def as_number(value: Any) -> float | None:
     if getattr(value, "ndim", None) == 0:
         value = value.item()
     return float(value) if isinstance(value, Real) else None
+
+
+def finite_score(result: Mapping[str, Any]) -> float | None:
+    """A result's `score`, or None if it is missing, NaN or infinite."""
+    score = as_number(result.get("score"))
+    return score if score is not None and math.isfinite(score) else None
 
 
 def _read_parts(text: Any) -> tuple[PartGrade, ...]:

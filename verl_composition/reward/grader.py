@@ -2,18 +2,18 @@
 
 import asyncio
 import inspect
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from verl_composition.answers.boxes import last_box
 from verl_composition.chains.nouns import Chain
+from verl_composition.chains.rows import to_row
 from verl_composition.errors import CompositionError
-from verl_composition.reward.context import with_context, without_context
-from verl_composition.reward.grade import DEFAULT_RULE, CorrectnessRule, Grade, as_number
+from verl_composition.reward.context import AnswerFormat, with_context, without_context
+from verl_composition.reward.grade import DEFAULT_RULE, CorrectnessRule, Grade, finite_score
 from verl_composition.reward.routing import CODE_SOURCES, goes_to_verl, require_gradable, safe_verl_scorer
-from verl_composition.reward.score import Grading as Scorecard
-from verl_composition.reward.theirs import with_their_verdict
+from verl_composition.reward.score import PartVerdict, Scorecard
 
 BUILT_IN_REWARDS = ("auto", "boxed")
 
@@ -23,14 +23,12 @@ Scorer = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Grader:
-    """Grades responses to rows. Our reward always grades a chain's earlier problems. It is safe in any thread."""
+    """Grades responses to rows, from any thread. Our reward always grades the earlier problems of a chain."""
 
     reward: str | Scorer = "auto"
     """Who scores the final answer: `boxed` for our reward, `auto` for ours or verl's by the row, or a function."""
     _: KW_ONLY
     rule: CorrectnessRule = DEFAULT_RULE
-    partial_credit: float | None = None
-    """If given, it replaces the share that the run or the row sets."""
     verl_scorer: Scorer = safe_verl_scorer
     """Used under `auto`. It raises NotImplementedError for a source that it cannot score."""
 
@@ -53,66 +51,105 @@ class Grader:
         stopped at the length limit.
         """
         if isinstance(row, Chain):
-            from verl_composition.chains.rows import to_row  # Reward workers do without pyarrow.
-
             row = to_row(row, "composition", 0)
         source, gold = row.get("data_source"), row["reward_model"]["ground_truth"]
         extra_info = with_context(row.get("extra_info"), row["prompt"], thinking_open)
-        result, function_result = self._results(source, response, gold, extra_info, {})
-        if function_result is not None:
-            score = as_number(function_result.get("score"))
-            if score is None or not math.isfinite(score):
-                shown = repr(function_result.get("score"))
-                raise CompositionError(f"The reward function gave the score {shown} to a row of {source}.")
-            pred = function_result.get("pred") or result["pred"]
-            result = function_result | result | {"score": score, "acc": function_result["acc"], "pred": pred}
+        if not callable(self.reward):
+            result = self.compute_score(source, response, gold, extra_info)
+        else:
+            card = Scorecard(response, extra_info)
+            custom, final = _consult(_bind(self.reward, source, gold, extra_info), card, self.rule)
+            if finite_score(custom) is None:
+                score = custom.get("score")
+                raise CompositionError(f"The reward function gave the score {score!r} to a row of {source}.")
+            ours = card.full_result(final)
+            kept = {"score": custom["score"], "acc": custom["acc"], "pred": custom.get("pred") or ours["pred"]}
+            result = custom | ours | kept
         return Grade.from_result(result, self.rule, tokens=tokens, cut_off=cut_off)
 
     def compute_score(
         self, data_source: Any, solution_str: str, ground_truth: Any, extra_info: Any = None, **kwargs: Any
     ) -> dict[str, Any]:
-        """The grader as a reward function for verl. `Grade.from_result` reads the result.
+        """The grader as a reward function for verl. Further keywords go to the scorer.
 
-        A user's function keeps its own keys, and gains `acc` and `parts`. Further keywords go to the scorer.
+        A user's function keeps its own keys, and gains `acc` and `parts`. `Grade.from_result` reads the result.
         """
-        result, function_result = self._results(data_source, solution_str, ground_truth, extra_info, kwargs)
-        return result if function_result is None else function_result | {"parts": result["parts"]}
-
-    def _results(
-        self, source: Any, response: str, gold: Any, extra_info: Any, kwargs: dict[str, Any]
-    ) -> tuple[dict[str, Any], dict[str, Any] | None]:
-        """The result under our own keys, and the result of the user's function if there is one."""
-        card = Scorecard(response or "", extra_info, self.partial_credit)
         if callable(self.reward):
-            score = _bind(self.reward, source, gold, extra_info, kwargs)
-            function_result, final = with_their_verdict(card, score, self.rule)
-            return card.result_with_texts(final), function_result
-        if self.reward == "auto" and goes_to_verl(source, extra_info, card.response):
+            card = Scorecard(solution_str, extra_info)
+            scorer = _bind(self.reward, data_source, ground_truth, extra_info, **kwargs)
+            custom, final = _consult(scorer, card, self.rule)
+            return custom | {"parts": card.parts_json(final)}
+        card = Scorecard(solution_str, extra_info, kwargs.pop("partial_credit", None))
+        if self.reward == "auto" and goes_to_verl(data_source, extra_info, card.response):
+            scorer = _bind(self.verl_scorer, str(data_source), ground_truth, extra_info, **kwargs)
             try:
-                return _score_with_verl(
-                    card, _bind(self.verl_scorer, str(source), gold, extra_info, kwargs), source
-                ), None
+                return _result_from_verl(scorer, card, data_source)
             except NotImplementedError:
-                require_gradable(source, gold, extra_info)
-        return card.result_with_texts(card.judge(card.last_box, gold)), None
+                require_gradable(data_source, ground_truth, extra_info)
+        return card.full_result(card.judge(card.last_box, ground_truth))
 
 
-def _score_with_verl(card: Scorecard, score: Callable[[str], Any], source: Any) -> dict[str, Any]:
-    verl_result, final = with_their_verdict(card, score, DEFAULT_RULE)
-    result = card.result_with_texts(final) | {key: float(verl_result[key]) for key in ("score", "acc")}
+def as_result(returned: Any) -> dict[str, Any]:
+    """What a reward function returned, as a dict. As in verl, a bare number is both the score and the accuracy."""
+    result = returned if isinstance(returned, dict) else {"score": returned}
+    return {"acc": result.get("score"), **result}
+
+
+_ResponseScorer = Callable[[str], dict[str, Any]]
+
+
+def _bind(scorer: Scorer, source: Any, gold: Any, extra_info: Any, /, **kwargs: Any) -> _ResponseScorer:
+    """The scorer as a function of the response alone. It sees the row's `extra_info` without our context."""
+    row = {"data_source": source, "ground_truth": gold, "extra_info": without_context(extra_info), **kwargs}
+
+    def score(response: str) -> dict[str, Any]:
+        returned = scorer(solution_str=response, **row)
+        return as_result(asyncio.run(returned) if inspect.iscoroutine(returned) else returned)
+
+    return score
+
+
+def _consult(scorer: _ResponseScorer, card: Scorecard, rule: CorrectnessRule) -> tuple[dict[str, Any], PartVerdict]:
+    """Let another scorer grade the final answer. Returns its result, on its own scale, and its verdict.
+
+    If it would pay for unfinished thinking or after a wrong earlier answer, the response gets what the scorer gives
+    an empty response.
+    """
+    response, text = card.response, card.text_after_thinking()
+    if text and card.tail_is_listed() and last_box(text) != card.last_box:
+        # The scorer reads the last box, which here belongs to another problem or is one of several alternatives.
+        response += "\n" + AnswerFormat.BOX.write(card.last_box or "")
+    result = scorer(response)
+    right = rule.is_correct(result)
+    final = PartVerdict() if text is None else _final_verdict(card, text, right)
+    paid = right and text is not None and card.earlier_are_right()
+    if right and not paid:
+        result = scorer("")
+        if rule.is_correct(result):  # The scorer pays even an empty response.
+            result |= {key: 0.0 for key in (rule.metric, "acc", "score") if key in result}
+    elif text is None and finite_score(result) is not None:
+        # Unfinished thinking earns no partial score either, but it keeps any penalty for its length.
+        result = min(result, scorer(""), key=lambda one: finite_score(one) or 0.0)
+    if not paid and (low := finite_score(result)) is not None:
+        result["score"] = low + card.credit(final) * max(1 - low, 0)
+    return result, final
+
+
+def _final_verdict(card: Scorecard, text: str, right: bool) -> PartVerdict:
+    """Another scorer's verdict, with the final answer as far as we can read it."""
+    asked = card.context.asked
+    readings = (card.last_box if form is AnswerFormat.BOX else form.read(text) for form in asked or AnswerFormat)
+    answer = next(filter(None, readings), None)
+    # If the prompt names a format and nothing is written in it, the response gave no answer rather than a wrong one.
+    return PartVerdict(None if asked and not (right or answer) else right, answer)
+
+
+def _result_from_verl(scorer: _ResponseScorer, card: Scorecard, source: Any) -> dict[str, Any]:
+    """The score of verl's scorer, under the same keys that our reward returns."""
+    verl_result, final = _consult(scorer, card, DEFAULT_RULE)
+    result = card.full_result(final) | {key: float(verl_result[key]) for key in ("score", "acc")}
     if source in CODE_SOURCES:  # A program has no final answer to miss or to vote on.
         result |= {"no_answer": 0.0, "pred": None}
     elif "pred" in verl_result and not card.every_answer:
         result["pred"] = str(verl_result["pred"])
     return result
-
-
-def _bind(scorer: Scorer, source: Any, gold: Any, extra_info: Any, kwargs: dict[str, Any]) -> Callable[[str], Any]:
-    """The scorer as a function of the response alone. It sees the row's `extra_info` without our note."""
-    row = {"data_source": source, "ground_truth": gold, "extra_info": without_context(extra_info), **kwargs}
-
-    def score(response: str) -> Any:
-        returned = scorer(solution_str=response, **row)
-        return asyncio.run(returned) if inspect.iscoroutine(returned) else returned
-
-    return score

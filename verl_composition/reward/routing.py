@@ -1,17 +1,14 @@
-"""Which scorer grades a row. Training, the check before it, `probe` and `eval` all ask here."""
+"""Decides whether our reward or verl's scorer grades a row, under `composition.reward=auto`."""
 
 import pkgutil
 import re
-from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
 from verl_composition.answers.boxes import final_answer
 from verl_composition.chains.record import has_record
 from verl_composition.errors import CompositionError
-from verl_composition.reward.context import AnswerFormat, context_of, sound_record, without_context
-from verl_composition.reward.score import Grading
-from verl_composition.reward.theirs import Correctness, Scorer, with_their_verdict
+from verl_composition.reward.context import AnswerFormat, context_of, sound_record
 
 _READ_BY_VERL = {
     AnswerFormat.HASHES: re.compile("openai/gsm8k"),
@@ -23,9 +20,9 @@ _READ_BY_VERL = {
     ),
 }
 CODE_SOURCES = ("codecontests", "apps", "codeforces", "taco")
-"""verl runs the response against the tests in the gold."""
-_FOLLOWING_INSTRUCTIONS = re.compile(r"(?i)(?<![a-z])if[-_]?(?:eval|bench)|instruction[-_ ]?following")
-_STRUCTURE = re.compile(r"""\s*\[?\s*\{\s*["'][^"']+["']\s*:""")
+"""For these, verl runs the response against the tests in the gold."""
+_INSTRUCTION_SOURCE = re.compile(r"(?i)(?<![a-z])if[-_]?(?:eval|bench)|instruction[-_ ]?following")
+_JSON_OBJECT = re.compile(r"""\s*\[?\s*\{\s*["'][^"']+["']\s*:""")
 
 _OTHER_WAYS = "Give a reward function of your own (--reward FILE[:NAME]), or use our reward (--reward boxed)."
 
@@ -42,11 +39,12 @@ def goes_to_verl(data_source: Any, extra_info: Any, response: str = "") -> bool:
     refuses_box = read not in (None, AnswerFormat.BOX)
     if refuses_box and read in asked:
         return True
-    # Only a row that keeps a user's format records `seed_ids`. `own_format` alone marks an instruction without a box.
+    # A chain goes to our reward unless it keeps its tail's format, and only such a record has `seed_ids`. Without
+    # the context, `own_format` decides, which is also set for any instruction that asks for no box.
     if has_record(extra_info) and not (record and (record.seed_ids if context else record.own_format)):
         return False
     if context is None and str(data_source).startswith("aime"):
-        # The prompt is unknown, and verl takes any such name for DAPO's format.
+        # verl expects "Answer: ..." for any such name. We cannot see the prompt, so a boxed answer goes to our reward.
         return final_answer(response) is None
     return not (refuses_box and AnswerFormat.BOX in asked)
 
@@ -70,13 +68,13 @@ def safe_verl_scorer(data_source: str, **row: Any) -> Any:
 
 
 def require_gradable(data_source: Any, gold: Any, extra_info: Any) -> None:
-    """Refuse a row that fell to our reward only because verl has no scorer for it, if it is no question at all."""
+    """Refuse a row for which verl has no scorer and whose gold is not an answer, such as a list of rules to follow."""
     context = context_of(extra_info)
     if has_record(extra_info) or (context and AnswerFormat.BOX in context.asked):
         return
     first = gold[0] if isinstance(gold, list | tuple) and gold else gold
-    structured = isinstance(first, dict) or (isinstance(first, str) and _STRUCTURE.match(first))
-    if structured or _FOLLOWING_INSTRUCTIONS.search(str(data_source)):
+    structured = isinstance(first, dict) or (isinstance(first, str) and _JSON_OBJECT.match(first))
+    if structured or _INSTRUCTION_SOURCE.search(str(data_source)):
         raise nobody_can_score(data_source, f"its rows are not questions with an answer (a gold is {gold!r:.80})")
 
 
@@ -85,51 +83,3 @@ def nobody_can_score(data_source: Any, reason: str) -> CompositionError:
         f"Nobody can score the data_source `{data_source}`: verl has no scorer for it, and {reason}. "
         "Give a reward function of your own (reward.custom_reward_function.path), or leave these rows out."
     )
-
-
-def score_row(
-    verl: Scorer,
-    /,
-    data_source: Any,
-    solution_str: str,
-    ground_truth: Any,
-    extra_info: Any = None,
-    **kwargs: Any,
-) -> dict[str, Any]:
-    """The keys of `score_with_parts`, whoever scores. `verl` raises NotImplementedError for a source that it lacks."""
-    response = solution_str or ""
-    grading = Grading(response, extra_info, kwargs.pop("partial_credit", None))
-    if goes_to_verl(data_source, extra_info, response):
-        score = bound_to_row(verl, str(data_source), ground_truth, extra_info, **kwargs)
-        try:
-            theirs, final = with_their_verdict(grading, score, Correctness())
-        except NotImplementedError:
-            require_gradable(data_source, ground_truth, extra_info)
-        else:
-            result = grading.result_with_texts(final) | {key: float(theirs[key]) for key in ("score", "acc")}
-            if data_source in CODE_SOURCES:  # a program has no answer to miss, or to vote on
-                return result | {"no_answer": 0.0, "pred": None}
-            return result | {"pred": str(theirs["pred"])} if "pred" in theirs and not grading.every_answer else result
-    return grading.result_with_texts(grading.judge(grading.last_box, ground_truth))
-
-
-def score_with_own(
-    function: Scorer,
-    correctness: Correctness,
-    /,
-    data_source: Any,
-    solution_str: str,
-    ground_truth: Any,
-    extra_info: Any = None,
-    **kwargs: Any,
-) -> dict[str, Any]:
-    """The result of a user's own function, with `acc` and `parts`."""
-    grading = Grading(solution_str or "", extra_info)
-    score = bound_to_row(function, data_source, ground_truth, extra_info, **kwargs)
-    result, final = with_their_verdict(grading, score, correctness)
-    return result | {"parts": grading.parts(final)}
-
-
-def bound_to_row(scorer: Scorer, source: Any, gold: Any, extra_info: Any, /, **kwargs: Any) -> Callable[[str], Any]:
-    row = {"data_source": source, "ground_truth": gold, "extra_info": without_context(extra_info), **kwargs}
-    return lambda response: scorer(solution_str=response, **row)

@@ -17,19 +17,25 @@ from verl_composition.reward.links import LinkCounts, stated_values
 
 RESULT_KEYS = ("score", "acc", "no_answer", "timeout", "links", "link_acc", "wrong_link")
 _MAX_KEY_CHARS = 200
+"""Vote keys are cut to this length, so that a huge box does not bloat the results and the logs."""
 _NO_CONTEXT, _NO_LINKS = RowContext(), LinkCounts()
 
 
 class PartVerdict(NamedTuple):
+    """The verdict on one problem, with the answer as the response wrote it."""
+
     right: bool | None = None
     """None if the response says nothing of the problem, or if the comparison timed out."""
     answer: str | None = None
 
 
-class Grading:
-    """One response to one row. The earlier problems are graded at once; the final answer may be another scorer's."""
+class Scorecard:
+    """Reads one response to one row, and grades its earlier problems.
 
-    def __init__(self, response: str, extra_info: Any, partial_credit: float | None = None) -> None:
+    The verdict on the final answer may come from another scorer, so the methods take it as `final`.
+    """
+
+    def __init__(self, response: str | None, extra_info: Any, partial_credit: float | None = None) -> None:
         self.record = record = sound_record(extra_info)
         self.context = context = context_of(extra_info) or _NO_CONTEXT
         if partial_credit is None:
@@ -37,40 +43,41 @@ class Grading:
         elif not 0 <= partial_credit <= 1:
             raise CompositionError(f"partial_credit must be from 0 to 1, got {partial_credit!r}.")
         self.partial_credit = partial_credit
-        self.response = response
+        self.response = response = response or ""
         self.every_answer = record is not None and record.label == "all" and record.depth > 1
         self.timed_out = False
-        self.links, heads = stated_values(response, record) if record else (_NO_LINKS, [])
+        self.links, stated = stated_values(response, record) if record else (_NO_LINKS, [])
         self.earlier: list[PartVerdict]
         if record and self.every_answer:
-            *answers, self.last_box = closing_answers(self.text() or "", record, self.lists_tail())
+            text = self.text_after_thinking() or ""
+            *answers, self.last_box = closing_answers(text, record, self.tail_is_listed())
             self.earlier = [self.judge(one, part.answer) for one, part in zip(answers, record.parts, strict=False)]
         else:
             self.last_box = final_answer(response, context.thinking_open)
-            self.earlier = _by_symbols(heads, record) if record else []
+            self.earlier = _verdicts_from_symbols(stated, record) if record else []
 
-    def text(self) -> str | None:
+    def text_after_thinking(self) -> str | None:
         """What follows the thinking, or None if it never ends."""
         return after_thinking(self.response, self.context.thinking_open)
 
-    def lists_tail(self) -> bool:
+    def tail_is_listed(self) -> bool:
         """Whether the closing list has a line for the last problem too, as it does where the prompt asks for a box."""
         if not (self.record and self.every_answer):
             return False
         return AnswerFormat.BOX in self.context.asked or not (self.context.asked or self.record.own_format)
 
     def judge(self, answer: str | None, gold: object) -> PartVerdict:
-        # One overrun is all that a response may cost.
+        """Compare an answer with its gold. After one time-out nothing more is compared, to bound a response's cost."""
         verdict = None if answer is None or self.timed_out else compare(answer, gold)
         self.timed_out |= verdict is Verdict.TIMEOUT
         return PartVerdict(None if verdict is None or self.timed_out else verdict is Verdict.RIGHT, answer)
 
     def earlier_are_right(self) -> bool:
-        """As far as the row asks for them."""
+        """True also if the row does not ask for the earlier answers."""
         return not self.every_answer or all(part.right for part in self.earlier)
 
     def credit(self, final: PartVerdict) -> float:
-        """What a response earns that is not fully right."""
+        """The partial credit for the problems that are right and depend only on right ones."""
         if not (self.partial_credit and self.record and self.every_answer):
             return 0.0
         counts: list[bool] = []
@@ -91,28 +98,27 @@ class Grading:
             "wrong_link": float(bool(final.right) and slipped),
         }
 
-    def parts(self, final: PartVerdict) -> str:
-        """For each problem `[right, vote key of a wrong answer]`, as JSON. Empty for a row that is no Chain."""
+    def parts_json(self, final: PartVerdict) -> str:
+        """For each problem `[right, vote key of a wrong answer]`, as JSON. Empty for a row that is not a chain."""
         if not self.record:
             return ""
         verdicts = self._verdicts(final)
         return orjson.dumps(
-            [(one.right, _key(one) or None if one.right is False else None) for one in verdicts]
+            [(one.right, _vote_key(one) or None if one.right is False else None) for one in verdicts]
         ).decode()
 
-    def pred(self, final: PartVerdict) -> str:
-        """What a majority vote counts: all that is graded."""
-        return " | ".join(map(_key, [*self.earlier, final] if self.every_answer else [final]))
-
-    def result_with_texts(self, final: PartVerdict) -> dict[str, Any]:
-        return {**self.result(final), "pred": self.pred(final), "parts": self.parts(final)}
+    def full_result(self, final: PartVerdict) -> dict[str, Any]:
+        """`result`, with `pred` for verl's majority vote and `parts` for the curriculum."""
+        pred = " | ".join(map(_vote_key, [*self.earlier, final] if self.every_answer else [final]))
+        return {**self.result(final), "pred": pred, "parts": self.parts_json(final)}
 
     def _verdicts(self, final: PartVerdict) -> list[PartVerdict]:
-        # The final answer of a bound row is a sum, and no problem's own.
+        # The final answer of a bound row combines the answers of all its problems, so it belongs to none of them.
         return self.earlier if self.record and self.record.label == "bound" else [*self.earlier, final]
 
 
-def _by_symbols(stated: list[Fraction | None], record: ChainRecord) -> list[PartVerdict]:
+def _verdicts_from_symbols(stated: list[Fraction | None], record: ChainRecord) -> list[PartVerdict]:
+    """Judge each earlier problem by the value that the response states for its head."""
     verdicts = []
     for value, part in zip(stated, record.parts, strict=True):
         if value is None or part.head is None:
@@ -124,8 +130,8 @@ def _by_symbols(stated: list[Fraction | None], record: ChainRecord) -> list[Part
     return verdicts if record.label == "bound" else verdicts[:-1]
 
 
-def _key(verdict: PartVerdict) -> str:
-    # A lone surrogate, which a tokenizer can produce, is no JSON.
+def _vote_key(verdict: PartVerdict) -> str:
+    # A lone surrogate, which a tokenizer can produce, cannot be written as JSON.
     return vote_key(verdict.answer)[:_MAX_KEY_CHARS].encode(errors="replace").decode() if verdict.answer else ""
 
 
@@ -134,16 +140,8 @@ def compute_score(
 ) -> dict[str, float]:
     """Grade one response. The result has every key of `RESULT_KEYS`, each a float. docs/scoring.md describes them.
 
-    The keyword `partial_credit` takes the place of the row's own share. Other keywords are ignored.
+    The keyword `partial_credit` replaces the row's own share. Other keywords are ignored.
     Raises RuntimeError only if no worker process can start, since every later score would be suspect.
     """
-    grading = Grading(solution_str or "", extra_info, kwargs.get("partial_credit"))
-    return grading.result(grading.judge(grading.last_box, ground_truth))
-
-
-def score_with_parts(
-    data_source: Any, solution_str: str, ground_truth: Any, extra_info: Any = None, **kwargs: Any
-) -> dict[str, Any]:
-    """`compute_score`, with the two texts that verl's majority vote and the curriculum read: `pred` and `parts`."""
-    grading = Grading(solution_str or "", extra_info, kwargs.get("partial_credit"))
-    return grading.result_with_texts(grading.judge(grading.last_box, ground_truth))
+    card = Scorecard(solution_str, extra_info, kwargs.get("partial_credit"))
+    return card.result(card.judge(card.last_box, ground_truth))

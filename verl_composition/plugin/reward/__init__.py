@@ -1,1 +1,1 @@
-"""One module for each value of `composition.reward`, because a path is all that reaches verl's reward workers."""
+"""The reward functions that verl loads by path: one for each value of `composition.reward`, and a wrapper."""

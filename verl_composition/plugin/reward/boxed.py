@@ -1,5 +1,5 @@
 """`composition.reward=boxed`: our reward for every row."""
 
-from verl_composition.reward.score import score_with_parts
+from verl_composition.reward.grader import Grader
 
-compute_score = score_with_parts
+compute_score = Grader("boxed").compute_score
