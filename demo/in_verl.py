@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from demo.policy import MAX_RESPONSE_TOKENS
+from benchmarks.miniature.policy import MAX_RESPONSE_TOKENS
 from verl_composition import CompositionError
+
+_CHECKOUT = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def verl_arguments(model: Path, bank: Path, settings: Mapping[str, Any], budget:
         "algorithm.adv_estimator=grpo",
         f"data.seed={settings.get('seed', 0)}",
         f"data.train_batch_size={budget.batch}",
-        "data.max_prompt_length=64",
+        "data.max_prompt_length=256",
         f"data.max_response_length={MAX_RESPONSE_TOKENS}",
         "actor_rollout_ref.model.enable_gradient_checkpointing=false",
         f"{actor}.ppo_mini_batch_size={budget.batch}",
@@ -57,12 +59,18 @@ def verl_arguments(model: Path, bank: Path, settings: Mapping[str, Any], budget:
 
 @contextmanager
 def running_verl(arguments: list[str], folder: Path) -> Iterator[subprocess.Popen[bytes]]:
-    """Start the trainer, with `verl.log` and `metrics.jsonl` in `folder`. Leaving waits for it; an error ends it."""
+    """Start the trainer, which logs to `folder`. Leaving the block waits for it, and an error in the block ends it."""
     folder.mkdir(parents=True, exist_ok=True)
     log, metrics = folder / "verl.log", (folder / "metrics.jsonl").resolve()
     metrics.write_text("")
     command = [sys.executable, "-m", "verl_composition.cpu", *arguments]
-    variables = {**os.environ, "VERL_FILE_LOGGER_PATH": str(metrics)}
+    variables = {
+        **os.environ,
+        "VERL_FILE_LOGGER_PATH": str(metrics),
+        # Each of verl's processes must import the module that registers the toy model with transformers.
+        "VERL_USE_EXTERNAL_MODULES": "demo.hf_policy",
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(_CHECKOUT), os.environ.get("PYTHONPATH")])),
+    }
     with log.open("wb") as output:
         trainer = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=variables)
     try:

@@ -17,17 +17,18 @@ import transformers
 # demo/ is run from the checkout and is not installed.
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from demo.banks import bank_path, draw_chain, prepared
+from benchmarks.miniature.banks import Banks, bank_path, draw_chain, prepare_banks, prepared
+from benchmarks.miniature.grpo import roll_out
+from benchmarks.miniature.policy import Policy
+from benchmarks.miniature.warm_start import warm_start
+from demo.hf_policy import load_policy, save_policy
 from demo.in_verl import Budget, logged_steps, running_verl, trained_model, verl_arguments
-from demo.policy import Policy
-from demo.task import prepare_banks
-from demo.warm_start import checkpoint
 from demo.wrong_labels import findings, seed_rows
-from verl_composition import Bank, CompositionError, compute_score
+from verl_composition import Bank, CompositionError
 
 BUDGET = Budget()
 SETTINGS = {"mode": "adaptive", "max_depth": 4, "uniform_share": 0.1}
-"""So short a run needs more uniform draws than the default, or its measure of progress would rest on a few groups."""
+"""Progress is measured on uniformly drawn prompts, so a run this short needs a larger share of them than usual."""
 
 
 def heading(text: str) -> None:
@@ -56,6 +57,16 @@ def validation(folder: Path) -> list[str]:
     return [f"data.val_files={quoted}", "trainer.val_before_train=true", "trainer.test_freq=10"]
 
 
+def starting_model(banks: Banks, folder: Path) -> Path:
+    """Return the folder of the model that verl starts from, and train the model if it is not there yet."""
+    finished, unfinished = folder / "warm_start", folder / "warm_start.partial"
+    if not finished.exists():
+        print("This supervised training takes a minute or two.", flush=True)
+        save_policy(warm_start(banks), unfinished)
+        unfinished.rename(finished)
+    return finished
+
+
 def train(model: Path, bank: Path, overrides: list[str], folder: Path) -> list[dict[str, float]]:
     """Run verl, print each step as it is logged, and return the steps."""
     print(f"$ python -m verl_composition.cpu +composition=adaptive …   (output in {folder / 'verl.log'})")
@@ -78,20 +89,16 @@ def train(model: Path, bank: Path, overrides: list[str], folder: Path) -> list[d
 
 def moved_share(before: Policy, after: Policy) -> float:
     """The share of weights that moved at least twice as far as AdamW's weight decay alone would take them."""
-    old, new = (torch.nn.utils.parameters_to_vector(policy.model.parameters()) for policy in (before, after))
+    old, new = (torch.nn.utils.parameters_to_vector(policy.parameters()) for policy in (before, after))
     decay = 0.01 * BUDGET.learning_rate * BUDGET.updates
     return ((new - old).abs() > 2 * decay * old.abs()).float().mean().item()
 
 
 def chain_accuracy(policy: Policy, bank: Bank, per_depth: int = 300) -> float:
-    """Over Chains of 2 to 5 problems, the same for every policy, with two samples of each at temperature 0.6."""
+    """Accuracy on fixed chains of 2 to 5 problems, with two samples of each at temperature 0.6."""
     seeds, rng, generator = list(bank), random.Random(0), torch.Generator().manual_seed(0)
-    verdicts = []
-    for depth in range(2, 6):
-        chains = [draw_chain(seeds, depth, rng) for _ in range(per_depth)]
-        for chain, group in zip(chains, policy.sample(chains, 2, generator, 0.6), strict=True):
-            verdicts += [compute_score("demo", policy.text(response), chain.answer)["acc"] for response in group]
-    return fmean(verdicts)
+    chains = [draw_chain(seeds, depth, rng) for depth in range(2, 6) for _ in range(per_depth)]
+    return fmean(group.correct / 2 for group in roll_out(policy, chains, 2, generator, 0.6))
 
 
 def verify(steps: list[dict[str, float]], moved: float) -> None:
@@ -107,7 +114,7 @@ def verify(steps: list[dict[str, float]], moved: float) -> None:
 
 def demo(folder: Path) -> None:
     started = time.monotonic()
-    heading("1. Generate word problems, and analyse them with `verl-compose prepare`")
+    heading("1. Generate word problems, and analyse them with `prepare`")
     banks, bank, (rows, planted) = prepare_banks(folder), bank_path(folder, "seeds"), seed_rows()
     seeds = list(prepared(folder, "seeds", rows))
     print(f"{len(seeds)} seeds are in {bank}. One of them:\n\n    {seeds[0].problem}\n")
@@ -118,14 +125,14 @@ def demo(folder: Path) -> None:
     print("\nAnd from other seeds, chains to validate on:\n")
     overrides = validation(folder)
 
-    heading("3. Teach a small model, from other problems, until it gets most plain ones right")
-    model = checkpoint(banks.warm_start, folder)
-    before = Policy.load(model)
-    print(f"A Llama of {before.model.num_parameters():,} parameters is in {model}.")
+    heading("3. Teach a small model on other problems, with a teacher who makes mistakes")
+    model = starting_model(banks, folder)
+    before = load_policy(model)
+    print(f"A transformer of {sum(weight.numel() for weight in before.parameters()):,} parameters is in {model}.")
 
     heading("4. Train it with GRPO in verl, composing from the bank as it goes")
     steps = train(model, bank, overrides, folder)
-    after = Policy.load(trained_model(folder, BUDGET))
+    after = load_policy(trained_model(folder, BUDGET))
     moved = moved_share(before, after)
     verify(steps, moved)
 
@@ -150,7 +157,7 @@ it to, does not show that composition helps, and says nothing about a real model
 Next:
   {folder / "report.html"}: this run's curves, suspects and prompts, for a browser
   verl-compose seeds {folder}: what the run learnt of each seed
-  .venv/bin/python -m benchmarks.miniature: curricula compared on a harder task (docs/miniature.md)
+  .venv/bin/python -m benchmarks.miniature: curricula compared on this task (docs/miniature.md)
   verl-compose prepare YOUR_SEEDS -o bank.parquet, then recipes/adaptive.sh: your own problems, on GPUs""")
 
 

@@ -1,19 +1,19 @@
-"""The demo's seeds, a few of them with a wrong label, and which of those the run named."""
+"""Plants wrong labels among the demo's seeds, and reports which of them the run found."""
 
 import random
 
-from demo.banks import Rows
-from demo.task import AMOUNTS, problems
+from benchmarks.miniature.task import AMOUNTS, Rows, problems
 from verl_composition import CompositionError
 from verl_composition.curriculum.listing import SeedRow
 
 SEEDS, PLANTED = 150, 4
-"""Few enough that a short run sees each seed several times."""
+"""The number of seeds and of wrong labels. The seeds are few enough that a short run sees each seed several times."""
 
 
 def seed_rows() -> tuple[Rows, dict[str, str]]:
-    """The rows, and the true answer to each problem whose label is wrong."""
-    rows, rng, planted = problems()["train"][:SEEDS], random.Random(0), {}
+    """Return the rows, and the true answer to each problem whose label is wrong."""
+    # Take the last of the miniature's training seeds, because its first ones have wrong labels of their own.
+    rows, rng, planted = problems()["train"][-SEEDS:], random.Random(0), {}
     for row in rng.sample(rows, PLANTED):
         planted[row["problem"]] = true = row["answer"]
         row["answer"] = str(rng.choice([amount for amount in AMOUNTS if amount != int(true)]))

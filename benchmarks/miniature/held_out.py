@@ -6,12 +6,11 @@ from statistics import fmean
 
 import torch
 
+from benchmarks.miniature.banks import Banks, draw_chain
 from benchmarks.miniature.grpo import Group, roll_out
 from benchmarks.miniature.policy import Policy
 from benchmarks.miniature.protocol import CHAIN_DEPTHS, Budget
-from benchmarks.miniature.task import Banks
 from benchmarks.miniature.tokens import prompt_of, read, skip_to, skips, worked_response, write
-from demo.banks import draw_chain
 from verl_composition import Chain, compute_score
 from verl_composition.chains.composer import Composer
 
@@ -34,7 +33,7 @@ class HeldOut:
         return _accuracy(self._sample(policy, self._hard, rollouts))
 
     def measure(self, policy: Policy) -> dict[str, float]:
-        """Shares. `seeds` and `wrong_labels` are of the training seeds, sampled as they are in training."""
+        """Every measure is a share. `seeds` and `wrong_labels` use the training seeds, at the training temperature."""
         chains = self._sample(policy, self._chains, 2)
         skippable = [group for group in chains if skip_to(read(prompt_of(group.chain))) > 1]
         needed = [group for group in chains if skip_to(read(prompt_of(group.chain))) == 1]

@@ -12,7 +12,6 @@ _COLOURS = (
     "#56b4e9",
     "#e69f00",
     "#009e73",
-    "#000000",
     "#d55e00",
     "#0072b2",
     "#cc79a7",
@@ -29,10 +28,10 @@ _DOTS = {
 def plot(runs: Runs, start: Result, path: Path) -> None:
     figure = Figure(figsize=(13, 3.8), layout="constrained")
     *panels, curves = figure.subplots(1, 4, width_ratios=(3, 3, 3, 4))
-    for place, ((_, results), colour) in enumerate(zip(runs.items(), _COLOURS, strict=False)):
+    for row, (results, colour) in enumerate(zip(runs.values(), _COLOURS, strict=False)):
         for axes, measure in zip(panels, _DOTS.values(), strict=True):
             mean, half = interval([100 * measure(run) for run in results])
-            axes.errorbar(mean, place, xerr=half, color=colour, fmt="o")
+            axes.errorbar(mean, row, xerr=half, color=colour, fmt="o")
         tokens = np.mean([np.cumsum([period.get("tokens", 0) for period in run["periods"]]) for run in results], 0)
         hard = np.mean([[period["hard"] for period in run["periods"]] for run in results], 0)
         curves.plot(tokens / 1000, 100 * hard, color=colour, marker=".")

@@ -11,22 +11,23 @@ from typing import Any
 
 import torch
 
+from benchmarks.miniature.banks import Banks, prepare_banks
 from benchmarks.miniature.choosers import make_chooser
 from benchmarks.miniature.grpo import Grpo
 from benchmarks.miniature.held_out import HeldOut
 from benchmarks.miniature.policy import Policy
 from benchmarks.miniature.protocol import Budget
 from benchmarks.miniature.summary import Result
-from benchmarks.miniature.task import Banks, prepare_banks
 from benchmarks.miniature.warm_start import warm_start
 from verl_composition import CompositionError
 from verl_composition.files import atomic_path
 
+# A run is measured this many times, at equal shares of its token budget.
 _PERIODS = 5
 
 
 class Experiment:
-    """All that is finished lies in `folder` and is not made again, so a run that was stopped goes on from there."""
+    """Keeps each finished result in `folder`, so that an interrupted experiment continues where it stopped."""
 
     def __init__(self, folder: Path, budget: Budget) -> None:
         self.folder, self.budget = folder, budget

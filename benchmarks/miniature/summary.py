@@ -25,7 +25,7 @@ def total(run: Result, name: str) -> float:
 
 
 def ratio(count: str, of: str) -> Measure:
-    """Of two counts over the whole of training. NaN if there was nothing to count."""
+    """The ratio of two counts over the whole run, or NaN if the second is 0."""
     return lambda run: total(run, count) / (total(run, of) or math.nan)
 
 
@@ -81,7 +81,7 @@ def _waste(runs: Runs) -> str:
 
 
 def _differences(runs: Runs, ours: str) -> str:
-    """In points, paired by random seed. Those that count are in bold."""
+    """Differences in percentage points, paired by random seed. Those that count are in bold."""
     columns = {
         "hard plain": (held_out("hard"), ACCURACY_MARGIN),
         "chains": (held_out("chains"), ACCURACY_MARGIN),

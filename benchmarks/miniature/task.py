@@ -2,17 +2,14 @@
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from pathlib import Path
 
-from demo.banks import Rows, prepared
-from verl_composition import Bank
+Rows = list[dict[str, str]]
 
 AMOUNTS, STARTS = range(3, 41), range(11, 41)
-"""What anybody has at any time, and at first. The start is the one number in digits, and the only site."""
+"""The amounts that can occur, and those that a problem can start with. Only the start is in digits, and a site."""
 SIZES = dict(zip(("two", "three", "four", "five", "six", "seven", "eight", "nine"), range(2, 10), strict=True))
 SWAP = "swaps them all for"
-"""Only ever the first step. It makes the start idle, so that a link into the problem can be skipped."""
+"""This is only ever the first step. It makes the start irrelevant, so that a link into the problem can be skipped."""
 STEPS: dict[str, Callable[[int, int], float]] = {
     "finds": lambda amount, size: amount + size,
     "loses": lambda amount, size: amount - size,
@@ -21,7 +18,9 @@ STEPS: dict[str, Callable[[int, int], float]] = {
     SWAP: lambda amount, size: size,
 }
 SEED_STEPS, HARD_STEPS = (2, 3, 4), 8
+"""How many steps a training seed has, and how many a hard held-out problem has."""
 SKIPPABLE_SHARE, WRONG_SHARE = 0.3, 0.05
+"""The share of short problems that start with a swap, and the share of training seeds with a wrong label."""
 # For each set: how many problems, of how many steps, and what share starts with a swap.
 _SETS = {
     "train": (256, SEED_STEPS, SKIPPABLE_SHARE),
@@ -32,17 +31,6 @@ _SETS = {
 }
 _NAMES = ("Ada", "Ben", "Cleo", "Dev", "Eli", "Fay", "Gus", "Hana")
 _THINGS = ("beads", "buttons", "marbles", "pebbles", "shells", "stamps")
-
-
-@dataclass(frozen=True)
-class Banks:
-    """No two problems, in one set or in two, have the same start and steps."""
-
-    train: Bank
-    held_out: Bank
-    hard: Bank
-    warm_short: Bank
-    warm_long: Bank
 
 
 def problems() -> dict[str, Rows]:
@@ -74,12 +62,3 @@ def _walk(rng: random.Random, length: int, skippable: bool) -> tuple[int, list[s
             amount = int(after)
             steps.append(f"{verb} {word}")
     return start, steps, amount
-
-
-def prepare_banks(folder: Path) -> Banks:
-    return Banks(**{name: _linked_by_starts(prepared(folder, name, rows)) for name, rows in problems().items()})
-
-
-def _linked_by_starts(bank: Bank) -> Bank:
-    """Now and then `prepare` also offers a step's size, but the tokenizer has no phrase for a symbol in its place."""
-    return Bank(replace(seed, sites=tuple(site for site in seed.sites if site.value in STARTS)) for seed in bank)

@@ -18,8 +18,8 @@ WORDS = (
     *(("value", number) for number in range(MAX_NUMBER + 1)),
     *(("answer", number) for number in range(MAX_ANSWER + 1)),
 )
-"""What the policy can say. A response is a sequence of places in this list."""
-WORD_IDS = {word: place for place, word in enumerate(WORDS)}
+"""What the policy can say. A response is a sequence of indices into this list."""
+WORD_IDS = {word: index for index, word in enumerate(WORDS)}
 END = WORD_IDS["end", 0]
 
 _PHRASE = re.compile(
@@ -33,7 +33,7 @@ _PHRASE = re.compile(
 
 
 class Token(NamedTuple):
-    """Its position is the problem under whose heading it stands, and its distance from that heading."""
+    """`problem` is the number of the problem that the token belongs to, and `slot` its position in that problem."""
 
     kind: str
     number: int
@@ -46,7 +46,7 @@ def prompt_of(chain: Chain) -> str:
 
 
 def read(prompt: str) -> list[Token]:
-    """Names, things and the fixed frame are passed over, and a symbol is read as the problem that defines it."""
+    """Tokenize a prompt. Names and fixed wording are skipped, and a symbol becomes the problem that defines it."""
     tokens: list[Token] = []
     defined: dict[str, int] = {}
     problem, slot = 1, 0
@@ -73,7 +73,7 @@ def read(prompt: str) -> list[Token]:
 
 
 def write(response: Sequence[int]) -> str:
-    """`Problem 1. 18, 14, so the answer to Problem 1 is \\boxed{21}.`, which serves under every `answer`."""
+    """Turn a response into text, such as `Problem 1. 18, 14, so the answer to Problem 1 is \\boxed{21}.`"""
     text, problem = "", 1
     for kind, number in (WORDS[word] for word in response):
         if kind == "heading":

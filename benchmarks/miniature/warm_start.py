@@ -4,23 +4,27 @@ import random
 
 import torch
 
+from benchmarks.miniature.banks import Banks, draw_chain
+from benchmarks.miniature.muon import Muon
 from benchmarks.miniature.policy import Policy
-from benchmarks.miniature.task import SIZES, STEPS, SWAP, Banks
+from benchmarks.miniature.task import SIZES, STEPS, SWAP
 from benchmarks.miniature.tokens import MAX_DEPTH, Token, prompt_of, read, skip_to, worked_response
-from demo.banks import draw_chain
-from demo.muon import Muon
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.record import Question
 
+# The number of updates, and over how many of them the learning rate rises at the start and falls at the end.
 _STEPS, _RAMP_STEPS, _DECAY_STEPS = 900, 30, 450
+# Each update has this many long plain problems, and chains that hold this many seeds in total.
 _PLAIN_PER_STEP, _SEEDS_IN_CHAINS_PER_STEP = 16, 120
+# The peak learning rate, and the rough number of tokens in an update, by which the summed loss is divided.
 _LEARNING_RATE, _TOKENS_PER_STEP = 6e-3, 800
 _FORMS: list[tuple[Question, str]] = [("tail", "line"), ("tail", "tree"), ("all", "line"), ("all", "tree")]
 
 
 class Teacher:
-    """Takes each step's size for one other, at a rate of its own. Sometimes it forgets a link's constant."""
+    """Misreads the size of each kind of step at a rate of its own, and sometimes forgets a link's constant."""
 
+    # The highest rate of misreading, the rate of forgetting, and how often it takes a chance to skip problems.
     WORST_RATE, FORGETS, SKIPS = 0.6, 0.1, 0.5
 
     def __init__(self, rng: random.Random) -> None:
@@ -48,7 +52,7 @@ class Teacher:
 
 
 def warm_start(banks: Banks) -> Policy:
-    """On long plain problems, and on Chains of every depth and form that an arm or a measure uses."""
+    """Train on long plain problems, and on chains of every depth and form that the experiment uses."""
     torch.manual_seed(0)
     policy, rng = Policy(), random.Random(0)
     teacher = Teacher(rng)

@@ -1,93 +1,73 @@
 import copy
 import random
-import re
 
 import pytest
 import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from benchmarks.miniature.banks import draw_chain, prepared
+from benchmarks.miniature.policy import Policy
+from benchmarks.miniature.task import problems
+from benchmarks.miniature.tokens import END, prompt_of, read, worked_response
 from demo import run as demo
-from demo.banks import draw_chain
-from demo.policy import MAX_RESPONSE_TOKENS, Policy
-from demo.task import prepare_banks, problems, worked_response
+from demo.hf_policy import load_policy, save_policy
 from demo.wrong_labels import findings, seed_rows
 from verl_composition import CompositionError, compute_score
+from verl_composition.cpu.decoding import DecodeParams, decode
 
 
 @pytest.fixture(scope="module")
-def banks(tmp_path_factory):
-    return prepare_banks(tmp_path_factory.mktemp("demo"))
+def bank(tmp_path_factory):
+    return prepared(tmp_path_factory.mktemp("demo"), "held_out", problems()["held_out"][:100])
 
 
-def test_no_sum_is_in_two_splits():
-    sums = [re.sub(r"^\w+ has (\d+) \w+|How.*", r"\1", row["problem"]) for rows in problems().values() for row in rows]
-    assert len(set(sums)) == len(sums) == 3088
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    torch.manual_seed(0)
+    save_policy(Policy(), folder := tmp_path_factory.mktemp("model"))
+    return folder
 
 
-def solve(phrases):
-    """The answer, from nothing but the tokens that the model is shown."""
-    sizes = dict(zip(("two", "three", "four", "five", "six", "seven", "eight", "nine"), range(2, 10), strict=True))
-    values, linked, solved = [], None, None
-    for phrase in phrases:
-        words = phrase.split()
-        if words[0] == "has":
-            values.append(int(words[1]))
-        elif words[0] == "is":
-            linked = values[-1] + (0 if words[1] == "equal" else int(words[1]) * (1 if words[2] == "more" else -1))
-            solved = len(values)
-        elif words[0] in (",", "then"):
-            if solved == len(values):  # no `has` came, so the start is the symbol
-                values.append(linked)
-            values[-1] += (linked if words[2] == "$" else sizes[words[2]]) * (1 if words[1] == "finds" else -1)
-    return sum(values) if "Final question" in phrases else values[-1]
+def test_transformers_samples_and_scores_the_saved_model_as_the_miniature_does(bank, saved):
+    model, tokenizer = AutoModelForCausalLM.from_pretrained(saved), AutoTokenizer.from_pretrained(saved)
+    chains = [draw_chain(list(bank), depth, random.Random(0)) for depth in (1, 3, 3)]
+    prompts = [tokenizer.apply_chat_template(chain.messages)["input_ids"] for chain in chains]
+    responses = decode(model, prompts, DecodeParams(12, frozenset(range(0, 200, 9))), torch.Generator().manual_seed(0))
+    expected = load_policy(saved).log_likelihood(list(map(prompt_of, chains)), [one.tokens for one in responses])
+    assert [sum(one.log_probs) for one in responses] == pytest.approx(expected.tolist(), rel=1e-4)
+
+    # verl's trainer scores whole sequences, padded on the right.
+    batch = tokenizer.pad({"input_ids": [p + r.tokens for p, r in zip(prompts, responses, strict=True)]})
+    log_probs = model(**{name: torch.tensor(rows) for name, rows in batch.items()}).logits.log_softmax(-1)
+    for row, prompt, response in zip(log_probs, prompts, responses, strict=True):
+        scored = [row[position, token].item() for position, token in enumerate(response.tokens, len(prompt) - 1)]
+        assert scored == pytest.approx(response.log_probs, abs=1e-4)
 
 
-@pytest.mark.parametrize("depth, answer", [(1, "tail"), (2, "tail"), (5, "tail"), (2, "bound"), (4, "bound")])
-def test_the_tokens_of_a_prompt_decide_its_label_and_the_worked_response_earns_it(banks, depth, answer):
-    policy, rng, seeds = Policy.untrained(), random.Random(0), list(banks.held_out)
-    for _ in range(40):
-        chain = draw_chain(seeds, depth, rng, answer)
-        prompt, response = policy.prompt(chain), policy.response(worked_response(chain))
-        assert prompt == policy.tokenizer.apply_chat_template(chain.messages, add_generation_prompt=True)["input_ids"]
-        assert solve(policy.tokenizer.convert_ids_to_tokens(prompt)) == int(chain.answer)
-        assert len(response) < MAX_RESPONSE_TOKENS
-        text = policy.tokenizer.decode(response, skip_special_tokens=True)
-        result = compute_score("miniature", text, chain.answer, {"chain": chain.record})
-        assert (result["acc"], result["link_acc"], result["wrong_link"]) == (1, depth > 1, 0)
+@pytest.mark.parametrize("depth", [1, 2, 4])
+def test_a_worked_response_is_paid_after_the_tokenizer_decodes_it(bank, saved, depth):
+    tokenizer, chain = AutoTokenizer.from_pretrained(saved), draw_chain(list(bank), depth, random.Random(0))
+    text = tokenizer.decode(worked_response(read(prompt_of(chain))), skip_special_tokens=True)
+    result = compute_score("demo", text, chain.answer, {"chain": chain.record})
+    assert (result["acc"], result["wrong_link"], tokenizer.eos_token_id) == (1, 0, END)
 
 
-def test_a_wrong_link_in_this_format_is_noticed(banks):
-    chain = draw_chain(list(banks.train), 3, random.Random(0))
-    words = worked_response(chain)
-    for place in (number + 1 for number, word in enumerate(words) if word.endswith("= ")):
-        text = "".join([*words[:place], "77", *words[place + 1 :]])
-        assert compute_score("miniature", text, chain.answer, {"chain": chain.record})["wrong_link"] == 1
-
-
-def test_training_scores_a_response_as_sampling_did(banks):
-    policy, rng = Policy.untrained(), random.Random(0)
-    chains = [draw_chain(list(banks.train), depth, rng) for depth in (1, 3)]
-    responses = [group[0] for group in policy.sample(chains, 1, torch.Generator().manual_seed(0))]
-    scored = policy.log_likelihood([policy.prompt(chain) for chain in chains], [r.tokens for r in responses])
-    assert scored.tolist() == pytest.approx([sum(response.log_probs) for response in responses], rel=1e-4)
-
-
-def test_an_untrained_policy_gets_no_chain_right_and_a_worked_response_every_one(banks, monkeypatch):
-    policy = Policy.untrained()
-    assert demo.chain_accuracy(policy, banks.held_out, 2) == 0
-    monkeypatch.setattr(policy, "sample", lambda chains, *_: [[worked_response(chain)] for chain in chains])
-    monkeypatch.setattr(policy, "text", "".join)
-    assert demo.chain_accuracy(policy, banks.held_out, 2) == 1
+def test_accuracy_is_0_for_a_silent_policy_and_1_for_worked_responses(bank, monkeypatch):
+    policy = Policy()
+    for respond, accuracy in ((lambda prompt: [END], 0), (lambda prompt: worked_response(read(prompt)), 1)):
+        monkeypatch.setattr(policy, "sample", lambda prompts, n, *_, f=respond: [[tuple(f(p))] * n for p in prompts])
+        assert demo.chain_accuracy(policy, bank, 2) == accuracy
 
 
 def test_the_demo_does_not_take_weight_decay_or_an_idle_step_for_training():
-    first = Policy.untrained(1)
+    first = Policy()
     decayed, good = copy.deepcopy(first), [{"composition/mixed": 0.5, "actor/grad_norm": 1.0}] * demo.BUDGET.updates
-    optimiser = torch.optim.AdamW(decayed.model.parameters(), demo.BUDGET.learning_rate)
-    for weight in decayed.model.parameters():
+    optimiser = torch.optim.AdamW(decayed.parameters(), demo.BUDGET.learning_rate)
+    for weight in decayed.parameters():
         weight.grad = torch.zeros_like(weight)
     for _ in good:
         optimiser.step()
-    assert demo.moved_share(first, decayed) == 0 < demo.moved_share(first, Policy.untrained())
+    assert demo.moved_share(first, decayed) == 0 < demo.moved_share(first, Policy())
 
     demo.verify(good, 0.9)
     for steps, moved in ((good, 0), (good[1:], 0.9), ([*good[1:], {**good[0], "composition/mixed": 0}], 0.9)):

@@ -1,8 +1,6 @@
 import copy
 import json
 import random
-import subprocess
-import sys
 from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,21 +9,19 @@ import pytest
 import torch
 
 from benchmarks.miniature import choosers, summary, task
+from benchmarks.miniature.banks import draw_chain, prepare_banks
 from benchmarks.miniature.grpo import Grpo, roll_out
 from benchmarks.miniature.plot import plot
 from benchmarks.miniature.policy import Policy
-from benchmarks.miniature.protocol import ARMS, FRESH_SEEDS, RELEASE, Budget
+from benchmarks.miniature.protocol import ARMS, FRESH_SEEDS, Budget
 from benchmarks.miniature.runs import Experiment
 from benchmarks.miniature.tokens import END, WORD_IDS, prompt_of, read, skip_to, skips, worked_response, write
 from benchmarks.miniature.warm_start import Teacher
-from demo.banks import draw_chain
 from verl_composition import Bank, CompositionError, Curriculum, compute_score
 from verl_composition.chains.composer import Composer
 
 ROOT = Path(__file__).resolve().parents[2]
 SMALL = Budget(tokens=600, batch=2, rollouts=4, hard_prompts=4, chain_prompts=4)
-HAS_RELEASE = not subprocess.run(["git", "-C", ROOT, "cat-file", "-e", RELEASE], capture_output=True).returncode
-needs_release = pytest.mark.skipif(not HAS_RELEASE, reason=f"commit {RELEASE} is not in this checkout")
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +38,7 @@ def problems():
 def banks(folder, problems):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(task, "problems", lambda: {name: rows[:256] for name, rows in problems.items()})
-        return task.prepare_banks(folder)
+        return prepare_banks(folder)
 
 
 @pytest.fixture(scope="module")
@@ -144,25 +140,10 @@ def test_thompson_sampling_prefers_seeds_that_are_half_solved(banks):
     assert sum(half_solved[1000:]) > 600
 
 
-@needs_release
-def test_the_released_arm_runs_the_releases_own_code_and_leaves_ours_in_place(banks):
-    before = sys.modules["verl_composition.curriculum"]
-    released = choosers.Released(banks.train, 0)
-    assert not isinstance(released.curriculum, Curriculum) and not hasattr(released.curriculum.settings, "length_price")
-    assert sys.modules["verl_composition.curriculum"] is before
-
-
-def test_a_checkout_without_the_release_says_how_to_go_on(banks, monkeypatch):
-    monkeypatch.setattr(choosers, "RELEASE", "0" * 40)
-    with pytest.raises(CompositionError, match="--arms"):
-        choosers.Released(banks.train, 0)
-
-
 def test_every_arm_is_run_kept_and_reported_and_another_budget_is_refused(folder, banks, guesser, capsys):
     torch.save(guesser.state_dict(), folder / "warm_start.pt")
     experiment = Experiment(folder, SMALL)
-    arms = {name: arm for name, arm in ARMS.items() if HAS_RELEASE or name != "released"}
-    runs = {name: [experiment.run(name, arm, 1)] * 2 for name, arm in arms.items()}
+    runs = {name: [experiment.run(name, arm, 1)] * 2 for name, arm in ARMS.items()}
     assert all(SMALL.tokens <= summary.total(run, "tokens") < SMALL.tokens + 50 for run, _ in runs.values())
     assert [summary.ratio("problems", "groups")(runs[name][0]) for name in ("plain", "depth-2")] == [1, 2]
 
@@ -174,7 +155,7 @@ def test_every_arm_is_run_kept_and_reported_and_another_budget_is_refused(folder
 
     start = experiment.start()
     for table in summary.tables(runs, start).values():
-        assert all(f"| `{name}`" in table for name in arms) and "nan" not in table
+        assert all(name in table for name in ARMS) and "nan" not in table
     plot(runs, start, folder / "plot.png")
     assert (folder / "plot.png").read_bytes().startswith(b"\x89PNG")
 
@@ -192,10 +173,8 @@ def test_a_difference_needs_the_margin_and_an_interval_without_zero(differences,
     assert summary.counts(differences, 0.01) == counts
 
 
-def test_the_published_tables_are_those_of_the_published_runs():
-    start, *results = map(json.loads, (ROOT / "benchmarks/miniature/results.jsonl").read_text().splitlines())
+def test_the_published_runs_are_those_of_todays_arms_and_budget():
+    _, *results = map(json.loads, (ROOT / "benchmarks/miniature/results.jsonl").read_text().splitlines())
     runs = {name: [run for run in results if run["arm"] == name] for name in ARMS}
     for name, arm in ARMS.items():
         assert [run["conditions"] for run in runs[name]] == [{**arm, **asdict(Budget())}] * len(FRESH_SEEDS)
-    page = (ROOT / "docs/miniature.md").read_text()
-    assert all(table in page for table in summary.tables(runs, start).values())

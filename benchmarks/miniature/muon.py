@@ -1,10 +1,10 @@
-"""The optimiser of the warm starts, here and in the miniature."""
+"""The optimiser of the warm start."""
 
 import torch
 
 
 class Muon(torch.optim.Optimizer):
-    """Momentum, orthogonalised: it learns chains where Adam stalls. torch's own uses bfloat16, slow on most CPUs."""
+    """Learns chains where Adam stalls. torch's own Muon computes in bfloat16, which is slow on most CPUs."""
 
     @torch.no_grad()
     def step(self) -> None:
@@ -14,6 +14,7 @@ class Muon(torch.optim.Optimizer):
             update = weight.grad.lerp(momentum, 0.9)
             tall = weight.shape[0] > weight.shape[1]
             update = (update.T if tall else update) / (update.norm() + 1e-7)
+            # Orthogonalise the update by Newton-Schulz iteration, with the coefficients that torch uses.
             for _ in range(5):
                 gram = update @ update.T
                 update = 3.4445 * update + (2.0315 * gram @ gram - 4.775 * gram) @ update
