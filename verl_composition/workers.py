@@ -26,7 +26,7 @@ _owns_process = ContextVar("owns_process", default=False)
 
 @contextmanager
 def every_core() -> Iterator[None]:
-    """Let `worker_map` fork, and tune the collector. Only the command may: a user's process has threads and state."""
+    """Let `worker_map` fork, and tune the garbage collector. A library call must not: it does not own the process."""
     token, thresholds = _owns_process.set(True), gc.get_threshold()
     gc.set_threshold(100_000)  # more than a batch keeps alive, so that rows are freed without being walked
     try:

@@ -14,9 +14,8 @@ from verl_compose.build.prepare_job import PrepareJob
 from verl_compose.build.selection import Selection
 from verl_compose.llm.connection import Connection
 from verl_composition.analysis.bank import Bank
-from verl_composition.analysis.prepare import PrepareResult
+from verl_composition.analysis.prepare import PrepareResult, ungradable_answers
 from verl_composition.analysis.seeds.drops import counted
-from verl_composition.analysis.seeds.golds import unsafe_golds
 from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.errors import CompositionError
 
@@ -34,10 +33,10 @@ def prepare(source: Any, **flags: Any) -> Bank:
     """
     own = {name: flags.pop(name) for name in ("analyser", "dry_run", "max_tokens") if flags.get(name) is not None}
     job = PrepareJob(source, *_grouped(flags, "prepare", ReadOptions, OutputOptions, Connection), **own)
-    loaded, bank = job.load()
-    _log_drops(loaded)
-    for sentence in unsafe_golds(bank):
-        _log.warning(f"{loaded.sources}: {sentence}.")
+    result, bank = job.load()
+    _log_drops(result)
+    for sentence in ungradable_answers(bank):
+        _log.warning(f"{result.sources}: {sentence}.")
     bank, summary = job.finish(bank)
     if summary:
         _log.info(summary)
@@ -50,8 +49,8 @@ def compose(source: Any, **flags: Any) -> "datasets.Dataset":
 
     job = BuildJob(source, *_grouped(flags, "build", ReadOptions, OutputOptions, Selection, BuildPlan))
     loads = job.load()
-    for loaded, _ in loads:
-        _log_drops(loaded)
+    for result, _ in loads:
+        _log_drops(result)
     assembler, choices = job.select(loads)
     for choice in choices:
         _log.info(choice)
@@ -71,10 +70,10 @@ def _grouped(flags: dict[str, Any], command: str, *groups: Any) -> list[Any]:
     return [group(**{name: given[name] for name in own}) for group, own in zip(groups, names, strict=True)]
 
 
-def _log_drops(loaded: PrepareResult) -> None:
-    if reasons := Counter(reject.reason.value for reject in loaded.rejects):
-        _log.warning(f"{loaded.sources}: {reasons.total():,} of {loaded.rows:,} rows dropped ({counted(reasons)}).")
-    for change in loaded.changes():
-        _log.warning(f"{loaded.sources}: {change}.")
-    if left_out := loaded.left_out.sentence():
-        _log.log(logging.WARNING if loaded.left_out.matters else logging.INFO, f"{loaded.sources}: {left_out}.")
+def _log_drops(result: PrepareResult) -> None:
+    if reasons := Counter(reject.reason.value for reject in result.rejects):
+        _log.warning(f"{result.sources}: {reasons.total():,} of {result.rows:,} rows dropped ({counted(reasons)}).")
+    for change in result.changes.sentences():
+        _log.warning(f"{result.sources}: {change}.")
+    if left_out := result.left_out.sentence():
+        _log.log(logging.WARNING if result.left_out.matters else logging.INFO, f"{result.sources}: {left_out}.")

@@ -36,8 +36,7 @@ def test_probe_records_the_sites_that_a_model_does_not_need(cli, seeds, bank):
     expected = {(seed.id, server.model, site.value) for seed in asked for site in seed.sites if site.value % 2}
     assert leaks_of(probed := Bank.read(bank)) == expected != set()
     assert [seed.id for seed in probed if seed.pass_rates] == [seed.id for seed in asked[:2]]
-    versions = [json.loads(cell)["version"] for cell in pq.read_table(bank)["analysis"].to_pylist()]
-    assert versions == [2 if seed.leaks else 1 for seed in probed]
+    assert {json.loads(cell)["version"] for cell in pq.read_table(bank)["analysis"].to_pylist()} == {2}
 
 
 def test_a_masked_problem_hides_every_copy_behind_a_free_symbol():

@@ -207,12 +207,34 @@ def test_the_cache_goes_by_content_and_survives_races_and_damage(files, tmp_path
     assert len(prepare(write(tmp_path / "renamed.parquet", sums(5)))[0]) == 5
 
 
-def test_a_command_that_fails_is_reported_and_not_cached(files, tmp_path, monkeypatch):
+def test_a_file_that_cannot_be_prepared_is_reported_and_not_cached(tmp_path):
     data = configure("adaptive", {"data.cache_dir": str(tmp_path)}).data
-    monkeypatch.setattr("sys.executable", shutil.which("false"))
-    with pytest.raises(CompositionError, match=r"gsm8k\[a\]\.parquet could not be prepared.*exit code 1"):
-        preparing.prepare_rows(data_files.read(files[0]), data)
-    assert not list(tmp_path.rglob("*.json"))
+    (tmp_path / "seeds.csv").write_text("problem,answer\nWhat is 14 times 23?,\n")
+    with pytest.raises(CompositionError, match=r"seeds\.csv could not be prepared.*no_answer: 1; the first is line 2"):
+        preparing.prepare_seeds(tmp_path / "seeds.csv", data)
+    assert not list((tmp_path / "composition").iterdir())
+
+
+def test_rows_that_are_left_out_keep_their_numbers_among_skipped_rows_and_copies(tmp_path):
+    data = configure("adaptive", {"data.cache_dir": str(tmp_path)}).data
+    seen, first, second = sums(3)
+    wrong = first | {"reward_model": {"style": "rule", "ground_truth": "1"}}
+    rows = [seen | {"images": ["a.png"]}, *(one | {"images": []} for one in (first, second, first, wrong))]
+    prepared = preparing.prepare_rows(data_files.read(write(tmp_path / "mixed.parquet", rows)), data)
+    assert prepared.left_out == {"has_media": [0], "conflicting_duplicate": [1, 3, 4]} and len(prepared.bank) == 1
+    pictures = preparing.prepare_rows(data_files.read(write(tmp_path / "pictures.parquet", rows[:1])), data)
+    assert (pictures.left_out, len(pictures.bank)) == ({"has_media": [0]}, 0)
+
+
+def test_a_thread_prepares_without_forking(tmp_path, monkeypatch):
+    data = configure("adaptive", {"data.cache_dir": str(tmp_path)}).data
+    asked = [[{"role": "user", "content": f"How many jars are in 17 crates of {n}?"}] for n in range(810)]
+    file = data_files.read(
+        write(tmp_path / "many.parquet", [row(GSM8K, one, str(17 * n), n) for n, one in enumerate(asked)])
+    )
+    monkeypatch.setattr("os.fork", None)
+    with ThreadPoolExecutor() as pool:
+        assert len(pool.submit(preparing.prepare_rows, file, data).result().bank) == 810
 
 
 def test_rows_say_that_the_template_opens_the_thinking_and_a_users_reward_is_told(harness, plugin_model, tmp_path):

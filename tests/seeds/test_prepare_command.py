@@ -11,7 +11,7 @@ from seed_files import compose, word_problems, write_jsonl
 from verl_compose import prepare
 from verl_composition.analysis.bank import Bank
 from verl_composition.analysis.prepare import prepare_bank
-from verl_composition.analysis.seeds.matching import matching
+from verl_composition.analysis.seeds.exclusion import matching
 from verl_composition.chains.nouns import PassRate
 from verl_composition.errors import CompositionError
 

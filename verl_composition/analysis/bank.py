@@ -17,11 +17,16 @@ from verl_composition.chains.text import seed_id
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath, open_parquet
 from verl_composition.formats import Format
+from verl_composition.progress import data_log
 
 ANALYSIS_COLUMN = "analysis"
 BANK_SCHEMA = ROW_SCHEMA.append(pa.field(ANALYSIS_COLUMN, pa.string()))
 READ_COLUMNS = ["data_source", "prompt", "ability", "reward_model", ANALYSIS_COLUMN]
-_STORED = ("problem", "letters", "numbers", "money", "heads", "sites", "no_head", "no_site", "analyser", "pass_rates")
+# The fields of a Seed that every `analysis` cell holds.
+_STORED = (
+    *("problem", "letters", "numbers", "money", "heads", "sites"),
+    *("no_head", "no_site", "analyser", "pass_rates", "leaks"),
+)
 
 
 class Bank:
@@ -58,9 +63,9 @@ class Bank:
         if conflicting:
             logging.getLogger(__name__).warning(
                 f"{names}: {len(conflicting):,} seeds are dropped, as copies of a problem with different answers "
-                f"(first: {conflicting[0].place}). `verl-compose prepare` with --rejects lists them."
+                f"(first: {conflicting[0].location}). `verl-compose prepare` with --rejects lists them."
             )
-        return cls((copy.noted_on(copy.seed) for copy in kept if copy.seed), style)
+        return cls((copy.apply_to(copy.seed) for copy in kept if copy.seed), style)
 
     def write(self, path: StrPath) -> None:
         """Write a file that is also a verl training file, of depth 1."""
@@ -71,7 +76,7 @@ class Bank:
             schema, own_columns = schema_of(to_rows(self)), True
         except CompositionError:
             schema, own_columns = BANK_SCHEMA, False
-            logging.getLogger(__name__).warning(
+            data_log.warning(
                 f"{path}: the sources' own columns have types that do not join. Composed rows get them back, but "
                 "they are stored apart, so train on this bank with stages or adaptive, and not as a finished file."
             )
@@ -81,22 +86,16 @@ class Bank:
 def to_rows(bank: Bank, own_columns: bool = True) -> Iterator[Row]:
     composer = Composer(bank.style)
     for index, seed in enumerate(bank):
-        fields = {name: getattr(seed, name) for name in _STORED} | {"leaks": seed.leaks}
+        fields = {name: getattr(seed, name) for name in _STORED}
         chain = composer.plain(seed)
         if not seed.format:
-            yield to_row(chain, bank.style.data_source, index) | {ANALYSIS_COLUMN: dump_analysis(fields)}
+            yield to_row(chain, bank.style.data_source, index) | {ANALYSIS_COLUMN: Format.BANK.dump(fields)}
             continue
         fields |= {"answer": seed.answer, "domain": seed.domain, "format": seed.format}
         row = to_row(replace(chain, seeds=(replace(seed, format=None),)), bank.style.data_source, index)
         own = to_row(chain, bank.style.data_source, index)
         row |= own if own_columns else {"data_source": str(own.get("data_source", row["data_source"]))}
-        yield row | {ANALYSIS_COLUMN: dump_analysis(fields)}
-
-
-def dump_analysis(fields: Mapping[str, Any]) -> str:
-    """A row's `analysis` cell, in version 1 unless it has a format of its own or leaky Sites."""
-    kept = {name: value for name, value in fields.items() if name != "version" and (name != "leaks" or value)}
-    return Format.BANK.dump(kept, 2 if "format" in kept or "leaks" in kept else 1)
+        yield row | {ANALYSIS_COLUMN: Format.BANK.dump(fields)}
 
 
 def seeds_in(rows: Iterable[Mapping[str, Any]], source: str) -> tuple[list[Seed], set[PromptStyle]]:
@@ -155,7 +154,7 @@ def _seed(row: Mapping[str, Any], what: str) -> Seed:
         analyser=intern(fields["analyser"]),
         pass_rates=tuple(PassRate(**rate) for rate in fields["pass_rates"]),
         format=own and _format(own),
-        leaks=tuple(SiteTrial(**leak) for leak in fields.get("leaks", ())),
+        leaks=tuple(SiteTrial(**leak) for leak in fields.get("leaks", ())),  # older banks lack the key
     )
 
 

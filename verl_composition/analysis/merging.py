@@ -20,7 +20,8 @@ class SeedCopy:
     """A usable row, before duplicates are merged."""
 
     source: str
-    place: str
+    location: str
+    """Where a person finds the row, such as "line 7"."""
     problem: str
     answer: str
     domain: str
@@ -29,15 +30,15 @@ class SeedCopy:
     """The analysis, if the row comes with one."""
     format: RowFormat | None = None
     leaks: tuple[SiteTrial, ...] = ()
+    row: int = 0
+    """The index of the row in its table."""
 
     @classmethod
-    def of(cls, seed: Seed, source: str) -> "SeedCopy":
-        place = f"seed {seed.id}"
-        return cls(
-            source, place, seed.problem, seed.answer, seed.domain, seed.pass_rates, seed, seed.format, seed.leaks
-        )
+    def of(cls, seed: Seed, source: str, row: int = 0) -> "SeedCopy":
+        content = seed.problem, seed.answer, seed.domain, seed.pass_rates
+        return cls(source, f"seed {seed.id}", *content, seed, seed.format, seed.leaks, row)
 
-    def noted_on(self, seed: Seed) -> Seed:
+    def apply_to(self, seed: Seed) -> Seed:
         """`seed`, with this copy's domain, pass rates, format and leaks."""
         notes = (self.pass_rates, self.domain, self.format, self.leaks)
         if (seed.pass_rates, seed.domain, seed.format, seed.leaks) == notes:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from verl_composition.analysis.bank import ANALYSIS_COLUMN, dump_analysis, is_bank
+from verl_composition.analysis.bank import ANALYSIS_COLUMN, is_bank
 from verl_composition.analysis.merging import standing_leaks
 from verl_composition.chains.nouns import PassRate, SiteTrial
 from verl_composition.chains.rows import ROWS_PER_GROUP
@@ -45,7 +45,8 @@ def record_pass_rates(
                 by_model[rate.model] = rate
             known = [SiteTrial(**old) for copy in copies for old in copy.get("leaks", ())]
             leaks = standing_leaks([*known, *(trials or {}).get(id_, ())])
-            cells.append(dump_analysis(fields | {"pass_rates": list(by_model.values()), "leaks": leaks}))
+            changed = {"version": Format.BANK.version, "pass_rates": list(by_model.values()), "leaks": leaks}
+            cells.append(Format.BANK.dump(fields | changed))
         column = table.schema.field(ANALYSIS_COLUMN)
         table = table.set_column(table.schema.get_field_index(ANALYSIS_COLUMN), column, pa.array(cells, column.type))
         # The old checksum is not one of the user's own entries.

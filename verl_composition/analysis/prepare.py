@@ -1,74 +1,77 @@
-"""Reads seed files and banks into one Bank, and accounts for every row."""
+"""`prepare_bank` turns rows into analysed seeds. The command, the library and the plugin all call it."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from verl_composition.analysis.bank import BANK_SCHEMA, READ_COLUMNS, Bank, seeds_in
 from verl_composition.analysis.merging import SeedCopy, common_style, merge
-from verl_composition.analysis.seeds.analysis import PluggedAnalyser, analysed, is_own
+from verl_composition.analysis.seeds.analysers import CustomAnalyser, analyse_copies, is_own
+from verl_composition.analysis.seeds.changes import Changes, LeftOut
 from verl_composition.analysis.seeds.drops import REMEDIES, Drop, Reject
+from verl_composition.analysis.seeds.exclusion import matching
+from verl_composition.analysis.seeds.keywords import has_number
 from verl_composition.analysis.seeds.layouts import SeedLayout, problems_in
-from verl_composition.analysis.seeds.left_out import LeftOut
-from verl_composition.analysis.seeds.matching import matching
-from verl_composition.analysis.seeds.misreading import ReadFile, answers_are_numbers
 from verl_composition.analysis.seeds.sources import ReadOptions, SeedTable, Source, as_sources
-from verl_composition.analysis.seeds.trimming import Draft, Trimmings, trimmed
+from verl_composition.analysis.seeds.trimming import ParsedRow, trim
+from verl_composition.answers.golds import GOLD_FAULTS
 from verl_composition.chains.nouns import RULES, Seed
 from verl_composition.chains.record import record_of
 from verl_composition.chains.render import PromptStyle
 from verl_composition.errors import CompositionError
 from verl_composition.progress import progress
+from verl_composition.reward.comparison import gold_fault
 from verl_composition.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS
 from verl_composition.tables.sources import open_tables
-from verl_composition.tables.table import Table
+from verl_composition.tables.table import Table, listed
 from verl_composition.tables.where import Where
+
+# A file is called misread only if at least this many of its rows look wrong.
+_MIN_SUSPICIOUS_ROWS = 3
 
 
 @dataclass
 class PrepareResult:
-    """Seeds, and what became of the other rows: rows = seeds + unselected + merged + rejects."""
+    """The seeds, and what became of every other row: rows = seeds + unselected + merged + rejects."""
 
     sources: str
+    """The names of the sources, for messages."""
     tables: list[str] = field(default_factory=list)
     seeds: list[Seed] = field(default_factory=list)
     styles: set[PromptStyle] = field(default_factory=set)
-    """Those of the banks among the sources."""
+    """The prompt styles of the banks among the sources."""
     rows: int = 0
     unselected: int = 0
+    """The number of rows that `--where` left out."""
     rejects: list[Reject] = field(default_factory=list)
+    changes: Changes = field(default_factory=Changes)
     left_out: LeftOut = field(default_factory=LeftOut)
-    trimmings: Trimmings = field(default_factory=Trimmings)
-    joined: dict[str, None] = field(default_factory=dict)
-    """The other columns that went into problems."""
-    misread: str = ""
-    """Why there is no Bank. It is raised only once the rejects are listed."""
-    repeats: dict[tuple[str, str], list[str]] = field(default_factory=dict)
-    """With `keep_format`, the places of a row's plain copies, so that every row can be accounted for by name."""
+    error: str = ""
+    """Why a file seems to be misread. `bank` raises it, so that the caller can list the rejects first."""
+    _repeats: dict[tuple[str, int], list[tuple[str, int]]] = field(default_factory=dict)
+    """With `keep_format`, the location and index of each exact copy of a row. They are dropped if the row is."""
 
     @property
     def merged(self) -> int:
         return self.rows - self.unselected - len(self.rejects) - len(self.seeds)
 
-    def changes(self) -> list[str]:
-        """What was added to the problems and taken off them."""
-        names = ", ".join(f"`{name}`" for name in self.joined)
-        return [f"joined into the problems, unless you give --as-is: {names}"] * bool(
-            names
-        ) + self.trimmings.sentences()
+    def remarks(self) -> list[str]:
+        """How the seeds differ from their rows, in lines for a summary."""
+        return list(filter(None, (*self.changes.sentences(), self.left_out.sentence())))
 
-    def reject(self, copy: SeedCopy, reason: Drop) -> None:
-        places = [copy.place, *self.repeats.get((copy.source, copy.place), ())]
-        self.rejects += [Reject(copy.source, place, reason, copy.problem, copy.answer) for place in places]
+    def _reject(self, copy: SeedCopy, reason: Drop) -> None:
+        for location, row in [(copy.location, copy.row), *self._repeats.get((copy.source, copy.row), ())]:
+            self.rejects.append(Reject(copy.source, location, reason, copy.problem, copy.answer, row))
 
-    def bank(self, **chosen: str | None) -> Bank:
-        """The Bank. `chosen` are fields of its style; one that is None or missing is taken from the source banks."""
-        if self.misread:
-            raise CompositionError(self.misread)
+    def bank(self, **style: str | None) -> Bank:
+        """The seeds as a Bank. A field of the prompt `style` that is None or missing is taken from the source banks."""
+        if self.error:
+            raise CompositionError(self.error)
         if self.seeds:
-            return Bank(self.seeds, common_style(self.styles, self.sources, **chosen))
+            return Bank(self.seeds, common_style(self.styles, self.sources, **style))
         if not self.rejects:
             raise CompositionError(f"{self.sources} has no rows. Give a file with at least one problem.")
         counts = Counter(reject.reason for reject in self.rejects).most_common()
@@ -85,121 +88,170 @@ class PrepareResult:
         )
 
 
+class _TableRead(NamedTuple):
+    """A table of raw rows, for the check that the right column was taken for the problem."""
+
+    name: str
+    copies: Sequence[SeedCopy]
+    unused_columns: Sequence[str]
+    needs_numbers: bool
+
+
 def prepare_bank(
-    given: Any, reading: ReadOptions | None = None, plugged: PluggedAnalyser | None = None
+    source: Any, options: ReadOptions | None = None, analyser: CustomAnalyser | None = None
 ) -> PrepareResult:
-    sources, reading = as_sources(given), reading or ReadOptions()
-    loaded = PrepareResult(", ".join(map(str, sources)) or "The list")
-    where = Where([reading.where] if isinstance(reading.where, str) else reading.where)
-    chosen = [reading.problem_column, *(reading.problem_column or "").split("+"), reading.answer_column]
+    """Read, clean, merge and analyse the rows of `source`, which is anything that `as_sources` takes.
+
+    This prints nothing and writes no file. It uses one core, unless the caller is inside `workers.every_core()`.
+    """
+    sources, options = as_sources(source), options or ReadOptions()
+    result = PrepareResult(", ".join(map(str, sources)) or "The list")
+    where = Where([options.where] if isinstance(options.where, str) else options.where)
+    chosen = [options.problem_column, *(options.problem_column or "").split("+"), options.answer_column]
     headers = [*filter(None, chosen), *PROBLEM_COLUMNS, *ANSWER_COLUMNS]
-    unwanted = [problem for source in reading.exclude for problem in _evaluation_set(source, reading, headers)]
+    held_out = [problem for one in options.exclude for problem in _evaluation_set(one, options, headers)]
 
     copies: list[SeedCopy] = []
-    files: list[ReadFile] = []
+    to_check: list[_TableRead] = []
     banks = 0
-    for table in (table for source in sources for table in _tables(source, "train", headers)):
-        loaded.tables.append(table.name)
+    for table in (table for one in sources for table in _tables(one, "train", headers)):
+        result.tables.append(table.name)
         if _is_bank(table):
             banks += 1
-            copies += _bank_rows(table, where, loaded)
+            copies += _bank_rows(table, where, result)
             continue
-        layout = SeedLayout(table, reading)
-        copies += (read := _seed_rows(table, layout, where, reading, loaded))
-        if not (reading.force or layout.prompt):
+        layout = SeedLayout(table, options, result.left_out)
+        copies += (read := _seed_rows(table, layout, where, options, result))
+        if not (options.force or layout.prompt):
             # With a user's own analyser or format, a source need not be mathematics.
-            needs_numbers = not plugged and (not reading.keep_format or answers_are_numbers(read))
-            files.append(ReadFile(table.name, read, layout.unused, needs_numbers))
-    if loaded.rows and loaded.unselected == loaded.rows:
-        raise where.nothing_matched(loaded.sources)
+            needs_numbers = not analyser and (not options.keep_format or _most_answers_are_numbers(read))
+            to_check.append(_TableRead(table.name, read, layout.unused, needs_numbers))
+    if result.rows and result.unselected == result.rows:
+        raise where.nothing_matched(result.sources)
 
-    # A bank's places are its ids, which repeat if a program has joined the rows of several banks.
-    already_merged = len(loaded.tables) == banks == 1 and len({copy.place for copy in copies}) == len(copies)
-    entries, conflicting = (copies, []) if already_merged else merge(copies, is_own)
-    for entry in conflicting:
-        loaded.reject(entry, Drop.CONFLICTING_DUPLICATE)
-    conflicts = Counter(entry.source for entry in conflicting)
-    loaded.misread = next(filter(None, (file.misreading(conflicts[file.name]) for file in files)), "")
-    if loaded.misread:
-        return loaded
-    if unwanted:
-        excluded = matching((entry.problem for entry in entries), unwanted)
-        for entry in entries:
-            if entry.problem in excluded:
-                loaded.reject(entry, Drop.EXCLUDED)
-        entries = [entry for entry in entries if entry.problem not in excluded]
-    if reading.domain:
-        entries = [replace(entry, domain=reading.domain) for entry in entries]
-    loaded.seeds = analysed(entries, plugged)
-    return loaded
+    # A single bank needs no merging, unless a program has joined the rows of several, so that seed ids repeat.
+    if not len(result.tables) == banks == 1 or len({copy.location for copy in copies}) < len(copies):
+        copies, conflicting = merge(copies, is_own)
+        for copy in conflicting:
+            result._reject(copy, Drop.CONFLICTING_DUPLICATE)
+        conflicts = Counter(copy.source for copy in conflicting)
+        result.error = next(filter(None, (_misread_error(one, conflicts[one.name]) for one in to_check)), "")
+    if result.error:
+        return result
+    if held_out:
+        excluded = matching((copy.problem for copy in copies), held_out)
+        for copy in copies:
+            if copy.problem in excluded:
+                result._reject(copy, Drop.EXCLUDED)
+        copies = [copy for copy in copies if copy.problem not in excluded]
+    if options.domain:
+        copies = [replace(copy, domain=options.domain) for copy in copies]
+    result.seeds = analyse_copies(copies, analyser)
+    return result
+
+
+def ungradable_answers(bank: Bank) -> list[str]:
+    """Describe the answers that the reward cannot grade safely, in one line for each cause. Their seeds stay."""
+    faults = {answer: gold_fault(answer) for answer in {seed.answer for seed in bank}}
+    examples = defaultdict(list)
+    for seed in bank:
+        if fault := faults[seed.answer]:
+            examples[fault].append(f"`{seed.answer[:40]}` in seed {seed.id}")
+    return [
+        f"cannot be graded safely, {fault}: {len(seeds):,} ({GOLD_FAULTS[fault]}; {', '.join(seeds[:3])})"
+        for fault, seeds in sorted(examples.items(), key=lambda item: -len(item[1]))
+    ]
 
 
 def _tables(source: Source, split: str, headers: Sequence[str]) -> list[Table]:
     return [source] if isinstance(source, Table) else open_tables(source, split=split, headers=headers)
 
 
-def _evaluation_set(source: Source, reading: ReadOptions, headers: Sequence[str]) -> set[str]:
+def _evaluation_set(source: Source, options: ReadOptions, headers: Sequence[str]) -> set[str]:
     tables = _tables(source, "test", headers)
-    problems = {problem for table in tables for problem in problems_in(table, reading.problem_column)}
+    problems = {problem for table in tables for problem in problems_in(table, options.problem_column)}
     if not problems:
         raise CompositionError(f"--exclude {source} holds no problem, so nothing would be excluded. Check the file.")
     return problems
 
 
 def _seed_rows(
-    table: Table, layout: SeedLayout, where: Where, reading: ReadOptions, loaded: PrepareResult
+    table: Table, layout: SeedLayout, where: Where, options: ReadOptions, result: PrepareResult
 ) -> list[SeedCopy]:
     tested = where.fields(table)
-    drafts: dict[object, Draft] = {}
-    for place, cells in progress(table.rows([*layout.columns, *(one.column for one in tested.values())]), "Reading"):
-        loaded.rows += 1
+    rows = table.rows([*layout.columns, *(one.column for one in tested.values())])
+    distinct: dict[object, ParsedRow] = {}
+    for row, (location, cells) in enumerate(progress(rows, "Reading")):
+        result.rows += 1
         if not where.admits(tested, cells):
-            loaded.unselected += 1
-        elif isinstance(draft := layout.read(place, cells), Reject):
-            loaded.rejects.append(draft)
-        else:  # DAPO repeats each row 100 times, so plain copies are not even kept
-            copy = draft.copy
-            first = drafts.setdefault((copy.problem, copy.answer, copy.domain, copy.pass_rates), draft)
-            if first is not draft and reading.keep_format:
-                loaded.repeats.setdefault((table.name, first.copy.place), []).append(place)
-    loaded.joined |= layout.companions.joined
-    if not reading.keep_format:
-        loaded.left_out.add(layout.left_out, layout.unused)
+            result.unselected += 1
+        elif isinstance(parsed := layout.read(row, location, cells), Reject):
+            result.rejects.append(parsed)
+        else:  # DAPO repeats each row 100 times, so exact copies are not kept in memory
+            copy = parsed.copy
+            first = distinct.setdefault((copy.problem, copy.answer, copy.domain, copy.pass_rates), parsed)
+            if first is not parsed and options.keep_format:
+                result._repeats.setdefault((table.name, first.copy.row), []).append((location, row))
+    result.changes.joined_columns |= layout.other_columns.joined
+    if not options.keep_format:
+        result.left_out.columns |= dict.fromkeys(layout.unused)
     usable = []
-    for copy, fault in trimmed(list(drafts.values()), loaded.trimmings, learn=not reading.as_is):
+    for copy, fault in trim(list(distinct.values()), result.changes, find_instructions=not options.as_is):
         if fault:
-            loaded.reject(copy, fault)
+            result._reject(copy, fault)
         else:
             usable.append(copy)
     return usable
 
 
+def _misread_error(table: _TableRead, conflicting: int) -> str:
+    """Return a message if the column that was read as the problem seems to be only a part of it, and otherwise ""."""
+    total = len(table.copies)
+    bare = [copy for copy in table.copies if table.needs_numbers and not has_number(copy.problem)]
+    if len(bare) >= _MIN_SUSPICIOUS_ROWS and 2 * len(bare) > total:
+        sign = f"{len(bare):,} of {total:,} problems have no number ({bare[0].location}: {bare[0].problem[:80]!r})"
+    elif conflicting >= _MIN_SUSPICIOUS_ROWS and 2 * conflicting > total:
+        sign = f"{conflicting:,} of {total:,} rows conflict: they repeat a problem with another answer"
+    else:
+        return ""
+    unused = f" (not used: {listed(table.unused_columns, 12)})" if table.unused_columns else ""
+    return (
+        f"{table.name} seems to be misread: {sign}. Name the right columns with --problem-column and "
+        f"--answer-column; --problem-column STORY+QUESTION joins several{unused}. "
+        "If the file is read correctly, add --force."
+    )
+
+
+def _most_answers_are_numbers(copies: Sequence[SeedCopy]) -> bool:
+    return 2 * sum(re.match(r"-?\d", copy.answer) is not None for copy in copies) > len(copies)
+
+
 def _is_bank(table: Table) -> bool:
-    """Also of a bank that was read into a DataFrame or a Dataset, or saved as JSON."""
+    """This also recognises a bank that was read into a DataFrame or a Dataset, or saved as JSON."""
     return isinstance(table, SeedTable) or (
         set(BANK_SCHEMA.names) <= set(table.columns)
         and all(record_of(cells.get("extra_info")) for _, cells in islice(table.rows(["extra_info"]), 1))
     )
 
 
-def _bank_rows(table: Table, where: Where, loaded: PrepareResult) -> Iterator[SeedCopy]:
+def _bank_rows(table: Table, where: Where, result: PrepareResult) -> Iterator[SeedCopy]:
     seeds: Iterable[Seed]
     if isinstance(table, SeedTable):
         seeds, styles = table.seeds, {table.seeds.style} if isinstance(table.seeds, Bank) else set()
     else:
         seeds, styles = seeds_in((cells for _, cells in table.rows(READ_COLUMNS)), table.name)
-    loaded.styles |= styles
+    result.styles |= styles
     tested = where.fields(table)
     admitted = None
     if tested:
         rows = table.rows(["extra_info", *(one.column for one in tested.values())])
         admitted = {cells["extra_info"]["seed_ids"][0] for _, cells in rows if where.admits(tested, cells)}
-    for seed in seeds:
-        copy = SeedCopy.of(seed, table.name)
+    for row, seed in enumerate(seeds):
+        copy = SeedCopy.of(seed, table.name, row)
         if seed.analyser == RULES and not (seed.heads or seed.sites or seed.no_head or seed.no_site):
-            copy = replace(copy, seed=None)  # as `Seed.create` makes it of a bare problem: not yet analysed
-        loaded.rows += 1
+            copy = replace(copy, seed=None)  # it came from `Seed.create` without any analysis
+        result.rows += 1
         if admitted is None or seed.id in admitted:
             yield copy
         else:
-            loaded.unselected += 1
+            result.unselected += 1

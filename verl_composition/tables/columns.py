@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from verl_composition.errors import CompositionError
-from verl_composition.tables.table import Table, column_key, nested
+from verl_composition.tables.table import Table, column_key, listed, nested
 
 PROBLEM_COLUMNS = (
     *("problem", "question", "prompt", "messages", "problem_statement", "query"),
@@ -51,7 +51,8 @@ class Field:
         if found := cls.find(table, name):
             return found[0]
         raise CompositionError(
-            f"{table.name} has no column `{name}` for {flag}.{_missing_header(table)} Choose one of: {_listing(table)}."
+            f"{table.name} has no column `{name}` for {flag}.{_missing_header(table)} "
+            f"Choose one of: {listed(table.columns)}."
         )
 
     def get(self, cells: Mapping[str, Any]) -> Any:
@@ -74,7 +75,7 @@ def find_fields(
     if not (fields := Field.find(table, *usual)):
         raise CompositionError(
             f"{table.name}: cannot tell which column holds the {what}.{_missing_header(table)} "
-            f"Name it `{what}`, or give --{what}-column with one of: {_listing(table)}."
+            f"Name it `{what}`, or give --{what}-column with one of: {listed(table.columns)}."
         )
     if len(fields) > 1 and column_key(fields[0].column) == "input" and _is_blank(table, fields[0]):
         del fields[0]  # Alpaca's layout, in which the `instruction` is then the problem
@@ -94,9 +95,3 @@ def _missing_header(table: Table) -> str:
     if not looks_like_data or Field.find(table, *PROBLEM_COLUMNS, *ANSWER_COLUMNS):
         return ""
     return " The header row seems to be missing: add a first row that names the columns, as `problem` and `answer`."
-
-
-def _listing(table: Table) -> str:
-    """The table's columns, short enough for a message."""
-    names = [f"`{name[:40]}`" for name in table.columns if name]
-    return ", ".join(names[:20]) + (", ..." if len(names) > 20 else "") or "(none)"

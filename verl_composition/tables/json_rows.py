@@ -22,15 +22,16 @@ def json_table(file: TextFile, headers: Collection[str]) -> Table:
     known = {column_key(name) for name in headers}
 
     def scan(columns: Sequence[str]) -> Iterator[Record]:
-        for place, cells in _rows(file, known):
-            yield Record(place, {column: cells[column] for column in columns if column in cells})
+        for location, cells in _rows(file, known):
+            yield Record(location, {column: cells[column] for column in columns if column in cells})
 
     keys: dict[str, None] = {}
     fewest = None
-    for place, cells in _rows(file, known):
+    for location, cells in _rows(file, known):
         if not isinstance(cells, dict):
             raise CompositionError(
-                f'{file.path}, {place} is not a JSON object. Write each row as {{"problem": "...", "answer": "..."}}.'
+                f"{file.path}, {location} is not a JSON object. "
+                f'Write each row as {{"problem": "...", "answer": "..."}}.'
             )
         keys.update(dict.fromkeys(cells))
         fewest = len(cells) if fewest is None else min(fewest, len(cells))

@@ -30,7 +30,7 @@ _KEPT_AS_TEXT = re.compile(r"""="([^"]*)"|'([^']*)""")
 
 
 class _Line(NamedTuple):
-    place: str
+    location: str
     cells: list[Any]
     fault: str = ""
 
@@ -62,9 +62,9 @@ def delimited_table(file: TextFile, headers: Collection[str]) -> Table:
     def scan(columns: Sequence[str]) -> Iterator[Record]:
         # pandas writes 72 as 72.0 in a column that has a gap or a fraction.
         floats = [column for column in columns if not signs[column].integer]
-        for place, cells, fault in table.scan(columns):
+        for location, cells, fault in table.scan(columns):
             restored = {column: _WHOLE_FLOAT.sub(r"\1", cells[column]) for column in floats if cells[column]}
-            yield Record(place, {**cells, **restored}, fault)
+            yield Record(location, {**cells, **restored}, fault)
 
     # Beside decimal points or LaTeX, `2,5` is a list.
     commas = [column for column, seen in signs.items() if separator == ";" or (seen.comma and not seen.point_or_latex)]
@@ -156,13 +156,13 @@ def _table(name: str, path: Path, lines: Callable[[], Iterator[_Line]], headers:
     names = ["" if cell is None else str(cell).strip().removeprefix("#").strip() for cell in header]
 
     def scan(columns: Sequence[str]) -> Iterator[Record]:
-        for place, cells, fault in islice(lines(), at + 1, None):
+        for location, cells, fault in islice(lines(), at + 1, None):
             if cells == header:  # files joined end to end
                 continue
             if not fault and any(str(cell or "").strip() for cell in cells[len(names) :]):
                 fault = f"{len(cells)} cells stand under {len(names)} headers. Quote text that holds the separator."
             row = dict(zip(names, cells, strict=False))
-            yield Record(place, {column: row.get(column) for column in columns}, fault)
+            yield Record(location, {column: row.get(column) for column in columns}, fault)
 
     return Table(name, names, scan, path)
 

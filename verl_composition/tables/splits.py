@@ -1,8 +1,9 @@
 """Which of a folder's files, or of a workbook's sheets, are to be read: a test set must not reach training."""
 
-import logging
 import re
 from collections.abc import Sequence
+
+from verl_composition.progress import data_log
 
 _TRAINING = {"train", "training", "trainset", "trainval"}
 _HELD_OUT = {
@@ -25,7 +26,7 @@ def in_split(source: str, names: Sequence[str], split: str) -> list[str]:
     if not 0 < len(others) < len(names):
         return list(names)
     more = f" and {len(others) - _NAMES_SHOWN:,} more" if len(others) > _NAMES_SHOWN else ""
-    logging.getLogger(__name__).warning(
+    data_log.warning(
         f"{source}: left out {', '.join(others[:_NAMES_SHOWN])}{more}, named as another split than `{split}`. "
         "To read one, give it as a file of its own."
     )

@@ -19,7 +19,7 @@ GLOBAL_SETTINGS = threading.RLock()
 
 
 class Record(NamedTuple):
-    place: str
+    location: str
     """Where a person finds the row: "line 7" of a text file, "row 7" of a sheet, "row 0" onwards elsewhere."""
     cells: Mapping[str, Any]
     fault: str = ""
@@ -58,16 +58,22 @@ class Table:
         return found
 
     def rows(self, columns: Iterable[str]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-        """The place and the cells of each row. A faulty row is an error."""
-        for place, cells, fault in self.scan(list(dict.fromkeys(columns))):
+        """The location and the cells of each row. A faulty row is an error."""
+        for location, cells, fault in self.scan(list(dict.fromkeys(columns))):
             if fault:
-                raise CompositionError(f"{self.name}, {place}: {fault}")
-            yield place, cells
+                raise CompositionError(f"{self.name}, {location}: {fault}")
+            yield location, cells
 
 
 @lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff\u200b]+", "", name).casefold()
+
+
+def listed(columns: Iterable[str], limit: int = 20) -> str:
+    """The names of the first `limit` columns, for a message."""
+    names = [f"`{name[:40]}`" for name in columns if name]
+    return ", ".join(names[:limit]) + (", ..." if names[limit:] else "") or "(none)"
 
 
 def nested(value: Any) -> Any:

@@ -1,7 +1,6 @@
 """A text file, compressed or not, as a stream that can be read more than once."""
 
 import io
-import logging
 import math
 import os
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ import pyarrow as pa
 from charset_normalizer import CharsetMatches, from_bytes
 
 from verl_composition.errors import CompositionError
+from verl_composition.progress import data_log
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # Unicode, and what Excel writes in the West, China, Taiwan, Japan, Korea and Russia.
@@ -35,7 +35,7 @@ class TextFile:
             raise CompositionError(f"{path} is not text in a known encoding. {_REMEDY}")
         self.encoding = _likeliest(matches)
         if self.encoding != "utf_8":
-            logging.getLogger(__name__).warning(f"{path} is not UTF-8, and is read as {self._encoding_name}.")
+            data_log.warning(f"{path} is not UTF-8, and is read as {self._encoding_name}.")
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:

@@ -59,10 +59,10 @@ class OutputOptions:
         elif self.rejects:
             write_rejects(Path(self.rejects), rejects)
 
-    def bank_of(self, loaded: PrepareResult) -> Bank:
-        if self._style_flags and any(seed.format for seed in loaded.seeds):
+    def bank_of(self, result: PrepareResult) -> Bank:
+        if self._style_flags and any(seed.format for seed in result.seeds):
             raise CompositionError(
-                f"{loaded.sources}: seeds that were prepared with --keep-format keep their own format, so "
+                f"{result.sources}: seeds that were prepared with --keep-format keep their own format, so "
                 f"{self._style_flags} would have no effect on them. Leave that out, or prepare them without the flag."
             )
-        return loaded.bank(instruction=self.instruction, system=self.system, data_source=self.data_source)
+        return result.bank(instruction=self.instruction, system=self.system, data_source=self.data_source)

@@ -4,14 +4,14 @@ import datetime
 import math
 import re
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 
 from verl_composition.analysis.rules import MAX_ANSWER_CHARS
 from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.analysis.seeds.problems import is_broken
-from verl_composition.analysis.seeds.solutions import boxes_share_the_answer
 from verl_composition.analysis.spelling import same_answer
-from verl_composition.answers.boxes import last_box
+from verl_composition.answers.boxes import closing_brace, last_box
 from verl_composition.answers.units import read_unit
 from verl_composition.reward.comparison import UNPAYABLE, gold_fault
 from verl_composition.tables.table import nested
@@ -46,6 +46,17 @@ _LOCAL_NUMBER = re.compile(
 _SHEET_EXPONENT = re.compile(r"-?\d(?:\.\d+)?E[+-]\d\d")
 _TYPOGRAPHY = str.maketrans("０１２３４５６７８９．－−–\xa0\u202f\u2009", "0123456789.---   ", "\u200b\ufeff")
 _FLOAT_DIGITS = 15
+_BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
+_ENUMERATES = re.compile(
+    r"\b(?:or|if|when|case|also|(?:an)?other|respectively|part)\b|或|(?:^|\s)\(?(?:[b-e2-5]|ii+)\)", re.IGNORECASE
+)
+_CONCLUDES = re.compile(
+    r"\b(?:so|then|thus|therefore|hence|final(?:ly)?|answer|total|sum|but|actually|wait|instead|correct(?:ion)?)\b"
+    r"|所以|因此|答案",
+    re.IGNORECASE,
+)
+_ONLY_JOINS = re.compile(r"(?!.*(?<![\\a-z])(?!and\b)[a-z]{2}).*(?:[,;，、和]|\band\b).*", re.IGNORECASE | re.DOTALL)
+_MAX_BOXES, _MAX_JOIN_CHARS = 8, 40
 
 
 def read_answer(value: Any, *, worked: bool = False, decimal_comma: bool = False) -> str | Drop:
@@ -115,7 +126,7 @@ def _from_text(text: str, worked: bool) -> str | Drop:
         text = _without_unit(marked[1].strip())
         text = text.replace(",", "") if _GROUPED.fullmatch(text) else text
     if (boxed := last_box(text, _BOX_WITHOUT_BRACES)) is not None:
-        if boxed and boxes_share_the_answer(text, boxed):
+        if boxed and _has_several_results(text, boxed):
             return Drop.SEVERAL_ANSWERS
         text = boxed
     elif worked and not marked and ("\n" in text or _WORD.search(text) or text.count("=") > 1):
@@ -148,3 +159,18 @@ def _fault(text: str) -> Drop | None:
 def _is_prose(text: str) -> bool:
     """Words are counted only where they stand in a row: `ab + bc + cd + de + ea` is a formula."""
     return len(re.findall(r"(?<![\\A-Za-z])[A-Za-z]{2,},? (?=[A-Za-z])", text)) >= _MAX_WORDS
+
+
+def _has_several_results(text: str, last: str) -> bool:
+    """Whether `last` is one of several results. An earlier box is passed over only if the text concludes from it."""
+    boxes = list(_BOX.finditer(text))
+    for box, following in reversed(list(pairwise(boxes[-_MAX_BOXES:]))):
+        end = closing_brace(text, box.end())
+        if end is None or end > following.start():
+            continue
+        between = text[end + 1 : following.start()]
+        if not same_answer(text[box.end() : end], last):
+            return bool(_ENUMERATES.search(between)) or not _CONCLUDES.search(between)
+        if len(between) < _MAX_JOIN_CHARS and _ONLY_JOINS.fullmatch(between):
+            return True
+    return False

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from verl_composition.files import atomic_path
 
+_COLUMNS = ("source", "place", "reason", "problem", "answer")
+# Longer texts are cut in the list of dropped rows, so that a spreadsheet can still open it.
 _MAX_CHARS = 10_000
 
 
@@ -52,11 +54,16 @@ REMEDIES = {
 
 
 class Reject(NamedTuple):
+    """A row that was dropped."""
+
     source: str
     place: str
+    """Where a person finds the row: "line 7" of a text file, or "row 7" of anything else."""
     reason: Drop
     problem: str
     answer: str
+    row: int
+    """The index of the row in its table, counted from 0."""
 
 
 def counted(counts: Mapping[str, int]) -> str:
@@ -69,8 +76,8 @@ def counted(counts: Mapping[str, int]) -> str:
 def write_rejects(path: Path, rejects: Sequence[Reject]) -> None:
     """Write CSV, TSV or JSON if the name says so, and JSON lines if not."""
     rows = [
-        dict(zip(Reject._fields, (source, place, reason.value, problem[:_MAX_CHARS], answer[:_MAX_CHARS]), strict=True))
-        for source, place, reason, problem, answer in rejects
+        dict(zip(_COLUMNS, (source, place, reason.value, problem[:_MAX_CHARS], answer[:_MAX_CHARS]), strict=True))
+        for source, place, reason, problem, answer, _ in rejects
     ]
     suffix = path.suffix.lower()
     is_sheet = suffix in (".csv", ".tsv")
@@ -78,7 +85,7 @@ def write_rejects(path: Path, rejects: Sequence[Reject]) -> None:
     with atomic_path(path) as temporary, temporary.open("w", encoding=encoding, errors="replace", newline="") as file:
         if is_sheet:
             writer = csv.writer(file, delimiter="," if suffix == ".csv" else "\t")
-            writer.writerow(Reject._fields)
+            writer.writerow(_COLUMNS)
             writer.writerows([_as_text(cell) for cell in row.values()] for row in rows)
         elif suffix == ".json":
             json.dump(rows, file, ensure_ascii=False, indent=1)

@@ -12,7 +12,7 @@ from itertools import pairwise
 from os.path import commonprefix
 from typing import NamedTuple
 
-from verl_composition.analysis.seeds import cues
+from verl_composition.analysis.seeds import keywords
 
 _NEARLY_ALL = 0.9
 _SAMPLE = 200
@@ -32,10 +32,10 @@ _RULE = re.compile(r"\s*[-=_*]{3,}\s*")
 _CLAUSE = re.compile(r"[,;，；]\s*| (?=(?:and|then) )")
 
 
-class Frame(NamedTuple):
+class SharedInstruction(NamedTuple):
     opening: str
     ending: str
-    doubtful: frozenset[str] = frozenset()
+    kept: frozenset[str] = frozenset()
     """Shared text that stays, although it holds an instruction."""
 
     def span(self, text: str) -> tuple[int, int]:
@@ -52,15 +52,17 @@ class _Verdict(Enum):
     """It goes only where an instruction stands between it and the problem."""
 
 
-def learn_frame(problems: Collection[str]) -> Frame:
+def find_instruction(problems: Collection[str]) -> SharedInstruction:
     texts = sorted(set(problems))
     if len(texts) < 2:
-        return Frame("", "")
+        return SharedInstruction("", "")
     ending, _ = _ending(texts)
     opening, kept_start = _opening([text.removesuffix(ending) for text in texts])
     # Again, since "Solve this problem" made it seem that the problems ask for something without their last sentence.
     ending, kept_end = _ending([text.removeprefix(opening) for text in texts])
-    return Frame(opening.rstrip(), ending.lstrip(), frozenset(filter(cues.MARK.search, (kept_start, kept_end))))
+    return SharedInstruction(
+        opening.rstrip(), ending.lstrip(), frozenset(filter(keywords.FORMAT_MARKUP.search, (kept_start, kept_end)))
+    )
 
 
 def _shared_start(texts: Sequence[str]) -> tuple[str, list[str]]:
@@ -75,7 +77,7 @@ def _opening(problems: Sequence[str]) -> tuple[str, str]:
     shared, texts = _shared_start(problems)
     breaks = [found.end() for found in _BREAK.finditer(texts[0], 0, len(shared))]
     label = _AFTER_A_LABEL.match(shared)
-    certain = max((token.end() for token in cues.CHAT_TOKEN.finditer(shared)), default=0)
+    certain = max((token.end() for token in keywords.CHAT_TOKEN.finditer(shared)), default=0)
     last_line = shared[: label.end() if label else 0].rstrip().rpartition("\n")[2]
     if label and _names_a_turn(last_line) and shared.count(last_line) > 1:
         certain = max(certain, label.end())  # worked examples, each under the label of the problem itself
@@ -100,7 +102,7 @@ def _ending(problems: Sequence[str]) -> tuple[str, str]:
     breaks = {min(at, len(shared)) for at in starts}
     if 2 * sum(at >= len(shared) for at in starts) < len(texts):
         breaks.discard(len(shared))  # what comes before differs from row to row, and mostly ends no sentence
-    token = cues.CHAT_TOKEN.search(shared)
+    token = keywords.CHAT_TOKEN.search(shared)
     certain = len(shared) - token.start() if token else 0
     cuts = sorted({certain, *(at for at in breaks if at > certain)})
     sentences = [shared[len(shared) - start : len(shared) - end] for end, start in pairwise(cuts)]
@@ -111,7 +113,7 @@ def _ending(problems: Sequence[str]) -> tuple[str, str]:
 
 def _formal_clause(sentence: str) -> str:
     """The second half of "Round to a whole number, and put it in \\boxed{}"."""
-    mark = cues.MARK.search(sentence)
+    mark = keywords.FORMAT_MARKUP.search(sentence)
     joints = list(_CLAUSE.finditer(sentence, 0, mark.start())) if mark else []
     clause = sentence[joints[-1].start() :] if joints else ""
     return "" if _changes_the_answer(clause) else clause
@@ -131,23 +133,25 @@ def _instructions(sentences: Sequence[str], without: Callable[[int], list[str]])
 
 def _judge(sentence: str, problems: Sequence[str]) -> _Verdict:
     """Whether `problems` are whole without `sentence`."""
-    still_ask = _mostly(cues.asks, problems)
-    is_the_question = cues.asks(sentence) and not still_ask and not cues.A_WHOLE_PROBLEM.search(sentence)
+    still_ask = _mostly(keywords.asks, problems)
+    is_the_question = keywords.asks(sentence) and not still_ask and not keywords.A_WHOLE_PROBLEM.search(sentence)
     if _changes_the_answer(sentence) or is_the_question or not _mostly(str.strip, problems):
         return _Verdict.NEEDED
-    if cues.MARK.search(sentence) or _RULE.fullmatch(sentence) or _names_a_turn(sentence):
+    if keywords.FORMAT_MARKUP.search(sentence) or _RULE.fullmatch(sentence) or _names_a_turn(sentence):
         return _Verdict.INSTRUCTION
-    if cues.STATES_A_CONDITION.search(sentence):
+    if keywords.STATES_A_CONDITION.search(sentence):
         return _Verdict.NEEDED
-    about_the_response = cues.ABOUT_THE_RESPONSE.search(sentence)
-    if cues.gives_a_quantity(sentence) or cues.NAMES_A_FORM.search(sentence):
+    about_the_response = keywords.ABOUT_THE_RESPONSE.search(sentence)
+    if keywords.gives_a_quantity(sentence) or keywords.NAMES_A_FORM.search(sentence):
         return _Verdict.UNKNOWN if about_the_response and "=" not in sentence else _Verdict.NEEDED
     subjects = _subjects(problems)
-    if any(2 * sum(word in subject for subject in subjects) > len(subjects) for word in cues.content_words(sentence)):
+    if any(
+        2 * sum(word in subject for subject in subjects) > len(subjects) for word in keywords.content_words(sentence)
+    ):
         return _Verdict.NEEDED
     if about_the_response:
         return _Verdict.INSTRUCTION
-    if cues.asks(sentence) or cues.has_number(sentence):
+    if keywords.asks(sentence) or keywords.has_number(sentence):
         return _Verdict.NEEDED
     introduces_words = sentence.rstrip().endswith((":", "：")) and _mostly(_starts_a_sentence, problems)
     if not (_PLAIN_SENTENCE.fullmatch(sentence) or introduces_words):
@@ -159,14 +163,14 @@ def _judge(sentence: str, problems: Sequence[str]) -> _Verdict:
 
 def _names_a_turn(text: str) -> bool:
     """ "Question:" and "A:" do, and "Radius:" does not."""
-    return bool(_LABEL.fullmatch(text) and (cues.ABOUT_THE_RESPONSE.search(text) or text.strip() in ("Q:", "A:")))
+    return bool(_LABEL.fullmatch(text) and (keywords.ABOUT_THE_RESPONSE.search(text) or text.strip() in ("Q:", "A:")))
 
 
 def _subjects(problems: Sequence[str]) -> list[frozenset[str]]:
     """The words of each problem, without those of what may be more of the instruction: labels and shared statements."""
     split = [{_LABEL.sub("", one) for one in _BREAK.split(problem)} for problem in problems]
     shared = {one for one in set.intersection(*split) if not one.endswith(("?", "？"))}
-    return [frozenset(cues.content_words(" ".join(sentences - shared))) for sentences in split]
+    return [frozenset(keywords.content_words(" ".join(sentences - shared))) for sentences in split]
 
 
 def _starts_a_sentence(text: str) -> bool:
@@ -174,7 +178,7 @@ def _starts_a_sentence(text: str) -> bool:
 
 
 def _changes_the_answer(sentence: str) -> bool:
-    return bool(cues.CHANGES_THE_ANSWER.search(sentence) or cues.IN_A_UNIT.search(sentence))
+    return bool(keywords.CHANGES_THE_ANSWER.search(sentence) or keywords.IN_A_UNIT.search(sentence))
 
 
 def _mostly(test: Callable[[str], object], texts: Sequence[str]) -> bool:

@@ -10,14 +10,21 @@ from verl_composition.analysis.rules import MAX_PROBLEM_CHARS
 from verl_composition.analysis.rules.choices import options_start
 from verl_composition.analysis.rules.expressions import asks_for_an_expression
 from verl_composition.analysis.seeds.answers import read_answer
-from verl_composition.analysis.seeds.companions import LETTER, Companions
+from verl_composition.analysis.seeds.changes import LeftOut
 from verl_composition.analysis.seeds.drops import Drop, Reject
-from verl_composition.analysis.seeds.formats import row_format
-from verl_composition.analysis.seeds.instructions import learn_frame
-from verl_composition.analysis.seeds.left_out import LeftOut
-from verl_composition.analysis.seeds.problems import cleaned, is_blank, problem_span, read_problem, user_message
+from verl_composition.analysis.seeds.instructions import find_instruction
+from verl_composition.analysis.seeds.other_columns import LETTER, OtherColumns
+from verl_composition.analysis.seeds.problems import (
+    cleaned,
+    is_blank,
+    problem_span,
+    read_problem,
+    turns_of,
+    user_message,
+)
+from verl_composition.analysis.seeds.row_format import row_format
 from verl_composition.analysis.seeds.sources import ReadOptions
-from verl_composition.analysis.seeds.trimming import Draft, without_label
+from verl_composition.analysis.seeds.trimming import ParsedRow, without_label
 from verl_composition.chains.nouns import PassRate, RowFormat
 from verl_composition.chains.record import record_of
 from verl_composition.errors import CompositionError
@@ -41,13 +48,13 @@ _SKYWORK_SAMPLES = 16
 class SeedLayout:
     """Reads the rows of one Table. `columns` are the only ones that it needs."""
 
-    def __init__(self, table: Table, reading: ReadOptions) -> None:
-        self._table, self._keep_format = table, reading.keep_format
+    def __init__(self, table: Table, options: ReadOptions, left_out: LeftOut) -> None:
+        self._table, self._keep_format = table, options.keep_format
         # A verl row is trained on its `prompt` and scored by its `reward_model`, whatever else it holds.
-        prompts, truths = (("prompt",), ("reward_model.ground_truth",)) if reading.keep_format else ((), ())
-        named, problem_column = _parts(table, reading.problem_column)
+        prompts, truths = (("prompt",), ("reward_model.ground_truth",)) if options.keep_format else ((), ())
+        named, problem_column = _parts(table, options.problem_column)
         self._problem = find_fields(table, "problem", problem_column, (*prompts, *PROBLEM_COLUMNS))
-        self._answer = find_fields(table, "answer", reading.answer_column, (*truths, *ANSWER_COLUMNS))
+        self._answer = find_fields(table, "answer", options.answer_column, (*truths, *ANSWER_COLUMNS))
         self.prompt = table.column(*prompts)
         """The column that a model is shown as it stands, if the format is kept."""
         self._source = table.column(*_SOURCE_COLUMNS)
@@ -55,50 +62,54 @@ class SeedLayout:
         # In Minerva's layout a list holds alternatives that are all accepted, such as two roundings.
         self._alternatives = {"problem", "solution", "type", "idx"} <= set(table.columns)
         self._used = [field.column for field in (*self._problem, *self._answer)]
-        self.companions = Companions(
+        self.other_columns = OtherColumns(
             table,
             self._used,
             lambda cells: read_problem(_present(self._problem, cells).get(cells)),
             self._answer_in,
-            join=not (reading.as_is or self.prompt),
+            join=not (options.as_is or self.prompt),
             named=named,
         )
-        needed = [*self._used, *self._notes.values(), *self.companions.columns, *filter(None, [self._source])]
-        self.columns = list(table.columns) if reading.keep_format else needed
-        self.left_out = LeftOut()
+        needed = [*self._used, *self._notes.values(), *self.other_columns.columns, *filter(None, [self._source])]
+        self.columns = list(table.columns) if options.keep_format else needed
+        self._left_out = left_out
 
     @property
     def unused(self) -> list[str]:
         """The columns that are in no problem, answer or domain of the rows read so far."""
         return [
-            name for name in self._table.columns if name not in ("", "ability", *self._used, *self.companions.joined)
+            name for name in self._table.columns if name not in ("", "ability", *self._used, *self.other_columns.joined)
         ]
 
-    def read(self, place: str, cells: Mapping[str, Any]) -> Draft | Reject:
+    def read(self, row: int, location: str, cells: Mapping[str, Any]) -> ParsedRow | Reject:
         notes = {name: cells.get(column) for name, column in self._notes.items()}
         field = _present(self._problem, cells)
-        cell = self.companions.whole(cells, field.get(cells))
+        cell = self.other_columns.whole(cells, field.get(cells))
         extra_info = nested(notes.get("extra_info"))
-        own = _own_problems(cell, extra_info, f"{self._table.name}, {place}")
+        own = _own_problems(cell, extra_info, f"{self._table.name}, {location}")
         if len(own) > 1:
             raise CompositionError(
-                f"{self._table.name}, {place} is already a composed prompt. "
+                f"{self._table.name}, {location} is already a composed prompt. "
                 "Give the seeds or the bank that it was built from, and raise --depth for longer chains."
             )
         problem = own[0] if own else cell if isinstance(cell, Drop) else self._problem_in(cell)
         answer = self._answer_in(cells)
-        reason = _marked_unusable(notes, problem, answer) or self.companions.fault(cells, problem, answer)
+        reason = _marked_unusable(notes, problem, answer) or self.other_columns.fault(cells, problem, answer)
         if reason is None and isinstance(problem, str) and isinstance(answer, str):
-            copy = SeedCopy(self._table.name, place, problem, answer, _domain(notes), _pass_rates(notes, extra_info))
+            copy = SeedCopy(
+                self._table.name, location, problem, answer, _domain(notes), _pass_rates(notes, extra_info), row=row
+            )
             kept = self._format(copy, field, cell, cells) if self._keep_format else None
             if not isinstance(kept, Drop):
                 source = str(cells.get(self._source or "") or "")
-                is_bare = bool(kept) and not (isinstance(nested(cell), list) or cells.get("data_source"))
-                return Draft(replace(copy, format=kept) if kept else copy, None if own else source, is_bare)
+                needs_instruction = bool(kept) and not (isinstance(nested(cell), list) or cells.get("data_source"))
+                return ParsedRow(
+                    replace(copy, format=kept) if kept else copy, None if own else source, needs_instruction
+                )
             reason = kept
         reason = reason or next(one for one in (problem, answer) if isinstance(one, Drop))
         shown = _shown(problem, field.get(cells)), _shown(answer, _present(self._answer, cells).get(cells))
-        return Reject(self._table.name, place, reason, *shown)
+        return Reject(self._table.name, location, reason, *shown, row)
 
     def _problem_in(self, cell: Any) -> str | Drop:
         message = user_message(cell)
@@ -107,7 +118,8 @@ class SeedLayout:
         text = message if self._keep_format else cleaned(message)
         start, end = problem_span(text)
         if not self._keep_format:
-            self.left_out.note(cell, text[:start], text[end:])
+            self._left_out.system_prompt |= any(role == "system" and content for role, content in turns_of(cell))
+            self._left_out.instructions.update(filter(None, (text[:start].strip(), text[end:].strip())))
         return Drop.NO_PROBLEM if is_blank(text[start:end]) else text[start:end]
 
     def _answer_in(self, cells: Mapping[str, Any]) -> str | Drop:
@@ -147,20 +159,22 @@ def problems_in(table: Table, problem_column: str | None) -> set[str]:
     """
     fields = find_fields(table, "problem", problem_column, PROBLEM_COLUMNS, insist=False)
     used, extra = [field.column for field in fields], table.columns_among(["extra_info"])[:1]
-    companions = Companions(table, used, lambda cells: read_problem(_present(fields, cells).get(cells)), lambda _: "")
+    other_columns = OtherColumns(
+        table, used, lambda cells: read_problem(_present(fields, cells).get(cells)), lambda _: ""
+    )
     found, whole = set(), set()
-    for place, cells in table.rows([*used, *extra, *companions.columns]):
+    for location, cells in table.rows([*used, *extra, *other_columns.columns]):
         cell = _present(fields, cells).get(cells)
-        own = _own_problems(cell, nested(cells.get(extra[0])) if extra else None, f"{table.name}, {place}")
+        own = _own_problems(cell, nested(cells.get(extra[0])) if extra else None, f"{table.name}, {location}")
         problem = read_problem(cell)
         if own or isinstance(problem, str):
             found.update(own or [str(problem)])
         elif isinstance(cell, str) and cell.strip():
             found.add(cell)
-        if not own and isinstance(problem := read_problem(companions.whole(cells, cell)), str):
+        if not own and isinstance(problem := read_problem(other_columns.whole(cells, cell)), str):
             whole.add(without_label(problem))
-    frame = learn_frame(whole)
-    return found | whole | {problem[slice(*frame.span(problem))] for problem in whole}
+    instruction = find_instruction(whole)
+    return found | whole | {problem[slice(*instruction.span(problem))] for problem in whole}
 
 
 def _parts(table: Table, chosen: str | None) -> tuple[list[str], str | None]:

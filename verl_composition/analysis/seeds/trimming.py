@@ -1,21 +1,20 @@
 """Takes off a problem what must not stand in a Chain: its source's instruction, its label, a chat's tokens."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from sys import intern
 from typing import NamedTuple
 
 from verl_composition.analysis.merging import SeedCopy
-from verl_composition.analysis.seeds.cues import CHAT_TOKEN, MARK
+from verl_composition.analysis.seeds.changes import Changes
 from verl_composition.analysis.seeds.drops import Drop
-from verl_composition.analysis.seeds.formats import asking_for_a_box
-from verl_composition.analysis.seeds.instructions import Frame, learn_frame
-from verl_composition.analysis.seeds.left_out import quoted
+from verl_composition.analysis.seeds.instructions import SharedInstruction, find_instruction
+from verl_composition.analysis.seeds.keywords import CHAT_TOKEN, FORMAT_MARKUP
 from verl_composition.analysis.seeds.problems import is_blank
+from verl_composition.analysis.seeds.row_format import with_default_instruction
 
-_NAMED = 6
 _END_CHARS = 15
 _NAME = (
     r"(?:problem[ae]?|problème|question|exercise|exercice|ejercicio|task|example|aufgabe|задача|пример|no\.|q|p)"
@@ -32,92 +31,74 @@ _BARE_LABEL = re.compile(rf"(\d{{1,3}})(?:[.)] +(?=[A-Z(\[])|[.．、] ?(?=[\u4e
 _OUTER_TOKENS = re.compile(rf"\A(?:\s*(?:{CHAT_TOKEN.pattern}))+|(?:(?:{CHAT_TOKEN.pattern})\s*){{1,6}}\Z")
 
 
-class Draft(NamedTuple):
+class ParsedRow(NamedTuple):
     """A usable row, whose problem may still hold an instruction."""
 
     copy: SeedCopy
-    source: str | None
-    """The row's own name for its source. None if this project wrote the row, so that its problem is known."""
-    is_bare: bool = False
-    """It keeps its format, but is no verl row yet."""
+    data_source: str | None
+    """The row's own name for its source. It is None if we wrote the row, in which case nothing needs trimming."""
+    needs_instruction: bool = False
+    """The row keeps its format, but is only a problem and an answer, so our scorer will grade it."""
 
 
-@dataclass
-class Trimmings:
-    """What was taken off, and from how many problems."""
-
-    instructions: Counter[str] = field(default_factory=Counter)
-    labels: int = 0
-    doubtful: set[str] = field(default_factory=set)
-
-    def sentences(self) -> list[str]:
-        said = [
-            f"taken for an instruction in {count:,} problems, unless you give --as-is: {quoted(text)}"
-            for text, count in self.instructions.most_common(_NAMED)
-        ]
-        if len(self.instructions) > _NAMED:
-            said.append(f"other instructions taken off: {len(self.instructions) - _NAMED:,}")
-        said += [
-            f"shared text that stays in each problem, since the answer may depend on it: {quoted(text)}"
-            for text in sorted(self.doubtful)[:_NAMED]
-        ]
-        return said + [f'labels such as "Problem 2." taken off: {self.labels:,}'] * bool(self.labels)
-
-    def without_labels(self, copies: list[SeedCopy]) -> list[SeedCopy]:
-        """A label does not go into a format either, where it would head a whole Chain."""
-        problems = [without_label(copy.problem) for copy in copies]
-        self.labels += sum(problem != copy.problem for copy, problem in zip(copies, problems, strict=True))
-        return [
-            copy if problem == copy.problem else replace(copy, problem=problem)
-            for copy, problem in zip(copies, problems, strict=True)
-        ]
-
-    def without_instructions(
-        self, copies: list[SeedCopy], groups: Sequence[str | None], marked: bool = False
-    ) -> list[SeedCopy]:
-        """Each group's own; with `marked`, only one that has a mark. A copy whose group is None stays as it is."""
-        problems = defaultdict(list)
-        for copy, group in zip(copies, groups, strict=True):
-            problems[group].append(copy.problem)
-        frames: dict[str | None, Frame] = {}
-        for group in problems.keys() - {None}:
-            frame = learn_frame(problems[group])
-            if not marked:
-                self.doubtful |= frame.doubtful
-            if (shared := frame.opening + frame.ending) and (not marked or MARK.search(shared)):
-                frames[group] = frame
-        return [
-            self._cut(copy, *frames[group].span(copy.problem)) if group in frames else copy
-            for copy, group in zip(copies, groups, strict=True)
-        ]
-
-    def _cut(self, copy: SeedCopy, start: int, end: int) -> SeedCopy:
-        opening, ending = copy.problem[:start], copy.problem[end:]
-        self.instructions.update(filter(None, (opening.strip(), ending.strip())))
-        own = copy.format and replace(
-            copy.format, opening=intern(copy.format.opening + opening), ending=intern(ending + copy.format.ending)
-        )
-        return replace(copy, problem=copy.problem[start:end], format=own)
-
-
-def trimmed(drafts: Sequence[Draft], trimmings: Trimmings, learn: bool = True) -> list[tuple[SeedCopy, Drop | None]]:
-    """The copies of one file's `drafts`, each with the reason why it is of no use, if there is one."""
-    sources = [draft.source for draft in drafts if draft.source is not None]
-    copies = trimmings.without_labels([draft.copy for draft in drafts if draft.source is not None])
-    if learn:
-        copies = trimmings.without_instructions(copies, [""] * len(copies))
+def trim(rows: Sequence[ParsedRow], changes: Changes, find_instructions: bool) -> list[tuple[SeedCopy, Drop | None]]:
+    """Trim the rows of one table. Each comes back with the reason to drop it, if there is one."""
+    ours = [row.copy for row in rows if row.data_source is None]
+    rows = [row for row in rows if row.data_source is not None]
+    copies = [_unlabelled(row.copy, changes) for row in rows]
+    if find_instructions:
+        copies = _without_instructions(copies, [""] * len(copies), changes)
+        sources = [row.data_source for row in rows]
         if len(set(sources)) > 1:
-            copies = trimmings.without_instructions(copies, sources)
-        # A file that was put together from several may not say which row came from which.
+            copies = _without_instructions(copies, sources, changes)
+        # A file that was put together from several may not say where each row came from, so group rows by their ends.
         for last in (True, False):
-            ends = [_marked_end(copy.problem, last) for copy in copies]
-            copies = trimmings.without_instructions(copies, ends, marked=True)
-    copies = trimmings.without_labels([_without_outer_tokens(copy) for copy in copies])
-    bare = {draft.copy.place for draft in drafts if draft.is_bare}
-    copies = [asking_for_a_box(copy) if copy.place in bare else copy for copy in copies]
-    return [(copy, _fault(copy.problem)) for copy in copies] + [
-        (one.copy, None) for one in drafts if one.source is None
+            ends = [_end_with_markup(copy.problem, last) for copy in copies]
+            copies = _without_instructions(copies, ends, changes, needs_markup=True)
+    trimmed = []
+    for row, copy in zip(rows, copies, strict=True):
+        copy = _unlabelled(_without_outer_tokens(copy), changes)
+        trimmed.append((with_default_instruction(copy) if row.needs_instruction else copy, _fault(copy.problem)))
+    return trimmed + [(copy, None) for copy in ours]
+
+
+def _without_instructions(
+    copies: list[SeedCopy], groups: Sequence[str | None], changes: Changes, needs_markup: bool = False
+) -> list[SeedCopy]:
+    """Take each group's shared instruction off its problems. A copy whose group is None stays as it is."""
+    problems = defaultdict(list)
+    for copy, group in zip(copies, groups, strict=True):
+        problems[group].append(copy.problem)
+    instructions: dict[str | None, SharedInstruction] = {}
+    for group in problems.keys() - {None}:
+        found = find_instruction(problems[group])
+        if not needs_markup:
+            changes.kept_instructions |= found.kept
+        if (shared := found.opening + found.ending) and (not needs_markup or FORMAT_MARKUP.search(shared)):
+            instructions[group] = found
+    return [
+        _cut(copy, instructions[group], changes) if group in instructions else copy
+        for copy, group in zip(copies, groups, strict=True)
     ]
+
+
+def _cut(copy: SeedCopy, instruction: SharedInstruction, changes: Changes) -> SeedCopy:
+    """If the row keeps its format, the instruction moves from its problem into its format."""
+    start, end = instruction.span(copy.problem)
+    opening, ending = copy.problem[:start], copy.problem[end:]
+    changes.instructions.update(filter(None, (opening.strip(), ending.strip())))
+    own = copy.format and replace(
+        copy.format, opening=intern(copy.format.opening + opening), ending=intern(ending + copy.format.ending)
+    )
+    return replace(copy, problem=copy.problem[start:end], format=own)
+
+
+def _unlabelled(copy: SeedCopy, changes: Changes) -> SeedCopy:
+    """A label is not kept in the row's format either, because it would then stand above a whole chain."""
+    if (problem := without_label(copy.problem)) == copy.problem:
+        return copy
+    changes.labels += 1
+    return replace(copy, problem=problem)
 
 
 def without_label(problem: str) -> str:
@@ -128,10 +109,10 @@ def without_label(problem: str) -> str:
     return problem[label.end() :] if label else problem
 
 
-def _marked_end(problem: str, last: bool) -> str | None:
+def _end_with_markup(problem: str, last: bool) -> str | None:
     """The first or `last` few characters, if that half of `problem` says how to lay out a response."""
     middle = len(problem) // 2
-    if any((mark.end() > middle) == last for mark in MARK.finditer(problem)):
+    if any((mark.end() > middle) == last for mark in FORMAT_MARKUP.finditer(problem)):
         return problem[-_END_CHARS:] if last else problem[:_END_CHARS]
     return None
 

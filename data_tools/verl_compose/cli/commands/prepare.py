@@ -45,16 +45,18 @@ def command(
     from verl_compose.build.prepare_job import PrepareJob
     from verl_compose.cli.printing.build import override
     from verl_compose.cli.printing.seeds import say_coverage, say_reading, warn_of_style
-    from verl_composition.analysis.seeds.golds import unsafe_golds
+    from verl_composition.analysis.prepare import ungradable_answers
     from verl_composition.analysis.seeds.sources import ReadOptions
     from verl_composition.workers import every_core
 
-    reading = ReadOptions(problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force)
-    writing = OutputOptions(output, rejects, instruction, system, data_source)
-    job = PrepareJob(sources, reading, writing, connection, analyser, dry_run, max_tokens)
+    read_options = ReadOptions(
+        problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force
+    )
+    output_options = OutputOptions(output, rejects, instruction, system, data_source)
+    job = PrepareJob(sources, read_options, output_options, connection, analyser, dry_run, max_tokens)
     with every_core():
-        loaded, bank = job.load()
-    say_reading(loaded)
+        result, bank = job.load()
+    say_reading(result)
     warn_of_style(bank.style)
     bank, summary = job.finish(bank)
     if summary:
@@ -64,7 +66,7 @@ def command(
         return
     say(f"Wrote a bank of {len(bank):,} seeds to {output}.")
     say_coverage(bank)
-    for sentence in unsafe_golds(bank):
+    for sentence in ungradable_answers(bank):
         say(f"  {sentence}")
     say("Compose it with `verl-compose build`, or during training, with these flags for verl:")
     say(f"  +composition=adaptive {override('data.train_files', output)}")

@@ -11,23 +11,23 @@ from verl_composition.chains.render import DEFAULT_DATA_SOURCE, PromptStyle
 _NAMED_TABLES = 4
 
 
-def say_reading(loaded: PrepareResult) -> None:
+def say_reading(result: PrepareResult) -> None:
     names = (
-        "; ".join(loaded.tables)
-        if len(loaded.tables) <= _NAMED_TABLES
-        else f"{len(loaded.tables):,} files in {loaded.sources}"
+        "; ".join(result.tables)
+        if len(result.tables) <= _NAMED_TABLES
+        else f"{len(result.tables):,} files in {result.sources}"
     )
-    say(f"Read {loaded.rows:,} rows from {names}: {len(loaded.seeds):,} seeds.")
-    if loaded.unselected:
-        say(f"  left out by --where: {loaded.unselected:,}")
-    if loaded.merged:
-        say(f"  duplicates merged: {loaded.merged:,}")
-    for reason, count in Counter(reject.reason for reject in loaded.rejects).most_common():
-        first = next(reject for reject in loaded.rejects if reject.reason is reason)
-        place = first.place if len(loaded.tables) == 1 else f"{first.source}, {first.place}"
+    say(f"Read {result.rows:,} rows from {names}: {len(result.seeds):,} seeds.")
+    if result.unselected:
+        say(f"  left out by --where: {result.unselected:,}")
+    if result.merged:
+        say(f"  duplicates merged: {result.merged:,}")
+    for reason, count in Counter(reject.reason for reject in result.rejects).most_common():
+        first = next(reject for reject in result.rejects if reject.reason is reason)
+        location = first.place if len(result.tables) == 1 else f"{first.source}, {first.place}"
         remedy = f"; {REMEDIES[reason]}" if reason in REMEDIES else ""
-        say(f"  dropped, {reason.value}: {count:,} (first: {place}{remedy})")
-    for sentence in filter(None, (*loaded.changes(), loaded.left_out.sentence())):
+        say(f"  dropped, {reason.value}: {count:,} (first: {location}{remedy})")
+    for sentence in result.remarks():
         say(f"  {sentence}")
 
 

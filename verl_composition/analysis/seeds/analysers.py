@@ -1,6 +1,5 @@
 """Gives each copy its analysis, by the rules or by a user's function, and never overwrites a user's own."""
 
-import logging
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
@@ -12,7 +11,7 @@ from verl_composition.analysis.merging import ANALYSERS, SeedCopy, marked_as_own
 from verl_composition.analysis.rules import analyse
 from verl_composition.chains.nouns import RULES, Seed
 from verl_composition.errors import CompositionError
-from verl_composition.progress import progress
+from verl_composition.progress import data_log, progress
 from verl_composition.tables.table import GLOBAL_SETTINGS
 from verl_composition.workers import worker_map
 
@@ -21,14 +20,14 @@ _CHUNK = 200
 
 
 @dataclass(frozen=True)
-class PluggedAnalyser:
+class CustomAnalyser:
     """A user's `function(problem, answer, domain)`, and the name under which a bank records it."""
 
     name: str
     function: Analyse
 
     @classmethod
-    def of(cls, given: str | Analyse) -> "PluggedAnalyser":
+    def of(cls, given: str | Analyse) -> "CustomAnalyser":
         if callable(given):
             named = given if hasattr(given, "__qualname__") else type(given)
             return cls(f"{named.__module__}:{named.__qualname__}", given)
@@ -54,7 +53,7 @@ class PluggedAnalyser:
             checked = Seed.create(copy.problem, copy.answer, copy.domain, heads=found.heads, sites=found.sites)
         except Exception as error:  # whatever the user's function raises
             raise CompositionError(
-                f"{copy.source}, {copy.place}: the analyser {self.name} failed. {type(error).__name__}: {error}"
+                f"{copy.source}, {copy.location}: the analyser {self.name} failed. {type(error).__name__}: {error}"
             ) from error
         return replace(checked, no_head=found.no_head, no_site=found.no_site, analyser=self.name)
 
@@ -67,21 +66,21 @@ def is_own(seed: Seed) -> bool:
     return (again.heads, again.sites) != (seed.heads, seed.sites)
 
 
-def analysed(copies: Sequence[SeedCopy], plugged: PluggedAnalyser | None) -> list[Seed]:
+def analyse_copies(copies: Sequence[SeedCopy], custom: CustomAnalyser | None) -> list[Seed]:
     """The Seed of each copy. An analysis that it came with stays, unless it is ours and out of date."""
-    copies = _without_outdated(copies, plugged is not None)
+    copies = _without_outdated(copies, custom is not None)
     fresh = [copy for copy in copies if copy.seed is None]
 
     def analyse_chunk(start: int) -> list[Seed]:
         chunk = fresh[start : start + _CHUNK]
-        return [plugged.seed_of(one) if plugged else _by_rules(one.problem, one.answer, one.domain) for one in chunk]
+        return [custom.seed_of(one) if custom else _by_rules(one.problem, one.answer, one.domain) for one in chunk]
 
     # A user's function may hold a model or a connection, which a fork would break.
-    with worker_map(analyse_chunk, most=1 if plugged else len(fresh) // (2 * _CHUNK)) as run:
+    with worker_map(analyse_chunk, most=1 if custom else len(fresh) // (2 * _CHUNK)) as run:
         seeds = chain.from_iterable(run(range(0, len(fresh), _CHUNK)))
         pairs = list(zip(fresh, progress(seeds, "Analysing", len(fresh)), strict=True))
     pairs += [(copy, copy.seed) for copy in copies if copy.seed]
-    return [copy.noted_on(seed) for copy, seed in pairs]
+    return [copy.apply_to(seed) for copy, seed in pairs]
 
 
 def _by_rules(problem: str, answer: str, domain: str) -> Seed:
@@ -90,18 +89,18 @@ def _by_rules(problem: str, answer: str, domain: str) -> Seed:
     return seed if seed.problem == problem else replace(seed, problem=problem)
 
 
-def _without_outdated(copies: Sequence[SeedCopy], plugged: bool) -> list[SeedCopy]:
+def _without_outdated(copies: Sequence[SeedCopy], custom: bool) -> list[SeedCopy]:
     """The rules treat a science answer as rounded, so their analysis does not outlive a change of domain."""
     current, own = [], 0
     for copy in copies:
-        if (seed := copy.seed) and (plugged or (seed.analyser == RULES and seed.domain != copy.domain)):
+        if (seed := copy.seed) and (custom or (seed.analyser == RULES and seed.domain != copy.domain)):
             if is_own(seed):
                 own += 1
             else:
                 copy = replace(copy, seed=None)
         current.append(copy)
     if own:
-        logging.getLogger(__name__).warning(
+        data_log.warning(
             f"{own:,} seeds keep their analysis, which is a user's own or not what the rules give now. "
             "To replace it, prepare them from their source."
         )

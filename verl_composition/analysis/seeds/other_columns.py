@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from verl_composition.analysis.rules import MAX_PROBLEM_CHARS
 from verl_composition.analysis.rules.choices import options_start
-from verl_composition.analysis.seeds import cues
+from verl_composition.analysis.seeds import keywords
 from verl_composition.analysis.seeds.cells import (
     NUMBER,
     PICTURE_BYTES,
@@ -48,7 +48,7 @@ class _Example(NamedTuple):
     cell: Any
 
 
-class Companions:
+class OtherColumns:
     """What a sample of a Table's rows says about its other columns. `columns` are those that must be read."""
 
     def __init__(
@@ -101,7 +101,7 @@ class Companions:
             return None
         if self._mostly_letters and LETTER.fullmatch(answer.upper()) and options_start(problem) is None:
             return Drop.MULTIPLE_CHOICE
-        if _UNFILLED.search(problem) or (self._always_told and not cues.has_number(problem)):
+        if _UNFILLED.search(problem) or (self._always_told and not keywords.has_number(problem)):
             return Drop.INCOMPLETE
         return None
 
@@ -179,7 +179,7 @@ def _is_story(name: str, examples: Sequence[_Example]) -> bool:
 def _says_something(example: _Example) -> bool:
     """More than the name of a topic or of a contest."""
     text = text_of(example.cell)
-    is_needed = cues.has_number(text) and not cues.has_number(example.problem)
+    is_needed = keywords.has_number(text) and not keywords.has_number(example.problem)
     return example.cell is _LONG or is_needed or len(text.split()) > 7 or bool(re.search(r"[\n=$,，]|[.。:]\Z", text))
 
 
@@ -188,12 +188,12 @@ def _adds_numbers(example: _Example) -> bool:
     if not problem or not isinstance(nested(cell), str | list):
         return False
     text = text_of(cell)
-    theirs, ours, words = numbers_in(text), numbers_in(problem), cues.content_words(text)
+    theirs, ours, words = numbers_in(text), numbers_in(problem), keywords.content_words(text)
     is_prose, is_table = len(words) > 2 and re.search(r"[.。,，:](?!\d)", text), text.count("\n") > 1 and words
     if not (theirs - ours and (is_prose or is_table)) or problem.strip() in text or 2 * len(theirs & ours) > len(ours):
         return False
-    on_the_subject = words & cues.content_words(problem)
-    is_worked = cues.MARK.search(text) or (ours and "=" in text)
+    on_the_subject = words & keywords.content_words(problem)
+    is_worked = keywords.FORMAT_MARKUP.search(text) or (ours and "=" in text)
     return bool(on_the_subject or (not ours and len(theirs) > 1)) and not is_worked
 
 
@@ -205,9 +205,9 @@ def _shows_the_answer(example: _Example) -> bool:
 def _asks_instead(example: _Example) -> bool:
     """The problem's column has the story, and this one has the question."""
     problem, _, cell = example
-    if not (problem and isinstance(cell, str)) or cues.asks(problem):
+    if not (problem and isinstance(cell, str)) or keywords.asks(problem):
         return False
-    if not (cell.rstrip().endswith(("?", "？")) or cues.ASKS.match(cell)):
+    if not (cell.rstrip().endswith(("?", "？")) or keywords.ASKS.match(cell)):
         return False
     ours = numbers_in(problem)
     return 2 * len(numbers_in(cell) & ours) < len(ours) and len(cell) < 300

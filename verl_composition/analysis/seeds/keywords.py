@@ -15,7 +15,7 @@ CHAT_TOKEN = re.compile(
     r"(?:<\|(?:im_start|start_header_id)\|>|<start_of_turn>)\w*|<[|｜][\w▁]{3,40}[|｜]>"
     r"|\[/?INST\]|<</?SYS>>|^<s>|</s>|<end_of_turn>|<[be]os>"
 )
-MARK = re.compile(
+FORMAT_MARKUP = re.compile(
     r"\\{1,2}(?:boxed|fbox)|####|```|/(?:no_)?think|\[/?[A-Z]{4,}\]|\[\[\w*\]\]|\{\s*\"\w+\"\s*:"
     r"|</?(?!su[bp]>|span>|div>|table>|strong>|sqrt>)[^\W\d]{3,}>|[\"'“`*]\s*(?:final )?answer(?: is)?\b",
     re.IGNORECASE,

@@ -33,7 +33,7 @@ def row_format(
     return RowFormat(intern(opening), intern(ending), earlier, json.dumps(columns, ensure_ascii=False))
 
 
-def asking_for_a_box(copy: SeedCopy) -> SeedCopy:
+def with_default_instruction(copy: SeedCopy) -> SeedCopy:
     """A bare problem, which is no verl row yet, gets our scorer and so needs our instruction."""
     own = copy.format
     if not own or (own.opening + own.ending).strip():
