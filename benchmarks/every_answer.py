@@ -49,8 +49,8 @@ def records(golds: list[str]) -> dict[str, dict[str, str]]:
     """The `extra_info` of a line of problems with these answers, for each question. One problem is a plain row."""
     if len(golds) == 1:
         return {"all": {}, "tail": {}}
-    seeds = [Seed.create(f"14 is in problem {place}", gold) for place, gold in enumerate(golds)]
-    variables = [Variable(f"X_{{{2 * place + 1}}}", place, Head(9)) for place in range(len(golds))]
+    seeds = [Seed.create(f"14 is in problem {index}", gold) for index, gold in enumerate(golds)]
+    variables = [Variable(f"X_{{{2 * index + 1}}}", index, Head(9)) for index in range(len(golds))]
     links = [
         Link((before,), Offset(5), one.place, Site(14, (Span(0, 2),)), f"X_{{{2 * one.place}}}")
         for before, one in pairwise(variables)

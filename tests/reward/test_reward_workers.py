@@ -182,13 +182,13 @@ def test_no_answer_text_is_compiled_or_run(tmp_path):
     ]
     script = """
 import json, sys
-from verl_composition.reward.symbolic import engine as symbolic
+from verl_composition.reward.symbolic import engine as symbolic, parsing
 seen = []
 sys.addaudithook(lambda event, args: event == "compile" and "987654" in str(args[0]) and seen.append(args[0]))
 symbolic.sympy.Number("987654")
 print(len(seen) > 0)
 seen.clear()
-symbolic.forbid_evaluation()
+parsing.forbid_evaluation()
 for answer in json.load(sys.stdin):
     try:
         symbolic.number(answer)

@@ -32,16 +32,16 @@ def test_each_factor_of_a_product_passes_through_the_method_that_we_override():
     assert engine.number("2(3)") == 6
 
 
-# In a process of its own, since the doors cannot be opened again.
-CLOSED_DOORS = r"""
+# In a process of its own, since evaluation cannot be enabled again.
+WITHOUT_EVALUATION = r"""
 from fractions import Fraction
 import pytest, sympy
 from sympy.parsing.sympy_parser import parse_expr
-from verl_composition.reward.symbolic import engine
+from verl_composition.reward.symbolic import engine, parsing
 
 x = sympy.Symbol("x")
 assert sympy.sympify("1 + 1") == parse_expr("1 + 1") == sympy.lambdify(x, x + 1)(1) == 2
-engine.forbid_evaluation()
+parsing.forbid_evaluation()
 assert sympy.sympify("0.1") == sympy.Rational(1, 10)
 assert engine.number("0.1234567891") == Fraction("0.1234567891")
 with pytest.raises(sympy.SympifyError):
@@ -54,4 +54,4 @@ with pytest.raises(ValueError, match="never run as code"):
 
 
 def test_sympy_runs_text_only_through_the_names_that_we_replace():
-    subprocess.run([sys.executable, "-c", CLOSED_DOORS], check=True, timeout=120)
+    subprocess.run([sys.executable, "-c", WITHOUT_EVALUATION], check=True, timeout=120)

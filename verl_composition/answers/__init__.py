@@ -1,1 +1,1 @@
-"""The one reader of answers: boxes, LaTeX, forms, units, exact arithmetic and number words."""
+"""Reads answers for the reward and the analysis: boxes, LaTeX, forms, units, exact arithmetic and number words."""

@@ -1,9 +1,9 @@
-"""Finds the one answer that a response stands by. Linear in the length of the response."""
+"""Finds the final answer of a response, in time linear in its length."""
 
 import re
 
 _TAG_STEMS = ("think", "THINK", "thought", "channel|>")
-_LONGEST_TAG = 20
+_LONGEST_TAG = 20  # How many characters around a stem can belong to a thinking tag.
 _OPENS = (
     r"<(?:\w{1,8}[:_])?(?:think|thinking|thought)>|\[THINK\]|◁think▷|<\|(?:START_THINKING|begin_of_thought)\|>"
     r"|<\|channel\|>analysis(?:<\|message\|>)?"
@@ -17,8 +17,8 @@ _ENDS_OPEN = re.compile(f"(?:{_OPENS})$")
 _BOXES = ("\\boxed", "\\fbox")
 _OPENING = re.compile(r"\\[a-z]+\s*\{")
 _WITHOUT_BRACES = re.compile(r"\\boxed +([\w.-]+)\$")
-_MAX_BOXES = 12
-_LEAD_CHARS = 160
+_MAX_BOXES = 12  # The most boxes that are joined into one list.
+_LEAD_CHARS = 160  # How far before a box to look for the previous box, or for the words that introduce a list.
 _SPACING = re.compile(r"[\s$~*]|\\[()\[\],;: ]|\\q?quad|\\text\{|\}(?<!\d\})")
 _VARIABLE = r"[A-Za-z](?:_\d|_\{\d\})?"
 _NAME = re.compile(rf"(?<![\w\\])({_VARIABLE}) ?= ?$")
@@ -32,8 +32,8 @@ def final_answer(response: str, thinking_open: bool = False) -> str | None:
     """The content of the last box after the thinking section, which the prompt opened if `thinking_open`.
 
     None if there is no such box, if it is empty or cut off, or if the thinking never ends. An earlier box never
-    stands in for it: in a composed response that would be an intermediate value. Boxes that plainly form one list
-    are one answer, and then the last of them is none by itself, so a response never has two readings.
+    replaces it, because in a chain that would be an intermediate value. Boxes that plainly form one list are one
+    answer, and the last of them then does not count by itself, so a response never has two readings.
     """
     text = after_thinking(response, thinking_open) or ""
     last = last_box(text)
@@ -62,7 +62,7 @@ def _listed_boxes(text: str) -> str:
 
 
 def _box_joined_to(text: str, start: int) -> tuple[int, str] | None:
-    """Where the box before the one at `start` begins, if only a comma, "and" or "or" parts them, and which."""
+    """Where the box before the one at `start` begins, if only a comma, "and" or "or" joins them, and that word."""
     earlier = text.rfind("\\boxed", max(start - _LEAD_CHARS, 0), start)
     opening = earlier >= 0 and _OPENING.match(text, earlier)
     end = opening and closing_brace(text, opening.end())

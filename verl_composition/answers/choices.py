@@ -25,7 +25,7 @@ class ChosenOption(NamedTuple):
     letter: str
     option: str
     certain: bool
-    """False if it may as well be a formula, as `E - 1` or `R` may."""
+    """False if it could also be a formula, as `E - 1` or `R` may."""
 
 
 def read_choice(text: str) -> ChosenOption | None:

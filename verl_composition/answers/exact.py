@@ -17,11 +17,11 @@ Polynomial = dict[tuple[int, Powers], Fraction]
 """(radicand, powers of symbols) -> coefficient, which is never 0."""
 Value = tuple[Polynomial, Polynomial]
 
-_MAX_BITS = 12_000
-MAX_RADICAND = 10**8
-_MAX_EXPONENT = 10**4
+_MAX_BITS = 12_000  # The largest numerator or denominator. Anything larger goes to a worker that can be killed.
+MAX_RADICAND = 10**8  # The largest number under a root. It is factored by trial division.
+_MAX_EXPONENT = 10**4  # The largest power that is multiplied out.
 _BUDGET = 4000
-"""Small multiplications for one expression: some milliseconds."""
+"""The work allowed for one expression, in small multiplications. It amounts to some milliseconds."""
 
 RATIONAL = (1, ())
 ONE: Polynomial = {RATIONAL: Fraction(1)}
@@ -33,12 +33,12 @@ _TOKEN = re.compile(rf"\d+(?:\.\d+)?|(?:\\(?:{GREEK})(?![A-Za-z])|[A-Za-z])(?:_\
 _SYMBOL = re.compile(rf"(?:\\(?:pi|{GREEK})|[A-Za-z])(?:_.+)?")
 _FRACTION = re.compile(r"(-?)\\frac\{([0-9]{1,30})\}\{([1-9][0-9]{0,30})\}")
 _DERIVATIVE = re.compile(r"\\frac\{ ?d.*?\}\{ ?d ?[A-Za-z\\]")
-"""Whose d is no factor that cancels."""
+"""The d of a derivative must not cancel like a factor."""
 _CLOSING = {"(": ")", "{": "}", "[": "]"}
 
 
 class Undecided(Exception):
-    """The question is one for the symbolic engine. The kinds below say why, where that is known."""
+    """Exact arithmetic cannot decide this, so it needs the symbolic engine. The subclasses say why."""
 
 
 class TooLarge(Undecided):
@@ -63,7 +63,7 @@ def same(a: str, b: str) -> bool:
 
 def number(text: str) -> Fraction | None:
     """The value of a real constant: exact if it is rational, otherwise to 20 digits or more."""
-    top, bottom = map(_settled, _value(text))
+    top, bottom = map(_approximate_safely, _value(text))
     return None if top is None or not bottom else top / bottom
 
 
@@ -77,7 +77,7 @@ def factor_sign(a: str, b: str) -> int:
     algebra = Algebra()
     if not leading or not b_lead or algebra.times(a_top, b_lead) != algebra.times(b_top, a_lead):
         return 0
-    first, second = _settled(a_lead), _settled(b_lead)
+    first, second = _approximate_safely(a_lead), _approximate_safely(b_lead)
     if not first or not second:
         raise Undecided
     return 1 if first * second > 0 else -1
@@ -160,8 +160,8 @@ def approximate(polynomial: Polynomial, max_power: int = 12) -> Fraction | None:
     return total
 
 
-def _settled(polynomial: Polynomial) -> Fraction | None:
-    """`approximate`, unless the terms cancel so far that the digits which are left may all be wrong."""
+def _approximate_safely(polynomial: Polynomial) -> Fraction | None:
+    """Like `approximate`, but raises if the terms cancel so far that the remaining digits may all be wrong."""
     total = approximate(polynomial)
     if total is not None and len(polynomial) > 1:
         size = approximate({term: abs(coefficient) for term, coefficient in polynomial.items()})
@@ -171,7 +171,7 @@ def _settled(polynomial: Polynomial) -> Fraction | None:
 
 
 class Algebra:
-    """Operations that pay for themselves in advance, from one budget."""
+    """Arithmetic on values. It raises `Undecided` once its operations have used up the budget of work."""
 
     def __init__(self) -> None:
         self._budget = _BUDGET

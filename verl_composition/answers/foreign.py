@@ -1,4 +1,4 @@
-"""The Chinese and Russian words of short answers, in English. Only listed words: another may change the claim."""
+"""Translates common Chinese and Russian words in answers. Other words stay, since they may change the meaning."""
 
 import re
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 from verl_composition.answers.formulas import VARIABLE, is_formula, letters, unbraced
 from verl_composition.answers.latex import FUNCTIONS, GREEK, WORD, depths, join_thousands, normalise, split, squeeze
 from verl_composition.answers.numbers import CARDINALS
-from verl_composition.answers.ranges import all_but, falls, is_no_point, is_range, overlap, union
+from verl_composition.answers.ranges import all_but, is_greater, is_range, is_surely_interval, overlap, union
 from verl_composition.answers.shapes import (
     INFINITY,
     MINUS_INFINITY,
@@ -30,11 +30,11 @@ from verl_composition.answers.shapes import (
 )
 from verl_composition.answers.units import HEDGES, is_english, may_be_variables, read_unit
 
-MAX_ANSWER_CHARS = 1000
-_MAX_NESTING = 24
-_MAX_ITEMS = 64
-_MAX_SIDES = 6
-_MAX_UNIT_CHARS = 80
+MAX_ANSWER_CHARS = 1000  # A longer answer is compared only as text. The limits below also bound the time to read one.
+_MAX_NESTING = 24  # Levels of brackets.
+_MAX_ITEMS = 64  # Members of a list, a set or a matrix.
+_MAX_SIDES = 6  # Sides of `a = b = c`, or terms of a ratio.
+_MAX_UNIT_CHARS = 80  # How far from the end of an answer its unit may begin.
 
 
 _REALS = Bracketed("()", (MINUS_INFINITY, INFINITY))
@@ -98,7 +98,7 @@ class ParsedAnswer:
     """Normalised."""
     form: Form
     as_list: Form | None = None
-    """The other reading of `100,200`."""
+    """The reading of `100,200` as two numbers, where `form` reads it as one."""
 
 
 @lru_cache(maxsize=1 << 14)
@@ -161,7 +161,7 @@ def _list(text: str) -> Form | None:
     named = [item for item in items if isinstance(item, Named)]
     if len(named) == len(items):
         values = {item.name: item.value for item in named}
-        if values.keys() == {"`min", "`max"} and falls(values["`min"], values["`max"]):
+        if values.keys() == {"`min", "`max"} and is_greater(values["`min"], values["`max"]):
             return _words(text)
         if len(values) == 1 and any(is_range(item.value) and not _gives_value(item) for item in named):
             both = any(separator.endswith("and") for separator in separators)
@@ -169,7 +169,7 @@ def _list(text: str) -> Form | None:
                 return Named(named[0].name, joined)
         if solutions := _solutions(named):
             return solutions
-    if either and all(map(is_range, items)) and any(map(is_no_point, items)):
+    if either and all(map(is_range, items)) and any(map(is_surely_interval, items)):
         return union(list(items))
     return Group(items, "or" if either else ",")
 
@@ -180,7 +180,7 @@ def _gives_value(item: Named) -> bool:
 
 
 def _joined_ranges(named: list[Named], both: bool, either: bool) -> Form | None:
-    """`x < 1 or x = 2` is a union, and `x > 1 and x < 2` an intersection. A comma means the one that is not absurd."""
+    """`x < 1 or x = 2` is a union, and `x > 1 and x < 2` an intersection. A comma means whichever makes sense."""
     parts = [item.value if isinstance(item.value, Bracketed | Group) else Group((item.value,), "set") for item in named]
     between = overlap(*parts) if len(parts) == 2 and not either else None
     if between or both or (not either and any(isinstance(part, Group) and is_range(part) for part in parts)):
@@ -233,7 +233,7 @@ def _distance(sides: list[str], sign: str) -> tuple[str, Form] | None:
     inside = bool(_LINEAR_IN_BARS.fullmatch(sides[0]))
     bars, radius = sides if inside else sides[::-1]
     found = _LINEAR_IN_BARS.fullmatch(bars)
-    if not found or sign == "\\ne" or not is_formula(radius) or not falls(_read(radius), _read("0")):
+    if not found or sign == "\\ne" or not is_formula(radius) or not is_greater(_read(radius), _read("0")):
         return None
     low, high = (_read(f"(0{side}({radius})-(0{found[3] or ''}))/{found[1] or 1}") for side in "-+")
     opening, closing = "[]" if sign == "\\le" else "()"
@@ -302,7 +302,7 @@ def _inequality(sides: list[str], signs: list[str]) -> Form | None:
     """`sides` are in rising order."""
     variable = [bool(_ONE_VARIABLE.fullmatch(side)) for side in sides]
     opening, closing = "[" if signs[0] == "\\le" else "(", "]" if signs[-1] == "\\le" else ")"
-    if len(sides) == 3 and variable[1] and not falls(_read(sides[0]), _read(sides[2])):
+    if len(sides) == 3 and variable[1] and not is_greater(_read(sides[0]), _read(sides[2])):
         return Named(sides[1], Bracketed(opening + closing, (_read(sides[0]), _read(sides[2]))))
     if len(sides) != 2:
         return None
@@ -379,7 +379,7 @@ def _plus_minus(text: str) -> Form | None:
 
 def _with_colons(text: str) -> Form | None:
     clock = CLOCK.fullmatch(plain_words(text))
-    # Without a colon, only a set-off "pm" makes a time: `2am` is a product.
+    # Without a colon, only a separate "pm" makes a time: `2am` is a product.
     if clock and (clock[2] or (clock[4] and not text.isalnum() and 0 < int(clock[1]) <= 12)):
         return Clock(tuple(int(field or 0) for field in clock.groups()[:3]), clock[4] or "")
     terms, colons = split(text, _COLON)

@@ -23,7 +23,7 @@ _DAMAGE = re.compile(
     r"|\\frac\{[^{}]*\}(?! ?\{)|(?<![\\A-Za-z])(?:d?f?rac|ext|oxed)\{|[\x00-\x08\ufffd]|[=^_/\\]$|[\d)}] ?[-+*]$"
 )
 _WORD = re.compile(r"(?<![\\A-Za-z{])[A-Za-z]*[aeiouy][A-Za-z]*(?![A-Za-z{^_(])")
-_SENTENCE_WORDS = 4
+_SENTENCE_WORDS = 4  # A gold with this many words, and one more for each comma, is prose.
 _IDEOGRAPHS = re.compile("[\u3040-\u9fff]{6}")
 _SAYS_ROUNDED = re.compile(r"(?:^|[A-Za-z] ?)(?:\\approx|`?(?:approximately|about|roughly)\b)", re.IGNORECASE)
 _SHORT_DECIMAL = re.compile(r"-?(\d+\.(\d{1,5}))( ?\* ?10\^\{-?\d+\})?")

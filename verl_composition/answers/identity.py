@@ -35,9 +35,9 @@ def vote_key(answer: str) -> str:
 
 @lru_cache(maxsize=1 << 17)
 def readings(answer: str) -> frozenset[int | str]:
-    """Every value that `answer` may be paid as: `35\\%` as 35 and as 0.35. A whole number is an int.
+    """Every value for which `answer` would be accepted: 35 and 0.35 for `35\\%`. A whole number is an int.
 
-    Two answers that share none are not paid for each other, unless only the symbolic engine can see why.
+    Two answers that share none are not equal, unless it takes the symbolic engine to show that they are.
     """
     if len(answer) < 20 and answer.removeprefix("-").isdecimal():
         return frozenset((int(answer),))

@@ -1,4 +1,4 @@
-"""Brings the many ways to typeset an answer to one. Nothing here changes what an answer means.
+"""Normalises the many ways to typeset an answer. Nothing here changes what an answer means.
 
 In the result, `*` and `/` are the only signs for products and quotients, `°` and `%` stand for themselves, `¤` is a
 dollar sign, arguments have braces, and each word that was set as text begins with `WORD`.
@@ -184,7 +184,7 @@ _STRICT_LATE = [
 
 
 def normalise(text: str, *, strict: bool = False) -> str:
-    """`text` in the one spelling. The caller limits its length.
+    """`text` in its normal spelling. The caller limits its length.
 
     `strict` is for an answer from which a label will be computed. It leaves alone whatever takes a guess to read,
     such as `0.666...`, `100~200` and `2\\mathbf{i}`, so that it is refused later.
@@ -226,7 +226,7 @@ def join_thousands(text: str) -> str:
 
 
 def squeeze(text: str) -> str:
-    """`text` without white space, except where it parts two numbers or ends a command."""
+    """`text` without white space, except where it separates two numbers or ends a command."""
     return re.sub(r"(\\[A-Za-z]+ (?=[A-Za-z])|\d (?=\d))| ", r"\1", " ".join(text.split()))
 
 

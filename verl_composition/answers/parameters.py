@@ -20,27 +20,27 @@ _CONSTANT = re.compile(r"(?<=\+) ?(?:[CcK]|C_\{?[01]\}?)$|(?<![A-Za-z\\])[Cc](?=
 _UNKNOWNS = frozenset(("x", "y", "z", "t", "u", "s", "\\theta"))
 
 
-def in_the_golds_letters(answer: str, gold: str) -> tuple[str, str] | None:
-    """Both normalised texts without a "for all x", the answer's free letters spelt as the gold spells them.
+def rename_free_letters(answer: str, gold: str) -> tuple[str, str] | None:
+    """Drop any "for all x" from both normalised texts, and give the answer's free letters the gold's names.
 
-    None if they give a parameter different ranges.
+    Returns None if they give a parameter different ranges.
     """
     (answer, given, given_range), (gold, wanted, wanted_range) = _unqualified(answer), _unqualified(gold)
     if given_range and wanted_range and given_range != wanted_range:
         return None
-    ours, theirs = _FUNCTION.match(answer), _FUNCTION.match(gold)
-    if ours and theirs:
-        answer = renamed(answer, ours[1] or ours[2], theirs[1] or theirs[2]) or answer
+    in_answer, in_gold = _FUNCTION.match(answer), _FUNCTION.match(gold)
+    if in_answer and in_gold:
+        answer = renamed(answer, in_answer[1] or in_answer[2], in_gold[1] or in_gold[2]) or answer
     elif given and wanted and wanted_range and given not in letters(gold):
         answer = renamed(answer, given, wanted) or answer
-    ours, theirs = _CONSTANT.search(answer), _CONSTANT.search(gold)
-    if ours and theirs and letters(gold) & _UNKNOWNS and _occurs_once(ours) and _occurs_once(theirs):
-        answer = answer[: ours.start()] + theirs[0] + answer[ours.end() :]
+    in_answer, in_gold = _CONSTANT.search(answer), _CONSTANT.search(gold)
+    if in_answer and in_gold and letters(gold) & _UNKNOWNS and _occurs_once(in_answer) and _occurs_once(in_gold):
+        answer = answer[: in_answer.start()] + in_gold[0] + answer[in_answer.end() :]
     return answer, gold
 
 
 def _unqualified(text: str) -> tuple[str, str, str]:
-    """The text without its qualifier, its parameter, and the set that this runs through. Either may be unknown."""
+    """The text without its qualifier, its parameter, and the parameter's domain. The last two may be empty."""
     found = _QUALIFIER.search(text) if "\\in" in text or "`" in text or "for" in text else None
     if found and (found["set"] or found["after"] or re.search("for|where", found[0])):
         rest, letter = text[: found.start()].strip(" ,"), found["letter"]

@@ -1,4 +1,4 @@
-"""Intervals, and what "and" and "or" make of them."""
+"""Intervals, and their unions and intersections."""
 
 from fractions import Fraction
 from math import inf
@@ -13,7 +13,7 @@ def is_range(form: Form) -> bool:
     return isinstance(form, Bracketed) and len(form.items) == 2
 
 
-def is_no_point(form: Form) -> bool:
+def is_surely_interval(form: Form) -> bool:
     """`(1, 2)` may be a point, but `[1, 2)` and `(1, ∞)` may not."""
     return isinstance(form, Bracketed) and (form.brackets != "()" or bool({INFINITY, MINUS_INFINITY} & {*form.items}))
 
@@ -27,7 +27,7 @@ def overlap(first: Form, second: Form) -> Form | None:
     for above, below in ((first, second), (second, first)):
         match above, below:
             case Bracketed(left, (low, top)), Bracketed(right, (bottom, high)):
-                if (top, bottom) == (INFINITY, MINUS_INFINITY) and not falls(low, high):
+                if (top, bottom) == (INFINITY, MINUS_INFINITY) and not is_greater(low, high):
                     return Bracketed(left[0] + right[1], (low, high))
     return None
 
@@ -43,7 +43,7 @@ def union(parts: list[Form]) -> Form:
             case _, Group(items, "union"):
                 merged += items
             case [Bracketed(left, (low, end))], Bracketed(right, (start, high)) if (
-                end == start and left[1] + right[0] != ")(" and falls(end, low) and falls(high, start)
+                end == start and left[1] + right[0] != ")(" and is_greater(end, low) and is_greater(high, start)
             ):
                 merged[-1] = Bracketed(left[0] + right[1], (low, high))
             case _:
@@ -53,8 +53,8 @@ def union(parts: list[Form]) -> Form:
     return merged[0] if len(merged) == 1 else Group(tuple(merged), "union")
 
 
-def falls(first: Form, second: Form) -> bool:
-    """Whether `first` is known to be the greater."""
+def is_greater(first: Form, second: Form) -> bool:
+    """False also if either value is unknown."""
     a, b = _position(first), _position(second)
     return a is not None and b is not None and a > b
 

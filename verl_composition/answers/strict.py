@@ -1,7 +1,7 @@
 """The strict mode of exact arithmetic, for an answer from which a label will be computed.
 
-It reads less than the reward does, says why it stops, and never leaves a quotient: each value has one form, which
-can be taken apart.
+It accepts fewer spellings than the reward does, and its exceptions say why it refuses one. Every value becomes a
+plain sum of terms, from which a head can be computed.
 """
 
 import re
@@ -11,11 +11,11 @@ from fractions import Fraction
 from verl_composition.answers import exact
 from verl_composition.answers.exact import Ambiguous, Polynomial, Powers, Symbolic, TooLarge, Undecided, Value
 
-_MAX_NESTING = 30
-_MAX_BITS = 8192
-_MAX_TERMS = 24
-_MAX_POWER = 64
-_MAX_COUNT = 500
+_MAX_NESTING = 30  # Levels of brackets. An answer beyond any of these limits is `TooLarge`, and gives no label.
+_MAX_BITS = 8192  # Of a numerator or a denominator.
+_MAX_TERMS = 24  # Terms of a sum.
+_MAX_POWER = 64  # The largest power of anything but a rational number.
+_MAX_COUNT = 500  # The largest argument of a factorial or a binomial coefficient.
 _MIXED = re.compile(r"(?<![\w.^}])([0-9]+)(?: ?\\frac\{([0-9]+)\}\{([0-9]+)\}| ([0-9]+)/([0-9]+))")
 
 

@@ -104,7 +104,7 @@ _RATE = re.compile(r"/ ?[sh]\b|s\^\{-")
 _MEASURED = re.compile(r"[-+]?[\d.]+(?: ?\* ?10\^\{[-+]?\d+\})?")
 _POWERS = {"square": 2, "sq": 2, "cubic": 3, "cu": 3}
 _FILLERS = frozenset(("unit", "of", "the", "a", "an", "total"))
-_MAX_WORDS = 6
+_MAX_WORDS = 6  # More words than this after a number are a sentence, not a unit.
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,7 +134,7 @@ class Unit:
 
 
 def read_unit(text: str) -> Unit | None:
-    """The unit that all of `text` spells, if any. `text` keeps the space that parts it from the number."""
+    """The unit that all of `text` spells, if any. `text` keeps the space that separates it from the number."""
     spaced = text.startswith((" ", "("))
     for pattern, replacement in _REWORDINGS:
         text = pattern.sub(replacement, text)
@@ -182,7 +182,7 @@ def read_unit(text: str) -> Unit | None:
         elif singular not in _FILLERS:
             labels.add(singular)
     present = frozenset((base, power) for base, power in dimensions.items() if power)
-    if dimensions and not present:  # "8 hours per day" is no third
+    if dimensions and not present:  # "8 hours per day" must not cancel to 1/3
         present = frozenset((f"{base}/{base}", 1) for base in dimensions)
     return Unit(present, size, multiple, frozenset(labels), certain)
 

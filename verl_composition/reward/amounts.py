@@ -12,7 +12,7 @@ from verl_composition.answers.units import Unit
 
 ROUNDED_DIGITS = 6
 """A decimal of this many digits stands for any value that rounds to it."""
-_FLOAT_NOISE = Fraction(1, 10**14)
+_FLOAT_NOISE = Fraction(1, 10**14)  # The relative error allowed in a decimal that was printed from a float.
 _DECIMAL = re.compile(r"[-+]? ?(\d+)(?:\.(\d+))?(?: ?\* ?10\^\{[-+]?\d{1,3}\})?")
 _NO_UNIT = Unit()
 _DEGREES, _RADIANS = frozenset({("degree", 1)}), frozenset({("radian", 1)})
@@ -20,7 +20,7 @@ _DIGIT_AND_LETTER = re.compile(r"-?\d (?:mg|[A-Za-ln-z])(?:\^\{\d\})?")
 
 
 class Engine(Protocol):
-    """Arithmetic on normalised formulas: the module `exact` or the module `symbolic`."""
+    """Arithmetic on normalised formulas: the module `exact` or the module `symbolic.engine`."""
 
     def same(self, a: str, b: str) -> bool: ...
     def number(self, text: str) -> Fraction | None: ...
@@ -28,13 +28,13 @@ class Engine(Protocol):
 
 
 class Amounts:
-    """In every method the answer comes first and the gold second."""
+    """Compares quantities. In every method the answer comes first and the gold second."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
     def ratios(self, answer: Sequence[str], gold: Sequence[str]) -> bool:
-        """By dividing, which the engines do only by what they know is not 0. Cross-multiplying would pay 0:0."""
+        """Compare by dividing, since the engines refuse to divide by 0. Cross-multiplying would accept 0:0."""
         if len(answer) != len(gold) or not gold:
             return False
         pairs = zip(answer[:-1], gold[:-1], strict=True)
@@ -51,15 +51,15 @@ class Amounts:
             return False
         if (rounded.unit or _NO_UNIT).percent and not (exact.unit or _NO_UNIT).percent:
             value *= 100
-        last_place = abs(near) / int(decimal[1] + (decimal[2] or ""))
-        return abs(value - near) < last_place if decimal[2] else abs(value - near) <= last_place / 2
+        last_digit_value = abs(near) / int(decimal[1] + (decimal[2] or ""))
+        return abs(value - near) < last_digit_value if decimal[2] else abs(value - near) <= last_digit_value / 2
 
     def same(self, answer: Quantity, gold: Quantity) -> bool:
         if not (answer.unit or gold.unit):
             return self.values(answer.value, gold.value)
         if not answer.unit and _DIGIT_AND_LETTER.fullmatch(gold.text):  # `2 g` is seldom two grams
             return self.values(answer.text, gold.text)
-        if self._one_angle(answer, gold) or self._one_angle(gold, answer):
+        if self._same_angle(answer, gold) or self._same_angle(gold, answer):
             return True
         units = [quantity.unit for quantity in (answer, gold) if quantity.unit]
         if all(unit.certain for unit in units):
@@ -68,7 +68,7 @@ class Amounts:
             return True
         return is_formula(answer.text) and is_formula(gold.text) and self.values(answer.text, gold.text)
 
-    def _one_angle(self, degrees: Quantity, radians: Quantity) -> bool:
+    def _same_angle(self, degrees: Quantity, radians: Quantity) -> bool:
         """A bare number is an angle in radians only if it is written with π."""
         if degrees.unit != Unit(_DEGREES) or radians.unit not in (None, Unit(_RADIANS)) or "\\pi" not in radians.value:
             return False
@@ -105,10 +105,10 @@ class Amounts:
     def values(self, answer: str, gold: str) -> bool:
         if squeeze(answer) == squeeze(gold) or self._engine.same(answer, gold):
             return True
-        return self._stands_for(answer, gold) or self._stands_for(gold, answer)
+        return self._is_long_rounding(answer, gold) or self._is_long_rounding(gold, answer)
 
-    def _stands_for(self, rounded: str, exact: str) -> bool:
-        """The only tolerance, and it is relative: `0.333333` for a third, but no decimal for another or an integer."""
+    def _is_long_rounding(self, rounded: str, exact: str) -> bool:
+        """Whether a long decimal such as `0.333333` rounds a value that is neither a decimal nor an integer."""
         decimal = _DECIMAL.fullmatch(rounded)
         if not decimal or not decimal[2] or "." in exact:
             return False

@@ -1,7 +1,7 @@
-"""Finds the answer that a response gives to each problem of a Chain. Linear in the length of the response.
+"""Finds the answer that a response gives to each problem of a chain, in time linear in its length.
 
-Each box belongs to one problem, and a problem's last box counts. No gold is looked at, so however a response is read,
-it has one guess for each problem.
+Each box belongs to one problem, and a problem's last box counts. The golds play no part in the reading, so a
+response has only one guess for each problem, however many boxes it writes.
 """
 
 import re
@@ -15,9 +15,9 @@ from verl_composition.chains.record import ChainRecord
 from verl_composition.chains.wording import ANSWER
 
 _NEAR = 120
-"""How far from a box, in characters, words can be about it."""
+"""Words further from a box than this many characters are not taken to be about it."""
 _BOX = re.compile(r"\\(?:boxed|fbox)(?:\{([^{}\\]*)\})?")
-_MARKS = r"(?:[\W_]|\\(?:text[a-z]*|math[a-z]+|q?quad|displaystyle|item|hline|(?:begin|end)\{\w+)\b)*"
+_MARKUP = r"(?:[\W_]|\\(?:text[a-z]*|math[a-z]+|q?quad|displaystyle|item|hline|(?:begin|end)\{\w+)\b)*"
 _LINE = re.compile(
     r"[-*| ]*(?:Problem |问题 ?|第 ?)?(\d\d?)\** ?题?[:：.)|][:* $\\(]*"
     r"\\boxed\{(?!.*(?:box|roblem|题))(.*)\}[ $*.\\)|\r]*"
@@ -25,36 +25,34 @@ _LINE = re.compile(
 
 _NUMBER = r"(\d{1,2}(?!\d|\.\d)|[一二三四五六七八九十](?![一二三四五六七八九十]))"
 _WORDS = ("Problem", "problem", "PROBLEM", "Question", "question", "问题", "题目")
-# `re` finds one literal several times as fast as a choice of them, so only the words that a response has are sought.
+# `re` finds one literal several times as fast as a choice of them, so we search only for words that occur.
 _NAMES = {word: re.compile(rf"{word}[ ~#*\\}}]{{0,3}}{_NUMBER}") for word in _WORDS}
 _NAMES["第"] = re.compile(rf"第 ?{_NUMBER} ?道?题")
 _NUMBERED_HEADING = re.compile(r"^(?:#+ \**|\*\*)(\d{1,2})(?=[.):](?!\d))", re.MULTILINE)
 _WORDS_AT_NUMBER = re.compile(r"([^\W\d]*)\W{0,2}\{number\} ?([^\W\d]*)")
 # "2.", "(2)", "P2:" and a table's row also number the steps of a solution, so they count only right before a box.
 _ITEM = re.compile(
-    rf"\n(?:[^\w\n]*(?i:[pqa]|answer|part)?[ _{{]*(\d{{1,2}})[ *$}}]*(?:[.):：、&\]→]|->){_MARKS}"
+    rf"\n(?:[^\w\n]*(?i:[pqa]|answer|part)?[ _{{]*(\d{{1,2}})[ *$}}]*(?:[.):：、&\]→]|->){_MARKUP}"
     r"|[ ]*\|[ *]*(\d{1,2})[ *]*\|[^\n]*)\Z"
 )
 _LINE_START = re.compile(
-    rf"(?:^|\n){_MARKS}(?:\d+{_MARKS})?(?i:(?:step \d+|solution|solving|solve|to|for|of){_MARKS})*\Z"
+    rf"(?:^|\n){_MARKUP}(?:\d+{_MARKUP})?(?i:(?:step \d+|solution|solving|solve|to|for|of){_MARKUP})*\Z"
 )
 _HEADING_END = re.compile(r" *(?:[:.)(*}|：、—–\n-]|(?i:solution|answer)|$)")
-_SAYS_IS = re.compile(rf"{_MARKS}(?:(?i:is|should|must|be|actually|corrected|final|answer|的?答案[是为]?){_MARKS})*")
-_ONE_CLAUSE = re.compile(rf"[\W_]{{0,6}}(?:[^\n.!?。]|\.\d)*(?:\n{_MARKS})?")
+_SAYS_IS = re.compile(rf"{_MARKUP}(?:(?i:is|should|must|be|actually|corrected|final|answer|的?答案[是为]?){_MARKUP})*")
+_ONE_CLAUSE = re.compile(rf"[\W_]{{0,6}}(?:[^\n.!?。]|\.\d)*(?:\n{_MARKUP})?")
 _CITES = re.compile(r"(?i)(?:\b(?:from|using|use|with|by|since|given|substitut\w+)\b|根据|由|利用|代入)[^\n.。]*\Z")
 _CORRECTS = re.compile("(?i)mis(?:take|count|calc|read)|error|correction|re(?:check|do|visit|consider)|更正")
 _SENTENCE_END = re.compile("[\n.。]")
 _FINAL = re.compile("(?i)final answer|最终答案")
 _SEVERAL = re.compile(r"(?i)answers|答案(?:依次|分别)")
 _OR = r"(?:or|maybe|perhaps|possibly|alternatively|或者?)"
-_ALTERNATIVE = re.compile(rf"(?i){_MARKS}{_OR}(?![a-z])[^\n.!?。]*(?:\n{_MARKS})?")
-_LIST_GAP = re.compile(rf"{_MARKS}(?:(?:and|和){_MARKS})?(?:[a-z](?:_\d)? ?= ?)?")
+_ALTERNATIVE = re.compile(rf"(?i){_MARKUP}{_OR}(?![a-z])[^\n.!?。]*(?:\n{_MARKUP})?")
+_LIST_GAP = re.compile(rf"{_MARKUP}(?:(?:and|和){_MARKUP})?(?:[a-z](?:_\d)? ?= ?)?")
 _INDEX = r"(?:_\{\d+\})?"
 _SYMBOL_BEFORE = re.compile(rf"([A-Z](?<![\w\\].){_INDEX})[ $\\)*]*(?:=|is)(?:[^a-z\n,;]|\\[a-z]+\b)*\Z")
 _SYMBOL_INSIDE = re.compile(rf"([A-Z]{_INDEX}) ?=")
-_TRIMMINGS = re.compile(
-    r"^(?:[\s:：=&}]|\\ |\\q?quad)+|(?:[\s,;&]|\\ |\\\\|\\q?quad|\\text[a-z]*\{|\\end\{\w+\}){1,20}$"
-)
+_PADDING = re.compile(r"^(?:[\s:：=&}]|\\ |\\q?quad)+|(?:[\s,;&]|\\ |\\\\|\\q?quad|\\text[a-z]*\{|\\end\{\w+\}){1,20}$")
 
 
 class FoundBox(NamedTuple):
@@ -66,14 +64,17 @@ class FoundBox(NamedTuple):
 
 
 def closing_answers(text: str, record: ChainRecord, tail_is_boxed: bool = True) -> list[str | None]:
-    """For each problem, what its box holds, or None. `text` is a response without its thinking."""
-    if whole := _whole_list(text, record.depth):
-        return whole
-    if not tail_is_boxed and (whole := _whole_list(text, record.depth - 1)):
-        return [*whole, None]
+    """For each problem, what its box holds, or None. `text` is a response without its thinking.
+
+    A box belongs to the problem that its label names, or else to the section, which is the problem being solved there.
+    """
+    if listed := _closing_list(text, record.depth):
+        return listed
+    if not tail_is_boxed and (listed := _closing_list(text, record.depth - 1)):
+        return [*listed, None]
     own = record.wording if isinstance(record.wording, dict) else {}
     words = tuple([word for word, name in _NAMES.items() if word in text and name.search(text)])
-    names = _names(words, own.get("line", ""), own.get("heading", ""))
+    names = _name_pattern(words, own.get("line", ""), own.get("heading", ""))
     if not (names and names.search(text)):
         names = _NUMBERED_HEADING
     boxes, rest = _boxes(text, names)
@@ -81,32 +82,32 @@ def closing_answers(text: str, record: ChainRecord, tail_is_boxed: bool = True) 
         if listed := _unlabelled_list(boxes, names, record.depth - unboxed):
             return [box.content or None for box in listed] + [None] * unboxed
     found: list[list[str]] = [[] for _ in record.parts]
-    section, plainly = 0, False
+    section, explicit = 0, False
     together: list[str] = []
     for box in boxes:
-        if together and _continues(box, record, section):
+        if together and _joins_previous_box(box, record, section):
             together.append(box.content)
             continue
-        section, together = _section(box, section, found), [box.content]
-        named, plainly = _label(box, record.depth)
-        if named is not None and not plainly and found[named] and not found[section]:
+        section, together = _current_section(box, section, found), [box.content]
+        named, explicit = _label(box, record.depth)
+        if named is not None and not explicit and found[named] and not found[section]:
             named = None  # "As in Problem 1, the count is ..."
-        place = section if named is None else named
-        if plainly or not found[place]:
-            found[place] = together
-        elif _is_for_symbol(box, record, place):
+        index = section if named is None else named
+        if explicit or not found[index]:
+            found[index] = together
+        elif _is_for_symbol(box, record, index):
             continue
         elif named is not None or box is not boxes[-1] or any(_is_heading(rest, one) for one in names.finditer(rest)):
-            found[place] = together
-        elif not _repeats(box, found):
-            found[-1 if _concludes(box, found, tail_is_boxed) else place] = together
-    if len(together) == record.depth and not plainly and _gathers(together, found):
+            found[index] = together
+        elif not _repeats_answers(box, found):
+            found[-1 if _is_final_answer(box, found, tail_is_boxed) else index] = together
+    if len(together) == record.depth and not explicit and _lists_all_answers(together, found):
         return list(together)
     return [_joined(contents) for contents in found]
 
 
-def _whole_list(text: str, depth: int) -> list[str | None]:
-    """A line for each problem, in order, outranks all before it, so most responses need no more reading."""
+def _closing_list(text: str, depth: int) -> list[str | None]:
+    """The answers, if the response ends with a line for each problem in order. That overrides all earlier boxes."""
     before, box, after = text.rpartition("\\boxed")
     if "\\fbox" in after:
         return []
@@ -121,7 +122,7 @@ def _whole_list(text: str, depth: int) -> list[str | None]:
 
 
 @lru_cache(maxsize=1 << 6)
-def _names(words: tuple[str, ...], *own_phrases: str) -> re.Pattern[str] | None:
+def _name_pattern(words: tuple[str, ...], *own_phrases: str) -> re.Pattern[str] | None:
     """Finds the name of a problem, also in the words that a user's own wording has around its number."""
     patterns = [
         rf"(?<![A-Za-z])(?i:{re.escape(own[1])})\W{{0,3}}?{_NUMBER} ?{re.escape(own[2])}"
@@ -132,34 +133,33 @@ def _names(words: tuple[str, ...], *own_phrases: str) -> re.Pattern[str] | None:
     return re.compile("|".join(patterns)) if patterns else None
 
 
-def _place(name: re.Match[str]) -> int:
+def _problem_index(name: re.Match[str]) -> int:
     number = name[name.lastindex or 0]
     return int(number) - 1 if number.isdecimal() else "一二三四五六七八九十".index(number)
 
 
 def _boxes(text: str, names: re.Pattern[str]) -> tuple[list[FoundBox], str]:
-    """The boxes, and the text after them. One that holds another is passed over; one that names problems is split."""
+    """The boxes, and the text after them. A box around another is skipped, and one that names problems is split."""
     boxes, read = [], 0
-    for box, stop in _with_stops(_BOX, text):
+    for box, stop in _matches_with_next_start(_BOX, text):
         start = box.start()
         content = (box[1] or last_box(text[start:stop]) or "").strip()
         if not content and stop < len(text):
             continue
-        for before, answer in _split(content, names) if names.search(content) else [(text[read:start], content)]:
+        for before, answer in _split_box(content, names) if names.search(content) else [(text[read:start], content)]:
             boxes.append(FoundBox(before, answer, list(names.finditer(before))))
         read = max(text.find(content, start + len("\\boxed"), stop), start) + len(content)
     return boxes, text[read:]
 
 
-def _split(content: str, names: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+def _split_box(content: str, names: re.Pattern[str]) -> Iterator[tuple[str, str]]:
     """Each label and its answer, from a box that holds several."""
-    for name, stop in _with_stops(names, content):
-        answer = _TRIMMINGS.sub("", content[name.end() : stop])
+    for name, stop in _matches_with_next_start(names, content):
+        answer = _PADDING.sub("", content[name.end() : stop])
         yield f"\n{name[0]}:", answer[:-1] if answer.count("}") > answer.count("{") else answer
 
 
-def _with_stops(pattern: re.Pattern[str], text: str) -> Iterator[tuple[re.Match[str], int]]:
-    """Each match, and where the next one starts."""
+def _matches_with_next_start(pattern: re.Pattern[str], text: str) -> Iterator[tuple[re.Match[str], int]]:
     matches = list(pattern.finditer(text))
     return zip(matches, [*map(re.Match.start, matches[1:]), len(text)], strict=False)
 
@@ -171,17 +171,17 @@ def _unlabelled_list(boxes: list[FoundBox], names: re.Pattern[str], count: int) 
     last = boxes[-count:]
     if len(last) < count or any(box.names or _is_alternative(box.before) for box in last[1:]):
         return []
-    if len(boxes) == count and not any(box.names or _item(box.before) for box in boxes):
+    if len(boxes) == count and not any(box.names or _item_number(box.before) for box in boxes):
         return last
     lead, gaps = last[0].before[-_NEAR:], [box.before for box in last[1:]]
     if not (gaps and all(map(_is_list_gap, gaps))):
         return []
-    is_one_problems = len(names.findall(lead.rstrip(" :$\\[(\n").rpartition("\n")[2])) == 1
+    is_for_one_problem = len(names.findall(lead.rstrip(" :$\\[(\n").rpartition("\n")[2])) == 1
     announced = len(boxes) == count or _SEVERAL.search(lead)
-    return last if (announced and not is_one_problems) or all("|" in gap for gap in gaps) else []
+    return last if (announced and not is_for_one_problem) or all("|" in gap for gap in gaps) else []
 
 
-def _continues(box: FoundBox, record: ChainRecord, section: int) -> bool:
+def _joins_previous_box(box: FoundBox, record: ChainRecord, section: int) -> bool:
     """Whether a box and the one before it are alternatives, or the members of one answer."""
     gap = box.before
     beside = "\n" not in gap and _is_list_gap(gap) and not gap.strip("} $").startswith("=")
@@ -196,15 +196,15 @@ def _is_list_gap(gap: str) -> bool:
     return len(gap) < _NEAR and bool(_LIST_GAP.fullmatch(gap))
 
 
-def _section(box: FoundBox, section: int, found: list[list[str]]) -> int:
+def _current_section(box: FoundBox, section: int, found: list[list[str]]) -> int:
     """The problem that is being solved where the box stands. A passing mention of another changes nothing."""
     for name in box.names:
-        place = _place(name)
-        if place == section or not 0 <= place < len(found):
+        index = _problem_index(name)
+        if index == section or not 0 <= index < len(found):
             continue
-        moves_on = place == section + 1 and found[section]
+        moves_on = index == section + 1 and found[section]
         if moves_on or _is_heading(box.before, name) or (found[-1] and _is_corrected(box.before, name)):
-            section = place
+            section = index
     return section
 
 
@@ -219,19 +219,19 @@ def _is_heading(gap: str, name: re.Match[str]) -> bool:
 
 
 def _label(box: FoundBox, depth: int) -> tuple[int | None, bool]:
-    """The problem that the words just before a box name, unless they only cite it, and whether they do so plainly."""
+    """The problem that the words before a box name, and whether they form an explicit label such as "Problem 2:"."""
     gap, near = box.before, max(len(box.before) - _NEAR, 0)
     name = box.names[-1] if box.names and box.names[-1].start() >= near else None
-    plainly = bool(name and _SAYS_IS.fullmatch(gap, name.end()))
-    if name and (plainly or _ONE_CLAUSE.fullmatch(gap, name.end())):
-        place = -1 if _CITES.search(gap, near, name.start()) else _place(name)
+    explicit = bool(name and _SAYS_IS.fullmatch(gap, name.end()))
+    if name and (explicit or _ONE_CLAUSE.fullmatch(gap, name.end())):
+        index = -1 if _CITES.search(gap, near, name.start()) else _problem_index(name)
     else:
-        item = _item(gap)
-        place = _place(item) if item else -1
-    return (place, plainly) if 0 <= place < depth else (None, False)
+        item = _item_number(gap)
+        index = _problem_index(item) if item else -1
+    return (index, explicit) if 0 <= index < depth else (None, False)
 
 
-def _item(gap: str) -> re.Match[str] | None:
+def _item_number(gap: str) -> re.Match[str] | None:
     return _ITEM.search(f"\n{gap}"[-_NEAR:])
 
 
@@ -246,12 +246,12 @@ def _is_for_symbol(box: FoundBox, record: ChainRecord, section: int) -> bool:
     return any(entry and entry.symbol == stated[1] for part in record.parts for entry in (*part.sites, part.head))
 
 
-def _concludes(box: FoundBox, found: list[list[str]], tail_is_boxed: bool) -> bool:
-    """Whether a last box with no label is the final answer, and no correction. Models box it even if not asked to."""
+def _is_final_answer(box: FoundBox, found: list[list[str]], tail_is_boxed: bool) -> bool:
+    """Whether an unlabelled last box is the final answer rather than a correction. Models box it even unasked."""
     return bool(_FINAL.search(box.before)) or (not found[-1] and (tail_is_boxed or not _CORRECTS.search(box.before)))
 
 
-def _repeats(box: FoundBox, found: list[list[str]]) -> bool:
+def _repeats_answers(box: FoundBox, found: list[list[str]]) -> bool:
     """Whether the box only says the final answer again, or all the answers."""
     if [box.content] == found[-1]:
         return True
@@ -259,13 +259,13 @@ def _repeats(box: FoundBox, found: list[list[str]]) -> bool:
     return "," in box.content and vote_key(box.content) in (vote_key(given), vote_key(f"({given})"))
 
 
-def _gathers(last: list[str], found: list[list[str]]) -> bool:
+def _lists_all_answers(last: list[str], found: list[list[str]]) -> bool:
     """Whether the last boxes, side by side, go through the earlier answers again before the final one."""
     return all(last) and all([content] == given for content, given in zip(last, found[:-1], strict=False))
 
 
 def _joined(contents: list[str]) -> str | None:
-    """Boxes that differ form a list, which is right only if the gold is that list."""
+    """Join one problem's boxes. Boxes that differ form a list, which is right only if the gold is that list."""
     if len(contents) > 1:
         contents = list({vote_key(content): content for content in contents}.values())
     return ", ".join(contents) if contents and all(contents) else None

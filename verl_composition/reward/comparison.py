@@ -15,7 +15,7 @@ from verl_composition.reward.matching import Matcher
 from verl_composition.reward.symbolic.pool import POOL
 
 UNPAYABLE = frozenset(("empty", "unbalanced_braces"))
-"""The faults of a gold for which no box at all is paid."""
+"""A gold with one of these faults matches no answer at all."""
 
 _EXACT = Matcher(exact)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
@@ -47,7 +47,7 @@ def compare(answer: str, gold: object) -> Verdict:
 def gold_fault(gold: object) -> str:
     """Why rules cannot grade `gold` safely, as a key of `answers.golds.GOLD_FAULTS`, or "". It starts no worker.
 
-    Of several spellings, the best counts.
+    If the gold has several spellings, the least faulty one counts.
     """
     faults = [fault_of(text) for text in _gold_texts(gold)]
     return min(faults, key=lambda fault: (bool(fault), fault in UNPAYABLE), default="empty")

@@ -1,4 +1,7 @@
-"""What scoring must know of a row's prompt and of the run. It travels in `extra_info`, which reaches the reward."""
+"""A row's context: what scoring must know about its prompt and the run.
+
+verl does not pass the prompt to a reward function, so the context travels in the row's `extra_info`.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -26,7 +29,7 @@ class AnswerFormat(Enum):
         return self.value.replace("...", answer)
 
     def read(self, text: str) -> str | None:
-        """What follows the last marker. Good enough to count votes; it never decides a score."""
+        """The text after the last marker of this format. It is used for votes, and never decides a score."""
         opening, _, closing = self.value.partition("...")
         _, marker, rest = text.rpartition(opening.strip())
         return (rest.partition(closing or "\n")[0].strip(" *\n") or None) if marker else None
@@ -35,7 +38,7 @@ class AnswerFormat(Enum):
 _REQUESTS = {
     # A box with a number or a phantom in it belongs to the problem.
     AnswerFormat.BOX: re.compile(r"boxed(?![a-z])(?! ?\{ ?(?:\d|\\phantom))"),
-    # Not a Markdown heading, and not a rule.
+    # Not a Markdown heading or a divider.
     AnswerFormat.HASHES: re.compile(r"####(?<!#####)(?!#)(?:(?<=[^\n]####)|(?! *\d*[.)]? *\**[^\W\d]))"),
     # Not the bare "Answer:" that ends a question.
     AnswerFormat.ANSWER_LINE: re.compile(r"Answer: ?(?:(?:\\boxed\{)?[$<\[{(]+\w*(?i:answer)|[\"'`”])"),
@@ -46,7 +49,7 @@ _REQUESTS = {
 def asked_formats(prompt: str | Iterable[Mapping[str, Any]], extra_info: Any = None) -> tuple[AnswerFormat, ...]:
     """The formats that a prompt, which is a text or chat messages, names for the final answer."""
     *earlier, last = [prompt] if isinstance(prompt, str) else [_text(one.get("content")) for one in prompt] or [""]
-    record = sound_record(extra_info)
+    record = readable_record(extra_info)
     if record and record.label == "all":  # the boxes for the earlier problems say nothing of the tail's format
         if record.own_format:
             last = last[: record.own_format[0]] + last[record.own_format[1] :]
@@ -59,15 +62,16 @@ def asked_formats(prompt: str | Iterable[Mapping[str, Any]], extra_info: Any = N
 def _text(content: Any) -> str:
     if content is None or isinstance(content, str):
         return content or ""
-    return "\n".join(part.get("text") or "" for part in content)  # text between pictures
+    return "\n".join(part.get("text") or "" for part in content)  # The text parts of a message with images.
 
 
 class RowContext(NamedTuple):
     asked: tuple[AnswerFormat, ...] = ()
+    """The formats that the prompt names for the final answer."""
     thinking_open: bool = False
     """The chat template ends the prompt inside the thinking."""
     partial_credit: float = 0.0
-    """The run's. With 0, a row keeps the share that it was built with."""
+    """`composition.partial_credit`. With 0, a row keeps the share that it was built with."""
 
     def dump(self) -> str:
         return orjson.dumps({**self._asdict(), "asked": [form.name for form in self.asked]}).decode()
@@ -85,14 +89,14 @@ def with_context(
 
 
 def without_context(extra_info: Any) -> Any:
-    """A field of the user's own that has the same name stays."""
+    """`extra_info` without our context. A user's own field of the same name is kept."""
     if context_of(extra_info) is None:
         return extra_info
     return {key: value for key, value in extra_info.items() if key != CONTEXT_KEY}
 
 
 def context_of(extra_info: Any) -> RowContext | None:
-    """None for a row that did not come through our dataset class, `probe` or `eval`."""
+    """None for a row that did not come through our dataset class or `Grader.grade`."""
     text = extra_info.get(CONTEXT_KEY) if hasattr(extra_info, "get") else None
     return _load(text) if isinstance(text, str) and text.startswith('{"asked":[') else None
 
@@ -103,8 +107,8 @@ def _load(text: str) -> RowContext:
     return RowContext(**fields | {"asked": tuple(AnswerFormat[name] for name in fields["asked"])})
 
 
-def sound_record(extra_info: Any) -> ChainRecord | None:
-    """None also for a damaged record, which must not stop the grading of the row's own gold."""
+def readable_record(extra_info: Any) -> ChainRecord | None:
+    """The row's chain record, or None if it is missing or damaged. The final answer is graded either way."""
     try:
         return record_of(extra_info)
     except CompositionError:

@@ -21,7 +21,7 @@ class CorrectnessRule:
     """`composition.correct_above`."""
 
     def is_correct(self, result: Mapping[str, Any], reward: float | None = None) -> bool:
-        """`reward` is what verl trains on, after any length penalty. Until it is known, the score takes its place."""
+        """`reward` is what verl trains on, after any length penalty. Until it is known, the score is used."""
         if self.metric == "reward":
             candidates = [reward, result.get("score")]
         else:

@@ -1,6 +1,6 @@
 """Which of a row's intermediate values a response states, and whether it states them correctly.
 
-The last statement about a symbol counts, in the thinking or after it, so a slip that is put right is no error.
+The last statement about a symbol counts, in the thinking or after it, so a corrected slip is not an error.
 """
 
 import re
@@ -16,6 +16,7 @@ from verl_composition.chains.record import ChainRecord, RecordedHead
 _MAX_MENTIONS = 24
 """How far back to look for a statement, in mentions of the symbol."""
 _BEFORE, _AFTER = 40, 240
+"""How many characters on each side of a mention are read."""
 
 _SYMBOL = re.compile(r"([A-Za-z])(?:_\{?(\d{1,3})\}?)?")
 _VERB = (
@@ -56,9 +57,9 @@ class LinkCounts(NamedTuple):
 
 
 def stated_values(response: str, record: ChainRecord) -> tuple[LinkCounts, list[Fraction | None]]:
-    """The counts over all symbols, and for each problem what the response states of its Variable."""
+    """The counts over all symbols, and the value that the response states for each problem's head."""
     total = right = wrong = 0
-    variables: list[Fraction | None] = []
+    heads: list[Fraction | None] = []
     for number, part in enumerate(record.parts, 1):
         found = None
         for entry in filter(None, (*part.sites, part.head)):
@@ -67,13 +68,13 @@ def stated_values(response: str, record: ChainRecord) -> tuple[LinkCounts, list[
             total += 1
             right += found == entry.value
             wrong += found not in (None, entry.value)
-        variables.append(found if part.head else None)
-    return LinkCounts(total, right, wrong), variables
+        heads.append(found if part.head else None)
+    return LinkCounts(total, right, wrong), heads
 
 
 @lru_cache(maxsize=1 << 10)
 def _mentions(symbol: str, answer_to: int) -> list[re.Pattern[str]]:
-    """The ways to mention a value, in order of preference."""
+    """Patterns for a mention of the symbol, or else of "the answer to Problem `answer_to`" unless that is 0."""
     name = _SYMBOL.fullmatch(symbol)
     if not name:
         return []

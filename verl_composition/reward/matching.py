@@ -1,4 +1,4 @@
-"""What counts as the same answer. The arithmetic comes from an engine, so both paths share these rules."""
+"""What counts as the same answer. Exact arithmetic and sympy share these rules, as two engines."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from verl_composition.answers.choices import LETTERS, read_choice, read_choices
 from verl_composition.answers.forms import ParsedAnswer, plain_words, read_answer, read_normalised
 from verl_composition.answers.formulas import renamed
 from verl_composition.answers.latex import WORD, split
-from verl_composition.answers.parameters import in_the_golds_letters
+from verl_composition.answers.parameters import rename_free_letters
 from verl_composition.answers.shapes import (
     Bracketed,
     Clock,
@@ -44,7 +44,7 @@ class Matcher:
             return bool(gold.text)
         if self._as_written(answer, gold):
             return True
-        texts = in_the_golds_letters(answer.text, gold.text)
+        texts = rename_free_letters(answer.text, gold.text)
         if not texts or texts == (answer.text, gold.text):
             return False
         return self._as_written(*map(read_normalised, texts))
@@ -116,7 +116,7 @@ class Matcher:
         return False
 
     def _choices(self, answer: ParsedAnswer, gold: ParsedAnswer) -> bool | None:
-        """None if this is no multiple-choice question."""
+        """None if this is not a multiple-choice question."""
         several, chosen = read_choices(gold.text), read_choices(answer.text)
         if several and chosen and (chosen == several or "," in answer.text + gold.text):
             return chosen == several or (_is_selection(several, gold.text) and sorted(chosen) == list(several))
@@ -125,20 +125,22 @@ class Matcher:
             return True
         if wanted and wanted.certain:
             if given:
-                return given.letter.upper() == wanted.letter.upper() and not self._clash(given.option, wanted.option)
+                return given.letter.upper() == wanted.letter.upper() and not self._options_differ(
+                    given.option, wanted.option
+                )
             if wanted.option:
                 return self.forms(answer.form, read_answer(wanted.option).form)
         elif given and given.certain and given.option and given.letter in LETTERS:
             return self.forms(read_answer(given.option).form, gold.form) or None
         return None
 
-    def _clash(self, given: str, wanted: str) -> bool:
+    def _options_differ(self, given: str, wanted: str) -> bool:
         """Whether two texts of one option are different numbers."""
         answer, gold = read_answer(given).form, read_answer(wanted).form
         return isinstance(answer, Quantity) and isinstance(gold, Quantity) and not self.forms(answer, gold)
 
     def _series(self, answer: re.Match[str], gold: re.Match[str]) -> bool:
-        """Term by term, since neither is worked out. After a plus sign, it is not clear where the term ends."""
+        """Compare two sums or products term by term. After a plus sign, it is not clear where the term ends."""
         term = renamed(answer[5], answer[2], gold[2])
         if not term or answer[1] != gold[1] or split(term.strip(), _SIGN)[1] or split(gold[5].strip(), _SIGN)[1]:
             return False
@@ -192,7 +194,7 @@ class Matcher:
         return False
 
     def _restated(self, answer: Restated, gold: Form) -> bool:
-        """Every side must be the one value, and only one side is graded: a chain must not be a list of guesses."""
+        """In `a = b = c` all sides must be equal and only one is graded, or it could be a list of guesses."""
         first, *middle, last = answer.items
         if not all(self.forms(item, first) for item in middle):
             return False
@@ -207,7 +209,7 @@ def _is_selection(choices: str, text: str) -> bool:
 
 
 def _may_be_one_name(a: str, b: str) -> bool:
-    """`x = 3` is not `y = 3`, nor `f(2)` `f(3)`, nor "min" "max". But `f(x)` or "area" may be `y`."""
+    """`x` differs from `y`, `f(2)` from `f(3)`, and "min" from "max". But `f(x)` or "area" may mean `y`."""
     kinds = ["label" if name.startswith(WORD) else "function" if name[1:2] == "(" else "" for name in (a, b)]
     if kinds == ["label", "label"]:
         return a[1:] in b or b[1:] in a
@@ -222,7 +224,7 @@ def _names(group: Group) -> list[str]:
 
 
 def _are_roots(group: Group) -> bool:
-    """`x_1` and `x_2` are numbered at will. The terms `a_1` and `a_2` are not, nor three unknowns of a system."""
+    """Roots `x_1` and `x_2` may be swapped. The terms `a_1` and `a_2` may not, nor three unknowns of a system."""
     return bool(_ROOTS.fullmatch(" ".join(sorted(_names(group)))))
 
 
@@ -236,7 +238,7 @@ def _unnumbered(group: Group) -> list[Form]:
 
 
 def _as_tuple(group: Group) -> Sequence[Form]:
-    """Neighbours in the alphabet and numbered names have an order of their own. Others keep the written one."""
+    """Sort the values if their names are consecutive letters or are numbered. Otherwise keep the written order."""
     names = _names(group)
     ordered = sorted(names)
     if names and ("".join(ordered) in ascii_lowercase or len({name.partition("_")[0] for name in names}) == 1):

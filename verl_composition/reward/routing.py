@@ -8,7 +8,7 @@ from typing import Any
 from verl_composition.answers.boxes import final_answer
 from verl_composition.chains.record import has_record
 from verl_composition.errors import CompositionError
-from verl_composition.reward.context import AnswerFormat, context_of, sound_record
+from verl_composition.reward.context import AnswerFormat, context_of, readable_record
 
 _READ_BY_VERL = {
     AnswerFormat.HASHES: re.compile("openai/gsm8k"),
@@ -34,7 +34,7 @@ def format_read_by_verl(data_source: Any) -> AnswerFormat | None:
 
 def goes_to_verl(data_source: Any, extra_info: Any, response: str = "") -> bool:
     """Whether verl is asked for a scorer. Ours still grades the row if verl has none."""
-    context, record, read = context_of(extra_info), sound_record(extra_info), format_read_by_verl(data_source)
+    context, record, read = context_of(extra_info), readable_record(extra_info), format_read_by_verl(data_source)
     asked = context.asked if context else ()
     refuses_box = read not in (None, AnswerFormat.BOX)
     if refuses_box and read in asked:

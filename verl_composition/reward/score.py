@@ -12,7 +12,7 @@ from verl_composition.chains.wording import ANSWER
 from verl_composition.errors import CompositionError
 from verl_composition.reward.closing import closing_answers
 from verl_composition.reward.comparison import Verdict, compare
-from verl_composition.reward.context import AnswerFormat, RowContext, context_of, sound_record
+from verl_composition.reward.context import AnswerFormat, RowContext, context_of, readable_record
 from verl_composition.reward.links import LinkCounts, stated_values
 
 RESULT_KEYS = ("score", "acc", "no_answer", "timeout", "links", "link_acc", "wrong_link")
@@ -36,7 +36,7 @@ class Scorecard:
     """
 
     def __init__(self, response: str | None, extra_info: Any, partial_credit: float | None = None) -> None:
-        self.record = record = sound_record(extra_info)
+        self.record = record = readable_record(extra_info)
         self.context = context = context_of(extra_info) or _NO_CONTEXT
         if partial_credit is None:
             partial_credit = context.partial_credit or (record.partial_credit if record else 0.0)

@@ -1,6 +1,6 @@
-"""The symbolic engine, which only workers import. Numbers may refute an equality, but only algebra shows one.
+"""The symbolic engine, which only workers import. Numbers may refute an equality, but only algebra proves one.
 
-Math-Verify's own comparison is not used, since it takes values for equal that agree to some digits.
+Math-Verify's own comparison is not used, since it accepts values that agree only to some digits.
 """
 
 import itertools
@@ -14,12 +14,10 @@ from sympy.core.evalf import PrecisionExhausted
 from sympy.polys.polyerrors import BasePolynomialError
 
 from verl_composition.reward.symbolic.estimates import SamplePoint, sample_points
-from verl_composition.reward.symbolic.parsing import SIGNED_LETTERS, Formula, forbid_evaluation, is_root, parse
-
-__all__ = ["factor_sign", "forbid_evaluation", "number", "same"]
+from verl_composition.reward.symbolic.parsing import SIGNED_LETTERS, Formula, is_root, parse
 
 _INTEGER_LETTERS = frozenset("jkmnN")
-_MAX_CASES = 64
+_MAX_CASES = 64  # The most combinations of signs or residues to prove one by one.
 _TRIGONOMETRY = (sympy.sin, sympy.cos, sympy.tan, sympy.cot, sympy.sec, sympy.csc, sympy.sinh, sympy.cosh)
 _INVERSE_TRIGONOMETRY = (sympy.asin, sympy.acos, sympy.atan, sympy.acot)
 
@@ -88,7 +86,7 @@ def _expanded_inside(value: Any, case: dict[Any, Any]) -> Any:
 
 
 def _differ(answer: Any, gold: Any) -> bool:
-    """Whether a point shows it. This spares the algebra, which is slow to give up on a wrong answer."""
+    """Whether the two differ at a sample point. That saves the algebra, which is slow to give up on a wrong answer."""
     difference = sympy.Add(answer, -gold, evaluate=False)
     bases = [part.args[0] for part in difference.atoms(sympy.Pow, sympy.log) if is_root(part) or not part.is_Pow]
     for point in sample_points(difference.free_symbols):
@@ -100,7 +98,7 @@ def _differ(answer: Any, gold: Any) -> bool:
 
 
 def _conventions(gold: Formula) -> dict[Any, Any]:
-    """In the gold, n in an exponent is an integer, and a factor under a root is a length or the like."""
+    """Assumptions that the gold implies: n in an exponent is an integer, and a factor under a root is positive."""
     powers = [power for power in gold.value.atoms(sympy.Pow) if not power.exp.is_Integer]
     counts = {symbol for power in powers for symbol in power.exp.free_symbols if symbol.name in _INTEGER_LETTERS}
     known = {count: sympy.Symbol(count.name, integer=True) for count in counts}
@@ -111,7 +109,7 @@ def _conventions(gold: Formula) -> dict[Any, Any]:
 
 
 def _signs(answer: Formula, gold: Formula, known: dict[Any, Any]) -> Iterator[dict[Any, Any]]:
-    """Each way to give signs to the variables under roots and bars, but for those that leave no real value."""
+    """Each way to give signs to the variables under roots and absolute values that leaves a real value."""
     bars = [part for formula in (answer, gold) for part in formula.value.atoms(sympy.Abs)]
     inside = {symbol for part in (*answer.radicands, *gold.radicands, *bars) for symbol in part.free_symbols}
     symbols = sorted(inside - known.keys(), key=str)
@@ -128,7 +126,7 @@ def _signs(answer: Formula, gold: Formula, known: dict[Any, Any]) -> Iterator[di
 
 
 def _residues(answer: Any, gold: Any) -> list[dict[Any, Any]]:
-    """If the gold rounds a fraction of n, each class of the integer n in which the rounding comes out."""
+    """If the gold rounds a fraction of n, a substitution for each residue class of n that removes the rounding."""
     rounded = gold.atoms(sympy.floor, sympy.ceiling)
     letters = sorted({s for part in rounded for s in part.free_symbols if s.name in _INTEGER_LETTERS}, key=str)
     fractions = [part.atoms(sympy.Rational) for part in rounded | answer.atoms(sympy.floor, sympy.ceiling)]

@@ -5,9 +5,9 @@ from typing import Any
 
 import sympy
 
-_DIGITS = (40, 80)
-_AGREEMENT = sympy.Float("1e-20")
-_SCALES = (1, 7, -1, -7)
+_DIGITS = (40, 80)  # The two precisions at which each value is computed.
+_AGREEMENT = sympy.Float("1e-20")  # The relative difference between them up to which a value is trusted.
+_SCALES = (1, 7, -1, -7)  # One sample point for each: small and large, positive and negative.
 
 
 class _NoValue(Exception):
@@ -15,7 +15,7 @@ class _NoValue(Exception):
 
 
 class SamplePoint:
-    """Evaluates at two precisions. What changes between them is noise: around 0 if it is faint, otherwise a pole."""
+    """Evaluates at two precisions. If they disagree, a tiny value is taken for 0 and any other for a pole."""
 
     def __init__(self, values: dict[Any, Any]) -> None:
         self._known = {symbol: _floats(value) for symbol, value in values.items()}
@@ -52,7 +52,7 @@ class SamplePoint:
 
 
 def sample_points(symbols: Iterable[Any]) -> Iterator[SamplePoint]:
-    """Arbitrary places, small and large and of either sign, as far as the symbols allow."""
+    """Arbitrary points, small and large and of either sign, as far as the symbols allow."""
     ordered = sorted(symbols, key=str)
     for turn, scale in enumerate(_SCALES if ordered else _SCALES[:1]):
         values = {}

@@ -15,7 +15,7 @@ from sympy.core.function import AppliedUndef
 SIGNED_LETTERS = frozenset("abxyz")
 """The letters of algebra, which are never taken for a length or a mass."""
 
-# Without case, R - r would be 0.
+# If symbols were lower-cased, R - r would be 0.
 _CONVERSION = ConversionConfig(lowercase_symbols=False)
 _NUMERAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 # A name before a bracket is a factor, as it is for the exact engine, unless it is f or g.
@@ -24,9 +24,9 @@ _FACTOR_BEFORE_BRACKET = re.compile(r"((?<![A-Za-z\\])[A-Za-z]*[A-Za-eh-z]|_\{\w
 _MISREAD = re.compile(r"\\gamma(?![A-Za-z_])|(\\[A-Za-z]+|_\{[^{}]*\}|_\w)|[ITd](?!_)")
 _CALCULUS = re.compile(r"\\int|\\frac\{ ?d(?:\^\{\d\})?[^{}]*(?:\{[^{}]*\})? ?\}\{ ?d")
 _PRIMED = re.compile(r"(?<![A-Za-z\\_])([A-Za-z])('+)")
-# The parser drops primes, makes 1 of gcd(m, n), and a factorial of a factorial of 5!!.
+# The parser drops primes, reads gcd(m, n) as 1, and reads 5!! as (5!)!.
 _UNREADABLE = re.compile(r"'|! ?!|\\(?:gcd|lcm)(?! ?\([\d, ]+\))")
-# sympy would make 0 of dy/dx and z of its conjugate, and gives a value to some integrals that have none.
+# sympy would turn dy/dx into 0 and the conjugate of z into z, and gives a value to some integrals that have none.
 _NOT_WORKED_OUT = (sympy.Derivative, sympy.Integral, sympy.Sum, sympy.Product, sympy.Limit, sympy.conjugate)
 
 
@@ -42,12 +42,12 @@ class Formula:
 
     @property
     def radicands(self) -> list[Any]:
-        """What it takes a root or a logarithm of, if that holds a variable."""
+        """The arguments of its roots and logarithms that hold a variable."""
         return [step.args[0] for step in self.steps if is_root(step) or _is_logarithm(step)]
 
 
 class _ProductParser(_Latex2Sympy):
-    """Math-Verify's parser reads `2(3)` as the mixed number 5, whatever its settings say. Ours are spelled out."""
+    """Math-Verify's parser reads `2(3)` as the mixed number 5, whatever its settings say. We need 6."""
 
     def convert_postfix_list(self, arr: Any, i: int = 0) -> Any:
         factors = super().convert_postfix_list(arr, i)
@@ -59,7 +59,7 @@ class _Undefined(Exception):
 
 
 def forbid_evaluation() -> None:
-    """Close the two doors through which sympy runs strings as Python.
+    """Disable the two ways in which sympy runs strings as Python.
 
     The parser hands every numeral to `sympify`, which passes it to `parse_expr` and so to `eval`; and `lambdify`,
     which numerical summation uses, compiles the names of symbols. Numerals become exact rationals here instead.
@@ -116,7 +116,7 @@ def _is_logarithm(value: Any) -> bool:
 
 
 def _evaluate(node: Any, steps: list[Any], real_roots: bool) -> Any:
-    """From the leaves up, so that nothing undefined can cancel or be multiplied by 0 unseen."""
+    """Evaluate from the leaves up, so that nothing undefined can cancel or be multiplied by 0 unseen."""
     if not isinstance(node, sympy.Expr) or node.is_Matrix:
         raise _Undefined
     if isinstance(node, _NOT_WORKED_OUT):

@@ -1,4 +1,4 @@
-"""Worker processes for symbolic work, which only killing can be relied on to stop.
+"""Runs sympy in worker processes, because killing a process is the only reliable way to stop it.
 
 They are plain subprocesses: multiprocessing would import the caller's `__main__` (and so torch) in each, and
 refuses to start from a daemonic process. Each calling thread talks to its worker itself, so there is no manager
@@ -17,14 +17,14 @@ import tempfile
 import threading
 
 CPU_SECONDS = 3.0
-"""For one answer. CPU time, so that a busy machine does not turn right answers into time-outs."""
+"""The limit for one answer. It counts CPU time, so that a busy machine does not turn right answers into time-outs."""
 WALL_SECONDS = 30.0
-"""For one answer, from when a ready worker takes it: the bound for a worker that is stopped or starved."""
+"""The limit for one answer by the clock, in case a worker is suspended or gets no CPU."""
 MEMORY_BYTES = 1 << 30
 """What a worker may allocate beyond its imports."""
-START_SECONDS = 300.0
-START_TRIES = 3
-MAX_WORKERS = 4
+START_SECONDS = 300.0  # How long a worker may take to import sympy, which is slow on a network file system.
+START_TRIES = 3  # How often to start a worker that is killed while it starts.
+MAX_WORKERS = 4  # For each calling process. verl runs several of those, and few answers need sympy.
 
 READY, SAME, DIFFERENT, OVERRUN = b"R", b"1", b"0", b"X"
 
@@ -32,18 +32,18 @@ _BOOT = f"import sys, json; sys.path[:] = json.loads(sys.argv[1]); import {__pac
 
 
 class _KilledAtStart(RuntimeError):
-    """By a signal, as when the node is short of memory. Unlike a broken install, this may pass."""
+    """A signal killed a starting worker, as when the node is short of memory. Another try may succeed."""
 
 
 class _Worker:
     """One process, used by one thread at a time."""
 
     def __init__(self, cpu_seconds: float, memory_bytes: int) -> None:
-        # Nothing is ever written to the lifeline. It closes when this process ends, however it ends.
-        theirs, ours = os.pipe()
-        self._lifeline = os.fdopen(ours, "wb", buffering=0)
+        # The lifeline is a pipe that carries no data. It closes when this process ends, which ends the worker too.
+        read_end, write_end = os.pipe()
+        self._lifeline = os.fdopen(write_end, "wb", buffering=0)
         self._errors = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        arguments = [json.dumps([str(entry) for entry in sys.path]), str(theirs), str(cpu_seconds), str(memory_bytes)]
+        arguments = [json.dumps([str(entry) for entry in sys.path]), str(read_end), str(cpu_seconds), str(memory_bytes)]
         try:
             self.process = subprocess.Popen(
                 [sys.executable, "-c", _BOOT, *arguments],
@@ -51,7 +51,7 @@ class _Worker:
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
                 bufsize=0,
-                pass_fds=[theirs],
+                pass_fds=[read_end],
                 # A fixed hash seed, because sympy's choices depend on the order of sets.
                 env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"},
             )
@@ -59,7 +59,7 @@ class _Worker:
             self.close_files()
             raise RuntimeError(f"The reward's worker process cannot start: {error}") from error
         finally:
-            os.close(theirs)
+            os.close(read_end)
 
     def wait_until_ready(self) -> None:
         reply = self._reply(START_SECONDS)
@@ -116,7 +116,7 @@ class WorkerPool:
         self._cpu_seconds, self._wall_seconds, self._memory_bytes = cpu_seconds, wall_seconds, memory_bytes
         self._start_empty()
         atexit.register(self.close)
-        os.register_at_fork(after_in_child=self._disown)
+        os.register_at_fork(after_in_child=self._forget_workers)
 
     def ask(self, answer: str, gold: str) -> bool | None:
         """Whether the two are equal, or None if deciding overran the limit on time or memory."""
@@ -171,7 +171,7 @@ class WorkerPool:
         self._idle: list[_Worker] = []
         self._workers: set[_Worker] = set()
 
-    def _disown(self) -> None:
+    def _forget_workers(self) -> None:
         """A forked child must neither talk to its parent's workers nor keep their lifelines open."""
         for worker in self._workers:
             worker.close_files()

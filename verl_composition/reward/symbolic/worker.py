@@ -22,10 +22,10 @@ def main() -> None:
     replies = os.dup(1)
     os.dup2(2, 1)  # whatever a library prints must not be read as a reply
 
-    from verl_composition.reward.symbolic import engine as symbolic
+    from verl_composition.reward.symbolic import engine, parsing
 
-    symbolic.forbid_evaluation()
-    matcher = Matcher(symbolic)
+    parsing.forbid_evaluation()
+    matcher = Matcher(engine)
     # The first comparison loads much of sympy, which no answer should be charged for. It is also a self-test.
     if not matcher.answers(r"\sin^2 x + 0.5(2)(\frac14)", r"\frac54 - \cos^2 x"):
         sys.exit("Math-Verify is installed, but fails to prove a simple identity.")
@@ -42,7 +42,7 @@ def main() -> None:
             reply = SAME if matcher.answers(*json.loads(line)) else DIFFERENT
         except (MemoryError, OverflowError, RecursionError):
             reply = OVERRUN
-        except Exception:  # sympy raises all sorts on formulas that mean nothing
+        except Exception:  # sympy raises many kinds of error on meaningless formulas
             reply = DIFFERENT
         signal.setitimer(signal.ITIMER_PROF, 0)
         os.write(replies, reply)
