@@ -41,7 +41,7 @@ def test_data_commands_run_as_written(page, tmp_path):
     assert "OK." in result.stdout
 
 
-@pytest.mark.parametrize("page", ["rules.md", "reward.md"])
+@pytest.mark.parametrize("page", ["rules.md", "reward.md", "scoring.md"])
 def test_python_examples_run(page):
     examples = blocks(ROOT / "docs" / page, "python")
     assert examples
