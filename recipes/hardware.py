@@ -1,4 +1,4 @@
-"""`hardware.py OVERRIDES...` prints the further overrides that the model's size calls for. launch.sh runs it.
+"""`hardware.py OVERRIDES...` prints the extra overrides that the model's size requires. launch.sh runs it.
 
 docs/reproducing.md explains the arithmetic. It is an estimate, which no GPU has confirmed. Memory is in GiB.
 """
@@ -12,26 +12,27 @@ from pathlib import Path
 
 ACTOR, ROLLOUT, MODEL = (f"actor_rollout_ref.{name}" for name in ("actor", "rollout", "model"))
 GIB = 2**30
-# Bytes for each parameter.
+# Bytes of GPU memory for each parameter.
 SERVED = 2  # bfloat16
 FSDP_AT_REST, FSDP_TRAINING = 12, 16  # float32 weights and Adam's two moments; and gradients
 FROZEN = 4  # under LoRA
 MEGATRON_REPLICA, MEGATRON_SHARDED = 6, 12  # bfloat16 weights and float32 gradients; the distributed optimiser
 SPARE = 8
-"""For CUDA's contexts, NCCL and the transfer of weights."""
+"""GiB that are kept free for CUDA's contexts, NCCL and the transfer of weights."""
 ACTIVATIONS = 22 / 20480
-"""For each token of a micro-batch: logits over 150,000 words, and each layer's input."""
+"""GiB for each token of a micro-batch: logits over a vocabulary of 150,000, and each layer's input."""
 UNKNOWN_BILLIONS = 8
+"""The size that is assumed for a model whose size cannot be found."""
 
 
 class Run:
-    """What verl's arguments say of the run. The last value of a key wins."""
+    """The run's sizes, read from verl's arguments. The last value of a key wins."""
 
     def __init__(self, arguments: list[str]) -> None:
         pairs = (argument.lstrip("+").partition("=") for argument in arguments)
         self.given = {key: re.sub(r"""^(['"])(.*)\1$""", r"\2", value).replace("\\'", "'") for key, _, value in pairs}
-        old_way = any("ppo_megatron_trainer" in argument for argument in arguments)
-        self.engine = self.given.get("model_engine", "megatron" if old_way else "dp")
+        by_config_name = any("ppo_megatron_trainer" in argument for argument in arguments)
+        self.engine = self.given.get("model_engine", "megatron" if by_config_name else "dp")
         self.on_node = int(self.number("trainer.n_gpus_per_node", 8))
         self.gpus = self.on_node * int(self.number("trainer.nnodes", 1))
         self.card = variable("GPU_GIB") or 79
@@ -42,7 +43,7 @@ class Run:
         self.has_critic = self.given.get("critic.enable", by_estimator).lower() == "true"
 
     def number(self, key: str, default: float) -> float:
-        """Hydra and the plugin judge a value that is no plain positive number."""
+        """Return `default` unless the value is a plain positive number. Hydra and the plugin report bad values."""
         value = self.given.get(key, "")
         return (float(value) if re.fullmatch(r"\d*\.?\d+", value) else 0) or default
 
@@ -92,7 +93,7 @@ def in_files(folder: Path) -> int:
             with path.open("rb") as file:
                 header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), 10**8)))
         except (OSError, ValueError):
-            sys.exit(f"error: {path} is no safetensors file. Download it again.")
+            sys.exit(f"error: {path} is not a safetensors file. Download it again.")
         shapes |= {name: tensor["shape"] for name, tensor in header.items() if name != "__metadata__"}
     return sum(math.prod(shape) for shape in shapes.values())
 
@@ -109,7 +110,7 @@ def powers_of_two(dividing: int) -> list[int]:
 
 
 def rollout_gpus(run: Run) -> int:
-    """The fewest on which the weights leave two thirds of the engine's budget to the cache."""
+    """The smallest tensor-parallel size that leaves two thirds of the engine's memory for its cache."""
     if chosen := int(run.number(f"{ROLLOUT}.tensor_model_parallel_size", 0)):
         return chosen
     sizes = powers_of_two(run.on_node)
@@ -171,7 +172,7 @@ def main() -> None:
         settings |= fsdp(run, split > 1)
     elif run.engine == "megatron":
         settings |= megatron(run)
-    # Left out rather than overridden, because Hydra refuses the caller's `+key=` for a key that has a value.
+    # Leave out the keys that the caller sets, because Hydra refuses the caller's `+key=` for a key that has a value.
     print(*(f"{key}={value}" for key, value in settings.items() if key not in run.given), sep="\n")
 
 

@@ -1,4 +1,4 @@
-"""The data and the checks of smoke.sh: `smoke.py FUNCTION ARGUMENTS...`. A fault ends it with a line that names it."""
+"""The data and the checks of smoke.sh: `smoke.py FUNCTION ARGUMENTS...`. A failed check exits and says why."""
 
 import json
 import math
@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 MAX_DIVERGENCE = 0.1
-"""Of the engine from the trainer, in nats a token. Rounding gives far less, and weights that never arrived far more."""
-# The first that a log holds is its cause. Later ones are often only what followed from an earlier one.
+"""The most KL per token between rollout engine and trainer. Rounding gives far less, and stale weights far more."""
+# Patterns in a failed log, each with its advice. The first match wins, since later ones are often its consequences.
 CAUSES = {
     r"CUDA out of memory|CUDA error: out of memory|Free memory on device|No available memory for the cache": (
         "the GPU ran out of memory. Free it of other jobs, or lower actor_rollout_ref.rollout.gpu_memory_utilization."
@@ -58,7 +58,7 @@ def data(run: str, model: str, seeds: str) -> None:
     sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"))
     toy, folder = import_module("tiny_policy"), Path(run)
     if is_toy := Path(model) == folder / "toy":
-        toy.write_model(model, heads=1)  # vLLM wants a head of at least 32 numbers
+        toy.write_model(model, heads=1)  # vLLM needs attention heads of at least 32 dimensions
     try:
         bank = prepare(seeds or toy.write_seeds(folder / "seeds.jsonl", 192, toy.ANSWERS if is_toy else range(17, 99)))
         bank.write(folder / "bank.parquet")

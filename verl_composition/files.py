@@ -1,4 +1,4 @@
-"""Output files that appear whole or not at all, and the one way to write and to open parquet."""
+"""Atomic writes, and parquet files with checksums."""
 
 import errno
 import os
@@ -20,12 +20,13 @@ from verl_composition.errors import CompositionError
 StrPath = str | os.PathLike[str]
 
 _TEMPORARY = re.compile(r"\..*\.verl-compose-(?P<machine>[0-9a-f]{8})-(?P<pid>\d{1,9})-[0-9a-f]{8}\.tmp", re.DOTALL)
+# We cannot tell whether a process on another machine is alive, so its temporary file is removed at this age.
 _ABANDONED_SECONDS = 24 * 3600
 
 # Page checksums cover neither page headers nor the footer, so the footer also holds a checksum of the whole file.
-# It states its own offset: a tool that rewrites the file and copies the entry does not make the file look damaged.
-_SEAL_KEY, _SEAL = "verl_composition.checksum", b"at %016x crc32 %08x"
-_SEALED = re.compile(rb"at ([0-9a-f]{16}) crc32 ([0-9a-f]{8})")
+# That entry records its own offset. If another tool rewrites the file and copies the entry, it moves and is ignored.
+_CHECKSUM_KEY, _CHECKSUM_ENTRY = "verl_composition.checksum", b"at %016x crc32 %08x"
+_CHECKSUM_PATTERN = re.compile(rb"at ([0-9a-f]{16}) crc32 ([0-9a-f]{8})")
 _CHUNK_BYTES = 1 << 20
 
 
@@ -39,7 +40,7 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
     temporary = target.with_name(f".{target.name[:50]}.verl-compose-{writer}.tmp")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        _remove_stale(target)
+        _remove_stale(target.parent)
         temporary.touch()
     except OSError as error:
         raise CompositionError(f"Cannot write {target}: {error.strerror}. Choose another output path.") from error
@@ -63,20 +64,20 @@ def parquet_writer(path: StrPath, schema: pa.Schema, **options: Any) -> Iterator
             pq.ParquetWriter(sink, schema, write_page_checksum=True, **options) as writer,
         ):
             yield writer
-            writer.add_key_value_metadata({_SEAL_KEY: _SEAL % (0, 0)})
+            writer.add_key_value_metadata({_CHECKSUM_KEY: _CHECKSUM_ENTRY % (0, 0)})
         with temporary.open("r+b") as file:
             start, footer = _footer(file)
-            offset = start + footer.rindex(_SEAL % (0, 0))
-            seal = _SEAL % (offset, _checksum(file, offset))
+            offset = start + footer.rindex(_CHECKSUM_ENTRY % (0, 0))
+            entry = _CHECKSUM_ENTRY % (offset, _checksum(file, offset))
             file.seek(offset)
-            file.write(seal)
+            file.write(entry)
 
 
 @contextmanager
 def open_parquet(path: StrPath, *, verify: bool = True) -> Iterator[pq.ParquetFile]:
-    """Yield the file. Damage that shows while the block reads it is reported as that, too.
+    """Open a parquet file, and raise `CompositionError` for damage, also if it shows only while the block reads.
 
-    A file that we wrote is first read through for its checksum. `verify=False` spares that for a look at the footer.
+    Checking our checksum reads the whole file. Pass `verify=False` if you need only the footer.
     """
     file = Path(path).expanduser()
     if not file.is_file():
@@ -97,61 +98,57 @@ def open_parquet(path: StrPath, *, verify: bool = True) -> Iterator[pq.ParquetFi
 
 
 def _native(path: Path, mode: str) -> pa.OSFile:
-    """By the bytes of its name, which pyarrow could not encode if the locale left some of them undecoded."""
+    """Open by the name's bytes, because pyarrow cannot encode a name that is invalid in the current locale."""
     return pa.OSFile(os.fsencode(path), mode)
 
 
 def _has_changed(path: Path) -> bool:
     with path.open("rb") as file:
         start, footer = _footer(file)
-        return any(
-            int(seal[1], 16) == start + seal.start() and int(seal[2], 16) != _checksum(file, start + seal.start())
-            for seal in _SEALED.finditer(footer)
-        )
+        for entry in _CHECKSUM_PATTERN.finditer(footer):
+            if (offset := int(entry[1], 16)) == start + entry.start():
+                return int(entry[2], 16) != _checksum(file, offset)
+    return False
 
 
 def _footer(file: BinaryIO) -> tuple[int, bytes]:
-    """Its offset and its bytes. A parquet file ends with the footer, the footer's length, and `PAR1`."""
+    """Return the footer's offset and bytes. A parquet file ends with the footer, the footer's length, and `PAR1`."""
     end = file.seek(-8, os.SEEK_END)
     return file.seek(end - int.from_bytes(file.read(4), "little")), file.read()
 
 
-def _checksum(file: BinaryIO, seal_offset: int) -> int:
-    """Of every byte but those of the seal."""
+def _checksum(file: BinaryIO, entry_offset: int) -> int:
+    """The CRC-32 of the whole file, except for the checksum entry itself."""
     checksum = file.seek(0)
-    while chunk := file.read(min(_CHUNK_BYTES, seal_offset - file.tell())):
+    while chunk := file.read(min(_CHUNK_BYTES, entry_offset - file.tell())):
         checksum = zlib.crc32(chunk, checksum)
-    file.seek(len(_SEAL % (0, 0)), os.SEEK_CUR)
+    file.seek(len(_CHECKSUM_ENTRY % (0, 0)), os.SEEK_CUR)
     return zlib.crc32(file.read(), checksum)
 
 
 def _machine() -> str:
-    """A name for the place in which a process id has its meaning: containers on one host each count their own."""
+    """Identify this host and its PID namespace, since each container on a host has its own process ids."""
     namespace = Path("/proc/self/ns/pid")
-    place = f"{platform.node()} {namespace.stat().st_ino if namespace.exists() else ''}"
-    return f"{zlib.crc32(os.fsencode(place)):08x}"
+    name = f"{platform.node()} {namespace.stat().st_ino if namespace.exists() else ''}"
+    return f"{zlib.crc32(os.fsencode(name)):08x}"
 
 
-def _remove_stale(target: Path) -> None:
-    """Remove what this user's killed writers left beside `target`. One on another machine is given a day."""
-    of_an_earlier_release = re.compile(rf"\.{re.escape(target.name)}\.[0-9a-f]{{8}}\.tmp")
-    for file in target.parent.glob(".*.tmp"):
-        named = _TEMPORARY.fullmatch(file.name)
-        if not (named or of_an_earlier_release.fullmatch(file.name)):
+def _remove_stale(folder: Path) -> None:
+    """Remove the temporary files that this user's killed processes left in `folder`."""
+    for file in folder.glob(".*.tmp"):
+        if not (writer := _TEMPORARY.fullmatch(file.name)):
             continue
-        with suppress(OSError):  # another writer was quicker, or the file is not ours to remove
+        with suppress(OSError):  # another process removed it first, or we may not remove it
             status = file.lstat()
-            if named and named["machine"] == _machine():
-                is_stale = _has_ended(int(named["pid"]))
-            else:
-                is_stale = time.time() - status.st_mtime > _ABANDONED_SECONDS
+            is_old = time.time() - status.st_mtime > _ABANDONED_SECONDS
+            is_stale = _has_ended(int(writer["pid"])) if writer["machine"] == _machine() else is_old
             if is_stale and status.st_uid == os.getuid():
                 file.unlink()
 
 
 def _has_ended(pid: int) -> bool:
     try:
-        os.kill(pid, 0)  # sends nothing
+        os.kill(pid, 0)  # signal 0 only checks that the process exists
     except ProcessLookupError:
         return True
     return False

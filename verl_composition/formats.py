@@ -1,4 +1,4 @@
-"""Every kind of thing that is stored, each with a version of its own. docs/architecture.md says what is promised."""
+"""The format version of each kind of stored data. docs/architecture.md says what stays readable."""
 
 from enum import Enum
 from typing import Any

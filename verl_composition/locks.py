@@ -8,12 +8,13 @@ from filelock import SoftFileLock, Timeout
 
 from verl_composition.errors import CompositionError
 
+# How long to wait for the lock before we suggest that a killed command left it behind.
 _WAIT_SECONDS = 600
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """The lock is a file beside `path`, since cluster file systems often have no other kind."""
+    """Hold a lock file beside `path`. Cluster file systems often do not support the system's own locks."""
     lock = SoftFileLock(path.with_name(f".{path.name[:200]}.lock"), timeout=_WAIT_SECONDS)
     try:
         with lock:

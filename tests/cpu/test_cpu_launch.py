@@ -124,26 +124,26 @@ def ended(process):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
-def test_forked_workers_get_their_own_command_and_end_with_their_stand_in_or_the_launcher(scratch, tmp_path):
+def test_forked_workers_get_their_own_command_and_end_with_their_client_or_the_launcher(scratch, tmp_path):
     (tmp_path / "worker.py").write_text(WORKER)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", SERVER, scratch], **pipes) as launcher:
         command = f"exec {launcher.stdout.readline().strip()} worker.py 'two words'"
         (server,) = psutil.Process(launcher.pid).children()
-        stand_ins, workers = [], []
+        clients, workers = [], []
         for rank in "012":
-            stand_ins.append(
+            clients.append(
                 subprocess.Popen(command, shell=True, cwd=tmp_path, env={**os.environ, "RANK": rank}, **pipes)
             )
-            pid, *seen = stand_ins[-1].stdout.readline().strip().split("|")
+            pid, *seen = clients[-1].stdout.readline().strip().split("|")
             assert seen == ["['two words']", str(tmp_path), rank, "True", "False"]
             workers.append(psutil.Process(int(pid)))
 
-        stand_ins[0].kill()
+        clients[0].kill()
         workers[1].kill()
-        assert ended(workers[0]) and ended(psutil.Process(stand_ins[1].pid))
+        assert ended(workers[0]) and ended(psutil.Process(clients[1].pid))
         assert workers[2].status() != psutil.STATUS_ZOMBIE
         launcher.kill()
         assert ended(workers[2]) and ended(server)
-    for stand_in in stand_ins:
-        stand_in.communicate(timeout=60)
+    for client in clients:
+        client.communicate(timeout=60)

@@ -15,7 +15,7 @@ from verl_compose.cli.app import make_app
 from verl_composition.plugin.settings import defaults
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "patches").rglob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("patches/**/*.md")])
 OFFLINE = re.compile(r"verl-compose (prepare|build|check|show) (?!.*(--tokenizer|--base-url|\$LLM))")
 
 

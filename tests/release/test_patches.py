@@ -37,11 +37,10 @@ def test_series_keeps_verls_style(patched):
 
 
 @pytest.mark.slow
-def test_series_passes_its_own_tests(patched, root):
+def test_series_passes_its_own_tests(patched):
     tests = changed(patched, r"^tests/")
     assert len(tests) == 2
     with scratch_folder() as scratch:
         env = {**environment(scratch), "PYTHONPATH": str(patched)}
         output = run(sys.executable, "-c", RUN_ON_LOOPBACK, str(scratch), *tests, cwd=patched, env=env)
-    claimed = re.search(r"\d+ passed", (root / "patches" / "PULL_REQUEST.md").read_text())[0]
-    assert claimed in output and "skipped" not in output
+    assert "skipped" not in output

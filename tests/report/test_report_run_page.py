@@ -90,7 +90,7 @@ def test_a_run_of_the_first_release_shows_what_it_has(tmp_path, root):
     write_log(tmp_path / "metrics/1.jsonl", [(1, old)])
     shutil.copytree(root / "tests/release/formats/v1/checkpoints", tmp_path / "checkpoints")
     page = page_of(tmp_path, tmp_path)
-    assert titles(page) == ["Uniform pass rate", "mixed", "Skipping"]
+    assert titles(page) == ["Uniform pass rate", "mixed", "Wrong link"]
     assert "uspect" not in "".join(text for text in page.texts if "{" not in text)
 
 

@@ -23,7 +23,7 @@ def test_a_resume_replaces_the_steps_after_its_checkpoint(tmp_path):
     (run,) = read(tmp_path)
     assert run.series(MIXED) == {1: 0.2, 2: 0.2, 3: 0.9}
     assert run.validation() == {("HuggingFaceH4/MATH-500", "acc"): {0: 0.1, 2: 0.5}}
-    assert run.notes == ["2 steps that a later launch went back on are left out."]
+    assert run.notes == ["2 steps are left out, because a later launch resumed from before them."]
 
 
 def test_steps_repeated_in_one_file_count_once(tmp_path):

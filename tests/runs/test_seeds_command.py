@@ -65,8 +65,8 @@ def test_a_checkpoint_runs_no_code(run):
     "saved, message",
     [
         (None, "trainer.save_freq"),
-        ({"dataset_state": None}, "knows nothing of seeds"),
-        ({"verl_composition": {"version": 1, "kind": "files", "prompts": {}}}, "knows nothing of seeds"),
+        ({"dataset_state": None}, "has no record of seeds"),
+        ({"verl_composition": {"version": 1, "kind": "files", "prompts": {}}}, "has no record of seeds"),
         ({"verl_composition": {"version": 99}}, "version 99.*Upgrade"),
         ({"verl_composition": {"version": 1, "kind": "bank", "prompts": {"version": 1, "schedule": 3}}}, "damaged"),
     ],

@@ -69,8 +69,8 @@ def test_only_a_dead_writers_temporary_file_is_removed(tmp_path):
         return {file.name for file in tmp_path.glob(".*")}
 
     elsewhere = ".a.verl-compose-00000000-1-{}.tmp"
-    kept = {".out.notes.tmp": 0, ".other.0123abcd.tmp": 0, elsewhere.format("0" * 8): None, ".out.00000000.tmp": None}
-    for name, changed in {**kept, elsewhere.format("1" * 8): 0, ".out.0123abcd.tmp": 0}.items():
+    kept = {".out.notes.tmp": 0, ".other.0123abcd.tmp": 0, elsewhere.format("0" * 8): None}
+    for name, changed in {**kept, elsewhere.format("1" * 8): 0}.items():
         (tmp_path / name).touch()
         if changed is not None:
             os.utime(tmp_path / name, (changed, changed))

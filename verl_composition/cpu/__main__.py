@@ -13,7 +13,8 @@ from verl_composition.cpu import forkserver
 from verl_composition.cpu.launch import environment, overrides, scratch_folder
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_OWN_WORKER_SETTING = re.compile(r"[^=]*\.runtime_env(?!\.env_vars\.(VERL|RAY)_)")
+# Matches an override that changes the environment of Ray's workers, apart from verl's and Ray's own variables.
+_CHANGES_WORKER_ENVIRONMENT = re.compile(r"[^=]*\.runtime_env(?!\.env_vars\.(VERL|RAY)_)")
 
 
 def main() -> None:
@@ -26,7 +27,7 @@ def main() -> None:
     with scratch_folder() as scratch:
         sys.argv[1:] = _prepare(scratch, sys.argv[1:])
         try:
-            # In this very process: Ray ties its own processes to it, so that even SIGKILL ends them all.
+            # Run verl in this process, because Ray ends its own processes when this one dies, even by SIGKILL.
             runpy.run_module("verl.trainer.main_ppo", run_name="__main__", alter_sys=True)
         finally:
             for number in _STOP_SIGNALS:
@@ -38,10 +39,10 @@ def main() -> None:
 def _prepare(scratch: Path, arguments: list[str]) -> list[str]:
     """Set this process's environment, and return verl's arguments."""
     variables, home = environment(scratch), str(Path.home())
-    # Libraries note their variables and cache folders as they are imported, and a fork keeps what they noted. So the
-    # server needs the real home, and cannot serve a caller who gives the workers variables for those libraries.
+    # Libraries read their environment variables and cache folders on import, and a fork inherits what they read.
+    # So the fork server needs the real home folder, and cannot be used if the caller changes the workers' variables.
     os.environ.update(variables, HOME=home)
-    forking = sys.platform == "linux" and not any(map(_OWN_WORKER_SETTING.match, arguments))
+    forking = sys.platform == "linux" and not any(map(_CHANGES_WORKER_ENVIRONMENT.match, arguments))
     # Quoted, because Ray hands it to a shell as it is.
     python = forkserver.start(scratch) if forking else shlex.quote(sys.executable)
     arguments = overrides(scratch, arguments, python=python)

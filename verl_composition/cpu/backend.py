@@ -1,4 +1,4 @@
-"""What `VERL_USE_EXTERNAL_MODULES` loads in every verl process: it enters the CPU in verl's own registries."""
+"""Registers the CPU platform, rollout and engines. verl imports this through `VERL_USE_EXTERNAL_MODULES`."""
 
 import os
 
@@ -16,10 +16,10 @@ def _replica_class() -> type:
 
 def _register() -> None:
     if "WG_PREFIX" in os.environ and os.environ.get("DIST_INIT_METHOD", "").startswith("file://"):
-        # Each group of workers meets in a file of its own.
+        # Give each worker group its own rendezvous file.
         os.environ["DIST_INIT_METHOD"] += f"-{os.environ['WG_PREFIX']}"
     PlatformRegistry.register(platform="cpu")(CpuPlatform)
-    # Only now: these modules look the platform up as they are imported.
+    # Import these after registering the platform, because importing them looks it up.
     from verl.workers.rollout.base import _ROLLOUT_REGISTRY
     from verl.workers.rollout.replica import RolloutReplicaRegistry
 

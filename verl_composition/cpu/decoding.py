@@ -1,4 +1,4 @@
-"""Batched sampling from a transformers model. Rollouts of one prompt share its prefill, and finished ones leave."""
+"""Batched sampling from a transformers model. Rollouts of the same prompt share its prefill."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class Response:
 
     tokens: list[int] = field(default_factory=list)
     log_probs: list[float] = field(default_factory=list)
-    """At the sampling temperature, before top-k and top-p: what the trainer computes again."""
+    """Taken at the sampling temperature and before top-k and top-p, as the trainer computes them."""
 
 
 def stop_tokens(tokenizer: Any, *configs: Any) -> frozenset[int]:
@@ -82,7 +82,7 @@ def _pick(
             scores = TopKLogitsWarper(sampling.top_k)(None, scores)
         if sampling.top_p < 1:
             scores = TopPLogitsWarper(sampling.top_p)(None, scores)
-        # One random number a row, where `torch.multinomial` draws one for every word of the vocabulary.
+        # This needs one random number for each row. `torch.multinomial` draws one for every token in the vocabulary.
         totals = scores.exp().cumsum(-1)
         shares = 1 - torch.rand(len(totals), 1, generator=generator)
         tokens = torch.searchsorted(totals, shares * totals[:, -1:])

@@ -8,14 +8,14 @@ import torch
 from verl.plugin.platform.platform_base import PlatformBase
 
 
-def _nothing(*_: object, **__: object) -> None:
-    """For what only an accelerator has to do."""
+def _no_op(*_: object, **__: object) -> None:
+    """Replaces the operations that only an accelerator needs."""
 
 
 class _CpuModule:
     """`torch.cpu`, and the functions of `torch.cuda` that verl calls on every platform."""
 
-    empty_cache = ipc_collect = reset_peak_memory_stats = _nothing
+    empty_cache = ipc_collect = reset_peak_memory_stats = _no_op
     get_rng_state = staticmethod(torch.get_rng_state)
     set_rng_state = staticmethod(torch.set_rng_state)
 
@@ -37,14 +37,14 @@ class _CpuModule:
 class CpuPlatform(PlatformBase):
     device_name = vendor_name = "cpu"
     device_module = _CpuModule()
-    set_device = synchronize = set_allocator_settings = empty_cache = _nothing
-    profiler_start = profiler_stop = cudart = _nothing
+    set_device = synchronize = set_allocator_settings = empty_cache = _no_op
+    profiler_start = profiler_stop = cudart = _no_op
 
     def is_available(self) -> bool:
         return True
 
     def is_platform_available(self, use_smi_check: bool = False) -> bool:
-        # Never found by detection, so that a job whose GPU is missing fails and does not crawl.
+        # Never auto-detect the CPU: a job whose GPU is missing should fail, not run slowly.
         return False
 
     def current_device(self) -> str:
@@ -69,7 +69,7 @@ class CpuPlatform(PlatformBase):
         return nullcontext()
 
     def ray_resource_name(self) -> str:
-        # verl's resource check counts no other name.
+        # verl's check of the cluster's resources does not count a resource of another name.
         return "GPU"
 
     def ray_noset_envvars(self) -> list[str]:

@@ -13,8 +13,9 @@ from typing import Any
 
 BACKEND = "verl_composition.cpu.backend"
 ROLLOUT_NAME, TRANSFER_NAME = "hf_cpu", "cpu_file"
-# Ray's sockets lie about 70 characters below the scratch folder, and a socket's path has room for 103.
+# A socket's path may have 103 characters, and Ray adds about 70 to the scratch folder's, so that must be short.
 _SHORT_PLAIN_PATH = re.compile(r"[\w/.-]{1,16}", re.ASCII)
+# The number of pretend GPUs that Ray is shown, which limits the number of training and rollout workers.
 _MAX_WORKERS = 64
 _FLOAT32 = "{param_dtype:fp32,reduce_dtype:fp32,buffer_dtype:fp32}"
 
@@ -75,7 +76,7 @@ def ray_options(scratch: Path) -> dict[str, Any]:
         "_temp_dir": str(scratch / "ray"),
         "include_dashboard": False,
         "object_store_memory": 500_000_000,
-        # Only counters. verl reserves CPUs that it does not keep busy, and waits for ever if there are too few.
+        # Ray only counts these. verl reserves CPUs that it does not keep busy, and hangs if there are too few.
         "num_cpus": 256,
         "runtime_env": {"env_vars": {"HOME": str(Path.home())}},
     }
@@ -91,7 +92,7 @@ def overrides(scratch: Path, arguments: Sequence[str] = (), *, python: str = "")
     ours = {
         "hydra.run.dir": _quoted(str(scratch / "hydra")),
         **_flattened("ray_kwargs.ray_init", ray_options(scratch)),
-        # A training worker takes one of Ray's GPUs, which is a counter too.
+        # Each training worker reserves one GPU. Ray only counts them, so none has to exist.
         "ray_kwargs.ray_init.num_gpus": workers,
         "trainer.device": "cpu",
         "trainer.n_gpus_per_node": "1",
@@ -118,7 +119,7 @@ def overrides(scratch: Path, arguments: Sequence[str] = (), *, python: str = "")
     if not any("micro_batch_size" in key for key in given):
         ours["actor_rollout_ref.actor.use_dynamic_bsz"] = "true"
 
-    # Ours are left out rather than overridden, because Hydra refuses the caller's `+key=` for a key that exists.
+    # Leave out the keys that the caller sets, because Hydra refuses the caller's `+key=` for a key that exists.
     added = [f"++{key}={value}" for key, value in ours.items() if key not in given]
     # Hydra's own flags may stand before or after the overrides, but not among them.
     first = next((i for i, argument in enumerate(arguments) if "=" in argument and argument[0] != "-"), 0)
@@ -132,7 +133,7 @@ def _separate_rollout(scratch: Path, workers: str, servers: str) -> dict[str, st
         "engine_kwargs": {TRANSFER_NAME: {"folder": str(scratch)}},
     }
     rollout = {"nnodes": 1, "n_gpus_per_node": 1, "checkpoint_engine": engine}
-    # Either may be an interpolation, which only Hydra can read.
+    # Either count may be an interpolation, which only Hydra can resolve.
     slots = int(workers) + int(servers) if workers.isdigit() and servers.isdigit() else _MAX_WORKERS
     return {**_flattened("actor_rollout_ref.rollout", rollout), "ray_kwargs.ray_init.num_gpus": str(slots)}
 

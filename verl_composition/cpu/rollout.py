@@ -13,7 +13,7 @@ from verl_composition.cpu.launch import ROLLOUT_NAME
 from verl_composition.cpu.server import CpuServer
 from verl_composition.errors import CompositionError
 
-# A request holds its slot while it waits, and the call that ends a pause needs one too.
+# Ray's limit on concurrent calls to a server. Paused requests count, so a low limit would block the call to resume.
 _MAX_CALLS = 1_000_000
 
 
@@ -31,7 +31,7 @@ class CpuReplica(RolloutReplica):
 
 
 class CpuAdapter(BaseRollout):
-    """Lives in a training worker, and serves the server of the same rank."""
+    """Runs in a training worker, and sends its weights to the rollout server of the same rank."""
 
     def __init__(self, config: Any, model_config: Any, device_mesh: Any, replica_rank: int = -1, **_: object) -> None:
         super().__init__(config, model_config, device_mesh)

@@ -10,7 +10,7 @@ from verl.workers.rollout.replica import TokenOutput
 
 from verl_composition.cpu.decoding import DecodeParams, decode, stop_tokens
 
-# Requests come one by one. A batch starts once none has come for this long.
+# Requests arrive one at a time. A batch starts when no new one has arrived for this long.
 _GATHER_SECONDS = 0.03
 # Bounds a batch's memory: for a model of 135M parameters, the cache of this many tokens takes 3 GB.
 _MAX_BATCH_TOKENS = 65_536
@@ -62,7 +62,7 @@ class CpuServer:
     async def abort_all_requests(self, reject_request: bool = False) -> None:
         """Pause after the running batch. Nothing is cut short, so there are no partial rollouts.
 
-        With `reject_request`, the others do not wait for the pause to end: verl takes them to another server.
+        With `reject_request`, waiting requests are aborted, so that verl sends them to another server.
         """
         self._unpaused.clear()
         self._rejecting = reject_request
@@ -137,7 +137,7 @@ class CpuServer:
             output = TokenOutput(
                 token_ids=response.tokens,
                 log_probs=response.log_probs if request.wants_log_probs else None,
-                # verl's vLLM server says this of a response cut at the limit too: its length tells them apart.
+                # Like verl's vLLM server, report a response that reached the length limit as completed too.
                 stop_reason="completed",
                 extra_fields={"global_steps": self._step},
             )

@@ -17,14 +17,14 @@ from verl_composition.errors import CompositionError
 COMMANDS = ("prepare", "build", "check", "show", "probe", "forecast", "eval", "eval-sets", "report", "seeds")
 
 
-class _ShownLog(logging.Handler):
-    """The library prints nothing, and logs what people should know."""
+class _StderrHandler(logging.Handler):
+    """Shows the library's log messages, since the library itself prints nothing."""
 
     def emit(self, record: logging.LogRecord) -> None:
         warn(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
-_HANDLER = _ShownLog()
+_HANDLER = _StderrHandler()
 
 
 def make_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
@@ -37,11 +37,11 @@ def make_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    # A scheduler's stop or a closed terminal unwinds as Ctrl-C does, so that no temporary file stays behind.
+    # Treat a scheduler's stop or a closed terminal like Ctrl-C, so that temporary files are removed.
     for stop in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(stop) != signal.SIG_IGN:  # as under `nohup`
+        if signal.getsignal(stop) != signal.SIG_IGN:  # `nohup` ignores SIGHUP, and we keep that
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
-    if isinstance(sys.stdout, io.TextIOWrapper):  # as stderr does, where the locale lacks a character
+    if isinstance(sys.stdout, io.TextIOWrapper):  # escape what the locale cannot encode, as stderr does
         sys.stdout.reconfigure(errors="backslashreplace")
     progress.display.set(progress_bar)
     named = [name for name in arguments[:1] if name in COMMANDS]

@@ -18,7 +18,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """`text` with the characters that would steer a terminal written out as escapes."""
+    """Escape control characters, so that users' text cannot send commands to the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -46,7 +46,7 @@ def show_shares(unit: str, counts: Mapping[str, int], total: int) -> None:
 
 
 def progress_bar(items: Iterable[T], description: str, total: int | None) -> Iterable[T]:
-    """`items`, with a progress bar if stderr is a terminal, and a line now and then if it is a log."""
+    """Iterate over `items` with a progress bar if stderr is a terminal, and otherwise with a line every minute."""
     if sys.stderr.isatty():
         return track(items, description, total=total, console=Console(stderr=True), transient=True)
     return _logged(items, description, total)

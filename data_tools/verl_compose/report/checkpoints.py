@@ -1,4 +1,4 @@
-"""Finds a run's latest checkpoint, and reads our part of it with no torch and without running anything in it."""
+"""Reads the curriculum from a run's latest checkpoint, without torch and without executing the pickle in it."""
 
 import io
 import json
@@ -14,13 +14,13 @@ from verl_composition.errors import CompositionError
 from verl_composition.formats import Format
 
 CHECKPOINTS = "checkpoints"
-"""The folder of a run in which the recipes keep them."""
+"""The subfolder of a run in which the recipes keep its checkpoints."""
 _STATE_KEY = "verl_composition"
 _STEP = re.compile(r"global_step_(\d+)")
 
 
 class NoCurriculum(CompositionError):
-    """Nothing is damaged: the run has not saved yet, or does not compose as it goes."""
+    """The run has not saved a checkpoint yet, or does not compose during training. Nothing is damaged."""
 
 
 class SavedCurriculum(NamedTuple):
@@ -28,11 +28,11 @@ class SavedCurriculum(NamedTuple):
     state: State
     step: int
     banks: list[Path]
-    """Where the run had its seeds. Release 0.1.0 did not note that."""
+    """The paths of the run's banks, if the checkpoint records them."""
 
 
-class _Inert(dict[Any, Any]):
-    """Stands for every class and function that a pickle names, and for whatever it makes of them."""
+class _Placeholder(dict[Any, Any]):
+    """Replaces every class and function that a pickle refers to, so that loading it calls none of them."""
 
     def __init__(self, *_: Any, **__: Any) -> None:
         pass
@@ -43,11 +43,11 @@ class _Inert(dict[Any, Any]):
 
 class _DataUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> type:
-        # A class of its own for each, since a pickle can set a class's attributes.
-        return type(_Inert.__name__, (_Inert,), {})
+        # Return a new subclass each time, because a pickle can set a class's attributes.
+        return type(_Placeholder.__name__, (_Placeholder,), {})
 
     def persistent_load(self, pid: Any) -> None:
-        """A tensor's storage."""
+        """Skip the contents of tensors."""
 
 
 def read_curriculum(run: Path) -> SavedCurriculum:
@@ -56,14 +56,14 @@ def read_curriculum(run: Path) -> SavedCurriculum:
     saved = _load(file)
     if isinstance(saved, dict) and "schedule" in saved:
         return _saved(file, saved, [])
-    ours = _find(saved)
+    ours = _find_plugin_state(saved)
     if ours is not None:
         with reading(ours, Format.CHECKPOINT, str(file)):
             if ours["kind"] == "bank" and "schedule" in ours["prompts"]:
                 return _saved(file, ours["prompts"], list(map(Path, ours.get("banks", ()))))
     raise NoCurriculum(
-        f"{file} knows nothing of seeds. Only a run that composes as it goes does: +composition=adaptive or stages, "
-        "on a bank or raw files."
+        f"{file} has no record of seeds. Only a run that composes during training keeps one: "
+        "+composition=adaptive or stages, on a bank or raw files."
     )
 
 
@@ -81,7 +81,7 @@ def _latest(run: Path) -> Path:
         if (folder / "data.pt").is_file():
             return folder / "data.pt"
         steps = {int(name[1]): one for one in folder.glob("*/data.pt") if (name := _STEP.fullmatch(one.parent.name))}
-        # The one that verl would resume from. A later one is unfinished, or of an earlier run.
+        # Prefer the checkpoint that verl would resume from. A later one is unfinished, or left from an earlier run.
         with suppress(OSError, ValueError, KeyError):
             return steps[int((folder / "latest_checkpointed_iteration.txt").read_text())]
         if steps:
@@ -108,8 +108,9 @@ def _load(file: Path) -> Any:
         ) from error
 
 
-def _find(saved: Any, levels: int = 5) -> Any:
-    """How deep the loader keeps its dataset's state depends on whether it has workers."""
+def _find_plugin_state(saved: Any, levels: int = 5) -> Any:
+    """Search for the plugin's state. How deeply the data loader nests it depends on whether it has workers."""
     if not (isinstance(saved, dict) and levels):
         return None
-    return saved.get(_STATE_KEY) or next(filter(None, (_find(one, levels - 1) for one in saved.values())), None)
+    nested = (_find_plugin_state(one, levels - 1) for one in saved.values())
+    return saved.get(_STATE_KEY) or next(filter(None, nested), None)

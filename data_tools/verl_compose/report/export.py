@@ -1,4 +1,4 @@
-"""Writes a table for people's own tools. A problem or an answer never becomes a spreadsheet's formula."""
+"""Exports the table of seeds. A problem or an answer is never written so that a spreadsheet reads it as a formula."""
 
 import csv
 import json
@@ -30,7 +30,7 @@ def _csv(rows: Sequence[SeedRow], path: Path) -> None:
 
     # Excel needs the byte order mark.
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-        # Quoted, so that a spreadsheet that splits at semicolons or tabs too finds no new cell inside a text.
+        # Quote all text, because some spreadsheets also split cells at semicolons and tabs.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(COLUMNS)
         writer.writerows([cell(row[name]) for name in COLUMNS] for row in rows)

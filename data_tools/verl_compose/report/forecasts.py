@@ -6,6 +6,7 @@ from verl_compose.forecast.result import Figure, Forecast
 from verl_compose.report import charts
 from verl_compose.report.charts import Chart, Line
 
+# Each chart's title and caption, and the fields of the forecast that it plots, with their names in the legend.
 _CHARTS = (
     ("Groups", "Training keeps the mixed ones", {"all_right": "all right", "mixed": "mixed", "all_wrong": "all wrong"}),
     ("Tokens a kept group", "All that is generated for one mixed group", {"kept_group_tokens": ""}),
@@ -25,8 +26,8 @@ def forecast_charts(forecast: Forecast) -> Iterator[Chart]:
             if found:
                 points = {depth: figure.value for depth, figure in found.items()}
                 intervals = [(figure.low, figure.high) for figure in found.values()]
-                lines[name] = Line(charts.look_of(index), points, intervals=intervals)
+                lines[name] = Line(charts.line_style(index), points, intervals=intervals)
         if lines:
             depths = [one.depth for one in forecast.depths]
             svg = charts.over_counts(list(lines.values()), "depth", depths, share=len(names) > 1)
-            yield Chart(title, caption, svg, {name: line.look for name, line in lines.items() if name})
+            yield Chart(title, caption, svg, {name: line.style for name, line in lines.items() if name})

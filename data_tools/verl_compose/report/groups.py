@@ -15,6 +15,7 @@ LoggedGroup = dict[str, Any]
 """A row of the log."""
 
 _COUNTS = ("depth", "correct", "total", "cut_off", "tokens", "timeouts", "parts", "lucky")
+# Example prompts are taken from this many of the latest steps.
 _STEPS_FOR_EXAMPLES = 3
 
 
@@ -23,7 +24,7 @@ def logged_steps(checkpoints: Path) -> dict[int, list[Path]]:
 
 
 def example_groups(checkpoints: Path) -> list[LoggedGroup]:
-    """Of the last steps: one trained on, the deepest trained on if that is deeper, one all right and one all wrong."""
+    """Pick recent groups to show: one that was trained on, the deepest such one, one all right and one all wrong."""
     latest = list(logged_steps(checkpoints).values())[: -_STEPS_FOR_EXAMPLES - 1 : -1]
     groups = [group for files in latest for group in _read(files, GROUP_SCHEMA.names) if group["prompt"]]
     trained = [group for group in groups if group["trained"]]
@@ -33,7 +34,7 @@ def example_groups(checkpoints: Path) -> list[LoggedGroup]:
 
 
 def group_metrics(checkpoints: Path) -> dict[int, dict[str, float]]:
-    """Under the names that the sampler logs."""
+    """Compute each step's metrics from the group log, under the names that the sampler logs them by."""
     steps, tally = {}, GroupTally()
     for step, files in logged_steps(checkpoints).items():
         groups = _read(files, (*_COUNTS, "source", "outcome", "trained"))

@@ -1,4 +1,4 @@
-"""Tells the command's arguments apart: training runs, evaluations and forecasts, each with a name of its own."""
+"""Finds the training runs, evaluations and forecasts that the command's arguments refer to, and names each."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,15 +13,17 @@ from verl_compose.report.groups import logged_steps
 from verl_compose.report.runs import TrainingRun, is_log, read_run
 from verl_composition.errors import CompositionError
 
-_LAUNCHES = "metrics"
-_STORED = (RESULT_FILE, FORECAST_FILE)
-_UNNAMED_FILES = (*_STORED, "metrics.jsonl")
+# The subfolder of a run in which the recipes keep one metrics log for each launch.
+_METRICS_FOLDER = "metrics"
+_RESULT_FILES = (RESULT_FILE, FORECAST_FILE)
+# These file names say nothing about a run, so it is named after their folder.
+_UNNAMED_FILES = (*_RESULT_FILES, "metrics.jsonl")
 
 
 @dataclass(frozen=True)
 class Input:
     path: Path
-    """The path that it is named after, unless it has a `label`."""
+    """The input is named after this path, unless the user gave it a `label`."""
     files: list[Path]
     """Empty for a run that has only a group log."""
     checkpoints: Path | None = None
@@ -54,9 +56,9 @@ def find_inputs(arguments: Sequence[str]) -> list[Input]:
         found = list(_find(path.absolute()))
         if not found:
             raise CompositionError(
-                f"{path} holds no {_LAUNCHES}/*.jsonl or *.jsonl from verl's file logger, no group log, and no "
-                f"{' or '.join(_STORED)}. Train with trainer.logger=[console,file], or let `verl-compose eval` or "
-                "`forecast -o` finish."
+                f"{path} holds no {_METRICS_FOLDER}/*.jsonl or *.jsonl from verl's file logger, no group log, "
+                f"and no {' or '.join(_RESULT_FILES)}. Train with trainer.logger=[console,file], or let "
+                "`verl-compose eval` or `forecast -o` finish."
             )
         for one in found:
             inputs.append(replace(one, label=f"{label}/{one.path.name}" if label and len(found) > 1 else label))
@@ -80,9 +82,9 @@ def _find(path: Path) -> Iterator[Input]:
         named = path.parent if path.name in _UNNAMED_FILES else path.with_suffix("")
         yield Input(named, [path], _checkpoints_of(named))
         return
-    stored = [Input(path, [path / name]) for name in _STORED if (path / name).is_file()]
+    stored = [Input(path, [path / name]) for name in _RESULT_FILES if (path / name).is_file()]
     yield from stored
-    if launches := sorted((path if path.name == _LAUNCHES else path / _LAUNCHES).glob("*.jsonl")):
+    if launches := sorted((path if path.name == _METRICS_FOLDER else path / _METRICS_FOLDER).glob("*.jsonl")):
         yield Input(launches[0].parent.parent, launches, _checkpoints_of(launches[0].parent.parent))
     elif not stored:
         # verl's own layout: a project's folder, with one file an experiment.
@@ -92,12 +94,12 @@ def _find(path: Path) -> Iterator[Input]:
         if not logs and (checkpoints := _with_groups(path)):
             yield Input(path.parent if path.name == CHECKPOINTS else path, [], checkpoints)
         for folder in sorted(path.iterdir()):
-            if any(log.stat().st_size for log in folder.glob(f"{_LAUNCHES}/*.jsonl")) or _has_stored(folder):
+            if any(log.stat().st_size for log in folder.glob(f"{_METRICS_FOLDER}/*.jsonl")) or _has_result(folder):
                 yield from _find(folder)
 
 
-def _has_stored(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in _STORED)
+def _has_result(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _RESULT_FILES)
 
 
 def _with_groups(run: Path) -> Path | None:
@@ -105,13 +107,13 @@ def _with_groups(run: Path) -> Path | None:
 
 
 def _checkpoints_of(run: Path) -> Path | None:
-    """As the recipes keep them, or as verl does: `checkpoints/PROJECT/NAME` for the log `PROJECT/NAME.jsonl`."""
+    """Look in the run's folder, and where verl saves: `checkpoints/PROJECT/NAME` for `PROJECT/NAME.jsonl`."""
     by_verl = run.parent.parent / CHECKPOINTS / run.parent.name / run.name
     return _with_groups(run) or next((folder for folder in (run / CHECKPOINTS, by_verl) if folder.is_dir()), None)
 
 
 def _joined(inputs: Sequence[Input]) -> list[Input]:
-    """A log and a folder of checkpoints that were given one name are one run."""
+    """A log and a folder of checkpoints that were given the same label are one run."""
     logged = {one.label for one in inputs if one.label and one.files and one.kind == "run"}
     given = {one.label: one.checkpoints for one in inputs if not one.files}
     return [
@@ -122,7 +124,7 @@ def _joined(inputs: Sequence[Input]) -> list[Input]:
 
 
 def _names(inputs: Sequence[Input]) -> list[str]:
-    """Each input's label, or else the shortest end of its path that tells it from the others."""
+    """Each input's label, or else the shortest suffix of its path that distinguishes it from the others."""
     paths = [one.path.resolve().parts for one in inputs]
     names, seen = [], Counter[str]()
     for one, parts in zip(inputs, paths, strict=True):

@@ -30,14 +30,14 @@ def render_page(inputs: ReportInputs, comparison: ReportTable | None) -> str:
     )
     return environment.get_template("page.jinja").render(
         version=__version__,
-        run_legend={run.name: charts.look_of(index) for index, run in enumerate(runs)},
+        run_legend={run.name: charts.line_style(index) for index, run in enumerate(runs)},
         runs=runs,
         run_tables=training_tables(runs) if runs else [],
         source_tables=list(source_tables(runs)),
         sections=training_charts(runs) if runs else {},
         any_switch=any(run.stage_switches() for run in runs),
         results=results,
-        result_legend={name: charts.look_of(index) for index, name in enumerate(results)},
+        result_legend={name: charts.line_style(index) for index, name in enumerate(results)},
         comparison=comparison,
         pass_charts=list(_pass_charts(list(results.values()))),
         result_tables=result_tables,
@@ -56,6 +56,6 @@ def _pass_charts(results: Sequence[Result]) -> Iterator[Chart]:
         for index, result in enumerate(results):
             if scored := result.benchmarks.get(name):
                 found = {k: scores.score(scored, scores.passing(k)) for k in scores.pass_ks(scored.samples)}
-                lines.append(Line(charts.look_of(index), {k: one.value for k, one in found.items() if one}))
+                lines.append(Line(charts.line_style(index), {k: one.value for k, one in found.items() if one}))
         if any(len(line.points) > 1 for line in lines):
             yield Chart(title_of(name), "Problems solved by at least one of k samples", charts.over_k(lines))

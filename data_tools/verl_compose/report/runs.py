@@ -30,12 +30,15 @@ class TrainingRun:
     examples: list[LoggedGroup] = field(default_factory=list)
     suspects: list[SeedRow] = field(default_factory=list)
     suspects_step: int | None = None
-    """Of the checkpoint that `suspects` were read from. None if there is none that could name any."""
-    may_be_steered: bool = False
-    """Whether a curriculum may have held its pass rate near one half."""
+    """The step of the checkpoint that `suspects` come from, or None if no checkpoint tracks suspects."""
+    may_be_adaptive: bool = False
+    """An adaptive curriculum holds the pass rate near one half, so that the pass rate does not show progress."""
 
     def series(self, key: str) -> Series:
         return {step: metrics[key] for step, metrics in self.steps.items() if key in metrics}
+
+    def latest(self, key: str) -> float | None:
+        return next(reversed(self.series(key).values()), None)
 
     def metric_names(self) -> set[str]:
         return set().union(*self.steps.values())
@@ -52,12 +55,12 @@ class TrainingRun:
         return {depth: {step: self.steps[step].get(keys[depth], 0.0) for step in steps} for depth in sorted(keys)}
 
     def positions(self) -> dict[int, Series]:
-        """Accuracy by a problem's place in its chain."""
+        """Accuracy by a problem's position in its chain."""
         matches = filter(None, map(_POSITION.fullmatch, self.metric_names()))
         return dict(sorted((int(match[1]), self.series(match[0])) for match in matches))
 
     def sources(self) -> list[str]:
-        """The most trained on come first."""
+        """The data sources, starting with the one that was trained on most."""
         shares = {m[1]: sum(self.series(m[0]).values()) for m in map(_SOURCE.fullmatch, self.metric_names()) if m}
         return sorted(shares, key=lambda source: (-shares[source], source))
 
@@ -73,20 +76,20 @@ class TrainingRun:
 
 
 def read_run(name: str, launches: Sequence[Path], checkpoints: Path | None = None) -> TrainingRun:
-    """What lies beside the checkpoints adds to a run's logs, so a fault there is only noted."""
+    """Read the metrics logs. The group log and checkpoints only add detail, so damage there becomes a note."""
     if checkpoints and not launches:
         note = "Read from the group log. Progress and validation are only in the log of trainer.logger=[console,file]."
-        run = TrainingRun(name, group_metrics(checkpoints), [note], may_be_steered=True)
+        run = TrainingRun(name, group_metrics(checkpoints), [note], may_be_adaptive=True)
     else:
         run = _joined_launches(name, launches)
-        run.may_be_steered = bool({"composition/depth_cap", "composition/uniform_pass_rate"} & run.metric_names())
+        run.may_be_adaptive = bool({"composition/depth_cap", "composition/uniform_pass_rate"} & run.metric_names())
     if checkpoints:
         try:
             run.examples = example_groups(checkpoints)
         except CompositionError as error:
             run.notes.append(f"No prompts are shown. {error}")
         _read_suspects(run, checkpoints)
-    if run.suspects_step is None and any(list(run.series("composition/suspect_seeds").values())[-1:]):
+    if run.suspects_step is None and run.latest("composition/suspect_seeds"):
         run.notes.append("Some seeds are suspect. `verl-compose seeds` names them, from one of the run's checkpoints.")
     return run
 
@@ -109,7 +112,7 @@ def _joined_launches(name: str, launches: Sequence[Path]) -> TrainingRun:
     abandoned = 0
     for path in launches:
         for step, metrics in _records(path, run.notes):
-            # A launch opens by validating the checkpoint that it loaded, which abandons nothing yet.
+            # Training a step again replaces it and all later steps. Validating a loaded checkpoint does not.
             if not all(key.startswith("val-") for key in metrics):
                 while trained and trained[-1] >= step:
                     del run.steps[trained.pop()]
@@ -119,7 +122,7 @@ def _joined_launches(name: str, launches: Sequence[Path]) -> TrainingRun:
     if not run.steps:
         raise CompositionError(f"{launches[-1]}: no step has been logged yet. Try again after the run's first step.")
     if abandoned:
-        run.notes.append(f"{abandoned} steps that a later launch went back on are left out.")
+        run.notes.append(f"{abandoned} steps are left out, because a later launch resumed from before them.")
     run.steps = dict(sorted(run.steps.items()))
     return run
 

@@ -19,30 +19,30 @@ class RunSeeds(NamedTuple):
     step: int
     rows: list[SeedRow]
     has_answers: bool
-    """False for a checkpoint of release 0.1.0, which can have no suspects."""
+    """Whether the checkpoint records the rollouts' answers. Without them, no seed can be suspect."""
     bank: Bank
     banks: list[Path]
-    """The files of `bank`."""
+    """The files that `bank` was read from."""
     lost: list[Path]
-    """Banks of the run that are no longer where it had them."""
+    """Banks that the checkpoint names, but that no longer exist."""
 
     @property
     def name(self) -> str:
-        """Of the run, and its step."""
+        """The run's name and step."""
         file = self.file.resolve()
         folders = (one.name for one in file.parents[1:] if one.name != CHECKPOINTS)
         return f"{next(folders, 'run') if file.name == 'data.pt' else file.stem} step {self.step}"
 
 
 def seeds_of_run(run: Path, banks: Sequence[Path] = ()) -> RunSeeds:
-    """`banks` take the place of those that the checkpoint names. With none, only suspects have their text."""
-    file, state, step, noted = read_curriculum(run)
-    files = [one.expanduser() for one in banks] or [one for one in noted if one.is_file()]
+    """`banks` replace those that the checkpoint names. Without any bank, only suspects have their text."""
+    file, state, step, recorded = read_curriculum(run)
+    files = [one.expanduser() for one in banks] or [one for one in recorded if one.is_file()]
     bank = Bank.read(*files) if files else Bank([])
     rows = list_seeds(state, bank)
     if banks and any(row["groups"] for row in rows) and not any(row["groups"] and row["id"] in bank for row in rows):
         raise CompositionError(f"{_names(files)} has none of the seeds that {file} knows. Name the run's own bank.")
-    lost = [] if banks else [one for one in noted if one not in files]
+    lost = [] if banks else [one for one in recorded if one not in files]
     return RunSeeds(file, step, rows, "ledger" in state, bank, files, lost)
 
 
@@ -59,7 +59,7 @@ def write_bank(found: RunSeeds, output: Path, model: str, drop_suspects: bool) -
             f"{why}. Give it with --bank. For a run on raw files, `verl-compose prepare --keep-format` makes it."
         )
     files, bank = ([output], Bank.read(output)) if exists else (found.banks, found.bank)
-    # What was learnt under a label that has been mended since no longer holds.
+    # Skip a seed whose label has changed, because its pass rate was measured against the old label.
     rows = [row for row in found.rows if row["id"] in bank and row["answer"] in (bank[row["id"]].answer, None)]
     if not rows:
         raise CompositionError(f"{_names(files)} has none of the run's seeds. Choose another file.")
@@ -78,7 +78,7 @@ def write_bank(found: RunSeeds, output: Path, model: str, drop_suspects: bool) -
 
 
 def _rate(row: SeedRow, model: str) -> PassRate:
-    """An estimate weighs as one group at least."""
+    """Express the estimate as counts, over at least one group of rollouts."""
     total = max(row["rollouts"], GROUP)
     return PassRate(model, round(row["pass_rate"] * total), total)
 

@@ -1,10 +1,10 @@
 """What the report says about training runs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import chain
 from math import ceil
 from statistics import fmean
+from typing import NamedTuple
 
 from verl_compose.evaluate.catalogue import title_of
 from verl_compose.evaluate.tables import Cell, ReportTable
@@ -13,17 +13,12 @@ from verl_compose.report.charts import Chart, Line
 from verl_compose.report.runs import Series, TrainingRun
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(NamedTuple):
     key: str
     title: str
     caption: str
     share: bool = True
-    older: str = ""
-    """What stands in for it in a run that lacks it."""
-
-    def of(self, run: TrainingRun) -> Series:
-        return run.series(self.key) or run.series(self.older)
+    """Whether it is shown as a percentage."""
 
 
 _GROUPS = (
@@ -38,33 +33,29 @@ _COST = (
     Metric("composition/rollouts_per_kept_group", "Rollouts a kept group", "The cost of one useful group", False),
     Metric("composition/tokens_per_kept_group", "Tokens a kept group", "Dropped groups included", False),
 )
+_SKIPPING = Metric("composition/right_after_wrong", "Skipping", "Last problem right after a wrong earlier one")
 _CHAINS = (
-    Metric(
-        "composition/right_after_wrong", "Skipping", "Right tails after a wrong step", older="composition/wrong_link"
-    ),
+    Metric("composition/wrong_link", "Wrong link", "Right answer after a wrong intermediate value"),
     Metric("composition/link_acc", "Link accuracy", "Intermediate values found"),
-    Metric("composition/suspect_seeds", "Suspect seeds", "Of the bank: rollouts agree on another answer"),
+    Metric("composition/suspect_seeds", "Suspect seeds", "Seeds whose rollouts agree on another answer"),
 )
 _RESPONSES = (
     Metric("response_length/mean", "Response length", "Mean tokens", False),
     Metric("composition/cut_off", "Cut off", "Rollouts that reached the length limit"),
-    Metric("critic/score/mean", "Training score", "Of the groups that pass the filter, so it hides progress", False),
+    Metric("critic/score/mean", "Training score", "Measured after filtering, so it hides progress", False),
 )
+# A chart has this many colours, so it shows only the sources that were trained on most.
 _SOURCES_IN_A_CHART = 7
 
 
 def training_tables(runs: Sequence[TrainingRun]) -> list[ReportTable]:
-    """Progress comes first, if any run shows it."""
-    metrics = [one for one in (*_GROUPS, *_COST, _DEPTH, _CHAINS[0]) if any(map(one.of, runs))]
-    rows = [
-        [Cell(run.name), Cell(f"{max(run.steps):,}"), *(_late(m.of(run), m.share) for m in metrics)] for run in runs
-    ]
+    """The table of progress, if any run logged it, and the table of each run's latest metrics."""
+    metrics = _logged(runs, *_GROUPS, *_COST, _DEPTH, _SKIPPING)
+    rows = [[Cell(run.name), Cell(f"{max(run.steps):,}"), *(_late(run, one) for one in metrics)] for run in runs]
     notes = [f"{run.name}: {note}" for run in runs for note in _notes(run)]
     header = ["Run", "Steps", *(metric.title for metric in metrics)]
-    return [
-        *_progress_table(runs),
-        ReportTable("Training: means over the last tenth of the steps", header, rows, notes),
-    ]
+    latest = ReportTable("Training: means over the last tenth of the steps", header, rows, notes)
+    return [*_progress_table(runs), latest]
 
 
 def source_tables(runs: Sequence[TrainingRun]) -> Iterator[ReportTable]:
@@ -75,36 +66,46 @@ def source_tables(runs: Sequence[TrainingRun]) -> Iterator[ReportTable]:
 
 
 def training_charts(runs: Sequence[TrainingRun]) -> dict[str, list[Chart]]:
-    """Charts under their headings. Every chart has the same steps, and a run has the same look in each."""
+    """The charts of each section. All span the same steps, and a run has the same line style in each."""
     steps = min(min(run.steps) for run in runs), max(max(run.steps) for run in runs)
 
     def plotted(*metrics: Metric) -> Iterator[Chart]:
-        return _metric_charts(runs, metrics, steps)
+        for metric in _logged(runs, *metrics):
+            lines = _lines(runs, [run.series(metric.key) for run in runs])
+            # The shares of the three kinds of group add up to 1, so they are drawn to the same scale.
+            top = 1.02 if metric in _GROUPS else None
+            # The uniform pass rate is already a moving mean.
+            svg = charts.over_steps(lines, steps, share=metric.share, smooth=metric != _UNIFORM, top=top)
+            yield Chart(metric.title, metric.caption, svg)
 
-    progress = _progress_metrics(runs)
+    progress = _progress_metric(runs)
     sections = {
-        "Progress": chain(plotted(*progress), _validation_charts(runs, steps), plotted(_DEPTH)),
+        "Progress": chain(plotted(progress), _validation_charts(runs, steps), plotted(_DEPTH)),
         "Groups": plotted(*_GROUPS),
         "Cost and depth": chain(plotted(*reversed(_COST)), _depth_charts(runs, steps)),
-        "Within chains": chain(_position_chart(runs), plotted(*_CHAINS)),
-        "Responses": plotted(*(one for one in (_PASS_RATE, *_RESPONSES) if one not in progress)),
+        "Within chains": chain(_position_chart(runs), plotted(_SKIPPING, *_CHAINS)),
+        "Responses": plotted(*(one for one in (_PASS_RATE, *_RESPONSES) if one != progress)),
         "Sources": _source_charts(runs, steps),
     }
     return {heading: found for heading, made in sections.items() if (found := list(made))}
 
 
-def _progress_metrics(runs: Sequence[TrainingRun]) -> list[Metric]:
-    return [_UNIFORM] if any(run.may_be_steered for run in runs) else [_PASS_RATE]
+def _logged(runs: Sequence[TrainingRun], *metrics: Metric) -> list[Metric]:
+    return [metric for metric in metrics if any(run.series(metric.key) for run in runs)]
+
+
+def _progress_metric(runs: Sequence[TrainingRun]) -> Metric:
+    return _UNIFORM if any(run.may_be_adaptive for run in runs) else _PASS_RATE
 
 
 def _progress_table(runs: Sequence[TrainingRun]) -> Iterator[ReportTable]:
-    metrics = [one for one in _progress_metrics(runs) if any(map(one.of, runs))]
+    metrics = _logged(runs, _progress_metric(runs))
     curves = [run.validation() for run in runs]
     keys = sorted({key for found in curves for key in found})
     rows = [
         [
             Cell(run.name),
-            *(_early_and_late(metric.of(run)) for metric in metrics),
+            *(_first_and_last(_tenths(run.series(metric.key))) for metric in metrics),
             *(_first_and_last(found.get(key), key[1] == "acc") for key in keys),
         ]
         for run, found in zip(runs, curves, strict=True)
@@ -129,26 +130,16 @@ def _source_row(run: TrainingRun, source: str) -> list[Cell]:
         *(Cell(f"{sum(series.values()) / steps:.1%}") if series else Cell() for series in (weight, share)),
         Cell(f"{drawn:,.0f}"),
         Cell(f"{kept / drawn:.1%}") if yields and drawn else Cell(),
-        _early_and_late(rate),
+        _first_and_last(_tenths(rate)),
     ]
 
 
 def _lines(runs: Sequence[TrainingRun], curves: Sequence[Series | None]) -> list[Line]:
     return [
-        Line(charts.look_of(index), points, run.stage_switches())
+        Line(charts.line_style(index), points, run.stage_switches())
         for index, (run, points) in enumerate(zip(runs, curves, strict=True))
         if points
     ]
-
-
-def _metric_charts(runs: Sequence[TrainingRun], metrics: Sequence[Metric], steps: tuple[int, int]) -> Iterator[Chart]:
-    for metric in metrics:
-        if lines := _lines(runs, [metric.of(run) for run in runs]):
-            # The three kinds of group make up a whole, so they are drawn to one scale.
-            top = 1.02 if metric in _GROUPS else None
-            # The uniform pass rate is a moving mean already.
-            svg = charts.over_steps(lines, steps, share=metric.share, smooth=metric != _UNIFORM, top=top)
-            yield Chart(metric.title, metric.caption, svg)
 
 
 def _depth_charts(runs: Sequence[TrainingRun], steps: tuple[int, int]) -> Iterator[Chart]:
@@ -156,27 +147,26 @@ def _depth_charts(runs: Sequence[TrainingRun], steps: tuple[int, int]) -> Iterat
     deepest = max((depth for mix in mixes for depth in mix), default=1)
     for run, mix in zip(runs, mixes, strict=True):
         if mix:
-            lines = {f"depth {depth}": Line(charts.depth_look(depth, deepest), mix[depth]) for depth in mix}
+            lines = {f"depth {depth}": Line(charts.depth_style(depth, deepest), mix[depth]) for depth in mix}
             svg = charts.stacked(list(lines.values()), steps, run.stage_switches())
-            yield Chart(
-                f"Depth mix of {run.name}", "Share of groups", svg, {name: line.look for name, line in lines.items()}
-            )
+            legend = {name: line.style for name, line in lines.items()}
+            yield Chart(f"Depth mix of {run.name}", "Share of groups", svg, legend)
 
 
 def _position_chart(runs: Sequence[TrainingRun]) -> Iterator[Chart]:
     lines = []
     for index, run in enumerate(runs):
-        positions, look = run.positions(), charts.look_of(index)
+        positions, style = run.positions(), charts.line_style(index)
         steps = sorted({step for series in positions.values() for step in series})
         quarter = ceil(len(steps) / 4)
-        for some, shown in ((steps[:quarter], replace(look, dashes="dotted")), (steps[-quarter:], look)):
-            values = {place: [series[step] for step in some if step in series] for place, series in positions.items()}
-            if points := {place: fmean(found) for place, found in values.items() if found}:
+        for some, shown in ((steps[:quarter], style._replace(dashes="dotted")), (steps[-quarter:], style)):
+            values = {n: [series[step] for step in some if step in series] for n, series in positions.items()}
+            if points := {n: fmean(found) for n, found in values.items() if found}:
                 lines.append(Line(shown, points))
     if lines:
-        places = range(1, max(max(line.points) for line in lines) + 1)
-        svg = charts.over_counts(lines, "position in the chain", places, share=True)
-        yield Chart("Accuracy by position", "In the last quarter of the steps, and dotted, the first", svg)
+        ticks = range(1, max(max(line.points) for line in lines) + 1)
+        svg = charts.over_counts(lines, "position in the chain", ticks, share=True)
+        yield Chart("Accuracy by position", "Solid: the last quarter of the steps. Dotted: the first", svg)
 
 
 def _source_charts(runs: Sequence[TrainingRun], steps: tuple[int, int]) -> Iterator[Chart]:
@@ -185,13 +175,13 @@ def _source_charts(runs: Sequence[TrainingRun], steps: tuple[int, int]) -> Itera
             continue
         for figure, title in (("pass_rate", "Pass rate"), ("yield", "Yield"), ("share", "Share trained on")):
             lines = {
-                source: Line(charts.look_of(index), points)
+                source: Line(charts.line_style(index), points)
                 for index, source in enumerate(sources)
                 if (points := run.series(f"composition/source/{source}/{figure}"))
             }
             if lines:
                 svg = charts.over_steps(list(lines.values()), steps, share=True)
-                yield Chart(title, f"By source, in {run.name}", svg, {name: line.look for name, line in lines.items()})
+                yield Chart(title, f"By source, in {run.name}", svg, {name: line.style for name, line in lines.items()})
 
 
 def _validation_charts(runs: Sequence[TrainingRun], steps: tuple[int, int]) -> Iterator[Chart]:
@@ -209,7 +199,7 @@ def _notes(run: TrainingRun) -> Iterator[str]:
         yield "No composition metrics. `+composition=static` logs them for any training file."
     if run.suspects:
         yield f"Suspect seeds at step {run.suspects_step:,}: {len(run.suspects):,}. `verl-compose seeds` lists them."
-    if any(list(run.series("composition/needs_more_depth").values())[-1:]):
+    if run.latest("composition/needs_more_depth"):
         yield "Even the deepest chains allowed are too easy. The run's output names the limit to raise."
     yield from run.notes
 
@@ -222,17 +212,18 @@ def _number(value: float, share: bool) -> str:
     return f"{value:.1%}" if share else f"{value:,.{2 if abs(value) < 100 else 0}f}"
 
 
-def _late(series: Series, share: bool) -> Cell:
-    values = list(series.values())
-    return Cell(_number(fmean(values[-ceil(len(values) / 10) :]), share)) if values else Cell()
+def _tenths(series: Series) -> Series:
+    """The means over the first and the last tenth of the steps, keyed by the first and the last step."""
+    values, tenth = list(series.values()), ceil(len(series) / 10)
+    return {min(series): fmean(values[:tenth]), max(series): fmean(values[-tenth:])} if series else {}
 
 
-def _early_and_late(series: Series) -> Cell:
-    early, late = _late(dict(reversed(series.items())), True), _late(series, True)
-    return Cell(f"{early} → {late}") if len(series) > 1 else late
+def _late(run: TrainingRun, metric: Metric) -> Cell:
+    means = _tenths(run.series(metric.key))
+    return Cell(_number(means[max(means)], metric.share)) if means else Cell()
 
 
-def _first_and_last(series: Series | None, share: bool) -> Cell:
+def _first_and_last(series: Series | None, share: bool = True) -> Cell:
     if not series:
         return Cell()
     return Cell(" → ".join(_number(series[step], share) for step in sorted({min(series), max(series)})))

@@ -36,7 +36,7 @@ def command(
         raise CompositionError(f"{output} is one of the inputs. Choose another file for the page.")
     runs, results, forecasts = read = read_inputs(found)
     comparison = paper_table(results) if results else None
-    if output:  # before anything is printed, since `| head` ends the command
+    if output:  # write before printing, because a closed pipe ends the command
         with atomic_path(output) as temporary:
             temporary.write_text(render_page(read, comparison), encoding="utf-8")
     for table in [*training_tables(runs), *source_tables(runs)] if runs else ():

@@ -55,7 +55,7 @@ def command(
     if not found.banks and (present := list(filter(is_bank, new_banks))):
         found = seeds_of_run(run, present)
     wrote, name = [], model or found.name
-    try:  # before anything is printed, since `| head` ends the command
+    try:  # write before printing, because a closed pipe ends the command
         for path in tables:
             export(found.rows, path)
             wrote.append(f"Wrote {path}: {len(found.rows):,} seeds.")

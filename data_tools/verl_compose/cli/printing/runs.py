@@ -5,30 +5,30 @@ from verl_compose.report.seeds import RunSeeds
 from verl_composition.curriculum.listing import SeedRow
 
 
-def show_run_seeds(found: RunSeeds, most: int) -> None:
+def show_run_seeds(found: RunSeeds, limit: int) -> None:
     suspects = [row for row in found.rows if row["suspect"]]
     rated = [row for row in found.rows if row["pass_rate"] is not None and not row["suspect"]]
     seen = sum(row["groups"] > 0 for row in found.rows)
     say(f"{found.file}, step {found.step}: {seen:,} seeds seen, {len(suspects):,} suspect.")
     if not found.has_answers:
         warn(
-            "note: release 0.1.0 kept no answers, so it names no suspects, and its `groups` are lower bounds. "
-            "It kept pass rates only under adaptive."
+            "note: this checkpoint kept no answers, so it names no suspects, and its `groups` are lower bounds. "
+            "It has pass rates only if the run was adaptive."
         )
     if found.lost or not found.banks:
         gone = f"{', '.join(map(str, found.lost))} is gone. " if found.lost else ""
         warn(f"note: {gone}For the text of every problem, give the run's bank with --bank.")
 
-    if suspects[:most]:
+    if suspects[:limit]:
         say("\nSuspects. The rollouts may be the ones that are wrong: read the problem before you change its label.")
-    for row in suspects[:most]:
+    for row in suspects[:limit]:
         say(
             f"\n{row['id']}  label {_short(row['answer'], 80)}, but {row['agreement']:.0%} of rollouts gave "
             f"{_short(row['suggested_answer'], 80)} ({row['groups']} groups)\n  {_short(row['problem'], 300)}"
         )
-    if len(suspects) > most:
-        say(f"\n{len(suspects) - most:,} suspects are not shown. Raise --rows, or export all with -o seeds.xlsx.")
-    if least := rated[: max(most - len(suspects), 0)]:
+    if len(suspects) > limit:
+        say(f"\n{len(suspects) - limit:,} suspects are not shown. Raise --rows, or export all with -o seeds.xlsx.")
+    if least := rated[: max(limit - len(suspects), 0)]:
         say(f"\nThe least solved of the {len(rated):,} others that have a pass rate:\n")
         show_table(["seed", "label", "groups", "pass rate"], map(_cells, least))
     say()
@@ -39,6 +39,6 @@ def _cells(row: SeedRow) -> tuple[str, ...]:
     return name, _short(row["answer"], 20), str(row["groups"]), f"{row['pass_rate']:.0%}"
 
 
-def _short(text: str | None, most: int) -> str:
+def _short(text: str | None, limit: int) -> str:
     text = " ".join((text or "").split())
-    return text if len(text) <= most else f"{text[: most - 3]}..."
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."

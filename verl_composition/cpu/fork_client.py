@@ -1,4 +1,4 @@
-"""`python stand_in.py ADDRESS SCRIPT ARGUMENTS...` has the fork server at ADDRESS run the script, and waits for it."""
+"""`python fork_client.py ADDRESS SCRIPT ARGUMENTS...` asks the fork server to run the script, and waits for it."""
 
 import json
 import os
