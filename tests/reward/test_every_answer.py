@@ -1,5 +1,6 @@
 """`answer=all`: reading the closing list, each problem's verdict, and partial credit."""
 
+import gc
 import json
 import random
 import time
@@ -212,6 +213,7 @@ def test_under_a_tail_reward_verdicts_come_from_the_symbols(response, parts):
 )
 def test_time_is_linear(piece):
     def seconds(size):
+        gc.collect()  # A full collection during the call would take longer than the call.
         start = time.process_time()
         graded((piece * 20 + "\\boxed{2}") * size)
         return time.process_time() - start

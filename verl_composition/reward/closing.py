@@ -79,8 +79,8 @@ def closing_answers(text: str, record: ChainRecord, tail_is_boxed: bool = True) 
         names = _NUMBERED_HEADING
     boxes, rest = _boxes(text, names)
     for unboxed in (0,) if tail_is_boxed else (0, 1):
-        if listed := _unlabelled_list(boxes, names, record.depth - unboxed):
-            return [box.content or None for box in listed] + [None] * unboxed
+        if unlabelled := _unlabelled_list(boxes, names, record.depth - unboxed):
+            return [box.content or None for box in unlabelled] + [None] * unboxed
     found: list[list[str]] = [[] for _ in record.parts]
     section, explicit = 0, False
     together: list[str] = []
