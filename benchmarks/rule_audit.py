@@ -45,8 +45,8 @@ def draw(folder: Path, rng_seed: int) -> None:
 def show(folder: Path, record: list[dict[str, str]]) -> None:
     bank = prepare([folder / file for file, _ in SAMPLES.values()])
     for row in record:
-        head, tail = bank[row["head_id"]], bank[row["tail_id"]]
-        print(f"\n{row['number']}. {head.problem}\n[answer {head.answer}, value {row['head_value']}]")
+        first, tail = bank[row["head_id"]], bank[row["tail_id"]]
+        print(f"\n{row['number']}. {first.problem}\n[answer {first.answer}, value {row['head_value']}]")
         print(f"{tail.problem}\n[answer {tail.answer}, hidden {row['site_value']}]")
         print(f"Broken: {row['broken']}. Skippable: {row['skippable']}. {row['note']}")
 

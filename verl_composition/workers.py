@@ -28,7 +28,7 @@ _owns_process = ContextVar("owns_process", default=False)
 def every_core() -> Iterator[None]:
     """Let `worker_map` fork, and tune the garbage collector. A library call must not: it does not own the process."""
     token, thresholds = _owns_process.set(True), gc.get_threshold()
-    gc.set_threshold(100_000)  # more than a batch keeps alive, so that rows are freed without being walked
+    gc.set_threshold(100_000)  # more objects than one batch has, so that rows are freed before a collection
     try:
         yield
     finally:
@@ -39,7 +39,7 @@ def every_core() -> Iterator[None]:
 
 @contextmanager
 def worker_map(function: Callable[[Item], Result], most: int) -> Iterator[Callable[[Iterable[Item]], Iterator[Result]]]:
-    """Yield the equal of `partial(map, function)`, run by up to `most` processes, this one included.
+    """Yield a function like `partial(map, function)` that is run by up to `most` processes, this one included.
 
     Workers are forked, so nothing that `function` refers to is pickled. Only Linux can do that safely. Each ends up
     with its own copy of the pages that it reads, which is why this process works too and does not just wait.
@@ -58,14 +58,14 @@ def worker_map(function: Callable[[Item], Result], most: int) -> Iterator[Callab
         yield partial(_in_order, function, pool, 2 * (count - 1))
     except BrokenProcessPool as error:
         raise CompositionError(
-            "A worker was killed, usually for lack of memory. Use fewer cores: `taskset -c 0 verl-compose ...`."
+            "A worker was killed, usually for lack of memory. For one core, put `taskset -c 0` before the command."
         ) from error
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def _in_order(function: Callable[[Any], Any], pool: Executor, ahead: int, items: Iterable[Any]) -> Iterator[Any]:
-    """Keep `ahead` items with the workers, and do the next one here while they are busy."""
+    """Keep `ahead` items queued for the workers, and process the next one here while they are busy."""
     results: deque[Future[Any]] = deque()
     for item in items:
         if sum(not result.done() for result in results) < ahead:

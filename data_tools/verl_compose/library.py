@@ -1,4 +1,4 @@
-"""`prepare` and `compose`: the commands `prepare` and `build` for a program. See docs/python.md."""
+"""`prepare` and `compose` are the commands `prepare` and `build` as Python functions. See docs/python.md."""
 
 import logging
 from collections import Counter
@@ -62,7 +62,7 @@ def compose(source: Any, **flags: Any) -> "datasets.Dataset":
 
 
 def _grouped(flags: dict[str, Any], command: str, *groups: Any) -> list[Any]:
-    """One of each dataclass in `groups`, from the flags that are its fields. A flag that is None is left out."""
+    """Build each dataclass in `groups` from the flags that are its fields. A flag that is None is left out."""
     given = {name: value for name, value in flags.items() if value is not None}
     names = [{field.name for field in fields(group)} & given.keys() for group in groups]
     if unknown := sorted(set(given).difference(*names)):

@@ -77,6 +77,14 @@ def test_files_are_the_commands_and_drops_are_told(tmp_path, caplog):
     assert [(one.place, one.reason.value) for one in dropped] == [("row 12", "no_answer")]
 
 
+def test_warnings_about_files_reach_the_documented_logger(tmp_path, caplog):
+    for name in ("train", "test"):
+        write_jsonl(tmp_path / f"{name}.jsonl", word_problems(3))
+    prepare(tmp_path)
+    [record] = [record for record in caplog.records if "left out test.jsonl" in record.message]
+    assert record.name.partition(".")[0] == "verl_compose"
+
+
 def test_a_bank_keeps_its_analysis_as_a_frame_or_a_dataset(tmp_path):
     paid = Bank(replace(seed, analyser="llm") for seed in prepare(ROWS))
     paid.write(tmp_path / "bank.parquet")
@@ -157,12 +165,14 @@ def test_threads_of_a_daemon_print_nothing_and_change_nothing(tmp_path):
     rows = [{"problem": problem.format(n), "answer": str(17 * n)} for n in range(23, 900)]
     frame = pd.DataFrame([*rows, {"problem": "Long. " * 30_000, "answer": "1"}])
     frame.to_csv(tmp_path / "s.csv", index=False)
+    for name in ("train", "test"):  # leaving out the second gives a warning
+        write_jsonl(tmp_path / "folder" / f"{name}.jsonl", rows[:3])
     (tmp_path / "repo").mkdir()
     frame.to_json(tmp_path / "repo" / "train.jsonl", orient="records", lines=True)
     configs = [{"config_name": "default", "data_files": "train.jsonl"}]
     (tmp_path / "repo" / "README.md").write_text(f"---\nconfigs: {json.dumps(configs)}\n---\n")
     program = f"import os; os.environ.update(HF_HOME={str(tmp_path / 'hf')!r}, HF_HUB_OFFLINE='1')\n{QUIET}"
-    arguments = [sys.executable, "-c", program, tmp_path / "s.csv", tmp_path / "repo"]
+    arguments = [sys.executable, "-c", program, tmp_path / "s.csv", tmp_path / "repo", tmp_path / "folder"]
     result = subprocess.run(arguments, capture_output=True, text=True, timeout=120)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 

@@ -10,8 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from verl_composition.analysis.rules import (
-    MAX_ANSWER_CHARS,
-    MAX_PROBLEM_CHARS,
     NoHead,
     NoSite,
     SeedFault,
@@ -20,6 +18,7 @@ from verl_composition.analysis.rules import (
     find_heads,
     head_fault,
 )
+from verl_composition.analysis.rules.refusals import MAX_ANSWER_CHARS, MAX_PROBLEM_CHARS
 
 WORDS = r"""
     $ $$ \( \) \[ \] { } ( ) [ ] ^ _ & \\ \ , . ... : / - + = < ! ? % \% \$ ' * | #

@@ -1,1 +1,1 @@
-"""From rows to a bank of analysed seeds. `seeds/` cleans the rows, and `rules/` finds their heads and sites."""
+"""From rows to a bank. Start at `prepare.py`: `seeds/` cleans the rows, and `rules/` finds their heads and sites."""

@@ -1,4 +1,4 @@
-"""Analysed Seeds: the one file that passes from the data tools to the trainer."""
+"""The Bank: analysed seeds, and the parquet file in which they pass from the data tools to the trainer."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
@@ -30,7 +30,7 @@ _STORED = (
 
 
 class Bank:
-    """Seeds in the order of their ids, so that nothing depends on the order of the input. The first of an id wins."""
+    """Seeds, sorted by id so that nothing depends on the order of the input. Of two with one id, the first is kept."""
 
     def __init__(self, seeds: Iterable[Seed], style: PromptStyle | None = None) -> None:
         by_id: dict[str, Seed] = {}
@@ -68,7 +68,7 @@ class Bank:
         return cls((copy.apply_to(copy.seed) for copy in kept if copy.seed), style)
 
     def write(self, path: StrPath) -> None:
-        """Write a file that is also a verl training file, of depth 1."""
+        """Write the bank. Its file is also a verl training file, with one uncomposed row for each seed."""
         if not any(seed.format for seed in self):
             write_rows(path, to_rows(self), BANK_SCHEMA)
             return
@@ -99,7 +99,7 @@ def to_rows(bank: Bank, own_columns: bool = True) -> Iterator[Row]:
 
 
 def seeds_in(rows: Iterable[Mapping[str, Any]], source: str) -> tuple[list[Seed], set[PromptStyle]]:
-    """The Seeds of rows with the `READ_COLUMNS`, and the style of the first row with no format of its own."""
+    """Parse rows of a bank. Also return the style of the first row that has no format of its own, if there is one."""
     seeds: list[Seed] = []
     styles: set[PromptStyle] = set()
     for number, row in enumerate(rows):
@@ -168,7 +168,7 @@ def _site(fields: dict[str, Any]) -> Site:
 
 
 def _style(row: Mapping[str, Any], seed: Seed) -> PromptStyle:
-    """Read the style off the prompt itself, so that a live Chain is worded as the bank's own rows are."""
+    """Infer the style from the prompt, so that chains composed in training are worded like the bank's rows."""
     *earlier, user = row["prompt"]
     instruction = user["content"].partition(seed.problem)[2].removeprefix("\n\n")
     return PromptStyle(instruction, earlier[0]["content"] if earlier else "", row["data_source"])

@@ -39,21 +39,24 @@ class SeedCopy:
         return cls(source, f"seed {seed.id}", *content, seed, seed.format, seed.leaks, row)
 
     def apply_to(self, seed: Seed) -> Seed:
-        """`seed`, with this copy's domain, pass rates, format and leaks."""
+        """Return `seed` with this copy's domain, pass rates, format and leaks."""
         notes = (self.pass_rates, self.domain, self.format, self.leaks)
         if (seed.pass_rates, seed.domain, seed.format, seed.leaks) == notes:
             return seed
         return replace(seed, pass_rates=self.pass_rates, domain=self.domain, format=self.format, leaks=self.leaks)
 
 
-def marked_as_own(seed: Seed) -> bool:
-    """Whether a user analysed `seed`. Older banks call that "rules" too, but the rules give a reason for each lack."""
+def marked_as_custom(seed: Seed) -> bool:
+    """Whether the seed's own fields show that a user analysed it.
+
+    Older banks mark a user's seeds as "rules" too. But the rules always say why a head or a site is missing.
+    """
     unexplained = (seed.heads and not (seed.sites or seed.no_site)) or (seed.sites and not (seed.heads or seed.no_head))
     return seed.analyser not in ANALYSERS or (seed.analyser == RULES and bool(unexplained))
 
 
 def common_style(styles: Collection[PromptStyle], sources: str, **chosen: str | None) -> PromptStyle:
-    """The style with the `chosen` fields. One that is None or missing is the same in all `styles`, or an error."""
+    """Combine the `chosen` fields with those of `styles`, which must agree on every field that is not chosen."""
     style: dict[str, str] = {}
     for name in (one.name for one in fields(PromptStyle)):
         inherited = {getattr(one, name) for one in styles or [PromptStyle()]}
@@ -69,61 +72,61 @@ def common_style(styles: Collection[PromptStyle], sources: str, **chosen: str | 
 
 
 def merge(
-    entries: Iterable[SeedCopy], is_own: Callable[[Seed], bool] = marked_as_own
+    entries: Iterable[SeedCopy], is_custom: Callable[[Seed], bool] = marked_as_custom
 ) -> tuple[list[SeedCopy], list[SeedCopy]]:
-    """One entry for each problem, and the entries whose copies disagree about the answer."""
+    """Return one entry for each problem, and the entries whose copies disagree about the answer."""
     by_text = defaultdict(list)
     for entry in entries:
-        by_text[_plain(entry.problem)].append(entry)
+        by_text[_normalised(entry.problem)].append(entry)
 
     conflicting: list[SeedCopy] = []
     by_fingerprint = defaultdict(list)
     for copies in by_text.values():
-        first = _joined(copies, is_own)
+        first = _merge_copies(copies, is_custom)
         if all(same_answer(answer, first.answer) for answer in {copy.answer for copy in copies} - {first.answer}):
             by_fingerprint[fingerprint(first.problem)].append(first)
         else:
             conflicting += copies
 
-    # A near copy would show the value that its twin hides. With another answer, it is another problem:
-    # the fingerprint ignores brackets, which can matter.
+    # Near copies are merged too, because in one chain each would show the number that the other hides. If their
+    # answers differ they are different problems: the fingerprint ignores brackets, which can matter.
     kept: list[SeedCopy] = []
     for alike in by_fingerprint.values():
         by_answer = defaultdict(list)
         for entry in alike:
             by_answer[fingerprint(entry.answer) if len(alike) > 1 else ""].append(entry)
-        kept += [_joined(copies, is_own) for copies in by_answer.values()]
+        kept += [_merge_copies(copies, is_custom) for copies in by_answer.values()]
     return kept, conflicting
 
 
-def standing_leaks(trials: Iterable[SiteTrial]) -> tuple[SiteTrial, ...]:
-    """Of a model's trials of one Site, that with the most samples decides, and among equals the last."""
+def confirmed_leaks(trials: Iterable[SiteTrial]) -> tuple[SiteTrial, ...]:
+    """Keep the trials that show a leak. For each model and site, the latest trial with the most samples decides."""
     deciding = {(one.model, one.value): one for one in sorted(trials, key=lambda one: one.total)}
     return tuple(trial for _, trial in sorted(deciding.items()) if trial.leaks)
 
 
-def _plain(problem: str) -> str:
-    """Texts that are equal here cannot have two answers. It is coarser than a Seed's id, so ids stay distinct."""
+def _normalised(problem: str) -> str:
+    """Normalise case and spacing. Texts with one seed id are equal here too, so merged seeds have distinct ids."""
     return _MEANINGLESS.sub("", " ".join(unicodedata.normalize("NFKC", problem).casefold().split()))
 
 
-def _joined(copies: list[SeedCopy], is_own: Callable[[Seed], bool]) -> SeedCopy:
+def _merge_copies(copies: list[SeedCopy], is_custom: Callable[[Seed], bool]) -> SeedCopy:
     if len(copies) == 1:
         return copies[0]
     ranked = sorted(copies, key=_rank)
-    if len({_rank(copy)[:2] for copy in copies if copy.seed}) > 1:  # `is_own` may be slow, so only where it decides
-        ranked.sort(key=lambda copy: not (copy.seed and is_own(copy.seed)))
+    if len({_rank(copy)[:2] for copy in copies if copy.seed}) > 1:  # `is_custom` may be slow, so only where it decides
+        ranked.sort(key=lambda copy: not (copy.seed and is_custom(copy.seed)))
     rates: dict[str, PassRate] = {}
     for copy in reversed(ranked):
         for rate in copy.pass_rates:
             earlier = rates.pop(rate.model, rate)
             rates[rate.model] = max(rate, earlier, key=lambda one: one.total)
-    leaks = standing_leaks(leak for copy in reversed(ranked) for leak in copy.leaks)
+    leaks = confirmed_leaks(leak for copy in reversed(ranked) for leak in copy.leaks)
     return replace(ranked[0], pass_rates=tuple(rates.values()), leaks=leaks)
 
 
 def _rank(entry: SeedCopy) -> tuple[object, ...]:
-    """An analysis that is already paid for comes first, and the more useful of two."""
+    """The sort key for the copy to keep: one that is already analysed comes first, and of those the most useful."""
     seed = entry.seed
     analysis = (
         (-bool(seed.heads) - bool(seed.sites), repr((seed.heads, seed.sites, seed.analyser))) if seed else (1, "")

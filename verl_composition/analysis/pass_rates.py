@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from verl_composition.analysis.bank import ANALYSIS_COLUMN, is_bank
-from verl_composition.analysis.merging import standing_leaks
+from verl_composition.analysis.merging import confirmed_leaks
 from verl_composition.chains.nouns import PassRate, SiteTrial
 from verl_composition.chains.rows import ROWS_PER_GROUP
 from verl_composition.chains.text import seed_id
@@ -44,12 +44,12 @@ def record_pass_rates(
                 replaced += PassRate(**old) != rate if (old := by_model.pop(rate.model, None)) else 0
                 by_model[rate.model] = rate
             known = [SiteTrial(**old) for copy in copies for old in copy.get("leaks", ())]
-            leaks = standing_leaks([*known, *(trials or {}).get(id_, ())])
+            leaks = confirmed_leaks([*known, *(trials or {}).get(id_, ())])
             changed = {"version": Format.BANK.version, "pass_rates": list(by_model.values()), "leaks": leaks}
             cells.append(Format.BANK.dump(fields | changed))
         column = table.schema.field(ANALYSIS_COLUMN)
         table = table.set_column(table.schema.get_field_index(ANALYSIS_COLUMN), column, pa.array(cells, column.type))
-        # The old checksum is not one of the user's own entries.
+        # Keep the user's metadata, but not our checksum of the old file.
         kept = {key: one for key, one in (table.schema.metadata or {}).items() if not key.startswith(b"verl_compos")}
         with parquet_writer(output, table.schema.with_metadata(kept)) as writer:
             writer.write_table(table, row_group_size=ROWS_PER_GROUP)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from verl_composition.analysis.bank import BANK_SCHEMA, READ_COLUMNS, Bank, seeds_in
 from verl_composition.analysis.merging import SeedCopy, common_style, merge
-from verl_composition.analysis.seeds.analysers import CustomAnalyser, analyse_copies, is_own
+from verl_composition.analysis.seeds.analysers import CustomAnalyser, analyse_copies, is_custom
 from verl_composition.analysis.seeds.changes import Changes, LeftOut
 from verl_composition.analysis.seeds.drops import REMEDIES, Drop, Reject
 from verl_composition.analysis.seeds.exclusion import matching
@@ -131,7 +131,7 @@ def prepare_bank(
 
     # A single bank needs no merging, unless a program has joined the rows of several, so that seed ids repeat.
     if not len(result.tables) == banks == 1 or len({copy.location for copy in copies}) < len(copies):
-        copies, conflicting = merge(copies, is_own)
+        copies, conflicting = merge(copies, is_custom)
         for copy in conflicting:
             result._reject(copy, Drop.CONFLICTING_DUPLICATE)
         conflicts = Counter(copy.source for copy in conflicting)

@@ -22,7 +22,7 @@ _IGNORED = re.compile(r"\\!|(?<!\d)\.|\.(?!\d)|-(?=[a-z]{3})|[^\w+\-*/=<>!.]|_")
 
 
 def fingerprint(problem: str) -> str:
-    """`problem` without its spacing, case, punctuation and LaTeX mark-up. Numbers and operators remain."""
+    """Return `problem` without its spacing, case, punctuation and LaTeX mark-up. Numbers and operators remain."""
     text = problem.casefold()
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_SYMBOLS)

@@ -25,7 +25,7 @@ ANSWER_COLUMNS = (
 )
 # These mean other things too, so they never stand in for a better column that one row lacks.
 _VAGUE = ("input", "inputs", "instruction", "target", "targets", "gold", "label", "output")
-_ROWS_SAMPLED = 20
+_ROWS_SAMPLED = 20  # how many rows are read to tell whether a column is empty
 _SENTENCE = re.compile(r"(?:\S+\s+){5}|.{8}[?？。]")
 
 
@@ -68,7 +68,7 @@ def find_fields(
 ) -> list[Field]:
     """Where `table` may hold the `what`, best first: the `chosen` column, or else the `usual` ones.
 
-    Without `insist`, the choice was made for other tables, and this one need not have that column.
+    If `insist` is false, a table that lacks the `chosen` column falls back on the usual ones.
     """
     if chosen is not None and (insist or Field.find(table, chosen)):
         return [Field.require(table, chosen, f"--{what}-column")]
@@ -84,7 +84,7 @@ def find_fields(
 
 
 def _is_blank(table: Table, field: Field) -> bool:
-    """In most of the first rows."""
+    """Whether the field is empty in most of the first rows."""
     cells = [field.get(record.cells) for record in islice(table.scan([field.column]), _ROWS_SAMPLED)]
     return sum(cell in (None, "") for cell in cells) > len(cells) / 2
 

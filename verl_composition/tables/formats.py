@@ -17,8 +17,8 @@ from verl_composition.tables.text import COMPRESSIONS, TextFile
 _JSON = (".json", ".jsonl", ".ndjson")
 _DELIMITED = (".csv", ".tsv", ".tab")
 _WORKBOOK = (".xlsx", ".xlsm")
-_BATCH_ROWS = 512
-_BULKY_BYTES = 8000
+_BATCH_ROWS = 512  # how many rows become Python objects at a time
+_BULKY_BYTES = 8000  # a text column is bulky if its cells are larger than this on average
 
 
 def suffix_of(path: Path) -> str:

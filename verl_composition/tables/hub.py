@@ -33,7 +33,7 @@ def is_dataset_folder(folder: Path) -> bool:
 
 
 def require_on_hub(name: str, kind: str) -> None:
-    """Ask once, with a time limit: the loaders retry for minutes on a machine with no route to the hub."""
+    """Check that `name` is on the hub, with a time limit. The loaders would retry for minutes with no network."""
     from huggingface_hub import HfApi, constants
     from huggingface_hub.errors import RepositoryNotFoundError
 

@@ -1,4 +1,4 @@
-"""JSON rows, streamed: an array of them, or one a line, whichever name the file has."""
+"""Streams the rows of a JSON array or of JSON lines, whatever the file's extension."""
 
 import json
 import re
@@ -10,15 +10,16 @@ from verl_composition.errors import CompositionError
 from verl_composition.tables.table import Record, Table, column_key
 from verl_composition.tables.text import TextFile
 
-_CHUNK_CHARS = 1 << 20
+_CHUNK_CHARS = 1 << 20  # how much text is read at a time
+# An error this close to the end of the text read so far may only mean that a token was cut in two.
 _LONGEST_TOKEN = len("\\ud83d\\ude00")
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff\x1a]*")  # a byte-order mark in the middle comes from joining files
-# Not orjson or ijson, which refuse or round an answer of more than 64 bits, and the NaN that pandas writes.
+# orjson and ijson refuse or round an integer of more than 64 bits, and refuse the NaN that pandas writes.
 _DECODER = json.JSONDecoder()
 
 
 def json_table(file: TextFile, headers: Collection[str]) -> Table:
-    """The file is read through here, for its keys and its faults, and again for each scan."""
+    """Read the whole file once to find its keys and any errors. Each scan reads it again."""
     known = {column_key(name) for name in headers}
 
     def scan(columns: Sequence[str]) -> Iterator[Record]:
@@ -57,7 +58,7 @@ def _rows(file: TextFile, headers: set[str]) -> Iterator[tuple[str, Any]]:
 
 
 class _JsonReader:
-    """Takes values off a stream, and holds little more than the one that it is reading."""
+    """Parses values from a stream, holding little more than the current one in memory."""
 
     def __init__(self, path: Path, stream: TextIO) -> None:
         self._path, self._stream = path, stream
@@ -89,7 +90,7 @@ class _JsonReader:
                 ) from error
 
     def items(self) -> Iterator[Any]:
-        """Those of the array that comes next."""
+        """Yield the items of the array that comes next."""
         self._at += 1
         while self.peek() != "]":
             yield self.value()
@@ -105,7 +106,7 @@ class _JsonReader:
         return self._line
 
     def _read_more(self) -> bool:
-        """At least doubles what is held, so that a long value is not parsed again and again."""
+        """At least double the buffer, so that a long value is not parsed again and again."""
         if more := self._stream.read(max(_CHUNK_CHARS, len(self._text) - self._at)):
             self.line()
             self._text, self._line_start = self._text[self._at :] + more, self._line_start - self._at
@@ -121,7 +122,7 @@ class _JsonReader:
 
 
 def _rows_in(document: Any, headers: set[str]) -> list[Any]:
-    """The rows of a file's only object: itself, those that it wraps, or those of one of pandas' layouts."""
+    """The rows of a file that is one object. That may be a row, a wrapper round the rows, or a layout of pandas."""
     if not isinstance(document, dict):
         return [document]
     values = list(document.values())

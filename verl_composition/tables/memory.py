@@ -1,4 +1,4 @@
-"""Tables of what a program holds: dicts and DataFrames, with the cells that a file would give."""
+"""Makes Tables of dicts and DataFrames, with the same cells that a file would give."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction

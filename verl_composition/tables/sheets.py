@@ -18,9 +18,9 @@ from verl_composition.tables.table import GLOBAL_SETTINGS, Record, Table, column
 from verl_composition.tables.text import TextFile
 
 _SEPARATORS = ",\t;|"
-_MAX_TITLE_ROWS = 30
-_MAX_NAME_CHARS = 500
-_MAX_CELL_CHARS = 2**31 - 1
+_MAX_TITLE_ROWS = 30  # the header is looked for in this many rows
+_MAX_NAME_CHARS = 500  # only this much of a cell is compared with the known column names
+_MAX_CELL_CHARS = 2**31 - 1  # the highest limit that the csv module takes everywhere
 _WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0$")
 _COMMA_DECIMAL = re.compile(r"[-−]?(?:\d+,(?!\d{3}\b)\d+|0,\d+|[1-9]\d{0,2}(?:\.\d{3})+,\d+)(?:\s?[%€]|\s\w+)?")
 _POINT_DECIMAL = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d+\.\d+")
@@ -36,8 +36,8 @@ class _Line(NamedTuple):
 
 
 @dataclass
-class _NumberSigns:
-    """What the texts of one column show of how its numbers are written."""
+class _NumberStyles:
+    """The ways of writing numbers that were seen in one column."""
 
     integer: bool = False
     comma: bool = False
@@ -52,22 +52,22 @@ class _NumberSigns:
 
 
 def delimited_table(file: TextFile, headers: Collection[str]) -> Table:
-    """The file is read through here, to see how its numbers are written, and again for each scan."""
+    """Read the whole file once to see how its numbers are written. Each scan reads it again."""
     separator = max(_SEPARATORS, key=lambda one: _best_header(_lines(file, one), headers)[0])
     if next(_lines(file, separator), None) is None:
         raise CompositionError(f"{file.path} has no rows. Give a file with a header row and at least one problem.")
     table = _table(str(file.path), file.path, partial(_lines, file, separator), headers)
-    signs = _number_signs(table)
+    styles = _number_styles(table)
 
     def scan(columns: Sequence[str]) -> Iterator[Record]:
         # pandas writes 72 as 72.0 in a column that has a gap or a fraction.
-        floats = [column for column in columns if not signs[column].integer]
+        floats = [column for column in columns if not styles[column].integer]
         for location, cells, fault in table.scan(columns):
             restored = {column: _WHOLE_FLOAT.sub(r"\1", cells[column]) for column in floats if cells[column]}
             yield Record(location, {**cells, **restored}, fault)
 
     # Beside decimal points or LaTeX, `2,5` is a list.
-    commas = [column for column, seen in signs.items() if separator == ";" or (seen.comma and not seen.point_or_latex)]
+    commas = [column for column, seen in styles.items() if separator == ";" or (seen.comma and not seen.point_or_latex)]
     return replace(table, scan=scan, decimal_comma=commas)
 
 
@@ -81,7 +81,7 @@ def workbook_tables(path: Path, headers: Collection[str], split: str) -> list[Ta
     for title in in_split(str(path), wanted, split):
         table = _table(f"{path}, sheet {title}", path, partial(iter, sheets[title]), headers)
         # A spreadsheet keeps a number as text when it was typed in another country's way.
-        commas = [column for column, seen in _number_signs(table).items() if seen.comma or seen.thousands]
+        commas = [column for column, seen in _number_styles(table).items() if seen.comma or seen.thousands]
         tables.append(replace(table, decimal_comma=commas))
     return tables
 
@@ -117,7 +117,7 @@ def _long_cells() -> Iterator[None]:
 
 
 def _quotes_close(raw: list[str], separator: str) -> bool:
-    """A lost quote swallows the cells after it, and the lenient reader says nothing."""
+    """Check the quotes strictly, because after a lost quote the lenient reader silently merges cells."""
     if not any('"' in line for line in raw):
         return True
     padding = re.compile(f'" +(?=[{separator}\n]|$)')
@@ -128,13 +128,13 @@ def _quotes_close(raw: list[str], separator: str) -> bool:
             )
         )
     except csv.Error:
-        # Unquoted TSV may start a cell with a quotation; that costs two quote marks and shifts nothing.
+        # Unquoted TSV may start a cell with a quotation; that loses two quote marks but shifts no cell.
         return separator == "\t" and len(raw) == 1 and raw[0].count('"') % 2 == 0
     return True
 
 
 def _unguarded(cell: str) -> str:
-    """`'1/2` and `="1/2"` are how people keep a spreadsheet from converting a cell."""
+    """Unwrap `'1/2` and `="1/2"`, which is how people keep a spreadsheet from converting a cell."""
     match = _KEPT_AS_TEXT.fullmatch(cell)
     return cell if match is None else match[1] or match[2] or ""
 
@@ -167,13 +167,13 @@ def _table(name: str, path: Path, lines: Callable[[], Iterator[_Line]], headers:
     return Table(name, names, scan, path)
 
 
-def _number_signs(table: Table) -> dict[str, _NumberSigns]:
-    signs = {column: _NumberSigns() for column in table.columns}
+def _number_styles(table: Table) -> dict[str, _NumberStyles]:
+    styles = {column: _NumberStyles() for column in table.columns}
     for record in table.scan(table.columns):
         for column, cell in record.cells.items():
             if isinstance(cell, str):
-                signs[column].note(cell.strip())
-    return signs
+                styles[column].note(cell.strip())
+    return styles
 
 
 def _sheets(path: Path) -> dict[str, list[_Line]]:

@@ -1,4 +1,4 @@
-"""What a name on the command line stands for: a file, a folder or a data set on the hub."""
+"""Opens a source by its name (a file, a folder or a hub data set), and checks that no output overwrites one."""
 
 import difflib
 import os
@@ -61,7 +61,7 @@ def refuse_overwrite(outputs: Iterable[StrPath | None], sources: Iterable[StrPat
 
 
 def require_text(*arguments: object) -> None:
-    """Arguments are stored in files, which cannot hold bytes that the terminal's encoding left undecoded."""
+    """Refuse arguments with bytes that the terminal's encoding could not decode, since no file could store them."""
     for argument in arguments:
         if argument is not None and (not isinstance(argument, str) or re.search("[\ud800-\udfff]", argument)):
             raise CompositionError(f"The argument {argument!r} is not UTF-8 text. Rename it, or type it again.")

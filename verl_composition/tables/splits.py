@@ -1,4 +1,4 @@
-"""Which of a folder's files, or of a workbook's sheets, are to be read: a test set must not reach training."""
+"""Chooses which of a folder's files, or of a workbook's sheets, to read, so that a test set stays out of training."""
 
 import re
 from collections.abc import Sequence
@@ -12,17 +12,17 @@ _HELD_OUT = {
 }
 _NOT_THE_TEST = {"train", "validation", "valid", "val", "dev"}
 _WORD = re.compile(r"[Hh][eo]ld[-_ ]?[Oo]ut|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_NAMES_SHOWN = 5
+_NAMES_SHOWN = 5  # in the warning
 
 
 def in_split(source: str, names: Sequence[str], split: str) -> list[str]:
-    """`names` without those that say that they are of another split, unless that leaves none. Says which those are."""
-    marks = {name: _marks(name) for name in names}
+    """Drop the `names` that belong to another split, with a warning. If that would leave none, keep them all."""
+    splits = {name: _named_splits(name) for name in names}
     if split == "train":
-        others = [name for name, found in marks.items() if found and not found & _TRAINING]
-    else:  # an evaluation set that marks no test is taken whole, so that --exclude misses nothing
-        has_split = any(split in found for found in marks.values())
-        others = [name for name, found in marks.items() if has_split and split not in found and found & _NOT_THE_TEST]
+        others = [name for name, found in splits.items() if found and not found & _TRAINING]
+    else:  # an evaluation set that splits no test is taken whole, so that --exclude misses nothing
+        has_split = any(split in found for found in splits.values())
+        others = [name for name, found in splits.items() if has_split and split not in found and found & _NOT_THE_TEST]
     if not 0 < len(others) < len(names):
         return list(names)
     more = f" and {len(others) - _NAMES_SHOWN:,} more" if len(others) > _NAMES_SHOWN else ""
@@ -34,7 +34,7 @@ def in_split(source: str, names: Sequence[str], split: str) -> list[str]:
     return [name for name in names if name not in left_out]
 
 
-def _marks(name: str) -> set[str]:
+def _named_splits(name: str) -> set[str]:
     """The splits that the innermost part of a path names, so `train_test_split/test.jsonl` is a test set."""
     for part in reversed(name.split("/")):
         words = {re.sub(r"[-_ ]", "", word).lower() for word in _WORD.findall(part)}

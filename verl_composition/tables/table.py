@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from verl_composition.errors import CompositionError
 
-_MAX_LITERAL_CHARS = 100_000
+_MAX_LITERAL_CHARS = 100_000  # a longer cell is not parsed as JSON or Python
 GLOBAL_SETTINGS = threading.RLock()
 """Held while a reader changes a setting of the whole process, so that threads put back the right value."""
 
@@ -23,7 +23,7 @@ class Record(NamedTuple):
     """Where a person finds the row: "line 7" of a text file, "row 7" of a sheet, "row 0" onwards elsewhere."""
     cells: Mapping[str, Any]
     fault: str = ""
-    """Why the cells cannot be trusted to stand under their headers."""
+    """If not empty, why the cells may not be under the right headers."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Table:
     name: str
     columns: Sequence[str]
     scan: Callable[[Sequence[str]], Iterable[Record]]
-    """Every row, faulty ones too, with at least the given columns. Large formats read no others."""
+    """Yields every row, faulty ones too, with at least the given columns. Large formats read only those."""
     path: Path | None = None
     decimal_comma: Collection[str] = ()
     """Columns in which `1,5` may be one and a half."""
@@ -77,7 +77,7 @@ def listed(columns: Iterable[str], limit: int = 20) -> str:
 
 
 def nested(value: Any) -> Any:
-    """`value`, or the list or mapping that it spells out as JSON or Python, as a flat file holds them."""
+    """Parse a string that holds a list or a mapping as JSON or Python, as in a CSV. Return anything else as it is."""
     if not isinstance(value, str) or len(value) > _MAX_LITERAL_CHARS or not re.match(r"\s*[\[{][\s{]*[\"']", value):
         return value
     for parse in (json.loads, ast.literal_eval):

@@ -17,8 +17,8 @@ from verl_composition.progress import data_log
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # Unicode, and what Excel writes in the West, China, Taiwan, Japan, Korea and Russia.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "gbk", "cp950", "cp932", "cp949", "cp1251"]
-_CLOSE_SCORE = 0.2
-_SAMPLE_BYTES = 8 << 20
+_CLOSE_SCORE = 0.2  # cp1252 is chosen if its score is within this of the best
+_SAMPLE_BYTES = 8 << 20  # the encoding is detected from this much of the file
 _REMEDY = 'Save the file with the UTF-8 encoding: in Excel, as "CSV UTF-8" or .xlsx.'
 
 
@@ -63,7 +63,7 @@ class TextFile:
 
 
 def _likeliest(matches: CharsetMatches) -> str:
-    """The library's first choice, but for UTF-8 and close calls: it takes `3×4`, and Excel's `30°C`, for Korean."""
+    """Prefer UTF-8, and cp1252 in a close call, because the library takes `3×4` and Excel's `30°C` for Korean."""
     scores = {name: match.chaos for match in matches for name in match.could_be_from_charset}
     if "utf_8" in scores:
         return "utf_8"

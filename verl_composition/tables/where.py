@@ -9,7 +9,7 @@ from verl_composition.errors import CompositionError
 from verl_composition.tables.columns import Field
 from verl_composition.tables.table import Table
 
-_EXAMPLES = 12
+_EXAMPLES = 12  # how many of a column's values are shown if no row matches
 
 
 class Where:

@@ -1,4 +1,4 @@
-"""What `prepare` and `build` write, and where."""
+"""The options that say what `prepare` and `build` write, and where."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ from verl_composition.tables.sources import refuse_overwrite, require_text
 
 @dataclass(frozen=True)
 class OutputOptions:
-    """Each field is the flag of the same name. None stands for no file, or for the style of the source banks."""
+    """Each field is the flag of the same name. None means no file, or the style of the source banks."""
 
     output: StrPath | None = None
     rejects: StrPath | list[Reject] | None = None
@@ -44,7 +44,9 @@ class OutputOptions:
         if output is not None and Path(output).expanduser().is_dir():
             raise CompositionError(f"{output} is a folder. Give the name of a file to write.")
         if output is not None and Path(output).suffix != ".parquet":
-            raise CompositionError(f"{output}: the output is parquet, and verl goes by the name. End it in .parquet.")
+            raise CompositionError(
+                f"{output}: the output is parquet, and verl tells the format from the name. End it in .parquet."
+            )
         if rejects and Path(rejects).suffix.lower() in (".parquet", ".xlsx", ".xls"):
             raise CompositionError(
                 f"--rejects {rejects}: the list is text. End its name in .jsonl, .json, .csv or .tsv."

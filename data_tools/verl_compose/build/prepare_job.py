@@ -1,4 +1,4 @@
-"""One run of `prepare`, in two steps, between which the command says what it read."""
+"""One run of `prepare`. It has two steps, so that the command can say what it read before it calls a model."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from verl_compose.llm.request import DEFAULT_MAX_TOKENS
 from verl_composition.analysis.bank import Bank
 from verl_composition.analysis.merging import ANALYSERS
 from verl_composition.analysis.prepare import PrepareResult, prepare_bank
-from verl_composition.analysis.seeds.analysers import Analyse, CustomAnalyser, is_own
+from verl_composition.analysis.seeds.analysers import Analyse, CustomAnalyser, is_custom
 from verl_composition.analysis.seeds.sources import ReadOptions, as_sources
 from verl_composition.chains.nouns import RULES
 from verl_composition.errors import CompositionError
@@ -34,7 +34,7 @@ class PrepareJob:
         self._client = None
         if analyser in ("llm", "hybrid"):
             if not (store := connection.store or (output_options.output and store_beside(output_options.output))):
-                raise CompositionError("Replies are kept, so that none is paid twice. Give --store or --output.")
+                raise CompositionError("Replies are kept, so that none is paid for twice. Give --store or --output.")
             if max_tokens < 1:
                 raise CompositionError(f"--max-tokens must be 1 or more, got {max_tokens}.")
             self._client = connection.client(store, offline=dry_run)
@@ -53,7 +53,7 @@ class PrepareJob:
         if self._client:
             from verl_compose.llm.analyser import analyse_bank
 
-            ours = Bank((seed for seed in bank if not is_own(seed)), bank.style)
+            ours = Bank((seed for seed in bank if not is_custom(seed)), bank.style)
             ours, summary = analyse_bank(
                 ours, self._client, hybrid=self._hybrid, dry_run=self._dry_run, max_tokens=self._max_tokens
             )

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from verl_composition.analysis.rules.heads.kinds import heads_for
-from verl_composition.analysis.rules.reasons import NoHead, NoSite, SeedFault
+from verl_composition.analysis.rules.refusals import NoHead, NoSite, SeedFault
 from verl_composition.analysis.rules.screening import screen
 from verl_composition.analysis.rules.sentences import question_start, without_drawings
 from verl_composition.analysis.rules.sites.context import read_context
@@ -13,7 +13,7 @@ from verl_composition.answers.forms import Named, Quantity, read_answer
 from verl_composition.chains.nouns import Head, Seed, Site
 from verl_composition.chains.text import dollars_are_money, seed_id
 
-# These are most of the answers that take time to read.
+# Answers that start like this are not integers, and skipping them saves most of the time spent on parsing.
 _PLAINLY_NO_INTEGER = re.compile(r"-?\d* ?(?:\\(?:[dt]?frac|sqrt|pi|begin|left))|[(\[]")
 
 
@@ -21,7 +21,7 @@ def analyse(problem: str, answer: str, domain: str = "math") -> Seed:
     """The Seed with its Heads and Sites, or the reason why it has none."""
     fault = screen(problem, answer)
     if fault is SeedFault.TOO_LONG:
-        # Even listing the letters and numbers of such a text would be work for nothing.
+        # `Seed.create` would scan the whole text for its letters and numbers, which nothing will use.
         return Seed(seed_id(problem), problem, answer, domain, "", (), False, (), (), fault.value, fault.value)
     seed = Seed.create(problem, answer, domain)
     if fault:
@@ -43,15 +43,11 @@ def seed_fault(problem: str, answer: str) -> str:
 
 def find_heads(problem: str, answer: str) -> tuple[Head, ...]:
     """The Heads that `analyse` finds, best first."""
-    if screen(problem, answer):
-        return ()
-    text, _ = without_drawings(problem)
-    heads = heads_for(text, text[question_start(text) :], answer, "math")
-    return () if isinstance(heads, NoHead) else heads
+    return analyse(problem, answer).heads
 
 
 def candidate_sites(problem: str, answer: str) -> list[Site]:
-    """Every number that a symbol can replace exactly, for a judge that reads the problem. None is marked strict.
+    """Every number that a symbol can replace exactly, for the LLM analyser to choose from. None is marked strict.
 
     Labels, dates, examples and the other numbers that `analyse` refuses by their likely meaning are among them.
     """
@@ -69,5 +65,5 @@ def _integer_answer(answer: str) -> int | None:
     read = read_answer(answer)
     form = read.form.value if isinstance(read.form, Named) else read.form
     whole = isinstance(form, Quantity) and re.fullmatch(r"(-?[0-9]{1,13})(?:\.0*)?", form.value)
-    # The form of "four" has digits too.
+    # "four" is also parsed into digits, so check that the answer really has them.
     return int(whole[1]) if whole and whole[1] in read.text.replace(",", "") else None

@@ -1,4 +1,4 @@
-"""Problems whose answer is one of a few, so that a solver passes them by tossing a coin."""
+"""Recognises problems whose answer is one of a few options, so that a guess is often right."""
 
 import re
 
@@ -39,7 +39,7 @@ def options_start(text: str) -> int | None:
 
 
 def is_a_choice(text: str, question: str, answer: str) -> bool:
-    """Options, yes or no in any spelling, or one of the names that the problem gives. `question` is in lower case."""
+    """Whether the answer is an option, a yes or no, or a name from the text. `question` is in lower case."""
     if options_start(text) is not None or _ASKS_A_CHOICE.search(question):
         return True
     if _ASKS_WHETHER.search(question) and not _ASKS_WHAT.search(question):

@@ -9,11 +9,11 @@ from verl_composition.chains.text import numbers_in
 
 _OPERATOR = re.compile(r"[\d)}] ?(?:[-+*×÷·^:]|\\(?:times|cdot|div))")
 _ARITHMETIC = re.compile(r"(?:[-+*/^:=(){}\[\].\d ]|\\frac)+")
-_BUILDS = re.compile(
+_BUILDING_VERBS = re.compile(
     r"\b(?:make|reach|obtain|get|form|create|produce|write|express|represent|construct|build|insert|place|put|combine"
     r"|arrange|replace|use|using|find an?)\b|算出|凑|得到|组成|[添填加]上|填入|写出|列出|使|用"
 )
-_MATERIAL = re.compile(
+_BUILDING_BLOCKS = re.compile(
     r"\b(?:operations|operators|parentheses|brackets|signs|an? (?:\w+ ){0,2}(?:expression|equation)"
     r"|(?:from|with|using|use|combine) (?:\w+ ){0,3}(?:numbers|digits|integers|cards)|(?:exactly|only|at most) once)\b"
     r"|\+\$?,? ?\$?[-−]|\b(?:make|reach|target(?: is|:)?) \$?\d|算式|运算|括号|加减|加、减|24 ?点|算出|凑"
@@ -26,20 +26,20 @@ _ASKS_A_VALUE = re.compile(
 
 
 def asks_for_an_expression(text: str, answer: str) -> bool:
-    """ "Make 179 from these numbers" or "factor 2016", whether the label is the expression or only its value."""
+    """Recognise "make 179 from these numbers" or "factor 2016". The label may be the expression or its value."""
     if answer.isascii() and answer.isdigit():
-        return answer in text and _builds(text) and int(answer) in numbers_in(text)
+        return answer in text and _asks_to_build(text) and int(answer) in numbers_in(text)
     if not _OPERATOR.search(answer):
         return False
     sides = normalise(answer, strict=True).replace(" x ", "*")
     if not _ARITHMETIC.fullmatch(sides):
         return False
-    return "=" in sides or _is_printed(sides, text) or _builds(text)
+    return "=" in sides or _is_printed(sides, text) or _asks_to_build(text)
 
 
-def _builds(text: str) -> bool:
+def _asks_to_build(text: str) -> bool:
     lower = text.lower()
-    return bool(_MATERIAL.search(lower) and _BUILDS.search(lower) and not _ASKS_A_VALUE.search(lower))
+    return bool(_BUILDING_BLOCKS.search(lower) and _BUILDING_VERBS.search(lower) and not _ASKS_A_VALUE.search(lower))
 
 
 def _is_printed(expression: str, text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a problem asks several questions, of which its one label answers only one."""
+"""Recognises a problem that asks several questions, of which its label answers only one."""
 
 import re
 from collections import defaultdict
@@ -13,16 +13,16 @@ _LINE_BREAK = re.compile(r"<br ?/?>|</?p>|\\newline")
 _BULLET = re.compile(r"\\item\b(?!\[)|<li>")
 _TYPOGRAPHY = re.compile(r"\\(?:left|right|q?quad|text[a-z]{0,2}|math(?:rm|bf)|bf|[()\[\] ])|[$*{}]")
 _SEQUENCES = ("1 2 3 4", "a b c d", "A B C D", "i ii iii iv", "I II III IV", "Ⅰ Ⅱ Ⅲ Ⅳ", "ⅰ ⅱ ⅲ ⅳ", "① ② ③ ④", "⑴ ⑵ ⑶ ⑷")
-_PLACES = {label: (labels, place) for labels in _SEQUENCES for place, label in enumerate(labels.split())}
-_PLACES |= {label: ("一", place) for place, label in enumerate("一二三四")}
-_LABEL = "|".join(sorted(_PLACES, key=len, reverse=True))
+_POSITIONS = {label: (labels, index) for labels in _SEQUENCES for index, label in enumerate(labels.split())}
+_POSITIONS |= {label: ("一", index) for index, label in enumerate("一二三四")}
+_LABEL = "|".join(sorted(_POSITIONS, key=len, reverse=True))
 _MARKER = re.compile(
     rf"(?<![A-Za-z0-9_^)'′])[(（] ?(?P<bracketed>{_LABEL}) ?[)）]"
     rf"|(?:^|(?<=[.?:;。？：；])[ ]|(?<=[。？：；]))[ ]{{0,8}}(?:- )?(?P<bare>{_LABEL}) ?(?:[)）、．]|[.:](?!\d))"
     rf"|(?:Part|Question|Task|\bQ|问题) ?(?P<named>{_LABEL}) ?[.:：)]|(?P<circled>[①-④⑴-⑷])",
     re.MULTILINE,
 )
-_SECOND_LABEL = re.compile(r"[2bBiIⅡⅱ二] ?[)）、．.:：]|[②⑵]")  # quicker to look for than a marker
+_SECOND_LABEL = re.compile(r"[2bBiIⅡⅱ二] ?[)）、．.:：]|[②⑵]")  # a quick test that most problems fail
 _VERBS = (
     "find|compute|calculate|determine|evaluate|solve|simplify|express|write|prove|show|explain|estimate|verify|judge"
     "|discuss|derive|factor|factorize|convert|identify|list|sketch|give|state|describe|compare|analyze|complete|answer"
@@ -89,18 +89,18 @@ def _lists(text: str) -> Iterator[list[re.Match[str]]]:
     lists: dict[tuple[str, str], list[re.Match[str]]] = defaultdict(list)
     for marker in _MARKER.finditer(text) if _SECOND_LABEL.search(text) else ():
         assert marker.lastgroup
-        labels, place = _PLACES[marker[marker.lastgroup]]
+        labels, index = _POSITIONS[marker[marker.lastgroup]]
         found = lists[marker.lastgroup, labels]
-        if place == 0 and len(found) > 1:
+        if index == 0 and len(found) > 1:
             yield found[:]  # the conditions may be numbered, and then the questions
             found.clear()
-        if place == len(found):
+        if index == len(found):
             found.append(marker)
     yield from (found for found in lists.values() if len(found) > 1)
 
 
 def _are_questions(text: str, markers: list[re.Match[str]]) -> bool:
-    """A list of conditions ends with the question, so its last item is no evidence alone."""
+    """Whether the items are questions. A list of conditions ends with the question, so its last item cannot decide."""
     items = [text[one.end() : following.start()] for one, following in pairwise(markers)]
     if _JOINS.fullmatch(items[0]):
         return False
@@ -123,7 +123,7 @@ def _asks_twice(text: str, answer: str) -> bool:
     if _TWO_IN_ONE.search(lower) or ("_" in lower and _TWO_BLANKS.search(lower)):
         return True
     parts = [sentence.strip() for whole in sentences(lower) for sentence in _AND_ASKS.split(whole) if sentence]
-    asking = [place for place, sentence in enumerate(parts) if _QUESTION.search(sentence)]
+    asking = [index for index, sentence in enumerate(parts) if _QUESTION.search(sentence)]
     if asking and _TWO_THINGS.search(parts[asking[-1]]) and not _SEVERAL_VALUES.search(answer):
         return True
     return any(
@@ -132,7 +132,7 @@ def _asks_twice(text: str, answer: str) -> bool:
 
 
 def _is_another(story: str, first: str, following: list[str]) -> bool:
-    """Whether the question that ends `following` stands beside `first`, and does not restate it or build on it."""
+    """Whether `following` ends in a new question, and not in one that restates `first` or builds on it."""
     second = following[-1]
     if _ADDS.search(second):
         return True

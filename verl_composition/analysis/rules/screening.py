@@ -1,11 +1,10 @@
-"""Faults of a whole Seed that can be seen without solving it."""
+"""Finds the faults that bar a whole seed from composing, as far as they show without solving it."""
 
 import re
 
 from verl_composition.analysis.rules.expressions import asks_for_an_expression
-from verl_composition.analysis.rules.limits import MAX_ANSWER_CHARS, MAX_NESTING, MAX_PROBLEM_CHARS
 from verl_composition.analysis.rules.questions import has_several_questions
-from verl_composition.analysis.rules.reasons import SeedFault
+from verl_composition.analysis.rules.refusals import MAX_ANSWER_CHARS, MAX_NESTING, MAX_PROBLEM_CHARS, SeedFault
 from verl_composition.analysis.rules.sentences import without_drawings
 
 _BRACE = re.compile(r"(?<!\\)[{}]")
@@ -15,7 +14,7 @@ _SOLUTION = re.compile(r"\\boxed|\\fbox|Subproblem \d|\n *(?:Solution|Final answ
 _CHAT_TOKEN = re.compile(
     r"<[|｜][\w▁:]{3,40}[|｜]>|\[/?INST\]|<</?SYS>>|</s>|<(?:start|end)_of_turn>|<[be]os>|</?think>|<seed:\w+>"
 )
-# It would stand beside a heading of the chain, and have the number of another.
+# A problem's own "Problem 2." would be mistaken for one of the headings of a chain.
 _OWN_LABEL = re.compile(
     r"^[\s$*#]{0,6}(?:\\textbf\{)?(?:Problem \d(?:[.:](?!\d)|[*}])|第 ?\d ?题[.:：．、])", re.MULTILINE
 )
@@ -105,7 +104,7 @@ def screen(problem: str, answer: str) -> SeedFault | None:
 
 
 def _refers_elsewhere(lower: str) -> bool:
-    """To another problem, or to a part whose label stands nowhere else in the text."""
+    """Whether the text refers to another problem, or to a part that it does not contain."""
     if not _MAY_REFER.search(lower):
         return bool(_RELAY.search(lower))
     if _RELAY.search(lower) or _ELSEWHERE.search(lower):
@@ -118,7 +117,7 @@ def _refers_elsewhere(lower: str) -> bool:
 
 
 def _is_unreduced_pair(lower: str, answer: str) -> bool:
-    """ "Find integers p and q with 7/15 = p/q"."""
+    """Recognise "find integers p and q with 7/15 = p/q", which has many right answers."""
     if "," not in answer or lower.count("=") != 1 or not (fraction := _FRACTION_OF_TWO.search(lower)):
         return False
     top, bottom = filter(None, fraction.groups())
@@ -138,7 +137,7 @@ def _too_nested(problem: str) -> bool:
 
 
 def _points_to_nothing(lower: str) -> bool:
-    """A table or a displayed formula may be what "shown below" means, but only a table can be a figure."""
+    """Whether a figure is mentioned and missing. "Shown below" may mean a table or a formula; "figure" only a table."""
     pointer = _FIGURE.search(lower)
     if not pointer or "\\begin{tabular" in lower or "\\begin{array" in lower:
         return False

@@ -20,7 +20,7 @@ _ASKS = re.compile(
 
 
 def without_drawings(problem: str) -> tuple[str, str]:
-    """`problem` with spaces in place of its drawing code, so that positions hold, and the code itself."""
+    """Return `problem` with its drawing code blanked out, so that positions stay the same, and the code itself."""
     code = "\n".join(_DRAWING.findall(problem))
     return (_DRAWING.sub(lambda match: " " * len(match[0]), problem) if code else problem), code
 
@@ -31,7 +31,7 @@ def sentence_end(text: str, position: int) -> int:
 
 
 def sentences(text: str) -> list[str]:
-    """At least one, even of an empty text."""
+    """Split `text` into sentences. An empty text gives one empty sentence."""
     ends = [match.end() for match in _END.finditer(text) if match.end() < len(text)]
     return [text[start:end] for start, end in pairwise([0, *ends, len(text)])]
 

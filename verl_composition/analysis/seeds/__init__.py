@@ -1,1 +1,1 @@
-"""From anybody's rows to a Bank: sources -> tables -> copies -> merged, analysed Seeds."""
+"""Finds the problem and the answer in each row, cleans them, and says why a row cannot be used."""

@@ -1,4 +1,4 @@
-"""Gives each copy its analysis, by the rules or by a user's function, and never overwrites a user's own."""
+"""Analyses each problem, by the rules or by a user's function. An analysis that a user made is never overwritten."""
 
 import pkgutil
 import sys
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from verl_composition.analysis.merging import ANALYSERS, SeedCopy, marked_as_own
+from verl_composition.analysis.merging import ANALYSERS, SeedCopy, marked_as_custom
 from verl_composition.analysis.rules import analyse
 from verl_composition.chains.nouns import RULES, Seed
 from verl_composition.errors import CompositionError
@@ -16,6 +16,7 @@ from verl_composition.tables.table import GLOBAL_SETTINGS
 from verl_composition.workers import worker_map
 
 Analyse = Callable[[str, str, str], Seed]
+# Problems are sent to a worker in chunks of this size, and there is at most one worker for every two chunks.
 _CHUNK = 200
 
 
@@ -58,16 +59,16 @@ class CustomAnalyser:
         return replace(checked, no_head=found.no_head, no_site=found.no_site, analyser=self.name)
 
 
-def is_own(seed: Seed) -> bool:
-    """Whether the analysis may be a user's. One that is called "rules" is the rules' only if they give it again."""
-    if (marked := marked_as_own(seed)) or seed.analyser != RULES or not (seed.heads or seed.sites):
+def is_custom(seed: Seed) -> bool:
+    """Whether a user may have made the analysis. One marked "rules" is ours only if today's rules reproduce it."""
+    if (marked := marked_as_custom(seed)) or seed.analyser != RULES or not (seed.heads or seed.sites):
         return marked
     again = _by_rules(seed.problem, seed.answer, seed.domain)
     return (again.heads, again.sites) != (seed.heads, seed.sites)
 
 
 def analyse_copies(copies: Sequence[SeedCopy], custom: CustomAnalyser | None) -> list[Seed]:
-    """The Seed of each copy. An analysis that it came with stays, unless it is ours and out of date."""
+    """Return the Seed of each copy. A copy keeps the analysis that it came with, unless that is ours and outdated."""
     copies = _without_outdated(copies, custom is not None)
     fresh = [copy for copy in copies if copy.seed is None]
 
@@ -90,11 +91,11 @@ def _by_rules(problem: str, answer: str, domain: str) -> Seed:
 
 
 def _without_outdated(copies: Sequence[SeedCopy], custom: bool) -> list[SeedCopy]:
-    """The rules treat a science answer as rounded, so their analysis does not outlive a change of domain."""
+    """Discard our analysis if a user's analyser is given or the domain changed: science answers count as rounded."""
     current, own = [], 0
     for copy in copies:
         if (seed := copy.seed) and (custom or (seed.analyser == RULES and seed.domain != copy.domain)):
-            if is_own(seed):
+            if is_custom(seed):
                 own += 1
             else:
                 copy = replace(copy, seed=None)

@@ -1,4 +1,4 @@
-"""From whatever an answer column holds to the one short string that a reward can check."""
+"""Extracts from an answer cell the one short string that a reward can check."""
 
 import datetime
 import math
@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
-from verl_composition.analysis.rules import MAX_ANSWER_CHARS
+from verl_composition.analysis.rules.refusals import MAX_ANSWER_CHARS
 from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.analysis.seeds.problems import is_broken
 from verl_composition.analysis.spelling import same_answer
@@ -28,6 +28,7 @@ _WRAPPED = re.compile(
 )
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _WORD = re.compile(r"(?<![\\A-Za-z{])[A-Za-z]{2,}(?=[\s,.;:]|$)")
+# An answer is prose if this many of its words are followed by another word.
 _MAX_WORDS = 4
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _DATE = re.compile(
@@ -38,14 +39,16 @@ _DATE = re.compile(
 _SHEET_ERROR = re.compile(r"#(?:NAME\?|VALUE!|REF!|DIV/0!|NUM!|NULL!|SPILL!|ERROR!|#+)|Err:\d+")
 # How a spreadsheet saves a whole number of twelve digits or more.
 _SHORTENED = re.compile(r"-?\d\.\d{4,5}E\+1[1-9]")
-_TWO_READINGS = re.compile(r"(?:[$€£] ?)?-?(?:\d+(?:\.\d{3})*,\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?: ?[^\d,;)\]}]{1,20})?")
+_DECIMAL_OR_THOUSANDS = re.compile(
+    r"(?:[$€£] ?)?-?(?:\d+(?:\.\d{3})*,\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?: ?[^\d,;)\]}]{1,20})?"
+)
 _LOCAL_NUMBER = re.compile(
     r"\([\d.]+\)|[\d.]+-|-?[1-9]\d{0,2}(?:(?:[. ]\d{3})+,\d+|(?:\.\d{3}){2,})(?: ?[€%])?"
     r"|[$€£] *(?:\([\d.,]+\)|-)|\([$€£][\d.,]+\)"  # a spreadsheet's negative and zero amounts of money
 )
 _SHEET_EXPONENT = re.compile(r"-?\d(?:\.\d+)?E[+-]\d\d")
 _TYPOGRAPHY = str.maketrans("０１２３４５６７８９．－−–\xa0\u202f\u2009", "0123456789.---   ", "\u200b\ufeff")
-_FLOAT_DIGITS = 15
+_FLOAT_DIGITS = 15  # the significant digits that a float is sure to keep
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 _ENUMERATES = re.compile(
     r"\b(?:or|if|when|case|also|(?:an)?other|respectively|part)\b|或|(?:^|\s)\(?(?:[b-e2-5]|ii+)\)", re.IGNORECASE
@@ -56,7 +59,8 @@ _CONCLUDES = re.compile(
     re.IGNORECASE,
 )
 _ONLY_JOINS = re.compile(r"(?!.*(?<![\\a-z])(?!and\b)[a-z]{2}).*(?:[,;，、和]|\band\b).*", re.IGNORECASE | re.DOTALL)
-_MAX_BOXES, _MAX_JOIN_CHARS = 8, 40
+_MAX_BOXES = 8  # how many of a solution's last boxes are compared
+_MAX_JOIN_CHARS = 40  # two boxes may be items of one list if less text than this lies between them
 
 
 def read_answer(value: Any, *, worked: bool = False, decimal_comma: bool = False) -> str | Drop:
@@ -66,7 +70,7 @@ def read_answer(value: Any, *, worked: bool = False, decimal_comma: bool = False
         return _one_of(value)
     if isinstance(value, str):
         text = _without_unit((value if value.isascii() else value.translate(_TYPOGRAPHY)).strip())
-        if _LOCAL_NUMBER.fullmatch(text) or (decimal_comma and _TWO_READINGS.fullmatch(text)):
+        if _LOCAL_NUMBER.fullmatch(text) or (decimal_comma and _DECIMAL_OR_THOUSANDS.fullmatch(text)):
             return Drop.AMBIGUOUS_NUMBER
         if _SHEET_EXPONENT.fullmatch(text):
             return Drop.ANSWER_LOST_DIGITS if _SHORTENED.fullmatch(text) else _from_float(float(text))
@@ -81,7 +85,7 @@ def read_answer(value: Any, *, worked: bool = False, decimal_comma: bool = False
 
 
 def _one_of(items: list[Any]) -> str | Drop:
-    """A list is one answer only as several spellings of one value. Numbers, and repeats, are the parts of an answer."""
+    """Accept a list only if it holds spellings of one value. Numbers or repeated items are parts of one answer."""
     items = [item for item in items if item is not None and item != ""]
     is_spellings = all(isinstance(item, str) for item in items) and len(set(items)) == len(items)
     if any(isinstance(item, list | dict) for item in items) or (len(items) > 1 and not is_spellings):
@@ -95,7 +99,7 @@ def _one_of(items: list[Any]) -> str | Drop:
 
 
 def _without_unit(text: str) -> str:
-    """`9 (apples)` is 9, but `2(x)`, `3 (mod 7)` and `5 (million)` stay as they are."""
+    """Drop a unit in brackets: `9 (apples)` is 9, but `2(x)`, `3 (mod 7)` and `5 (million)` stay as they are."""
     found = _UNIT_IN_BRACKETS.fullmatch(text) if len(text) <= MAX_ANSWER_CHARS else None
     if found is None or _QUALIFIES.search(name := found["unit"]):
         return text
@@ -157,12 +161,12 @@ def _fault(text: str) -> Drop | None:
 
 
 def _is_prose(text: str) -> bool:
-    """Words are counted only where they stand in a row: `ab + bc + cd + de + ea` is a formula."""
+    """Only consecutive words are counted: `ab + bc + cd + de + ea` is a formula."""
     return len(re.findall(r"(?<![\\A-Za-z])[A-Za-z]{2,},? (?=[A-Za-z])", text)) >= _MAX_WORDS
 
 
 def _has_several_results(text: str, last: str) -> bool:
-    """Whether `last` is one of several results. An earlier box is passed over only if the text concludes from it."""
+    """Whether `last` is one of several results. An earlier box is ignored only if the text concludes from it."""
     boxes = list(_BOX.finditer(text))
     for box, following in reversed(list(pairwise(boxes[-_MAX_BOXES:]))):
         end = closing_brace(text, box.end())

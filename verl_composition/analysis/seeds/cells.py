@@ -1,4 +1,4 @@
-"""What one cell of a column beside the problem's holds: nothing, a picture, options, text or numbers."""
+"""Tells what a cell holds: nothing, a picture, options, text or numbers."""
 
 import re
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ def is_picture(cell: Any) -> bool:
 
 
 def is_options(cell: Any) -> bool:
-    """Items under the letters A, B and C, and no question with them."""
+    """Whether the cell lists items under the letters A, B and C, with no question before them."""
     cell = nested(cell)
     if isinstance(cell, Mapping):
         return {"A", "B", "C"} <= {str(key).upper() for key in cell} and isinstance(cell.get("A"), str)
@@ -42,7 +42,7 @@ def is_options(cell: Any) -> bool:
 
 
 def text_of(cell: Any) -> str:
-    """A list is lines, and a list in it is a row of a table."""
+    """The cell as text. Each item of a list becomes a line, and a nested list becomes a row of a table."""
     cell = nested(cell)
     if isinstance(cell, Mapping):
         cell = [[key, *(value if isinstance(value, list) else [value])] for key, value in cell.items()]
@@ -52,7 +52,7 @@ def text_of(cell: Any) -> str:
 
 
 def with_numbers(problem: str, cell: Any) -> str:
-    """`problem` with the numbers of `cell` in its slots, such as `number0`, or "" if they do not match."""
+    """Put the numbers of `cell` into the problem's slots, such as `number0`. Return "" if they do not match."""
     written = text_of(cell)
     numbers = [re.sub(r"\.0+$", "", number) for number in NUMBER.findall(written)]
     indices = sorted({int(slot["index"]) for slot in SLOT.finditer(problem)})

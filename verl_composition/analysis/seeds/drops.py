@@ -48,7 +48,7 @@ REMEDIES = {
     Drop.AMBIGUOUS_NUMBER: "1,5 may be a decimal or a list, and (3) a negative: write 1.5, `1, 5` or -3",
     Drop.INCOMPLETE: "the story or the numbers are missing: write them into the problem",
     Drop.FORMAT_NOT_KEPT: "a format holds only text messages, and cells of text, numbers, lists and mappings",
-    Drop.UNPAYABLE_ANSWER: "no box can hold an answer whose braces do not pair up: mend its LaTeX",
+    Drop.UNPAYABLE_ANSWER: "the answer's braces do not pair up, so no response can match it: fix its LaTeX",
     Drop.BROKEN_TEXT: "usually LaTeX in JSON with single backslashes: write each twice",
 }
 
@@ -81,7 +81,7 @@ def write_rejects(path: Path, rejects: Sequence[Reject]) -> None:
     ]
     suffix = path.suffix.lower()
     is_sheet = suffix in (".csv", ".tsv")
-    encoding = "utf-8-sig" if is_sheet else "utf-8"  # Excel needs the mark to read UTF-8
+    encoding = "utf-8-sig" if is_sheet else "utf-8"  # Excel needs the byte-order mark to read UTF-8
     with atomic_path(path) as temporary, temporary.open("w", encoding=encoding, errors="replace", newline="") as file:
         if is_sheet:
             writer = csv.writer(file, delimiter="," if suffix == ".csv" else "\t")
@@ -94,6 +94,6 @@ def write_rejects(path: Path, rejects: Sequence[Reject]) -> None:
 
 
 def _as_text(cell: str) -> str:
-    """Guard what a spreadsheet would run as a formula, or turn into a number or a date."""
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula, or turn into a number or a date."""
     risky = re.match(r"\s*[=+\-@]|[\t\r]", cell) or re.fullmatch(r"(?i)\W*(?:[a-z]{3,9}\W*)?\d.{0,30}", cell)
     return f"'{cell}" if risky and not re.fullmatch(r"(?:row|line) \d+", cell) else cell

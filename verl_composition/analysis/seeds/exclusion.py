@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterable, Iterator
 from verl_composition.analysis.spelling import fingerprint
 
 _FIGURE = re.compile(r"\[asy\].*?(?:\[/asy\]|$)", re.DOTALL)
+# To find one problem inside another, substrings of _WINDOW characters are compared at every _STRIDE-th position.
 _WINDOW, _STRIDE = 24, 16
+# A shorter problem matches only if it is equal.
 _MIN_CONTAINED = _WINDOW + _STRIDE
 
 
@@ -29,7 +31,7 @@ def _without_figure(problem: str) -> str:
 
 
 def _contained(parts: Collection[str], wholes: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Pairs in which a part makes up a good share of a whole.
+    """Yield the pairs in which a whole contains a part, and is at most about twice as long.
 
     A part is indexed by `_STRIDE` consecutive windows, so that looking at every `_STRIDE`th window of a whole finds it.
     """

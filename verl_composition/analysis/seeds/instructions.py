@@ -1,4 +1,4 @@
-"""Learns a source's instruction: the sentences that nearly all its rows share at either end.
+"""Finds a source's instruction: the sentences that nearly all its rows share at either end.
 
 A shared sentence that a problem needs stays. Cutting one would leave a wrong label, so each end is cut only as far as
 the first sentence that may be needed.
@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from verl_composition.analysis.seeds import keywords
 
-_NEARLY_ALL = 0.9
-_SAMPLE = 200
-_MOST_SENTENCES = 60
+_NEARLY_ALL = 0.9  # the share of the problems that must have a text for it to count as shared
+_SAMPLE = 200  # a shared sentence is judged on about this many problems
+_MOST_SENTENCES = 60  # at most this many sentences are cut from each end
 _BREAK = re.compile(
     r"\s*\n\s*|(?:(?<=[.?!।؟])|(?<=[.?!][\"'”)*$]))(?<!\be\.g\.)(?<!\bi\.e\.)(?<!^\d\.)(?<!\.\.)"
     r"(?<!\b[A-Z]\.)(?<!\b[MDS][rst]\.)(?<!\bMrs\.)\s+"
@@ -39,17 +39,17 @@ class SharedInstruction(NamedTuple):
     """Shared text that stays, although it holds an instruction."""
 
     def span(self, text: str) -> tuple[int, int]:
-        """Where the problem stands in `text`. A row that lacks an end keeps what it has there."""
+        """Return the start and end of the problem in `text`, which need not have the opening or the ending."""
         rest = text.removeprefix(self.opening).lstrip()
         start = len(text) - len(rest)
         return start, start + len(rest.removesuffix(self.ending).rstrip())
 
 
-class _Verdict(Enum):
+class _Role(Enum):
     INSTRUCTION = auto()
     NEEDED = auto()
     UNKNOWN = auto()
-    """It goes only where an instruction stands between it and the problem."""
+    """The sentence is cut only if an instruction stands between it and the problem."""
 
 
 def find_instruction(problems: Collection[str]) -> SharedInstruction:
@@ -58,7 +58,7 @@ def find_instruction(problems: Collection[str]) -> SharedInstruction:
         return SharedInstruction("", "")
     ending, _ = _ending(texts)
     opening, kept_start = _opening([text.removesuffix(ending) for text in texts])
-    # Again, since "Solve this problem" made it seem that the problems ask for something without their last sentence.
+    # Judge the ending again: an opening such as "Solve this problem" made it seem that the last sentence is not needed.
     ending, kept_end = _ending([text.removeprefix(opening) for text in texts])
     return SharedInstruction(
         opening.rstrip(), ending.lstrip(), frozenset(filter(keywords.FORMAT_MARKUP.search, (kept_start, kept_end)))
@@ -66,7 +66,7 @@ def find_instruction(problems: Collection[str]) -> SharedInstruction:
 
 
 def _shared_start(texts: Sequence[str]) -> tuple[str, list[str]]:
-    """The longest start that nearly all `texts` have, and a sample of those. In order, they are neighbours."""
+    """Return the longest prefix of nearly all `texts`, and a sample of those. Sorting makes them neighbours."""
     ordered, count = sorted(texts), math.ceil(_NEARLY_ALL * len(texts))
     shared = max(map(commonprefix, zip(ordered, ordered[count - 1 :], strict=False)), key=len)
     return shared, [text for text in ordered[:: len(ordered) // _SAMPLE + 1] if text.startswith(shared)]
@@ -90,7 +90,7 @@ def _opening(problems: Sequence[str]) -> tuple[str, str]:
 
 
 def _ending(problems: Sequence[str]) -> tuple[str, str]:
-    """As `_opening`, at the other end. Places are counted from the end."""
+    """Like `_opening`, but for the other end. Positions are counted from the end."""
     backwards, sample = _shared_start([problem[::-1] for problem in problems])
     shared, texts = backwards[::-1], [text[::-1] for text in sample]
     starts = [
@@ -107,12 +107,12 @@ def _ending(problems: Sequence[str]) -> tuple[str, str]:
     cuts = sorted({certain, *(at for at in breaks if at > certain)})
     sentences = [shared[len(shared) - start : len(shared) - end] for end, start in pairwise(cuts)]
     count = _instructions(sentences, lambda outer: [text[: len(text) - cuts[outer]] for text in texts])
-    cut = cuts[count] + (len(_formal_clause(sentences[count])) if sentences[count:] else 0)
+    cut = cuts[count] + (len(_format_clause(sentences[count])) if sentences[count:] else 0)
     return shared[len(shared) - cut :], shared[len(shared) - cuts[-1] : len(shared) - cut]
 
 
-def _formal_clause(sentence: str) -> str:
-    """The second half of "Round to a whole number, and put it in \\boxed{}"."""
+def _format_clause(sentence: str) -> str:
+    """Return the clause that is only about format: the second half of "Round to 1, and put it in \\boxed{}"."""
     mark = keywords.FORMAT_MARKUP.search(sentence)
     joints = list(_CLAUSE.finditer(sentence, 0, mark.start())) if mark else []
     clause = sentence[joints[-1].start() :] if joints else ""
@@ -120,54 +120,54 @@ def _formal_clause(sentence: str) -> str:
 
 
 def _instructions(sentences: Sequence[str], without: Callable[[int], list[str]]) -> int:
-    """How many `sentences`, the outermost first, can go. `without(n)` gives the problems with n of them gone."""
+    """Count the `sentences` that can be cut, outermost first. `without(n)` gives the problems with n of them cut."""
     count = 0
     for number, sentence in enumerate(sentences[:_MOST_SENTENCES], 1):
-        verdict = _judge(sentence, without(number))
-        if verdict is _Verdict.NEEDED:
+        role = _judge(sentence, without(number))
+        if role is _Role.NEEDED:
             break
-        if verdict is _Verdict.INSTRUCTION:
+        if role is _Role.INSTRUCTION:
             count = number
     return count
 
 
-def _judge(sentence: str, problems: Sequence[str]) -> _Verdict:
-    """Whether `problems` are whole without `sentence`."""
+def _judge(sentence: str, problems: Sequence[str]) -> _Role:
+    """Decide whether `problems` are complete without `sentence`."""
     still_ask = _mostly(keywords.asks, problems)
     is_the_question = keywords.asks(sentence) and not still_ask and not keywords.A_WHOLE_PROBLEM.search(sentence)
     if _changes_the_answer(sentence) or is_the_question or not _mostly(str.strip, problems):
-        return _Verdict.NEEDED
+        return _Role.NEEDED
     if keywords.FORMAT_MARKUP.search(sentence) or _RULE.fullmatch(sentence) or _names_a_turn(sentence):
-        return _Verdict.INSTRUCTION
+        return _Role.INSTRUCTION
     if keywords.STATES_A_CONDITION.search(sentence):
-        return _Verdict.NEEDED
+        return _Role.NEEDED
     about_the_response = keywords.ABOUT_THE_RESPONSE.search(sentence)
     if keywords.gives_a_quantity(sentence) or keywords.NAMES_A_FORM.search(sentence):
-        return _Verdict.UNKNOWN if about_the_response and "=" not in sentence else _Verdict.NEEDED
+        return _Role.UNKNOWN if about_the_response and "=" not in sentence else _Role.NEEDED
     subjects = _subjects(problems)
     if any(
         2 * sum(word in subject for subject in subjects) > len(subjects) for word in keywords.content_words(sentence)
     ):
-        return _Verdict.NEEDED
+        return _Role.NEEDED
     if about_the_response:
-        return _Verdict.INSTRUCTION
+        return _Role.INSTRUCTION
     if keywords.asks(sentence) or keywords.has_number(sentence):
-        return _Verdict.NEEDED
+        return _Role.NEEDED
     introduces_words = sentence.rstrip().endswith((":", "：")) and _mostly(_starts_a_sentence, problems)
     if not (_PLAIN_SENTENCE.fullmatch(sentence) or introduces_words):
-        return _Verdict.UNKNOWN
-    # No word tells. Unlike problems have nothing in common but their instruction; those of a template have.
+        return _Role.UNKNOWN
+    # No keyword decides. Varied problems share only their instruction, but those made from a template share more.
     stands_apart = "\n" in sentence or 2 * len(set(subjects)) > len(problems)
-    return _Verdict.INSTRUCTION if still_ask and stands_apart else _Verdict.UNKNOWN
+    return _Role.INSTRUCTION if still_ask and stands_apart else _Role.UNKNOWN
 
 
 def _names_a_turn(text: str) -> bool:
-    """ "Question:" and "A:" do, and "Radius:" does not."""
+    """Whether `text` labels a turn, as "Question:" and "A:" do and "Radius:" does not."""
     return bool(_LABEL.fullmatch(text) and (keywords.ABOUT_THE_RESPONSE.search(text) or text.strip() in ("Q:", "A:")))
 
 
 def _subjects(problems: Sequence[str]) -> list[frozenset[str]]:
-    """The words of each problem, without those of what may be more of the instruction: labels and shared statements."""
+    """The content words of each problem, leaving out labels and shared statements, which may be instructions."""
     split = [{_LABEL.sub("", one) for one in _BREAK.split(problem)} for problem in problems]
     shared = {one for one in set.intersection(*split) if not one.endswith(("?", "？"))}
     return [frozenset(keywords.content_words(" ".join(sentences - shared))) for sentences in split]

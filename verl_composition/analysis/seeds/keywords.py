@@ -1,4 +1,4 @@
-"""What a sentence is about, as far as its marks and its words tell. Word lists only decide doubtful cases."""
+"""Word lists and patterns that tell what a sentence is about: the problem itself, or the form of the response."""
 
 import re
 
@@ -6,7 +6,7 @@ from verl_composition.answers.numbers import CARDINALS
 
 
 def _stems(words: str) -> re.Pattern[str]:
-    """Any of `words` at the start of a word, or anywhere in a script that has no spaces. `_` is a space."""
+    """Match any of `words` at the start of a word, or anywhere in a script without spaces. `_` stands for a space."""
     either = "|".join(words.split()).replace("_", " ")
     return re.compile(rf"(?:(?<![a-zà-ÿа-я\\])|(?=[\u3040-\ud7a3]))(?:{either})", re.IGNORECASE)
 
@@ -20,7 +20,7 @@ FORMAT_MARKUP = re.compile(
     r"|</?(?!su[bp]>|span>|div>|table>|strong>|sqrt>)[^\W\d]{3,}>|[\"'“`*]\s*(?:final )?answer(?: is)?\b",
     re.IGNORECASE,
 )
-"""How a response is to be laid out, in any language."""
+"""Markup that says how to lay out a response, such as `\\boxed` or `<think>`. It is the same in any language."""
 
 ABOUT_THE_RESPONSE = _stems(
     r"answer solution solv(?:e|ing)_(?:it|this) reason think thought step explain explanation justif respon reply "
@@ -80,12 +80,12 @@ def has_number(text: str) -> bool:
 
 
 def gives_a_quantity(sentence: str) -> bool:
-    """The number of an item in a list, of an example or of a limit on length is none."""
+    """Whether the sentence has a quantity. Item numbers, examples and limits on length do not count."""
     item = _ITEM_NUMBER.match(sentence)
     return not _AN_ASIDE.search(sentence) and _QUANTITY.search(sentence, item.end() if item else 0) is not None
 
 
 def content_words(text: str) -> set[str]:
-    """Beginnings of the longer words, and pairs of ideographs: enough to tell that two texts are about one thing."""
+    """The stems of the longer words, and pairs of ideographs. Texts that share some are about the same subject."""
     words = re.findall(r"(?<![\\\w])[^\W\d\u3040-\u9fff]{4}", text.casefold())
     return {*words, *re.findall(r"(?=([\u4e00-\u9fff]{2}))", text)} - _COMMON

@@ -1,4 +1,4 @@
-"""Finds the problem, the answer and what else is known in the columns of the public seed sets."""
+"""Reads one row of a seed file: its problem, answer, domain and pass rates, in the layouts of the public sets."""
 
 import re
 from collections.abc import Mapping
@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from verl_composition.analysis.merging import SeedCopy
-from verl_composition.analysis.rules import MAX_PROBLEM_CHARS
 from verl_composition.analysis.rules.choices import options_start
 from verl_composition.analysis.rules.expressions import asks_for_an_expression
+from verl_composition.analysis.rules.refusals import MAX_PROBLEM_CHARS
 from verl_composition.analysis.seeds.answers import read_answer
 from verl_composition.analysis.seeds.changes import LeftOut
 from verl_composition.analysis.seeds.drops import Drop, Reject
@@ -40,9 +40,9 @@ _NOTE_COLUMNS = (
 _SCIENCE = re.compile(r"physics|chemistry|biology|astronomy|medicine|economics|engineering|ecology|relativity")
 _CODE = re.compile(r"(?i)(?<![a-z])(?:cod(?:e|ing)|programming|sql)")
 _PART_OF = {"relativity": "physics", "ecology": "biology"}
-# The file does not say whose rate it is.
+# Polaris does not name the model whose pass rates it states.
 _POLARIS_MODEL = "polaris"
-_SKYWORK_SAMPLES = 16
+_SKYWORK_SAMPLES = 16  # Skywork counts a model's failures out of this many samples
 
 
 class SeedLayout:
@@ -52,11 +52,11 @@ class SeedLayout:
         self._table, self._keep_format = table, options.keep_format
         # A verl row is trained on its `prompt` and scored by its `reward_model`, whatever else it holds.
         prompts, truths = (("prompt",), ("reward_model.ground_truth",)) if options.keep_format else ((), ())
-        named, problem_column = _parts(table, options.problem_column)
+        named, problem_column = _split_joined(table, options.problem_column)
         self._problem = find_fields(table, "problem", problem_column, (*prompts, *PROBLEM_COLUMNS))
         self._answer = find_fields(table, "answer", options.answer_column, (*truths, *ANSWER_COLUMNS))
         self.prompt = table.column(*prompts)
-        """The column that a model is shown as it stands, if the format is kept."""
+        """With `keep_format`, the column that verl shows to the model."""
         self._source = table.column(*_SOURCE_COLUMNS)
         self._notes = {name: column for name in _NOTE_COLUMNS if (column := table.column(name))}
         # In Minerva's layout a list holds alternatives that are all accepted, such as two roundings.
@@ -76,7 +76,7 @@ class SeedLayout:
 
     @property
     def unused(self) -> list[str]:
-        """The columns that are in no problem, answer or domain of the rows read so far."""
+        """The columns that have not gone into any problem, answer or domain so far."""
         return [
             name for name in self._table.columns if name not in ("", "ability", *self._used, *self.other_columns.joined)
         ]
@@ -84,9 +84,9 @@ class SeedLayout:
     def read(self, row: int, location: str, cells: Mapping[str, Any]) -> ParsedRow | Reject:
         notes = {name: cells.get(column) for name, column in self._notes.items()}
         field = _present(self._problem, cells)
-        cell = self.other_columns.whole(cells, field.get(cells))
+        cell = self.other_columns.whole_problem(cells, field.get(cells))
         extra_info = nested(notes.get("extra_info"))
-        own = _own_problems(cell, extra_info, f"{self._table.name}, {location}")
+        own = _recorded_problems(cell, extra_info, f"{self._table.name}, {location}")
         if len(own) > 1:
             raise CompositionError(
                 f"{self._table.name}, {location} is already a composed prompt. "
@@ -153,9 +153,9 @@ class SeedLayout:
 
 
 def problems_in(table: Table, problem_column: str | None) -> set[str]:
-    """Every problem of an evaluation set, whatever its answer, with and without what a seed would gain or lose.
+    """Every problem of an evaluation set, both as it stands and cleaned as a seed would be.
 
-    A composed row gives each of its Seeds.
+    A composed row gives each of its problems.
     """
     fields = find_fields(table, "problem", problem_column, PROBLEM_COLUMNS, insist=False)
     used, extra = [field.column for field in fields], table.columns_among(["extra_info"])[:1]
@@ -165,20 +165,20 @@ def problems_in(table: Table, problem_column: str | None) -> set[str]:
     found, whole = set(), set()
     for location, cells in table.rows([*used, *extra, *other_columns.columns]):
         cell = _present(fields, cells).get(cells)
-        own = _own_problems(cell, nested(cells.get(extra[0])) if extra else None, f"{table.name}, {location}")
+        own = _recorded_problems(cell, nested(cells.get(extra[0])) if extra else None, f"{table.name}, {location}")
         problem = read_problem(cell)
         if own or isinstance(problem, str):
             found.update(own or [str(problem)])
         elif isinstance(cell, str) and cell.strip():
             found.add(cell)
-        if not own and isinstance(problem := read_problem(other_columns.whole(cells, cell)), str):
+        if not own and isinstance(problem := read_problem(other_columns.whole_problem(cells, cell)), str):
             whole.add(without_label(problem))
     instruction = find_instruction(whole)
     return found | whole | {problem[slice(*instruction.span(problem))] for problem in whole}
 
 
-def _parts(table: Table, chosen: str | None) -> tuple[list[str], str | None]:
-    """`story+question` names the columns that come first, and the one that ends the problem."""
+def _split_joined(table: Table, chosen: str | None) -> tuple[list[str], str | None]:
+    """Split `story+question` into the columns that come first, and the one that ends the problem."""
     if chosen is None or "+" not in chosen or table.column(chosen):
         return [], chosen
     *first, last = chosen.split("+")
@@ -189,8 +189,8 @@ def _present(fields: list[Field], cells: Mapping[str, Any]) -> Field:
     return next((field for field in fields if field.column in cells), fields[0])
 
 
-def _own_problems(prompt: Any, extra_info: Any, where: str) -> list[str]:
-    """The Seeds' texts, if this project wrote the row: its record says where they are, whatever the instruction."""
+def _recorded_problems(prompt: Any, extra_info: Any, where: str) -> list[str]:
+    """If we wrote the row, return the problems in its prompt. Its `extra_info.chain` says where they are."""
     record = record_of(extra_info)
     if record is None:
         return []

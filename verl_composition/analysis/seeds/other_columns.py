@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from verl_composition.analysis.rules import MAX_PROBLEM_CHARS
 from verl_composition.analysis.rules.choices import options_start
+from verl_composition.analysis.rules.refusals import MAX_PROBLEM_CHARS
 from verl_composition.analysis.seeds import keywords
 from verl_composition.analysis.seeds.cells import (
     NUMBER,
@@ -23,13 +23,16 @@ from verl_composition.chains.text import numbers_in
 from verl_composition.tables.table import Table, column_key, nested
 
 LETTER = re.compile(r"(?:\\text[a-z]*\{)?\(?[A-J]\)?\}?")
+# The role of each column is decided from this many rows.
 _SAMPLE_ROWS = 1000
+# A text that another contains counts as a repeat if it is longer than this. A shorter one may be there by chance.
 _SHORTEST_REPEAT = 8
-# A name settles what the cells leave open. The cells of the first kind are not even read.
-_NEVER = re.compile(
+# Columns with these names are never part of a problem, and are not read.
+_IGNORED_NAMES = re.compile(
     r"solution|answer|rationale|expla|reasoning|^cot|thought|hint|response|completion|generation|output|feedback"
     r"|equation|formula|program|comment|source|title|messages|system|^extrainfo$|^rewardmodel$"
 )
+# The usual names of columns that hold a story, options or a picture.
 _STORY = re.compile(
     r"(?:problem|question)?(?:body|context|story|passage|paragraph|table|premises?|scenario|background|preamble|stem"
     r"|setup|givens?|facts|(?:pre|post)text)(?:text)?"
@@ -39,7 +42,7 @@ _PICTURE = re.compile(
     r"(?:decoded|question|problem|has)?(?:image|img|picture|figure|diagram|photo)s?(?:path|url|file|name|id)?\d?"
 )
 _UNFILLED = re.compile(r"(?<![\w\\])(?:number\d|N_0\d)\b|[\[<]NUM\d*[\]>]")
-_LONG = object()
+_TOO_LONG = object()
 
 
 class _Example(NamedTuple):
@@ -49,7 +52,7 @@ class _Example(NamedTuple):
 
 
 class OtherColumns:
-    """What a sample of a Table's rows says about its other columns. `columns` are those that must be read."""
+    """The roles of a table's other columns, decided from a sample of rows. `columns` are those that must be read."""
 
     def __init__(
         self,
@@ -60,12 +63,12 @@ class OtherColumns:
         join: bool = True,
         named: Sequence[str] = (),
     ) -> None:
-        """`used` hold the problem and the answer. `named` come before the problem, and then no others are joined."""
+        """`used` are the problem and answer columns. If the user `named` columns to join, only those are joined."""
         join = join and not named
         others = [name for name in table.columns if name and table.columns.count(name) == 1 and name not in used]
         pair = table.columns_among(["instruction", "input"])
         self._alpaca = pair if join and len(pair) == 2 and used[0] in pair else []
-        others = [name for name in others if _may_accompany(table, name) and name not in self._alpaca]
+        others = [name for name in others if _may_be_part(table, name) and name not in self._alpaca]
         examples: dict[str, list[_Example]] = {name: [] for name in others}
         letters = []
         for _, cells in islice(table.rows([*used, *others]), _SAMPLE_ROWS):
@@ -73,40 +76,47 @@ class OtherColumns:
             letters.append(LETTER.fullmatch(answer.upper()) is not None)
             for name in others:
                 if is_filled(cell := cells.get(name)):
-                    examples[name].append(_Example(problem, answer, _abridged(cell)))
+                    examples[name].append(_Example(problem, answer, _shortened(cell)))
 
         self._mostly_letters = 2 * sum(letters) > len(letters) > 1
         self._pictures = [name for name in others if _may_hold(_PICTURE, is_picture, name, examples[name])]
         self._options = [name for name in others if _may_hold(_OPTIONS, is_options, name, examples[name])]
-        self._menus = [name for name in others if _mostly(_offers_the_answer, examples[name], 0.9, least=3)]
+        self._answer_lists = [name for name in others if _mostly(_lists_the_answer, examples[name], 0.9, least=3)]
         self._before = [name for name in others if join and _is_story(name, examples[name])]
-        self._after = [name for name in others if join and _mostly(_asks_instead, examples[name])]
+        self._after = [name for name in others if join and _mostly(_holds_the_question, examples[name])]
         self._before = [*named, *(name for name in self._before if name not in self._after)]
         self._numbers = [name for name in others if join and _mostly(_fills_slots, examples[name])][:1]
-        self._always_told = any(2 * len(examples[name]) > len(letters) for name in self._before)
+        self._most_have_a_story = any(2 * len(examples[name]) > len(letters) for name in self._before)
         self.joined: dict[str, None] = {}
         """The columns that went into a problem."""
-        self.columns = [*self._pictures, *self._options, *self._menus, *self._before, *self._after, *self._numbers]
+        self.columns = [
+            *self._pictures,
+            *self._options,
+            *self._answer_lists,
+            *self._before,
+            *self._after,
+            *self._numbers,
+        ]
         self.columns += self._alpaca
 
     def fault(self, cells: Mapping[str, Any], problem: str | Drop, answer: str | Drop) -> Drop | None:
-        """Why the whole `problem` is still not all that the row's answer depends on."""
+        """Return the reason to drop the row if its answer depends on more than `problem`, such as a picture."""
         if any(_holds(_PICTURE, is_picture, name, cells.get(name)) for name in self._pictures):
             return Drop.NEEDS_IMAGE
         if any(_holds(_OPTIONS, is_options, name, cells.get(name)) for name in self._options) or any(
-            is_filled(cells.get(name)) for name in self._menus
+            is_filled(cells.get(name)) for name in self._answer_lists
         ):
             return Drop.MULTIPLE_CHOICE
         if isinstance(problem, Drop) or isinstance(answer, Drop):
             return None
         if self._mostly_letters and LETTER.fullmatch(answer.upper()) and options_start(problem) is None:
             return Drop.MULTIPLE_CHOICE
-        if _UNFILLED.search(problem) or (self._always_told and not keywords.has_number(problem)):
+        if _UNFILLED.search(problem) or (self._most_have_a_story and not keywords.has_number(problem)):
             return Drop.INCOMPLETE
         return None
 
-    def whole(self, cells: Mapping[str, Any], cell: Any) -> Any:
-        """The problem's `cell` with what the other columns add to it. A chat is already what a model is shown."""
+    def whole_problem(self, cells: Mapping[str, Any], cell: Any) -> Any:
+        """Join the other columns to the problem's `cell`. A chat is left alone, since it is already a full prompt."""
         if not (self._alpaca or self._before or self._after or self._numbers) or isinstance(nested(cell), list):
             return cell
         problem = cell if isinstance(cell, str) else ""
@@ -131,10 +141,10 @@ def _named(kind: re.Pattern[str], name: str) -> bool:
     return kind.fullmatch(column_key(name)) is not None
 
 
-def _may_accompany(table: Table, name: str) -> bool:
+def _may_be_part(table: Table, name: str) -> bool:
     if name in table.bulky:
         return _named(_PICTURE, name) or _named(_STORY, name)
-    return _named(_OPTIONS, name) or not _NEVER.search(column_key(name))
+    return _named(_OPTIONS, name) or not _IGNORED_NAMES.search(column_key(name))
 
 
 def _repeats(one: str, other: str) -> bool:
@@ -142,9 +152,9 @@ def _repeats(one: str, other: str) -> bool:
     return shorter in longer and (len(shorter) > _SHORTEST_REPEAT or shorter == longer)
 
 
-def _abridged(cell: Any) -> Any:
-    """What a sample keeps of `cell`, so that a long column costs no memory."""
-    return PICTURE_BYTES[0] if is_picture(cell) else cell if len(str(cell)) <= MAX_PROBLEM_CHARS else _LONG
+def _shortened(cell: Any) -> Any:
+    """Replace a picture or a long text with a marker, so that the sample takes little memory."""
+    return PICTURE_BYTES[0] if is_picture(cell) else cell if len(str(cell)) <= MAX_PROBLEM_CHARS else _TOO_LONG
 
 
 def _mostly(
@@ -162,7 +172,7 @@ def _holds(kind: re.Pattern[str], test: Callable[[Any], bool], name: str, cell: 
     return is_filled(cell) and ((_named(kind, name) and cell not in (0, "0")) or test(cell))
 
 
-def _offers_the_answer(example: _Example) -> bool:
+def _lists_the_answer(example: _Example) -> bool:
     items = nested(example.cell)
     if not isinstance(items, list) or not 3 <= len(texts := set(map(str, items))) == len(items) <= 10:
         return False
@@ -171,16 +181,18 @@ def _offers_the_answer(example: _Example) -> bool:
 
 def _is_story(name: str, examples: Sequence[_Example]) -> bool:
     if _named(_STORY, name):
-        return not examples or _mostly(_says_something, examples)
+        return not examples or _mostly(_is_more_than_a_title, examples)
     # A solution shows the answer, and a translation or a hint repeats the problem's numbers.
     return _mostly(_adds_numbers, examples) and not _mostly(_shows_the_answer, examples)
 
 
-def _says_something(example: _Example) -> bool:
-    """More than the name of a topic or of a contest."""
+def _is_more_than_a_title(example: _Example) -> bool:
+    """Whether the cell holds more than the name of a topic or of a contest."""
     text = text_of(example.cell)
     is_needed = keywords.has_number(text) and not keywords.has_number(example.problem)
-    return example.cell is _LONG or is_needed or len(text.split()) > 7 or bool(re.search(r"[\n=$,，]|[.。:]\Z", text))
+    return (
+        example.cell is _TOO_LONG or is_needed or len(text.split()) > 7 or bool(re.search(r"[\n=$,，]|[.。:]\Z", text))
+    )
 
 
 def _adds_numbers(example: _Example) -> bool:
@@ -202,8 +214,8 @@ def _shows_the_answer(example: _Example) -> bool:
     return bool(example.answer and re.search(answer, text_of(example.cell).replace(",", "")))
 
 
-def _asks_instead(example: _Example) -> bool:
-    """The problem's column has the story, and this one has the question."""
+def _holds_the_question(example: _Example) -> bool:
+    """Whether this column has the question, while the problem's column has only the story."""
     problem, _, cell = example
     if not (problem and isinstance(cell, str)) or keywords.asks(problem):
         return False
@@ -215,4 +227,4 @@ def _asks_instead(example: _Example) -> bool:
 
 def _fills_slots(example: _Example) -> bool:
     rest = SLOT.sub("", example.problem)
-    return example.cell is not _LONG and not re.search(r"\d|\$.*\$", rest) and bool(with_numbers(*example[::2]))
+    return example.cell is not _TOO_LONG and not re.search(r"\d|\$.*\$", rest) and bool(with_numbers(*example[::2]))

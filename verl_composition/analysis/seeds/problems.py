@@ -1,4 +1,4 @@
-"""From whatever a problem column holds to the bare problem, with no instruction that would land mid-prompt."""
+"""Extracts the bare problem from a cell, without the stock instructions that would be repeated inside a chain."""
 
 import re
 import unicodedata
@@ -27,7 +27,7 @@ _OPENING = re.compile(rf"(?:{_INSTRUCTION})(?:[.:!]\s*|\s*\n)", re.IGNORECASE)
 _ENDING = re.compile(
     rf"(?:^|(?<=\n)|(?<![,;])(?<!\band)(?<!\bthen)\s|(?<=[.?!$]))(?:{_INSTRUCTION})[.:!]?$", re.IGNORECASE
 )
-_ENDING_CHARS = 250
+_ENDING_CHARS = 250  # a closing instruction is looked for in this many of the last characters
 _ENDING_HINT = re.compile(r"(?i)box|step|####|answer:|to the problem|following")
 # In JSON with single backslashes, \frac, \begin, \times and \right turn into control characters.
 _BROKEN = re.compile(r"[\x07\x08\x0b\x0c][a-z]|\t(?:imes|heta|ext\{|frac|riangle)|\r(?:ight|ho\b)|[\ud800-\udfff]")
@@ -58,7 +58,7 @@ def turns_of(value: Any) -> list[tuple[str, Any]]:
 
 
 def user_message(value: Any) -> str | Drop:
-    """The one user turn, as it stands."""
+    """Return the only user turn unchanged, or the reason why there is none."""
     asked = [content for role, content in turns_of(value) if role == "user"]
     if len(asked) > 1:
         return Drop.CONVERSATION
@@ -91,10 +91,10 @@ def without_instructions(text: str) -> str:
 
 
 def problem_span(message: str) -> tuple[int, int]:
-    """Where the problem stands between stock instructions."""
+    """Return the start and end of the problem, between any stock instructions."""
     text = message.lstrip()
     start, text = len(message) - len(text), text.rstrip()
-    for _ in range(4):  # files that were converted twice have theirs twice
+    for _ in range(4):  # a file that was converted twice has its instruction twice
         before = text
         if opening := _OPENING.match(text):
             text = text[opening.end() :].lstrip()

@@ -34,7 +34,7 @@ def row_format(
 
 
 def with_default_instruction(copy: SeedCopy) -> SeedCopy:
-    """A bare problem, which is no verl row yet, gets our scorer and so needs our instruction."""
+    """A bare problem is graded by our scorer, so it needs our instruction unless it has one of its own."""
     own = copy.format
     if not own or (own.opening + own.ending).strip():
         return copy
@@ -42,7 +42,7 @@ def with_default_instruction(copy: SeedCopy) -> SeedCopy:
 
 
 def _columns(cells: Mapping[str, Any], answer: str, domain: str) -> dict[str, Any] | None:
-    """The cells, and what verl needs where the row lacks it. None if they would not come back as they are."""
+    """Return the cells, with defaults for those that verl needs, or None if JSON cannot store them unchanged."""
     columns = {"data_source": None, "ability": None, **cells}
     reward, info = (nested(columns.get(name)) or {} for name in ("reward_model", "extra_info"))
     if not (isinstance(reward, Mapping) and isinstance(info, Mapping)):

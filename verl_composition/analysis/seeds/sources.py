@@ -1,4 +1,4 @@
-"""What a caller may give as seeds: names, rows in memory, Seeds and Banks, one or many."""
+"""What a caller may give as seeds (names, rows in memory, Seeds and Banks), and the options for reading them."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,7 +16,7 @@ Source = str | Table
 
 @dataclass(frozen=True)
 class SeedTable(Table):
-    """Seeds in memory. Their rows, those of a bank, are made only for `--where` and `--exclude`."""
+    """Seeds in memory. They are turned into the rows of a bank only for `--where` and `--exclude`."""
 
     seeds: Bank | tuple[Seed, ...] = ()
 
@@ -30,7 +30,7 @@ class SeedTable(Table):
 
 
 def as_sources(given: Any, split: str = "train") -> list[Source]:
-    """Names stay names, and all else becomes a Table. `split` is the one to take of a DatasetDict."""
+    """Return paths and hub names as strings, and all else as Tables. `split` applies to a DatasetDict."""
     if isinstance(given, str | os.PathLike):
         return [os.fspath(given)]
     if isinstance(given, Table):
@@ -66,7 +66,7 @@ def as_sources(given: Any, split: str = "train") -> list[Source]:
 
 
 def _is_a(thing: object, name: str) -> bool:
-    """By name, because importing pandas and datasets takes a second that a list of paths should not cost."""
+    """Check the class by its name, because importing pandas and datasets takes a second."""
     return any(
         kind.__name__ == name and kind.__module__.startswith(("pandas", "datasets")) for kind in type(thing).__mro__
     )
@@ -74,7 +74,7 @@ def _is_a(thing: object, name: str) -> bool:
 
 @dataclass
 class ReadOptions:
-    """Each field is the flag of the same name."""
+    """How `prepare` and `build` read their sources. Each field is the flag of the same name."""
 
     problem_column: str | None = None
     answer_column: str | None = None

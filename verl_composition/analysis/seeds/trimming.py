@@ -1,4 +1,4 @@
-"""Takes off a problem what must not stand in a Chain: its source's instruction, its label, a chat's tokens."""
+"""Takes off a problem what must not appear inside a chain: its source's instruction, its label and chat tokens."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ from verl_composition.analysis.seeds.keywords import CHAT_TOKEN, FORMAT_MARKUP
 from verl_composition.analysis.seeds.problems import is_blank
 from verl_composition.analysis.seeds.row_format import with_default_instruction
 
-_END_CHARS = 15
+_END_CHARS = 15  # problems are grouped by this many of their first or last characters
 _NAME = (
     r"(?:problem[ae]?|problème|question|exercise|exercice|ejercicio|task|example|aufgabe|задача|пример|no\.|q|p)"
     r" ?(?:#|no\.|№)? ?(?:[A-Z]-?)?\d{1,4}(?:[.-]\d{1,3})*[a-z]?"
@@ -102,7 +102,7 @@ def _unlabelled(copy: SeedCopy, changes: Changes) -> SeedCopy:
 
 
 def without_label(problem: str) -> str:
-    """A bare "1." stays where a "2." follows, since it then numbers a part."""
+    """Remove a label such as "Problem 2.". A bare "1." stays if a "2." follows, since it then numbers a part."""
     label = _LABEL.match(problem)
     if not label and (label := _BARE_LABEL.match(problem)) and re.search(rf"\s{int(label[1]) + 1}[.)．、]\D", problem):
         return problem

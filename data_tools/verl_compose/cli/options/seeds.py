@@ -9,7 +9,8 @@ Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Th
 ProblemColumn = Annotated[
     str | None,
     typer.Option(
-        metavar="COLUMN", help="The problems' column, if it is not recognised; a.b looks inside a; a+b joins."
+        metavar="COLUMN",
+        help="The problems' column, if it is not recognised. a.b reads key b of column a, and a+b joins two columns.",
     ),
 ]
 AnswerColumn = Annotated[
@@ -30,7 +31,9 @@ Rejects = Annotated[
 ]
 Instruction = Annotated[
     str | None,
-    typer.Option(metavar="TEXT", help="Ends each prompt. [default: the bank's, or a request for a boxed answer]"),
+    typer.Option(
+        metavar="TEXT", help="The text that ends each prompt. [default: the bank's, or a request for a boxed answer]"
+    ),
 ]
 System = Annotated[str | None, typer.Option(metavar="TEXT", help="A system message. [default: the bank's, or none]")]
 DataSource = Annotated[
@@ -49,5 +52,5 @@ AsIs = Annotated[
     bool, typer.Option("--as-is", help="Learn no instruction from the file, and join no other column to a problem.")
 ]
 Force = Annotated[
-    bool, typer.Option("--force", help="Go on where most problems have no number, or most rows conflict.")
+    bool, typer.Option("--force", help="Go on even if most problems have no number, or most rows conflict.")
 ]

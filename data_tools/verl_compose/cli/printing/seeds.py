@@ -8,7 +8,7 @@ from verl_composition.analysis.prepare import PrepareResult
 from verl_composition.analysis.seeds.drops import REMEDIES, counted
 from verl_composition.chains.render import DEFAULT_DATA_SOURCE, PromptStyle
 
-_NAMED_TABLES = 4
+_NAMED_TABLES = 4  # more files than this are counted, and not named
 
 
 def say_reading(result: PrepareResult) -> None:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from verl_composition.analysis.rules.heads.definitions import define, simplest
 from verl_composition.analysis.rules.heads.units import split_unit
-from verl_composition.analysis.rules.reasons import NoHead, Refused
+from verl_composition.analysis.rules.refusals import NoHead, NoHeadError
 from verl_composition.answers.forms import both_signs, matrix_rows
 from verl_composition.answers.latex import split
 from verl_composition.answers.strict import Exact, evaluate
@@ -32,14 +32,14 @@ _ANGULAR = re.compile(r"polar|spherical|cylindrical|\\theta")
 
 
 def collection_heads(text: str, problem: str, question: str) -> list[Head] | None:
-    """None if the normalised answer `text` is a single value."""
+    """Return the Heads of the normalised answer `text`, or None if it is a single value."""
     bare = _NAME.sub("", text)
     if _only_rearranges(text, problem):
-        raise Refused(NoHead.ON_SHOW)
+        raise NoHeadError(NoHead.ON_SHOW)
     if matrix := _MATRIX.fullmatch(bare):
         cells = [cell for row in matrix_rows(matrix[2]) for cell in row if cell]
         if cells in _scalar_matrices(cells[:1]) and not _SHOWS_SIZE.search(problem):
-            raise Refused(NoHead.AMBIGUOUS)  # `6I` is as right at any other size
+            raise NoHeadError(NoHead.AMBIGUOUS)  # `6I` is as right at any other size
         return _ordered([evaluate(cell) for cell in cells], "entries", "matrix", question)
     if bare.startswith("\\{") and bare.endswith("\\}") and "\\cup" not in bare:
         return _list(split(bare[2:-2], _COMMA)[0], problem)
@@ -55,7 +55,7 @@ def collection_heads(text: str, problem: str, question: str) -> list[Head] | Non
     if len(items) == 2 and _is_interval(bracketed, items, problem, question):
         return _intervals([bare])
     if _ANGULAR.search(question) and re.search(r"\\pi|°", bare):
-        # An angle has many values, and the radius has one.
+        # An angle can be written in many ways, so only the radius is used.
         return define(evaluate(items[0]), f"the first coordinate of {ANSWER}", "tuple")
     return _ordered([evaluate(item) for item in items], "coordinates", "tuple", question)
 
@@ -90,32 +90,32 @@ def _is_interval(bracketed: re.Match[str], items: list[str], problem: str, quest
     difference = evaluate(f"({items[0]})-({items[1]})")
     if ends == "()" and difference.is_real and difference.approximation() >= 0:
         return False
-    raise Refused(NoHead.AMBIGUOUS)
+    raise NoHeadError(NoHead.AMBIGUOUS)
 
 
 def _ordered(values: list[Exact], noun: str, kind: str, question: str) -> list[Head]:
     if _NOT_UNIQUE.search(question) or not values:
-        raise Refused(NoHead.AMBIGUOUS)
+        raise NoHeadError(NoHead.AMBIGUOUS)
     if not all(value.is_real for value in values):
-        raise Refused(NoHead.SYMBOLIC)
+        raise NoHeadError(NoHead.SYMBOLIC)
     return _sums(values, f"the {noun} of {ANSWER}", kind)
 
 
 def _list(items: list[str], problem: str) -> list[Head]:
     if len({name[0][0] for item in items if (name := _NAME.match(item))}) > 1:
-        raise Refused(NoHead.AMBIGUOUS)
+        raise NoHeadError(NoHead.AMBIGUOUS)
     values: list[Exact] = []
     units = set()
     for item in items:
         number, unit = split_unit(_NAME.sub("", item), problem)
         units.add(unit)
         if number.count("\\pm") > 1:
-            raise Refused(NoHead.AMBIGUOUS)
+            raise NoHeadError(NoHead.AMBIGUOUS)
         for signed in both_signs(number) if "\\pm" in number else [number]:
             if (value := evaluate(signed)) not in values:
                 values.append(value)
     if len(units) > 1:
-        raise Refused(NoHead.AMBIGUOUS)
+        raise NoHeadError(NoHead.AMBIGUOUS)
     members = f"the distinct values in {ANSWER}" + (f" (in {unit})" if unit else "")
     if not all(value.is_real for value in values):
         squares = [value.real * value.real + value.imaginary * value.imaginary for value in values]
@@ -134,19 +134,19 @@ def _intervals(pieces: list[str]) -> list[Head]:
     for piece in pieces:
         match = _BRACKETED.fullmatch(piece.strip())
         if not match or len(ends := split(match[2], _COMMA)[0]) != 2:
-            raise Refused(NoHead.UNREADABLE)
+            raise NoHeadError(NoHead.UNREADABLE)
         for end, bracket in zip(ends, (match[1], match[3]), strict=True):
             if not re.fullmatch(r"[-+]? ?\\infty", end):
                 endpoints.append(evaluate(end))
                 brackets.append(bracket)
     if not endpoints:
-        raise Refused(NoHead.NO_ENDPOINT)
+        raise NoHeadError(NoHead.NO_ENDPOINT)
     if not all(end.is_real for end in endpoints):
-        raise Refused(NoHead.SYMBOLIC)
+        raise NoHeadError(NoHead.SYMBOLIC)
     distinct = endpoints[:1]
     for (low, left), (high, right) in pairwise(zip(endpoints, brackets, strict=True)):
         if low.approximation() > high.approximation() or (low == high and left + right != ")("):
-            raise Refused(NoHead.AMBIGUOUS)
+            raise NoHeadError(NoHead.AMBIGUOUS)
         if low != high:
             distinct.append(high)
     return _sums(distinct, f"the distinct finite endpoints of {ANSWER} (in simplest interval notation)", "interval")

@@ -1,24 +1,24 @@
-"""Words for turning a real number into an integer. Each depends on the number's value and never on its spelling."""
+"""Defines an integer from a real number, in words. A definition depends on the value and never on its spelling."""
 
 from fractions import Fraction
 
-from verl_composition.analysis.rules.limits import MAX_VALUE
-from verl_composition.analysis.rules.reasons import NoHead, Refused
+from verl_composition.analysis.rules.refusals import MAX_VALUE, NoHead, NoHeadError
 from verl_composition.answers.strict import Exact
 from verl_composition.chains.nouns import Head
 
-# Above this, the offset to an ordinary Site shows most of the digits, so a remainder is offered too.
+# Above this value, a link's offset would reveal most of a head's digits, so a remainder is offered as a second head.
 _LARGE = 1000
+# The divisor for that remainder: a prime, so that the remainder depends on every digit.
 _MODULUS = 97
-# A solver works out roots and pi to a few digits, which must be enough to round correctly.
+# A value must be this far from a rounding tie, because a solver knows roots and pi to only a few digits.
 _ROUNDING_MARGIN = Fraction(1, 20)
 _LOWEST_TERMS = "is written as a fraction in lowest terms with a positive denominator"
 
 
 def define(value: Exact, subject: str, kind: str = "") -> list[Head]:
-    """Heads for the real number `value`, which the noun phrase `subject` names. `kind` overrides theirs."""
+    """Heads for the real number `value`, which the noun phrase `subject` names. A `kind` replaces the default."""
     if not value.is_real:
-        raise Refused(NoHead.SYMBOLIC)
+        raise NoHeadError(NoHead.SYMBOLIC)
     rational = value.rational
     if rational is None:
         return _irrational(value, subject, kind)
@@ -32,7 +32,7 @@ def define(value: Exact, subject: str, kind: str = "") -> list[Head]:
 
 
 def simplest(choices: dict[str, Exact], kind: str) -> list[Head]:
-    """One Head for each choice, the rational ones first."""
+    """Return one Head for each phrase and its value in `choices`, those with rational values first."""
     subjects = sorted(choices, key=lambda subject: choices[subject].rational is None)
     return [head for subject in subjects for head in define(choices[subject], subject, kind)[:1]]
 

@@ -14,8 +14,7 @@ from verl_composition.analysis.rules.heads.measured import (
     rests_on_a_convention,
 )
 from verl_composition.analysis.rules.heads.units import asked_unit, split_unit
-from verl_composition.analysis.rules.limits import MAX_VALUE
-from verl_composition.analysis.rules.reasons import NoHead, Refused
+from verl_composition.analysis.rules.refusals import MAX_VALUE, NoHead, NoHeadError
 from verl_composition.answers.exact import Ambiguous, Symbolic, TooLarge, Undecided
 from verl_composition.answers.forms import CLOCK, NUMERAL, plain_words
 from verl_composition.answers.latex import GROUPED, WORD, normalise
@@ -25,7 +24,7 @@ from verl_composition.chains.nouns import ANSWER, Head
 from verl_composition.chains.text import letters_in_use, numbers_in
 
 _REASONS = {TooLarge: NoHead.TOO_LARGE, Symbolic: NoHead.SYMBOLIC, Ambiguous: NoHead.AMBIGUOUS}
-_MAX_DEFINITION_CHARS = 400
+_MAX_DEFINITION_CHARS = 400  # a longer definition is not a phrase that fits into a sentence
 _LONE_LETTER = re.compile(r"(?<![A-Z\\'’])(?!A [A-Z]{2})[A-Z](?![A-Z])")
 _INTEGER = re.compile(r"[-+]?[0-9]+(?:\.0+)?")
 # Scores, ranges and dates look like arithmetic, and `[3.5]` may be a floor.
@@ -49,7 +48,7 @@ _ANSWER_IN_BASE = re.compile(r"your answer (?:\w+ ){0,3}in base[- ]\$?(\d\d?)\b"
 _ASKS_DECIMAL = re.compile(r"how many|number of|sum of (?:the|its|all) digits|base[- ]\$?(?:10|ten)\b|decimal|十进制")
 _ASKS_ANGLE = re.compile(r"(?:find|what is|compute) (?:the (?:\w+ )?angle\b(?! bisector)|\$\\(?:theta\W*$|angle))")
 _ANGLE_UNIT = re.compile(r"degree|\\circ|°|radian")
-# No angle in radians is a whole number above this.
+# An angle above this whole number is taken to be in degrees, since a full turn is 6.28 radians.
 _FULL_TURN = 6
 _APPROXIMATE = re.compile(r"approximate|estimate|\\approx|≈|3\.14")
 _ROUNDING_FIXED = re.compile(r"nearest|decimal place|round|保留|精确到")
@@ -61,7 +60,7 @@ def heads_for(text: str, question: str, answer: str, domain: str) -> tuple[Head,
         return NoHead.CHOICE
     try:
         found = _by_kind(normalise(answer, strict=True), text, question.lower(), domain)
-    except Refused as refused:
+    except NoHeadError as refused:
         return refused.reason
     except Undecided as undecided:
         return _REASONS.get(type(undecided), NoHead.UNREADABLE)
@@ -95,13 +94,13 @@ def _by_kind(answer: str, text: str, question: str, domain: str) -> list[Head]:
     if (spelled := cardinal(answer)) is not None:
         answer = str(spelled)
     if CHOICE.fullmatch(answer):
-        raise Refused(NoHead.CHOICE)
+        raise NoHeadError(NoHead.CHOICE)
     if _NOT_ARITHMETIC.fullmatch(answer) or (_TWO_NUMBERS.fullmatch(answer) and _ASKS_TWO_NUMBERS.search(question)):
-        raise Refused(NoHead.AMBIGUOUS)
+        raise NoHeadError(NoHead.AMBIGUOUS)
     if not re.search(r"[0-9]|\\pi|\\infty|^-?i$", answer):
-        raise Refused(NoHead.TEXT if re.search(r"(?<![\\A-Za-z])[^\W\d_]{2}", answer) else NoHead.SYMBOLIC)
+        raise NoHeadError(NoHead.TEXT if re.search(r"(?<![\\A-Za-z])[^\W\d_]{2}", answer) else NoHead.SYMBOLIC)
     if rests_on_a_convention(answer, text, question, domain):
-        raise Refused(NoHead.CONVENTION)
+        raise NoHeadError(NoHead.CONVENTION)
     time = answer[0].isdigit() and CLOCK.fullmatch(re.sub(r"(?<=[apm])\.", "", plain_words(answer)))
     if time and time[4] and not time[3]:
         return _time_of_day(time)
@@ -116,14 +115,14 @@ def _by_kind(answer: str, text: str, question: str, domain: str) -> list[Head]:
 
 
 def _without_grouping(answer: str, question: str) -> str:
-    """`12,345` is one number unless a list is asked for."""
+    """Remove thousands separators: `12,345` is one number unless a list is asked for."""
     if GROUPED.search(answer) and _ASKS_LIST.search(question) and ",0" not in answer:
         if "comma" not in question:
-            raise Refused(NoHead.AMBIGUOUS)
+            raise NoHeadError(NoHead.AMBIGUOUS)
         return answer
     ungrouped = GROUPED.sub(lambda match: match[0].replace(",", ""), answer)
     if re.fullmatch(r"-?\d+,\d+", ungrouped) and not re.search(r"all|values|solutions|roots|comma|and|solve", question):
-        raise Refused(NoHead.AMBIGUOUS)  # perhaps a decimal comma
+        raise NoHeadError(NoHead.AMBIGUOUS)  # perhaps a decimal comma
     return ungrouped
 
 
@@ -132,12 +131,12 @@ def _single(answer: str, text: str, question: str, domain: str) -> list[Head]:
     number, unit = split_unit(named[1] if named else answer, text)
     lower = text.lower()
     if named and answer[0] in "xyzr" and _ASKS_EQUATION.search(question):
-        raise Refused(NoHead.SYMBOLIC)
+        raise NoHeadError(NoHead.SYMBOLIC)
     scientific = SCIENTIFIC.fullmatch(number.removeprefix("\\approx").strip())
     if scientific and is_measured(scientific, text, domain) and not is_count(number, question):
         return [measured_head(scientific, _subject(unit), bool(unit), lower, question)]
     if "\\approx" in answer:
-        raise Refused(NoHead.ROUNDED)
+        raise NoHeadError(NoHead.ROUNDED)
     if _INTEGER.fullmatch(number):
         return _whole_number(number, unit, text, question)
     if scientific and (scientific[2] or scientific[3]):
@@ -169,7 +168,7 @@ def _whole_number(number: str, unit: str, text: str, question: str) -> list[Head
         if (base := _ANSWER_IN_BASE.search(question)) and int(max(digits)) < int(base[1]):
             return _numeral("-" if value < 0 else "", digits, int(base[1]), text)
         if not _ASKS_DECIMAL.search(question):
-            raise Refused(NoHead.AMBIGUOUS)
+            raise NoHeadError(NoHead.AMBIGUOUS)
     if not unit and value > _FULL_TURN and _ASKS_ANGLE.search(question) and not _ANGLE_UNIT.search(text):
         unit = "degrees"
     unit = unit or asked_unit(text.lower(), question, value)
@@ -177,33 +176,33 @@ def _whole_number(number: str, unit: str, text: str, question: str) -> list[Head
 
 
 def _decimal(number: str, unit: str, lower: str, question: str) -> list[Head]:
-    """Rounding to the reference's last place gives the same integer whether the reference is exact or rounded."""
+    """Rounding to the reference's last digit gives the same integer whether the reference is exact or rounded."""
     if _APPROXIMATE.search(lower) and not _ROUNDING_FIXED.search(lower):
-        raise Refused(NoHead.ROUNDED)
+        raise NoHeadError(NoHead.ROUNDED)
     value = Fraction(number)
     # A bare 0.35 may answer "what percent" as 35% or as 0.35%.
     unit = unit or asked_unit(lower, question, int(value) or None)
-    places = len(number.partition(".")[2].rstrip("0"))
-    return [nearest(value, places, _subject(unit), "decimal")]
+    decimals = len(number.partition(".")[2].rstrip("0"))
+    return [nearest(value, decimals, _subject(unit), "decimal")]
 
 
 def _time_of_day(time: re.Match[str]) -> list[Head]:
     if not 1 <= int(time[1]) <= 12:
-        raise Refused(NoHead.AMBIGUOUS)
+        raise NoHeadError(NoHead.AMBIGUOUS)
     hours = int(time[1]) % 12 + (12 if time[4] == "pm" else 0)
     return [Head(60 * hours + int(time[2] or 0), f"the number of minutes from midnight until {ANSWER}", "time")]
 
 
 def _ratio(first: int, second: int, text: str) -> list[Head]:
     if not (first and second and re.search(r"ratio|odds|比", text)):
-        raise Refused(NoHead.AMBIGUOUS)
+        raise NoHeadError(NoHead.AMBIGUOUS)
     definition = f"the sum of the two terms when {ANSWER} is written as a ratio of whole numbers in lowest terms"
     return [Head(sum(Fraction(first, second).as_integer_ratio()), definition, "ratio")]
 
 
 def _numeral(sign: str, digits: str, base: int, text: str) -> list[Head]:
     if base < 2 or base > 36 or not re.fullmatch("[0-9A-F]+", digits) or int(max(digits), 36) >= base:
-        raise Refused(NoHead.UNREADABLE)
+        raise NoHeadError(NoHead.UNREADABLE)
     if base == 10:
         return define(Exact.of(int(sign + digits)), ANSWER)
     value = int(sign + digits, base)
@@ -224,16 +223,16 @@ def _polynomial(number: str, variable: str, answer: str, text: str, question: st
         or re.search(r"in terms of|find an? |equation", question)
         or re.match(r"[a-z] ?=", answer)
     ):
-        raise Refused(NoHead.SYMBOLIC)
+        raise NoHeadError(NoHead.SYMBOLIC)
     if re.search(r"\bfactor|product of (?:\w+ ){1,2}(?:polynomials|binomials)|因式", question):
-        raise Refused(NoHead.ON_SHOW)
+        raise NoHeadError(NoHead.ON_SHOW)
     subject = f"the sum of the absolute values of all coefficients of {ANSWER} (expanded, with its constant term)"
     return define(Exact.of(sum(map(abs, coefficients), Fraction(0))), subject, "polynomial")
 
 
 def _complex(value: Exact, question: str) -> list[Head]:
     if "in terms of" in question:
-        raise Refused(NoHead.SYMBOLIC)
+        raise NoHeadError(NoHead.SYMBOLIC)
     real, imaginary = value.real, value.imaginary
     choices = {
         f"the sum of the real part and twice the imaginary part of {ANSWER}": real + imaginary + imaginary,

@@ -1,18 +1,20 @@
-"""Answers that come from measured constants, where two correct solutions differ in their last digits."""
+"""Heads for answers that rest on measured constants, where two correct solutions differ in their last digits."""
 
 import math
 import re
 from fractions import Fraction
 
 from verl_composition.analysis.rules.heads.definitions import nearest
-from verl_composition.analysis.rules.reasons import NoHead, Refused
+from verl_composition.analysis.rules.refusals import NoHead, NoHeadError
 from verl_composition.chains.nouns import Head
 
 # How far a correct solution may lie from the reference: taking g as 10 for 9.81 is about this much.
 _TOLERANCE = Fraction(2, 100)
 # A problem that asks for three figures expects constants that are good to three figures.
 _FINE_TOLERANCE = Fraction(5, 1000)
+# The tolerance for a problem that asks only for an estimate.
 _ESTIMATE_TOLERANCE = Fraction(1, 10)
+# A number with a larger exponent or more digits is refused as too large.
 _MAX_EXPONENT, _MAX_DIGITS = 99, 20
 
 SCIENTIFIC = re.compile(r"([-+]?\d*\.?\d+)(?: ?[x*] ?10\^\{? ?([-+]?\d{1,3}) ?\}?|[eE]([-+]?\d{1,3}))?", re.ASCII)
@@ -91,16 +93,16 @@ def is_count(number: str, question: str) -> bool:
 
 
 def measured_head(number: re.Match[str], subject: str, has_unit: bool, text: str, question: str) -> Head:
-    """The finest rounding on which all values near the reference agree. Signs are a matter of convention."""
+    """Use the finest rounding on which all values near the reference agree. Books differ on the sign, so drop it."""
     mantissa, exponent = number[1], int(number[2] or number[3] or 0)
     if abs(exponent) > _MAX_EXPONENT or len(mantissa) > _MAX_DIGITS:
-        raise Refused(NoHead.TOO_LARGE)
+        raise NoHeadError(NoHead.TOO_LARGE)
     if not (has_unit or _UNIT_ASKED.search(question) or _NO_DIMENSION.search(question)):
-        raise Refused(NoHead.NO_UNIT)
+        raise NoHeadError(NoHead.NO_UNIT)
     value = Fraction(mantissa) * Fraction(10) ** exponent
     if not value:
-        raise Refused(NoHead.ROUNDED)
-    spread = abs(value) * _tolerance(mantissa, text, question) + _last_place(mantissa, exponent, text) / 2
+        raise NoHeadError(NoHead.ROUNDED)
+    spread = abs(value) * _tolerance(mantissa, text, question) + _rounding_step(mantissa, exponent, text) / 2
     leading = math.floor(math.log10(abs(value)))
     for scale in (1 - leading, -leading):
         if scale > 0 and value.denominator == 1 and not exponent:
@@ -108,7 +110,7 @@ def measured_head(number: re.Match[str], subject: str, has_unit: bool, text: str
         low, high = ((value + sign * spread) * Fraction(10) ** scale for sign in (-1, 1))
         if round(low) == round(high):
             return nearest(abs(value), scale, f"the absolute value of {subject}", "measured")
-    raise Refused(NoHead.ROUNDED)
+    raise NoHeadError(NoHead.ROUNDED)
 
 
 def _tolerance(mantissa: str, text: str, question: str) -> Fraction:
@@ -118,8 +120,8 @@ def _tolerance(mantissa: str, text: str, question: str) -> Fraction:
     return _FINE_TOLERANCE if figures >= 3 and _ROUNDED.search(text) and not _FALLING.search(text) else _TOLERANCE
 
 
-def _last_place(mantissa: str, exponent: int, text: str) -> Fraction:
-    """The step to which the reference was rounded; nothing for a plain integer that nobody asked to round."""
+def _rounding_step(mantissa: str, exponent: int, text: str) -> Fraction:
+    """The step to which the reference was rounded. It is 0 for a plain integer that nobody asked to round."""
     if "." in mantissa:
         return Fraction(10) ** (exponent - len(mantissa.partition(".")[2]))
     if exponent or _ROUNDED.search(text) or _ROUGH.search(text):

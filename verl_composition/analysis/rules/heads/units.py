@@ -2,7 +2,7 @@
 
 import re
 
-from verl_composition.analysis.rules.reasons import NoHead, Refused
+from verl_composition.analysis.rules.refusals import NoHead, NoHeadError
 from verl_composition.answers.latex import WORD
 from verl_composition.answers.units import UNIT_NAMES
 
@@ -55,7 +55,7 @@ _NAMES_UNIT = re.compile(
 
 
 def split_unit(text: str, problem: str) -> tuple[str, str]:
-    """A normalised answer as its number and its unit in words. Things that are merely counted have no unit."""
+    """Split a normalised answer into its number and its unit in words. Counted things, such as apples, have none."""
     for pattern, unit in _SIGNS:
         if match := pattern.fullmatch(text):
             return match[1] + match[2], unit
@@ -71,20 +71,20 @@ def split_unit(text: str, problem: str) -> tuple[str, str]:
     if re.fullmatch(r"[a-z]{3,}(?: [a-z]{2,}){0,2}", written):
         counted = written.split()[-1].removesuffix("s")
         if _MULTIPLIER.search(written) or (counted != "unit" and counted not in problem.lower()):
-            raise Refused(NoHead.AMBIGUOUS)
+            raise NoHeadError(NoHead.AMBIGUOUS)
         return match[1], ""
     return (match[1], "") if written == "sq units" else (text, "")
 
 
 def asked_unit(text: str, question: str, value: int | None) -> str:
-    """The unit to name for a bare number, where a right answer could be written as another number without it."""
+    """The unit that a definition must name, because in another unit a right answer would be a different number."""
     if _ASKS_PERCENT.search(question) and not re.search(r"how (?:many|much) (?!percent)|decimal|fraction", question):
         return "percent" if value is not None else ""
     for asks, mentions in () if _NAMES_UNIT.search(question) else _OPEN_QUESTIONS:
         if asks.search(question):
             units = {match[0][:3] for match in mentions.finditer(text)}
             if len(units) > 1:
-                raise Refused(NoHead.NO_UNIT)
+                raise NoHeadError(NoHead.NO_UNIT)
             # A solver may turn 180 minutes into 3 hours.
             if units in ({"min"}, {"sec"}) and value is not None and value >= 60:
                 return UNIT_NAMES[units.pop()]

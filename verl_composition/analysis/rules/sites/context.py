@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from verl_composition.analysis.rules.choices import is_a_choice
-from verl_composition.analysis.rules.limits import MAX_LITERALS
-from verl_composition.analysis.rules.reasons import NoSite
+from verl_composition.analysis.rules.refusals import MAX_LITERALS, NoSite
 from verl_composition.analysis.rules.sites.tokens import Literal, Scanner
-from verl_composition.analysis.rules.sites.words import implied_values
 
 _BASE = re.compile(r"\bbases?[- ](?:\$|\\\(|\d|[b-z]\b|two|three|four|five|six|seven|eight|nine|ten|twelve|sixteen)")
 _GEOMETRY = frozenset(("area", "volume", "triangle", "height", "trapezoid", "cone", "pyramid", "prism"))
@@ -31,21 +29,43 @@ _KNOWN_FACTOR = re.compile(
     r"\([^()]{0,12}[A-Za-z][^()]{0,12}(?:\d\) ?[(^]|\) ?\([^()]{0,12}\d)|\(\d+[a-z][^()]{1,9}\)[(^]"
 )
 _LIST = re.compile(r", (?:[^,.;:?]{1,28}, ){0,8}(?:[^,.;:?]{1,28} )?and ")
+# Words that imply a number.
+_ORDINALS = "third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
+_IMPLYING = {
+    2: "twice double doubled half pair couple both second twin",
+    3: "thrice triple tripled triplet trio triangle triangular equilateral cubic tripod tricycle",
+    4: "quarter quadruple quadrupled quartet quadrilateral tetrahedron quartic",
+    5: "pentagon pentagonal quintic nickel weekday",
+    6: "hexagon hexagonal cube dice die",
+    7: "heptagon",
+    8: "octagon octagonal octahedron octal",
+    9: "nonagon",
+    10: "decagon decade dime",
+    12: "dozen dodecagon dodecahedron",
+    14: "fortnight",
+    16: "hexadecimal",
+    20: "icosahedron",
+    100: "hundred century",
+    1000: "thousand",
+}
+_IMPLIED = {word: value for value, words in _IMPLYING.items() for word in words.split()}
+_IMPLIED |= {word: value for value, word in enumerate(_ORDINALS.split(), 3)}
+_CHINESE = "二三四五六七八九十"
 
 
-class Ending:
-    """A pattern for the text just before a number."""
+class EndsWith:
+    """Tests whether a text ends with a pattern. Only its last `reach` characters are searched."""
 
     def __init__(self, pattern: str, reach: int = 24) -> None:
         self._search, self._reach = re.compile(rf"(?:{pattern})\Z").search, reach
 
     def __call__(self, text: str) -> bool:
-        # Only the end is searched, but look-behinds still see what precedes it.
+        # Look-behinds still see what precedes the start position.
         return self._search(text, len(text) - self._reach) is not None
 
 
 @dataclass
-class Context:
+class ProblemContext:
     text: str
     """The problem without its drawing code."""
     drawing: str
@@ -63,7 +83,7 @@ class Context:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        """In lower case, each also without a final s."""
+        """The words of the problem in lower case, each also without a final s."""
         words = re.findall("[a-z]+", self.lower)
         return frozenset((*words, *[word.removesuffix("s") for word in words]))
 
@@ -73,7 +93,12 @@ class Context:
 
     @cached_property
     def implied(self) -> set[int]:
-        return implied_values(self.words, self.text)
+        """The values that words such as "dozen", "hexagon" and "third" suggest to a reader."""
+        values = {_IMPLIED[word] for word in _IMPLIED.keys() & self.words}
+        if not self.text.isascii():
+            values.update(value for value, character in enumerate(_CHINESE, 2) if character in self.text)
+            values.update(int(digits) for digits in re.findall("[０-９]{1,12}", self.text))
+        return values
 
     @cached_property
     def list_lengths(self) -> set[int]:
@@ -99,20 +124,20 @@ class Context:
 
     @cached_property
     def has_digit_columns(self) -> bool:
-        """A stem-and-leaf plot or a sum set out in columns, whose cells hold digits."""
+        """Whether there is a table whose cells hold digits, such as a stem-and-leaf plot or a sum in columns."""
         found = _DIGIT_COLUMNS.search(self.text)
         return bool(found and (not found[0].startswith("\\begin") or re.search(r"\\[hc]line", self.text)))
 
 
-def read_context(text: str, drawing: str, asked: int, money: bool, answer: str) -> Context | NoSite:
+def read_context(text: str, drawing: str, asked: int, money: bool, answer: str) -> ProblemContext | NoSite:
     if is_a_choice(text, text[asked:].lower(), answer):
         return NoSite.CHOICE
     scanner = Scanner(text, money).scan()
-    if scanner.tangled or (money and _has_mathematics(text)):
+    if scanner.unbalanced or (money and _has_mathematics(text)):
         return NoSite.UNCLEAR_DELIMITERS
     if len(scanner.literals) > MAX_LITERALS:
         return NoSite.TOO_MANY_NUMBERS
-    return Context(text, drawing, asked, money, scanner.literals)
+    return ProblemContext(text, drawing, asked, money, scanner.literals)
 
 
 def _has_mathematics(text: str) -> bool:

@@ -3,13 +3,13 @@
 import re
 from itertools import combinations
 
-from verl_composition.analysis.rules.sites.context import Context, Ending
+from verl_composition.analysis.rules.sites.context import EndsWith, ProblemContext
 from verl_composition.analysis.rules.sites.tokens import Literal
 
 PERCENT = re.compile(r" ?(?:%|percent)")
 # "One of the 82 that are left" speaks of a number that the reader could know already.
-_POINTED_AT = Ending(r"\b(?:these|those) |这|那")
-_KNOWN_BEFORE = Ending(
+_POINTED_AT = EndsWith(r"\b(?:these|those) |这|那")
+_KNOWN_BEFORE = EndsWith(
     r"\b(?:the|all|his|her|their|its|remaining|other|leaving|leaves|left with|now has|total of|makes|making) "
     r"|[剩余][下余]?的?|共有?"
 )
@@ -19,11 +19,11 @@ _ROLE_AFTER = re.compile(r" ?(?:\^ ?\\circ|[°%!]|(?!and|or\b|is\b|the|to\b|of\b
 _FORMULA = re.compile(r"(?:\$\$?|\\[(\[])([^$]{3,120}?)(?:\$|\\[)\]])")
 _ONLY_NUMBERS = re.compile(r"(?:[-+*/^!(){}.,\d ]|\\(?:[dt]?binom|[dt]?frac|cdot|times|sqrt|div|left|right|!))+")
 _CALL = re.compile(r"\bf\([^()]{0,12}[xy]")
+# Only this many numbers are searched for a restated sum or product. Among more, some always add up by chance.
 _MOST_NUMBERS = 12
-"""Among more numbers than this, some always add up or lie evenly."""
 
 
-def is_derived(literal: Literal, value: int, context: Context) -> bool:
+def is_derived(literal: Literal, value: int, context: ProblemContext) -> bool:
     return (
         _is_part_of_a_total(literal, context)
         or _is_restated(literal, value, context)
@@ -34,8 +34,8 @@ def is_derived(literal: Literal, value: int, context: Context) -> bool:
     )
 
 
-def _is_part_of_a_total(literal: Literal, context: Context) -> bool:
-    """ "30 pupils, 17 boys and 13 girls", or "40% and 60%". In a formula such a sum is a coincidence."""
+def _is_part_of_a_total(literal: Literal, context: ProblemContext) -> bool:
+    """Recognise "30 pupils, 17 boys and 13 girls", or "40% and 60%". In a formula such a sum is a coincidence."""
     if PERCENT.match(literal.after):
         shares = [other.value or 0 for other in context.literals if PERCENT.match(other.after)]
         if len(shares) > 1 and sum(shares) == 100:
@@ -59,20 +59,20 @@ def _is_part_of_a_total(literal: Literal, context: Context) -> bool:
     return False
 
 
-def _are_groups(context: Context, first: int) -> bool:
-    """ "14 teams in two divisions of 7"."""
+def _are_groups(context: ProblemContext, first: int) -> bool:
+    """Recognise "14 teams in two divisions of 7"."""
     _, groups, size = context.literals[first : first + 3]
     return groups.before.endswith((" in ", " into ", "分成")) and size.start - groups.end < 30
 
 
-def _is_restated(literal: Literal, value: int, context: Context) -> bool:
-    """The number is, or helps to make, a sum or product that the problem goes on to speak of as known."""
+def _is_restated(literal: Literal, value: int, context: ProblemContext) -> bool:
+    """Whether the number is, or helps to make, a sum or product that the problem later states."""
     if not literal.counts_things:
         return False
     if _POINTED_AT(literal.before) and context.counts[value] == 1 and literal is not context.literals[0]:
         return True
-    for place, known in enumerate(context.literals[1:_MOST_NUMBERS], 1):
-        earlier = [other.value for other in context.literals[:place] if other.value]
+    for index, known in enumerate(context.literals[1:_MOST_NUMBERS], 1):
+        earlier = [other.value for other in context.literals[:index] if other.value]
         if _are_related(earlier, known.value, value):
             if _KNOWN_BEFORE(known.before) or _POINTED_AT(known.before) or _KNOWN_AFTER.match(known.after):
                 return True
@@ -90,17 +90,17 @@ def _are_related(earlier: list[int], result: int | None, value: int) -> bool:
     return False
 
 
-def _is_in_right_triangle(value: int, context: Context) -> bool:
+def _is_in_right_triangle(value: int, context: ProblemContext) -> bool:
     if not context.words & {"triangle", "right"} and "三角形" not in context.text:
         return False
     if value in (13, 14, 15) and context.counts.keys() >= {13, 14, 15}:
-        return True  # two right triangles side by side, and the one that contests use most
+        return True  # the 13-14-15 triangle is two right triangles, and a favourite of contests
     squares = {other * other for other in context.counts if other and other != value}
     return any(value * value - square in squares or value * value + square in squares for square in squares)
 
 
-def _is_in_progression(literal: Literal, context: Context) -> bool:
-    """In the middle of three terms, or anywhere among four. With a step of 2, as in `(1,5), (2,7), (3,4)`."""
+def _is_in_progression(literal: Literal, context: ProblemContext) -> bool:
+    """Whether it is the middle of three terms or the end of four. Alternate terms count too: `(1,5), (2,7), (3,4)`."""
     raised = literal.within("^")
     terms = [other for other in context.literals if other.value is not None and other.within("^") == raised]
     index = terms.index(literal)
@@ -113,8 +113,8 @@ def _is_in_progression(literal: Literal, context: Context) -> bool:
     return False
 
 
-def _is_evenly_spaced(literal: Literal, value: int, context: Context) -> bool:
-    """One of three or more like quantities, such as angles or speeds, that form a progression in any order."""
+def _is_evenly_spaced(literal: Literal, value: int, context: ProblemContext) -> bool:
+    """Whether it is one of three like quantities, such as angles or speeds, that form a progression in any order."""
     if len(context.counts) < 3 or not (role := _role(literal)):
         return False
     values = sorted({other.value for other in context.literals if other.value and _role(other) == role})
@@ -134,7 +134,7 @@ def _progresses(values: list[int]) -> bool:
     return values[0] != values[1] and (arithmetic or all(b * b == a * c for a, b, c in triples))
 
 
-def _is_overdetermined(literal: Literal, context: Context) -> bool:
+def _is_overdetermined(literal: Literal, context: ProblemContext) -> bool:
     """In an identity, a functional equation, or in an equation that has no unknown, the other numbers fix this one."""
     formula = _FORMULA.match(context.text, literal.formula)
     sides = formula[1].split("=") if formula else []

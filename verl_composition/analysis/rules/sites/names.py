@@ -1,9 +1,9 @@
-"""Numbers that name something, or that everybody knows, so that the answer does not depend on being told them."""
+"""Recognises numbers that are not data: labels, dates and constants that everybody knows."""
 
 import re
 
-from verl_composition.analysis.rules.reasons import NoSite
-from verl_composition.analysis.rules.sites.context import Context, Ending
+from verl_composition.analysis.rules.refusals import NoSite
+from verl_composition.analysis.rules.sites.context import EndsWith, ProblemContext
 from verl_composition.analysis.rules.sites.spans import dollar_sign
 from verl_composition.analysis.rules.sites.tokens import Literal
 
@@ -12,24 +12,24 @@ _MONTH = (
     r"|(?:jan|feb|mar|apr|aug|sept?|oct|nov|dec)\.?)"
 )
 _MONTH_BEFORE, _MONTH_AFTER = (
-    Ending(rf"\b{_MONTH}(?: \d\d?(?:st|nd|rd|th)?)?,? (?:of )?"),
+    EndsWith(rf"\b{_MONTH}(?: \d\d?(?:st|nd|rd|th)?)?,? (?:of )?"),
     re.compile(rf" (?:of )?{_MONTH}\b"),
 )
 _SLASHED_DATE = re.compile(r"\d{1,4}([/.-])\d\d?\1\d{2,4}")
-_YEAR_BEFORE = Ending(
+_YEAR_BEFORE = EndsWith(
     r"\b(?:in|since|year|during|until|till|circa|(?:summer|winter|spring|fall|end|start|beginning|class) of) "
 )
-_YEAR_OPENS = Ending(r"(?:^|[.?] )(?:between|by|from|before|after|around) ")
+_YEAR_OPENS = EndsWith(r"(?:^|[.?] )(?:between|by|from|before|after|around) ")
 _YEAR_AFTER = re.compile(
     r"\$? ?(?:[年届级]|赛季|学年)|'?s\b|\$? [A-Z][A-Za-z]|\$? (?:season|model|census|election|edition|school year)"
 )
 # "The 1998 county fair" and "the flood of 1953", but not "the square of 1953".
-_DETERMINER = Ending(
+_DETERMINER = EndsWith(
     r"(?:\b(?:the|an?|his|her|its|their|our|my|your|that|this)|['’]s) "
     r"(?:(?:spring|summer|fall|autumn|winter|early|late) )?",
     32,
 )
-_EVENT_OF = Ending(
+_EVENT_OF = EndsWith(
     r"\b(?!(?:sum|product|square|cube|root|multiple|power|factor|divisor|digit|total|value|half|third|mean|average|out"
     r"|percent|inverse|factorization|set|group|expansion|representation)s?\b)[a-z]{3,} of "
 )
@@ -43,9 +43,9 @@ _LABELS = (
     "bus lane seat"
 )
 _LABEL_WORDS = frozenset(_LABELS.split())
-_QUANTITY_WORD = Ending(r"\b(?:each|every|per|a|one|that|this|next|last|first|second|third|the|to|with|of) \w+ ")
-_NAME_BEFORE = Ending(r"\b[a-z]?[A-Z][A-Za-z]+[ ~]\$?", 18)
-_STARTERS = Ending(
+_QUANTITY_WORD = EndsWith(r"\b(?:each|every|per|a|one|that|this|next|last|first|second|third|the|to|with|of) \w+ ")
+_NAME_BEFORE = EndsWith(r"\b[a-z]?[A-Z][A-Za-z]+[ ~]\$?", 18)
+_STARTERS = EndsWith(
     r"\b(?:if|the|when|is|of|add|subtract|multiply|divide|find|compute|evaluate|simplify|express|convert"
     r"|write|let|given"
     r"|and|but|then|only|about|after|for|in|at|on|with|from|there|suppose|all|since|by|what|calculate|solve|factor|are"
@@ -55,8 +55,8 @@ _ENDS_A_NAME = re.compile(
     r"[,.?:;)]|'s|$| (?:is|are|was|were|has|have|had|holds?|and|or|than|costs?|can|will|does|did|takes?|contains?|gets?"
     r"|to|in|on|at|for|with|by|the|which|that|when|if|[a-z]+ed)\b"
 )
-_LABEL_SIGN = Ending(r"# ?|№ ?|[a-z]{2}-|[图表例题] ?", 4)
-_NOT_A_LABEL = Ending(r"(?:base|radius|degree|order|length|mod|sub)-", 8)
+_LABEL_SIGN = EndsWith(r"# ?|№ ?|[a-z]{2}-|[图表例题] ?", 4)
+_NOT_A_LABEL = EndsWith(r"(?:base|radius|degree|order|length|mod|sub)-", 8)
 _LABEL_AFTER = re.compile(r"-?d\b|-dimensional| dimensions| ?[号月日]")
 
 # A value is well known when the problem holds every word of one of its groups.
@@ -92,7 +92,7 @@ _KNOWN_BY_WORDS = {
     5280: "feet mile",
 }
 _KNOWN = {value: [group.split() for group in groups.split("|")] for value, groups in _KNOWN_BY_WORDS.items()}
-_EQUIVALENCE_BEFORE = Ending(
+_EQUIVALENCE_BEFORE = EndsWith(
     r"(?:there (?:are|is)|equals?|equal to|equivalent to|=|has|have|is|are|contains?|lasts?|of|with|and|a|standard) \(?"
 )
 _EQUIVALENCE_AFTER = re.compile(r"[- ]\w+ (?:in|to|of|make|equals?|is|are|=) ")
@@ -107,7 +107,7 @@ _KNOWN_NEARBY = {
 }
 
 
-def naming_fault(literal: Literal, context: Context) -> NoSite | None:
+def naming_fault(literal: Literal, context: ProblemContext) -> NoSite | None:
     if _is_date(literal, context):
         return NoSite.DATE
     if _is_label(literal, context):
@@ -115,7 +115,7 @@ def naming_fault(literal: Literal, context: Context) -> NoSite | None:
     return NoSite.KNOWN_CONSTANT if _is_known(literal, context) else None
 
 
-def _is_date(literal: Literal, context: Context) -> bool:
+def _is_date(literal: Literal, context: ProblemContext) -> bool:
     assert literal.value is not None
     if "/" in literal.left[-1:] + literal.right[:1] and _SLASHED_DATE.search(
         literal.left[-8:] + literal.text + literal.right[:8]
@@ -131,7 +131,7 @@ def _is_date(literal: Literal, context: Context) -> bool:
     return any(_may_be_a_year(other, context) and _is_year(other) for other in context.literals)
 
 
-def _may_be_a_year(literal: Literal, context: Context) -> bool:
+def _may_be_a_year(literal: Literal, context: ProblemContext) -> bool:
     return literal.text.isdigit() and 1400 <= (literal.value or 0) < 2100 and not dollar_sign(literal, context)
 
 
@@ -146,7 +146,7 @@ def _is_year(literal: Literal) -> bool:
     return _YEAR_BEFORE(literal.before) or _MONTH_BEFORE(literal.before) or bool(_YEAR_AFTER.match(literal.right))
 
 
-def _is_label(literal: Literal, context: Context) -> bool:
+def _is_label(literal: Literal, context: ProblemContext) -> bool:
     before, after = literal.before, literal.after
     label_word = before.endswith(" ") and before[-14:-1].rpartition(" ")[2].lstrip("(") in _LABEL_WORDS
     if literal.is_word:
@@ -168,7 +168,7 @@ def _is_label(literal: Literal, context: Context) -> bool:
     return False
 
 
-def _is_known(literal: Literal, context: Context) -> bool:
+def _is_known(literal: Literal, context: ProblemContext) -> bool:
     """Whether the number is a well-known constant: it has the value, and stands beside a word of its kind."""
     value, after = literal.value or 0, literal.after
     if _PARTS.match(after) and (value == 6 or value in context.implied):
@@ -187,7 +187,7 @@ def _is_known(literal: Literal, context: Context) -> bool:
     return False
 
 
-def is_customary(literal: Literal, context: Context) -> bool:
+def is_customary(literal: Literal, context: ProblemContext) -> bool:
     """Whether the number has a well-known value in a problem of the kind, even if this one does not rely on it."""
     groups = _KNOWN.get(literal.value or 0, ())
     return any(

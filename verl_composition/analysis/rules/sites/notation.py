@@ -1,9 +1,9 @@
-"""Places where a symbol would not read as the number that it replaces."""
+"""Recognises notation in which a symbol would not read as the number that it replaces."""
 
 import re
 
-from verl_composition.analysis.rules.reasons import NoSite
-from verl_composition.analysis.rules.sites.context import Context, Ending
+from verl_composition.analysis.rules.refusals import NoSite
+from verl_composition.analysis.rules.sites.context import EndsWith, ProblemContext
 from verl_composition.analysis.rules.sites.numerals import is_digits, is_in_mixed_number, is_part_of_a_word
 from verl_composition.analysis.rules.sites.spans import FACTOR_FOLLOWS, FUNCTIONS, SPACE, dollar_sign, unit_symbol_after
 from verl_composition.analysis.rules.sites.tokens import Literal
@@ -13,33 +13,33 @@ _CLOCK_AFTER = re.compile(
     r"(?: ?(?:-|–|to|and|until) ?\d\d?(?::\d\d)?)? ?(?:[ap]\.? ?m\b|o.?clock|noon|midnight|[点时點時](?![间速])"
     r"|h ?\d\d\b|in the (?:morning|afternoon|evening))"
 )
-_MINUTES_AFTER, _HOURS_BEFORE = re.compile(r" ?(?:[:：]|\\colon) ?\d\d(?!\d)"), Ending(r"\d ?(?:[:：]|\\colon) ?", 10)
-_CLOCK_BEFORE = Ending(
+_MINUTES_AFTER, _HOURS_BEFORE = re.compile(r" ?(?:[:：]|\\colon) ?\d\d(?!\d)"), EndsWith(r"\d ?(?:[:：]|\\colon) ?", 10)
+_CLOCK_BEFORE = EndsWith(
     r"[\d一二三四五六七八九十两] ?[点时點時]零? ?|\d ?h ?|(?:half|quarter|\d|minutes) past |quarter to "
 )
-_UNIT_BASE = Ending(
+_UNIT_BASE = EndsWith(
     r"(?:(?<![A-Za-z\\])(?:[kcmnd]?m|ft|in|yd|mi|s|sec|kg|units?|feet|inch(?:es)?|meters?|miles?)"
     r"|\\(?:text[a-z]*|mbox|mathrm|rm)\s?\{[^{}]*\}?|\\mathbb\s?\{?[A-Z]|\\mathbf\s?\{?[RZC])\}{0,2} ?\$?",
     32,
 )
-_NO_BASE = Ending(rf"^|[$(\[,]|\{{ ?\}}|\s\{{|\\?(?:{FUNCTIONS})|(?<![A-Za-z])[fgh]|(?:\\times|\\cdot|×) ?10", 12)
+_NO_BASE = EndsWith(rf"^|[$(\[,]|\{{ ?\}}|\s\{{|\\?(?:{FUNCTIONS})|(?<![A-Za-z])[fgh]|(?:\\times|\\cdot|×) ?10", 12)
 _NOT_A_POWER = re.compile(r"\{ ?(?:- ?1 ?\}|\(\d+\)|\d[-+]\})")
-_TIMES_BEFORE = Ending(r"(?:\\times|×|\d ?x|\.\d+ ?(?:\\cdot|\*)) ?")
-_EXPONENT_BEFORE = Ending(r"\d[eE][-+]?|\^ ?[-(]|\^\(-|<su[bp]>-?", 6)
-_WORD_BEFORE = Ending(r"(?:^|[^\\A-Za-z])[A-Za-z]+(?<!mod)|\d['’]")
-_FACTOR_BEFORE = Ending(r"(?:[)!]|\\pi|(?<![A-Za-z\\])[A-Za-z]) ?", 5)
-_NO_FACTOR_BEFORE = Ending(r"\\log ?_ ?\w ?|\\! ?", 9)
-_BINDS_TIGHTLY = Ending(
+_TIMES_BEFORE = EndsWith(r"(?:\\times|×|\d ?x|\.\d+ ?(?:\\cdot|\*)) ?")
+_EXPONENT_BEFORE = EndsWith(r"\d[eE][-+]?|\^ ?[-(]|\^\(-|<su[bp]>-?", 6)
+_WORD_BEFORE = EndsWith(r"(?:^|[^\\A-Za-z])[A-Za-z]+(?<!mod)|\d['’]")
+_FACTOR_BEFORE = EndsWith(r"(?:[)!]|\\pi|(?<![A-Za-z\\])[A-Za-z]) ?", 5)
+_NO_FACTOR_BEFORE = EndsWith(r"\\log ?_ ?\w ?|\\! ?", 9)
+_BINDS_TIGHTLY = EndsWith(
     rf"(?:/|\\div|÷|\\?(?:{FUNCTIONS}|cis)\}}?(?:\^\d|\^\{{\w{{1,3}}\}}|_\{{?\w{{1,3}}\}}?)?){SPACE}-?",
 )
 _NOT_ONE_AMOUNT = re.compile(r"[A-Za-z]| ?(?:[kKM]\b|thousand|[mb]illion|cents?\b)")
-_COUNT_BEFORE_AMOUNT = Ending(r"\d \$", 4)
-_LETTER_BEFORE = Ending(r"(?<![\\A-Za-z])[A-Za-z]+|\d")
-_RANGE_BEFORE, _RANGE_AFTER = Ending(r"\d[-–]\$?", 3), re.compile(r"[-–]\$?\d")
+_COUNT_BEFORE_AMOUNT = EndsWith(r"\d \$", 4)
+_LETTER_BEFORE = EndsWith(r"(?<![\\A-Za-z])[A-Za-z]+|\d")
+_RANGE_BEFORE, _RANGE_AFTER = EndsWith(r"\d[-–]\$?", 3), re.compile(r"[-–]\$?\d")
 _GLUED_AFTER = re.compile(r"[(√π]|\\(?![%)\]\\])| \\(?:sqrt|pi)")
 
 
-def notation_fault(literal: Literal, context: Context) -> NoSite | None:
+def notation_fault(literal: Literal, context: ProblemContext) -> NoSite | None:
     if literal.value is None:
         return NoSite.NOT_AN_INTEGER if "." in literal.text else NoSite.TOO_LARGE
     if literal.within("_"):
@@ -62,7 +62,7 @@ def notation_fault(literal: Literal, context: Context) -> NoSite | None:
     return NoSite.JUXTAPOSED if not literal.unbraced and _is_glued(literal, context) else None
 
 
-def _is_clock_time(literal: Literal, value: int, context: Context) -> bool:
+def _is_clock_time(literal: Literal, value: int, context: ProblemContext) -> bool:
     if (value <= 24 and _CLOCK_AFTER.match(literal.after)) or (value < 60 and _CLOCK_BEFORE(literal.before)):
         return True
     if _MINUTES_AFTER.match(literal.after) or (len(literal.text) == 2 and _HOURS_BEFORE(literal.before)):
@@ -70,7 +70,7 @@ def _is_clock_time(literal: Literal, value: int, context: Context) -> bool:
     return False
 
 
-def _is_notation(literal: Literal, context: Context) -> bool:
+def _is_notation(literal: Literal, context: ProblemContext) -> bool:
     left, right = literal.left, literal.right
     if literal.within("mathrm", "mathbf", "mathbb", "operatorname", "ce") or _EXPONENT_BEFORE(left):
         return True
@@ -86,7 +86,7 @@ def _is_notation(literal: Literal, context: Context) -> bool:
     return False
 
 
-def _is_glued(literal: Literal, context: Context) -> bool:
+def _is_glued(literal: Literal, context: ProblemContext) -> bool:
     """Whether a neighbour would run into the symbol, or bind to it in another way than to the number."""
     left, right = literal.left, literal.right
     if right.lstrip("$")[:1] in ("'", "’", "′") or _WORD_BEFORE(left):

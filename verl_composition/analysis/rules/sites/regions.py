@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from verl_composition.analysis.rules.reasons import NoSite
+from verl_composition.analysis.rules.refusals import NoSite
 from verl_composition.analysis.rules.sentences import sentence_end
-from verl_composition.analysis.rules.sites.context import Context
+from verl_composition.analysis.rules.sites.context import ProblemContext
 
 _FORMAT_SENTENCE = re.compile(
     r"(?:your|the final) (?:\w+ )?(?:answers?|result|response)\b|format\b"
@@ -49,6 +49,7 @@ _ELLIPSIS = re.compile(r"\\[lcvd]?dots[a-z]?|\. ?\. ?\.|[…⋯]|\\cdot ?\\cdot 
 _PATTERN_EDGE = re.compile(
     r"(?<![\\A-Za-z{])(?!and\b|cis\b)[A-Za-z]{2,}(?=[ :,.?])(?<![a-z]{2}[A-Z])|[=<>]|\\(?:[lg]eq?|equiv|pmod)\b|[一-鿿]"
 )
+# A pattern starts at most this many characters before its ellipsis.
 _PATTERN_REACH = 400
 
 
@@ -58,7 +59,7 @@ class Region(NamedTuple):
     reason: NoSite
 
 
-def find_regions(context: Context) -> list[Region]:
+def find_regions(context: ProblemContext) -> list[Region]:
     text = context.text
     # Lower-casing a few letters changes the length of the text, and so every position after them.
     lower = context.lower if len(context.lower) == len(text) else text
@@ -81,8 +82,8 @@ def _to_end_of_sentence(pattern: re.Pattern[str], lower: str, text: str, reason:
         yield Region(match.start(), end, reason)
 
 
-def _whole_aside(region: Region, context: Context) -> Region:
-    """ "The number 99, for example, ..." began earlier, and an example after the question runs to the end."""
+def _whole_aside(region: Region, context: ProblemContext) -> Region:
+    """Widen an example: "The number 99, for example" starts earlier, and one after the question runs to the end."""
     if context.text.endswith(", ", 0, region.start):
         clause = max(context.text.rfind(mark, 0, region.start) for mark in (". ", "? ", ".$ ", "("))
         if context.lower.startswith("for ", region.start):
@@ -91,7 +92,7 @@ def _whole_aside(region: Region, context: Context) -> Region:
     return region._replace(end=len(context.text)) if region.start >= asked - 1 else region
 
 
-def _patterns(context: Context) -> Iterator[Region]:
+def _patterns(context: ProblemContext) -> Iterator[Region]:
     """The terms around an ellipsis, except for the one new number that ends them."""
     text, end = context.text, 0
     while ellipsis := _ELLIPSIS.search(text, end):

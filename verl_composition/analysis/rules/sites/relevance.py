@@ -2,17 +2,17 @@
 
 import re
 
-from verl_composition.analysis.rules.sites.context import Context, Ending
+from verl_composition.analysis.rules.sites.context import EndsWith, ProblemContext
 from verl_composition.analysis.rules.sites.shortcuts import ANGLE
 from verl_composition.analysis.rules.sites.tokens import Literal
 
-_BOUND_BEFORE = Ending(
+_BOUND_BEFORE = EndsWith(
     r"(?:(?:less|more|greater|fewer|smaller|larger) than(?: or equal to)?|at (?:least|most)|between|between \S+ and"
     r"|under|over|below|above|exceed(?:s|ing)?|up to|as many as|(?:closest|nearest) to|[大小]于(?:等于)?|超过"
     r"|[<>≤≥≠]|\\[lgn]eq?(?:slant)?) ?-?",
     32,
 )
-_THRESHOLD = Ending(r"(?:at least|at most|as many as|are over) ")
+_THRESHOLD = EndsWith(r"(?:at least|at most|as many as|are over) ")
 _BOUND_AFTER = re.compile(r"(?:\^\\circ| ?\\pi)? ?(?:[<>≤≥]|\\[lg]eq?(?![a-z]))")
 _USES_BOUNDS = re.compile(
     r"how (?:many|much)|number of|sum of|probability|maxim|minim|area|volume|interval"
@@ -38,7 +38,7 @@ _ONE_DATUM = re.compile(
     r"|between (?:the |two |which )+consecutive"
 )
 _SCALE_FREE = re.compile(r"ratio|what (?:percent|fraction)|probability|\bangle|\\cos|\\sin|\\tan|how many times|factor")
-_SCALE_BEFORE = Ending(r"(?:radius|side|length|edge|diameter|area|perimeter|volume|height)s?(?: of| is)? ")
+_SCALE_BEFORE = EndsWith(r"(?:radius|side|length|edge|diameter|area|perimeter|volume|height)s?(?: of| is)? ")
 _AGE = re.compile(r"[- ]years?[- ]old")
 _ASKS_AGE = re.compile(r"\bold|\bages?\b|years|young|born")
 _ASIDE = re.compile(r"[.?]\$?\s{1,3}\([A-Z][a-z]* ")
@@ -54,8 +54,8 @@ _ASKS_SLOPE = re.compile(r"slope|斜率|(?:find|for|of|is) \$[a-w][.?]?\$")
 _POLYNOMIAL = re.compile(r"[a-z)]\^\{?[2-9]")
 
 
-def answer_is_guessable(context: Context, answer: str, value: int | None) -> bool:
-    """One of a few words or options, or a value that usually means that the numbers cancel."""
+def answer_is_guessable(context: ProblemContext, answer: str, value: int | None) -> bool:
+    """Whether the answer is a word, or a value such as 0 or 1 that usually means that the numbers cancel."""
     if not re.search(r"[1-9]|\\pi", answer):
         return True
     if value in (1, -1):
@@ -66,11 +66,11 @@ def answer_is_guessable(context: Context, answer: str, value: int | None) -> boo
     return is_special and (value in (90, 180) or sum(angle % 15 > 0 for angle in given) == 1)
 
 
-def may_be_irrelevant(literal: Literal, value: int, context: Context, answer: str) -> bool:
+def may_be_irrelevant(literal: Literal, value: int, context: ProblemContext, answer: str) -> bool:
     question = context.question
     if literal.environment in ("tabular", "array", "cases") or _ONE_DATUM.search(question):
         return True
-    if literal.in_math and _is_off_the_point(literal, context):
+    if literal.in_math and _is_unused_coefficient(literal, context):
         return True
     if _is_loose_bound(literal, question):
         return True
@@ -86,13 +86,13 @@ def may_be_irrelevant(literal: Literal, value: int, context: Context, answer: st
 
 
 def _is_loose_bound(literal: Literal, question: str) -> bool:
-    """One that only picks a solution out of many."""
+    """Whether the number is a bound that only picks one solution out of many."""
     if not (_BOUND_BEFORE(literal.before) or _BOUND_AFTER.match(literal.after)):
         return False
     return bool(_NEAREST_TO_A_BOUND.search(question.replace("at least", ""))) or not _USES_BOUNDS.search(question)
 
 
-def _is_off_the_point(literal: Literal, context: Context) -> bool:
+def _is_unused_coefficient(literal: Literal, context: ProblemContext) -> bool:
     question = context.question
     if literal.environment == "aligned" and "\\left\\{" in context.text:
         return True  # a branch of a piecewise function
@@ -121,6 +121,6 @@ def _is_off_the_point(literal: Literal, context: Context) -> bool:
 
 
 def _is_in_aside(literal: Literal, text: str) -> bool:
-    """In a whole sentence in brackets."""
+    """Whether the number stands in a sentence that is wholly in brackets."""
     aside = _ASIDE.search(text, max(0, literal.start - 300), literal.start)
     return bool(aside and text.count("(", aside.start(), literal.start) > text.count(")", aside.start(), literal.start))

@@ -1,12 +1,12 @@
-"""Turns the numbers of a problem into Sites: refuses the unsafe, joins copies, and marks the strict."""
+"""Turns the numbers of a problem into Sites: refuses unsafe ones, joins copies of a value, and marks strict ones."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from enum import IntEnum
 
-from verl_composition.analysis.rules.reasons import NoSite
-from verl_composition.analysis.rules.sites.context import Context
+from verl_composition.analysis.rules.refusals import NoSite
+from verl_composition.analysis.rules.sites.context import ProblemContext
 from verl_composition.analysis.rules.sites.derived import is_derived
 from verl_composition.analysis.rules.sites.names import naming_fault
 from verl_composition.analysis.rules.sites.notation import notation_fault
@@ -29,7 +29,7 @@ _SMALL, _ROUND = 5, (10, 100, 1000)
 
 
 class _Rank(IntEnum):
-    """A Composer draws evenly among the Sites that it may use, so a weak one is offered only for want of a better."""
+    """How good a site is, best first. Sites are drawn evenly, so a weak one is offered only if none is better."""
 
     STRICT = 0
     STRICT_BUT_SMALL = 1
@@ -41,15 +41,15 @@ class _Rank(IntEnum):
 Judged = Iterator[tuple[Literal, NoSite | None]]
 
 
-def _judge_exactly(context: Context, answer_value: int | None) -> Judged:
+def _judge_exactly(context: ProblemContext, answer_value: int | None) -> Judged:
     """Each number, with the reason why no symbol can stand for it."""
     for literal in context.literals:
         fault = notation_fault(literal, context)
         yield literal, fault or (NoSite.EQUALS_ANSWER if literal.value == answer_value else None)
 
 
-def _judge(context: Context, answer_value: int | None) -> Judged:
-    """The same, and also the rules that guess what a number means."""
+def _judge(context: ProblemContext, answer_value: int | None) -> Judged:
+    """Like `_judge_exactly`, but this also applies the rules that guess what a number means."""
     drawn = {int(digits) for digits in _IN_CODE.findall(context.drawing)}
     regions = find_regions(context) if context.literals else []
     for literal, fault in _judge_exactly(context, answer_value):
@@ -58,8 +58,8 @@ def _judge(context: Context, answer_value: int | None) -> Judged:
         yield literal, fault or (NoSite.TOO_SMALL if (literal.value or 0) <= _FIRST_GUESSES else None)
 
 
-def sites_for(context: Context, answer: str, answer_value: int | None) -> tuple[Site, ...] | NoSite:
-    """Strict Sites first."""
+def sites_for(context: ProblemContext, answer: str, answer_value: int | None) -> tuple[Site, ...] | NoSite:
+    """Return the Sites, strict ones first, or the commonest reason why a number cannot be one."""
     judged = list(_judge(context, answer_value))
     usable = [literal for literal, fault in judged if not fault]
     if not usable:
@@ -76,20 +76,20 @@ def sites_for(context: Context, answer: str, answer_value: int | None) -> tuple[
     )
 
 
-def replaceable(context: Context, answer_value: int | None) -> list[Site]:
+def replaceable(context: ProblemContext, answer_value: int | None) -> list[Site]:
     """Every number that a symbol can replace exactly, whatever it means, in the order of the text."""
     usable = [literal for literal, fault in _judge_exactly(context, answer_value) if not fault]
     sites = [_site_of(copies, context, strict=False) for copies in _quantities(usable)]
     return sorted(sites, key=lambda site: site.spans[0].start)
 
 
-def _site_of(copies: list[Literal], context: Context, *, strict: bool) -> Site:
+def _site_of(copies: list[Literal], context: ProblemContext, *, strict: bool) -> Site:
     assert copies[0].value is not None
     return Site(copies[0].value, tuple(span_of(literal, context) for literal in copies), strict)
 
 
 def _quantities(literals: list[Literal]) -> Iterator[list[Literal]]:
-    """The copies of a value together where they are one quantity, and each by itself where that is in doubt."""
+    """Group the copies of a value if they are one quantity, and yield each by itself if that is in doubt."""
     by_value: dict[int | None, list[Literal]] = defaultdict(list)
     for literal in literals:
         by_value[literal.value].append(literal)
@@ -110,10 +110,10 @@ def _are_one_quantity(copies: list[Literal]) -> bool:
     if len(nouns) == 1 and nouns != {None} and not nouns & _NOT_NOUNS:
         return True
     # A constant that recurs in formulas is a parameter of the problem. An exponent of that value is not the same one.
-    return all(copy.in_math for copy in copies) and len({copy.owner == "^" for copy in copies}) == 1
+    return all(copy.in_math for copy in copies) and len({copy.command == "^" for copy in copies}) == 1
 
 
-def _rank(copies: list[Literal], context: Context, answer: str, guessable: bool) -> _Rank:
+def _rank(copies: list[Literal], context: ProblemContext, answer: str, guessable: bool) -> _Rank:
     value = copies[0].value
     assert value is not None
     if len(copies) < context.counts[value] or any(

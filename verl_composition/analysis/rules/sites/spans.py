@@ -2,7 +2,7 @@
 
 import re
 
-from verl_composition.analysis.rules.sites.context import Context, Ending
+from verl_composition.analysis.rules.sites.context import EndsWith, ProblemContext
 from verl_composition.analysis.rules.sites.tokens import Literal
 from verl_composition.answers.units import UNIT_NAMES
 from verl_composition.chains.nouns import Span
@@ -19,13 +19,13 @@ FACTOR_FOLLOWS = re.compile(
 _LETTERS = re.compile(r" ?([A-Za-z]+)")
 _ESCAPED_DOLLAR = re.compile(r"(?:\$\\\$\$|\\\$) ?\Z")
 _BARE_DOLLAR = re.compile(r"\\?\$ ?\Z")
-_ATTRIBUTIVE = Ending(r"\b(?:an?|the|his|her|their|one|two|three|four|five|six|seven|eight|nine|ten|many|\d+) \$ ?")
+_ATTRIBUTIVE = EndsWith(r"\b(?:an?|the|his|her|their|one|two|three|four|five|six|seven|eight|nine|ten|many|\d+) \$ ?")
 _NOUN_FOLLOWS = re.compile(
     r" (?!(?:an?|each|per|for|in|on|to|at|and|or|from|of|that|s?he|they|it|is|was|more|less|every|left|with|by)\b)[a-z]"
 )
 
 
-def span_of(literal: Literal, context: Context) -> Span:
+def span_of(literal: Literal, context: ProblemContext) -> Span:
     start, end, left, right = literal.start, literal.end, literal.left, literal.right
     if literal.unbraced:
         return Span(start, end, True, "{", "}")
@@ -41,8 +41,8 @@ def span_of(literal: Literal, context: Context) -> Span:
     return Span(start, end, False, " " if left.endswith("$") else "", " " if apart else "")
 
 
-def dollar_sign(literal: Literal, context: Context) -> str:
-    """The text before an amount of money that says so."""
+def dollar_sign(literal: Literal, context: ProblemContext) -> str:
+    """Return the dollar sign before the number as it is written, or "" if the number is not money."""
     sign = (_BARE_DOLLAR if context.money else _ESCAPED_DOLLAR).search(literal.left[-5:])
     return sign[0] if sign and not literal.is_word else ""
 
@@ -59,7 +59,7 @@ def _dollars(literal: Literal) -> str:
 
 
 def _joiner(literal: Literal) -> str:
-    """`Yx` would read as a name and `Y(x+1)` as a call."""
+    """The text to put after the symbol, because `Yx` would read as a name and `Y(x+1)` as a call."""
     if not FACTOR_FOLLOWS.match(literal.right):
         return ""
     if len(unit_symbol_after(literal)) > 1:

@@ -1,13 +1,13 @@
 """One pass over text and LaTeX that finds each number as a whole token, with its mode and what encloses it.
 
-A general LaTeX parser does not serve: `$` may be money, input is often malformed, and `\\frac34` holds two numbers.
+A general LaTeX parser cannot do this: `$` may be money, input is often malformed, and `\\frac34` holds two numbers.
 """
 
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from verl_composition.analysis.rules.limits import MAX_VALUE
+from verl_composition.analysis.rules.refusals import MAX_VALUE
 from verl_composition.answers.numbers import CARDINALS, COMPOUND, cardinal
 
 _GROUP = r"\{(?:[^{}]|\{[^{}]{0,40}\}){0,80}\}"
@@ -45,6 +45,7 @@ _TYPOGRAPHY = re.compile(r"\\(?:text[a-z]{0,6}|mbox|mathrm|emph)\s?\{|\\[,;:! ()
 _BARE_ARGUMENT = re.compile(r"\s*(?:(?P<index>\[[^\]]{0,12}\])|(?P<digit>[0-9])|[^\s{}\\$])")
 _ENGLISH = re.compile(r"(?<= )(?![a-dmnp-ru-z]+\b)[a-z]{3,}\b")
 _TEXT_GROUP = re.compile(r"\\[a-z]+\s?\{[^{}]*\}")
+# The rules see this many characters on either side of a number.
 _WINDOW = 48
 # This many English words inside `$...$` mean that the dollar signs were not paired as we read them.
 _WORDS_IN_A_FORMULA = 4
@@ -87,11 +88,12 @@ class Literal:
 
     @property
     def counts_things(self) -> bool:
-        """It stands in prose, or is a whole formula by itself."""
+        """Whether the number stands in prose, or is a whole formula by itself."""
         return not self.in_math or (self.right.startswith("$") and self.left.endswith("$"))
 
     @property
-    def owner(self) -> str:
+    def command(self) -> str:
+        """The innermost LaTeX command of which the number is an argument."""
         return self.inside[-1].command if self.inside else ""
 
     def within(self, *commands: str) -> bool:
@@ -103,7 +105,7 @@ class Scanner:
     text: str
     money: bool
     literals: list[Literal] = field(default_factory=list)
-    tangled: bool = False
+    unbalanced: bool = False
     """The delimiters do not pair up, so no number's mode is known."""
     _math: bool = False
     _formula: int = -1
@@ -120,7 +122,7 @@ class Scanner:
             if not (token := _TOKEN.search(self.text, position)):
                 break
             position = self._read(token)
-        self.tangled |= bool(self._opener)
+        self.unbalanced |= bool(self._opener)
         for literal in self.literals:
             literal.left = self.text[max(0, literal.start - _WINDOW) : literal.start]
             literal.right = self.text[literal.end : literal.end + _WINDOW]
@@ -172,10 +174,10 @@ class Scanner:
         if self._formula >= 0 and self._groups and self._groups[-1][0].command in _TEXT and self._groups[-1][1]:
             self._math = not self._math  # a formula inside \text{} inside a formula
         elif text in ("\\)", "\\]") or self._math:
-            self.tangled |= self._opener == "$$" and text == "$"
+            self.unbalanced |= self._opener == "$$" and text == "$"
             if self._opener == "$" and start - self._formula > 4 * _WORDS_IN_A_FORMULA:
                 formula = _TEXT_GROUP.sub("", self.text[self._formula : start])
-                self.tangled |= len(_ENGLISH.findall(formula)) >= _WORDS_IN_A_FORMULA
+                self.unbalanced |= len(_ENGLISH.findall(formula)) >= _WORDS_IN_A_FORMULA
             self._math, self._formula, self._opener = False, -1, ""
         else:
             self._math, self._formula, self._opener = True, start, text

@@ -1,6 +1,12 @@
-"""Every refusal has a name. The values are stored in banks and counted in summaries."""
+"""The limits of the rules, and the reasons for which they refuse. The reasons' values are stored in banks."""
 
 from enum import Enum
+
+MAX_PROBLEM_CHARS = 8000
+MAX_ANSWER_CHARS = 400
+MAX_NESTING = 30  # how deep the braces of a problem may go
+MAX_VALUE = 10**12  # the largest absolute value of a head or a site
+MAX_LITERALS = 200  # how many numbers a problem may have outside its drawing code
 
 
 class SeedFault(Enum):
@@ -44,7 +50,7 @@ class NoSite(Enum):
     TOO_MANY_NUMBERS = "too_many_numbers"
     UNCLEAR_DELIMITERS = "unclear_delimiters"
     CHOICE = "yes_no_or_choice"
-    # A symbol in these places would not read as the number.
+    # A symbol here would not read as the number.
     NOT_AN_INTEGER = "not_an_integer"
     TOO_LARGE = "too_large"
     SUBSCRIPT = "subscript"
@@ -56,7 +62,7 @@ class NoSite(Enum):
     JUXTAPOSED = "juxtaposed"
     TEXT_IN_MATH = "text_in_math"
     EQUALS_ANSWER = "equals_answer"
-    # A symbol would fit here, but the number is probably no quantity of the problem.
+    # A symbol would fit here, but the number is probably not one of the problem's data.
     IN_FIGURE = "in_figure"
     LABEL = "label"
     DATE = "date"
@@ -68,8 +74,8 @@ class NoSite(Enum):
     TOO_SMALL = "too_small"
 
 
-class Refused(Exception):
-    """Leaves the reading of an answer from any depth. It never leaves this package."""
+class NoHeadError(Exception):
+    """Raised wherever an answer turns out to give no head. `heads_for` catches it and returns the reason."""
 
     def __init__(self, reason: NoHead) -> None:
         super().__init__(reason.value)
