@@ -18,6 +18,7 @@ from verl_compose.forecast.result import Forecast, ForecastSettings
 from verl_compose.forecast.session import ForecastSession
 from verl_compose.llm.client import Client
 from verl_compose.llm.connection import Connection
+from verl_compose.llm.groups import GroupSampler
 from verl_compose.llm.request import Reply, Request, SamplingParams
 from verl_compose.llm.store import ReplyStore
 from verl_composition import Bank
@@ -31,19 +32,19 @@ RATES, SHARES = (1, 0.9, 0.5, 0), (0.65, 0.2, 0.1, 0.05)
 LEAKY_SHARE, LEAKY_RATE = 0.15, 0.8
 
 
-def groups_of(rng: np.random.Generator, count: int, depth: int, skips: bool) -> tuple[np.ndarray, np.ndarray]:
+def groups_of(rng: np.random.Generator, count: int, depth: int, tail_alone: bool) -> tuple[np.ndarray, np.ndarray]:
     """Whether each rollout is right, and its tokens. Hard prompts run longer, and a cut-off is wrong."""
     rate = rng.choice(RATES, (count, depth), p=SHARES).prod(axis=1, keepdims=True)
-    if skips:
+    if tail_alone:
         rate = LEAKY_RATE * (rng.random((count, 1)) < LEAKY_SHARE)
-    usual = 1200 * (1 if skips else depth) * (2 - rate) * rng.lognormal(0, 0.5, (count, 1))
+    usual = 1200 * (1 if tail_alone else depth) * (2 - rate) * rng.lognormal(0, 0.5, (count, 1))
     tokens = np.ceil(usual * rng.lognormal(0, 0.4, (count, ROLLOUTS))).clip(max=MAX_TOKENS)
     return (rng.random((count, ROLLOUTS)) < rate) & (tokens < MAX_TOKENS), tokens
 
 
 def truth(depth: int) -> dict[str, float]:
     rng = np.random.default_rng([1, depth])
-    right, tokens = groups_of(rng, 10**6, depth, skips=False)
+    right, tokens = groups_of(rng, 10**6, depth, tail_alone=False)
     mixed = (right.any(axis=1) & ~right.all(axis=1)).mean()
     return {
         "all_right": right.all(axis=1).mean(),
@@ -51,7 +52,7 @@ def truth(depth: int) -> dict[str, float]:
         "all_wrong": 1 - right.any(axis=1).mean(),
         "pass_rate": right.mean(),
         "cut_off": (tokens == MAX_TOKENS).mean(),
-        "skipping": groups_of(rng, 10**6, depth, skips=True)[0].mean(),
+        "skipping": groups_of(rng, 10**6, depth, tail_alone=True)[0].mean(),
         "response_tokens": tokens.mean(),
         "kept_group_tokens": ROLLOUTS * tokens.mean() / mixed,
     }
@@ -62,7 +63,7 @@ class ScriptedClient(Client):
         super().__init__(Connection(model="scripted"), [], "", {}, cast(ReplyStore, None))
         self.replies, rng = {}, np.random.default_rng(settings.sampling.seed)
         for group in make_plan(bank, settings).groups():
-            (right,), (tokens,) = groups_of(rng, 1, group.depth, group.skips)
+            (right,), (tokens,) = groups_of(rng, 1, group.depth, group.tail_alone)
             for index, is_right, length in zip(group.indexes, right, tokens, strict=False):
                 answer = group.row["reward_model"]["ground_truth"] if is_right else -1
                 ending = "length" if length == MAX_TOKENS else "stop"
@@ -80,7 +81,7 @@ class ScriptedClient(Client):
 def forecast(bank: Bank, seed: int) -> Forecast:
     sampling = SamplingParams(max_tokens=MAX_TOKENS, seed=seed)
     settings = ForecastSettings("scripted", sampling, DEPTHS, GROUPS, ROLLOUTS, 1, 1, None, {})
-    return ForecastSession(bank, "synthetic", settings, ScriptedClient(bank, settings), "auto").forecast()
+    return ForecastSession(bank, "synthetic", settings, GroupSampler(ScriptedClient(bank, settings))).forecast()
 
 
 def main() -> None:

@@ -49,7 +49,7 @@ def store_evaluation(folder: Path, problems: int, tokens: int) -> int:
     write_stored(folder / PLAN_FILE, plan)
 
     store, right = ReplyStore(folder / REPLIES_FOLDER), 0
-    for problem, request in zip(plan.benchmarks["invented"].problems, plan.requests("invented"), strict=True):
+    for problem, group in zip(plan.benchmarks["invented"].problems, plan.groups("invented"), strict=True):
         length = round(tokens * rng.uniform(0.25, 1.75))
         text = STEP * round(length * CHARACTERS_PER_TOKEN / len(STEP))
         cut_off = rng.random() < 0.02
@@ -58,7 +58,7 @@ def store_evaluation(folder: Path, problems: int, tokens: int) -> int:
             text += f"The answer is $\\boxed{{{rng.choice(FORMS).format(letter)}}}$."
             right += letter == problem.answer
         reply = Reply(text, finish_reason="length" if cut_off else "stop", tokens=length)
-        store.put(key_and_body(request, settings.model, {}, 0)[0], reply)
+        store.put(key_and_body(group.request, settings.model, {}, 0)[0], reply)
     return right
 
 

@@ -1,9 +1,11 @@
-"""`probe` and `eval` score a row as training does, and two of them at once lose nothing."""
+"""`probe`, `eval` and `forecast` score a row as training does, and two of them at once lose nothing."""
 
 import json
+import re
 import subprocess
 import sys
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -11,13 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from prompt_solver import synthetic_seeds
 from scored_rows import BOX, HASHES, chain_row, own_format, plain_row
 from scripted_server import ScriptedServer, completion
 from verl_compose.cli.app import make_app
-from verl_compose.llm import grading
 from verl_composition import Bank, CompositionError, PassRate, Seed
 from verl_composition.analysis.pass_rates import record_pass_rates
 from verl_composition.locks import locked
+from verl_composition.reward.symbolic.pool import WorkerPool
 
 EARLIER = "Problem 1: \\boxed{3/4}\nProblem 2: \\boxed{9}\n"
 OWN = """
@@ -69,9 +72,9 @@ def test_a_kept_format_is_sent_as_it_is_and_scored_by_verl(tmp_path):
 
 
 def test_a_row_that_cannot_be_scored_here_is_refused_before_any_request(tmp_path, monkeypatch):
-    monkeypatch.setattr(grading, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "verl", None)
     with ScriptedServer(lambda call: "\\boxed{196}") as server:
-        for source, message in (("openai/gsm8k", "not installed. Give --reward"), ("taco", "never does")):
+        for source, message in (("openai/gsm8k", "not installed.*--reward"), ("taco", "by running the response")):
             bank = bank_of(tmp_path / "bank.parquet", own_format(source, HASHES))
             with pytest.raises(CompositionError, match=message):
                 run("probe", bank, server=server)
@@ -119,6 +122,34 @@ def test_unfinished_thinking_and_cut_off_replies_score_nothing(tmp_path, replies
     run("eval", "--regrade", "-o", tmp_path / "out")
     assert rates(bank) == {"scripted": (right, len(replies))}
     assert summary(tmp_path / "out")["bank"]["avg"]["value"] == pytest.approx(right / len(replies))
+
+
+def test_a_grader_timeout_counts_as_wrong_in_all_three_commands(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(WorkerPool, "ask", lambda *_: None)  # every symbolic comparison overruns
+    seeds, bank, asked = synthetic_seeds(8), tmp_path / "bank.parquet", Counter()
+    Bank(seeds).write(bank)
+
+    def every_other_reply_is_right(call):
+        asked[call.prompt] += 1
+        answer = next((seed.answer for seed in seeds if call.prompt.startswith(seed.problem)), "-1")
+        return rf"\boxed{{{answer}}}" if asked[call.prompt] % 2 else r"\boxed{\sin(1)}"
+
+    with ScriptedServer(every_other_reply_is_right) as server:
+        run("probe", bank, "-n", 2, server=server)
+        run("eval", bank, "-n", 2, "-o", tmp_path / "out", server=server)
+        run("forecast", bank, "-n", 2, "--groups", 4, "--depths", 2, "-o", tmp_path / "out", server=server)
+    printed = capsys.readouterr().out
+    assert re.search(r"grading timed out +8 ", printed) and "8 answers took too long" in printed
+    assert [seed.pass_rates for seed in Bank.read(bank)] == [(PassRate("scripted", 1, 2),)] * 8
+    assert summary(tmp_path / "out")["bank"]["avg"]["value"] == 0.5
+    assert json.loads((tmp_path / "out/forecast.json").read_text())["depths"][0]["pass_rate"]["value"] == 0.5
+
+
+def test_a_users_function_that_raises_is_named_before_any_request(tmp_path):
+    (tmp_path / "mine.py").write_text("async def compute_score(**row):\n    return row['missing']")
+    with in_turn() as server, pytest.raises(CompositionError, match=r"mine\.py raised KeyError"):
+        run("probe", bank_of(tmp_path / "bank.parquet"), "--reward", tmp_path / "mine.py", server=server)
+    assert not server.calls
 
 
 def test_golds_that_rules_cannot_grade_are_counted_and_named(tmp_path, caplog):

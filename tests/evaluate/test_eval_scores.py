@@ -76,7 +76,7 @@ def test_a_result_reads_back_as_written(tmp_path):
     "old, new, message",
     [
         ('"version":1', '"version":2', "Upgrade"),
-        ('"version":1,', "", "not the versioned JSON"),
+        ('"version":1,', "", "version: Field required"),
         ('"correct":1', '"correct":9', "9 right answers among 4"),
         ('"samples":4', '"samples":"many"', "aime24.samples"),
     ],

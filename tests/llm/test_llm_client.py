@@ -398,7 +398,7 @@ def test_the_store_serves_only_the_same_request_whatever_the_endpoint_or_key(con
         assert len(server.calls) == 1
         changed = [request("q"), request(temperature=0.5), request(top_p=0.5), request(top_k=5), request(seed=1)]
         changed += [request(max_tokens=9), replace(request(), schema={"type": "object"})]
-        estimate = connect(offline=True).estimate([request(), *changed])
+        estimate = connect(offline=True).estimate((asked, 0) for asked in (request(), *changed))
         list(connect(server).sample([request(), *changed]))
         assert (estimate.stored, estimate.calls, len(server.calls)) == (1, 7, 8)
         one(connect(server, extra_body='{"a": 1}'))

@@ -13,12 +13,10 @@ import pytest
 
 from scripted_composer import composer
 from scripted_server import HANG, ScriptedServer, completion, error
-from verl_compose.llm import probe
+from verl_compose.cli.app import make_app
 from verl_compose.llm.judge import judge_file
-from verl_compose.llm.request import SamplingParams
 from verl_composition.analysis import rules
 from verl_composition.analysis.bank import Bank
-from verl_composition.analysis.pass_rates import record_pass_rates
 from verl_composition.chains.nouns import PassRate
 from verl_composition.chains.render import PromptStyle
 from verl_composition.errors import CompositionError
@@ -156,15 +154,14 @@ def test_a_probe_that_is_terminated_ends_cleanly_and_keeps_the_bank(bank):
     assert asked.is_set() and bank.read_bytes() == before
 
 
-def test_recording_keeps_other_models_rates_a_users_columns_and_links(bank, connect, tmp_path):
+def test_recording_keeps_other_models_rates_a_users_columns_and_links(bank, tmp_path):
     table = pq.read_table(bank).append_column("note", pa.array(list("abcdef")))
     pq.write_table(table, bank)
     link = tmp_path / "link.parquet"
     link.symlink_to(bank)
     for model, n in (("old", 1), ("new", 1), ("old", 2)):
         with ScriptedServer(right, model=model) as server:
-            measured, _ = probe.measure(Bank.read(bank), connect(server, model=model), SamplingParams(), n)
-        record_pass_rates(link, measured, link)
+            make_app(["probe"])(["probe", str(link), "-n", str(n), *flags(server)], standalone_mode=False)
     assert set(rates(bank).values()) == {(PassRate("new", 1, 1), PassRate("old", 2, 2))}
     assert link.is_symlink()
     assert pq.read_table(bank).drop_columns("analysis") == table.drop_columns("analysis")

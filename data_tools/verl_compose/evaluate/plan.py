@@ -1,12 +1,11 @@
 """`plan.json`: the prompts and answers of an evaluation, stored beside its replies so that it can be regraded."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from verl_compose.evaluate.result import EvalSettings, Origin, Stored, read_stored
-from verl_compose.llm.request import Request
+from verl_compose.llm.groups import PromptGroup
 from verl_composition.chains.record import ChainRecord, record_of
 from verl_composition.errors import CompositionError
 from verl_composition.formats import Format
@@ -51,9 +50,14 @@ class EvalPlan(Stored):
     samples: dict[str, int]
     reward: str = "auto"
 
-    def requests(self, name: str) -> Iterator[Request]:
+    def groups(self, *names: str) -> list[PromptGroup]:
+        """One group for each problem of these benchmarks."""
         sampling = self.settings.sampling()
-        return (Request(problem.row["prompt"], sampling) for problem in self.benchmarks[name].problems)
+        return [
+            PromptGroup(problem.row, sampling, range(self.samples[name]))
+            for name in names
+            for problem in self.benchmarks[name].problems
+        ]
 
 
 def read_plan(folder: Path) -> EvalPlan:

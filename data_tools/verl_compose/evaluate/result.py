@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-import orjson
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from verl_compose.llm.request import SamplingParams
 from verl_composition.errors import CompositionError
@@ -104,10 +103,14 @@ class Stored:
     """A dataclass that is kept as versioned JSON."""
 
     FORMAT: ClassVar[Format]
-    WRITER: ClassVar[str] = "eval"
     REMEDY: ClassVar[str] = (
         "Remove it and run `verl-compose eval` again, with all of the folder's benchmarks and without --regrade."
     )
+    """What the error message tells a user to do about a damaged file."""
+
+
+class _VersionField(BaseModel):
+    version: int
 
 
 @dataclass(frozen=True)
@@ -126,18 +129,14 @@ def write_stored(path: Path, value: Stored, extra: Mapping[str, Any] | None = No
 
 
 def read_stored(path: Path, kind: type[T]) -> T:
+    text = path.read_bytes()
     try:
-        fields = orjson.loads(path.read_bytes())
-        if isinstance(fields, dict) and isinstance(fields.get("version"), int):
-            kind.FORMAT.require_readable(fields["version"], str(path))
-            return TypeAdapter(kind).validate_python(fields)
-        fault = "it is not the versioned JSON"
-    except orjson.JSONDecodeError:
-        fault = "it is cut short or damaged"
+        kind.FORMAT.require_readable(_VersionField.model_validate_json(text).version, str(path))
+        return TypeAdapter(kind).validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
-        fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    raise CompositionError(
-        f"{path} is not as `verl-compose {kind.WRITER}` writes it ({fault}). {kind.REMEDY} "
-        "That reuses the stored replies, so none is lost."
-    )
+        fault = f"{'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}"
+        raise CompositionError(
+            f"{path} is cut short, damaged, or not a valid {kind.FORMAT.title} ({fault}). {kind.REMEDY} "
+            "That reuses the stored replies, so none is lost."
+        ) from error

@@ -13,14 +13,14 @@ from verl_compose.evaluate.result import RESULT_FILE, EvalSettings, Result, read
 from verl_compose.evaluate.scores import summary
 from verl_compose.llm.client import Client
 from verl_compose.llm.connection import Connection
-from verl_compose.llm.grading import BUILT_IN_REWARDS, ReplyGrader
+from verl_compose.llm.groups import GroupSampler
 from verl_composition.errors import CompositionError
 from verl_composition.locks import locked
-from verl_composition.progress import progress
+from verl_composition.reward.grader import BUILT_IN_REWARDS
 
 
 def reward_for(folder: Path, given: str | None) -> str:
-    """A folder keeps its reward. A function is never loaded because a file names it, so it must be given again."""
+    """The reward given, or else the folder's. Code is never loaded because a plan names it: the user must do so."""
     reward = given or (read_plan(folder).reward if (folder / PLAN_FILE).is_file() else "auto")
     if not given and reward not in BUILT_IN_REWARDS:
         raise CompositionError(f"{folder} was graded with --reward {reward}. Give that again, or another --reward.")
@@ -36,7 +36,7 @@ def make_plan(
     paper: bool,
     reward: str = "auto",
 ) -> EvalPlan:
-    """Load the benchmarks, once it is sure that the settings are valid and would replace no finished result."""
+    """Check that the settings are valid and match any result in `folder`, and then load the benchmarks."""
     settings.sampling()
     _earlier_result(folder, settings)
     loaded = load_benchmarks(resolve(names or PAPER_SUITE), loading)
@@ -44,24 +44,22 @@ def make_plan(
 
 
 def evaluate(plan: EvalPlan, client: Client, folder: Path) -> Result:
-    """Carry out `plan`. The result also covers what others evaluate into `folder`, before or meanwhile."""
-    grader = ReplyGrader(plan.reward)
-    grader.check(problem.row for benchmark in plan.benchmarks.values() for problem in benchmark.problems)
+    """Carry out `plan`. The result also covers what other commands evaluate into `folder`, earlier or meanwhile."""
+    # All benchmarks share one queue, so the server does not idle while one benchmark's slowest samples finish.
+    sampler, groups = GroupSampler(client, plan.reward), plan.groups(*plan.benchmarks)
+    sampler.check(groups)
     with locked(folder / PLAN_FILE):
-        _join(plan, folder)
-    _generate(plan, client)
-    with locked(folder / PLAN_FILE):
-        client.store.refresh()
-        return _conclude(_join(plan, folder), client, grader, folder)
+        _merge_plan(plan, folder)
+    sampler.sample_all(groups)
+    logging.getLogger(__name__).info(client.usage)
+    return _write_result(plan, sampler, folder)
 
 
 def regrade(folder: Path, reward: str | None = None) -> Result:
-    settings = read_plan(folder).settings
-    grader = ReplyGrader(reward_for(folder, reward))
+    settings, reward = read_plan(folder).settings, reward_for(folder, reward)
     connection = Connection(model=settings.model, extra_body=settings.extra_body)
     client = connection.client(folder / REPLIES_FOLDER, offline=True)
-    with locked(folder / PLAN_FILE):
-        return _conclude(_join(EvalPlan(settings, {}, {}, grader.reward), folder), client, grader, folder)
+    return _write_result(EvalPlan(settings, {}, {}, reward), GroupSampler(client, reward), folder)
 
 
 def _earlier_result(folder: Path, settings: EvalSettings) -> Result | None:
@@ -74,8 +72,8 @@ def _earlier_result(folder: Path, settings: EvalSettings) -> Result | None:
     return result
 
 
-def _join(plan: EvalPlan, folder: Path) -> EvalPlan:
-    """Add `plan` to the folder's own, and say what that takes out of a finished result."""
+def _merge_plan(plan: EvalPlan, folder: Path) -> EvalPlan:
+    """Add `plan` to the one stored in the folder, and warn if that replaces scores of a finished result."""
     result = _earlier_result(folder, plan.settings)
     if (folder / PLAN_FILE).is_file() and (earlier := read_plan(folder)).settings == plan.settings:
         plan = replace(plan, benchmarks=earlier.benchmarks | plan.benchmarks, samples=earlier.samples | plan.samples)
@@ -90,26 +88,15 @@ def _join(plan: EvalPlan, folder: Path) -> EvalPlan:
     return plan
 
 
-def _generate(plan: EvalPlan, client: Client) -> None:
-    """Ask for every sample that the store lacks. All benchmarks share one queue, so none waits for another's tail."""
-    total = sum(samples * len(plan.benchmarks[name].problems) for name, samples in plan.samples.items())
-    wanted = (
-        (request, index)
-        for name, samples in plan.samples.items()
-        for request in plan.requests(name)
-        for index in range(samples)
-    )
-    for _ in progress(client.run(lambda one: client.ask(*one), wanted), "Generating", total):
-        pass
-    logging.getLogger(__name__).info(client.usage)
-
-
-def _conclude(plan: EvalPlan, client: Client, grader: ReplyGrader, folder: Path) -> Result:
-    result = grade(plan, client, grader)
-    if not any(outcome.graded for scored in result.benchmarks.values() for outcome in scored.outcomes):
-        raise CompositionError(
-            f"{client.store.folder} has no reply to these problems, so there is nothing to grade. "
-            "Run `verl-compose eval` with --base-url, against a server whose context holds the prompts."
-        )
-    write_stored(folder / RESULT_FILE, result, {"summary": summary(result)})
+def _write_result(plan: EvalPlan, sampler: GroupSampler, folder: Path) -> Result:
+    """Grade `plan` together with the folder's other benchmarks."""
+    with locked(folder / PLAN_FILE):
+        sampler.client.store.refresh()
+        result = grade(_merge_plan(plan, folder), sampler)
+        if not any(outcome.graded for scored in result.benchmarks.values() for outcome in scored.outcomes):
+            raise CompositionError(
+                f"{sampler.client.store.folder} has no reply to these problems, so there is nothing to grade. "
+                "Run `verl-compose eval` with --base-url, against a server whose context holds the prompts."
+            )
+        write_stored(folder / RESULT_FILE, result, {"summary": summary(result)})
     return result

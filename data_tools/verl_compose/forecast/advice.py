@@ -1,4 +1,4 @@
-"""What follows from a forecast's figures. docs/forecast.md gives the reason for each rule."""
+"""Turns a forecast's figures into advice. docs/forecast.md gives the reason for each rule."""
 
 from collections.abc import Sequence
 
@@ -6,13 +6,12 @@ from verl_compose.forecast.result import Advice, DepthForecast, Figure, Forecast
 from verl_compose.forecast.tables import amount, percent
 from verl_composition.curriculum.settings import CurriculumSettings
 
-_FEWEST_GROUPS = 16
-_EASY = 1 / 3
-"""The share of all-right groups from which plain seeds count as easy."""
-_MUCH_SKIPPING = 0.1
-_MANY_CUT_OFF = 0.1
-_TOO_MANY_CUT_OFF = CurriculumSettings.max_cut_off
-_DEEPEST_PUBLISHED = 3
+_FEWEST_GROUPS = 16  # With fewer groups at any depth, no advice is given.
+_EASY = 1 / 3  # Prompts count as easy if at least this share of their groups is all right.
+_MUCH_SKIPPING = 0.1  # If tails are solved alone this often, the advice is to ask for every answer.
+_MANY_CUT_OFF = 0.1  # If more responses than this are cut off, the advice is to double the length limit.
+_TOO_MANY_CUT_OFF = CurriculumSettings.max_cut_off  # A depth with more cut-offs than this is never recommended.
+_DEEPEST_PUBLISHED = 3  # The greatest depth at which a published run has shown a gain.
 
 
 def advise(depths: Sequence[DepthForecast], skipping: Figure | None, settings: ForecastSettings) -> Advice:
@@ -44,7 +43,7 @@ def _clearly_cheaper(one: DepthForecast, other: DepthForecast) -> bool:
 def _not_yet_easy(plain: DepthForecast, settings: ForecastSettings) -> Advice:
     sentences = [
         "Composing will not help: the seeds are not yet easy for this model.",
-        f"Chains win back the seeds that are always solved, but only {percent(plain.all_right)} of plain groups are "
+        f"Chains make use of seeds that are always solved, but only {percent(plain.all_right)} of plain groups are "
         f"all right, and {percent(plain.mixed)} are mixed as they stand. Train on the plain seeds, and forecast again "
         "from a later checkpoint.",
     ]
@@ -107,5 +106,5 @@ def _longer_limit(settings: ForecastSettings) -> str:
 
 
 def _quoted(value: str) -> str:
-    """For Hydra, whose bare values cannot hold every character of a path."""
+    """Quote a value for Hydra, which does not accept every character of a path without quotes."""
     return value if value.isascii() and value.isalpha() else '"{}"'.format(value.replace('"', '\\"'))

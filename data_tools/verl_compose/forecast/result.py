@@ -19,7 +19,7 @@ class ForecastSettings:
     sampling: SamplingParams
     depths: tuple[int, ...]
     groups: int
-    """Wanted at each depth."""
+    """How many groups are sampled at each depth."""
     samples: int
     steps: int
     batch_size: int
@@ -51,7 +51,7 @@ class DepthForecast:
     """How often the masked tail is solved without its earlier problems. None where no tail was masked."""
     response_tokens: Figure
     kept_group_tokens: Figure | None
-    """All generated tokens for each mixed group. None if no group was mixed."""
+    """The tokens of all groups, divided by the number of mixed groups. None if no group was mixed."""
     run_tokens: Figure | None
     longest_prompt: int
     """In tokens; 0 if the server does not count them."""
@@ -69,13 +69,12 @@ class Advice:
 @dataclass(frozen=True)
 class Forecast(Stored):
     FORMAT = Format.FORECAST
-    WRITER = "forecast"
     REMEDY = "Run the same `verl-compose forecast` again."
 
     settings: ForecastSettings
     source: str
     tokens: int
-    """Generated for this forecast, in all its launches."""
+    """The tokens generated for this forecast, over all launches."""
     depths: list[DepthForecast]
     skipping: Figure | None
     """Over all depths."""
@@ -85,7 +84,7 @@ class Forecast(Stored):
 
 
 def is_forecast(path: Path) -> bool:
-    """By its name, or if it was renamed, by a key that no evaluation has. A quote within a string is escaped."""
+    """Tell a forecast from an evaluation result by the file's name, or else by a key that only forecasts have."""
     return path.name == FORECAST_FILE or b'"advice":' in path.read_bytes()
 
 

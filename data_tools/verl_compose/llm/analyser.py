@@ -74,10 +74,8 @@ def analyse_bank(
     analyser = _Analyser(client, max_tokens)
     opening = f"{len(asked):,} of {len(bank):,} seeds go to {client.model}."
     if dry_run:
-        return (
-            bank,
-            f"{opening}\n{client.estimate(request for task in asked for request in analyser.expected_requests(task))}",
-        )
+        samples = ((request, 0) for task in asked for request in analyser.expected_requests(task))
+        return bank, f"{opening}\n{client.estimate(samples)}"
     seeds = [seed for _, seed in progress(client.run(analyser.analyse, asked), "Asking the model", len(asked))]
     result = Bank([*seeds, *(task.seed for task in tasks)], bank.style)
     heads = _summary_line("Heads", (result[task.seed.id].no_head for task in asked if task.wants_head))

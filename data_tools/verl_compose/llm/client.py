@@ -140,19 +140,17 @@ class Client:
         """Sample `index` of `request`, if the store has it."""
         return self.store.get(wire.key_and_body(request, self.model, self.extra_body, index)[0])
 
-    def estimate(self, requests: Iterable[Request], n: int = 1, first: int = 0) -> CostEstimate:
-        """For `n` samples of each request, from the index `first` on."""
+    def estimate(self, samples: Iterable[tuple[Request, int]]) -> CostEstimate:
+        """What it would cost to `ask` for each request and index."""
         estimate = CostEstimate()
-        for request in requests:
-            keys = (
-                wire.key_and_body(request, self.model, self.extra_body, index)[0] for index in range(first, first + n)
-            )
-            missing = sum(key not in self.store for key in keys)
+        for request, index in samples:
+            if wire.key_and_body(request, self.model, self.extra_body, index)[0] in self.store:
+                estimate.stored += 1
+                continue
             characters = sum(len(message["content"]) for message in request.messages)
-            estimate.calls += missing
-            estimate.stored += n - missing
-            estimate.prompt_tokens += missing * round(characters / CHARACTERS_PER_TOKEN)
-            estimate.max_tokens += missing * request.sampling.max_tokens
+            estimate.calls += 1
+            estimate.prompt_tokens += round(characters / CHARACTERS_PER_TOKEN)
+            estimate.max_tokens += request.sampling.max_tokens
         return estimate
 
     async def _fetch(self, key: str, body: wire.Body) -> Reply:

@@ -60,7 +60,7 @@ def judge_file(
         raise CompositionError(f"{path}: there are no rows to judge.")
     requests = [question.request(max_tokens) for _, question in asked]
     if dry_run:
-        return client.estimate(requests)
+        return client.estimate((request, 0) for request in requests)
     judgement = Judgement(client.model, client.usage)
     for position, (reply,) in progress(client.sample(requests), "Judging", len(requests)):
         number, question = asked[position]

@@ -61,6 +61,7 @@ def command(
     from verl_compose.evaluate.loading import BenchmarkOptions
     from verl_compose.evaluate.plan import REPLIES_FOLDER
     from verl_compose.evaluate.result import EvalSettings
+    from verl_compose.llm.groups import samples_of
     from verl_composition.tables.sources import require_text
 
     folder = output.expanduser()
@@ -86,8 +87,8 @@ def command(
     loading = BenchmarkOptions(instruction, system, option_seed, limit, problem_column, answer_column, reward)
     plan = session.make_plan(folder, settings, benchmarks or (), loading, samples, bool(suite), reward)
     if dry_run:
-        for name, count in plan.samples.items():
-            say(f"{name}: {client.estimate(plan.requests(name), count)}")
+        for name in plan.benchmarks:
+            say(f"{name}: {client.estimate(samples_of(plan.groups(name)))}")
         return
     show_result(session.evaluate(plan, client, folder), folder, asked=plan.benchmarks)
 

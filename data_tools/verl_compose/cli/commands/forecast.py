@@ -1,9 +1,7 @@
 """`verl-compose forecast`"""
 
-import time
-from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -14,12 +12,6 @@ from verl_compose.llm.connection import Connection, store_beside
 from verl_compose.llm.request import SamplingParams
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.errors import CompositionError
-
-if TYPE_CHECKING:
-    from verl_compose.forecast.result import Forecast
-    from verl_compose.forecast.session import ForecastSession
-
-_SECONDS_BETWEEN_WRITES = 10
 
 
 @flags.connection_flags
@@ -32,25 +24,27 @@ def command(
     ] = None,
     *,
     connection: Connection,
-    depths: Annotated[str, typer.Option(metavar="LIST", help="Depth 1 is always among them.")] = "1,2,3,4",
+    depths: Annotated[
+        str, typer.Option(metavar="LIST", help="Depths to measure. Depth 1 is always added.")
+    ] = "1,2,3,4",
     groups: Annotated[int, typer.Option(min=1, max=10_000, help="Groups at each depth.")] = 64,
     samples: Annotated[
-        int, typer.Option("--samples", "-n", min=2, max=1024, help="Rollouts in a group: training's rollout.n.")
+        int, typer.Option("--samples", "-n", min=2, max=1024, help="Rollouts in a group, as rollout.n in training.")
     ] = 8,
-    temperature: Annotated[float, typer.Option(help="Give training's. The defaults are the paper's.")] = 1.0,
+    temperature: Annotated[float, typer.Option(help="Use your training's value. The defaults are the paper's.")] = 1.0,
     top_p: float = 1.0,
     top_k: Annotated[int, typer.Option(help="-1 for no limit.")] = -1,
     max_tokens: flags.MaxTokens = 16384,
-    steps: Annotated[int, typer.Option(min=1, max=10**9, help="Of the run whose tokens are forecast.")] = 250,
+    steps: Annotated[int, typer.Option(min=1, max=10**9, help="Training steps of the run to forecast.")] = 250,
     batch_size: Annotated[int, typer.Option(min=1, max=10**9, help="Groups that each step trains on.")] = 256,
     budget: Annotated[
         int | None,
-        typer.Option(min=0, max=10**15, metavar="TOKENS", help="The most to generate, over all launches."),
+        typer.Option(min=0, max=10**15, metavar="TOKENS", help="The most tokens to generate, over all launches."),
     ] = None,
     save: Annotated[
         bool, typer.Option("--save", help="Record the measured pass rates and leaky sites in the bank.")
     ] = False,
-    seed: Annotated[int, typer.Option(min=0, max=10**9, help="Another number draws other chains and samples.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, max=10**9, help="Random seed for the chains and for sampling.")] = 0,
     sites: Annotated[str, typer.Option(metavar="safe|strict", help="This and the next four: as in `build`.")] = "safe",
     answer: Annotated[str, typer.Option(metavar="tail|all|bound")] = "tail",
     shape: Annotated[str, typer.Option(metavar="line|tree")] = "line",
@@ -76,6 +70,7 @@ def command(
     from verl_compose.cli.printing.seeds import say_reading, warn_of_style
     from verl_compose.forecast.result import ForecastSettings
     from verl_compose.forecast.session import ForecastSession
+    from verl_compose.llm.groups import GroupSampler
     from verl_composition.analysis.bank import is_bank
     from verl_composition.analysis.pass_rates import record_pass_rates
     from verl_composition.analysis.prepare import prepare_bank
@@ -105,24 +100,25 @@ def command(
     say_reading(loaded)
     warn_of_style(bank.style)
     source = loaded.sources.encode(errors="replace").decode()  # a file's name need not be valid Unicode
-    session = ForecastSession(bank, source, settings, client, reward or "auto")
+    session = ForecastSession(bank, source, settings, GroupSampler(client, reward or "auto"), output)
     if dry_run:
         say(str(session.estimate()))
         return
 
     try:
-        _sample(session, output)
+        session.sample()
     except (KeyboardInterrupt, SystemExit, CompositionError):
         if client.usage.calls or client.usage.stored:
-            show_forecast(_kept(session, output))
+            show_forecast(session.forecast())
         raise
     say(str(client.usage))
-    forecast = _kept(session, output)
+    forecast = session.forecast()
     if not forecast.depths:
         hint = [] if budget is None else [f"A request is sent only if --max-tokens ({max_tokens:,}) more would fit."]
         raise CompositionError(" ".join(["No group was measured.", *forecast.notes, *hint]))
     if save:
-        rates, trials = session.findings()
+        measurements = session.measurements()
+        rates, trials = measurements.pass_rates(), measurements.site_trials()
         record_pass_rates(first, rates, first, trials)
         leaky = sum(trial.leaks for some in trials.values() for trial in some)
         say(f"Wrote {len(rates):,} pass rates and {leaky:,} leaky sites to {first}.")
@@ -135,23 +131,3 @@ def _depths(given: str) -> tuple[int, ...]:
     if not words <= allowed.keys() or not words - {"1"}:
         raise CompositionError(f"--depths must list depths up to {MAX_DEPTH}, one of them above 1, such as 1,2,4.")
     return tuple(sorted({1, *map(allowed.__getitem__, words)}))
-
-
-def _sample(session: "ForecastSession", output: Path | None) -> None:
-    """The folder is kept up to date, for a kill that leaves no time to write."""
-    written = time.monotonic()
-    with closing(session.sample()) as replies:
-        for _ in replies:
-            if output and time.monotonic() - written > _SECONDS_BETWEEN_WRITES:
-                _kept(session, output)
-                written = time.monotonic()
-
-
-def _kept(session: "ForecastSession", output: Path | None) -> "Forecast":
-    from verl_compose.evaluate.result import write_stored
-    from verl_compose.forecast.result import FORECAST_FILE
-
-    forecast = session.forecast()
-    if output and forecast.depths:
-        write_stored(output / FORECAST_FILE, forecast)
-    return forecast

@@ -21,9 +21,9 @@ def command(
     *,
     connection: Connection,
     sites: Annotated[
-        bool, typer.Option("--sites", help="Ask each masked problem instead, and record the sites that leak.")
+        bool, typer.Option("--sites", help="Hide each site in turn, and record those that the model does not need.")
     ] = False,
-    limit: Annotated[int | None, typer.Option(min=1, help="Ask about only this many seeds, a random choice.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Probe only this many randomly chosen seeds.")] = None,
     samples: Annotated[
         int, typer.Option("--samples", "-n", min=1, max=1024, help="Samples for each seed, or each site.")
     ] = 8,
@@ -31,13 +31,14 @@ def command(
     top_p: float = 1.0,
     top_k: Annotated[int, typer.Option(help="-1 for no limit.")] = -1,
     max_tokens: flags.MaxTokens = 16384,
-    seed: Annotated[int, typer.Option(help="Another number draws other samples.")] = 0,
+    seed: Annotated[int, typer.Option(help="Random seed for sampling.")] = 0,
     reward: flags.Reward = None,
     dry_run: flags.DryRun = False,
 ) -> None:
     """Record in a bank how often a model solves each seed, or which sites it does not need."""
-    from verl_compose.cli.printing.probe import show_leaks, show_pass_rates
-    from verl_compose.llm import probe
+    from verl_compose.cli.printing.probe import show_leaks, show_pass_rates, show_samples
+    from verl_compose.llm.groups import GroupSampler, samples_of
+    from verl_compose.llm.probe import Probe
     from verl_composition.analysis.bank import Bank
     from verl_composition.analysis.pass_rates import record_pass_rates
     from verl_composition.chains.nouns import FEWEST_TO_LEAK
@@ -50,29 +51,25 @@ def command(
         raise CompositionError(f"{output} is a folder. Give the name of a parquet file.")
     client = connection.client(store_beside(output), offline=dry_run)
     whole = Bank.read(bank)
-    # A bank is in the order of its ids, which are hashes, so a higher limit adds to the same random choice.
+    # A bank is sorted by id, and ids are hashes. So its first seeds are a random sample, which a higher limit extends.
     seeds = Bank([one for one in whole if one.sites or not sites][:limit], whole.style)
     if sites and not seeds:
         raise CompositionError(f"No seed of {bank} has a site, so --sites has nothing to ask.")
+    probe = Probe(seeds, sampling, samples, sites)
     if dry_run:
-        asked = probe.site_questions(seeds) if sites else seeds
-        say(str(client.estimate(probe.requests(asked, seeds.style, sampling), samples)))
+        say(str(client.estimate(samples_of(probe.groups))))
         return
 
-    job = (seeds, client, sampling, samples, reward or "auto")
-    nothing = f"No seed of {bank} got a reply that could be graded, so nothing is written."
+    measurements, endings = probe.run(GroupSampler(client, reward or "auto"))
+    rates, trials = measurements.pass_rates(), measurements.site_trials()
+    if not (rates or trials):
+        raise CompositionError(f"No seed of {bank} got a reply, so nothing is written.\n{client.usage}")
+    record_pass_rates(bank, rates, output, trials)
     if sites:
-        trials, outcomes = probe.measure_sites(*job)
-        if not trials:
-            raise CompositionError(f"{nothing}\n{client.usage}")
-        record_pass_rates(bank, {}, output, trials)
         say(f"Wrote the sites that leak for {client.model} to {output}.")
-        show_leaks(trials, outcomes, Bank.read(output))
+        show_leaks(trials, Bank.read(output))
     else:
-        rates, outcomes = probe.measure(*job)
-        if not rates:
-            raise CompositionError(f"{nothing}\n{client.usage}")
-        record_pass_rates(bank, rates, output)
         say(f"Wrote the pass rates of {client.model} to {output}.")
-        show_pass_rates(rates.values(), outcomes, len(whole))
+        show_pass_rates(rates.values(), len(whole))
+    show_samples(endings)
     say(str(client.usage))

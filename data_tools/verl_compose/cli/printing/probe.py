@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 
 from verl_compose.cli.terminal import say, show_shares, warn
-from verl_compose.llm.probe import SampleOutcome
+from verl_compose.llm.probe import REQUEST_FAILED
 from verl_composition.analysis.bank import Bank
 from verl_composition.chains.nouns import PassRate, SiteTrial
 from verl_composition.chains.offers import sound_sites
 
 
-def show_pass_rates(rates: Collection[PassRate], outcomes: Counter[SampleOutcome], seeds: int) -> None:
+def show_pass_rates(rates: Collection[PassRate], seeds: int) -> None:
     always = sum(rate.correct == rate.total for rate in rates)
     never = sum(rate.correct == 0 for rate in rates)
     by_seed = {
@@ -22,26 +22,24 @@ def show_pass_rates(rates: Collection[PassRate], outcomes: Counter[SampleOutcome
     }
     say(f"Their mean is {fmean(rate.rate for rate in rates):.1%}.")
     show_shares("seeds", by_seed, seeds)
-    _show_samples(outcomes)
     if cut_off := sum(rate.cut_off == rate.total for rate in rates):
         warn(f"warning: {cut_off:,} seeds count as never solved because every reply was cut off. See --max-tokens.")
 
 
-def show_leaks(trials: Mapping[str, Sequence[SiteTrial]], outcomes: Counter[SampleOutcome], bank: Bank) -> None:
+def show_leaks(trials: Mapping[str, Sequence[SiteTrial]], bank: Bank) -> None:
     every = [trial for some in trials.values() for trial in some]
     leaky, never = sum(trial.leaks for trial in every), sum(trial.correct == 0 for trial in every)
     by_site = {
-        "leaky, and passed over": leaky,
-        "solved too seldom to tell from luck": len(every) - leaky - never,
+        "leaky, so no longer used": leaky,
+        "solved rarely, perhaps by luck": len(every) - leaky - never,
         "never solved": never,
     }
     say(f"Seeds with no site left: {sum(bool(seed.sites) and not sound_sites(seed) for seed in bank):,}.")
     show_shares("sites", by_site, len(every))
-    _show_samples(outcomes)
 
 
-def _show_samples(outcomes: Counter[SampleOutcome]) -> None:
-    show_shares("samples", {kind.value: outcomes[kind] for kind in SampleOutcome}, outcomes.total())
+def show_samples(endings: Counter[str]) -> None:
+    show_shares("samples", endings, endings.total())
     say()
-    if failed := outcomes[SampleOutcome.FAILED]:
+    if failed := endings[REQUEST_FAILED]:
         warn(f"warning: {failed:,} requests failed, so some rates rest on fewer samples or none.")
