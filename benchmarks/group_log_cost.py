@@ -16,7 +16,7 @@ from statistics import median
 from verl_compose import prepare
 from verl_composition import Chain, Curriculum
 from verl_composition.chains.rows import to_row
-from verl_composition.curriculum.verdicts import PartCounts
+from verl_composition.curriculum.outcome import PartCounts
 from verl_composition.sampling.group_log import EndedGroup, GroupLog
 from verl_composition.sampling.outcomes import GroupOutcome, Rollout
 

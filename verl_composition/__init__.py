@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from verl_composition.chains.relations import Relation
     from verl_composition.chains.render import PromptStyle
     from verl_composition.curriculum import Curriculum
+    from verl_composition.curriculum.outcome import GroupOutcome
+    from verl_composition.curriculum.policies import SelectionPolicy
     from verl_composition.errors import CompositionError
     from verl_composition.reward import compute_score
     from verl_composition.reward.grade import Grade
@@ -19,8 +21,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 __all__ = [
-    "Bank", "Chain", "CompositionError", "Curriculum", "Grade", "Grader", "Head", "Link", "PassRate", "PromptStyle",
-    "Relation", "Seed", "Site", "Span", "Variable", "compute_score",
+    "Bank", "Chain", "CompositionError", "Curriculum", "Grade", "Grader", "GroupOutcome", "Head", "Link", "PassRate",
+    "PromptStyle", "Relation", "Seed", "SelectionPolicy", "Site", "Span", "Variable", "compute_score",
 ]  # fmt: skip
 
 _HOMES = {
@@ -30,8 +32,10 @@ _HOMES = {
     "Curriculum": "curriculum",
     "Grade": "reward.grade",
     "Grader": "reward.grader",
+    "GroupOutcome": "curriculum.outcome",
     "PromptStyle": "chains.render",
     "Relation": "chains.relations",
+    "SelectionPolicy": "curriculum.policies",
     "compute_score": "reward",
 }
 

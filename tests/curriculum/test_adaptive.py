@@ -200,7 +200,7 @@ def test_half_solved_seeds_are_not_suspect_and_their_exposure_is_capped(max_expo
     earlier = Counter(part.seed.id for group in run.groups for part in group.chain.parts[:-1])
     even_share = run.depth * len(run.groups) / 100
     assert max(earlier.values()) <= max_exposure * even_share + 5
-    assert run.metrics[-1]["ambiguous_seeds"] == 0
+    assert run.metrics[-1]["suspect_seeds"] == 0
 
 
 def test_it_says_once_when_max_depth_no_longer_suffices(caplog):

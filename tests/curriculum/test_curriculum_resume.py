@@ -1,12 +1,10 @@
 import json
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from simulated import make_bank, make_seed, number_of, play, product
 from verl_composition import Bank, CompositionError, Curriculum
-from verl_composition.curriculum import CurriculumSettings
 
 POLICY = product(lambda number: 0.0 if number % 4 == 0 else 0.97, link=0.9)
 
@@ -43,29 +41,13 @@ def test_a_resumed_curriculum_draws_what_the_uninterrupted_one_does(settings, st
     assert resumed.state_dict() == running.state_dict()
 
 
-@dataclass(frozen=True)
-class LaterSettings(CurriculumSettings):
-    not_yet_invented: float = 0.5
-
-
-@pytest.mark.parametrize(
-    "changes, goes_on",
-    [
-        ({}, True),
-        ({"saturation_window": 7, "saturation_gain": 0}, True),
-        ({"max_depth": 3}, False),
-        ({"seed": 4}, False),
-    ],
-)
-@pytest.mark.parametrize("kind", [CurriculumSettings, LaterSettings])
-def test_the_waiting_plans_of_the_first_release_are_served(kind, changes, goes_on):
-    """Release 0.1.0 wrote the file in the middle of a step, with the chains that it drew next."""
+@pytest.mark.parametrize("changes, kept", [({}, True), ({"length_price": 1}, True), ({"seed": 4}, False)])
+def test_a_state_of_version_1_keeps_its_planned_chains_unless_they_no_longer_apply(changes, kept):
     saved = json.loads(Path(__file__).with_name("state_of_0.1.0.json").read_text())
-    curriculum = Curriculum(make_bank(24), kind(**saved["settings"] | changes))
+    curriculum = Curriculum(make_bank(24), saved["settings"] | changes)
     curriculum.load_state_dict(saved["state"])
-    assert curriculum.state_dict()["adaptive"]["plans"] == (saved["state"]["adaptive"]["plans"] if goes_on else [])
-    # The last of them was planned anew.
-    assert ([curriculum.draw().seed_ids for _ in saved["next"][:-1]] == saved["next"][:-1]) == goes_on
+    assert curriculum.state_dict()["adaptive"]["plans"] == (saved["state"]["adaptive"]["plans"] if kept else [])
+    assert play(curriculum, POLICY, 1).metrics[0]["groups"] >= 32
 
 
 def test_a_run_that_had_the_former_default_depth_keeps_its_tails_and_obeys_the_new_one():
@@ -78,10 +60,10 @@ def test_a_run_that_had_the_former_default_depth_keeps_its_tails_and_obeys_the_n
 
 
 def test_an_irrelevant_setting_may_change_from_any_value():
-    running = Curriculum(make_bank(40), {"saturation_window": 5})
+    running = Curriculum(make_bank(40), {"max_cut_off": 0.3})
     play(running, POLICY, 2)
     running.draw()
-    resumed = reloaded(running, make_bank(40), {"saturation_window": 7})
+    resumed = reloaded(running, make_bank(40), {"max_cut_off": 0.4})
     assert play(resumed, POLICY, 2) == play(running, POLICY, 2)
 
 

@@ -14,19 +14,19 @@ from verl_composition.curriculum import CurriculumSettings
     "settings, words",
     [
         ({"max_dept": 3}, "composition.max_dept is not a setting. Did you mean composition.max_depth?"),
-        ({"zzz": 3}, "The settings are mode, seed"),
-        ({"mode": "adaptiv"}, "composition.mode must be one of static, stages, adaptive, got 'adaptiv'"),
-        ({"max_depth": 0}, "composition.max_depth must be a whole number from 1 to 24, got 0"),
+        ({"zzz": 3}, "The settings are mode, policy, seed"),
+        ({"mode": "adaptiv"}, "composition.mode must be 'static', 'stages' or 'adaptive', got 'adaptiv'"),
+        ({"max_depth": 0}, "composition.max_depth must be greater than or equal to 1, got 0"),
         ({"max_depth": 25}, "composition.max_depth"),
         ({"max_depth": 2.5}, "composition.max_depth"),
         ({"max_depth": True}, "composition.max_depth"),
         ({"max_depth": "3"}, "composition.max_depth"),
         ({"min_depth": None}, "got None"),
-        ({"length_price": 1.5}, "composition.length_price must be a number from 0 to 1"),
-        ({"plain_share": -0.1}, "composition.plain_share must be a number from 0 to 1"),
-        ({"max_exposure": 10**400}, "composition.max_exposure must be a number from 1 to 1000"),
+        ({"length_price": 1.5}, "composition.length_price must be less than or equal to 1, got 1.5"),
+        ({"plain_share": -0.1}, "composition.plain_share must be greater than or equal to 0"),
+        ({"max_exposure": 10**400}, "composition.max_exposure must be"),
         ({"mode": "stages", "stage_steps": [0, 5]}, "composition.stage_steps"),
-        ({"seed": -1}, "composition.seed must be a whole number of 0 or more"),
+        ({"seed": -1}, "composition.seed must be greater than or equal to 0"),
         ({"min_depth": 4, "max_depth": 3}, "composition.min_depth must be at most composition.max_depth (3)"),
         ({"mode": "static", "min_depth": 2}, "composition.min_depth must be 1 in static mode"),
         ({"uniform_share": float("nan")}, "composition.uniform_share"),
@@ -34,10 +34,14 @@ from verl_composition.curriculum import CurriculumSettings
         ({"max_exposure": 0.5}, "composition.max_exposure"),
         ({"sites": "all"}, "composition.sites"),
         ({"tail_domains": [1]}, "composition.tail_domains"),
-        ({"mode": "stages", "stage_depths": [1, 6]}, "composition.max_depth (5), got [1, 6]"),
+        ({"mode": "stages", "stage_depths": [1, 6], "max_depth": 5}, "composition.max_depth (5), got [1, 6]"),
         ({"mode": "stages", "stage_steps": [5, 5]}, "composition.stage_steps must be a list of rising"),
         ({"mode": "stages", "stage_steps": "5,9"}, "composition.stage_steps"),
-        ({"stage_steps": [5, 9]}, "composition.stage_steps must be empty in adaptive mode"),
+        ({"stage_steps": [5, 9]}, "composition.stage_steps is a setting of the stages mode"),
+        ({"saturation_window": 5}, "composition.saturation_window is a setting of the stages mode"),
+        ({"mode": "stages", "length_price": 1}, "composition.length_price is a setting of the adaptive mode"),
+        ({"mode": "static", "revisit_laps": 2}, "composition.revisit_laps is a setting of the adaptive mode"),
+        ({"policy": "mine:Mine", "max_cut_off": 0.5}, "max_cut_off is a setting of the adaptive mode"),
         ("adaptive", "must be a mapping"),
     ],
 )
@@ -52,7 +56,10 @@ def test_a_bad_setting_is_named(settings, words):
     [
         ({}, (1, 2, 3)),
         ({"max_depth": None}, (1, 2, 3)),
-        ({"length_price": 0}, (1, 2, 3, 4, 5)),
+        ({"length_price": 0}, (1, 2, 3)),
+        ({"mode": "stages", "max_depth": 5}, (1, 2, 3, 4, 5)),
+        ({"mode": "stages", "min_depth": 4}, (4,)),
+        ({"mode": "static", "policy": "mine:Mine"}, (1, 2, 3)),
         ({"min_depth": 4}, (4, 5)),
         ({"mode": "static"}, (1,)),
         ({"mode": "stages"}, (1, 2, 3)),
@@ -74,13 +81,13 @@ def test_hydra_lists_lone_values_and_null_become_tuples():
 
 
 def test_numpys_values_become_plain_ones():
-    given = {"mode": np.str_("stages"), "seed": np.int64(3), "max_exposure": 2, "max_cut_off": np.float32(0.5)}
-    settings = CurriculumSettings(**given, stage_depths=[np.int8(2)])
-    assert repr(settings) == repr(CurriculumSettings("stages", 3, max_exposure=2.0, max_cut_off=0.5, stage_depths=(2,)))
+    given = {"seed": np.int64(3), "saturation_gain": np.float32(0.5), "stage_depths": [np.int8(2)]}
+    settings = CurriculumSettings(mode=np.str_("stages"), **given)
+    assert repr(settings) == repr(CurriculumSettings(mode="stages", seed=3, saturation_gain=0.5, stage_depths=(2,)))
 
 
 def test_a_copy_with_changes_is_validated_too():
-    with pytest.raises(CompositionError, match="max_depth must be a whole number from 1 to 24, got 40"):
+    with pytest.raises(CompositionError, match="max_depth must be less than or equal to 24, got 40"):
         replace(CurriculumSettings(), max_depth=40)
 
 

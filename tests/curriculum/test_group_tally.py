@@ -1,14 +1,15 @@
 import pytest
 
+from verl_composition import GroupOutcome
 from verl_composition.curriculum.metrics import GroupTally
 
 
 def test_metrics_are_shares_of_all_groups():
     tally = GroupTally(depths=[1, 2, 3])
-    tally.add(1, 8, 8, tokens=100)
-    tally.add(1, 0, 8, tokens=100)
-    tally.add(2, 4, 8, cut_off=1, tokens=300)
-    tally.add(2, 5, 8, cut_off=1, timeouts=2, tokens=500)
+    tally.add(GroupOutcome(8, 8, tokens=100), 1)
+    tally.add(GroupOutcome(0, 8, tokens=100), 1)
+    tally.add(GroupOutcome(4, 8, cut_off=1, tokens=300), 2)
+    tally.add(GroupOutcome(5, 8, cut_off=1, timeouts=2, tokens=500), 2)
     assert tally.end_step() == pytest.approx(
         {
             "groups": 4,
@@ -33,7 +34,7 @@ def test_metrics_are_shares_of_all_groups():
 def test_unknown_depth_and_the_trainers_own_count_of_kept_groups():
     tally = GroupTally()
     for correct in (0, 1, 1, 1):
-        tally.add(None, correct, 1)
+        tally.add(GroupOutcome(correct, 1), None)
     metrics = tally.end_step(kept=4)
     assert (metrics["pass_rate"], metrics["rollouts_per_kept_group"]) == (0.75, 1)
     assert not [name for name in metrics if "depth" in name or "tokens" in name]

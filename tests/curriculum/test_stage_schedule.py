@@ -1,9 +1,9 @@
 import pytest
 
 from simulated import make_bank, play
-from verl_composition import CompositionError, Curriculum
+from verl_composition import CompositionError, Curriculum, GroupOutcome
 from verl_composition.curriculum import CurriculumSettings
-from verl_composition.curriculum.stages import StageSchedule
+from verl_composition.curriculum.policies.stages import StageSchedule
 
 
 def schedule(**settings):
@@ -15,7 +15,7 @@ def switches(stages, steps):
     found = []
     for groups in steps:
         for correct in groups:
-            stages.observe(correct, 8)
+            stages.observe(GroupOutcome(correct, 8))
         if stages.end_step():
             found.append(stages.step)
     return found

@@ -59,7 +59,7 @@ def test_wrong_labels_are_named_leave_the_chains_and_are_retried_alone(settings,
     chains, metrics = play(curriculum, mislabelled(3, 17), 12)
     assert set(depths_with(chains, 3, 17)) == {1} and 4 <= depths_with(chains, 3, 17)[1] <= 8
     assert all(chain.answer == bank[chain.tail.id].answer for chain in chains)
-    assert metrics["suspect_seeds"] == metrics["ambiguous_seeds"] == 2 / 40
+    assert metrics["suspect_seeds"] == 2 / 40
 
 
 def test_adaptive_names_wrong_labels_although_it_shuns_what_is_never_solved():

@@ -1,4 +1,4 @@
-"""Which Chain comes next, given the outcomes of earlier groups. Plain Python and numpy: no trainer is imported.
+"""Decides which chain comes next, from the outcomes of earlier groups. It imports no trainer.
 
 Every `import verl` reads the settings' defaults, so the rest is loaded on first use.
 """

@@ -1,4 +1,4 @@
-"""Joins chosen Seeds into a Chain that is sound and fits, and draws Chains uniformly."""
+"""Joins chosen seeds into a chain that is sound and fits, and draws chains uniformly."""
 
 import random
 from collections import Counter
@@ -9,8 +9,9 @@ from verl_composition.chains.composer import Composer, Rejection, Role, SpareSee
 from verl_composition.chains.nouns import Chain, Messages, Seed
 from verl_composition.chains.retries import joined
 from verl_composition.curriculum import constants as tuned
-from verl_composition.curriculum.laps import Laps
-from verl_composition.curriculum.roles import Roles
+from verl_composition.curriculum.pools import SeedPools
+from verl_composition.curriculum.rotation import Rotation
+from verl_composition.curriculum.state import State
 from verl_composition.errors import CompositionError
 
 Fits = Callable[[Messages], bool]
@@ -18,83 +19,110 @@ Fits = Callable[[Messages], bool]
 TOO_LONG = "too_long"
 
 
-class LiveAssembler:
+class ChainAssembler:
     def __init__(
-        self, roles: Roles, composer: Composer, fits: Fits | None, rng: random.Random, suspects: Collection[int] = ()
+        self, pools: SeedPools, composer: Composer, fits: Fits | None, rng_seed: int, suspects: Collection[int] = ()
     ) -> None:
-        self.roles = roles
+        self.pools = pools
         self.composer = composer
         self.fits = fits
-        self.rng = rng
+        self.rng = random.Random(rng_seed)
         self.suspects = suspects
-        """The places that no Chain may hold. Their owner keeps them up to date."""
+        """The indices of the seeds that no chain may hold. It is a live view, which `Suspects` updates."""
         self.counts: Counter[str] = Counter()
-        """Chains `joined`, those of them that were `lenient`, and failed tries by their reason."""
+        """Counts the step's `joined` chains, the `lenient` ones among them, and the failed tries by their reason."""
+        self._rng_seed = rng_seed
+        self._rotations: dict[str, Rotation] = {}
+        self._loaded_turns: dict[str, int] = {}
 
-    def join(self, places: Sequence[int], lenient: bool = False, spare: SpareSeed | None = None) -> Chain | str:
-        """The Chain of these Seeds, or why there is none: `TOO_LONG` or the name of a Rejection."""
-        seeds = self.roles.seeds
-        chain = self.composer.compose([seeds[place] for place in places], self.rng, lenient=lenient, spare=spare)
+    def join(self, indices: Sequence[int], lenient: bool = False, spare: SpareSeed | None = None) -> Chain | str:
+        """The chain of these seeds, or why there is none: `TOO_LONG` or the name of a Rejection."""
+        seeds = self.pools.seeds
+        chain = self.composer.compose([seeds[index] for index in indices], self.rng, lenient=lenient, spare=spare)
         if isinstance(chain, Rejection):
             self.counts[chain.value] += 1
             return chain.value
         return chain if self._accept(chain, lenient) else TOO_LONG
 
-    def fits_alone(self, place: int) -> bool:
-        return not self.fits or self.fits(self.composer.plain(self.roles.seeds[place]).messages)
+    def fits_alone(self, index: int) -> bool:
+        return not self.fits or self.fits(self.composer.plain(self.pools.seeds[index]).messages)
 
-    def draw_uniformly(self, laps: Laps, depth: int, source: str | None = None, unbiased: bool = False) -> Chain:
-        """The next tail that can be served at `depth`, after earlier Seeds drawn at random.
+    def draw_uniformly(self, depth: int, source: str | None = None, unbiased: bool = False) -> Chain:
+        """The next tail that can be served at `depth`, after earlier seeds drawn at random.
 
-        A `source` with no such tail is served at depth 1. Where the suspects leave too few Seeds, the Chain is shorter.
+        A `source` with no such tail is served at depth 1. Where the suspects leave too few seeds, the chain is shorter.
         An `unbiased` draw at depth 1 may be a suspect.
         """
-        tails = laps.of(depth, source)
-        # Two laps hold every tail, wherever the first began.
-        tries = min(tuned.MAX_TAILS_PER_DRAW, 2 * len(tails) + 200 * (source is None and not self.suspects))
+        tails = self._rotation(depth, source)
+        # Two laps hold every tail, wherever the first began. A small bank gets more tries before the run stops.
+        tries = min(
+            tuned.MAX_TAILS_PER_DRAW, 2 * len(tails) + tuned.EXTRA_TAIL_TRIES * (source is None and not self.suspects)
+        )
         skipped = () if unbiased and depth == 1 else self.suspects
         for _ in range(tries):
             if (tail := tails.next()) not in skipped and (chain := self.ending_in(tail, depth)):
                 return chain
         if skipped:
-            return self.draw_uniformly(laps, max(depth - 1, 1), source, unbiased or depth == 1)
+            return self.draw_uniformly(max(depth - 1, 1), source, unbiased or depth == 1)
         if source is not None and depth > 1:
-            return self.draw_uniformly(laps, 1, source)
+            return self.draw_uniformly(1, source)
         raise self._impossible(depth)
 
     def ending_in(self, tail: int, depth: int) -> Chain | None:
-        """A Chain of `tail` after random Seeds, or None if a bounded number of tries gives none."""
+        """A chain of `tail` after random seeds, or None if a bounded number of tries gives none."""
         for chain, lenient in islice(self._chains(tail, depth), tuned.TOO_LONG_PER_TAIL):
             if self._accept(chain, lenient):
                 return chain
         return None
+
+    def end_step(self) -> dict[str, float]:
+        too_long, accepted, lenient = (self.counts[name] for name in (TOO_LONG, "joined", "lenient"))
+        self.counts.clear()
+        return {"redrawn": too_long / (too_long + accepted), "lenient": lenient / accepted} if accepted else {}
+
+    def state_dict(self) -> State:
+        turns = self._loaded_turns | {name: tails.turn for name, tails in self._rotations.items()}
+        return {"rng": list(self.rng.getstate()[1]), "counts": dict(self.counts), "turns": turns}
+
+    def load_state_dict(self, state: State) -> None:
+        self.rng.setstate((random.Random.VERSION, tuple(state["rng"]), None))
+        self.counts = Counter(state["counts"])
+        self._rotations, self._loaded_turns = {}, {name: int(turn) for name, turn in state["turns"].items()}
+
+    def _rotation(self, depth: int, source: str | None) -> Rotation:
+        """Each depth and source goes through its tails in laps of its own. It may have no tails."""
+        name = str(depth) if source is None else f"{depth} {source}"
+        if name not in self._rotations:
+            self._rotations[name] = Rotation(self.pools.tails_at(depth, source), (self._rng_seed, depth))
+            self._rotations[name].turn = self._loaded_turns.get(name, 0)
+        return self._rotations[name]
 
     def _chains(self, tail: int, depth: int) -> Iterator[tuple[Chain, bool]]:
         lineups = self._lineups(tail, depth)
         tries = (tuned.STRICT_TRIES, tuned.LENIENT_TRIES) if depth > 1 else (1, 0)
         yield from joined(self.composer, lineups, self.rng, self.counts, *tries, spare=self._spare)
         if self.composer.exchanges(depth):
-            # In a bank hardly larger than the Chain, most spares are in it already.
+            # In a very small bank most substitutes are in the chain already, so try without them too.
             yield from joined(self.composer, lineups, self.rng, self.counts, 0, tries[1])
 
-    def _spare(self, place: int, role: Role) -> Seed | None:
-        drawn = (self.rng.choice(self.roles.pool(role)) for _ in range(tuned.SPARES))
-        return next((self.roles.seeds[one] for one in drawn if one not in self.suspects), None)
+    def _spare(self, index: int, role: Role) -> Seed | None:
+        drawn = (self.rng.choice(self.pools.pool(role)) for _ in range(tuned.SUBSTITUTES))
+        return next((self.pools.seeds[one] for one in drawn if one not in self.suspects), None)
 
     def _lineups(self, tail: int, depth: int) -> Iterator[list[Seed]]:
-        pools = [self.roles.starts, *[self.roles.middles] * (depth - 2)][: depth - 1]
+        by_position = [self.pools.starts, *[self.pools.middles] * (depth - 2)][: depth - 1]
         while True:
-            places = [tail]
-            for pool in reversed(pools):
-                # Stepping on from a Seed that is taken keeps a bank hardly larger than the Chain from failing.
+            indices = [tail]
+            for pool in reversed(by_position):
+                # If the seed is taken, step to its neighbour. Drawing again could fail in a very small bank.
                 start = int(self.rng.random() * len(pool))
-                lowest = max(-min(depth + len(self.suspects), len(pool)), start - depth - tuned.SPARES)
-                while (pool[start] in places or pool[start] in self.suspects) and start > lowest:
+                lowest = max(-min(depth + len(self.suspects), len(pool)), start - depth - tuned.SUBSTITUTES)
+                while (pool[start] in indices or pool[start] in self.suspects) and start > lowest:
                     start -= 1
                 if pool[start] in self.suspects:
                     return
-                places.append(pool[start])
-            yield [self.roles.seeds[place] for place in reversed(places)]
+                indices.append(pool[start])
+            yield [self.pools.seeds[index] for index in reversed(indices)]
 
     def _accept(self, chain: Chain, lenient: bool) -> bool:
         if self.fits and not self.fits(chain.messages):
@@ -113,6 +141,6 @@ class LiveAssembler:
             )
         reasons = ", ".join(reason.value for reason in Rejection if self.counts[reason.value])
         return CompositionError(
-            f"No sound chain of depth {depth} was found among the bank's {len(self.roles.seeds)} seeds "
+            f"No sound chain of depth {depth} was found among the bank's {len(self.pools.seeds)} seeds "
             f"(rejected for: {reasons}). Add seeds with other answers, or lower the depth."
         )

@@ -1,72 +1,83 @@
 """Every tuned number of the curriculum. `benchmarks/curricula.py --set` measures the effect of a change."""
 
-PLAIN_CREDIT = 2  # how many prompts the plain ones may be ahead of `plain_share`, and count against it later
-COLLAPSE, COLLAPSE_NOISES = 0.02, 2.5  # a fall in a stage's pass rate beyond this, and so many standard errors
+GROUP = 8  # The usual number of rollouts for a prompt, assumed until the real number is known.
+PLAIN_CREDIT = 2  # How many plain prompts beyond `plain_share` count towards later draws.
+COLLAPSE = 0.02  # A stage has collapsed if its pass rate falls by more than this,
+COLLAPSE_NOISES = 2.5  # and by more than this many standard errors.
 
-# Joining
-STRICT_TRIES, LENIENT_TRIES = 40, 8  # line-ups for one tail; the lenient ones may invite a shortcut
-TOO_LONG_PER_TAIL, TOO_LONG_PER_PLAN = 4, 2  # long prompts after which a tail, or a depth of its plan, is given up
-MAX_TAILS_PER_DRAW, MAX_PLANS_PER_DRAW = 2000, 64  # then a uniform draw fails, and an adaptive one turns uniform
-SPARES = 48  # Seeds weighed at once, to stand in for a planned one that does not fit
-ENOUGH_GOOD_HEADS = 0.25  # below this share of hard-to-guess Heads, leaving out the others would wear the few out
+# Joining seeds into a chain
+STRICT_TRIES, LENIENT_TRIES = 40, 8  # Tries for one tail that refuse a chain with a shortcut, and then accept one.
+TOO_LONG_PER_TAIL, TOO_LONG_PER_PLAN = 4, 2  # A tail, or one depth of its plan, is given up after so many long prompts.
+MAX_TAILS_PER_DRAW = 2000  # A uniform draw fails after trying this many tails.
+EXTRA_TAIL_TRIES = 200  # In a small bank it fails after two laps and this many further tries.
+MAX_PLANS_PER_DRAW = 64  # An adaptive draw becomes a uniform one after this many plans have failed.
+SUBSTITUTES = 48  # How many random seeds are considered to replace one that does not fit its chain.
+ENOUGH_GOOD_HEADS = 0.25  # Heads that are easy to guess are left out, unless the others are fewer than this share.
 
 # Suspect labels. benchmarks/suspects.py measures the effect of a change.
-FADE, RIVALS, MAX_ANSWER_CHARS = 0.9, 4, 200  # what a full group leaves of a Seed's sums; wrong answers kept for it
-AGREEING_GROUPS, AGREEING_ROLLOUTS, AGREEING_SHARE = 3, 7.0, 0.2  # the least that must give one wrong answer
-AGREEING_PER_RIGHT = 8.0  # and this many more for each rollout that gave the label
-LEEWAY, CLEARING_ROLLOUTS = 1.5, 3  # a suspect is cleared this far beyond a bound, or by so many right that win a group
-RETRY_LAPS = (1, 2, 4)  # a suspect is served alone after these waits, and then the last again; a lap is a draw a Seed
-DOUBTING_ROLLOUTS, DRAWS_PER_DOUBT = 2.0, 25  # adaptive: so many agreeing earn a Seed one draw in these
-HABIT_WINDOW, HABIT_SHARE, HABIT_SEEDS = 256, 0.15, 4  # recent Seeds; the share and number that make an answer a habit
+FADE = 0.9  # A seed's counts of rollouts are multiplied by this for each new group of the usual size.
+WRONG_ANSWERS_KEPT = 4  # How many of a seed's commonest wrong answers are remembered.
+AGREEING_GROUPS, AGREEING_ROLLOUTS = 3, 7.0  # A seed is suspect once so many groups and rollouts give one wrong answer,
+AGREEING_SHARE = 0.2  # and those rollouts are at least this share of all that tried it.
+AGREEING_PER_RIGHT = 8.0  # Each rollout that gave the label raises the number of rollouts needed by this much.
+LEEWAY = 1.5  # A suspect is cleared when its agreeing rollouts fall this many times below the threshold,
+CLEARING_ROLLOUTS = 3  # or when the label wins a group without a link, with at least this many rollouts.
+RETRY_LAPS = (1, 2, 4)  # A suspect is served alone after these waits, in laps of the bank. The last wait repeats.
+DOUBTING_ROLLOUTS = 2.0  # A seed is in doubt once this many rollouts agree on a wrong answer.
+DRAWS_PER_CHECK = 25  # The adaptive policy gives one draw in this many to a seed in doubt.
+STOCK_WINDOW = 256  # A wrong answer is ignored as a stock answer if, among this many recent seeds,
+STOCK_SHARE, STOCK_SEEDS = 0.15, 4  # it is the commonest answer to at least this share and this number of them.
 
-# Priors. Stored states have one entry for each level and move, so a change to those needs a new format.
-FIRST_MAX_DEPTH = 12  # a state has entries for at least this many depths, so that lowering `max_depth` loses nothing
-LOGIT_GRID = (-5.6, 9.6, 20)  # the levels of pass rate: lowest logit, highest, and how many
-GROUP = 8  # Chains are chosen for groups of this size; a pass rate well away from 0 and 1 suits any other too
-SEED_PRIOR, LINK_PRIOR = (2.5, 2.5, 0.5, 0.5), (3, 1.3, 0.9, 0.1)  # mean logit, spread, their weight, a flat part's
-PROBE_ROUNDS, PROBE_PRIOR_SEEDS = 20, 20  # fitting the bank's pass rates: rounds, and how many Seeds the prior weighs
-PROBE_MIX = (0.8, 0.2)  # the weights of that fit and of the prior
-LOGIT_PENALTY, MAX_LOGIT_PENALTY = 0.5, 4.0  # what a Seed loses by being in a Chain: at first, and at most
-# Between two sightings a Seed moves by one of these numbers of levels, or becomes like any Seed of the bank.
-MOVES = (-2, -1, 0, 1, 2, 4, 8)
-MOVE_PRIOR = (0.01, 0.04, 0.75, 0.11, 0.04, 0.02, 0.01, 0.02)
-PROBED_MOVE_PRIOR = (0.015, 0.05, 0.63, 0.15, 0.07, 0.04, 0.015, 0.03)  # since the bank's own pass rate
+# Priors. Stored states have one entry for each level and move, so a change to those needs a new format version.
+FIRST_MAX_DEPTH = 12  # A state has entries for at least this many depths, so that lowering `max_depth` loses nothing.
+LOGIT_GRID = (-5.6, 9.6, 20)  # The levels of pass rate: the lowest logit, the highest, and the number of levels.
+SEED_PRIOR = (2.5, 2.5, 0.5, 0.5)  # A seed's logit: a normal's mean, deviation and weight, and a flat part's weight.
+LINK_PRIOR = (3, 1.3, 0.9, 0.1)  # The same for the chance of getting through a link.
+PROBE_ROUNDS = 20  # Rounds of fitting a distribution to the pass rates that are stored in the bank.
+PROBE_PRIOR_SEEDS = 20  # In that fit, the prior counts as this many seeds.
+PROBE_MIX = (0.8, 0.2)  # The weights of that fit and of the prior, for a seed that has no stored pass rate.
+LOGIT_PENALTY, MAX_LOGIT_PENALTY = 0.5, 4.0  # The logits that a seed loses when the depth doubles: at first, at most.
+MOVES = (-2, -1, 0, 1, 2, 4, 8)  # The numbers of levels by which a seed may move between two of its groups.
+MOVE_PRIOR = (0.01, 0.04, 0.75, 0.11, 0.04, 0.02, 0.01, 0.02)  # The chance of each move, and last of a fresh start.
+PROBED_MOVE_PRIOR = (0.015, 0.05, 0.63, 0.15, 0.07, 0.04, 0.015, 0.03)  # The same, since the bank's stored pass rate.
 
 # Updating the posterior
-MIN_BATCH, MAX_BATCH = 8, 128  # groups planned or learnt at once, which numpy makes cheap; no batch outlasts a step
-MAX_WAITING = 256  # tails; a source that is seldom drawn from must not pile up more and more
-MIN_LIKELIHOOD = 1e-6  # no outcome is taken to be impossible
-JUMP = 6.0  # the gain in a batch's log likelihood for which every Seed is moved by a level
-LENGTH_RATE = 0.5  # the share of its part in an error by which a Seed's length is corrected
-LINK_EVIDENCE = 30  # groups after which a link position counts as tried
-PENALTY_RATE, MAX_PENALTY_STEP = 0.01, 0.3  # gradient ascent on the logit penalty
-EM_GAIN, EM_OFFSET, MIN_EM_RATE = 3.0, 30.0, 0.012  # a mixture's learning rate is gain / (offset + groups seen)
-MAX_EM_STEP, MIN_EM_FACTOR = 1.5, 0.25  # limits on one batch's step, and on how far it shrinks a weight
-PULL_TO_PRIOR = 0.003  # no weight may die out: it could never come back when the policy changes
+MIN_BATCH, MAX_BATCH = 8, 128  # How many groups are planned or learnt at once, which numpy makes cheap.
+MAX_QUEUED_TAILS = 256  # Beyond this many queued tails, a source that is seldom drawn from adds only one at a time.
+MIN_LIKELIHOOD = 1e-6  # Added to every likelihood, so that no outcome is impossible.
+JUMP = 6.0  # All seeds move by one level if that raises a batch's log likelihood by this much.
+LENGTH_RATE = 0.5  # The learning rate of a seed's response length.
+LINK_EVIDENCE = 30  # A link position has its own estimate after this many groups.
+PENALTY_RATE, MAX_PENALTY_STEP = 0.01, 0.3  # The learning rate and the largest step of the logit penalty.
+EM_GAIN, EM_OFFSET = 3.0, 30.0  # A mixture's learning rate is gain / (offset + groups seen),
+MIN_EM_RATE = 0.012  # but at least this, so that it keeps following the model.
+MAX_EM_STEP, MIN_EM_FACTOR = 1.5, 0.25  # The largest step for one batch, and the most that it may shrink a weight.
+PULL_TO_PRIOR = 0.003  # Keeps every weight above 0, so that it can come back when the model changes.
 
-# Search
-CENTRING = 0.15  # the worth that a mixed group loses at the ends, against a pass rate of one half
-CANDIDATES, OPTIONS = 24, 6  # earlier Seeds offered to a tail, and Chains kept for it
-DEEP_CANDIDATES = 3  # for each problem, where Chains may be deeper than FIRST_MAX_DEPTH
-MAX_FIRST_ONLY = 0.5  # the share of the candidates that may lack a Site
-RUNNERS_UP = 2  # further choices kept at each position
-MIN_PRICE = 0.03  # even at `length_price=0`, the shorter of two Chains that are as good wins
-EXPLORATION = 0.02  # the share of tails that try one link more than seems best
-SCORE_TOLERANCE = 0.05  # an option may score this much below the best, and as much again after each failed plan
-PATIENCE = 3  # failed plans after which a tail takes any Chain
+# Searching for a tail's best chain
+CENTRING = 0.15  # The worth that a mixed group loses if nearly all its rollouts agree, compared with an even split.
+CANDIDATES, OPTIONS = 24, 6  # How many earlier problems are offered to a tail, and how many chains are kept for it.
+DEEP_CANDIDATES = 3  # If `max_depth` exceeds FIRST_MAX_DEPTH, this many are offered for each problem instead.
+MAX_FIRST_ONLY = 0.5  # The largest share of the candidates that may lack a site.
+RUNNERS_UP = 2  # How many choices besides the best are kept at each position.
+MIN_PRICE = 0.03  # The lowest `length_price` in effect, so that the shorter of two equally good chains wins.
+EXPLORATION = 0.02  # The share of tails that try one link more than seems best.
+SCORE_TOLERANCE = 0.05  # A chain may score this share below the best, and as much again for each failed plan.
+PATIENCE = 3  # After this many failed plans, a tail takes any chain.
 
 # Variety
-BURST, OVER_THE_CAP = 3, 1e-3  # uses that a Seed may be ahead of its allowance, and its score's factor beyond
-# A tail is served in every lap if its best Chain scores a bar's share of the best tails'; over a ramp below, less.
-BAR_GRID, RAMP = (0.001, 0.95, 10), 0.5
-# The effective share of tails among kept groups: the most that any bar gives, and the least that is then accepted.
-VARIETY = (0, 0.76, 0.85), (0, 0.5, 0.78)
-TAIL_WINDOW, MIN_BEST_RATE = 1000, 0.25  # of the moving averages of what is kept, and of the best score
+BURST = 3  # How many uses as an earlier problem a seed may be ahead of what `max_exposure` allows.
+OVER_THE_CAP = 1e-3  # Beyond that, the score of a chain that holds the seed is multiplied by this.
+BAR_GRID = (0.001, 0.95, 10)  # The bars that are tried. A tail whose relative score reaches the bar skips no lap.
+RAMP = 0.5  # A tail that scores this share below the bar skips as many laps as `revisit_laps` allows.
+VARIETY = (0, 0.76, 0.85), (0, 0.5, 0.78)  # Maps the best effective share of tails that any bar gives to the target.
+TAIL_WINDOW = 1000  # The number of tails over which that share is averaged.
+MIN_BEST_RATE = 0.25  # The lowest rate at which the running best score follows each batch's best.
 
-# The depth cap. Windows are those of moving averages, in groups.
-DEPTH_WINDOW, ENOUGH_TO_CAP = 50, 8  # for each depth's cut-offs and long prompts, and the least to act on
-CLEAN_PROBES = 6  # so many in a row lift the cap
-MAX_TOO_LONG = 0.8  # a depth with a larger share of long prompts is barred
-WARNING_WINDOW, ENOUGH_TO_WARN = 400, 64
-TOO_EASY, EASY_NO_MORE = 0.25, 0.15  # the shares of all-right groups that raise `needs_more_depth`, and clear it
-UNIFORM_DECAY = 0.95  # each step, of the groups behind `uniform_pass_rate`
+# The depth cap and its warning. A window is that of a moving average, in groups.
+DEPTH_WINDOW, ENOUGH_TO_CAP = 50, 8  # The window for each depth's cut-offs and long prompts, and the least to act on.
+CLEAN_PROBES = 6  # This many good probes in a row lift the cap.
+MAX_TOO_LONG = 0.8  # A depth is barred if a larger share of its prompts is too long.
+WARNING_WINDOW, ENOUGH_TO_WARN = 400, 64  # The window for the share of all-right groups, and the least to warn on.
+TOO_EASY, EASY_NO_MORE = 0.25, 0.15  # The shares of all-right groups that set `needs_more_depth`, and that clear it.
+UNIFORM_DECAY = 0.95  # Each step, the groups behind `uniform_pass_rate` keep this share of their weight.

@@ -1,37 +1,35 @@
-"""The Curriculum: draw a Chain, observe its group, end the step."""
+"""The Curriculum: draw a chain, observe its group, end the step."""
 
-import random
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from verl_composition.analysis.bank import Bank
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import Chain
+from verl_composition.chains.nouns import Chain, Messages
 from verl_composition.chains.wording import load_wording
 from verl_composition.curriculum import constants as tuned
-from verl_composition.curriculum.assembler import TOO_LONG, Fits, LiveAssembler
-from verl_composition.curriculum.fingerprint import fingerprint, is_same_run
-from verl_composition.curriculum.key import Key
-from verl_composition.curriculum.laps import Laps
+from verl_composition.curriculum.assembler import ChainAssembler, Fits
+from verl_composition.curriculum.fingerprint import fingerprint
+from verl_composition.curriculum.key import ChainKey
 from verl_composition.curriculum.listing import SeedRow, list_seeds
 from verl_composition.curriculum.metrics import GroupTally
-from verl_composition.curriculum.policies.adaptive.mode import Adaptive
-from verl_composition.curriculum.roles import Roles
+from verl_composition.curriculum.outcome import GroupOutcome, PartCounts
+from verl_composition.curriculum.policies import policy_class
+from verl_composition.curriculum.policies.stages import StageSchedule
+from verl_composition.curriculum.pools import SeedPools
 from verl_composition.curriculum.settings import CurriculumSettings
-from verl_composition.curriculum.stages import StageSchedule
 from verl_composition.curriculum.state import State, reading
 from verl_composition.curriculum.suspects import Suspects
-from verl_composition.curriculum.verdicts import PartCounts, checked_parts, count, surely_lucky
 from verl_composition.errors import CompositionError
 from verl_composition.formats import Format
 
 
 class Curriculum:
-    """Decides which Chain comes next, from the outcomes of earlier groups. Use it from one thread.
+    """Serves the chains that a SelectionPolicy chooses, and tells it how their groups turned out. Use one thread.
 
     `settings` holds keys of `CurriculumSettings`. `fits(messages)` says whether a prompt is short enough; one that is
-    not is never cut, but drawn again. `sources` names a Seed's source by its id, where that is not its `data_source`.
+    too long is drawn again. `sources` names a seed's source by its id, where that is not its `data_source`.
+    `group_size` is the number of rollouts for each prompt. Without it, that is learnt from the outcomes.
     """
 
     def __init__(
@@ -40,11 +38,14 @@ class Curriculum:
         settings: Mapping[str, Any] | CurriculumSettings | None = None,
         fits: Fits | None = None,
         sources: Mapping[str, str] | None = None,
+        group_size: int | None = None,
     ) -> None:
         if not isinstance(settings, CurriculumSettings):
             settings = CurriculumSettings.from_mapping({} if settings is None else settings)
-        self.settings = settings
-        self._fits = fits
+        if group_size is not None and not (isinstance(group_size, int) and group_size > 0):
+            raise CompositionError(f"group_size must be a whole number of 1 or more, got {group_size!r}.")
+        self.settings, self._fits, self._given_group_size = settings, fits, group_size
+        self._policy_class = policy_class(settings)
         self.composer = Composer(
             bank.style,
             settings.sites,
@@ -54,118 +55,109 @@ class Curriculum:
             load_wording(settings.wording),
             settings.partial_credit,
         )
-        self._roles = Roles(bank, self.composer, settings, sources or {})
-        self.sources = tuple(dict.fromkeys(self._roles.source_of.values()))
+        self._pools = SeedPools(bank, self.composer, settings, sources or {})
+        self.sources = tuple(dict.fromkeys(self._pools.source_of.values()))
         """The names that `draw` takes."""
-        self._stage_depths = settings.depths if settings.mode == "stages" else settings.depths[:1]
+        self._fingerprint = fingerprint(settings, self._pools)
         self._depths_checked = False
         self._plain_owed: float
-        self._fingerprint = fingerprint(settings, self._roles)
+        self._largest_group: int
         self._reset()
 
     def draw(self, source: str | None = None) -> Chain:
-        """The next Chain, with a tail of any source or of the one named. None has to be observed before the next."""
+        """The next chain, with a tail of any source or of the one named. Earlier chains need not be observed yet."""
         if source is not None and source not in self.sources:
             raise CompositionError(f"No tail has the source {source!r}. Choose among: {', '.join(self.sources)}.")
         if len(self.sources) == 1:
             source = None
         if not self._depths_checked:
-            self._check_depths()
+            # Fail now, and not days later, if some stage can yield no chain.
+            for depth in self.settings.required_depths:
+                self._trial_assembler(self._fits).draw_uniformly(depth)
+            self._depths_checked = True
         owed = self._plain_owed + self.settings.plain_share
-        chain = self._next(source, plain=owed > 1e-9)
-        # Plain prompts beyond the floor excuse only a few later ones.
+        chain = self._retried_suspect(source) or self._chosen_chain(source, plain=owed > 1e-9)
+        # Plain prompts beyond `plain_share` count towards later draws, but only a few of them do.
         self._plain_owed = max(owed - (chain.depth == 1), -tuned.PLAIN_CREDIT * (1 - self.settings.plain_share))
         return chain
 
     def observe(
         self,
         key: str,
-        correct: int,
-        total: int,
+        correct: GroupOutcome | int,
+        total: int | None = None,
         cut_off: int = 0,
         tokens: int = 0,
         timeouts: int = 0,
         parts: Sequence[PartCounts] | None = None,
         lucky: int | None = None,
     ) -> None:
-        """Report one group, whether or not it is trained on, in any order.
-
-        `total` counts the rollouts that ran, so not those that failed. Of the ones that are not `correct`, `cut_off`
-        reached the length limit and the grader gave up on `timeouts`. `tokens` is summed over the group's responses.
-        `parts` holds a verdict for each problem, and `lucky` counts the rollouts with a right tail after a wrong step.
-        """
-        drawn = Key.load(key)
-        correct, total = count("correct", correct), count("total", total)
-        if correct > total:
-            raise CompositionError(f"observe: correct ({correct}) exceeds total ({total}). Both count rollouts.")
-        cut_off = min(count("cut_off", cut_off), total - correct)
-        timeouts = min(count("timeouts", timeouts), total - correct - cut_off)
-        tokens = count("tokens", tokens)
-        parts = [] if parts is None else checked_parts(parts, len(drawn.seed_ids), total)
-        if lucky is not None:
-            lucky = min(count("lucky", lucky), total)
-        elif parts and self.settings.answer == "tail":
-            lucky = surely_lucky(parts, correct, total)
-        if not total:
-            return
-        self._tally.add(len(drawn.seed_ids), correct, total, cut_off, tokens, timeouts, parts, lucky)
-        alone = len(drawn.seed_ids) == 1
-        retried = alone and self._roles.place.get(drawn.seed_ids[0]) in self._suspects.barred
-        own = [{"tried": total - cut_off - timeouts, "right": correct, "answers": {}}] if alone else []
-        self._suspects.observe(drawn.seed_ids, parts or own)
-        if self._adaptive:
-            self._adaptive.observe(drawn, correct, total, cut_off, timeouts, tokens, parts)
-        elif not retried and not drawn.uniform:
-            self._schedule.observe(correct, total, drawn.stage)
+        """Report one group, whether or not it is trained on, in any order. Give a GroupOutcome, or its counts."""
+        drawn = ChainKey.load(key)
+        if isinstance(correct, GroupOutcome):
+            outcome = correct
+        else:
+            outcome = GroupOutcome(correct, total, cut_off, tokens, timeouts, parts, lucky)  # type: ignore[arg-type]
+        outcome = outcome.checked(drawn.depth, infer_lucky=self.settings.answer == "tail")
+        if outcome.total:
+            self._largest_group = max(self._largest_group, outcome.total)
+            self.tally.add(outcome, drawn.depth)
+            self.policy.observe(drawn, outcome)
+            self._suspects.observe(drawn.seed_ids, outcome)
 
     def end_step(self, kept: int | None = None) -> dict[str, float]:
-        """Call once for each update of the policy; returns the step's metrics.
+        """Call once for each update of the model. Returns the step's metrics.
 
-        `kept` is how many groups were trained on, if that is not just the mixed ones.
+        `kept` is the number of groups that were trained on, if those are not just the mixed ones.
         """
-        metrics = self._tally.end_step(kept)
-        counts = self._assembler.counts
-        if counts["joined"]:
-            metrics["redrawn"] = counts[TOO_LONG] / (counts[TOO_LONG] + counts["joined"])
-            metrics["lenient"] = counts["lenient"] / counts["joined"]
-        counts.clear()
-        metrics["suspect_seeds"] = metrics["ambiguous_seeds"] = self._suspects.end_step()
-        if self._adaptive:
-            metrics |= self._adaptive.end_step()
-        elif self.settings.mode == "stages":
-            metrics["stage"] = self._schedule.stage + 1.0
+        metrics = self.tally.end_step(kept) | self._assembler.end_step()
+        metrics["suspect_seeds"] = self._suspects.end_step()
+        metrics |= self.policy.end_step() or {}
         self._schedule.end_step()
+        # Failed rollouts make a group smaller, so the step's largest group shows the real size.
+        self.policy.group_size = self._given_group_size or self._largest_group or self.policy.group_size
+        self._largest_group = 0
         return metrics
 
+    @property
+    def phase(self) -> str:
+        """A name that changes whenever the prompts change abruptly, as they do when a stage begins."""
+        return self.policy.phase
+
+    def trial_prompts(self, count: int) -> dict[int, list[Messages]]:
+        """Random prompts of each depth that must fit the length limit, however long. Later draws are not affected."""
+        assemblers = {depth: self._trial_assembler(None) for depth in sorted(self.settings.required_depths)}
+        return {depth: [one.draw_uniformly(depth).messages for _ in range(count)] for depth, one in assemblers.items()}
+
     def seeds(self) -> list[SeedRow]:
-        """What has been learnt of each Seed, suspects first: `id`, `groups`, `pass_rate`, `suspect` and more."""
-        return list_seeds(self.state_dict(), self._roles.seeds)
+        """What has been learnt about each seed, suspects first: `id`, `groups`, `pass_rate`, `suspect` and more."""
+        return list_seeds(self.state_dict(), self._pools.seeds)
 
     def set_step(self, step: int) -> None:
-        """Say that `step` steps have ended, when training goes on from a checkpoint that has no Curriculum."""
+        """Say that `step` steps have ended, when training goes on from a checkpoint that has no curriculum."""
         self._schedule.set_step(step)
 
     def advance(self, reason: str = "the trainer asked for it") -> bool:
-        """Begin the next stage now. False if there is none."""
+        """Begin the next stage now. Returns False if there is none."""
         return self._schedule.advance(reason)
 
     def state_dict(self) -> State:
-        """Plain data that JSON can hold, with Seeds known by id. It may be taken at any moment."""
+        """Plain data that JSON can hold, with seeds known by their ids. It may be taken at any moment."""
         return {
-            "version": Format.CURRICULUM.version if self._adaptive else 1,
+            "version": Format.CURRICULUM.version,
             "fingerprint": self._fingerprint,
-            "rng": list(self._assembler.rng.getstate()[1]),
-            "counts": dict(self._assembler.counts),
             "plain_owed": self._plain_owed,
-            "turns": self._laps.state_dict(),
+            "group_size": [self.policy.group_size, self._largest_group],
             "schedule": self._schedule.state_dict(),
-            "tally": self._tally.state_dict(),
+            "tally": self.tally.state_dict(),
             "ledger": self._suspects.state_dict(),
-            "adaptive": self._adaptive.state_dict() if self._adaptive else None,
+            "adaptive": None,
+            **self._assembler.state_dict(),
+            **self.policy._entries(),
         }
 
     def load_state_dict(self, state: State) -> None:
-        """Go on exactly where `state` was taken; with another bank or other settings, keep all that still applies."""
+        """Go on exactly where `state` was taken. With another bank or other settings, keep all that still applies."""
         before = dict(vars(self))
         try:
             with reading(state, Format.CURRICULUM, "the curriculum"):
@@ -175,46 +167,41 @@ class Curriculum:
             vars(self).update(before)
             raise
 
-    def _next(self, source: str | None, plain: bool) -> Chain:
-        stage = self._schedule.stage
-        for suspect in self._suspects.retries(source):
-            if chain := self._assembler.ending_in(suspect, 1):
-                return chain.with_key(Key(chain.seed_ids, stage).dump())
-        if self._adaptive:
-            return self._adaptive.draw(source, plain)
-        depth = self._stage_depths[stage]
-        chain = self._assembler.draw_uniformly(self._laps, 1 if plain else depth, source)
-        return chain.with_key(Key(chain.seed_ids, stage, uniform=plain and depth > 1).dump())
+    def _retried_suspect(self, source: str | None) -> Chain | None:
+        for index in self._suspects.retries(source):
+            if chain := self._assembler.ending_in(index, 1):
+                return chain.with_key(ChainKey(chain.seed_ids, self._schedule.stage).dump())
+        return None
+
+    def _chosen_chain(self, source: str | None, plain: bool) -> Chain:
+        chain = self.policy.draw_plain(source) if plain else self.policy.draw(source)
+        if not isinstance(chain, Chain):
+            raise CompositionError(f"{self.settings.policy_name}.draw must return a Chain, got {chain!r:.200}.")
+        if source is not None and self._pools.source_of.get(self._pools.index_of[chain.tail.id]) != source:
+            raise CompositionError(f"{self.settings.policy_name}.draw must return a tail of the source {source!r}.")
+        return chain if chain.key else chain.with_key(ChainKey(chain.seed_ids).dump())
+
+    def _trial_assembler(self, fits: Fits | None) -> ChainAssembler:
+        return ChainAssembler(self._pools, self.composer, fits, self.settings.seed)
 
     def _reset(self) -> None:
-        settings, roles = self.settings, self._roles
-        self._suspects = Suspects(roles, bars=settings.suspects == "bar", asks=settings.mode == "adaptive")
-        rng = random.Random(settings.seed)
-        self._assembler = LiveAssembler(roles, self.composer, self._fits, rng, self._suspects.barred)
-        self._schedule = StageSchedule(settings, len(self._stage_depths))
-        self._tally = GroupTally(settings.depths)
-        self._laps = Laps(roles, settings.seed)
-        self._plain_owed = 0.0
-        self._adaptive = None
-        if settings.mode == "adaptive":
-            self._adaptive = Adaptive(self._assembler, settings, self._laps)
+        settings = self.settings
+        self._suspects = Suspects(self._pools, settings.suspects == "bar", self._policy_class._checks_doubts)
+        self._assembler = ChainAssembler(self._pools, self.composer, self._fits, settings.seed, self._suspects.barred)
+        self._schedule = StageSchedule(settings, len(settings.required_depths))
+        self.tally = GroupTally(settings.depths)
+        """A trainer adds to it the groups of rows that the curriculum did not draw."""
+        self._plain_owed, self._largest_group = 0.0, 0
+        group_size = self._given_group_size or tuned.GROUP
+        self.policy = self._policy_class(settings, self._assembler, self._schedule, group_size)
 
     def _load(self, state: State) -> None:
-        self._assembler.rng.setstate((random.Random.VERSION, tuple(state["rng"]), None))
-        self._assembler.counts = Counter(state["counts"])
         self._plain_owed = float(state.get("plain_owed", 0))
-        self._laps.load_state_dict(state["turns"])
+        group_size, self._largest_group = map(int, state.get("group_size", (tuned.GROUP, 0)))
+        self.policy.group_size = self._given_group_size or group_size
+        self._assembler.load_state_dict(state)
         self._schedule.load_state_dict(state["schedule"])
-        self._tally.load_state_dict(state["tally"])
+        self.tally.load_state_dict(state["tally"])
         if "ledger" in state:
             self._suspects.load_state_dict(state["ledger"])
-        if self._adaptive and state["adaptive"]:
-            same_run = is_same_run(state["fingerprint"], self.settings, self._roles)
-            self._adaptive.load_state_dict(state["adaptive"], same_run)
-
-    def _check_depths(self) -> None:
-        """Fail now, and not days later, if some stage can yield no Chain. The trial leaves no trace in the state."""
-        for depth in self._stage_depths:
-            trial = LiveAssembler(self._roles, self.composer, self._fits, random.Random(0))
-            trial.draw_uniformly(Laps(self._roles, 0), depth)
-        self._depths_checked = True
+        self.policy._restore(state)

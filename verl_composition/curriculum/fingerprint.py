@@ -1,53 +1,40 @@
-"""Says whether the tails and plans that wait in a saved state hold for this bank and these settings."""
+"""A hash of the bank and of the settings that decide which chains may be served.
+
+A saved state holds chains that were planned but not yet served. They are restored only if the hash is unchanged.
+"""
 
 import hashlib
-from dataclasses import replace
 from itertools import product
-from typing import Any
 
-from verl_composition.curriculum.roles import Roles
-from verl_composition.curriculum.settings import PRICED_MAX_DEPTH, USUAL_MAX_DEPTH, CurriculumSettings
+from verl_composition.curriculum.pools import SeedPools
+from verl_composition.curriculum.settings import DEEP_DEFAULT, CurriculumSettings
 
-# Stored fingerprints depend on every name, value and place below, so none may change, even if a default does.
-# A new setting that decides which Chains may be served joins the hash only where it is not at its default.
-_DECISIVE = ("mode", "seed", "min_depth", "max_depth", "sites", "answer", "head_domains", "tail_domains")
-_LATER = {"shape": "line", "relations": "offset"}
-# These are hashed as if they had the values given here. Release 0.1.0 hashed the values that they did have.
-_IGNORED = {
-    "stage_depths": (),
-    "stage_steps": (),
-    "saturation_window": 20,
-    "saturation_solve_all": 0.7,
-    "saturation_gain": 0.01,
-    "uniform_share": 0.01,
-    "revisit_laps": 8,
-    "max_exposure": 3.0,
-    "max_cut_off": 0.2,
-}
+# Stored hashes depend on every value below and on their order, so none may change.
+# A new setting joins `_HASHED_IF_CHANGED`, with the value that describes the runs from before it existed.
+_HASHED_IF_CHANGED = {"shape": "line", "relations": "offset"}
+_STAGE_VALUES = ((), (), 20, 0.7, 0.01)
+_TUNING = {"uniform_share": 0.01, "revisit_laps": 8, "max_exposure": 3.0, "max_cut_off": 0.2}
 
 
-def fingerprint(settings: CurriculumSettings, roles: Roles) -> str:
-    return _hash(settings, tuple(_IGNORED.values()), _text(roles))
+def fingerprint(settings: CurriculumSettings, pools: SeedPools) -> str:
+    return _hash(settings, pools, settings.depth_limit, *_TUNING.values())
 
 
-def is_same_run(saved: str, settings: CurriculumSettings, roles: Roles) -> bool:
-    """A state of release 0.1.0 is recognised if each ignored setting was at its default then, or is unchanged.
-
-    So is one that was saved when `max_depth` had a greater default.
-    """
-    text, choices = _text(roles), [{usual, getattr(settings, name)} for name, usual in _IGNORED.items()]
-    runs = [settings]
-    if settings.max_depth == PRICED_MAX_DEPTH:
-        runs.append(replace(settings, max_depth=USUAL_MAX_DEPTH))
-    return any(_hash(run, ignored, text) == saved for run in runs for ignored in product(*choices))
+def is_same_run(saved: str, settings: CurriculumSettings, pools: SeedPools) -> bool:
+    """Older states hashed the run's own values in place of `_TUNING`, and had a greater default of `max_depth`."""
+    tunings = [dict.fromkeys((usual, getattr(settings, name))) for name, usual in _TUNING.items()]
+    choices = product((settings.depth_limit, DEEP_DEFAULT), *tunings)
+    return any(_hash(settings, pools, *choice) == saved for choice in choices)
 
 
-def _text(roles: Roles) -> str:
-    ids = [seed.id for seed in roles.seeds]
-    return ", ".join(map(repr, (ids, roles.tails, roles.ends, roles.starts, roles.middles)))
-
-
-def _hash(settings: CurriculumSettings, ignored: tuple[Any, ...], roles: str) -> str:
-    later = [(name, value) for name, usual in _LATER.items() if (value := getattr(settings, name)) != usual]
-    values = (*(getattr(settings, name) for name in _DECISIVE), *ignored, *later)
-    return hashlib.sha256(f"({values!r}, {roles})".encode()).hexdigest()[:16]
+def _hash(settings: CurriculumSettings, pools: SeedPools, max_depth: int, *tuning: float) -> str:
+    changed = [
+        (name, getattr(settings, name))
+        for name, usual in _HASHED_IF_CHANGED.items()
+        if getattr(settings, name) != usual
+    ]
+    choice = (settings.mode, settings.seed, settings.min_depth, max_depth, settings.sites, settings.answer)
+    values = (*choice, settings.head_domains, settings.tail_domains, *_STAGE_VALUES, *tuning, *changed)
+    ids = [seed.id for seed in pools.seeds]
+    text = repr((values, ids, pools.tails, pools.ends, pools.starts, pools.middles))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

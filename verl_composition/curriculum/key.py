@@ -1,4 +1,4 @@
-"""`chain.key`: all that `observe` needs to know of a Chain, so that nothing is remembered between draw and outcome."""
+"""`chain.key` holds all that `observe` needs to know about a chain, so nothing is kept between the two calls."""
 
 from typing import NamedTuple
 
@@ -9,19 +9,23 @@ from verl_composition.errors import CompositionError
 from verl_composition.formats import Format
 
 
-class Key(NamedTuple):
+class ChainKey(NamedTuple):
     seed_ids: list[str]
     stage: int = 0
     uniform: bool = False
-    """Drawn for the unbiased measure of progress or, in a deeper stage, for the floor of plain prompts."""
+    """It was drawn uniformly, to measure progress or to meet `plain_share` in a deeper stage."""
     predicted: float | None = None
-    """The pass rate that was expected when the Chain was chosen."""
+    """The pass rate that was expected when the chain was chosen."""
+
+    @property
+    def depth(self) -> int:
+        return len(self.seed_ids)
 
     def dump(self) -> str:
         return orjson.dumps((Format.CHAIN_KEY.version, *self)).decode()
 
     @classmethod
-    def load(cls, text: str) -> "Key":
+    def load(cls, text: str) -> "ChainKey":
         try:
             fields = orjson.loads(str(text))
         except orjson.JSONDecodeError:

@@ -1,10 +1,10 @@
-"""What a saved state says of each Seed. It needs neither the run's settings nor its bank."""
+"""Lists what a saved state knows about each seed. It needs neither the run's settings nor its bank."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from verl_composition.chains.nouns import Seed
-from verl_composition.curriculum.ledger import Account
+from verl_composition.curriculum.answer_history import AnswerHistory
 from verl_composition.curriculum.policies.adaptive.posterior import stored_rate
 from verl_composition.curriculum.state import State, reading
 from verl_composition.formats import Format
@@ -15,32 +15,32 @@ COLUMNS = ("id", "groups", "rollouts", "pass_rate", "suspect", "suggested_answer
 
 
 def list_seeds(state: State, seeds: Iterable[Seed] = ()) -> list[SeedRow]:
-    """A row for each of `seeds` and for each Seed that `state` knows: suspects first, and then the least solved."""
+    """A row for each of `seeds` and for each seed that `state` knows: suspects first, and then the least solved."""
     texts = {seed.id: {"problem": seed.problem, "answer": seed.answer} for seed in seeds}
     with reading(state, Format.CURRICULUM, "the curriculum"):
         ledger = state.get("ledger") or {"accounts": {}, "suspects": {}}
         Format.SEED_LEDGER.require_readable(ledger.get("version", 1), "The saved state of the seeds")
-        beliefs = state["adaptive"]["beliefs"]["seeds"] if state["adaptive"] else {}
+        beliefs = state["adaptive"]["beliefs"]["seeds"] if state.get("adaptive") else {}
         rows = []
         for id_ in sorted({*texts, *ledger["accounts"], *beliefs}):
-            account = Account.load(ledger["accounts"][id_]) if id_ in ledger["accounts"] else Account()
-            groups, rate = account.groups, account.right / account.tried if account.tried else None
+            history = AnswerHistory.load(ledger["accounts"][id_]) if id_ in ledger["accounts"] else AnswerHistory()
+            groups, rate = history.groups, history.right / history.tried if history.tried else None
             if id_ in beliefs:
                 levels, _, _, mixed_groups = beliefs[id_]
-                # Release 0.1.0 counted only some of the mixed groups.
+                # A state of version 1 has no answer histories, and counts only some of the mixed groups.
                 groups, rate = max(groups, mixed_groups, 1), stored_rate(levels)
             suspect = ledger["suspects"].get(id_)
-            answer, votes, _ = account.leader()
+            answer, votes, _ = history.commonest_wrong()
             text = suspect or texts.get(id_, {})
             rows.append(
                 {
                     "id": id_,
                     "groups": groups,
-                    "rollouts": round(account.tried),
+                    "rollouts": round(history.tried),
                     "pass_rate": None if rate is None else round(rate, 4),
                     "suspect": bool(suspect),
                     "suggested_answer": answer if suspect else None,
-                    "agreement": round(votes / max(account.tried, 1), 4) if suspect else None,
+                    "agreement": round(votes / max(history.tried, 1), 4) if suspect else None,
                     "answer": text.get("answer"),
                     "problem": text.get("problem"),
                 }

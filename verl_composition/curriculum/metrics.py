@@ -1,55 +1,44 @@
-"""The outcomes of one step's groups, before any filter, as metrics. It needs no bank."""
+"""Turns the outcomes of one step's groups, before any filter, into metrics. It needs no bank."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from verl_composition.chains import MAX_DEPTH
+from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.curriculum.state import State, reading
-from verl_composition.curriculum.verdicts import PartCounts
 from verl_composition.formats import Format
 
 _OUTCOMES = ("solve_all", "solve_none", "mixed")
 
 
 class GroupTally:
-    """`depths` are those whose share plots as 0, not as a gap, in a step that has none of them."""
+    """Sums the outcomes by depth. Each of `depths` is logged with a share of 0 in a step that has no such group."""
 
     def __init__(self, depths: Iterable[int] = ()) -> None:
         self._depths = set(depths)
         self._sums: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
 
-    def add(
-        self,
-        depth: int | None,
-        correct: int,
-        total: int,
-        cut_off: int = 0,
-        tokens: int = 0,
-        timeouts: int = 0,
-        parts: Sequence[PartCounts] | None = None,
-        lucky: int | None = None,
-    ) -> None:
-        """Count a group of `total` rollouts. One of unknown depth (None) counts only in the overall figures."""
-        if not total:
+    def add(self, outcome: GroupOutcome, depth: int | None = None) -> None:
+        """Count a group. One of unknown depth counts only in the overall figures."""
+        if not outcome.total:
             return
         sums = self._sums[depth or 0]
-        outcome = "solve_all" if correct == total else "mixed" if correct else "solve_none"
         sums["groups"] += 1
-        sums[outcome] += 1
-        sums["pass_rate"] += correct / total
-        sums["rollouts"] += total
-        sums["tokens"] += tokens
-        sums["cut_off"] += cut_off
-        sums["timeout"] += timeouts
-        if outcome == "mixed" and correct + cut_off + timeouts == total:
+        sums["mixed" if outcome.mixed else "solve_all" if outcome.correct else "solve_none"] += 1
+        sums["pass_rate"] += outcome.pass_rate
+        sums["rollouts"] += outcome.total
+        sums["tokens"] += outcome.tokens
+        sums["cut_off"] += outcome.cut_off
+        sums["timeout"] += outcome.timeouts
+        if outcome.mixed and outcome.correct == outcome.judged:
             sums["mixed_by_noise"] += 1
-        if parts and len(parts) > 1:
-            for position, part in enumerate(parts, 1):
+        if outcome.parts and len(outcome.parts) > 1:
+            for position, part in enumerate(outcome.parts, 1):
                 sums[f"tried {position}"] += part["tried"]
                 sums[f"right {position}"] += part["right"]
-            if lucky is not None:
-                sums["lucky"] += lucky
-                sums["with verdicts"] += total
+            if outcome.lucky is not None:
+                sums["lucky"] += outcome.lucky
+                sums["with verdicts"] += outcome.total
 
     def end_step(self, kept: int | None = None) -> dict[str, float]:
         """The metrics since the last call. `kept` is how many groups were trained on; by default, the mixed ones."""

@@ -1,4 +1,4 @@
-"""Seeds in turn, so that none comes twice before every other has come once."""
+"""Serves seeds in turn, so that none comes twice before every other has come once."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,11 @@ import numpy as np
 
 
 class Rotation:
-    """Goes through `places` lap after lap, each lap in an order of its own. `turn` is its whole state."""
+    """Goes through `indices` in laps, each in a new shuffled order. `turn` is its whole state."""
 
-    def __init__(self, places: Sequence[int], rng_seed: Sequence[int]) -> None:
+    def __init__(self, indices: Sequence[int], rng_seed: Sequence[int]) -> None:
         self.turn = 0
-        self._places = np.asarray(places)
+        self._places = np.asarray(indices)
         self._rng_seed = rng_seed
         self._lap = -1
         self._order = self._places

@@ -1,15 +1,15 @@
 """The `composition.*` keys: the Curriculum's, those of dynamic sampling, and those that only verl has."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from verl_composition.curriculum.settings import CurriculumSettings
-from verl_composition.curriculum.validation import require_known
+from verl_composition.curriculum.validation import require_known, settings_class
 from verl_composition.sampling.settings import StepSettings
 
 
-@dataclass(frozen=True)
+@settings_class
 class TrainingSettings(StepSettings):
     reward: Literal["auto", "boxed"] = "auto"
     group_log: bool = True
@@ -28,9 +28,14 @@ class RunSettings:
         require_known(given, defaults())
         rest = {"mode": "static", **given}
         training = {field.name: rest.pop(field.name) for field in fields(TrainingSettings) if field.name in given}
-        return cls(TrainingSettings(**training), CurriculumSettings(**rest))
+        curriculum = CurriculumSettings(**rest)
+        if curriculum.policy is not None:
+            from verl_composition.curriculum.policies import policy_class  # Too heavy for every `import verl`.
+
+            policy_class(curriculum)  # A faulty name should stop the run before Ray starts.
+        return cls(TrainingSettings(**training), curriculum)
 
 
 def defaults() -> dict[str, Any]:
-    values = {field.name: field.default for field in fields(CurriculumSettings)} | asdict(TrainingSettings())
+    values = {field.name: field.default for field in (*fields(CurriculumSettings), *fields(TrainingSettings))}
     return {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}

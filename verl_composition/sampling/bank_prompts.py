@@ -1,13 +1,11 @@
 """Chains that the Curriculum assembles at the moment they are submitted, among the rows that cannot be composed."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from verl_composition.analysis.bank import Bank
 from verl_composition.chains.rows import Row
 from verl_composition.curriculum import Curriculum, CurriculumSettings
-from verl_composition.curriculum.key import Key
 from verl_composition.sampling.lengths import PROBES, LengthLimit
 from verl_composition.sampling.outcomes import GroupOutcome
 from verl_composition.sampling.prompts import DrawnPrompts, details
@@ -87,7 +85,7 @@ class BankPrompts(DrawnPrompts):
         assert self._curriculum
         chain = self._curriculum.draw(source)
         self._chains_drawn += 1
-        self.phase = f"depth {self._settings.depths[Key.load(chain.key).stage]}" if self._staged else "adaptive"
+        self.phase = self._curriculum.phase
         row = chain_row(chain, self._style, self._limit.prompt_key, index)
         row["extra_info"][_CHAIN_KEY] = chain.key
         return row
@@ -101,9 +99,6 @@ class BankPrompts(DrawnPrompts):
             self.easier = "Lower composition.min_depth, or use easier seeds or a stronger model"
 
     def _check_lengths(self, bank: Bank) -> None:
-        settings = self._settings
-        # Adaptive falls back on shorter Chains by itself, so only its shortest must fit.
-        for depth in sorted(set(settings.depths)) if self._staged else settings.depths[:1]:
-            fixed = replace(settings, mode="stages", stage_depths=(depth,), stage_steps=(), plain_share=0)
-            trial = Curriculum(bank, fixed)
-            self._limit.check_prompts(f"chains of depth {depth}", [trial.draw().messages for _ in range(PROBES)])
+        assert self._curriculum
+        for depth, prompts in self._curriculum.trial_prompts(PROBES).items():
+            self._limit.check_prompts(f"chains of depth {depth}", prompts)

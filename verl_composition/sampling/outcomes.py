@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from verl_composition.chains.record import record_of
-from verl_composition.curriculum.verdicts import PartCounts
+from verl_composition.curriculum.outcome import PartCounts
 from verl_composition.errors import CompositionError
 from verl_composition.sampling.parts import count_verdicts
 from verl_composition.sampling.settings import StepSettings

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from verl_composition.chains.record import ChainRecord
-from verl_composition.curriculum.verdicts import PartCounts
+from verl_composition.curriculum.outcome import PartCounts
 
 Verdicts = list[tuple[bool | None, str | None]]
 """For each problem: whether it is right, or None if the response says nothing of it; and a wrong answer's key."""

@@ -8,7 +8,8 @@ from verl_composition.chains.record import record_of
 from verl_composition.chains.rows import Row
 from verl_composition.curriculum import Curriculum, CurriculumSettings
 from verl_composition.curriculum.metrics import GroupTally
-from verl_composition.curriculum.stages import StageSchedule
+from verl_composition.curriculum.outcome import GroupOutcome as Counts
+from verl_composition.curriculum.policies.stages import StageSchedule
 from verl_composition.errors import CompositionError
 from verl_composition.sampling.lengths import LengthLimit
 from verl_composition.sampling.outcomes import GroupOutcome
@@ -49,7 +50,7 @@ class Prompts:
     def observe(self, outcome: GroupOutcome) -> None:
         record = record_of(outcome.extra_info)
         depth = record.depth if record else None
-        self._tally.add(depth, outcome.correct, outcome.total, **details(outcome))
+        self._tally.add(Counts(outcome.correct, outcome.total, **details(outcome)), depth)
 
     def end_step(self, kept: int) -> dict[str, float]:
         return self._tally.end_step(kept)
@@ -164,7 +165,7 @@ class StageFilePrompts(DrawnPrompts):
 
     def observe(self, outcome: GroupOutcome) -> None:
         super().observe(outcome)
-        self._schedule.observe(outcome.correct, outcome.total, outcome.extra_info.get(_STAGE_KEY))
+        self._schedule.observe(Counts(outcome.correct, outcome.total), outcome.extra_info.get(_STAGE_KEY))
 
     def end_step(self, kept: int) -> dict[str, float]:
         metrics = {**super().end_step(kept), "stage": self._schedule.stage + 1.0}

@@ -1,53 +1,45 @@
 """The settings of dynamic sampling, and the filter that they describe."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from numbers import Real
-from typing import Literal
+from typing import Annotated, Literal
 
-from verl_composition.curriculum.validation import number, refuse, validate
+from pydantic import BeforeValidator, Field
+
+from verl_composition.curriculum.validation import Number, Share, refuse, settings_class
+
+# YAML reads `on` and `off` as booleans, and Hydra reads a source that is named 2024 as a number.
+_Switch = Annotated[
+    Literal["auto", "on", "off"], BeforeValidator(lambda value: ("off", "on")[value] if type(value) is bool else value)
+]
+_SourceName = Annotated[str, BeforeValidator(lambda name: str(name))]
+_NotNegative = Annotated[Number, Field(ge=0)]
 
 
-@dataclass(frozen=True)
+@settings_class
 class StepSettings:
-    """docs/training.md describes each."""
+    """docs/training.md describes each setting."""
 
-    filter: Literal["auto", "on", "off"] = "auto"
-    keep_above: float = number(0.0, 0, 1)
-    keep_below: float = number(1.0, 0, 1)
+    filter: _Switch = "auto"
+    keep_above: Share = 0.0
+    keep_below: Share = 1.0
     correct_metric: str = "auto"
-    correct_above: float = number(0.5)
+    correct_above: Number = 0.5
     cut_off_score: Literal["auto", "zero", "keep"] = "auto"
-    max_gen_batches: float = number(20, 1)
+    max_gen_batches: Annotated[Number, Field(ge=1)] = 20
     on_starved: Literal["stop", "fill"] = "stop"
-    max_failed: float = number(0.5, 0, 0.9)
-    stall_timeout: float = number(7200, 0)
-    max_redrawn: float = number(0.2, 0, 0.9)
-    weights: dict[str, float] | None = None
+    max_failed: Annotated[Number, Field(ge=0, le=0.9)] = 0.5
+    stall_timeout: _NotNegative = 7200
+    max_redrawn: Annotated[Number, Field(ge=0, le=0.9)] = 0.2
+    weights: dict[_SourceName, _NotNegative] | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.filter, bool):  # YAML reads `on` and `off` as booleans
-            object.__setattr__(self, "filter", "on" if self.filter else "off")
         if not self.correct_metric:
             refuse(self, "correct_metric", "auto, reward, or a key of the reward function's result")
-        if self.weights is not None:
-            self._check_weights(self.weights)
-        validate(self)
         if self.keep_above >= self.keep_below:
             refuse(self, "keep_above", f"less than composition.keep_below ({self.keep_below})")
 
-    def _check_weights(self, weights: object) -> None:
-        if not isinstance(weights, Mapping) or not all(
-            isinstance(share, Real) and not isinstance(share, bool) and 0 <= float(share) < math.inf
-            for share in weights.values()
-        ):
-            refuse(self, "weights", "sources with numbers of 0 or more, such as '{openai/gsm8k:0.7,code:0.3}'")
-        # Hydra reads the name 2024 as a number.
-        object.__setattr__(self, "weights", {str(name): float(share) for name, share in weights.items()})
-
     def budget(self, size: int) -> int:
-        """The prompts that a step may try, for a batch of this size."""
+        """The number of prompts that a step may try, for a batch of this size."""
         return math.floor(self.max_gen_batches * size)
 
     def filters(self, rollouts: int) -> bool:

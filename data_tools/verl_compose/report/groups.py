@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from verl_composition.curriculum.metrics import GroupTally
+from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.errors import CompositionError
 from verl_composition.files import open_parquet
 from verl_composition.formats import Format
@@ -14,7 +15,7 @@ from verl_composition.sampling.group_log import GROUP_SCHEMA, GROUPS_FOLDER, ste
 LoggedGroup = dict[str, Any]
 """A row of the log."""
 
-_COUNTS = ("depth", "correct", "total", "cut_off", "tokens", "timeouts", "parts", "lucky")
+_COUNTS = ("correct", "total", "cut_off", "tokens", "timeouts", "parts", "lucky")
 # Example prompts are taken from this many of the latest steps.
 _STEPS_FOR_EXAMPLES = 3
 
@@ -37,9 +38,9 @@ def group_metrics(checkpoints: Path) -> dict[int, dict[str, float]]:
     """Compute each step's metrics from the group log, under the names that the sampler logs them by."""
     steps, tally = {}, GroupTally()
     for step, files in logged_steps(checkpoints).items():
-        groups = _read(files, (*_COUNTS, "source", "outcome", "trained"))
+        groups = _read(files, (*_COUNTS, "depth", "source", "outcome", "trained"))
         for group in groups:
-            tally.add(**{name: group[name] for name in _COUNTS})
+            tally.add(GroupOutcome(**{name: group[name] for name in _COUNTS}), group["depth"])
         kept = sum(group["trained"] for group in groups)
         metrics = tally.end_step(kept) | dict(_by_source(groups, kept))
         steps[step] = {f"composition/{name}": value for name, value in metrics.items()}

@@ -5,42 +5,42 @@ from typing import NamedTuple
 
 
 class Trial(NamedTuple):
-    """How often some neighbouring Seeds of a Chain, with the links into them, were all solved."""
+    """How often some neighbouring seeds of a chain, with the links into them, were all solved."""
 
-    places: Sequence[int]
+    indices: Sequence[int]
     first: int
     """The position of the first of them."""
     depth: int
-    """Of the whole Chain."""
+    """The depth of the whole chain."""
     correct: int
     total: int
     trained: bool
 
 
 class Evidence(NamedTuple):
-    """One group. A Seed that the bank no longer has is at place -1."""
+    """One group. A seed that the bank no longer has has the index -1."""
 
-    places: list[int]
+    indices: list[int]
     correct: int
     total: int
     parts: Sequence[Sequence[int]] = ()
-    """For each Seed, how many rollouts tried it and how many got it right."""
+    """For each seed, how many rollouts tried it and how many got it right."""
     tokens: float = 0
-    """Of the mean response; 0 if they were not reported."""
+    """The mean length of a response, or 0 if it was not reported."""
 
     def whole(self) -> Trial:
-        return Trial(self.places, 0, len(self.places), self.correct, self.total, 0 < self.correct < self.total)
+        return Trial(self.indices, 0, len(self.indices), self.correct, self.total, 0 < self.correct < self.total)
 
     def trials(self) -> list[Trial]:
-        """One for each Seed that was tried, and one for the rollouts whose fate the verdicts do not explain."""
+        """One for each seed that was tried, and one for the rollouts that the verdicts do not explain."""
         whole = self.whole()
         if not self.parts or whole.depth == 1:
             return [whole]
         solved = min(right for _, right in self.parts)
         rest = max(self.total - solved - sum(tried - right for tried, right in self.parts), 0)
         trials = [
-            Trial([place], position, whole.depth, right, tried, whole.trained and not rest)
-            for position, (place, (tried, right)) in enumerate(zip(self.places, self.parts, strict=True))
+            Trial([index], position, whole.depth, right, tried, whole.trained and not rest)
+            for position, (index, (tried, right)) in enumerate(zip(self.indices, self.parts, strict=True))
             if tried
         ]
         if rest:

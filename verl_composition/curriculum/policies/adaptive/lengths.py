@@ -1,4 +1,4 @@
-"""How many tokens a response to a Chain is expected to take, learnt from those that were reported."""
+"""How many tokens a response to a chain is expected to take, learnt from those that were reported."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from verl_composition.curriculum.state import State
 
 
 class Lengths:
-    """A response takes the sum of its Seeds' lengths, times a factor for its depth and one that all Chains share.
+    """A response takes the sum of its seeds' lengths, times a factor for its depth and one that all chains share.
 
     All three are kept as logarithms. Until tokens are reported, they are taken to be in proportion to depth.
     """
@@ -24,21 +24,21 @@ class Lengths:
         self._groups: Floats = np.zeros(depths)
         self._shared = 0.0
 
-    def of_seeds(self, places: Ints) -> Floats:
-        """As multiples of a usual Seed's."""
-        return np.exp(self._of_seeds[places].astype(np.float32))
+    def of_seeds(self, indices: Ints) -> Floats:
+        """As multiples of a usual seed's."""
+        return np.exp(self._of_seeds[indices].astype(np.float32))
 
     def of_depths(self, depths: Sequence[int] | Ints) -> Floats:
         return np.exp(self._of_depths[np.array(depths) - 1])
 
     def learn(self, groups: Sequence[Evidence]) -> None:
-        """The shared factor takes up what it can of each error, then the depth's, and the Seeds share the rest."""
+        """Correct the shared factor first and each depth's factor next. The seeds share the error that remains."""
         if not (groups := [group for group in groups if group.tokens]):
             return
-        links = np.array([len(group.places) - 1 for group in groups])
-        places = np.array([place for group in groups for place in group.places])
+        links = np.array([len(group.indices) - 1 for group in groups])
+        indices = np.array([index for group in groups for index in group.indices])
         owner = np.repeat(np.arange(len(groups)), links + 1)
-        own = self.of_seeds(places)
+        own = self.of_seeds(indices)
         sums = np.bincount(owner, own)
         errors = np.log([group.tokens for group in groups] / sums) - self._of_depths[links] - self._shared
         counts = np.bincount(links, minlength=len(self._groups))
@@ -55,13 +55,13 @@ class Lengths:
         deepest = np.flatnonzero(self._groups)[-1]
         self._of_depths[deepest:] = self._of_depths[deepest]
 
-        distinct, which, times = np.unique(places, return_inverse=True, return_counts=True)
+        distinct, which, times = np.unique(indices, return_inverse=True, return_counts=True)
         blame = np.bincount(which, errors[owner] * own / sums[owner]) / times
         self._of_seeds[distinct] += tuned.LENGTH_RATE * blame * (distinct >= 0)
 
     def state_dict(self) -> State:
         known = np.flatnonzero(self._of_seeds)
-        ids = [self._seeds[place].id for place in known.tolist()]
+        ids = [self._seeds[index].id for index in known.tolist()]
         return {
             "shared": self._shared,
             "depths": self._of_depths.tolist(),

@@ -1,10 +1,11 @@
 """Pass rates as distributions over a few levels, and the chance of a group's outcome when several are multiplied.
 
-A Chain is solved when each of its Seeds and links is, so its pass rate P is a product. The moments of a product of
+A chain is solved when each of its seeds and links is, so its pass rate P is a product. The moments of a product of
 independent factors are the products of their moments, and the chance of k right among n is a polynomial in P. So every
-expectation that the Curriculum needs is a dot product of moments, whatever the depth.
+expectation that the curriculum needs is a dot product of moments, whatever the depth.
 """
 
+from functools import cache
 from math import comb
 from typing import Any
 
@@ -47,9 +48,12 @@ def _binomials() -> Floats:
 BINOMIALS = _binomials()
 """`BINOMIALS[total, correct] @ moments` is the chance of that outcome."""
 
-_SHARES = np.arange(1, tuned.GROUP) / tuned.GROUP
-WORTH = (1 - tuned.CENTRING * (2 * _SHARES - 1) ** 2) @ BINOMIALS[tuned.GROUP, 1 : tuned.GROUP, : tuned.GROUP + 1]
-"""`WORTH @ moments` is the chance of a mixed group, counted a little less where nearly all rollouts agree."""
+
+@cache
+def worth_weights(group_size: int) -> Floats:
+    """These weights times a chain's moments give its worth: the chance of a mixed group, a little less if lopsided."""
+    shares = np.arange(1, group_size) / group_size
+    return (1 - tuned.CENTRING * (2 * shares - 1) ** 2) @ BINOMIALS[group_size, 1:group_size, : group_size + 1]
 
 
 def scaled(correct: int, total: int) -> tuple[int, int]:
@@ -70,7 +74,7 @@ def prior(mean: float, spread: float, weight: float, flat_weight: float) -> Floa
 
 
 def overlaid(fresh: Floats, saved: list[Any]) -> Floats:
-    """`fresh`, with the rows that were `saved`: a run of another `max_depth` may have had more or fewer."""
+    """A copy of `fresh` that starts with the `saved` rows. A run with another `max_depth` saves more or fewer."""
     rows, result = np.array(saved, float).reshape(len(saved), *fresh.shape[1:]), fresh.copy()
     result[: len(rows)] = rows[: len(result)]
     return result

@@ -1,4 +1,4 @@
-"""Distributions that are learnt from outcomes as they arrive, and follow a policy that changes."""
+"""Distributions that are learnt from outcomes as they arrive, and follow a model that changes."""
 
 import numpy as np
 

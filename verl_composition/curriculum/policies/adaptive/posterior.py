@@ -1,4 +1,4 @@
-"""The posterior of each Seed's pass rate and of the cost of each link, as the policy changes."""
+"""The posterior of each seed's pass rate and of the cost of each link, as the model changes."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ import numpy as np
 
 from verl_composition.chains.nouns import Seed
 from verl_composition.curriculum import constants as tuned
-from verl_composition.curriculum.constants import GROUP
 from verl_composition.curriculum.policies.adaptive.evidence import Evidence, Trial
 from verl_composition.curriculum.policies.adaptive.levels import (
     BINOMIALS,
@@ -29,13 +28,14 @@ from verl_composition.curriculum.state import State
 
 _SHIFTS = np.array([np.eye(LEVELS)[np.clip(np.arange(LEVELS) + move, 0, LEVELS - 1)] for move in tuned.MOVES])
 _JUMPS = _SHIFTS[[tuned.MOVES.index(-1), tuned.MOVES.index(1)]]
-# How Seeds move is learnt apart for each context: last seen and not trained on (0), trained on (1), or only probed.
+# How far a seed's level moves between two groups is learnt separately for each context. A seed's last group was not
+# trained on (0), or was trained on (1), or the seed has only been probed (2), or nothing is known about it (3).
 _PROBED, _UNSEEN = 2, 3
 _STORED = np.dtype("<f2")
 
 
 def stored_rate(levels: str) -> float:
-    """The mean pass rate of a Seed when it was last seen, from its levels in a saved state."""
+    """The mean pass rate of a seed when it was last seen, from its levels in a saved state."""
     weights = np.frombuffer(bytes.fromhex(levels), _STORED).astype(float)
     return float(weights @ RATES / weights.sum())
 
@@ -61,9 +61,9 @@ def _by_depth(rows: Floats, tables: Floats, depths: Ints) -> Floats:
 
 
 class _Forecast(NamedTuple):
-    """What was expected of some Trials. All but `expected` have a row for each Seed of each Trial."""
+    """What was expected of some trials. All but `expected` have a row for each seed of each trial."""
 
-    places: Ints
+    indices: Ints
     owner: Ints
     positions: Ints
     depths: Ints
@@ -75,13 +75,13 @@ class _Forecast(NamedTuple):
 
 
 class Posterior:
-    """A distribution over the levels for each Seed and for each link position.
+    """A distribution over the levels for each seed and for each link position.
 
     Linking costs in two ways, and the outcomes decide how much of each: every link is one more factor that can fail,
-    and every Seed loses `logit_penalty` for each doubling of its Chain's depth. So accuracy may fall faster than any
+    and every seed loses `logit_penalty` for each doubling of its chain's depth. So accuracy may fall faster than any
     product, as that of real models does.
 
-    Every array over Seeds ends in one more row, which place -1 reaches: a Seed of which nothing is known.
+    Every array over seeds has one extra row at the end. It stands for an unknown seed, whose index is -1.
     """
 
     def __init__(self, seeds: Sequence[Seed], depths: int) -> None:
@@ -101,20 +101,20 @@ class Posterior:
         self._doublings = np.log2(np.arange(1, depths + 1))
         self._refresh()
 
-    def seed_moments(self, places: Ints, depths: Sequence[int]) -> Floats:
-        """Moments 0 to `GROUP` of the pass rates that the Seeds at `places` have now, in Chains of each of `depths`."""
-        table = self._powers[np.array(depths) - 1, :, : GROUP + 1].transpose(1, 0, 2).reshape(LEVELS, -1)
-        contexts = self._contexts(places.ravel()).astype(np.int8)
-        order = contexts.argsort(kind="stable")
-        levels = self._levels.take(places.ravel()[order], axis=0).astype(np.float32)
-        moments = np.empty((places.size, table.shape[1]), np.float32)
-        bounds = pairwise(np.searchsorted(contexts[order], np.arange(_UNSEEN + 2)).tolist())
+    def seed_moments(self, indices: Ints, depths: Sequence[int], order: int = tuned.GROUP) -> Floats:
+        """Moments 0 to `order` of these seeds' current pass rates, in chains of each of `depths`."""
+        table = self._powers[np.array(depths) - 1, :, : order + 1].transpose(1, 0, 2).reshape(LEVELS, -1)
+        contexts = self._contexts(indices.ravel()).astype(np.int8)
+        by_context = contexts.argsort(kind="stable")
+        levels = self._levels.take(indices.ravel()[by_context], axis=0).astype(np.float32)
+        moments = np.empty((indices.size, table.shape[1]), np.float32)
+        bounds = pairwise(np.searchsorted(contexts[by_context], np.arange(_UNSEEN + 2)).tolist())
         for to_moments, (start, end) in zip((self._transitions @ table).astype(np.float32), bounds, strict=True):
             if start < end:
-                moments[order[start:end]] = levels[start:end] @ to_moments
-        # Moment 0 is 1 but for the rounding of what is stored, which the alternating sums would magnify.
+                moments[by_context[start:end]] = levels[start:end] @ to_moments
+        # Moment 0 should be 1. The stored levels are rounded, and the alternating sums would magnify that error.
         moments /= moments[:, :1].copy()
-        return moments.reshape(*places.shape, len(depths), GROUP + 1)
+        return moments.reshape(*indices.shape, len(depths), order + 1)
 
     def learn(self, groups: Sequence[Evidence]) -> None:
         trials = [trial for group in groups for trial in group.trials()]
@@ -124,13 +124,13 @@ class Posterior:
             if not self._follow_jump(forecast, BINOMIALS[total, correct]):
                 break
             forecast = self._forecast(trials)
-        places, owner, positions, depths, stored, contexts, now, moments, expected = forecast
+        indices, owner, positions, depths, stored, contexts, now, moments, expected = forecast
         outcome = BINOMIALS[total, correct] * expected
 
-        # Dividing one factor's moments out leaves the rest of its Chain; the powers put each level in its place.
+        # Dividing by one seed's moments leaves the rest of its chain. Each level is then tried for that seed.
         rest = outcome[owner] / moments
         of_seeds = _by_depth(rest, self._powers.transpose(0, 2, 1), depths).clip(0) + tuned.MIN_LIKELIHOOD
-        self._learn_seeds(places, now, of_seeds, np.array([trial.trained for trial in trials])[owner])
+        self._learn_seeds(indices, now, of_seeds, np.array([trial.trained for trial in trials])[owner])
         self._learn_change(stored, contexts, of_seeds)
         linked = positions > 0
         of_links = (outcome[owner[linked]] / self._each_link[positions[linked] - 1]) @ POWERS.T
@@ -145,19 +145,19 @@ class Posterior:
             "step": self.step,
             "handicap": self.logit_penalty,
             "seeds": {
-                self._seeds[place].id: [self._levels[place].tobytes().hex(), *fact]
-                for place, fact in zip(seen.tolist(), facts, strict=True)
+                self._seeds[index].id: [self._levels[index].tobytes().hex(), *fact]
+                for index, fact in zip(seen.tolist(), facts, strict=True)
             },
             **{name: mixtures.state_dict() for name, mixtures in self._mixtures().items()},
         }
 
     def load_state_dict(self, state: State) -> None:
-        """Load into a new object. A Seed that `state` lacks keeps what the bank knows of it."""
+        """Load into a new object. A seed that `state` lacks keeps what the bank knows of it."""
         self.step, self.logit_penalty = int(state["step"]), float(state["handicap"])
-        for place, seed in enumerate(self._seeds):
+        for index, seed in enumerate(self._seeds):
             if seed.id in state["seeds"]:
-                levels, self._seen_at[place], self._trained[place], self._mixed_groups[place] = state["seeds"][seed.id]
-                self._levels[place] = np.frombuffer(bytes.fromhex(levels), _STORED)
+                levels, self._seen_at[index], self._trained[index], self._mixed_groups[index] = state["seeds"][seed.id]
+                self._levels[index] = np.frombuffer(bytes.fromhex(levels), _STORED)
         self.seen = int((self._seen_at >= 0).sum())
         state = state | {"moves": _without_ages(state["moves"])}
         for name, mixtures in self._mixtures().items():
@@ -165,22 +165,22 @@ class Posterior:
         self._refresh()
 
     def _forecast(self, trials: Sequence[Trial]) -> _Forecast:
-        lengths, first, depths = np.array([(len(trial.places), trial.first, trial.depth) for trial in trials]).T
-        places = np.array([place for trial in trials for place in trial.places])
+        lengths, first, depths = np.array([(len(trial.indices), trial.first, trial.depth) for trial in trials]).T
+        indices = np.array([index for trial in trials for index in trial.indices])
         owner = np.repeat(np.arange(len(trials)), lengths)
         starts = np.cumsum(lengths) - lengths
-        positions = np.arange(len(places)) + (first - starts)[owner]
+        positions = np.arange(len(indices)) + (first - starts)[owner]
 
-        stored = normalised(self._levels[places].astype(float))
-        contexts = self._contexts(places)
+        stored = normalised(self._levels[indices].astype(float))
+        contexts = self._contexts(indices)
         now = (stored[:, None] @ self._transitions[contexts])[:, 0]
         moments = _by_depth(now, self._powers, depths[owner])
-        links = self._chain_links[first + lengths - 1] / self._chain_links[np.maximum(first - 1, 0)]
+        links = self.link_moments[first + lengths - 1] / self.link_moments[np.maximum(first - 1, 0)]
         expected = np.multiply.reduceat(moments, starts) * links
-        return _Forecast(places, owner, positions, depths[owner], stored, contexts, now, moments, expected)
+        return _Forecast(indices, owner, positions, depths[owner], stored, contexts, now, moments, expected)
 
     def _follow_jump(self, forecast: _Forecast, outcomes: Floats) -> bool:
-        """Move every Seed by one level if that explains the `outcomes` far better, as when the policy collapses."""
+        """Move every seed by one level if that explains the `outcomes` far better, as when the model collapses."""
         starts = np.flatnonzero(np.diff(forecast.owner, prepend=-1))
 
         def log_likelihood(shift: Floats) -> float:
@@ -201,11 +201,11 @@ class Posterior:
         return {"population": self._population, "moves": self._moves, "links": self._links}
 
     def _start_from_bank(self) -> Floats:
-        """Take in the bank's latest pass rates, and return the distribution of Seeds that they suggest."""
+        """Take in the bank's latest pass rates, and return the distribution of seeds that they suggest."""
         population = start = prior(*tuned.SEED_PRIOR)
         probed = {
-            place: scaled(seed.pass_rates[-1].correct, seed.pass_rates[-1].total)
-            for place, seed in enumerate(self._seeds)
+            index: scaled(seed.pass_rates[-1].correct, seed.pass_rates[-1].total)
+            for index, seed in enumerate(self._seeds)
             if seed.pass_rates and 0 <= seed.pass_rates[-1].correct <= seed.pass_rates[-1].total > 0
         }
         if not probed:
@@ -220,12 +220,12 @@ class Posterior:
         self._first_context[list(probed)] = _PROBED
         return tuned.PROBE_MIX[0] * population + tuned.PROBE_MIX[1] * start
 
-    def _contexts(self, places: Ints) -> Ints:
-        return np.where(self._seen_at[places] < 0, self._first_context[places], self._trained[places])
+    def _contexts(self, indices: Ints) -> Ints:
+        return np.where(self._seen_at[indices] < 0, self._first_context[indices], self._trained[indices])
 
-    def _learn_seeds(self, places: Ints, now: Floats, likelihoods: Floats, mixed: np.ndarray) -> None:
-        known = places >= 0
-        distinct, first, which = np.unique(places[known], return_index=True, return_inverse=True)
+    def _learn_seeds(self, indices: Ints, now: Floats, likelihoods: Floats, mixed: np.ndarray) -> None:
+        known = indices >= 0
+        distinct, first, which = np.unique(indices[known], return_index=True, return_inverse=True)
         logs = np.log(now[known][first])
         np.add.at(logs, which, np.log(likelihoods[known]))
         posterior = normalised(np.exp(logs - logs.max(axis=1, keepdims=True)))
@@ -253,7 +253,7 @@ class Posterior:
         self.logit_penalty = float(np.clip(self.logit_penalty + step, 0, tuned.MAX_LOGIT_PENALTY))
 
     def _refresh(self) -> None:
-        """Work out once what every query needs."""
+        """Recompute the tables that all queries share."""
         population, moves, links = self._population.weights[0], self._moves.weights, self._links
         shifts = (moves[:, :-1] @ _SHIFTS.reshape(len(tuned.MOVES), -1)).reshape(-1, LEVELS, LEVELS)
         seen = shifts + moves[:, -1, None, None] * population
@@ -263,6 +263,5 @@ class Posterior:
         tried = max(1, int((links.evidence >= tuned.LINK_EVIDENCE).sum()))
         links.weights[tried:] = links.weights[tried - 1]
         self._each_link = links.weights @ POWERS
-        self._chain_links = np.cumprod(np.vstack([np.ones_like(POWERS[0]), self._each_link]), axis=0)
-        self.link_moments = self._chain_links[:, : GROUP + 1]
-        """Row `depth - 1` holds the moments of getting through all the links of such a Chain."""
+        self.link_moments = np.cumprod(np.vstack([np.ones_like(POWERS[0]), self._each_link]), axis=0)
+        """Row `depth - 1` holds the moments of getting through all the links of such a chain."""

@@ -1,4 +1,4 @@
-"""Finds, for a batch of tails at once, the earlier Seeds and the depth that make the best Chain."""
+"""Finds, for a batch of tails at once, the earlier seeds and the depth that make the best chain."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,15 +10,15 @@ from verl_composition.curriculum.policies.adaptive.levels import Floats, Ints
 
 
 class Candidates(NamedTuple):
-    """For each tail, itself and then the Seeds on offer as earlier ones. Arrays are indexed by tail, then by Seed."""
+    """For each tail, itself and then the seeds on offer as earlier ones. Arrays are indexed by tail, then by seed."""
 
     moments: Floats
     """Indexed further by depth."""
     lengths: Floats
     discount: Floats
-    """A Chain's score is multiplied by this for each of its earlier Seeds."""
+    """A chain's score is multiplied by this for each of its earlier seeds."""
     first_only: np.ndarray
-    """The Seed has no Site."""
+    """The seed has no site."""
 
 
 class Found(NamedTuple):
@@ -28,17 +28,17 @@ class Found(NamedTuple):
     scores: Floats
     rates: Floats
     tokens: Floats
-    """The sum of the Seeds' lengths, over the tail's."""
+    """The sum of the seeds' lengths, over the tail's."""
     picks: Ints
-    """Which Seeds come first, second, …; an empty position has 0, which is the tail."""
+    """Which seeds come first, second, …; an empty position has 0, which is the tail."""
 
 
 def search(candidates: Candidates, depths: Sequence[int], values: Floats, links: Floats, price: float) -> Found:
     """One pass of coordinate ascent at each of `depths`, all 2 or more: each position takes its best candidate.
 
-    For each of `depths`, `links` holds the moments of all links together, and `values` the weights that turn a Chain's
+    For each of `depths`, `links` holds the moments of all links together, and `values` the weights that turn a chain's
     moments into its worth. Its score is that over its tokens to the power `price`. The best few choices at each
-    position are the options, for the Composer rejects many a first choice.
+    position are the options, because the composer often rejects the first choice.
     """
     count, row, _, orders = candidates.moments.shape
     earlier = np.array(depths) - 1
@@ -57,7 +57,7 @@ def search(candidates: Candidates, depths: Sequence[int], values: Floats, links:
     def moments_of(picks: Ints, which: Ints) -> Floats:
         return moments.take((of_tail + picks) * len(depths) + which, axis=0)
 
-    # The last candidates have Sites and are as random as any, so they are the start.
+    # The search starts from the last candidates, which are random and have sites.
     positions, every = np.arange(width)[:, None, None], np.arange(len(depths))
     picks = np.where(positions < earlier, row - 1 - positions, 0).repeat(count, axis=1)
     weights = tails * (values * links).astype(np.float32) * moments_of(picks, every).prod(axis=0)
@@ -76,7 +76,7 @@ def search(candidates: Candidates, depths: Sequence[int], values: Floats, links:
         for rank in range(1 + tuned.RUNNERS_UP):
             chosen[position] = pick = trial.argmax(axis=2) if rank else best
             options.append(chosen.copy())
-            # The next position finds this one's best Chain again, or a better one.
+            # The next position finds this one's best chain again, or a better one.
             repeated = (rank == 0) & (earlier[deep:] > position + 1)
             score = flat[of_chain + pick]
             scores.append(np.where(repeated | (score == -np.inf), -np.inf, np.maximum(score, 0) * others))

@@ -1,10 +1,14 @@
-"""When one stage gives way to the next. It needs no bank, so it also serves a run with one file a stage."""
+"""The paper's curriculum: random chains of one depth at a time, and the schedule that moves on to the next depth."""
 
 import logging
 from bisect import bisect_right
 from itertools import accumulate
 
+from verl_composition.chains.nouns import Chain
 from verl_composition.curriculum import constants as tuned
+from verl_composition.curriculum.key import ChainKey
+from verl_composition.curriculum.outcome import GroupOutcome
+from verl_composition.curriculum.policies.base import SelectionPolicy
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.state import State, reading
 from verl_composition.errors import CompositionError
@@ -13,8 +17,50 @@ from verl_composition.formats import Format
 logger = logging.getLogger(__name__)
 
 
+class StagesPolicy(SelectionPolicy):
+    """Serves every tail once a lap, after random earlier problems, at the depth of the current stage."""
+
+    harder = "Use deeper stages (composition.stage_depths), or switch sooner (composition.stage_steps)"
+    easier = "Use shallower stages (composition.stage_depths), switch later, or use easier seeds"
+
+    @property
+    def depth(self) -> int:
+        return self.settings.depths[self._schedule.stage]
+
+    @property
+    def phase(self) -> str:
+        return f"depth {self.depth}"
+
+    def draw(self, source: str | None) -> Chain:
+        chain = self.random_chain(self.depth, source)
+        return chain.with_key(ChainKey(chain.seed_ids, self._schedule.stage).dump())
+
+    def draw_plain(self, source: str | None) -> Chain:
+        chain = self.random_chain(1, source)
+        return chain.with_key(ChainKey(chain.seed_ids, self._schedule.stage, uniform=self.depth > 1).dump())
+
+    def observe(self, key: ChainKey, outcome: GroupOutcome) -> None:
+        """A retried suspect, or a plain prompt in a deeper stage, does not show whether the stage has saturated."""
+        retried = key.depth == 1 and self._assembler.pools.index_of.get(key.seed_ids[0]) in self._assembler.suspects
+        if not retried and not key.uniform:
+            self._schedule.observe(outcome, key.stage)
+
+    def end_step(self) -> dict[str, float]:
+        return {"stage": self._schedule.stage + 1.0}
+
+
+class StaticPolicy(StagesPolicy):
+    """Serves every seed by itself, once a lap. That is a single stage of depth 1."""
+
+    def end_step(self) -> dict[str, float]:
+        return {}
+
+
 class StageSchedule:
-    """Switches after the steps in `stage_steps` or, without them, when the unfiltered training signal saturates."""
+    """Moves to the next stage after the steps in `stage_steps` or, without them, when the current stage saturates.
+
+    It needs no bank, so it also serves a run that has one file for each stage.
+    """
 
     def __init__(self, settings: CurriculumSettings, stages: int) -> None:
         if settings.stage_steps and len(settings.stage_steps) != stages - 1:
@@ -29,20 +75,21 @@ class StageSchedule:
         """The current stage, from 0."""
         self.step = 0
         """How many steps have ended."""
-        # For this step and for the stage's latest steps: groups, summed pass rates, all right, all wrong.
+        # Each row holds a step's groups, the sum of their pass rates, and how many were all right and all wrong.
         self._current = [0.0] * 4
         self._history: list[list[float]] = []
         self._peak = 0.0
-        """A pass rate that the stage has surely had."""
+        """The best pass rate of any window of this stage, less what chance could explain."""
 
-    def observe(self, correct: int, total: int, stage: int | None = None) -> None:
-        """Count a group, kept or not. One that was drawn in another `stage` says nothing about this one."""
-        if total and stage in (None, self.stage):
-            for column, amount in enumerate((1, correct / total, correct == total, correct == 0)):
+    def observe(self, outcome: GroupOutcome, stage: int | None = None) -> None:
+        """Count a group, kept or not, unless it was drawn in another `stage`."""
+        if outcome.total and stage in (None, self.stage):
+            amounts = (1, outcome.pass_rate, outcome.correct == outcome.total, outcome.correct == 0)
+            for column, amount in enumerate(amounts):
                 self._current[column] += amount
 
     def end_step(self) -> bool:
-        """Close a step. True if the next one begins a new stage."""
+        """Close a step. Returns True if the next one begins a new stage."""
         if self._current[0]:
             self._history = [*self._history, self._current][-2 * self.settings.saturation_window :]
             latest = self._history[-self.settings.saturation_window :]
@@ -56,11 +103,11 @@ class StageSchedule:
         return bool(reason) and self.advance(reason)
 
     def advance(self, reason: str = "the trainer asked for it") -> bool:
-        """Begin the next stage now. False if there is none."""
+        """Begin the next stage now. Returns False if there is none."""
         if self.stage + 1 == self.stages:
             return False
         self._enter(self.stage + 1)
-        # A warning, because trainers hide lower levels and a switch explains every curve that follows.
+        # This is a warning because trainers hide lower log levels, and a new stage explains the curves after it.
         logger.warning("Stage %d of %d begins after step %d: %s.", self.stage + 1, self.stages, self.step, reason)
         return True
 
@@ -95,14 +142,14 @@ class StageSchedule:
             self.stage, self._current, self._history, self._peak = stage, [0.0] * 4, [], 0.0
 
     def _saturation(self) -> str:
-        """Why the stage has no more to give, or "" while it has."""
+        """The reason why the stage has saturated, or "" if it has not."""
         window = self.settings.saturation_window
         if len(self._history) < window or self._falling():
             return ""
         pass_rate, solve_all, solve_none = _shares(self._history[-window:])
         if solve_all >= self.settings.saturation_solve_all:
             return f"{solve_all:.0%} of the groups of the last {window} steps were all right"
-        # A plateau after a collapse, or where most unmixed groups are all wrong, calls for no deeper prompts.
+        # Deeper prompts would not help after a collapse, or while more groups are all wrong than all right.
         collapsed = self._peak - pass_rate > tuned.COLLAPSE
         if len(self._history) >= 2 * window and solve_all > solve_none and not collapsed:
             earlier = _shares(self._history[-2 * window : -window])[0]
@@ -111,7 +158,7 @@ class StageSchedule:
         return ""
 
     def _falling(self) -> bool:
-        """Whether the pass rate of the latest steps, few or many, is clearly below that of the stage's steps before."""
+        """Whether the steps since some point have a clearly lower pass rate than the stage's steps before it."""
         groups, rates = zip(*(row[:2] for row in self._history), strict=True)
         all_groups, all_rates = sum(groups), sum(rates)
         for before, summed in zip(accumulate(groups[:-1]), accumulate(rates[:-1]), strict=True):
@@ -122,7 +169,7 @@ class StageSchedule:
 
 
 def _noise(*groups: float) -> float:
-    """How far chance may move the mean pass rate of so many groups, or the difference of two. No spread exceeds 0.5."""
+    """How far chance may move a mean pass rate, or the difference of two. A rate's deviation is at most 0.5."""
     return float(tuned.COLLAPSE_NOISES * 0.5 * sum(1 / count for count in groups) ** 0.5)
 
 

@@ -1,4 +1,4 @@
-"""How deep Chains may go now, and whether that is deep enough."""
+"""Lowers the depth limit while deep chains are cut off or do not fit, and warns when the limit is too shallow."""
 
 import logging
 from statistics import fmean
@@ -25,12 +25,12 @@ class _MovingAverage:
         return self.count >= enough and self.mean > limit
 
 
-class Ceiling:
-    """Lists are indexed by depth. A probe tries a barred depth, to see whether it need be barred any longer."""
+class DepthCap:
+    """The lists are indexed by depth. A probe is a chain just above the cap, served to see if the cap can be lifted."""
 
     def __init__(self, settings: CurriculumSettings, deepest: int, depths: int) -> None:
         self._settings = settings
-        self.highest = min(settings.max_depth, deepest)
+        self.highest = min(settings.depth_limit, deepest)
         self.cut_off = [_MovingAverage() for _ in range(depths + 1)]
         self.too_long = [_MovingAverage() for _ in range(depths + 1)]
         self._solve_all = _MovingAverage(tuned.WARNING_WINDOW)
@@ -39,7 +39,7 @@ class Ceiling:
         self.too_low = False
         self._probes_taken = False
         self._clean: list[float] = []
-        """The latest probes, as far back as their mean is well below what bars their depth."""
+        """The results of the latest probes, for as long as their mean has stayed below half of the limit."""
 
     def observe(self, depth: int, all_right: bool, cut_off: float, chosen: bool) -> None:
         self._add(self.cut_off, depth, cut_off, self._settings.max_cut_off)
@@ -51,7 +51,7 @@ class Ceiling:
         self._add(self.too_long, depth, too_long, tuned.MAX_TOO_LONG)
 
     def take_probes(self) -> int:
-        """How many Chains to serve just above the cap: one a step, and twice as many after each step of clean ones."""
+        """How many chains to serve just above the cap: one a step, and twice as many after each step of good ones."""
         if self._probes_taken or self.cap == self.highest:
             return 0
         self._probes_taken = True
@@ -100,7 +100,7 @@ class Ceiling:
         self.update()
 
     def _add(self, averages: list[_MovingAverage], depth: int, value: float, limit: float) -> None:
-        """A run of clean probes means that a limit was raised. What was seen at the barred depths is then void."""
+        """Several good probes in a row mean that a length limit was raised, so the barred depths start afresh."""
         if depth == self.cap + 1 and averages[depth].exceeds(limit):
             self._clean.append(float(value))
             if fmean(self._clean) > limit / 2:
@@ -121,6 +121,6 @@ class Ceiling:
     def _remedy(self) -> str:
         if self.cap < self.highest:
             return self._obstacle(self.cap + 1)
-        if self.cap == self._settings.max_depth < MAX_DEPTH:
+        if self.cap == self._settings.depth_limit < MAX_DEPTH:
             return "Raise composition.max_depth, or add harder seeds."
         return "No deeper chain can be made of this bank: add more seeds, and harder ones."

@@ -1,4 +1,4 @@
-"""Which Seeds of a bank may stand where in a Chain."""
+"""Sorts the seeds of a bank by the positions that they can take in a chain."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,8 +11,11 @@ from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
 
 
-class Roles:
-    """A Seed is known by its place in `seeds`; the other lists hold such places."""
+class SeedPools:
+    """Each pool is a list of indices into `seeds`.
+
+    `tails` may be served alone, and `ends` may end a deeper chain. `starts` may come first, and `middles` in between.
+    """
 
     def __init__(
         self, bank: Bank, composer: Composer, settings: CurriculumSettings, sources: Mapping[str, str]
@@ -20,40 +23,38 @@ class Roles:
         self.seeds = list(bank)
         if not self.seeds:
             raise CompositionError("The bank has no seeds. Make one with `verl-compose prepare SEEDS -o bank.parquet`.")
-        self.place = {seed.id: place for place, seed in enumerate(self.seeds)}
+        self.index_of = {seed.id: index for index, seed in enumerate(self.seeds)}
         self.tails = self._of_domains(settings.tail_domains, "tail_domains")
-        """May be served alone."""
-        self.ends = [place for place in self.tails if not composer.lacks(self.seeds[place], Role.TAIL)]
-        """May be the tail of a deeper Chain."""
+        self.ends = [index for index in self.tails if not composer.lacks(self.seeds[index], Role.TAIL)]
         self.source_of = {
-            place: sources.get(self.seeds[place].id) or _source(self.seeds[place], bank) for place in self.tails
+            index: sources.get(self.seeds[index].id) or _source(self.seeds[index], bank) for index in self.tails
         }
-        heads = self._of_domains(settings.head_domains, "head_domains")
-        starts = [place for place in heads if not composer.lacks(self.seeds[place], Role.FIRST)]
-        good = [place for place in starts if unguessable_head(self.seeds[place])]
+        earlier = self._of_domains(settings.head_domains, "head_domains")
+        starts = [index for index in earlier if not composer.lacks(self.seeds[index], Role.FIRST)]
+        good = [index for index in starts if unguessable_head(self.seeds[index])]
         self._start_with(good, composer)
         if len(good) < tuned.ENOUGH_GOOD_HEADS * len(starts) or self.deepest < max(settings.depths):
             self._start_with(starts, composer)
         self._check(settings)
 
     def tails_at(self, depth: int, source: str | None = None) -> list[int]:
-        places = self.tails if depth == 1 else self.ends
-        return places if source is None else [place for place in places if self.source_of[place] == source]
+        indices = self.tails if depth == 1 else self.ends
+        return indices if source is None else [index for index in indices if self.source_of[index] == source]
 
-    def places(self, ids: Sequence[str]) -> list[int]:
-        """A Seed that the bank lacks is at place -1."""
-        return [self.place.get(id_, -1) for id_ in ids]
+    def indices(self, ids: Sequence[str]) -> list[int]:
+        """A seed that is not in the bank has the index -1."""
+        return [self.index_of.get(id_, -1) for id_ in ids]
 
-    def ids(self, places: Sequence[int]) -> list[str]:
-        return [self.seeds[place].id if place >= 0 else "" for place in places]
+    def ids(self, indices: Sequence[int]) -> list[str]:
+        return [self.seeds[index].id if index >= 0 else "" for index in indices]
 
     def pool(self, role: Role) -> list[int]:
-        """The earlier Seeds that can play `role`."""
+        """The seeds that can be an earlier problem in this `role`."""
         return self.starts if role is Role.FIRST else self.middles
 
     def _start_with(self, starts: list[int], composer: Composer) -> None:
         self.starts = starts
-        self.middles = [place for place in starts if not composer.lacks(self.seeds[place], Role.MIDDLE)]
+        self.middles = [index for index in starts if not composer.lacks(self.seeds[index], Role.MIDDLE)]
         self.deepest = self._deepest()
 
     def _of_domains(self, domains: Sequence[str], key: str) -> list[int]:
@@ -64,10 +65,10 @@ class Roles:
                     f"composition.{key} names {domain!r}, but no seed of the bank has that domain. "
                     f"Choose among: {', '.join(sorted(map(str, present))[:20])}."
                 )
-        return [place for place, seed in enumerate(self.seeds) if not domains or seed.domain in domains]
+        return [index for index, seed in enumerate(self.seeds) if not domains or seed.domain in domains]
 
     def _deepest(self) -> int:
-        """The greatest depth at which every position can have a Seed of its own."""
+        """The greatest depth at which every position can have a seed of its own."""
         if not self.ends:
             return 1
         ends = set(self.ends)
@@ -80,11 +81,11 @@ class Roles:
         return min(MAX_DEPTH, *limits)
 
     def _check(self, settings: CurriculumSettings) -> None:
-        if settings.mode == "adaptive":
-            needed = max(settings.min_depth, min(settings.max_depth, 2))
-            key = "min_depth" if settings.min_depth > 1 else "max_depth"
-        else:
+        if settings.has_stages:
             needed, key = max(settings.depths), "stage_depths" if settings.stage_depths else "max_depth"
+        else:
+            needed = max(settings.min_depth, min(max(settings.depths), 2))
+            key = "min_depth" if settings.min_depth > 1 else "max_depth"
         if needed > self.deepest:
             raise CompositionError(
                 f"The bank cannot make a chain of depth {needed}: of its {len(self.seeds)} seeds, {len(self.starts)} "
