@@ -52,7 +52,7 @@ def measure(endpoints: int, latency: float, concurrency: int, seconds: float) ->
         client = Connection(urls, "scripted", concurrency=concurrency).client(folder)
         requests = (Request([{"role": "user", "content": f"{number} {PROMPT}"}]) for number in range(count))
         wall, cpu = time.perf_counter(), time.process_time()
-        answered = sum(not reply.failure for _, (reply,) in client.sample(requests))
+        answered = sum(not reply.failure for _, reply in client.sample(requests))
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     rate, allowed = answered / wall, concurrency / latency
     return [

@@ -179,9 +179,9 @@ def test_a_folder_gains_benchmarks_and_samples_but_not_other_settings(tmp_path):
 
 
 def test_a_composed_file_gives_accuracy_by_depth_and_link_accuracy(tmp_path, capsys):
-    head = Seed.create("Triple 3.", "9", heads=[Head(9, ANSWER, "integer")])
+    earlier = Seed.create("Triple 3.", "9", heads=[Head(9, ANSWER, "integer")])
     tail = Seed.create("Square 14.", "196", sites=[Site(14, (Span(7, 9, False),))])
-    chains = [Composer().plain(head), Composer().compose([head, tail], random.Random(0))]
+    chains = [Composer().plain(earlier), Composer().compose([earlier, tail], random.Random(0))]
     write_rows(tmp_path / "chains.parquet", (to_row(chain, "any", index) for index, chain in enumerate(chains)))
     turn = count()
 

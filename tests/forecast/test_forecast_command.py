@@ -10,7 +10,7 @@ import pytest
 
 from known_model import TOKENS_A_PROBLEM, KnownModel
 from scripted_server import HANG, ScriptedServer, completion, error
-from verl_compose.forecast.result import read_forecast
+from stored_results import read_forecast
 from verl_composition import Bank
 
 SMALL = ("--depths", "2,3", "--groups", 6, "-n", 4, "--max-tokens", 500)

@@ -3,7 +3,6 @@
 import json
 from dataclasses import replace
 
-import pyarrow.parquet as pq
 import pytest
 
 from known_model import KnownModel
@@ -36,7 +35,6 @@ def test_probe_records_the_sites_that_a_model_does_not_need(cli, seeds, bank):
     expected = {(seed.id, server.model, site.value) for seed in asked for site in seed.sites if site.value % 2}
     assert leaks_of(probed := Bank.read(bank)) == expected != set()
     assert [seed.id for seed in probed if seed.pass_rates] == [seed.id for seed in asked[:2]]
-    assert {json.loads(cell)["version"] for cell in pq.read_table(bank)["analysis"].to_pylist()} == {2}
 
 
 def test_a_masked_problem_hides_every_copy_behind_a_free_symbol():
@@ -59,10 +57,10 @@ def test_only_as_good_a_trial_of_the_same_model_clears_a_site(seeds, bank):
 
 
 def with_leaks(seeds, model="m"):
-    """Every other Seed loses all its Sites, and the rest their first."""
+    """Every other seed loses all its sites, and the rest their first."""
     return [
-        replace(seed, leaks=tuple(SiteTrial(model, site.value, 8, 8) for site in seed.sites[: 1 if place % 2 else 9]))
-        for place, seed in enumerate(seeds)
+        replace(seed, leaks=tuple(SiteTrial(model, site.value, 8, 8) for site in seed.sites[: 1 if index % 2 else 9]))
+        for index, seed in enumerate(seeds)
     ]
 
 

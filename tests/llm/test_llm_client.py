@@ -8,6 +8,7 @@ import pytest
 from scripted_server import DROP, HANG, Raw, ScriptedServer, completion, error
 from verl_compose.llm import endpoint, pool
 from verl_compose.llm.connection import Connection
+from verl_compose.llm.groups import GroupSampler, PromptGroup
 from verl_compose.llm.request import Failure, Request, SamplingParams
 from verl_composition.errors import CompositionError
 
@@ -24,7 +25,12 @@ def echo(call):
 
 def texts(client, count):
     results = dict(client.sample(request(str(number)) for number in range(count)))
-    return [results[number][0].text for number in range(count)]
+    return [results[number].text for number in range(count)]
+
+
+def sample_groups(client, requests, n):
+    groups = [PromptGroup({"prompt": one.messages}, one.sampling, range(n)) for one in requests]
+    return [reply for _, _, reply in GroupSampler(client).sample(groups)]
 
 
 def echoes(count):
@@ -32,7 +38,7 @@ def echoes(count):
 
 
 def one(client, question=None):
-    [(_, [reply])] = client.sample([question or request()])
+    [(_, reply)] = client.sample([question or request()])
     return reply
 
 
@@ -51,8 +57,8 @@ def test_concurrency_is_reached_never_passed_and_spread_evenly(connect):
 def test_each_sample_is_its_own_request_with_every_sampling_field(connect):
     with ScriptedServer(lambda call: str(call.body["seed"])) as server:
         client = connect(server, extra_body='{"chat_template_kwargs": {"enable_thinking": false}}')
-        results = list(client.sample([request(seed=0), request(seed=1)], 4))
-    assert len({reply.text for _, replies in results for reply in replies}) == 8
+        replies = sample_groups(client, [request(seed=0), request(seed=1)], 4)
+    assert len({reply.text for reply in replies}) == 8
     assert {**server.calls[0].body, "seed": 0} == {
         "model": "scripted",
         "messages": [{"role": "user", "content": "p"}],
@@ -119,7 +125,7 @@ def test_a_rate_limit_uses_up_no_retries_while_others_get_through(connect):
 
     with ScriptedServer(script) as server:
         results = connect(server, concurrency=2, retries=0).sample(request(str(number)) for number in range(10_000))
-        assert next(replies[0].text for position, replies in results if position == 0) == "re 0"
+        assert next(reply.text for position, reply in results if position == 0) == "re 0"
         results.close()
 
 
@@ -127,7 +133,7 @@ def test_a_request_that_keeps_failing_is_a_failure_and_is_asked_again_next_time(
     with ScriptedServer(lambda call: error(500, "boom") if call.prompt == "1" else echo(call)) as server:
         client = connect(server, retries=2)
         results = dict(client.sample([request("0"), request("1")]))
-        assert results[1][0].failure is Failure.UNANSWERED
+        assert results[1].failure is Failure.UNANSWERED
         assert "1 request_failed" in str(client.usage) and "boom" in str(client.usage)
         assert len(server.calls) == 1 + 3
         server.script = echo
@@ -214,7 +220,7 @@ def test_a_restart_is_waited_for_and_a_long_outage_ends_the_run(connect, monkeyp
     server.stop()
     time.sleep(0.2)
     with ScriptedServer(echo, port=server.port):
-        assert all(next(results)[1][0].text for _ in range(10))
+        assert all(next(results)[1].text for _ in range(10))
         monkeypatch.setattr(pool, "OUTAGE_SECONDS", 0.2)
     with pytest.raises(CompositionError, match="run the same command again"):
         list(results)
@@ -328,8 +334,8 @@ def test_a_field_that_the_server_lacks_is_dropped_only_if_that_changes_nothing(c
     with ScriptedServer(script) as server:
         client = connect(server, concurrency=1)
         results = dict(client.sample([replace(request(), schema={"type": "object"}), request(top_k=20)]))
-    assert results[0][0].text == "fine"
-    assert results[1][0].failure is Failure.REFUSED and "top_k" in results[1][0].detail
+    assert results[0].text == "fine"
+    assert results[1].failure is Failure.REFUSED and "top_k" in results[1].detail
 
 
 def reasoning_model(call):
@@ -390,11 +396,11 @@ def test_a_parser_that_takes_whole_answers_for_thinking_is_pointed_out(connect, 
 
 def test_the_store_serves_only_the_same_request_whatever_the_endpoint_or_key(connect, monkeypatch):
     with ScriptedServer(echo) as server:
-        list(connect(server).sample([request(), request()], 2))
+        sample_groups(connect(server), [request(), request()], 2)
         assert len(server.calls) == 2
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with ScriptedServer(echo) as server:
-        list(connect(server).sample([request(temperature=1)], 3))
+        sample_groups(connect(server), [request(temperature=1)], 3)
         assert len(server.calls) == 1
         changed = [request("q"), request(temperature=0.5), request(top_p=0.5), request(top_k=5), request(seed=1)]
         changed += [request(max_tokens=9), replace(request(), schema={"type": "object"})]

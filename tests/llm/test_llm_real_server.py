@@ -6,7 +6,7 @@ import re
 import pytest
 
 from llama_server import CONTEXT, MODEL, llama_server
-from verl_compose.forecast.result import read_forecast
+from stored_results import read_forecast
 from verl_compose.llm.connection import Connection
 from verl_compose.llm.request import Failure, Request, SamplingParams
 from verl_composition.analysis import rules
@@ -54,7 +54,7 @@ def test_answers_cut_offs_schemas_and_overflow(url, store):
         "additionalProperties": False,
     }
     requests = [request("What is the capital of France?", 8), request("Hello", 30, schema), request("a " * CONTEXT, 8)]
-    replies = {position: reply for position, (reply,) in Connection(url, MODEL).client(store).sample(requests)}
+    replies = dict(Connection(url, MODEL).client(store).sample(requests))
     assert "Paris" in replies[0].text and replies[0].cut_off and replies[0].tokens == 8
     assert json.loads(replies[1].text).keys() == {"ok"}
     assert replies[2].failure is Failure.CONTEXT

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from verl_compose.forecast.result import read_forecast
+from stored_results import read_forecast
 from verl_composition import Bank, Curriculum, compute_score
 from verl_composition.formats import Format
 

@@ -2,7 +2,8 @@
 
 import json
 
-from verl_compose.evaluate.result import BenchmarkResult, EvalSettings, Origin, ProblemResult, Result
+from verl_compose.evaluate.result import BenchmarkResult, EvalSettings, Origin, ProblemResult, Result, read_stored
+from verl_compose.forecast.result import FORECAST_FILE, Forecast
 
 
 def make_result(benchmarks, samples=4, examples=(), digest="v1", **settings):
@@ -22,6 +23,10 @@ def make_result(benchmarks, samples=4, examples=(), digest="v1", **settings):
 
 def _outcome(index, correct, graded):
     return ProblemResult(str(index), str(index), 1, graded, correct, float(2 * correct > graded), 10.0, 0, 0, 0, None)
+
+
+def read_forecast(folder):
+    return read_stored(folder / FORECAST_FILE, Forecast)
 
 
 def write_log(path, records, tail=""):

@@ -95,11 +95,9 @@ class BenchmarkLayout:
                 yield self._from_option_list(location, problem, _options(cells[self._options]), cells)
             else:
                 item = self._plain(location, problem, self._answer.get(cells))
-                yield (
-                    self._keep_prompt(item, cells) if self._reward != "boxed" and isinstance(item, UsableRow) else item
-                )
+                yield item if self._reward == "boxed" or isinstance(item, UnusableRow) else self._unchanged(item, cells)
 
-    def _keep_prompt(self, item: UsableRow, cells: Mapping[str, Any]) -> UsableRow:
+    def _unchanged(self, item: UsableRow, cells: Mapping[str, Any]) -> UsableRow:
         """A verl row is sent as in training if it says how to answer, or if the user's function scores it."""
         with suppress(TypeError):  # raised for cells that cannot be stored in plan.json, such as images
             row = orjson.loads(orjson.dumps({name: nested(cells.get(name)) for name in self._row_columns}))
@@ -116,9 +114,8 @@ class BenchmarkLayout:
         if isinstance(answer, Drop):
             return UnusableRow(location, answer.value)
         choice = parse_multiple_choice(problem, answer)
-        return UsableRow(
-            choice.id if choice else seed_id(problem), problem, answer, location, choice, repaired=repaired
-        )
+        id_ = choice.id if choice else seed_id(problem)
+        return UsableRow(id_, problem, answer, location, choice, repaired=repaired)
 
     def _repair_shifted(self, location: str, cells: Mapping[str, Any], fault: str) -> UsableRow | UnusableRow | None:
         """One row of IMO-AnswerBench's CSV lacks a quote: its answer is in its problem, and the other cells move."""

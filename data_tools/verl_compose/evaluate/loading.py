@@ -45,6 +45,10 @@ class BenchmarkOptions:
     reward: str = "boxed"
     """With any reward but `boxed`, a user's verl rows may keep their own prompts."""
 
+    @property
+    def changes_prompts(self) -> bool:
+        return (self.instruction, self.system) != (BenchmarkOptions.instruction, "")
+
 
 def resolve(arguments: Sequence[str]) -> dict[str, list[str]]:
     """The sources of each benchmark, from NAME, NAME=SOURCE or SOURCE. Sources given the same NAME are joined."""
@@ -70,18 +74,18 @@ def resolve(arguments: Sequence[str]) -> dict[str, list[str]]:
     return sources
 
 
-def load_benchmarks(sources: dict[str, list[str]], loading: BenchmarkOptions) -> dict[str, Benchmark]:
+def load_benchmarks(sources: dict[str, list[str]], options: BenchmarkOptions) -> dict[str, Benchmark]:
     benchmarks = {}
     for name, its_sources in sources.items():
-        benchmarks[name] = _load(name, its_sources, loading)
+        benchmarks[name] = _load(name, its_sources, options)
         for note in benchmarks[name].origin.notes:
             logging.getLogger(__name__).warning("%s: %s", name, note)
     return benchmarks
 
 
-def _load(name: str, sources: Sequence[str], loading: BenchmarkOptions) -> Benchmark:
+def _load(name: str, sources: Sequence[str], options: BenchmarkOptions) -> Benchmark:
     tables = [table for source in sources for table in _open(name, source)]
-    read = list(_read(name, tables, loading))
+    read = list(_read(name, tables, options))
     unusable = [one for one in read if isinstance(one, UnusableRow)]
     items = [one for one in read if isinstance(one, UsableRow)]
     notes = [
@@ -106,23 +110,23 @@ def _load(name: str, sources: Sequence[str], loading: BenchmarkOptions) -> Bench
         )
     if name in CATALOGUE and len(items) != CATALOGUE[name].problems:
         notes.append(f"{len(items):,} problems, where the published benchmark has {CATALOGUE[name].problems:,}.")
-    if loading.limit and loading.limit < len(items):
-        notes.append(f"--limit keeps {loading.limit:,} of {len(items):,} problems.")
+    if options.limit and options.limit < len(items):
+        notes.append(f"--limit keeps {options.limit:,} of {len(items):,} problems.")
         # Ids are hashes, so the lowest are a fair sample, and the same one in every copy and for every model.
-        kept = {item.id for item in sorted(items, key=lambda item: item.id)[: loading.limit]}
+        kept = {item.id for item in sorted(items, key=lambda item: item.id)[: options.limit]}
         items = [item for item in items if item.id in kept]
     notes += _gold_notes(items)
     if theirs := sum(bool(item.row and not has_record(item.row.get("extra_info"))) for item in items):
         notes.append(f"{theirs:,} verl rows keep their own prompt and scorer. --reward boxed asks them for a box.")
-    if any(item.row for item in items) and (loading.instruction, loading.system) != (BenchmarkOptions.instruction, ""):
+    if any(item.row for item in items) and options.changes_prompts:
         notes.append(
             "verl-compose wrote these prompts, so they are sent unchanged: --instruction and --system are ignored."
         )
 
     shuffled = any(item.needs_shuffle for item in items)
-    option_seed = loading.option_seed if shuffled else recorded_option_seed(tables[0].path)
+    option_seed = options.option_seed if shuffled else recorded_option_seed(tables[0].path)
     origin = Origin(name, ", ".join(sources), _digest(items), option_seed, tuple(notes))
-    return Benchmark(origin, [_problem(name, index, item, loading) for index, item in enumerate(items)])
+    return Benchmark(origin, [_problem(name, index, item, options) for index, item in enumerate(items)])
 
 
 def _open(name: str, source: str) -> list[Table]:
@@ -142,17 +146,13 @@ def _open(name: str, source: str) -> list[Table]:
         ) from error
 
 
-def _read(name: str, tables: Sequence[Table], loading: BenchmarkOptions) -> Iterator[UsableRow | UnusableRow]:
-    reworded = (loading.instruction, loading.system) != (BenchmarkOptions.instruction, "")
-    reward = "boxed" if reworded else loading.reward
+def _read(name: str, tables: Sequence[Table], options: BenchmarkOptions) -> Iterator[UsableRow | UnusableRow]:
+    reward = "boxed" if options.changes_prompts else options.reward
+    columns = {"problem_column": options.problem_column, "answer_column": options.answer_column}
+    is_aime = name in ("aime24", "aime25")
     for table in tables:
-        columns = {"problem_column": loading.problem_column, "answer_column": loading.answer_column}
         for one in BenchmarkLayout(table, published=name in CATALOGUE, reward=reward, **columns).items():
-            if (
-                isinstance(one, UsableRow)
-                and name in ("aime24", "aime25")
-                and (angle := _DEGREES.fullmatch(one.answer))
-            ):
+            if is_aime and isinstance(one, UsableRow) and (angle := _DEGREES.fullmatch(one.answer)):
                 one = replace(one, answer=angle[1])  # an AIME answer is a bare integer, though one copy writes an angle
             yield replace(one, location=f"{one.location} of {table.name}") if len(tables) > 1 else one
 
@@ -208,13 +208,13 @@ def _digest(items: Sequence[UsableRow]) -> str:
     return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:12]
 
 
-def _problem(name: str, index: int, item: UsableRow, loading: BenchmarkOptions) -> Problem:
+def _problem(name: str, index: int, item: UsableRow, options: BenchmarkOptions) -> Problem:
     if item.row:
         return Problem(item.id, item.row)
     text, answer = item.text, item.answer
     if item.choice and item.needs_shuffle:
-        choice = item.choice.shuffled(loading.option_seed)
+        choice = item.choice.shuffled(options.option_seed)
         text, answer = choice.text, choice.letter
     seed = Seed.create(text, answer, CATALOGUE[name].domain if name in CATALOGUE else "math")
-    chain = Composer(PromptStyle(loading.instruction, loading.system)).plain(seed)
+    chain = Composer(PromptStyle(options.instruction, options.system)).plain(seed)
     return Problem(item.id, to_row(chain, name, index, "test"))

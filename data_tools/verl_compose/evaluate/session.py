@@ -31,7 +31,7 @@ def make_plan(
     folder: Path,
     settings: EvalSettings,
     names: Sequence[str],
-    loading: BenchmarkOptions,
+    options: BenchmarkOptions,
     samples: int | None,
     paper: bool,
     reward: str = "auto",
@@ -39,7 +39,7 @@ def make_plan(
     """Check that the settings are valid and match any result in `folder`, and then load the benchmarks."""
     settings.sampling()
     _earlier_result(folder, settings)
-    loaded = load_benchmarks(resolve(names or PAPER_SUITE), loading)
+    loaded = load_benchmarks(resolve(names or PAPER_SUITE), options)
     return EvalPlan(settings, loaded, {name: samples or default_samples(name, paper=paper) for name in loaded}, reward)
 
 

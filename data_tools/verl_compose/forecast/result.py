@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from verl_compose.evaluate.result import Stored, read_stored
+from verl_compose.evaluate.result import Stored
 from verl_compose.llm.request import SamplingParams
 from verl_composition.formats import Format
 
@@ -86,8 +86,3 @@ class Forecast(Stored):
 def is_forecast(path: Path) -> bool:
     """Tell a forecast from an evaluation result by the file's name, or else by a key that only forecasts have."""
     return path.name == FORECAST_FILE or b'"advice":' in path.read_bytes()
-
-
-def read_forecast(path: Path) -> Forecast:
-    """`path` is the file, or the folder that holds it."""
-    return read_stored(path / FORECAST_FILE if path.is_dir() else path, Forecast)

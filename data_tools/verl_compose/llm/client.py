@@ -85,13 +85,9 @@ class Client:
         self._pending: dict[str, asyncio.Future[Reply]] = {}
         self._failing: set[str] = set()
 
-    def sample(self, requests: Iterable[Request], n: int = 1) -> Iterator[tuple[int, list[Reply]]]:
-        """Yield the position of each request and its `n` replies, in the order in which they are complete."""
-
-        async def samples(request: Request) -> list[Reply]:
-            return await asyncio.gather(*(self.ask(request, index) for index in range(n)))
-
-        return self.run(samples, requests)
+    def sample(self, requests: Iterable[Request]) -> Iterator[tuple[int, Reply]]:
+        """Yield the position of each request and one reply to it, in the order in which the replies arrive."""
+        return self.run(self.ask, requests)
 
     def run(
         self, work: Callable[[T], Coroutine[Any, Any, R]], items: Iterable[T]

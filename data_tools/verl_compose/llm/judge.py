@@ -62,7 +62,7 @@ def judge_file(
     if dry_run:
         return client.estimate((request, 0) for request in requests)
     judgement = Judgement(client.model, client.usage)
-    for position, (reply,) in progress(client.sample(requests), "Judging", len(requests)):
+    for position, reply in progress(client.sample(requests), "Judging", len(requests)):
         number, question = asked[position]
         answer = question.read(reply)
         if isinstance(answer, str):

@@ -84,8 +84,8 @@ def command(
         client.model, **sampling, seed=seed, instruction=instruction, system=system, extra_body=extra
     )
     reward = session.reward_for(folder, reward)
-    loading = BenchmarkOptions(instruction, system, option_seed, limit, problem_column, answer_column, reward)
-    plan = session.make_plan(folder, settings, benchmarks or (), loading, samples, bool(suite), reward)
+    options = BenchmarkOptions(instruction, system, option_seed, limit, problem_column, answer_column, reward)
+    plan = session.make_plan(folder, settings, benchmarks or (), options, samples, bool(suite), reward)
     if dry_run:
         for name in plan.benchmarks:
             say(f"{name}: {client.estimate(samples_of(plan.groups(name)))}")
