@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from seed_files import compose, lineups_of, physics_problems, rows_of, word_problems, write_jsonl
 from verl_compose import prepare
 from verl_compose.build import writer
-from verl_compose.build.lineups import Partners
+from verl_compose.build.pool import SeedPool
 from verl_composition.analysis.bank import Bank
 from verl_composition.chains.nouns import Head, PassRate, Seed, Site, Span
 from verl_composition.chains.rows import ROW_SCHEMA
@@ -73,7 +73,7 @@ def test_a_pool_lists_every_lineup_once(in_middle, depth, anchor_is_member):
     anchor = members[0] if members and anchor_is_member else made_seed("Other", 50, 7)
     others = [seed for seed in members if seed is not anchor]
     expected = [[*line, anchor] for line in permutations(others, depth - 1) if all(seed.sites for seed in line[1:])]
-    found = Partners(members, lambda seed: bool(seed.sites), depth).lineups(
+    found = SeedPool(members, lambda seed: bool(seed.sites), depth).arrangements(
         anchor, random.Random(0), anchor_is_tail=True
     )
     assert sorted([seed.id for seed in line] for line in found) == sorted(
@@ -84,7 +84,7 @@ def test_a_pool_lists_every_lineup_once(in_middle, depth, anchor_is_member):
 def test_three_seeds_give_every_pair_even_if_each_is_guessable(tmp_path, build):
     bank = bank_of(tmp_path / "b.parquet", [made_seed("Ann", 0, 14), made_seed("Bo", 1, 15), made_seed("Cy", 2, 16)])
     assert len(set(lineups_of(build(bank)))) == 6
-    assert "too_few_seeds 3" in build.result.stdout and "better partner: 6 rows" in build.result.stdout
+    assert "too_few_seeds 3" in build.result.stdout and "no better seeds were found: 6 rows" in build.result.stdout
 
 
 def test_a_guessable_head_is_used_only_when_the_others_run_out(tmp_path, build):

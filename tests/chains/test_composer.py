@@ -68,7 +68,8 @@ def test_concatenation_keeps_the_seeds_and_drops_the_links():
 
 def test_symbols_avoid_every_letter_of_every_seed_in_either_case():
     head = seed("In triangle XYZ, find $w + uv$ if it is 20 more than 21.", 41)
-    assert [(part.site_symbol, part.head_symbol) for part in compose(head, SQUARE).parts] == [("", "P"), ("Q", "")]
+    chain = compose(head, SQUARE)
+    assert (chain.variables[0].symbol, chain.links[0].symbol) == ("P", "Q")
 
 
 def test_symbols_take_subscripts_when_letters_run_out():
@@ -138,8 +139,8 @@ def test_second_head_serves_where_the_first_would_leak():
 def test_strict_sites_come_first_and_strict_allows_no_other():
     loose = seed("One rope of 40 feet loses 17 feet. What is left?", 23, 40, strict=False)
     both = Seed.create(loose.problem, "23", sites=[*loose.sites, *seed(loose.problem, 23, 17).sites])
-    assert {Composer().compose([DIVISORS, both], random.Random(n)).parts[1].site.value for n in range(20)} == {17}
-    assert compose(DIVISORS, loose).parts[1].site.value == 40
+    assert {Composer().compose([DIVISORS, both], random.Random(n)).links[0].site.value for n in range(20)} == {17}
+    assert compose(DIVISORS, loose).links[0].site.value == 40
     assert compose(DIVISORS, loose, sites="strict") is Rejection.NO_STRICT_SITE
 
 

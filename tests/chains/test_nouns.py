@@ -31,10 +31,7 @@ def test_each_link_computes_its_site_from_its_variables(chain):
     assert [link.relation.value([one.head.value for one in link.variables]) for link in chain.links] == [23, 14]
 
 
-def test_parts_are_a_view_and_the_chain_is_frozen(chain):
-    assert [(part.seed, part.site_symbol, part.head_symbol) for part in chain.parts] == list(
-        zip(SEEDS, ("", "Y", "W"), ("X", "Z", ""), strict=True)
-    )
+def test_a_chain_is_frozen(chain):
     with pytest.raises(FrozenInstanceError):
         chain.answer = "0"
     assert chain.with_key("k") == replace(chain, key="k") != chain

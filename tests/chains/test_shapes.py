@@ -10,7 +10,6 @@ from verl_composition import Bank, Chain, CompositionError, Head, Seed, Site, Sp
 from verl_composition.chains import relations
 from verl_composition.chains.composer import Composer, Rejection, Role
 from verl_composition.chains.record import record_of
-from verl_composition.chains.tree import tree_shape
 
 
 def crates(number, sites=2, strict=True):
@@ -30,11 +29,16 @@ def draw(depth, rng, **settings):
 
 @pytest.mark.parametrize("depth", [3, 4, 9, 24])
 def test_in_a_tree_every_problem_feeds_one_later_one_and_some_problem_has_several_sources(depth):
+    built = 0
     for rng_seed in range(50):
-        shape = tree_shape(depth, random.Random(rng_seed))
-        assert sorted(source for sources in shape for source in sources) == list(range(depth - 1))
-        assert all(source < place for place, sources in enumerate(shape) for source in sources)
-        assert 2 <= max(map(len, shape)) <= 3
+        chain = draw(depth, random.Random(rng_seed), shape="tree")
+        if isinstance(chain, Chain):
+            built += 1
+            edges = [(variable.place, link.place) for link in chain.links for variable in link.variables]
+            assert sorted(source for source, _ in edges) == list(range(depth - 1))
+            assert all(source < target for source, target in edges)
+            assert 2 <= max(Counter(target for _, target in edges).values()) <= 3
+    assert built > 25
 
 
 @pytest.mark.parametrize("depth", [3, 6, 24])
@@ -78,13 +82,11 @@ def test_each_relation_knows_when_it_leaks(relation, inputs, leaks):
     assert relation.leaks(inputs) is leaks
 
 
-def test_a_relation_does_without_a_constant_where_it_can():
-    found = {one.kind: one for x, y in [(13, 52), (52, 13), (5063, 13)] for one in exact_ones(y, x)}
-    assert set(found) == {"multiple", "quotient", "remainder"}
-
-
-def exact_ones(target, x):
-    return [one for one in relations.mixed(target, [x], random.Random(0)) if not one.amount]
+@pytest.mark.parametrize(
+    "kind, value, target", [(relations.Multiple, 13, 52), (relations.Quotient, 52, 13), (relations.Remainder, 5063, 13)]
+)
+def test_a_relation_does_without_a_constant_where_it_can(kind, value, target):
+    assert {kind.giving(target, [value], by).amount for by in kind.candidates(target, [value])} == {0}
 
 
 def test_all_answers_take_a_seed_with_no_site_or_a_weak_one_but_not_one_with_nothing():
@@ -125,14 +127,6 @@ def test_a_small_bank_gives_each_anchor_its_own_rows_and_no_line_up_twice(anchor
     lineups = [tuple(info["seed_ids"]) for info in data["extra_info"]]
     assert len(set(lineups)) == len(lineups) and max(Counter(ids[place] for ids in lineups).values()) <= 12
     assert len({ids[place] for ids in lineups}) == 5
-
-
-def test_only_rows_that_need_it_have_a_record_of_version_2():
-    def version(**settings):
-        return Composer(**settings).compose(SEEDS[:3], random.Random(0), lenient=True).record[:12]
-
-    assert version() == version(answer="bound") == '{"version":1'
-    assert version(shape="tree") == version(answer="all") == '{"version":2'
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import pytest
 from verl_compose.check.findings import check_file
 from verl_compose.check.literals import literal_value
 from verl_compose.check.parquet import VerlFile
-from verl_compose.check.trainability import STOCK_DATA_SOURCES, stock_verl_scores
+from verl_compose.check.verl_requirements import STOCK_DATA_SOURCES, stock_verl_scores
 from verl_composition import Bank, Head, Seed
 from verl_composition.analysis.rules import analyse
 from verl_composition.chains.composer import Composer

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from prompt_solver import draw_chain, synthetic_seeds
-from verl_compose.check.faults import Unsound
+from verl_compose.check.errors import Unsound
 from verl_compose.check.soundness import verify_row
 from verl_composition import Bank, Head, Seed, Site, Span
 from verl_composition.analysis.rules import analyse

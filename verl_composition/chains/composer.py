@@ -3,32 +3,32 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Real
-from operator import attrgetter
 
-from verl_composition.chains.line import Joints, join_line
+from verl_composition.chains.builder import ChainBuilder, JoinRules, obvious_flaw
 from verl_composition.chains.nouns import Chain, Link, Seed, Variable
 from verl_composition.chains.offers import (
-    Offer,
     Rejection,
     Role,
+    SeedOptions,
     definition_facts,
-    free_symbols,
-    offer_of,
     sound_sites,
+    symbol_bits,
+    symbols_outside,
     unguessable_head,
     why_no_site,
 )
 from verl_composition.chains.record import Question
+from verl_composition.chains.relations import relations_in
 from verl_composition.chains.render import PromptStyle, render
-from verl_composition.chains.tree import Weave, WeaveRules, line_shape, tree_shape
 from verl_composition.chains.wording import ENGLISH, Wording
 from verl_composition.errors import CompositionError
 
 __all__ = ["Composer", "Rejection", "Role", "SpareSeed", "unguessable_head"]
 
 SpareSeed = Callable[[int, Role], Seed | None]
-"""Draws another Seed for a place, counted from 0, that can play a role. None if that place has to keep its own."""
+"""Draws a Seed that can play a role, to replace the one at an index. Returns None if that one has to stay."""
 
 _CHOICES = {
     "sites": ("safe", "strict"),
@@ -36,9 +36,8 @@ _CHOICES = {
     "shape": ("line", "tree"),
     "relations": ("offset", "mixed"),
 }
-# Any deeper, so few random line-ups are free of flaws that many Chains would be lenient.
-_DEEPEST_WHOLE_LINEUP = 5
-_ID = attrgetter("id")
+# Up to this depth, enough random Seeds fit together that a chain in the paper's form needs no replacements.
+_MAX_DEPTH_WITHOUT_REPLACING = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +54,8 @@ class Composer:
     relations: str = "offset"
     wording: Wording = ENGLISH
     partial_credit: float = 0.0
-    _offers: dict[str, Offer] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _rules: JoinRules = field(init=False, repr=False, compare=False)
+    _options: dict[str, SeedOptions] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, allowed in _CHOICES.items():
@@ -65,26 +65,28 @@ class Composer:
             raise CompositionError(f"partial_credit must be a number from 0 to 1, got {self.partial_credit!r}")
         if self.partial_credit and self.answer != "all":
             raise CompositionError("partial_credit pays for each problem's answer, so it needs answer=all.")
+        relations = relations_in(self.wording) if self.relations == "mixed" else ()
+        object.__setattr__(self, "_rules", JoinRules(self.answer, self.shape == "tree", relations))
 
     def lacks(self, seed: Seed, role: Role) -> Rejection | None:
-        """What keeps `seed` out of `role`, whatever its partners. None if nothing does."""
+        """Why `seed` cannot play `role` in any Chain, or None if it can."""
         tail, headless = role is Role.TAIL, not any(self.wording.define(head.definition) for head in seed.heads)
         if tail and seed.format and self.answer == "bound":
             raise CompositionError(
                 "answer=bound gives a row a new label, which the row's own scorer and extra_info know nothing of. "
                 "Use answer=all, or a bank that was prepared without --keep-format."
             )
-        # A Seed with neither a Head nor a Site may be broken.
+        # Under `all` a tail needs neither, but a Seed in which analysis found nothing at all is often broken.
         if headless and (not tail or self.answer == "bound" or (self.answer == "all" and not seed.sites)):
             return Rejection.NO_HEAD
-        if role is Role.FIRST or (self._may_leave_unlinked and (tail or self.answer == "all")):
+        if role is Role.FIRST or self._rules.may_stand_unlinked(tail):
             return None
         return None if any(self.sites == "safe" or site.strict for site in sound_sites(seed)) else why_no_site(seed)
 
     def exchanges(self, depth: int) -> bool:
-        """Whether `compose` takes spare Seeds. A shallow Chain in the paper's form is drawn all at once."""
-        papers = self.answer != "all" and self.shape == "line" and self.relations == "offset"
-        return not papers or depth > _DEEPEST_WHOLE_LINEUP
+        """Whether `compose` replaces Seeds that do not fit. A shallow Chain in the paper's form is refused instead."""
+        papers_form = self.answer != "all" and self.shape == "line" and self.relations == "offset"
+        return not papers_form or depth > _MAX_DEPTH_WITHOUT_REPLACING
 
     def plain(self, seed: Seed) -> Chain:
         """`seed` alone, as a Chain of depth 1."""
@@ -98,79 +100,69 @@ class Composer:
     def compose(
         self, seeds: Sequence[Seed], rng: random.Random, *, lenient: bool = False, spare: SpareSeed | None = None
     ) -> Chain | Rejection:
-        """Join `seeds`, or the last of them and some from `spare`. `chains.retries` says when to be `lenient`."""
+        """Join `seeds`, replacing earlier ones from `spare` where `exchanges` says so. The tail always stays.
+
+        `lenient` accepts a Chain that is sound but easier to shortcut. `chains.retries` decides when to ask for that.
+        """
         depth = len(seeds)
         if not depth:
             raise CompositionError("A chain needs at least one seed.")
         if depth == 1:
             return self.plain(seeds[0])
-        offers = list(map(self._offer, seeds))
-        if self.exchanges(depth):
-            joints = self.lacks(seeds[-1], Role.TAIL) or self._weave(offers, rng, lenient, spare)
-            seeds = [offer.seed for offer in offers]
-        elif len(set(map(_ID, seeds))) < depth:
-            return Rejection.SAME_SEED
-        else:
-            joints = join_line(offers, rng, self.answer == "bound", lenient)
-        if isinstance(joints, Rejection):
-            return joints
-        if self._label_is_intermediate(offers, joints):
+        if self.answer != "tail" and (lack := self.lacks(seeds[-1], Role.TAIL)):
+            return lack
+        options = list(map(self._options_of, seeds))
+        replace = partial(self._spare_options, spare) if self.exchanges(depth) else None
+        if not (replace or lenient) and (flaw := obvious_flaw(options, rng)):
+            return flaw
+        builder = ChainBuilder(options, self._rules, rng, lenient, replace)
+        if flaw := builder.join():
+            return flaw
+        if self._label_is_intermediate(options, builder):
             return Rejection.LABEL_IS_INTERMEDIATE
-        return self._named(seeds, joints)
+        return self._with_symbols(options, builder)
 
-    @property
-    def _may_leave_unlinked(self) -> bool:
-        """Such questions need the earlier answers whether or not they flow on. But nothing dangles from a tree."""
-        return self.answer != "tail" and self.shape == "line"
+    def _options_of(self, seed: Seed) -> SeedOptions:
+        options = self._options.get(seed.id)
+        if options is None or options.seed is not seed:
+            options = self._options[seed.id] = SeedOptions.of(seed, self.sites == "strict", self.wording)
+        return options
 
-    def _offer(self, seed: Seed) -> Offer:
-        offer = self._offers.get(seed.id)
-        if offer is None or offer.seed is not seed:
-            offer = self._offers[seed.id] = offer_of(seed, self.sites == "strict", self.wording)
-        return offer
+    def _spare_options(self, spare: SpareSeed | None, index: int, role: Role) -> SeedOptions | None:
+        seed = spare(index, role) if spare else None
+        return self._options_of(seed) if seed else None
 
-    def _weave(
-        self, offers: list[Offer], rng: random.Random, lenient: bool, spare: SpareSeed | None
-    ) -> Joints | Rejection:
-        def spare_offer(place: int, role: Role) -> Offer | None:
-            seed = spare(place, role) if spare else None
-            return self._offer(seed) if seed else None
-
-        shape = tree_shape(len(offers), rng) if self.shape == "tree" else line_shape(len(offers))
-        rules = WeaveRules(self.answer == "bound", self._may_leave_unlinked, self.relations == "mixed", lenient)
-        return Weave(offers, shape, rules, rng, spare_offer).join()
-
-    def _label_is_intermediate(self, offers: Sequence[Offer], joints: Joints) -> bool:
+    def _label_is_intermediate(self, options: Sequence[SeedOptions], built: ChainBuilder) -> bool:
         """Whether a solver who stops early, and boxes a symbol's value or an earlier answer, would be rewarded."""
-        heads, feeds = joints
-        met: set[int | str] = set()
-        for head in heads.values():
-            met.add(head.value)
-        for feed in feeds:
-            met.add(feed[3].value)
-        for offer in offers if self.answer == "bound" else offers[:-1]:
-            met.update(offer.values)
+        values: set[int | str] = set()
+        for head in built.heads.values():
+            values.add(head.value)
+        for _, _, _, site in built.links:
+            values.add(site.value)
+        for one in options if self.answer == "bound" else options[:-1]:
+            values.update(one.values)
         if self.answer == "bound":
-            return sum(head.value for head in heads.values()) in met
-        return not met.isdisjoint(offers[-1].values)
+            return sum(head.value for head in built.heads.values()) in values
+        return not values.isdisjoint(options[-1].values)
 
-    def _named(self, seeds: Sequence[Seed], joints: Joints) -> Chain | Rejection:
-        """Give each Head and Site a symbol that occurs nowhere in the prompt, in the order of reading."""
-        (heads, feeds), taken = joints, self.wording.letters
-        for seed in seeds:
-            taken += seed.letters
+    def _with_symbols(self, options: Sequence[SeedOptions], built: ChainBuilder) -> Chain | Rejection:
+        """Give each Head and Site a symbol that occurs nowhere else in the prompt, in reading order."""
+        heads, unnamed, taken = built.heads, built.links, symbol_bits(self.wording.letters)
+        for one in options:
+            taken |= one.letters
         for head in heads.values():
-            taken += definition_facts(head.definition)[0]
-        free = free_symbols(taken, len(heads) + len(feeds))
+            taken |= definition_facts(head.definition).letters
+        free = symbols_outside(taken, len(heads) + len(unnamed))
         if heads and not free:
             return Rejection.NO_FREE_SYMBOL
         symbols = iter(free)
         variables: dict[int, Variable] = {}
-        links: list[Link] = []
-        for place in range(len(seeds)):
-            while len(links) < len(feeds) and feeds[len(links)][2] == place:
-                sources, relation, _, site = feeds[len(links)]
-                links.append(Link(tuple(map(variables.__getitem__, sources)), relation, place, site, next(symbols)))
-            if place in heads:
-                variables[place] = Variable(next(symbols), place, heads[place])
+        seeds, links = [], []
+        for index, one in enumerate(options):
+            seeds.append(one.seed)
+            while unnamed and unnamed[-1][2] == index:
+                sources, relation, _, site = unnamed.pop()
+                links.append(Link(tuple(map(variables.__getitem__, sources)), relation, index, site, next(symbols)))
+            if index in heads:
+                variables[index] = Variable(next(symbols), index, heads[index])
         return render(seeds, [*variables.values()], links, self.answer, self.style, self.wording, self.partial_credit)

@@ -1,4 +1,4 @@
-"""Seed, Head, Site, Variable, Link and Chain: the same names in code, flags, columns and docs."""
+"""The types that Chains are made of: Seed, Head, Site, Variable, Link and Chain."""
 
 import json
 from collections.abc import Iterable
@@ -16,7 +16,8 @@ from verl_composition.errors import CompositionError
 Messages = list[dict[str, str]]
 
 RULES, OWN = "rules", "own"
-"""Two values of `Seed.analyser`: our rules, and whoever gave `Seed.create` its Heads and Sites."""
+"""Values of `Seed.analyser`: the built-in rules, or a user who passed Heads and Sites to `Seed.create`."""
+# A Site leaks if a model solves the problem without it at least this many times, and in this share of its tries.
 FEWEST_TO_LEAK, _SHARE_TO_LEAK = 3, 0.25
 
 
@@ -78,7 +79,7 @@ class SiteTrial:
 
     @property
     def leaks(self) -> bool:
-        """Too often for lucky guesses."""
+        """Whether the model succeeded too often for that to be luck."""
         return self.correct >= max(FEWEST_TO_LEAK, _SHARE_TO_LEAK * self.total)
 
 
@@ -114,7 +115,7 @@ class Seed:
     money: bool
     """The problem writes amounts as `$5`, so a prompt that holds it must not use `$` for mathematics."""
     heads: tuple[Head, ...] = ()
-    """Best first."""
+    """In order of preference."""
     sites: tuple[Site, ...] = ()
     no_head: str = ""
     """The reason why `heads` is empty."""
@@ -125,7 +126,7 @@ class Seed:
     """One for each model, the most recent last."""
     format: RowFormat | None = None
     leaks: tuple[SiteTrial, ...] = ()
-    """The Sites that some model did not need. No Chain uses them. They are known by value, so they outlive analysis."""
+    """Sites that a model did not need, which no Chain uses. They are stored by value, to survive a new analysis."""
 
     @classmethod
     def create(
@@ -222,7 +223,7 @@ class Chain:
     record: str
     """Versioned JSON for `extra_info.chain`; see `verl_composition.chains.record`."""
     key: str = ""
-    """From the Curriculum that drew the Chain: all that `observe` needs to know of it."""
+    """Set by the Curriculum that drew the Chain. Pass it to `Curriculum.observe`."""
 
     @property
     def seed_ids(self) -> list[str]:

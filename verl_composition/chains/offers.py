@@ -1,26 +1,25 @@
-"""What a Seed brings to any Chain, and the reasons why Seeds are not joined."""
+"""The Heads and Sites of a Seed that a Chain may use, and the reasons why Seeds cannot be joined."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from verl_composition.answers.identity import readings
 from verl_composition.chains.nouns import Head, Seed, Site
 from verl_composition.chains.text import letters_in_use, numbers_in
 from verl_composition.chains.wording import Wording
 
-T = TypeVar("T")
-
-# A, E, I and O read as words, constants or zero.
+# The letters that name values, in order of preference. A, E, I and O would read as words, constants or zero.
 SYMBOLS = "XYZWUVPQRSTMNKJHGFDCBL"
-SMALL_SITE = 12
-"""Numbers up to here are printed in so many problems that only those of the problems that feed a Site are a clue."""
+ALL_SYMBOLS = (1 << len(SYMBOLS)) - 1
+# A Head with one of these values is guessed too easily.
 _USUAL_VALUES = frozenset((-1, 0, 1, 2))
 
 
 class Role(Enum):
-    """A place in a Chain of depth 2 or more."""
+    """Where a Seed stands in a Chain of depth 2 or more."""
 
     FIRST = "first"
     MIDDLE = "middle"
@@ -43,36 +42,46 @@ class Rejection(Enum):
     OFFSET_LEAKS = "offset_leaks"
 
 
-class Offer(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class SeedOptions:
+    """What joining needs to know about a Seed, worked out once."""
+
     seed: Seed
     heads: Sequence[Head]
-    """Those that the wording has words for."""
+    """The Heads that the wording can express."""
     good_heads: Sequence[Head]
-    """Those of them that are hard to guess."""
+    """Those of `heads` that are hard to guess."""
     sites: Sequence[Site]
     values: tuple[int | str, ...]
-    """What its answer may be paid as."""
+    """The values that the reward would accept as the Seed's answer."""
+    letters: int
+    """The symbols that the Seed's own text uses; see `symbol_bits`."""
+
+    @classmethod
+    def of(cls, seed: Seed, strict_only: bool, wording: Wording) -> "SeedOptions":
+        heads = tuple(head for head in seed.heads if wording.define(head.definition))
+        good = tuple(head for head in heads if not _guessable(head, seed))
+        sound = sound_sites(seed)
+        strict = tuple(site for site in sound if site.strict)
+        values = {*readings(seed.answer), *(head.value for head in seed.heads if head.kind in ("integer", "unit"))}
+        sites = strict if strict or strict_only else sound
+        return cls(seed, heads, good, sites, tuple(values), symbol_bits(seed.letters))
 
 
-def offer_of(seed: Seed, strict_only: bool, wording: Wording) -> Offer:
-    heads = _subset(seed.heads, [head for head in seed.heads if wording.define(head.definition)])
-    good = _subset(heads, [head for head in heads if not _guessable(head, seed)])
-    sound = sound_sites(seed)
-    strict = [site for site in sound if site.strict]
-    sites = _subset(sound, strict) if strict or strict_only else sound
-    values = {*readings(seed.answer), *(head.value for head in seed.heads if head.kind in ("integer", "unit"))}
-    return Offer(seed, heads, good, sites, tuple(values))
+class DefinitionFacts(NamedTuple):
+    letters: int
+    numbers: frozenset[int]
 
 
 def sound_sites(seed: Seed) -> Sequence[Site]:
-    """Its Sites, but for those that a model was found not to need."""
+    """The Seed's Sites, except those that a model was able to do without."""
     if not seed.leaks:
         return seed.sites
     return [site for site in seed.sites if all(site.value != leak.value for leak in seed.leaks)]
 
 
 def why_no_site(seed: Seed) -> Rejection:
-    """For a Seed that offers none."""
+    """The reason why a Seed has no usable Site."""
     if sound_sites(seed):
         return Rejection.NO_STRICT_SITE
     return Rejection.ONLY_LEAKY_SITES if seed.sites else Rejection.NO_SITE
@@ -84,26 +93,30 @@ def unguessable_head(seed: Seed) -> Head | None:
 
 
 @lru_cache(maxsize=1 << 12)
-def definition_facts(definition: str) -> tuple[str, frozenset[int]]:
+def definition_facts(definition: str) -> DefinitionFacts:
     """The letters and the numbers that a Head's definition prints."""
-    return letters_in_use(definition), numbers_in(definition)
+    return DefinitionFacts(symbol_bits(letters_in_use(definition)), numbers_in(definition))
+
+
+@lru_cache(maxsize=1 << 12)
+def symbol_bits(letters: str) -> int:
+    """The `SYMBOLS` among `letters`, as a set with one bit for each, which is quick to unite with others."""
+    return sum(1 << position for position, symbol in enumerate(SYMBOLS) if symbol in letters)
 
 
 def free_symbols(taken: str, needed: int) -> Sequence[str]:
-    """So many symbols that are none of the letters `taken`. None at all if every letter is."""
-    free = ""
-    for letter in SYMBOLS:
-        if letter not in taken:
-            free += letter
-            if len(free) == needed:
-                return free
-    return free and [f"{free[0]}_{{{n}}}" for n in range(1, needed + 1)]
+    """`needed` symbols that avoid the letters `taken`, with subscripts if too few are free. Empty if none is."""
+    return symbols_outside(symbol_bits(taken), needed)
+
+
+@lru_cache(maxsize=1 << 14)
+def symbols_outside(taken: int, needed: int) -> Sequence[str]:
+    """As `free_symbols`, for letters that are given as `symbol_bits`."""
+    free = [symbol for position, symbol in enumerate(SYMBOLS) if not taken >> position & 1]
+    if free and len(free) < needed:
+        return tuple(f"{free[0]}_{{{n}}}" for n in range(1, needed + 1))
+    return tuple(free[:needed])
 
 
 def _guessable(head: Head, seed: Seed) -> bool:
     return head.value in _USUAL_VALUES or abs(head.value) in seed.numbers
-
-
-def _subset(whole: Sequence[T], part: list[T]) -> Sequence[T]:
-    """Shares `whole` where it can: there is an Offer for every Seed of a bank."""
-    return whole if len(part) == len(whole) else tuple(part)

@@ -1,6 +1,6 @@
-"""What a row says about its own Chain, as versioned JSON in `extra_info`. docs/chains.md describes both versions.
+"""Reads the record that a row keeps of its Chain, as JSON in `extra_info`. docs/chains.md describes the format.
 
-`chains.render` writes it: in version 1 for a line of differences in our own format, and otherwise in version 2.
+`chains.render` writes version 2. Version 1 has a subset of its keys, so one reader serves both.
 """
 
 from functools import lru_cache
@@ -33,7 +33,7 @@ class RecordedSite(NamedTuple):
     value: int
     edits: tuple[Edit, ...]
     sources: tuple[int, ...]
-    """The places, from 0, of the problems whose Variables give the value."""
+    """The indices of the problems whose Variables give the value."""
     kind: str = "offset"
 
 
@@ -57,9 +57,9 @@ class ChainRecord(NamedTuple):
     label: Question
     parts: tuple[RecordedPart, ...]
     wording: str | dict[str, str] = "en"
-    """The name of one of ours, or the phrases of a user's own."""
+    """The name of a built-in wording, or the phrases of a user's file."""
     own_format: tuple[int, int] | None = None
-    """Where our text starts and ends in the last message, if the row asks for an answer in a format not ours."""
+    """Where our text starts and ends in the last message, if the row keeps a user's format or asks for no box."""
     seed_ids: tuple[str, ...] = ()
     """Only in a row that keeps its tail's format, whose `extra_info` may have `seed_ids` of its own."""
     partial_credit: float = 0.0
@@ -68,19 +68,19 @@ class ChainRecord(NamedTuple):
     def depth(self) -> int:
         return len(self.parts)
 
-    def needs(self, place: int) -> set[int]:
-        """The places of all the problems that the one at `place` depends on, through any number of Links."""
-        direct = {source for site in self.parts[place].sites for source in site.sources}
+    def needs(self, index: int) -> set[int]:
+        """The indices of all the problems that the one at `index` depends on, through any number of Links."""
+        direct = {source for site in self.parts[index].sites for source in site.sources}
         return direct.union(*map(self.needs, direct))
 
 
 def has_record(extra_info: Any) -> bool:
-    """Whether the row is ours, sound or not."""
+    """Whether this package wrote the row, even if its record is damaged."""
     return _text(extra_info) is not None
 
 
 def record_of(extra_info: Any) -> ChainRecord | None:
-    """The record in a row's `extra_info`, or None if the row is not ours."""
+    """The record in a row's `extra_info`, or None if it has none."""
     text = _text(extra_info)
     return None if text is None else _load(text)
 
@@ -104,30 +104,30 @@ def _load(text: str) -> ChainRecord:
             "seed_ids": [*ids],
             "partial_credit": float() | int() as credit,
         } if label in _QUESTIONS and 0 <= credit <= 1:
-            recorded = tuple(_part(part, place) for place, part in enumerate(parts))
+            recorded = tuple(_part(part, index) for index, part in enumerate(parts))
             return ChainRecord(label, recorded, wording, own and (own[0], own[1]), tuple(ids), credit)
     raise _damaged()
 
 
-def _part(fields: Any, place: int) -> RecordedPart:
+def _part(fields: Any, index: int) -> RecordedPart:
     match fields:
         case {"answer": str(answer), "at": [int(start), int(end)]} if isinstance(fields.get("sites", []), list):
             sites = [fields["site"]] if "site" in fields else fields.get("sites", [])
             return RecordedPart(
-                answer, start, end, tuple(_site(one, place) for one in sites), _head(fields.get("head"))
+                answer, start, end, tuple(_site(one, index) for one in sites), _head(fields.get("head"))
             )
     raise _damaged()
 
 
-def _site(fields: Any, place: int) -> RecordedSite:
-    match {"sources": [place - 1], "kind": "offset", **fields} if isinstance(fields, dict) else None:
+def _site(fields: Any, index: int) -> RecordedSite:
+    match {"sources": [index - 1], "kind": "offset", **fields} if isinstance(fields, dict) else None:
         case {
             "symbol": str(symbol),
             "value": int(value),
             "edits": [*edits],
             "sources": [*sources],
             "kind": str(kind),
-        } if all(map(_is_edit, edits)) and all(type(source) is int and 0 <= source < place for source in sources):
+        } if all(map(_is_edit, edits)) and all(type(source) is int and 0 <= source < index for source in sources):
             return RecordedSite(symbol, value, tuple(map(tuple, edits)), tuple(sources), kind)
     raise _damaged()
 

@@ -2,24 +2,33 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar
 
 from verl_composition.chains.wording import ENGLISH, Wording
+from verl_composition.errors import CompositionError
 
-# "Y is 9995 less than X" all but says that X is 10000 and Y is 5.
-_MAX_TERM_TO_SITE, _SMALL_TERM = 30, 100
-# "Y is 987 more than X" all but says that Y is 1000.
+# A term over 100 may be at most 30 times the hidden number. "Y is 9995 less than X" suggests that X is 10000.
+_SMALL_TERM, _MAX_TERM_TO_SITE = 100, 30
+# The hidden number may be at most this many times the term. "Y is 987 more than X" suggests that Y is 1000.
 _MAX_SITE_TO_TERM = 10
+# The factors and divisors to draw from when none gives the hidden number exactly.
 _SMALL_FACTORS = range(2, 13)
-# A wrong X has the right remainder once in so many. A prime divides no round slip, such as 100 too many.
+# The moduli of remainders. They are large so that a wrong X rarely has the right remainder, and prime so that a round
+# error in X, such as 100 too many, never does.
 _MODULI = [n for n in range(101, 1000) if all(n % factor for factor in range(2, 32))]
 
 
 @dataclass(frozen=True, slots=True)
 class Relation:
-    """A term in some Variables, plus `amount`. `by` is the term's own constant, if it has one."""
+    """A term in some Variables, plus `amount`. `by` is the term's own constant, if it has one.
+
+    To add a kind, subclass this class: set `kind`, and define `candidates`, `term` and, if needed, `gives_away`.
+    Then give the wording a phrase for `kind`. See docs/chains.md.
+    """
 
     amount: int
     by: int = 0
@@ -27,35 +36,45 @@ class Relation:
 
     def value(self, inputs: Sequence[int]) -> int:
         """The value that the Site takes when the Variables have these."""
-        return self._term(inputs) + self.amount
+        return self.term(inputs) + self.amount
 
     def words(self, symbols: Sequence[str], wording: Wording = ENGLISH) -> str:
         """What follows "Y is" in a prompt."""
         term, amount, formats = symbols[0], self.amount, wording.formats
-        if self.kind != "offset":
+        if not isinstance(self, Offset):
             term = formats[self.kind].format(symbols=wording.listing(symbols), by=self.by)
         return formats["more" if amount > 0 else "less" if amount else "equal"].format(amount=abs(amount), term=term)
 
     def leaks(self, inputs: Sequence[int]) -> bool:
         """Whether the words alone give a good guess at a value, or make a Variable needless."""
-        term = self._term(inputs)
+        term = self.term(inputs)
         size = abs(term + self.amount)
         return (
             size == abs(self.amount)
             or size > _MAX_SITE_TO_TERM * abs(term)
             or abs(term) > max(_SMALL_TERM, _MAX_TERM_TO_SITE * size)
-            or self._gives_away(inputs, size)
+            or self.gives_away(inputs, size)
         )
 
     @classmethod
     def giving(cls, target: int, inputs: Sequence[int], by: int = 0) -> "Relation":
-        return cls(target - cls(0, by)._term(inputs), by)
+        """The Relation of this kind whose value for `inputs` is `target`."""
+        return cls(target - cls(0, by).term(inputs), by)
 
-    def _term(self, inputs: Sequence[int]) -> int:
+    @classmethod
+    def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
+        """The values of `by` with which this kind may lead from `inputs` to `target`. Empty if it does not apply.
+
+        A kind that has no constant of its own returns `[0]`. Where some values need no `amount`, return only those.
+        """
         raise NotImplementedError
 
-    def _gives_away(self, inputs: Sequence[int], size: int) -> bool:
+    def term(self, inputs: Sequence[int]) -> int:
         raise NotImplementedError
+
+    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
+        """Whether this kind leaks in a way of its own. `size` is the absolute value of the hidden number."""
+        return False
 
 
 class Offset(Relation):
@@ -63,89 +82,131 @@ class Offset(Relation):
 
     kind = "offset"
 
-    def _term(self, inputs: Sequence[int]) -> int:
+    @classmethod
+    def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
+        return [0] if len(inputs) == 1 else []
+
+    def term(self, inputs: Sequence[int]) -> int:
         return inputs[0]
 
-    def _gives_away(self, inputs: Sequence[int], size: int) -> bool:
+    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
         return not self.amount
 
 
 class Multiple(Relation):
     kind = "multiple"
 
-    def _term(self, inputs: Sequence[int]) -> int:
+    @classmethod
+    def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
+        return [] if len(inputs) > 1 else _exact_factor(inputs[0], target) or _SMALL_FACTORS
+
+    def term(self, inputs: Sequence[int]) -> int:
         return self.by * inputs[0]
 
-    def _gives_away(self, inputs: Sequence[int], size: int) -> bool:
+    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
         return self.by in (size, abs(inputs[0]))
 
 
 class Quotient(Relation):
-    """Only of a Variable that `by` divides, so that no wrong value rounds to the right one."""
+    """The division is always exact, so that no wrong value rounds to the right one."""
 
     kind = "quotient"
 
-    def _term(self, inputs: Sequence[int]) -> int:
+    @classmethod
+    def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
+        if len(inputs) > 1:
+            return []
+        return _exact_factor(target, inputs[0]) or [by for by in _SMALL_FACTORS if inputs[0] % by == 0]
+
+    def term(self, inputs: Sequence[int]) -> int:
         return inputs[0] // self.by
 
-    def _gives_away(self, inputs: Sequence[int], size: int) -> bool:
-        # The divisor is a clue to X, and the first multiples are the first guesses.
-        return self.by == size or abs(self._term(inputs)) <= 2
+    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
+        # The divisor is a clue to X, and its first multiples are the first guesses.
+        return self.by == size or abs(self.term(inputs)) <= 2
 
 
 class Remainder(Relation):
-    """Only of a positive Variable: for others, conventions differ."""
+    """The Variable is always positive, because conventions differ for negative numbers."""
 
     kind = "remainder"
 
-    def _term(self, inputs: Sequence[int]) -> int:
+    @classmethod
+    def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
+        moduli = _MODULI[: bisect_left(_MODULI, inputs[0])] if len(inputs) == 1 else []
+        return [by for by in moduli if inputs[0] % by == target] or moduli
+
+    def term(self, inputs: Sequence[int]) -> int:
         return inputs[0] % self.by
 
-    def _gives_away(self, inputs: Sequence[int], size: int) -> bool:
-        return self.by == size or self._term(inputs) <= 2
+    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
+        return self.by == size or self.term(inputs) <= 2
 
 
 class Sum(Relation):
     kind = "sum"
 
-    def _term(self, inputs: Sequence[int]) -> int:
+    @classmethod
+    def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
+        return [0] if len(inputs) > 1 else []
+
+    def term(self, inputs: Sequence[int]) -> int:
         return sum(inputs)
 
-    def _gives_away(self, inputs: Sequence[int], size: int) -> bool:
+    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
         # One Variable alone would do if the others cancelled.
-        return self._term(inputs) in inputs or 0 in inputs
+        return self.term(inputs) in inputs or 0 in inputs
 
 
 class Product(Relation):
     kind = "product"
 
-    def _term(self, inputs: Sequence[int]) -> int:
+    @classmethod
+    def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
+        return [0] if len(inputs) > 1 else []
+
+    def term(self, inputs: Sequence[int]) -> int:
         return math.prod(inputs)
 
-    def _gives_away(self, inputs: Sequence[int], size: int) -> bool:
+    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
         return min(map(abs, inputs)) <= 1
 
 
-def plainest(target: int, inputs: Sequence[int]) -> Relation:
-    """The difference from the one Variable, or from the sum of several."""
+def relations_in(wording: Wording) -> list[type[Relation]]:
+    """Every kind of Relation that `wording` has a phrase for. An offset needs none."""
+    classes = {one.kind: one for one in Relation.__subclasses__()}
+    if unknown := [kind for kind in wording.relations if kind not in classes]:
+        raise CompositionError(
+            f"The wording has a phrase for `{unknown[0]}`, but no subclass of Relation has that kind."
+        )
+    return [Offset, *(classes[kind] for kind in wording.relations)]
+
+
+def simplest(target: int, inputs: Sequence[int]) -> Relation:
+    """An offset from the one Variable, or from the sum of several."""
     return (Offset if len(inputs) == 1 else Sum)(target - sum(inputs))
 
 
-def mixed(target: int, inputs: Sequence[int], rng: random.Random) -> Iterator[Relation]:
-    """One Relation of each kind that can give `target`, in random order. Each does without an `amount` if it can."""
-    kinds: list[type[Relation]] = [Sum, Product] if len(inputs) > 1 else [Offset, Multiple, Quotient, Remainder]
-    rng.shuffle(kinds)
-    for kind in kinds:
-        if constants := _constants(kind, inputs[0], target):
-            yield kind.giving(target, inputs, rng.choice(constants))
+def choose_relation(
+    kinds: Sequence[type[Relation]], target: int, inputs: tuple[int, ...], rng: random.Random
+) -> Relation | None:
+    """A Relation that gives `target` and does not leak: of a random one of `kinds`, or else the simplest."""
+    if not kinds:
+        return simplest_unless_it_leaks(target, inputs)
+    for kind in rng.sample(kinds, len(kinds)):
+        if constants := kind.candidates(target, inputs):
+            relation = kind.giving(target, inputs, rng.choice(constants))
+            if not relation.leaks(inputs):
+                return relation
+    return None
 
 
-def _constants(kind: type[Relation], x: int, y: int) -> Sequence[int]:
-    if kind is Multiple:
-        return [y // x] if x and y % x == 0 and y // x > 1 else _SMALL_FACTORS
-    if kind is Quotient:
-        return [x // y] if y and x % y == 0 and x // y > 1 else [by for by in _SMALL_FACTORS if x % by == 0]
-    if kind is Remainder:
-        moduli = [by for by in _MODULI if by < x] if x > _MODULI[0] else []
-        return [by for by in moduli if x % by == y] or moduli
-    return [0]
+@lru_cache(maxsize=1 << 16)  # most values are small, so the same pairs come up again and again
+def simplest_unless_it_leaks(target: int, inputs: tuple[int, ...]) -> Relation | None:
+    relation = simplest(target, inputs)
+    return None if relation.leaks(inputs) else relation
+
+
+def _exact_factor(small: int, large: int) -> list[int]:
+    """The factor above 1 that turns `small` into `large`, if there is one."""
+    return [large // small] if small and large % small == 0 and large // small > 1 else []

@@ -1,4 +1,4 @@
-"""Puts a prompt together. Chains of every shape, question and wording take this one path."""
+"""Writes the prompt and the record of a Chain, whatever its shape, question and wording."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,18 +8,18 @@ from typing import Any
 
 from verl_composition.chains.nouns import Chain, Link, Seed, Site, Variable
 from verl_composition.chains.record import Edit, Question
-from verl_composition.chains.relations import Offset
+from verl_composition.chains.relations import Offset, Relation
 from verl_composition.chains.text import asks_for_box
 from verl_composition.chains.wording import ANSWER, ENGLISH, Wording
 from verl_composition.formats import Format
 
 Fields = dict[str, Any]
-"""A piece of the record as it is stored. Building the typed record first would cost a tenth of the speed."""
+"""A piece of the record in its stored form, which is quicker to build than the typed one."""
 
 DEFAULT_INSTRUCTION = ENGLISH.phrases["instruction"]
 # One of the names under which stock verl scores the last box as 0 or 1.
 DEFAULT_DATA_SOURCE = "DigitalLearningGmbH/MATH-lighteval"
-_MONEY = attrgetter("money")
+_MONEY, _SYMBOL = attrgetter("money"), attrgetter("symbol")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,10 +53,9 @@ def render(
     if depth == 1:
         text += seeds[0].problem
         parts: list[Fields] = [{"answer": answer, "at": (start, len(text))}]
-        plain = True
     else:
         dollar = "" if any(map(_MONEY, seeds)) else "$"
-        text, parts, plain = _problems(text, seeds, variables, links, wording, dollar)
+        text, parts = _problems(text, seeds, variables, links, wording, dollar)
         if question == "bound":
             total = " + ".join([one.symbol for one in variables])
             text += "\n\n" + wording.say("ask_bound", sum=f"{dollar}{total}{dollar}")
@@ -65,7 +64,7 @@ def render(
             # Our reward reads a box. Where the instruction asks for something else, the tail is answered that way.
             boxed = question == "all" and (_asks_for_box(text[:start] + ending, earlier) or not (own or ending))
             text += _closing(wording, depth, question == "all", boxed)
-            if boxed and ending and not ending.startswith("\n"):  # or it would read as part of the last line to copy
+            if boxed and ending and not ending.startswith("\n"):  # keep it apart from the last answer line
                 ending = f"\n\n{ending.lstrip()}"
     record: Fields = {"label": question, "parts": parts}
     if wording is not ENGLISH:
@@ -76,7 +75,7 @@ def render(
         record["seed_ids"] = [seed.id for seed in seeds]
     if partial_credit and question == "all":
         record["partial_credit"] = partial_credit
-    stored = Format.CHAIN_RECORD.dump(record, 1 if plain and len(record) == 2 and question != "all" else 2)
+    stored = Format.CHAIN_RECORD.dump(record)
     messages = [{"role": role, "content": content} for role, content in earlier] if earlier else []
     messages.append({"role": "user", "content": text + ending})
     return Chain(tuple(seeds), tuple(variables), tuple(links), question, messages, answer, stored)
@@ -93,8 +92,8 @@ def _problems(
     links: Sequence[Link],
     wording: Wording,
     dollar: str,
-) -> tuple[str, list[Fields], bool]:
-    """`text` with the opening and each problem added, their part of the record, and whether version 1 can hold it."""
+) -> tuple[str, list[Fields]]:
+    """`text` with the opening and each problem added, and the `parts` of the record."""
     variable_at: list[Variable | None] = [None] * len(seeds)
     links_at: list[tuple[Link, ...]] = [()] * len(seeds)
     symbols: list[tuple[str, ...]] = [()] * len(seeds)
@@ -105,35 +104,38 @@ def _problems(
         variable_at[one.place] = one
         symbols[one.place] += (one.symbol,)
     text += _opening(wording, tuple(symbols), dollar)
-    parts, plain = [], True
-    for place, seed in enumerate(seeds):
+    parts = []
+    for index, seed in enumerate(seeds):
         part: Fields = {"answer": seed.answer}
-        problem, sites = seed.problem, []
-        text += _heading(wording, place)
-        if into := links_at[place]:
-            problem, edits = _masked(problem, into, dollar)
-            for (sources, relation, _, site, symbol), its_edits in zip(into, edits, strict=False):
-                words = relation.words([f"{dollar}{one.symbol}{dollar}" for one in sources], wording)
-                text += wording.formats["link"].format(symbol=f"{dollar}{symbol}{dollar}", relation=words) + "\n"
-                sites.append({"symbol": symbol, "value": site.value, "edits": its_edits})
-                if relation.kind != "offset" or sources[0].place != place - 1:
+        problem = seed.problem
+        text += _heading(wording, index)
+        if links_at[index]:
+            problem, edits = _masked(problem, links_at[index], dollar)
+            sites = []
+            for sources, relation, _, site, symbol in links_at[index]:
+                text += _link_sentence(wording, symbol, relation, tuple(map(_SYMBOL, sources)), dollar)
+                sites.append({"symbol": symbol, "value": site.value, "edits": edits[symbol]})
+                # The record leaves out the usual Link, an offset from the problem just before.
+                if relation.kind != Offset.kind or sources[0].place != index - 1:
                     sites[-1] |= {"sources": [one.place for one in sources], "kind": relation.kind}
-                    plain = False
             part["site" if len(sites) == 1 else "sites"] = sites[0] if len(sites) == 1 else sites
         part["at"] = (len(text), len(text) + len(problem))
         text += problem
-        if variable := variable_at[place]:
-            sentence, words = _definition(wording, variable.head.definition, place, variable.symbol, dollar)
-            part["head"] = {
-                "symbol": variable.symbol,
-                "value": variable.head.value,
-                "definition": variable.head.definition,
-            }
+        if variable := variable_at[index]:
+            symbol, _, head = variable
+            sentence, words = _definition(wording, head.definition, index, symbol, dollar)
+            part["head"] = {"symbol": symbol, "value": head.value, "definition": head.definition}
             if words:
                 part["head"]["words"] = words
             text += sentence
         parts.append(part)
-    return text, parts, plain
+    return text, parts
+
+
+@lru_cache(maxsize=1 << 14)
+def _link_sentence(wording: Wording, symbol: str, relation: Relation, sources: tuple[str, ...], dollar: str) -> str:
+    words = relation.words([f"{dollar}{source}{dollar}" for source in sources], wording)
+    return wording.say("link", symbol=f"{dollar}{symbol}{dollar}", relation=words) + "\n"
 
 
 @lru_cache(maxsize=1 << 12)
@@ -144,18 +146,17 @@ def _opening(wording: Wording, symbols: tuple[tuple[str, ...], ...], dollar: str
 
 
 @lru_cache(maxsize=1 << 8)
-def _heading(wording: Wording, place: int) -> str:
-    return "\n\n" + wording.say("heading", number=place + 1)
+def _heading(wording: Wording, index: int) -> str:
+    return "\n\n" + wording.say("heading", number=index + 1)
 
 
 @lru_cache(maxsize=1 << 12)
-def _definition(wording: Wording, definition: str, place: int, symbol: str, dollar: str) -> tuple[str, str]:
+def _definition(wording: Wording, definition: str, index: int, symbol: str, dollar: str) -> tuple[str, str]:
     """The sentence, and the wording's own words for `definition` if it has any."""
     words = wording.define(definition) or definition
-    filled = words.replace(ANSWER, wording.say("answer", number=place + 1))
-    return "\n" + wording.say(
-        "variable", symbol=f"{dollar}{symbol}{dollar}", definition=filled
-    ), "" if words == definition else words
+    filled = words.replace(ANSWER, wording.say("answer", number=index + 1))
+    sentence = wording.say("variable", symbol=f"{dollar}{symbol}{dollar}", definition=filled)
+    return "\n" + sentence, "" if words == definition else words
 
 
 @lru_cache(maxsize=1 << 8)
@@ -163,26 +164,27 @@ def _closing(wording: Wording, depth: int, every_answer: bool, boxed: bool) -> s
     ask_tail = "\n\n" + wording.say("ask_tail", count=depth)
     if not every_answer:
         return ask_tail
-    lines = "\n".join(wording.say("line", number=place + 1) for place in range(depth if boxed else depth - 1))
+    lines = "\n".join(wording.say("line", number=index + 1) for index in range(depth if boxed else depth - 1))
     return "\n\n" + (
         wording.say("ask_all", lines=lines) if boxed else wording.say("ask_earlier", lines=lines) + ask_tail
     )
 
 
 def mask(problem: str, site: Site, symbol: str, dollar: str) -> str:
-    """`problem` with `symbol` in the place of `site`."""
+    """`problem` with `site` replaced by `symbol`."""
     return _masked(problem, [Link((), Offset(0), 0, site, symbol)], dollar)[0]
 
 
-def _masked(problem: str, links: Sequence[Link], dollar: str) -> tuple[str, list[list[Edit]]]:
-    """`problem` with the symbols of `links` in it, and for each of them the edits that would restore it."""
+def _masked(problem: str, links: Sequence[Link], dollar: str) -> tuple[str, dict[str, list[Edit]]]:
+    """`problem` with the symbols of `links` in it, and for each symbol the edits that would restore the text."""
     masked, copied = "", 0
-    edits: list[list[Edit]] = [[] for _ in links]
-    spans = [(span, which) for which, link in enumerate(links) for span in link.site.spans]
-    for span, which in spans if len(links) == 1 else sorted(spans, key=lambda one: one[0].start):
+    edits: dict[str, list[Edit]] = {}
+    spans = [(span.start, link.symbol, span) for link in links for span in link.site.spans]
+    spans.sort()
+    for _, symbol, span in spans:
         masked += problem[copied : span.start]
         start, delimiter = len(masked), "" if span.in_math else dollar
-        masked += f"{span.before}{delimiter}{links[which].symbol}{delimiter}{span.after}"
-        edits[which].append((start, len(masked), problem[span.start : span.end]))
+        masked += f"{span.before}{delimiter}{symbol}{delimiter}{span.after}"
+        edits.setdefault(symbol, []).append((start, len(masked), problem[span.start : span.end]))
         copied = span.end
     return masked + problem[copied:], edits

@@ -1,21 +1,20 @@
-"""The one rule for trying again, in `build` and in training: a shortcut is let through only when others have failed."""
+"""How `build` and training retry: a Chain that is easier to shortcut is accepted only after others have failed."""
 
 import random
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from itertools import islice
 
 from verl_composition.chains.composer import Composer, Rejection, SpareSeed
 from verl_composition.chains.nouns import Chain, Seed
 
-# Whether the label equals an intermediate value can depend on the Site that was drawn.
+# How often the last remaining Seeds are tried again. Another random Site may keep the label from being intermediate.
 _SITE_TRIES = 8
 
 
 def joined(
     composer: Composer,
-    lineups: Iterator[Sequence[Seed]],
+    seed_lists: Iterator[Sequence[Seed]],
     rng: random.Random,
     rejections: Counter[str],
     strict_tries: int,
@@ -24,29 +23,29 @@ def joined(
     distinct: bool = False,
     spare: SpareSeed | None = None,
 ) -> Iterator[tuple[Chain, bool]]:
-    """The Chains of so many `lineups`, and whether each needed leniency. Those that did not come first.
+    """Yield Chains made from `seed_lists`, each with whether it needed leniency. Those that did not come first.
 
-    Line-ups that are `distinct` will not come again, so each is tried both ways before it is given up.
+    If the lists are `distinct`, none will be drawn again, so each is tried both strictly and leniently.
     """
-    compose, passed_over = partial(composer.compose, rng=rng, spare=spare), []
-    for seeds in islice(lineups, strict_tries):
-        if isinstance(chain := compose(seeds), Chain):
+    compose, passed_over = composer.compose, []
+    for seeds in islice(seed_lists, strict_tries):
+        if isinstance(chain := compose(seeds, rng, spare=spare), Chain):
             yield chain, False
         else:
             rejections[chain.value] += 1
             passed_over.append((seeds, chain))
-    more: Iterable[Sequence[Seed]] = islice(lineups, lenient_tries)
+    more: Iterable[Sequence[Seed]] = islice(seed_lists, lenient_tries)
     if distinct:
         more = list(more)
         for seeds, rejection in passed_over:
-            retries = (compose(seeds, lenient=True) for _ in range(1 if more else _SITE_TRIES))
+            retries = (compose(seeds, rng, lenient=True, spare=spare) for _ in range(1 if more else _SITE_TRIES))
             if retried := next((one for one in retries if isinstance(one, Chain)), None):
                 rejections[rejection.value] -= 1
                 yield retried, rejection is not Rejection.LABEL_IS_INTERMEDIATE
     for seeds in more:
-        if distinct and isinstance(chain := compose(seeds), Chain):
+        if distinct and isinstance(chain := compose(seeds, rng, spare=spare), Chain):
             yield chain, False
-        elif isinstance(chain := compose(seeds, lenient=True), Chain):
+        elif isinstance(chain := compose(seeds, rng, lenient=True, spare=spare), Chain):
             yield chain, True
         else:
             rejections[chain.value] += 1

@@ -1,4 +1,4 @@
-"""The one schema of every parquet file that we write, and a streaming writer for it."""
+"""Turns Chains into rows in verl's format, and writes them to parquet."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -34,10 +34,11 @@ ROW_SCHEMA = pa.schema(
     ]
 )
 ROWS_PER_GROUP = 4096
+"""How many rows are converted, read or written at a time."""
 
 
 def to_row(chain: Chain, data_source: str, index: int, split: str = "train") -> Row:
-    """A Chain whose tail has a format of its own gives the tail's row, with the longer prompt."""
+    """The row for verl. If the tail keeps a user's format, this is the tail's own row with the Chain's prompt."""
     if own := chain.seeds[-1].format:
         row = own.row()
         info = row.get("extra_info") or {}

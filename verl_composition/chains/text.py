@@ -1,11 +1,11 @@
-"""Facts about a problem's text that every pairing needs, so they are worked out once for each Seed."""
+"""Facts about a problem's text that joining needs. They are worked out once for each Seed."""
 
 import hashlib
 import re
 import unicodedata
 from functools import lru_cache
 
-# Commands, and the s of "Tom's": not the primed letters of A'X'Y'.
+# Matches LaTeX commands and endings such as the s of "Tom's", but not the primed letters of A'X'Y'.
 _NOT_A_NAME = re.compile(r"\\(?:begin|end)\s*\{[^{}]{0,40}\}|\\[A-Za-z]+|(?<=[A-Za-z])['’](?:s|t|d|m|ll|re|ve)\b")
 _LETTER_RUN = re.compile("[A-Za-z]+")
 _MATH = re.compile(r"\$\$.*?\$\$|\$[^$]*\$|\\\[.{0,2000}?\\\]|\\\(.{0,2000}?\\\)", re.DOTALL)
@@ -14,13 +14,13 @@ _NUMBER = re.compile(r"\d{1,3}(?:(?:,\\!\s?|\{,\}|\\,|,)\d{3})+(?!\d)|\d+", re.A
 _DIGITS = re.compile(r"\d+", re.ASCII)
 _CUT_NUMBER = re.compile(r"\d(?:\0\.?|\.\0)\d")
 _BARE_BASE = re.compile(r"\\log ?_ ?\d\Z")  # the 625 of `\log_5625` is a number of its own
-_BOX = re.compile(r"\\fbox|(?<![a-z])box(?:ed)?(?![a-z])", re.IGNORECASE)  # not a sandbox
+_BOX = re.compile(r"\\fbox|(?<![a-z])box(?:ed)?(?![a-z])", re.IGNORECASE)  # does not match "sandbox"
 _DOLLAR = re.compile(r"(?<!\\)\$")
-_MAX_DIGITS = 18
+_MAX_DIGITS = 18  # longer numbers are ignored, so that every number fits into 64 bits
 
 
 def seed_id(problem: str) -> str:
-    """The id of a problem: a hash of its text, blind to white space and Unicode form. It never changes."""
+    """The id of a problem: a hash of its text, ignoring white space and Unicode form. It never changes."""
     normal = " ".join(unicodedata.normalize("NFKC", problem).split())
     return hashlib.sha256(normal.encode("utf-8", "replace")).hexdigest()[:16]
 
@@ -51,7 +51,7 @@ def asks_for_box(instruction: str) -> bool:
 
 
 def stands_alone(text: str, start: int, end: int) -> bool:
-    """Whether `text[start:end]` is cut out of no longer number, as 4 is out of 14, and 3 out of 3.5."""
+    """Whether `text[start:end]` is a whole literal, unlike the 4 of 14 or the 3 of 3.5."""
     cuts = (end,) if _BARE_BASE.search(text, 0, start) else (start, end)
     return not any(_CUT_NUMBER.search(f"{text[max(at - 2, 0) : at]}\0{text[at : at + 2]}") for at in cuts)
 

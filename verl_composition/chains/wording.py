@@ -17,7 +17,6 @@ BUILT_IN = ("en", "zh")
 ANSWER = "{answer}"
 """Stands, in a Head's definition, for words such as "the answer to Problem 1"."""
 
-_RELATIONS = ("more", "less", "multiple", "quotient", "remainder", "sum", "product")
 _PLACEHOLDER = re.compile(r"(?<!\\text)(?<!\\boxed)\{([a-z]+)\}")
 _SLOTS = {"x": "(?P<x>.+)", "n": r"(?P<n>[\d^]+)", "unit": "(?P<unit>[^()]+)", "answer": re.escape(ANSWER)}
 
@@ -28,7 +27,9 @@ class Wording:
     def __init__(self, name: str, phrases: dict[str, str], definitions: dict[str, str], units: dict[str, str]) -> None:
         self.name, self.phrases, self.definitions, self.units = name, phrases, definitions, units
         self.letters = letters_in_use(" ".join(_PLACEHOLDER.sub(" ", text) for text in self._own_words()))
-        """No symbol is one of them: in Spanish, `y` is a word."""
+        """Letters that the phrases use as words, such as `y` in Spanish. No symbol is one of them."""
+        self.relations = [key for key, text in phrases.items() if "{symbols}" in text and key != "opening"]
+        """The kinds of Relation that have a phrase."""
         self.formats = {key: _as_format(text) for key, text in phrases.items()}
         self._patterns = [(_as_pattern(english), _as_format(own)) for english, own in definitions.items()]
         self._defined: dict[str, str | None] = {ANSWER: ANSWER}
@@ -79,7 +80,13 @@ def load_wording(name: StrPath) -> Wording:
     if not isinstance(given, dict) or (base_name := given.pop("base", "en")) not in BUILT_IN:
         raise CompositionError(f"The wording {name} must hold `key: phrase` lines, and a `base` must be en or zh.")
     base = _built_in(base_name)
-    definitions, units = (_texts(given.pop(key, {}), f"{name}: `{key}`") for key in ("definitions", "units"))
+    definitions, units, relations = (
+        _texts(given.pop(key, {}), f"{name}: `{key}`") for key in ("definitions", "units", "relations")
+    )
+    for kind, text in relations.items():
+        if kind in base.phrases or kind == "offset":
+            raise CompositionError(f"{name}: `relations` is for new kinds of relation, and the name `{kind}` is taken.")
+        _require_placeholders(text, "{by} {symbols}" if "{by}" in text else "{symbols}", f"{name}: `{kind}`")
     for key, text in _texts(given, str(name)).items():
         if key not in base.phrases:
             raise CompositionError(f"{name}: `{key}` is no phrase. The phrases are {', '.join(base.phrases)}.")
@@ -91,13 +98,13 @@ def load_wording(name: StrPath) -> Wording:
         if len(set(slots) & set(_SLOTS)) < len(slots) or english == "{x}":
             raise CompositionError(f"{name}: `{english}` needs words, and takes {{x}}, {{n}} and {{unit}} once each.")
         _require_placeholders(text, english, f"{name}: the words for `{english}`")
-    phrases = base.phrases | given
-    for first, second in combinations(_RELATIONS, 2):
-        if phrases[first] == phrases[second]:
+    wording = Wording("", base.phrases | given | relations, base.definitions | definitions, base.units | units)
+    for first, second in combinations(("more", "less", *wording.relations), 2):
+        if wording.phrases[first] == wording.phrases[second]:
             raise CompositionError(
                 f"{name}: `{first}` and `{second}` have the same words, so a link could mean either."
             )
-    return Wording("", phrases, base.definitions | definitions, base.units | units)
+    return wording
 
 
 @cache
@@ -125,7 +132,7 @@ def _require_placeholders(text: str, model: str, where: str) -> None:
 
 
 def _as_format(template: str) -> str:
-    """For `str.format`, with every brace escaped but those of the placeholders."""
+    """The template as `str.format` takes it, with every brace escaped but those of the placeholders."""
     pieces = _PLACEHOLDER.split(template)
     return "".join(
         f"{{{one}}}" if at % 2 else one.replace("{", "{{").replace("}", "}}") for at, one in enumerate(pieces)

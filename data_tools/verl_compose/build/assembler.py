@@ -1,4 +1,8 @@
-"""Draws the Chains of a data set: each anchor gets its share, with freshly drawn partners."""
+"""Draws the Chains of a data set.
+
+Each anchor gets the same number of Chains, whose other Seeds are drawn at random. The anchors are the tails, or the
+first problems under `--anchor head`.
+"""
 
 import hashlib
 import random
@@ -10,8 +14,8 @@ from itertools import islice
 
 import pyarrow as pa
 
-from verl_compose.build.lineups import Partners
 from verl_compose.build.plan import BuildPlan
+from verl_compose.build.pool import SeedPool
 from verl_compose.build.tokens import TokenCounter
 from verl_composition.chains.composer import Composer, Rejection, Role
 from verl_composition.chains.nouns import Chain, Seed
@@ -19,28 +23,31 @@ from verl_composition.chains.retries import joined
 from verl_composition.chains.rows import ROW_SCHEMA, schema_of, to_row
 
 TOO_LONG = "too_many_tokens"
-_FIRM_OBSTACLES = (TOO_LONG, Rejection.LABEL_IS_INTERMEDIATE.value, Rejection.NO_FREE_SYMBOL.value)
-# An anchor may try this many line-ups, plus so many for each Chain that it is owed: once strictly, once leniently.
+# Rejections that leniency does not lift, and that can therefore leave an anchor short of Chains.
+_LASTING_REASONS = (TOO_LONG, Rejection.LABEL_IS_INTERMEDIATE.value, Rejection.NO_FREE_SYMBOL.value)
+# An anchor makes this many strict tries, plus so many for each Chain asked of it, and then as many lenient ones.
 _BASE_TRIES, _TRIES_PER_CHAIN = 200, 10
+# How many seeds are tokenised at a time.
+_TOKENISER_BATCH = 512
 
 
 @dataclass
-class Tally:
+class BuildStats:
     """What happened, for the summary."""
 
     rows: int = 0
     lenient: int = 0
-    """Rows that are sound but easier to shortcut, taken because no better partner was found."""
+    """Rows that are sound but easier to shortcut, taken because no better Seeds were found."""
     redrawn: Counter[str] = field(default_factory=Counter)
-    """Line-ups that were passed over, by reason."""
+    """Draws that were rejected, by reason."""
     short: Counter[str] = field(default_factory=Counter)
-    """Anchors that got fewer Chains than they were owed, by their commonest obstacle."""
+    """Anchors that got fewer Chains than asked, by the commonest reason."""
     unused: Counter[str] = field(default_factory=Counter)
     """Seeds that cannot be anchors, by reason."""
     lengths: Counter[int] = field(default_factory=Counter)
-    """Prompts by their length: in tokens if there is a tokenizer, else in bytes, which follow tokens in any script."""
+    """Prompts by length, in tokens. Without a tokenizer it is in bytes, which track tokens in any language."""
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "BuildStats") -> None:
         self.rows += other.rows
         self.lenient += other.lenient
         for name in ("redrawn", "short", "unused", "lengths"):
@@ -53,25 +60,25 @@ class RowAssembler:
     def __init__(
         self,
         tails: Sequence[Seed],
-        heads: Sequence[Seed],
+        earlier: Sequence[Seed],
         composer: Composer,
         plan: BuildPlan,
         counter: TokenCounter | None = None,
     ) -> None:
         self._composer, self._plan, self._counter = composer, plan, counter
         self.style, self.counts_tokens = composer.style, counter is not None
-        self.tally = Tally()
+        self.tally = BuildStats()
         self.per_anchor = plan.per_seed if plan.depth > 1 else 1
         by_tail = plan.anchor == "tail"
         uncounted: Counter[str] = Counter()
         self.tails = self._usable(tails, "tail", plan.max_tails, self.tally.unused if by_tail else uncounted)
-        self.heads = (
-            self._usable(heads, "head", plan.max_heads, uncounted if by_tail else self.tally.unused)
+        self.earlier = (
+            self._usable(earlier, "head", plan.max_heads, uncounted if by_tail else self.tally.unused)
             if plan.depth > 1
             else []
         )
-        self.anchors, partners = (self.tails, self.heads) if by_tail else (self.heads, self.tails)
-        self._partners = Partners(partners, lambda seed: not composer.lacks(seed, Role.MIDDLE), plan.depth)
+        self.anchors, others = (self.tails, self.earlier) if by_tail else (self.earlier, self.tails)
+        self._pool = SeedPool(others, lambda seed: not composer.lacks(seed, Role.MIDDLE), plan.depth)
 
     @property
     def wanted(self) -> int:
@@ -79,19 +86,19 @@ class RowAssembler:
         return min(most, self._plan.limit or most)
 
     def schema(self) -> pa.Schema:
-        """Of the rows, which have their tails' columns where those keep a format of their own."""
+        """The schema of the rows. Tails that keep a user's format bring their own columns."""
         if not any(seed.format for seed in self.tails):
             return ROW_SCHEMA
         return schema_of(to_row(self._composer.plain(seed), self.style.data_source, 0) for seed in self.tails)
 
-    def take(self, anchor: Seed, skip: int, count: int, tally: Tally) -> list[Chain]:
+    def take(self, anchor: Seed, skip: int, count: int, tally: BuildStats) -> list[Chain]:
         """The anchor's next `count` Chains after its first `skip`, or as many as there are."""
-        obstacles: Counter[str] = Counter()
-        candidates = self._candidates(anchor, obstacles)
+        rejected: Counter[str] = Counter()
+        candidates = self._candidates(anchor, rejected)
         if skip:
-            self._fitting(candidates, skip, obstacles)
-            obstacles.clear()
-        found = self._fitting(candidates, count, obstacles)
+            self._short_enough(candidates, skip, rejected)
+            rejected.clear()
+        found = self._short_enough(candidates, count, rejected)
         chains, lengths = [chain for chain, _, _ in found], [length for _, _, length in found]
         if self._plan.concatenate:
             # Chosen as linked Chains, so that the control has the very same Seeds as the real thing.
@@ -100,39 +107,41 @@ class RowAssembler:
 
         tally.rows += len(chains)
         tally.lenient += sum(lenient for _, lenient, _ in found)
-        tally.redrawn.update(obstacles)
+        tally.redrawn.update(rejected)
         tally.lengths.update(lengths)
         if missing := count - len(chains):
-            usual = max(_FIRM_OBSTACLES, key=obstacles.__getitem__)
-            tally.short[usual if obstacles[usual] >= missing else "too_few_seeds"] += 1
+            usual = max(_LASTING_REASONS, key=rejected.__getitem__)
+            tally.short[usual if rejected[usual] >= missing else "too_few_seeds"] += 1
         return chains
 
-    def _usable(self, seeds: Sequence[Seed], role: str, most: int | None, unused: Counter[str]) -> list[Seed]:
-        """The Seeds that can play `role`, in an order that is random but fixed by their ids."""
-        usable, place = [], Role.TAIL if role == "tail" else Role.FIRST
+    def _usable(self, seeds: Sequence[Seed], end: str, most: int | None, unused: Counter[str]) -> list[Seed]:
+        """The Seeds that can stand at one `end` of a Chain, named as in `--anchor`, shuffled by their ids."""
+        usable, role = [], Role.TAIL if end == "tail" else Role.FIRST
         for seed in seeds:
-            if self._plan.depth > 1 and (lack := self._composer.lacks(seed, place)):
+            if self._plan.depth > 1 and (lack := self._composer.lacks(seed, role)):
                 unused[lack.value] += 1
             else:
                 usable.append(seed)
         if most_tokens := self._plan.max_prompt_tokens:
-            batches = (map(self._composer.plain, usable[at : at + 512]) for at in range(0, len(usable), 512))
-            fits = [length <= most_tokens for batch in batches for length in self._lengths(list(batch))]
+            fits: list[bool] = []
+            for start in range(0, len(usable), _TOKENISER_BATCH):
+                alone = [self._composer.plain(seed) for seed in usable[start : start + _TOKENISER_BATCH]]
+                fits += [length <= most_tokens for length in self._lengths(alone)]
             unused.update(TOO_LONG for fit in fits if not fit)
             usable = [seed for seed, fit in zip(usable, fits, strict=True) if fit]
-        usable.sort(key=lambda seed: hashlib.sha256(f"{self._plan.seed}:{role}:{seed.id}".encode()).digest())
-        unused.update(f"beyond_max_{role}s" for _ in usable[most or len(usable) :])
+        usable.sort(key=lambda seed: hashlib.sha256(f"{self._plan.seed}:{end}:{seed.id}".encode()).digest())
+        unused.update(f"beyond_max_{end}s" for _ in usable[most or len(usable) :])
         return usable[:most]
 
-    def _fitting(
-        self, candidates: Iterator[tuple[Chain, bool]], count: int, obstacles: Counter[str]
+    def _short_enough(
+        self, candidates: Iterator[tuple[Chain, bool]], count: int, rejected: Counter[str]
     ) -> list[tuple[Chain, bool, int]]:
         found: list[tuple[Chain, bool, int]] = []
         most = self._plan.max_prompt_tokens
         while batch := list(islice(candidates, count - len(found))):
             for (chain, lenient), length in zip(batch, self._lengths([chain for chain, _ in batch]), strict=True):
                 if most and length > most:
-                    obstacles[TOO_LONG] += 1
+                    rejected[TOO_LONG] += 1
                 else:
                     found.append((chain, lenient, length))
         return found
@@ -142,21 +151,20 @@ class RowAssembler:
             return self._counter.count([chain.messages for chain in chains])
         return [sum([len(message["content"].encode()) for message in chain.messages]) for chain in chains]
 
-    def _candidates(self, anchor: Seed, obstacles: Counter[str]) -> Iterator[tuple[Chain, bool]]:
-        """Chains with distinct line-ups, and whether each needed leniency. Those that do not come first."""
+    def _candidates(self, anchor: Seed, rejected: Counter[str]) -> Iterator[tuple[Chain, bool]]:
+        """Chains with distinct lists of Seeds, and whether each needed leniency. Those that do not come first."""
         if self._plan.depth == 1:
             return iter([(self._composer.plain(anchor), False)])
         rng = random.Random(f"{self._plan.seed}:{anchor.id}")
-        lineups = self._partners.lineups(anchor, rng, anchor_is_tail=self._plan.anchor == "tail")
-        tries = _BASE_TRIES + _TRIES_PER_CHAIN * self._plan.per_seed
-        if not self._composer.exchanges(self._plan.depth):
-            return joined(self._composer, lineups, rng, obstacles, tries, tries, distinct=True)
-        spare = partial(self._partners.spare, rng, self._plan.anchor == "tail")
-        return _once_each(joined(self._composer, lineups, rng, obstacles, tries, tries, distinct=True, spare=spare))
+        by_tail, tries = self._plan.anchor == "tail", _BASE_TRIES + _TRIES_PER_CHAIN * self._plan.per_seed
+        seed_lists = self._pool.arrangements(anchor, rng, anchor_is_tail=by_tail)
+        spare = partial(self._pool.spare, rng, by_tail)
+        chains = joined(self._composer, seed_lists, rng, rejected, tries, tries, distinct=True, spare=spare)
+        return _without_repeats(chains) if self._composer.exchanges(self._plan.depth) else chains
 
 
-def _once_each(candidates: Iterator[tuple[Chain, bool]]) -> Iterator[tuple[Chain, bool]]:
-    """Exchanging Seeds can turn two line-ups into one."""
+def _without_repeats(candidates: Iterator[tuple[Chain, bool]]) -> Iterator[tuple[Chain, bool]]:
+    """Replacing Seeds can make two different lists equal."""
     seen = set()
     for chain, lenient in candidates:
         if (ids := tuple(chain.seed_ids)) not in seen:

@@ -1,4 +1,4 @@
-"""One run of `build`, in steps, between which the command says what happened."""
+"""One run of `build`, split into steps so that the command can print what happened after each."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -54,7 +54,7 @@ class BuildJob:
         """The main source, and then that of `heads_from` if there is one."""
         loads = [prepare_bank(self._sources, self._reading)]
         if self._plan.heads_from:
-            # Columns, conditions and the domain describe the main source. Nothing may leak from either.
+            # Columns, conditions and the domain describe the main source. `exclude` applies to both.
             loads.append(
                 prepare_bank(
                     self._plan.heads_from, ReadOptions(exclude=self._reading.exclude, force=self._reading.force)
@@ -65,7 +65,7 @@ class BuildJob:
         return list(zip(loads, banks, strict=True))
 
     def select(self, loads: Sequence[tuple[PrepareResult, Bank]]) -> tuple[RowAssembler, list[str]]:
-        """The assembler of the Seeds that take part, and a sentence on each choice by pass rates."""
+        """An assembler for the Seeds that take part, and sentences that say which were left out by pass rate."""
         pools: list[list[Seed]] = [list(bank) for _, bank in loads]
         choices = []
         if self._selection.active:
@@ -86,30 +86,30 @@ class BuildJob:
 
     def draw(self, assembler: RowAssembler, batches: list[pa.RecordBatch] | None = None) -> None:
         """Stream the rows to the output, if there is one, and into `batches`, if that is given."""
-        keepers = [] if batches is None else [batches.append]
+        sinks = [] if batches is None else [batches.append]
         try:
             schema = assembler.schema()
         except CompositionError as error:
             raise CompositionError(f"{self._names}: {error}") from error
         with ExitStack() as stack:
             if self._writing.output:
-                writer = parquet_writer(self._writing.output, schema, use_dictionary=False)  # no two prompts are equal
-                keepers.append(stack.enter_context(writer).write_batch)
-            draw_rows(assembler, schema, self._plan.split, keepers)
+                writer = parquet_writer(self._writing.output, schema, use_dictionary=False)  # prompts never repeat
+                sinks.append(stack.enter_context(writer).write_batch)
+            draw_rows(assembler, schema, self._plan.split, sinks)
             if not assembler.tally.rows:
                 raise self._nothing_built(assembler)
 
     def _nothing_built(self, assembler: RowAssembler) -> CompositionError:
         reasons = assembler.tally.unused + assembler.tally.short
-        if TOO_LONG in reasons or (self._plan.max_prompt_tokens and not assembler.heads):
+        if TOO_LONG in reasons or (self._plan.max_prompt_tokens and not assembler.earlier):
             remedy = "Raise --max-prompt-tokens."
         elif not assembler.tails and self._plan.answer == "tail":
             remedy = "A tail needs a constant that can be hidden; --answer all and bound need none."
-        elif not assembler.heads or not assembler.tails:
+        elif not assembler.earlier or not assembler.tails:
             remedy = "A problem needs an answer that yields a number; give other seeds."
         else:
             remedy = "Give more seeds" + (", or lower --depth." if self._plan.depth > 2 else ".")
         return CompositionError(
             f"{self._names}: no chain of depth {self._plan.depth} can be built from {len(assembler.tails):,} tails and "
-            f"{len(assembler.heads):,} seeds with a head ({counted(reasons)}). {remedy}"
+            f"{len(assembler.earlier):,} seeds with a head ({counted(reasons)}). {remedy}"
         )

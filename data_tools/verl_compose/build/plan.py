@@ -9,6 +9,7 @@ from verl_composition.chains import MAX_DEPTH
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath
 
+# The largest values that these flags accept.
 _MOST = {"depth": MAX_DEPTH, "per_seed": 10**9}
 
 

@@ -34,7 +34,7 @@ class Selection:
         return self.drop_unsolved or self._bounded
 
     def model(self, seeds: Sequence[Seed], sources: str) -> str:
-        """Whose rates to go by. Rates of different models are not comparable, so the choice is never a guess."""
+        """The model whose pass rates to use. Rates of different models are not comparable, so this never guesses."""
         models = sorted({rate.model for seed in seeds for rate in seed.pass_rates})
         if not models:
             raise CompositionError(
@@ -46,7 +46,7 @@ class Selection:
         raise CompositionError(f"{sources}: {cause}. Give --rated-by with one of: {', '.join(models)}.")
 
     def apply(self, seeds: Sequence[Seed], model: str, left_out: Counter[str]) -> list[Seed]:
-        """The Seeds that stay. A pool that `model` never saw stays whole, so that physics alone can be filtered."""
+        """The Seeds that stay. If `model` rated none of them all stay, so that one of two sources can be filtered."""
         rates = [next((r for r in seed.pass_rates if r.model == model and r.total), None) for seed in seeds]
         if not any(rates):
             return list(seeds)

@@ -12,14 +12,14 @@ from verl_composition.tables.hub import is_hub_name, require_on_hub
 
 
 def token_counter(tokenizer: StrPath | None, max_prompt_tokens: int | None = None) -> "TokenCounter | None":
-    """The counter for a model's folder or hub name, if one is given. A limit cannot do without."""
+    """The counter for a model's folder or hub name, if one is given. A token limit requires one."""
     if max_prompt_tokens and not tokenizer:
         raise CompositionError("--max-prompt-tokens needs --tokenizer, with the policy's folder or hub name.")
     return TokenCounter(os.fspath(tokenizer)) if tokenizer else None
 
 
 class TokenCounter:
-    """The equal of `len(tokenizer.apply_chat_template(messages, add_generation_prompt=True))`."""
+    """Computes `len(tokenizer.apply_chat_template(messages, add_generation_prompt=True))`."""
 
     def __init__(self, model: str) -> None:
         self._model, self._tokenizer = model, _load(model)
@@ -35,7 +35,7 @@ class TokenCounter:
         self.count([[{"role": "user", "content": "1 + 1?"}]])
 
     def count(self, prompts: Sequence[Messages]) -> list[int]:
-        """The length of each prompt. Many at a time use every core."""
+        """The length of each prompt. A batch is tokenised on every core."""
         from jinja2 import TemplateError
 
         if not prompts:

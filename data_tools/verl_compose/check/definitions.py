@@ -1,7 +1,7 @@
 """Works out a definition, such as "the square of {answer}", from its words and the answer.
 
-The rules decide which definitions a problem may have, and change their minds from release to release. What the words
-mean does not change, so nothing here asks the rules. Add to these phrases, and never remove one.
+The analyser's rules decide which definitions a problem may have, and they change between releases. What the words mean
+does not change, so nothing here uses those rules. Add to these phrases, but never remove one: stored rows use them.
 """
 
 import re
@@ -18,7 +18,7 @@ from verl_composition.answers.strict import Exact, evaluate
 from verl_composition.answers.units import UNIT_NAMES
 
 _ZERO = Exact.of(0)
-_MAX_DEFINITION_CHARS = 1000
+_MAX_DEFINITION_CHARS = 1000  # longer ones are not read, which bounds the time spent on a damaged row
 _ANSWER = r"\{answer\}(?: \(in (?P<unit>[^()]+)\))?"
 _NAME = re.compile(
     r"^(?:(?:[A-Za-z]{1,3}|\\[a-z]+ ?[A-Z]{0,3})(?:_\{?\w{1,4}\}?)?)?(?:\([a-z\d, ]+\))? ?(?:=|\\in\b) ?"
@@ -35,7 +35,7 @@ _LOWEST_TERMS = "is written as a fraction in lowest terms with a positive denomi
 
 @lru_cache(maxsize=1 << 16)
 def defined_values(definition: str, answer: str, problem: str) -> frozenset[Fraction]:
-    """What `definition` makes of `answer`. Empty if either is beyond this reader; `1,234` may give two values."""
+    """The value of `definition` for `answer`. Empty if either cannot be read; `1,234` may give two values."""
     if len(answer) > MAX_ANSWER_CHARS or len(definition) > _MAX_DEFINITION_CHARS:
         return frozenset()
     text, values = normalise(answer, strict=True), set()

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from verl_compose.check.faults import Unsound
+from verl_compose.check.errors import Unsound
 from verl_compose.check.parquet import VerlFile
 from verl_compose.check.soundness import verify_row
-from verl_compose.check.trainability import join_fault, row_fault, schema_faults, stock_verl_scores
+from verl_compose.check.verl_requirements import join_fault, row_fault, schema_faults, stock_verl_scores
 from verl_composition.analysis.bank import Bank
 from verl_composition.chains.nouns import Messages
 from verl_composition.chains.record import RECORD_KEYS, record_of
@@ -18,11 +18,13 @@ from verl_composition.errors import CompositionError
 from verl_composition.progress import progress
 
 VERL_DEFAULT_PROMPT_TOKENS = 512
-# About the fewest that competition mathematics has, so that the warning errs towards being given.
+# For estimating lengths. Competition mathematics rarely has fewer, so the estimate errs on the long side.
 _CHARACTERS_PER_TOKEN = 2.5
+# How many faulty rows are explained, and how many more are listed by number.
 _ROWS_EXPLAINED, _ROWS_NAMED = 20, 500
 _UNCONFIRMED = "head values cannot be derived by rule. Give --bank to compare them with it"
 _UNKNOWN_TO_BANK = "head values cannot be derived by rule, and are not in this bank. Give the one they were built from"
+_UNKNOWN_KIND = "rows have a relation of the kind `{}`, which `check` does not know. Those links were not verified"
 _STRAY_DOLLAR = "rows hold a seed whose own `$` signs do not pair up. Composing did not cause it"
 _EVERY_ANSWER = "rows ask for every answer, and stock verl grades only the last. Train with `+composition=static`"
 
@@ -76,7 +78,7 @@ def check_file(file: VerlFile, bank: Bank | None, count_tokens: CountTokens | No
 
     lengths: dict[int, float] = {}
     sources: Counter[tuple[str, bool]] = Counter()
-    doubts: Counter[str] = Counter()
+    notes: Counter[str] = Counter()
     rows = enumerate(progress(file, f"Checking {file.path.name}", len(file)))
     while group := list(islice(rows, ROWS_PER_GROUP)):
         readable: dict[int, Messages] = {}
@@ -85,18 +87,18 @@ def check_file(file: VerlFile, bank: Bank | None, count_tokens: CountTokens | No
                 found.row_faults[number] = fault
                 continue
             readable[number] = row["prompt"]
-            sources[row["data_source"], _check_chain(number, row, bank, found, doubts)] += 1
+            sources[row["data_source"], _check_chain(number, row, bank, found, notes)] += 1
         prompts = list(readable.values())
         lengths.update(zip(readable, count_tokens(prompts) if count_tokens else map(_estimate, prompts), strict=True))
 
-    _judge_sources(sources, found)
-    _judge_lengths(lengths, count_tokens is not None, max_tokens, found)
-    found.notes += [f"{count:,} {note}" for note, count in doubts.items() if count]
+    _check_sources(sources, found)
+    _check_lengths(lengths, count_tokens is not None, max_tokens, found)
+    found.notes += [f"{count:,} {note}" for note, count in notes.items() if count]
     return found
 
 
-def _check_chain(number: int, row: dict[str, Any], bank: Bank | None, found: Findings, doubts: Counter[str]) -> bool:
-    """Whether the row is ours."""
+def _check_chain(number: int, row: dict[str, Any], bank: Bank | None, found: Findings, notes: Counter[str]) -> bool:
+    """Verify the row if verl-compose wrote it, and return whether it did."""
     info = row.get("extra_info") or {}
     try:
         record = record_of(info)
@@ -105,10 +107,11 @@ def _check_chain(number: int, row: dict[str, Any], bank: Bank | None, found: Fin
             if not {"seed_ids", "depth"} <= filled or filled.isdisjoint(RECORD_KEYS):
                 return False
             raise Unsound("its `chain` record is damaged")
-        left_open = verify_row(row, record, bank)
-        doubts[_UNCONFIRMED if bank is None else _UNKNOWN_TO_BANK] += left_open.unconfirmed_heads
-        doubts[_STRAY_DOLLAR] += left_open.stray_dollar
-        doubts[_EVERY_ANSWER] += record.label == "all"
+        open_points = verify_row(row, record, bank)
+        notes[_UNCONFIRMED if bank is None else _UNKNOWN_TO_BANK] += open_points.unconfirmed_heads
+        notes.update(_UNKNOWN_KIND.format(kind) for kind in sorted(open_points.unknown_kinds))
+        notes[_STRAY_DOLLAR] += open_points.stray_dollar
+        notes[_EVERY_ANSWER] += record.label == "all"
     except (Unsound, CompositionError) as error:
         found.row_faults[number] = str(error)
     found.ours += 1
@@ -119,17 +122,17 @@ def _estimate(messages: Messages) -> float:
     return sum(len(str(message["content"])) for message in messages) / _CHARACTERS_PER_TOKEN
 
 
-def _judge_sources(sources: Counter[tuple[str, bool]], found: Findings) -> None:
+def _check_sources(sources: Counter[tuple[str, bool]], found: Findings) -> None:
     for (source, ours), count in sources.most_common():
         if not stock_verl_scores(source):
-            # In a file of ours the name was chosen on purpose, for the plugin's reward.
+            # In a file that verl-compose wrote, the name was chosen on purpose, for the plugin's reward.
             (found.notes if ours else found.file_faults).append(
                 f"stock verl has no scorer for data_source {source!r} ({count:,} rows) and would raise. "
                 "Train with `+composition=static` or a reward function of your own"
             )
 
 
-def _judge_lengths(lengths: dict[int, float], counted: bool, max_tokens: int | None, found: Findings) -> None:
+def _check_lengths(lengths: dict[int, float], counted: bool, max_tokens: int | None, found: Findings) -> None:
     limit = max_tokens or VERL_DEFAULT_PROMPT_TOKENS
     over = {number: length for number, length in lengths.items() if length > limit}
     if counted and max_tokens:

@@ -1,9 +1,9 @@
-"""Puts the numbers back into a masked problem, and sees that the symbols left its text and mathematics whole."""
+"""Puts the numbers back into a masked problem, and checks that the symbols did not break its text or formulas."""
 
 import re
 from functools import lru_cache
 
-from verl_compose.check.faults import require
+from verl_compose.check.errors import require
 from verl_compose.check.literals import literal_value
 from verl_composition.chains.record import RecordedSite
 

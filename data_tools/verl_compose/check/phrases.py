@@ -1,15 +1,40 @@
-"""What the words between the problems mean to a solver.
+"""What the words between the problems mean, and the arithmetic of each kind of relation.
 
-Our wordings are written out again here, on purpose: read from the files that prompts are made with, a "more" that
-should be "less" would pass. When one of our phrases changes, rows that have the earlier one must still be read.
+The built-in wordings and relations are written out again here on purpose. If they were taken from the code that makes
+prompts, a "more" that should be "less" would pass. When a phrase changes, keep reading rows with the earlier one.
 """
 
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-_OURS = {
+
+class Kind(NamedTuple):
+    """A kind of relation. `term` and `is_defined` take the values of its variables and its own constant."""
+
+    has_several_inputs: bool
+    term: Callable[[Sequence[int], int], int]
+    is_defined: Callable[[Sequence[int], int], bool] = lambda inputs, by: True
+    why_undefined: str = ""
+
+
+KINDS = {
+    "offset": Kind(False, lambda inputs, by: inputs[0]),
+    "multiple": Kind(False, lambda inputs, by: by * inputs[0]),
+    "quotient": Kind(
+        False, lambda inputs, by: inputs[0] // by, lambda inputs, by: inputs[0] % by == 0,
+        "cannot be divided exactly by {by}",
+    ),
+    "remainder": Kind(
+        False, lambda inputs, by: inputs[0] % by, lambda inputs, by: inputs[0] >= 0,
+        "is negative, so its remainder is a matter of convention",
+    ),
+    "sum": Kind(True, lambda inputs, by: sum(inputs)),
+    "product": Kind(True, lambda inputs, by: math.prod(inputs)),
+}  # fmt: skip
+_BUILT_IN = {
     "en": {
         "opening": "Solve these {count} problems in order. Each has its own notation, except for {symbols}.",
         "opening_unlinked": "Solve these {count} problems in order. Each has its own notation.",
@@ -84,7 +109,8 @@ class Phrases:
         self._symbol = f"{re.escape(dollar)}({_SYMBOL}){re.escape(dollar)}"
         self._links = [
             (kind, sign, re.compile(self._link_pattern(kind, shift)))
-            for kind in ("offset", "multiple", "quotient", "remainder", "sum", "product")
+            for kind in KINDS
+            if kind == "offset" or kind in templates
             for shift, sign in _SIGNS.items()
         ]
 
@@ -109,7 +135,7 @@ class Phrases:
 
     def _link_pattern(self, kind: str, shift: str) -> str:
         one, (comma, last) = self._symbol, map(self._pattern, ("comma", "last_comma"))
-        symbols = f"{one}(?:{comma}{one})*{last}{one}" if kind in ("sum", "product") else one
+        symbols = f"{one}(?:{comma}{one})*{last}{one}" if KINDS[kind].has_several_inputs else one
         term = f"(?P<symbols>{symbols})"
         if kind != "offset":
             term = self._pattern(kind, symbols=term, by=r"(?P<by>[1-9][0-9]*)")
@@ -122,10 +148,10 @@ class Phrases:
 
 
 def phrases_of(wording: str | Mapping[str, str], dollar: str) -> Phrases:
-    """`wording` is a record's: the name of one of ours, or a user's phrases."""
+    """`wording` comes from a record: the name of a built-in wording, or a user's phrases."""
     return _phrases(wording if isinstance(wording, str) else tuple(wording.items()), dollar)
 
 
 @lru_cache(maxsize=64)
 def _phrases(wording: str | tuple[tuple[str, str], ...], dollar: str) -> Phrases:
-    return Phrases(_OURS[wording] if isinstance(wording, str) else dict(wording), dollar)
+    return Phrases(_BUILT_IN[wording] if isinstance(wording, str) else dict(wording), dollar)

@@ -1,17 +1,16 @@
-"""Reads one of our prompts as a solver would, from its first word to its final question.
+"""Reads a composed prompt as a solver would, from its first word to its final question.
 
 Nothing here comes from the code that renders prompts or draws relations, so a fault there cannot hide itself here.
 The record says where each problem stands and what its answer is. All else that it says is compared with the text.
 """
 
-import math
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from verl_compose.check.faults import Unsound, require
+from verl_compose.check.errors import Unsound, require
 from verl_compose.check.masking import has_odd_dollars, restore
-from verl_compose.check.phrases import Statement, phrases_of
+from verl_compose.check.phrases import KINDS, phrases_of
 from verl_composition.chains.record import ChainRecord, RecordedHead, RecordedPart, RecordedSite
 
 _MARKUP = re.compile(r"\\(?:begin|end)\s*\{[^{}]*\}|\\[A-Za-z]+|(?<=[A-Za-z])['’][a-z]+")
@@ -24,10 +23,12 @@ class PromptReading(NamedTuple):
     """The answer to the final question."""
     end: int
     """Where the instruction begins."""
+    unknown_kinds: set[str]
+    """The kinds of relation in the prompt that `check` cannot work out."""
 
 
 class _Defined(NamedTuple):
-    place: int
+    problem: int
     value: int
 
 
@@ -41,17 +42,18 @@ class PromptReader:
         self._symbols = [one.symbol for part in record.parts for one in (*part.sites, part.head) if one]
         self._defined: dict[str, _Defined] = {}
         self._used: set[str] = set()
+        self._unknown_kinds: set[str] = set()
 
     def read(self) -> PromptReading:
         parts = self._record.parts
         if len(parts) == 1:
             require(not self._symbols, "a problem that stands alone has symbols")
-            return PromptReading([self._take(parts[0], 1)], parts[0].answer, self._position)
+            return PromptReading([self._take(parts[0], 1)], parts[0].answer, self._position, set())
         self._read_opening()
         problems = [self._read_problem(part, number) for number, part in enumerate(parts, 1)]
         label = self._read_question()
         self._verify_symbols(problems)
-        return PromptReading(problems, label, self._position)
+        return PromptReading(problems, label, self._position, self._unknown_kinds)
 
     def _skip(self, words: str) -> bool:
         found = self._text.startswith(words, self._position)
@@ -96,16 +98,24 @@ class PromptReader:
     def _read_link(self, site: RecordedSite, number: int) -> None:
         what = f"the relation of problem {number}"
         statements = list(self._phrases.statements(self._text, self._position))
+        if not statements and site.kind not in KINDS:
+            # Trust the record for this one line, and go on checking the rest of the row.
+            self._unknown_kinds.add(site.kind)
+            self._used.update(symbol for symbol, one in self._defined.items() if one.problem in site.sources)
+            self._position = self._text.index("\n", self._position) + 1
+            return
         if not statements:
             raise self._garbled(what)
         require(len(statements) == 1, f"{what} can be read in several ways: give each relation words of its own")
         [statement] = statements
         known = statement.symbol == site.symbol and set(statement.sources) <= set(self._defined)
         require(known, f"{what} names the wrong symbols")
-        places, inputs = zip(*(self._defined[source] for source in statement.sources), strict=True)
-        value = _term(statement, inputs) + statement.shift
+        indices, inputs = zip(*(self._defined[source] for source in statement.sources), strict=True)
+        kind, by = KINDS[statement.kind], statement.by
+        require(kind.is_defined(inputs, by), f"{statement.sources[0]} = {inputs[0]} {kind.why_undefined.format(by=by)}")
+        value = kind.term(inputs, by) + statement.shift
         require(value == site.value, f"the relation gives {site.symbol} = {value}, but {site.value} was masked")
-        require((statement.kind, places) == (site.kind, site.sources), f"{what} is not the one in the row's record")
+        require((statement.kind, indices) == (site.kind, site.sources), f"{what} is not the one in the row's record")
         self._used.update(statement.sources)
         self._position = statement.end
 
@@ -120,7 +130,7 @@ class PromptReader:
         self._defined[head.symbol] = _Defined(number - 1, head.value)
 
     def _read_question(self) -> str:
-        """The label that follows from it. The answer to every problem must matter to it."""
+        """Read the final question and return its answer, which must depend on every problem's answer."""
         question, depth, say = self._record.label, self._record.depth, self._phrases.say
         if question == "bound":
             require(len(self._defined) == depth, "the final question does not add up one value from each problem")
@@ -131,9 +141,9 @@ class PromptReader:
         if question == "concatenated":
             require(not self._symbols, "problems that are only concatenated have symbols")
         elif question == "tail":
-            # A symbol is used only after its problem, so all that are used lead to the last.
-            for place in set(range(depth - 1)) - {one.place for one in self._defined.values()}:
-                raise Unsound(f"problem {place + 1} is left dangling: no later problem is linked to it")
+            # Every symbol is used by a later problem, so a problem that defines one leads to the tail.
+            for index in set(range(depth - 1)) - {one.problem for one in self._defined.values()}:
+                raise Unsound(f"problem {index + 1} is left dangling: no later problem is linked to it")
         else:
             lines = [say("line", number=number) for number in range(1, depth + 1)]
             if self._skip("\n\n" + say("ask_all", lines="\n".join(lines))):
@@ -149,22 +159,6 @@ class PromptReader:
             for symbol in self._symbols:
                 if symbol[0] in names:
                     raise Unsound(f"the symbol {symbol} already occurs in problem {number}")
-
-
-def _term(statement: Statement, inputs: tuple[int, ...]) -> int:
-    x, by, name = inputs[0], statement.by, statement.sources[0]
-    match statement.kind:
-        case "multiple":
-            return by * x
-        case "quotient":
-            require(x % by == 0, f"{name} = {x} cannot be divided exactly by {by}")
-            return x // by
-        case "remainder":
-            require(x >= 0, f"{name} = {x} is negative, so its remainder is a matter of convention")
-            return x % by
-        case "product":
-            return math.prod(inputs)
-    return sum(inputs)
 
 
 @lru_cache(maxsize=1 << 16)

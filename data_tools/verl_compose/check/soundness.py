@@ -1,10 +1,10 @@
-"""Verifies one of our rows: its prompt against its seeds, its heads against their answers, and its label."""
+"""Verifies a composed row: its prompt against its seeds, its heads against their answers, and its label."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from verl_compose.check.definitions import defined_values
-from verl_compose.check.faults import Unsound, require
+from verl_compose.check.errors import Unsound, require
 from verl_compose.check.masking import has_stray_dollar
 from verl_compose.check.prompts import PromptReader
 from verl_composition.analysis.bank import Bank
@@ -17,15 +17,16 @@ from verl_composition.chains.text import seed_id
 _id_of = lru_cache(maxsize=1 << 16)(seed_id)
 
 
-class RowDoubts(NamedTuple):
-    """What a sound row leaves open."""
+class RowNotes(NamedTuple):
+    """What could not be verified, or looks odd, in a row that has no fault."""
 
     unconfirmed_heads: int
     """Values that could be neither worked out nor looked up."""
+    unknown_kinds: set[str]
     stray_dollar: bool
 
 
-def verify_row(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> RowDoubts:
+def verify_row(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> RowNotes:
     """Raise Unsound if anything is wrong."""
     try:
         return _verify(row, record, bank)
@@ -33,7 +34,7 @@ def verify_row(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> R
         raise Unsound(f"the row or its `chain` record is damaged ({error!r})") from error
 
 
-def _verify(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> RowDoubts:
+def _verify(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> RowNotes:
     # In a user's own format, `depth` and `seed_ids` may be theirs.
     info, message = row["extra_info"], row["prompt"][-1]
     ids, depth = (record.seed_ids, record.depth) if record.seed_ids else (info["seed_ids"], info["depth"])
@@ -59,12 +60,12 @@ def _verify(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> RowD
     else:
         end = record.own_format[1]
         require(reading.end <= end and not message["content"][reading.end : end].strip(), "the question was changed")
-        follows = follows or _spells(label, reading.label)
+        follows = follows or _means_the_same(label, reading.label)
         if seed and seed.format:
             _verify_format(row, record.own_format, seed.format)
             follows = follows or label == seed.format.row()["reward_model"]["ground_truth"]
     require(follows, f"the label is {label!r}, but {reading.label!r} follows")
-    return RowDoubts(unconfirmed, any(map(has_stray_dollar, reading.problems)))
+    return RowNotes(unconfirmed, reading.unknown_kinds, any(map(has_stray_dollar, reading.problems)))
 
 
 def _head_follows(head: RecordedHead, answer: str, problem: str, seed: Seed | None) -> bool:
@@ -78,14 +79,14 @@ def _head_follows(head: RecordedHead, answer: str, problem: str, seed: Seed | No
     return bool(expected)
 
 
-def _spells(label: object, answer: str) -> bool:
+def _means_the_same(label: object, answer: str) -> bool:
     """A user's label keeps its own spelling and type: `025`, `25.0` or `["25"]`."""
     text = read_answer(label)
     return vote_key(text if isinstance(text, str) else str(label)) == vote_key(answer)
 
 
-def _verify_format(row: dict[str, Any], ours: tuple[int, int], tail: RowFormat) -> None:
+def _verify_format(row: dict[str, Any], composed: tuple[int, int], tail: RowFormat) -> None:
     *earlier, (_, text) = ((message["role"], message["content"]) for message in row["prompt"])
-    around = text[: ours[0]], text[ours[1] :].lstrip(), tuple(earlier)
+    around = text[: composed[0]], text[composed[1] :].lstrip(), tuple(earlier)
     require(around == (tail.opening, tail.ending.lstrip(), tail.earlier), "the other words are not the tail's")
     require(row["data_source"] == tail.row()["data_source"], "`data_source` is not the tail's")

@@ -37,7 +37,7 @@ def command(
     from verl_compose.build.tokens import token_counter
     from verl_compose.check.findings import check_file
     from verl_compose.check.parquet import VerlFile
-    from verl_compose.check.trainability import join_fault
+    from verl_compose.check.verl_requirements import join_fault
     from verl_composition.analysis.bank import Bank
 
     if not judge and (connection.base_url or connection.model or dry_run):
@@ -47,7 +47,7 @@ def command(
     client = connection.client(store_beside(files[0]), offline=dry_run) if judge else None
     counter = token_counter(tokenizer, max_prompt_tokens)
     opened = [VerlFile(file) for file in files]
-    # Each apart: read together, banks would lose their near copies, or be refused for their styles.
+    # Read each bank by itself. Reading them together would merge near copies, and refuse different prompt styles.
     seeds = Bank(one for path in bank for one in Bank.read(path)) if bank else None
 
     passed = True

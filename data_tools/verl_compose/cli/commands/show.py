@@ -1,4 +1,4 @@
-"""`verl-compose show`: a summary and a few rows, for people."""
+"""`verl-compose show`: prints a summary of a file and a few of its rows."""
 
 from pathlib import Path
 from typing import Annotated

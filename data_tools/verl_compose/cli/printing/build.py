@@ -1,4 +1,4 @@
-"""Tells people what was built, and how to train on it."""
+"""Prints what was built, and how to train on it."""
 
 import shlex
 from bisect import bisect_left
@@ -11,16 +11,18 @@ from verl_compose.build.plan import BuildPlan
 from verl_compose.cli.terminal import say
 from verl_composition.analysis.seeds.drops import counted
 
-# With SmolLM2's tokenizer, which splits digits, MATH's densest long prompts have 1.8. This leaves a margin.
+# For estimating prompt lengths. MATH's densest long prompts have 1.8 with SmolLM2's tokenizer, so this leaves a margin.
 _BYTES_PER_TOKEN = 1.5
+# An allowance for the tokens that a chat template adds.
 _TEMPLATE_TOKENS = 64
 
 
 def say_build(assembler: RowAssembler, plan: BuildPlan, output: Path) -> None:
-    tally, role, in_tokens = assembler.tally, plan.anchor, assembler.counts_tokens
+    tally, in_tokens = assembler.tally, assembler.counts_tokens
+    role = "tail" if plan.anchor == "tail" else "first problem"
     say(f"Wrote {tally.rows:,} rows of depth {plan.depth} to {output}.")
     if plan.depth > 1:
-        say(f"  drawn from {len(assembler.tails):,} tails and {len(assembler.heads):,} seeds with a head")
+        say(f"  drawn from {len(assembler.tails):,} tails and {len(assembler.earlier):,} seeds with a head")
     asked = f"the {assembler.wanted:,} rows asked of {len(assembler.anchors):,} usable {role}s"
     say(f"  yield: {tally.rows / assembler.wanted:.1%} of {asked}")
     if plan.limit and tally.rows < plan.limit:
@@ -29,14 +31,14 @@ def say_build(assembler: RowAssembler, plan: BuildPlan, output: Path) -> None:
             + (", or raise --per-seed" if plan.depth > 1 else "")
         )
     for title, counts in (
-        (f"seeds that are no {role}", tally.unused),
+        (f"seeds that cannot be a {role}", tally.unused),
         ("chains rejected and drawn again", tally.redrawn),
         (f"{role}s with fewer chains than asked", tally.short),
     ):
         if +counts:
             say(f"  {title}: {counted(+counts)}")
     if tally.lenient:
-        say(f"  sound, but easier to shortcut, for want of a better partner: {tally.lenient:,} rows")
+        say(f"  sound, but easier to shortcut, because no better seeds were found: {tally.lenient:,} rows")
     median, high, longest = (_quantile(tally.lengths, share) for share in (0.5, 0.99, 1))
     unit = "tokens" if in_tokens else "bytes"
     say(f"  prompt length in {unit}: median {median:,}, 99th percentile {high:,}, longest {longest:,}")

@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any
 
 from verl_compose.check.parquet import VerlFile
-from verl_compose.check.trainability import schema_faults
+from verl_compose.check.verl_requirements import schema_faults
 from verl_compose.cli.terminal import say, show_shares
 from verl_composition.analysis.bank import Bank, is_bank
 from verl_composition.chains.nouns import Seed
@@ -16,6 +16,8 @@ from verl_composition.chains.record import ChainRecord, record_of
 from verl_composition.errors import CompositionError
 from verl_composition.progress import progress
 
+# The most values that the summary lists for each count.
+_VALUES_SHOWN = 8
 _TALLIED = ("depth", "question", "relations", "data_source", "ability")
 
 
@@ -51,8 +53,8 @@ def show_file(file: VerlFile, numbers: list[int], count: int, rng_seed: int) -> 
     say(f"{file.path}: {'a bank of ' if bank else ''}{len(file):,} {'seeds' if bank else 'rows'}")
     for name, tally in tallies.items():
         if tally:
-            more = f", and {len(tally) - 8:,} more" if len(tally) > 8 else ""
-            say(f"  {name}: " + ", ".join(f"{value} ({n:,})" for value, n in tally.most_common(8)) + more)
+            more = f", and {len(tally) - _VALUES_SHOWN:,} more" if len(tally) > _VALUES_SHOWN else ""
+            say(f"  {name}: " + ", ".join(f"{value} ({n:,})" for value, n in tally.most_common(_VALUES_SHOWN)) + more)
     if seeds and not bank:
         say(f"  seeds: {len(seeds):,}, of which {len(tails):,} are tails")
     if lengths:
@@ -100,28 +102,28 @@ def _seed_ids(row: dict[str, Any], record: ChainRecord) -> list[str]:
 
 
 def _tree(record: ChainRecord) -> Iterator[str]:
-    """Each problem that feeds no other, and below it those that feed it."""
+    """Lines that draw the Links as a tree, with each problem above those that it depends on."""
     parts = record.parts
     feeds = {
-        source: (place, site) for place, part in enumerate(parts) for site in part.sites for source in site.sources
+        source: (index, site) for index, part in enumerate(parts) for site in part.sites for source in site.sources
     }
 
-    def branch(place: int, stem: str, indent: str) -> Iterator[str]:
-        line = f"{stem}Problem {place + 1}: {parts[place].answer}"
-        if head := parts[place].head:
+    def branch(index: int, stem: str, indent: str) -> Iterator[str]:
+        line = f"{stem}Problem {index + 1}: {parts[index].answer}"
+        if head := parts[index].head:
             line += f"; {head.symbol} = {head.value}"
-        if place in feeds:
-            site = feeds[place][1]
+        if index in feeds:
+            site = feeds[index][1]
             line += f" --{site.kind}--> {site.symbol} = {site.value}"
         yield line
-        sources = sorted(source for source in feeds if feeds[source][0] == place)
+        sources = sorted(source for source in feeds if feeds[source][0] == index)
         for source in sources:
             last = source == sources[-1]
             yield from branch(source, indent + ("`- " if last else "|- "), indent + ("   " if last else "|  "))
 
-    for place in range(len(parts)):
-        if place not in feeds:
-            yield from branch(place, "  ", "  ")
+    for index in range(len(parts)):
+        if index not in feeds:
+            yield from branch(index, "  ", "  ")
 
 
 def _show_analysis(seed: Seed) -> None:

@@ -1,4 +1,4 @@
-"""What in anyone's parquet file would break a verl run, or quietly spoil it."""
+"""Finds what would break a verl run, or silently spoil it, in any parquet file."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -61,7 +61,7 @@ def row_fault(row: dict[str, Any]) -> str:
 
 
 def join_fault(first: pa.Schema, second: pa.Schema) -> str:
-    """Why verl could not join two files, or the empty string. The verdict is that of the call that verl makes."""
+    """Why verl could not join two files, or the empty string. It makes the same call as verl."""
     if first.equals(second):
         return ""
     import datasets
