@@ -41,11 +41,11 @@ def store_evaluation(folder: Path, problems: int, tokens: int) -> int:
     ]
     source = folder / "invented.json"
     source.write_text(json.dumps(rows))
-    options = BenchmarkOptions()
+    defaults = BenchmarkOptions()
     settings = EvalSettings(
-        "made-up", **PAPER_SAMPLING, seed=0, instruction=options.instruction, system="", extra_body="{}"
+        "made-up", **PAPER_SAMPLING, seed=0, instruction=defaults.instruction, system="", extra_body="{}"
     )
-    plan = EvalPlan(settings, load_benchmarks({"invented": [str(source)]}, options), {"invented": 1})
+    plan = EvalPlan(settings, load_benchmarks({"invented": [str(source)]}, defaults), {"invented": 1})
     write_stored(folder / PLAN_FILE, plan)
 
     store, right = ReplyStore(folder / REPLIES_FOLDER), 0
