@@ -10,7 +10,7 @@ import pyarrow as pa
 from verl_compose.build.job import BuildJob
 from verl_compose.build.output import OutputOptions
 from verl_compose.build.plan import BuildPlan
-from verl_compose.build.prepare_job import PrepareJob
+from verl_compose.build.prepare_job import run_prepare
 from verl_compose.build.selection import Selection
 from verl_compose.llm.connection import Connection
 from verl_composition.analysis.bank import Bank
@@ -32,12 +32,8 @@ def prepare(source: Any, **flags: Any) -> Bank:
     flag of `verl-compose prepare` is a keyword. `analyser` may be a function, and `rejects` a list to fill.
     """
     own = {name: flags.pop(name) for name in ("analyser", "dry_run", "max_tokens") if flags.get(name) is not None}
-    job = PrepareJob(source, *_grouped(flags, "prepare", ReadOptions, OutputOptions, Connection), **own)
-    result, bank = job.load()
-    _log_drops(result)
-    for sentence in ungradable_answers(bank):
-        _log.warning(f"{result.sources}: {sentence}.")
-    bank, summary = job.finish(bank)
+    options, outputs, connection = _grouped(flags, "prepare", ReadOptions, OutputOptions, Connection)
+    bank, summary = run_prepare(source, _log_bank, options, outputs, connection, **own)
     if summary:
         _log.info(summary)
     return bank
@@ -68,6 +64,12 @@ def _grouped(flags: dict[str, Any], command: str, *groups: Any) -> list[Any]:
     if unknown := sorted(set(given).difference(*names)):
         raise CompositionError(f"Unknown keyword: {', '.join(unknown)}. `verl-compose {command} --help` lists them.")
     return [group(**{name: given[name] for name in own}) for group, own in zip(groups, names, strict=True)]
+
+
+def _log_bank(result: PrepareResult, bank: Bank) -> None:
+    _log_drops(result)
+    for sentence in ungradable_answers(bank):
+        _log.warning(f"{result.sources}: {sentence}.")
 
 
 def _log_drops(result: PrepareResult) -> None:

@@ -226,6 +226,12 @@ def test_rows_that_are_left_out_keep_their_numbers_among_skipped_rows_and_copies
     assert (pictures.left_out, len(pictures.bank)) == ({"has_media": [0]}, 0)
 
 
+def test_merged_copies_are_remarked_on(tmp_path):
+    data = configure("adaptive", {"data.cache_dir": str(tmp_path)}).data
+    file = data_files.read(write(tmp_path / "twice.parquet", sums(4) * 2))
+    assert "duplicates merged: 4" in preparing.prepare_rows(file, data).remarks
+
+
 def test_a_thread_prepares_without_forking(tmp_path, monkeypatch):
     data = configure("adaptive", {"data.cache_dir": str(tmp_path)}).data
     asked = [[{"role": "user", "content": f"How many jars are in 17 crates of {n}?"}] for n in range(810)]

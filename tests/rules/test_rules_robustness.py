@@ -9,15 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from verl_composition.analysis.rules import (
-    NoHead,
-    NoSite,
-    SeedFault,
-    analyse,
-    candidate_sites,
-    find_heads,
-    head_fault,
-)
+from verl_composition.analysis.rules import NoHead, NoSite, SeedFault, analyse, candidate_sites, find_heads, head_fault
 from verl_composition.analysis.rules.refusals import MAX_ANSWER_CHARS, MAX_PROBLEM_CHARS
 
 WORDS = r"""

@@ -4,7 +4,6 @@ import pytest
 
 from seed_files import compose, rows_of, word_problems, write_jsonl
 from verl_compose import prepare
-from verl_composition.analysis.prepare import prepare_bank
 
 UNLIKE = [
     "A ferry carries 37 cars on each of 6 trips. How many cars does it carry?",
@@ -149,7 +148,7 @@ def test_each_source_has_its_own_and_a_few_rows_may_lack_it(tmp_path):
         for number, (row, source) in enumerate(zip(rows, "ab" * 20, strict=True))
     ]
     seeds = write_jsonl(tmp_path / "s.jsonl", given)
-    assert {seed.problem for seed in prepare_bank([seeds]).seeds} == {row["problem"] for row in rows}
+    assert {seed.problem for seed in prepare([seeds])} == {row["problem"] for row in rows}
     said = compose("prepare", seeds, "-o", tmp_path / "bank.parquet").stdout
     assert all(f'19 problems, unless you give --as-is: "{ending.strip()}"' in said for ending in endings.values())
     assert {seed.problem for seed in prepare(seeds, as_is=True)} == {row["problem"] for row in given}

@@ -9,11 +9,9 @@ import pytest
 from scripted_server import ScriptedServer
 from seed_files import compose, word_problems, write_jsonl
 from verl_compose import prepare
-from verl_composition.analysis.bank import Bank
+from verl_composition import Bank, CompositionError, PassRate
 from verl_composition.analysis.prepare import prepare_bank
 from verl_composition.analysis.seeds.exclusion import matching
-from verl_composition.chains.nouns import PassRate
-from verl_composition.errors import CompositionError
 
 EVAL = (
     "Let $x = \\dfrac{3}{4}$ and $y \\le 2\\pi$. Find the largest value of $\\left(x + y\\right) \\cdot 12$ up to 10."

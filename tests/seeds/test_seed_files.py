@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from seed_files import word_problems, write_jsonl
+from verl_compose import prepare
 from verl_composition.analysis.prepare import prepare_bank
 from verl_composition.errors import CompositionError
 from verl_composition.tables.hub import is_hub_name
@@ -27,7 +28,7 @@ JSONL = FRAME.to_json(orient="records", lines=True)
 
 
 def pairs(*sources):
-    return sorted((seed.problem, seed.answer) for seed in prepare_bank(sources).seeds)
+    return sorted((seed.problem, seed.answer) for seed in prepare(sources))
 
 
 SAVED = {
@@ -131,7 +132,7 @@ def test_bad_file_is_named_with_its_cause(tmp_path, name):
     content, cause = BAD[name]
     (tmp_path / name).write_bytes(content)
     with pytest.raises(CompositionError, match=f"{name}.*{cause}"):
-        prepare_bank([tmp_path / name]).bank()
+        prepare([tmp_path / name])
 
 
 def test_a_folder_gives_its_training_split(tmp_path):

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seed_files import write_jsonl
+from verl_compose import prepare
 from verl_composition.analysis.prepare import prepare_bank
 from verl_composition.analysis.seeds.answers import read_answer
 from verl_composition.analysis.seeds.drops import Drop
@@ -147,7 +148,7 @@ def test_columns_that_are_not_needed_are_not_read(tmp_path):
         file.write(b"\xff" * 20)
     with pytest.raises(OSError):
         pq.read_table(path)
-    assert len(prepare_bank([path]).seeds) == 1
+    assert len(prepare([path])) == 1
 
 
 @pytest.mark.parametrize(
@@ -217,4 +218,4 @@ def test_any_cell_gives_storable_text_or_a_reason(cell):
 
 @pytest.mark.parametrize("name, least", [("minerva_science.json", 272), ("aime24.json", 30)])
 def test_real_files(shared, name, least):
-    assert len(prepare_bank([shared / "data" / name]).seeds) == least
+    assert len(prepare([shared / "data" / name])) == least

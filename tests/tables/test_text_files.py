@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seed_files import word_problems, write_jsonl
-from verl_composition.analysis.prepare import prepare_bank
+from verl_compose import prepare
 from verl_composition.errors import CompositionError
 from verl_composition.tables import json_rows, text
 from verl_composition.tables.sources import open_tables
@@ -100,7 +100,7 @@ def test_usual_column_names_need_no_flags(tmp_path, names):
     [row] = word_problems(1)
     wrapped = {"label": "Spring term", "examples": [dict(zip(names, row.values(), strict=True))]}
     (tmp_path / "s.json").write_text(json.dumps(wrapped))
-    assert [(seed.problem, seed.answer) for seed in prepare_bank([tmp_path / "s.json"]).seeds] == [tuple(row.values())]
+    assert [(seed.problem, seed.answer) for seed in prepare([tmp_path / "s.json"])] == [tuple(row.values())]
 
 
 def test_a_vague_column_counts_only_where_there_is_no_better(tmp_path):
@@ -108,7 +108,7 @@ def test_a_vague_column_counts_only_where_there_is_no_better(tmp_path):
     alpaca = write_jsonl(tmp_path / "a.jsonl", [{"instruction": row["problem"], "input": "", "output": row["answer"]}])
     topics = write_jsonl(tmp_path / "b.jsonl", [row, {"problem": "What is 14 times 23?", "label": "algebra"}])
     for file in (alpaca, topics):
-        assert [(seed.problem, seed.answer) for seed in prepare_bank([file]).seeds] == [tuple(row.values())]
+        assert [(seed.problem, seed.answer) for seed in prepare([file])] == [tuple(row.values())]
 
 
 @pytest.mark.parametrize(

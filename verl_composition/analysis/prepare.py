@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from verl_composition.analysis.bank import BANK_SCHEMA, READ_COLUMNS, Bank, seeds_in
 from verl_composition.analysis.merging import SeedCopy, common_style, merge
@@ -60,7 +61,8 @@ class PrepareResult:
 
     def remarks(self) -> list[str]:
         """How the seeds differ from their rows, in lines for a summary."""
-        return list(filter(None, (*self.changes.sentences(), self.left_out.sentence())))
+        merged = f"duplicates merged: {self.merged:,}" if self.merged else ""
+        return list(filter(None, (merged, *self.changes.sentences(), self.left_out.sentence())))
 
     def _reject(self, copy: SeedCopy, reason: Drop) -> None:
         for location, row in [(copy.location, copy.row), *self._repeats.get((copy.source, copy.row), ())]:
@@ -88,15 +90,6 @@ class PrepareResult:
         )
 
 
-class _TableRead(NamedTuple):
-    """A table of raw rows, for the check that the right column was taken for the problem."""
-
-    name: str
-    copies: Sequence[SeedCopy]
-    unused_columns: Sequence[str]
-    needs_numbers: bool
-
-
 def prepare_bank(
     source: Any, options: ReadOptions | None = None, analyser: CustomAnalyser | None = None
 ) -> PrepareResult:
@@ -112,7 +105,7 @@ def prepare_bank(
     held_out = [problem for one in options.exclude for problem in _evaluation_set(one, options, headers)]
 
     copies: list[SeedCopy] = []
-    to_check: list[_TableRead] = []
+    checks: list[Callable[[Counter[str]], str]] = []
     banks = 0
     for table in (table for one in sources for table in _tables(one, "train", headers)):
         result.tables.append(table.name)
@@ -125,7 +118,7 @@ def prepare_bank(
         if not (options.force or layout.prompt):
             # With a user's own analyser or format, a source need not be mathematics.
             needs_numbers = not analyser and (not options.keep_format or _most_answers_are_numbers(read))
-            to_check.append(_TableRead(table.name, read, layout.unused, needs_numbers))
+            checks.append(partial(_misread_error, table.name, read, layout.unused, needs_numbers))
     if result.rows and result.unselected == result.rows:
         raise where.nothing_matched(result.sources)
 
@@ -135,7 +128,7 @@ def prepare_bank(
         for copy in conflicting:
             result._reject(copy, Drop.CONFLICTING_DUPLICATE)
         conflicts = Counter(copy.source for copy in conflicting)
-        result.error = next(filter(None, (_misread_error(one, conflicts[one.name]) for one in to_check)), "")
+        result.error = next(filter(None, (check(conflicts) for check in checks)), "")
     if result.error:
         return result
     if held_out:
@@ -204,20 +197,22 @@ def _seed_rows(
     return usable
 
 
-def _misread_error(table: _TableRead, conflicting: int) -> str:
+def _misread_error(
+    name: str, copies: Sequence[SeedCopy], unused: Sequence[str], needs_numbers: bool, conflicts: Counter[str]
+) -> str:
     """Return a message if the column that was read as the problem seems to be only a part of it, and otherwise ""."""
-    total = len(table.copies)
-    bare = [copy for copy in table.copies if table.needs_numbers and not has_number(copy.problem)]
+    total, conflicting = len(copies), conflicts[name]
+    bare = [copy for copy in copies if needs_numbers and not has_number(copy.problem)]
     if len(bare) >= _MIN_SUSPICIOUS_ROWS and 2 * len(bare) > total:
         sign = f"{len(bare):,} of {total:,} problems have no number ({bare[0].location}: {bare[0].problem[:80]!r})"
     elif conflicting >= _MIN_SUSPICIOUS_ROWS and 2 * conflicting > total:
         sign = f"{conflicting:,} of {total:,} rows conflict: they repeat a problem with another answer"
     else:
         return ""
-    unused = f" (not used: {listed(table.unused_columns, 12)})" if table.unused_columns else ""
+    others = f" (not used: {listed(unused, 12)})" if unused else ""
     return (
-        f"{table.name} seems to be misread: {sign}. Name the right columns with --problem-column and "
-        f"--answer-column; --problem-column STORY+QUESTION joins several{unused}. "
+        f"{name} seems to be misread: {sign}. Name the right columns with --problem-column and "
+        f"--answer-column; --problem-column STORY+QUESTION joins several{others}. "
         "If the file is read correctly, add --force."
     )
 

@@ -9,7 +9,6 @@ import json
 import multiprocessing
 import sys
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from functools import cache, partial
@@ -21,6 +20,7 @@ from omegaconf import DictConfig
 
 from verl_composition.analysis.bank import Bank
 from verl_composition.analysis.prepare import prepare_bank
+from verl_composition.analysis.seeds.drops import counted
 from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.chains.record import has_record
 from verl_composition.chains.rows import ROWS_PER_GROUP
@@ -46,8 +46,7 @@ class Prepared(NamedTuple):
 
     @property
     def reasons(self) -> str:
-        counts = Counter({reason: len(rows) for reason, rows in self.left_out.items()})
-        return ", ".join(f"{reason} {count:,}" for reason, count in counts.most_common())
+        return counted({reason: len(rows) for reason, rows in self.left_out.items()})
 
 
 def prepare_rows(file: DataFile, data: DictConfig) -> Prepared:

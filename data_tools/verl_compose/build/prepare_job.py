@@ -1,5 +1,6 @@
-"""One run of `prepare`. It has two steps, so that the command can say what it read before it calls a model."""
+"""What the command `prepare` and the function `prepare` both do: make a bank, ask a model if wanted, and write."""
 
+from collections.abc import Callable
 from typing import Any
 
 from verl_compose.build.output import OutputOptions
@@ -14,50 +15,41 @@ from verl_composition.chains.nouns import RULES
 from verl_composition.errors import CompositionError
 
 
-class PrepareJob:
-    def __init__(
-        self,
-        source: Any,
-        read_options: ReadOptions,
-        output_options: OutputOptions,
-        connection: Connection,
-        analyser: str | Analyse = RULES,
-        dry_run: bool = False,
-        max_tokens: int = DEFAULT_MAX_TOKENS,
-    ) -> None:
-        self._sources, self._read_options, self._output_options = as_sources(source), read_options, output_options
-        self._hybrid, self._dry_run, self._max_tokens = analyser == "hybrid", dry_run, max_tokens
-        output_options.check(
-            [*self._sources, *read_options.exclude], read_options.domain, keep_format=read_options.keep_format
-        )
-        self._custom = None if analyser in ANALYSERS else CustomAnalyser.of(analyser)
-        self._client = None
-        if analyser in ("llm", "hybrid"):
-            if not (store := connection.store or (output_options.output and store_beside(output_options.output))):
-                raise CompositionError("Replies are kept, so that none is paid for twice. Give --store or --output.")
-            if max_tokens < 1:
-                raise CompositionError(f"--max-tokens must be 1 or more, got {max_tokens}.")
-            self._client = connection.client(store, offline=dry_run)
-        elif connection.base_url or connection.model or connection.store or connection.extra_body:
-            raise CompositionError("No model is used. Add --analyser llm or hybrid, or leave out the model's flags.")
+def run_prepare(
+    source: Any,
+    report: Callable[[PrepareResult, Bank], None],
+    options: ReadOptions,
+    outputs: OutputOptions,
+    connection: Connection,
+    analyser: str | Analyse = RULES,
+    dry_run: bool = False,
+    max_tokens: int = DEFAULT_MAX_TOKENS,
+) -> tuple[Bank, str]:
+    """Return the Bank, and what the model did and cost. `report` is told what was read before any model is asked."""
+    sources = as_sources(source)
+    outputs.check([*sources, *options.exclude], options.domain, keep_format=options.keep_format)
+    custom = None if analyser in ANALYSERS else CustomAnalyser.of(analyser)
+    client, summary = None, ""
+    if analyser in ("llm", "hybrid"):
+        if not (store := connection.store or (outputs.output and store_beside(outputs.output))):
+            raise CompositionError("Replies are kept, so that none is paid for twice. Give --store or --output.")
+        if max_tokens < 1:
+            raise CompositionError(f"--max-tokens must be 1 or more, got {max_tokens}.")
+        client = connection.client(store, offline=dry_run)
+    elif connection.base_url or connection.model or connection.store or connection.extra_body:
+        raise CompositionError("No model is used. Add --analyser llm or hybrid, or leave out the model's flags.")
 
-    def load(self) -> tuple[PrepareResult, Bank]:
-        result = prepare_bank(self._sources, self._read_options, self._custom)
-        if not self._dry_run or isinstance(self._output_options.rejects, list):
-            self._output_options.list_rejects(result.rejects)
-        return result, self._output_options.bank_of(result)
+    result = prepare_bank(sources, options, custom)
+    if not dry_run or isinstance(outputs.rejects, list):
+        outputs.list_rejects(result.rejects)
+    bank = outputs.bank_of(result)
+    report(result, bank)
+    if client:
+        from verl_compose.llm.analyser import analyse_bank
 
-    def finish(self, bank: Bank) -> tuple[Bank, str]:
-        """Ask the model, if there is one, and write. Returns the Bank, and what the model did and cost."""
-        summary = ""
-        if self._client:
-            from verl_compose.llm.analyser import analyse_bank
-
-            ours = Bank((seed for seed in bank if not is_custom(seed)), bank.style)
-            ours, summary = analyse_bank(
-                ours, self._client, hybrid=self._hybrid, dry_run=self._dry_run, max_tokens=self._max_tokens
-            )
-            bank = Bank([*ours, *bank], bank.style)
-        if self._output_options.output and not self._dry_run:
-            bank.write(self._output_options.output)
-        return bank, summary
+        ours = Bank((seed for seed in bank if not is_custom(seed)), bank.style)
+        ours, summary = analyse_bank(ours, client, hybrid=analyser == "hybrid", dry_run=dry_run, max_tokens=max_tokens)
+        bank = Bank([*ours, *bank], bank.style)
+    if outputs.output and not dry_run:
+        bank.write(outputs.output)
+    return bank, summary

@@ -8,16 +8,6 @@ from typing import Any, NamedTuple
 from verl_composition.analysis.rules.choices import options_start
 from verl_composition.analysis.rules.refusals import MAX_PROBLEM_CHARS
 from verl_composition.analysis.seeds import keywords
-from verl_composition.analysis.seeds.cells import (
-    NUMBER,
-    PICTURE_BYTES,
-    SLOT,
-    is_filled,
-    is_options,
-    is_picture,
-    text_of,
-    with_numbers,
-)
 from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.chains.text import numbers_in
 from verl_composition.tables.table import Table, column_key, nested
@@ -42,6 +32,12 @@ _PICTURE = re.compile(
     r"(?:decoded|question|problem|has)?(?:image|img|picture|figure|diagram|photo)s?(?:path|url|file|name|id)?\d?"
 )
 _UNFILLED = re.compile(r"(?<![\w\\])(?:number\d|N_0\d)\b|[\[<]NUM\d*[\]>]")
+_PICTURE_BYTES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF", b"<svg")
+_PICTURE_FILE = re.compile(
+    r"\.(?:png|jpe?g|gif|svg|webp|bmp|tiff?|eps)(?:\?\S*)?\Z|\Adata:image/|\AiVBORw0|\A/9j/", re.I
+)
+_SLOT = re.compile(r"(?<![\w\\])(?:(?P<name>[A-Za-z]+_?)|[{\[<#][A-Za-z]*_?)(?P<index>\d{1,2})(?(name)\b|[}\]>]?)")
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:/\d+)?")
 _TOO_LONG = object()
 
 
@@ -75,12 +71,12 @@ class OtherColumns:
             problem, answer = (one if isinstance(one, str) else "" for one in (problem_of(cells), answer_of(cells)))
             letters.append(LETTER.fullmatch(answer.upper()) is not None)
             for name in others:
-                if is_filled(cell := cells.get(name)):
+                if _is_filled(cell := cells.get(name)):
                     examples[name].append(_Example(problem, answer, _shortened(cell)))
 
         self._mostly_letters = 2 * sum(letters) > len(letters) > 1
-        self._pictures = [name for name in others if _may_hold(_PICTURE, is_picture, name, examples[name])]
-        self._options = [name for name in others if _may_hold(_OPTIONS, is_options, name, examples[name])]
+        self._pictures = [name for name in others if _may_hold(_PICTURE, _is_picture, name, examples[name])]
+        self._options = [name for name in others if _may_hold(_OPTIONS, _is_options, name, examples[name])]
         self._answer_lists = [name for name in others if _mostly(_lists_the_answer, examples[name], 0.9, least=3)]
         self._before = [name for name in others if join and _is_story(name, examples[name])]
         self._after = [name for name in others if join and _mostly(_holds_the_question, examples[name])]
@@ -101,10 +97,10 @@ class OtherColumns:
 
     def fault(self, cells: Mapping[str, Any], problem: str | Drop, answer: str | Drop) -> Drop | None:
         """Return the reason to drop the row if its answer depends on more than `problem`, such as a picture."""
-        if any(_holds(_PICTURE, is_picture, name, cells.get(name)) for name in self._pictures):
+        if any(_holds(_PICTURE, _is_picture, name, cells.get(name)) for name in self._pictures):
             return Drop.NEEDS_IMAGE
-        if any(_holds(_OPTIONS, is_options, name, cells.get(name)) for name in self._options) or any(
-            is_filled(cells.get(name)) for name in self._answer_lists
+        if any(_holds(_OPTIONS, _is_options, name, cells.get(name)) for name in self._options) or any(
+            _is_filled(cells.get(name)) for name in self._answer_lists
         ):
             return Drop.MULTIPLE_CHOICE
         if isinstance(problem, Drop) or isinstance(answer, Drop):
@@ -122,18 +118,18 @@ class OtherColumns:
         problem = cell if isinstance(cell, str) else ""
         if self._alpaca:
             self.joined |= dict.fromkeys(self._alpaca)
-            problem = "\n".join(text_of(cells[name]) for name in self._alpaca if is_filled(cells.get(name)))
+            problem = "\n".join(_text_of(cells[name]) for name in self._alpaca if _is_filled(cells.get(name)))
         if not problem.strip():
             return cell
         for name in (*reversed(self._before), *self._after):
-            part = text_of(cells[name]) if is_filled(cells.get(name)) else ""
+            part = _text_of(cells[name]) if _is_filled(cells.get(name)) else ""
             if part and not _repeats(part, problem):
                 gap = "\n" if "\n" in part else " "
                 problem = f"{problem.rstrip()}{gap}{part}" if name in self._after else f"{part}{gap}{problem.lstrip()}"
                 self.joined[name] = None
         for name in self._numbers:
             self.joined[name] = None
-            return with_numbers(problem, cells.get(name)) or Drop.INCOMPLETE
+            return _with_numbers(problem, cells.get(name)) or Drop.INCOMPLETE
         return problem
 
 
@@ -154,7 +150,7 @@ def _repeats(one: str, other: str) -> bool:
 
 def _shortened(cell: Any) -> Any:
     """Replace a picture or a long text with a marker, so that the sample takes little memory."""
-    return PICTURE_BYTES[0] if is_picture(cell) else cell if len(str(cell)) <= MAX_PROBLEM_CHARS else _TOO_LONG
+    return _PICTURE_BYTES[0] if _is_picture(cell) else cell if len(str(cell)) <= MAX_PROBLEM_CHARS else _TOO_LONG
 
 
 def _mostly(
@@ -169,14 +165,14 @@ def _may_hold(kind: re.Pattern[str], test: Callable[[Any], bool], name: str, exa
 
 
 def _holds(kind: re.Pattern[str], test: Callable[[Any], bool], name: str, cell: Any) -> bool:
-    return is_filled(cell) and ((_named(kind, name) and cell not in (0, "0")) or test(cell))
+    return _is_filled(cell) and ((_named(kind, name) and cell not in (0, "0")) or test(cell))
 
 
 def _lists_the_answer(example: _Example) -> bool:
     items = nested(example.cell)
     if not isinstance(items, list) or not 3 <= len(texts := set(map(str, items))) == len(items) <= 10:
         return False
-    return example.answer in texts and not texts & set(NUMBER.findall(example.problem))
+    return example.answer in texts and not texts & set(_NUMBER.findall(example.problem))
 
 
 def _is_story(name: str, examples: Sequence[_Example]) -> bool:
@@ -188,7 +184,7 @@ def _is_story(name: str, examples: Sequence[_Example]) -> bool:
 
 def _is_more_than_a_title(example: _Example) -> bool:
     """Whether the cell holds more than the name of a topic or of a contest."""
-    text = text_of(example.cell)
+    text = _text_of(example.cell)
     is_needed = keywords.has_number(text) and not keywords.has_number(example.problem)
     return (
         example.cell is _TOO_LONG or is_needed or len(text.split()) > 7 or bool(re.search(r"[\n=$,，]|[.。:]\Z", text))
@@ -199,7 +195,7 @@ def _adds_numbers(example: _Example) -> bool:
     problem, _, cell = example
     if not problem or not isinstance(nested(cell), str | list):
         return False
-    text = text_of(cell)
+    text = _text_of(cell)
     theirs, ours, words = numbers_in(text), numbers_in(problem), keywords.content_words(text)
     is_prose, is_table = len(words) > 2 and re.search(r"[.。,，:](?!\d)", text), text.count("\n") > 1 and words
     if not (theirs - ours and (is_prose or is_table)) or problem.strip() in text or 2 * len(theirs & ours) > len(ours):
@@ -211,7 +207,7 @@ def _adds_numbers(example: _Example) -> bool:
 
 def _shows_the_answer(example: _Example) -> bool:
     answer = rf"(?<![\d.]){re.escape(example.answer)}(?!\d|\.\d*[1-9])"
-    return bool(example.answer and re.search(answer, text_of(example.cell).replace(",", "")))
+    return bool(example.answer and re.search(answer, _text_of(example.cell).replace(",", "")))
 
 
 def _holds_the_question(example: _Example) -> bool:
@@ -226,5 +222,53 @@ def _holds_the_question(example: _Example) -> bool:
 
 
 def _fills_slots(example: _Example) -> bool:
-    rest = SLOT.sub("", example.problem)
-    return example.cell is not _TOO_LONG and not re.search(r"\d|\$.*\$", rest) and bool(with_numbers(*example[::2]))
+    rest = _SLOT.sub("", example.problem)
+    return example.cell is not _TOO_LONG and not re.search(r"\d|\$.*\$", rest) and bool(_with_numbers(*example[::2]))
+
+
+def _is_filled(cell: Any) -> bool:
+    if isinstance(cell, Mapping | list):
+        return any(map(_is_filled, cell.values() if isinstance(cell, Mapping) else cell))
+    if isinstance(cell, str):
+        return cell[:20].strip().casefold() not in ("", "none", "null", "nan", "n/a", "no", "false", "-", "[]", "{}")
+    return cell is not None and cell is not False and cell == cell  # NaN is not itself
+
+
+def _is_picture(cell: Any) -> bool:
+    cell = nested(cell)
+    if isinstance(cell, Mapping | list):
+        return any(map(_is_picture, cell.values() if isinstance(cell, Mapping) else cell))
+    if isinstance(cell, str):
+        return _PICTURE_FILE.search(cell if len(cell) < 2000 else cell[:20]) is not None
+    return cell.startswith(_PICTURE_BYTES) if isinstance(cell, bytes) else type(cell).__module__.startswith("PIL.")
+
+
+def _is_options(cell: Any) -> bool:
+    """Whether the cell lists items under the letters A, B and C, with no question before them."""
+    cell = nested(cell)
+    if isinstance(cell, Mapping):
+        return {"A", "B", "C"} <= {str(key).upper() for key in cell} and isinstance(cell.get("A"), str)
+    text = " ".join(map(str, cell)) if isinstance(cell, list) else cell
+    return isinstance(text, str) and len(text) < 2000 and options_start(text) in range(4)
+
+
+def _text_of(cell: Any) -> str:
+    """The cell as text. Each item of a list becomes a line, and a nested list becomes a row of a table."""
+    cell = nested(cell)
+    if isinstance(cell, Mapping):
+        cell = [[key, *(value if isinstance(value, list) else [value])] for key, value in cell.items()]
+    if isinstance(cell, list):
+        return "\n".join(" | ".join(map(str, line)) if isinstance(line, list) else str(line) for line in cell)
+    return str(cell).strip()
+
+
+def _with_numbers(problem: str, cell: Any) -> str:
+    """Put the numbers of `cell` into the problem's slots, such as `number0`. Return "" if they do not match."""
+    written = _text_of(cell)
+    numbers = [re.sub(r"\.0+$", "", number) for number in _NUMBER.findall(written)]
+    indices = sorted({int(slot["index"]) for slot in _SLOT.finditer(problem)})
+    if len(numbers) < 2 or re.search(r"[^\d\s.,;/\[\]-]|\d,\d{3}", written):
+        return ""
+    if indices not in (list(range(len(numbers))), list(range(1, len(numbers) + 1))):
+        return ""
+    return _SLOT.sub(lambda slot: numbers[int(slot["index"]) - indices[0]], problem)

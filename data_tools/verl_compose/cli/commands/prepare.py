@@ -42,23 +42,22 @@ def command(
 ) -> None:
     """Analyse seeds once, into a bank for `build` or for live training."""
     from verl_compose.build.output import OutputOptions
-    from verl_compose.build.prepare_job import PrepareJob
+    from verl_compose.build.prepare_job import run_prepare
     from verl_compose.cli.printing.build import override
     from verl_compose.cli.printing.seeds import say_coverage, say_reading, warn_of_style
-    from verl_composition.analysis.prepare import ungradable_answers
+    from verl_composition.analysis.bank import Bank
+    from verl_composition.analysis.prepare import PrepareResult, ungradable_answers
     from verl_composition.analysis.seeds.sources import ReadOptions
     from verl_composition.workers import every_core
 
-    read_options = ReadOptions(
-        problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force
-    )
-    output_options = OutputOptions(output, rejects, instruction, system, data_source)
-    job = PrepareJob(sources, read_options, output_options, connection, analyser, dry_run, max_tokens)
+    def report(result: PrepareResult, bank: Bank) -> None:
+        say_reading(result)
+        warn_of_style(bank.style)
+
+    options = ReadOptions(problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force)
+    outputs = OutputOptions(output, rejects, instruction, system, data_source)
     with every_core():
-        result, bank = job.load()
-    say_reading(result)
-    warn_of_style(bank.style)
-    bank, summary = job.finish(bank)
+        bank, summary = run_prepare(sources, report, options, outputs, connection, analyser, dry_run, max_tokens)
     if summary:
         say(summary)
     if dry_run:

@@ -20,8 +20,6 @@ def say_reading(result: PrepareResult) -> None:
     say(f"Read {result.rows:,} rows from {names}: {len(result.seeds):,} seeds.")
     if result.unselected:
         say(f"  left out by --where: {result.unselected:,}")
-    if result.merged:
-        say(f"  duplicates merged: {result.merged:,}")
     for reason, count in Counter(reject.reason for reject in result.rejects).most_common():
         first = next(reject for reject in result.rejects if reject.reason is reason)
         location = first.place if len(result.tables) == 1 else f"{first.source}, {first.place}"
