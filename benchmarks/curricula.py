@@ -10,15 +10,16 @@ Each step samples dynamically: groups are generated until a batch of them is mix
 import argparse
 import ast
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from selection_peers import Arm, RealCurriculum, Skipping, Thompson, effective_share
-from simulated_policies import HELD_OUT, SHAPES, TUNING, Chains, Groups, Policy, synthetic_bank
+from selection_peers import BatchPolicy, IndexedCurriculum, Skipping, Thompson, effective_share, peer_settings
+from simulated_policies import HELD_OUT, SHAPES, TUNING, Chains, Policy, synthetic_bank
 
 from verl_compose import prepare
-from verl_composition import Bank
+from verl_composition import Bank, Chain
 from verl_composition.curriculum import constants
 
 MAX_DEPTH = 5
@@ -31,49 +32,51 @@ CURRICULA: dict[str, dict[str, Any]] = {
     "selection only": {"max_depth": 1},
     "adaptive": {},
     "price 1": {"length_price": 1},
-    "price 0": {"length_price": 0},
-    "as in 0.1.0": {"length_price": 0, "plain_share": 0, "max_depth": MAX_DEPTH, "revisit_laps": 8},
+    "price 0": {"length_price": 0, "max_depth": MAX_DEPTH},
     "all answers": {"answer": "all"},
 }
 ARMS = [*CURRICULA, "Thompson", "GRESO-style", "oracle"]
 POLICIES = {"all": [*SHAPES], "tuning": [*TUNING], "held-out": [*HELD_OUT], **{name: [name] for name in SHAPES}}
 
 
-class Oracle(Arm):
+class Oracle(BatchPolicy):
     """Knows the true rates. For each tail in turn, it takes the likeliest to be mixed of 32 random Chains a depth.
 
     It serves a tail that is unlikely to be mixed in one lap of eight. It pays nothing for depth,
     draws nothing uniformly, has no cap on exposure or cut-offs, and none of its Chains is ever rejected.
     """
 
-    def __init__(self, bank: Bank, policy: Policy, rollouts: int, rng: np.random.Generator) -> None:
-        self._policy, self._rollouts, self._rng = policy, rollouts, rng
-        self._has_site = np.array([bool(seed.sites) for seed in bank])
-        has_head = np.array([bool(seed.heads) for seed in bank])
-        self._starts, self._middles = np.flatnonzero(has_head), np.flatnonzero(has_head & self._has_site)
-        self._order, self._turn = rng.permutation(len(bank)), 0
+    model: Policy
 
-    def draw(self, count: int) -> Chains:
+    def setup(self) -> None:
+        super().setup()
+        self._has_site = np.array([bool(seed.sites) for seed in self.seeds])
+        has_head = np.array([bool(seed.heads) for seed in self.seeds])
+        self._starts, self._middles = np.flatnonzero(has_head), np.flatnonzero(has_head & self._has_site)
+        self._order, self._turn = self.generator.permutation(len(self.seeds)), 0
+
+    def choose(self, count: int) -> Chains:
         chains = np.empty((0, MAX_DEPTH), np.int64)
         while len(chains) < count:
             laps, positions = np.divmod(self._turn + np.arange(count - len(chains)), len(self._order))
             self._turn += len(laps)
             tails = self._order[positions]
             options = self._options(tails)
-            rates = self._policy.rates(options) * (1 - self._policy.cut_off_rates(options))
-            mixed = 1 - rates**self._rollouts - (1 - rates) ** self._rollouts
+            rates = self.model.rates(options) * (1 - self.model.cut_off_rates(options))
+            mixed = 1 - rates**self.group_size - (1 - rates) ** self.group_size
             mixed[~self._has_site[tails], 1:] = -1
             served = (mixed.max(axis=1) > 0.5) | ((laps + tails) % 8 == 0)
             chains = np.vstack([chains, options[np.arange(len(tails)), mixed.argmax(axis=1)][served]])
         return chains
 
-    def observe(self, chains: Chains, groups: Groups, rollouts: int) -> None:
-        """It has nothing to learn."""
+    def chain_of(self, choice: Any) -> Chain:
+        """The simulation reads only a chain's seeds, so they need not be joined."""
+        return replace(super().chain_of(choice[-1]), seeds=tuple(self.seeds[index] for index in choice if index >= 0))
 
     def _options(self, tails: Chains) -> Chains:
         depths = np.array([1, *np.repeat(np.arange(2, MAX_DEPTH + 1), 32)])
-        options = self._rng.choice(self._middles, (len(tails), len(depths), MAX_DEPTH))
-        options[:, np.arange(len(depths)), MAX_DEPTH - depths] = self._rng.choice(self._starts, options.shape[:2])
+        options = self.generator.choice(self._middles, (len(tails), len(depths), MAX_DEPTH))
+        options[:, np.arange(len(depths)), MAX_DEPTH - depths] = self.generator.choice(self._starts, options.shape[:2])
         options[:, np.arange(MAX_DEPTH) < MAX_DEPTH - depths[:, None]] = -1
         options[..., -1] = tails[:, None]
         return options
@@ -83,13 +86,11 @@ def simulate(bank: Bank, shape: str, name: str, run: int, options: argparse.Name
     """One training run. The measures cover the steps after the warm-up."""
     settings, rng = CURRICULA.get(name, {}), np.random.default_rng([run, 1])
     policy = Policy(SHAPES[shape], len(bank), np.random.default_rng(run), settings.get("answer") == "all")
-    arm: Arm
-    if name in CURRICULA:
-        arm = RealCurriculum(bank, {**settings, "seed": run})
-    elif name == "oracle":
-        arm = Oracle(bank, policy, options.rollouts, rng)
-    else:
-        arm = Thompson(len(bank), rng) if name == "Thompson" else Skipping(len(bank), rng)
+    if name == "oracle":
+        settings = peer_settings(Oracle, MAX_DEPTH, generator=rng, model=policy)
+    elif name not in CURRICULA:
+        settings = peer_settings(Thompson if name == "Thompson" else Skipping, generator=rng)
+    arm = IndexedCurriculum(bank, {**settings, "seed": run}, options.rollouts)
     drawn, outcomes, errors = [], [], []
     for step in range(options.steps):
         kept: list[Chains] = []
@@ -97,7 +98,7 @@ def simulate(bank: Bank, shape: str, name: str, run: int, options: argparse.Name
         while len(kept) < options.batch and generated < MAX_BATCHES_PER_STEP * options.batch:
             chains = arm.draw(options.batch - len(kept))
             groups = policy.roll_out(chains, options.rollouts)
-            arm.observe(chains, groups, options.rollouts)
+            arm.observe(groups.outcomes(chains, options.rollouts))
             kept += list(chains[groups.correct % options.rollouts > 0])
             generated += len(chains)
             if step >= options.warm_up:
@@ -105,7 +106,7 @@ def simulate(bank: Bank, shape: str, name: str, run: int, options: argparse.Name
                 outcomes.append(np.column_stack(groups[:3]))
         if kept:
             policy.train(np.array(kept), options.batch)
-        metrics = arm.end_step()
+        metrics = arm.curriculum.end_step()
         if step >= options.warm_up and "predicted_pass_rate" in metrics:
             errors.append(metrics["predicted_pass_rate"] - metrics["observed_pass_rate"])
     measures = _measures(np.vstack(drawn), np.vstack(outcomes), policy, len(bank), options.rollouts)

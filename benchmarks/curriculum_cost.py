@@ -23,7 +23,7 @@ from verl_composition import Bank, Curriculum
 BATCH, ROLLOUTS, MAX_DEPTH = 256, 8, 5
 MODES: dict[str, dict[str, object]] = {
     "adaptive": {},
-    "adaptive, price 0": {"length_price": 0},
+    "adaptive, price 0": {"length_price": 0, "max_depth": MAX_DEPTH},
     "stages, depth 3": {"mode": "stages", "stage_depths": [3]},
 }
 
@@ -33,14 +33,14 @@ def measure(bank: Bank, settings: dict[str, object], steps: int) -> list[str]:
     curriculum = Curriculum(bank, settings)
     start_up = time.process_time() - started
     policy = Policy(SHAPES["frozen"], len(bank), np.random.default_rng(0))
-    place = {seed.id: number for number, seed in enumerate(bank)}
+    index_of = {seed.id: number for number, seed in enumerate(bank)}
     sums: Counter[str] = Counter()
     for _ in range(steps):
         started = time.process_time_ns()
         chains = [curriculum.draw() for _ in range(BATCH)]
         sums["draw"] += time.process_time_ns() - started
-        places = np.array([[-1] * (MAX_DEPTH - c.depth) + [place[id_] for id_ in c.seed_ids] for c in chains])
-        outcomes = np.column_stack(policy.roll_out(places, ROLLOUTS)[:3]).tolist()
+        indices = np.array([[-1] * (MAX_DEPTH - c.depth) + [index_of[id_] for id_ in c.seed_ids] for c in chains])
+        outcomes = np.column_stack(policy.roll_out(indices, ROLLOUTS)[:3]).tolist()
         started = time.process_time_ns()
         for chain, (correct, cut_off, tokens) in zip(chains, outcomes, strict=True):
             curriculum.observe(chain.key, correct, ROLLOUTS, cut_off, tokens)

@@ -5,18 +5,18 @@ The fitted ones take their numbers from benchmarks/simulator_fit.py. The others 
 
 import random
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from verl_composition import Bank, Head, Seed, Site
+from verl_composition import Bank, GroupOutcome, Head, Seed, Site
 from verl_composition.chains.nouns import Span
 
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int64]
 Chains = NDArray[np.int64]
-"""Places of Seeds along the last axis, the tail last, padded with -1 on the left."""
+"""Indices of seeds along the last axis, the tail last, padded with -1 on the left."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ _LINK_LESSONS = 60_000
 
 
 class Groups(NamedTuple):
-    """A row for each Chain. The verdicts have a column for each of its places."""
+    """A row for each Chain. The verdicts have a column for each of its positions."""
 
     correct: Counts
     cut_off: Counts
@@ -105,19 +105,13 @@ class Groups(NamedTuple):
     verdicts: Counts | None = None
     """How many rollouts tried each problem, were marked right, and solved it against its label."""
 
-    def reports(self, chains: Chains) -> list[dict[str, Any]]:
-        """The arguments of `Curriculum.observe`, but for the key and the total."""
-        reports = [
-            {"correct": correct, "cut_off": cut_off, "tokens": tokens}
-            for correct, cut_off, tokens in np.column_stack(self[:3]).tolist()
-        ]
-        if self.verdicts is not None:
-            for report, places, verdicts in zip(reports, chains, self.verdicts, strict=True):
-                report["parts"] = [
-                    {"tried": tried, "right": right, "answers": {"-1": against} if against else {}}
-                    for tried, right, against in verdicts[places >= 0].tolist()
-                ]
-        return reports
+    def outcomes(self, chains: Chains, rollouts: int) -> list[GroupOutcome]:
+        outcomes = []
+        for row, (correct, cut_off, tokens) in enumerate(np.column_stack(self[:3]).tolist()):
+            verdicts = [] if self.verdicts is None else self.verdicts[row][chains[row] >= 0].tolist()
+            parts = [{"tried": tried, "right": right, "answers": {"-1": against}} for tried, right, against in verdicts]
+            outcomes.append(GroupOutcome(correct, rollouts, cut_off, tokens, parts=parts or None))
+        return outcomes
 
 
 def sigmoid(logits: Floats) -> Floats:
@@ -167,7 +161,7 @@ class Policy:
         lengths = self.lengths(chains)[:, None] * self.rng.lognormal(0, _ROLLOUT_LENGTH_SPREAD, (len(chains), rollouts))
         whole = lengths <= self.shape.length_limit
         tokens = np.minimum(lengths, self.shape.length_limit).sum(axis=1).astype(np.int64)
-        # By Chain, rollout and place.
+        # By Chain, rollout and position.
         lot = self.rng.random((*lengths.shape, chains.shape[1]))
         chance = self._solved(chains, self.rng.normal(size=len(chains)))[:, None]
         right = lot < chance * self._best[chains][:, None]

@@ -1,7 +1,7 @@
 """How many spoilt labels the Curriculum names, and how many others, on groups drawn from real models' answers.
 
 A group is 8 of the answers that ZeroEval's models gave to a problem, drawn with replacement, graded by our reward.
-The rule was tuned on the problems at even places, so the figures to report are those of the odd ones.
+The rule was tuned on the problems at even indices, so the figures to report are those of the odd ones.
 """
 
 import argparse
@@ -41,12 +41,12 @@ def trial(rows: list[dict], kind: str, mode: str, sightings: int, rng_seed: int)
     rng = random.Random(rng_seed)
     labels = {at: spoil(rows[at], rows, kind, rng) for at in rng.sample(range(len(rows)), round(SPOILT * len(rows)))}
     seeds = [Seed.create(row["problem"], labels.get(at, row["answer"])) for at, row in enumerate(rows)]
-    place = {seed.id: at for at, seed in enumerate(seeds)}
+    index_of = {seed.id: at for at, seed in enumerate(seeds)}
     curriculum = Curriculum(Bank(seeds), {"mode": mode, "max_depth": 1, "seed": rng_seed})
     counts: Counter[str] = Counter()
     for number in range(1, sightings * len(rows) + 1):
         chain = curriculum.draw()
-        drawn = rng.choices(list(rows[place[chain.tail.id]]["model_answers"].values()), k=ROLLOUTS)
+        drawn = rng.choices(list(rows[index_of[chain.tail.id]]["model_answers"].values()), k=ROLLOUTS)
         given = [str(answer) for answer in drawn if answer]
         wrong = [key_of(answer) for answer in given if not is_right(answer, chain.answer)]
         part = {"tried": len(given), "right": len(given) - len(wrong), "answers": Counter(wrong)}
@@ -54,7 +54,7 @@ def trial(rows: list[dict], kind: str, mode: str, sightings: int, rng_seed: int)
         if number % 64 == 0:
             curriculum.end_step()
     for seed in curriculum.seeds():
-        at = place[seed["id"]]
+        at = index_of[seed["id"]]
         if at in labels:
             mended = seed["suspect"] and seed["suggested_answer"] == key_of(rows[at]["answer"])
             counts.update(spoilt=1, found=seed["suspect"], mended=mended)

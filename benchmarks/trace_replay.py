@@ -10,14 +10,16 @@ show how other choices would have changed learning.
 import argparse
 import json
 import logging
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from selection_peers import Arm, RealCurriculum, Skipping, Thompson, effective_share
-from simulated_policies import Groups, synthetic_bank
+from selection_peers import IndexedCurriculum, Skipping, Thompson, effective_share, peer_settings
+from simulated_policies import synthetic_bank
+
+from verl_composition import GroupOutcome
 
 ROLLOUTS, NEIGHBOURS = 8, (0, 1, -1, 2, -2, 3, -3)
 
@@ -26,7 +28,7 @@ def read_trace(data: Path) -> list[list[int]]:
     return [json.loads(line)["correct"] for line in (data / "oneshot_grpo_trace.jsonl").read_text().splitlines()]
 
 
-def replay(trace: Sequence[Sequence[int]], arm: Arm, steps: int, batch: int) -> list[float]:
+def replay(trace: Sequence[Sequence[int]], arm: IndexedCurriculum, steps: int, batch: int) -> list[float]:
     """Per cent of mixed groups, and the effective share of Seeds among those and among all. Every step counts."""
     drawn, outcomes, used = [], [], [[0] * len(seen) for seen in trace]
     for step in range(steps):
@@ -37,9 +39,8 @@ def replay(trace: Sequence[Sequence[int]], arm: Arm, steps: int, batch: int) -> 
             sighting = min(near, key=used[seed].__getitem__)
             used[seed][sighting] += 1
             correct.append(trace[seed][sighting])
-        nothing = np.zeros(batch, np.int64)
-        arm.observe(chains, Groups(np.array(correct), nothing, nothing), ROLLOUTS)
-        arm.end_step()
+        arm.observe([GroupOutcome(count, ROLLOUTS) for count in correct])
+        arm.curriculum.end_step()
         drawn.append(chains[:, 0])
         outcomes.append(correct)
     tails, mixed = np.concatenate(drawn), np.concatenate(outcomes) % ROLLOUTS > 0
@@ -57,20 +58,21 @@ def main() -> None:
     trace = read_trace(options.data)
     trace = trace if options.half is None else trace[options.half :: 2]
     bank, rng = synthetic_bank(len(trace)), np.random.default_rng(0)
-    arms: dict[str, Callable[[int], Arm]] = {
-        "uniform": lambda run: RealCurriculum(bank, {"mode": "static", "seed": run}),
-        "adaptive": lambda run: RealCurriculum(bank, {"max_depth": 1, "seed": run}),
-        "adaptive, revisit_laps=8": lambda run: RealCurriculum(bank, {"max_depth": 1, "seed": run, "revisit_laps": 8}),
-        "GRESO-style": lambda run: Skipping(len(trace), rng),
+    arms: dict[str, dict[str, Any]] = {
+        "uniform": {"mode": "static"},
+        "adaptive": {"max_depth": 1},
+        "adaptive, revisit_laps=8": {"max_depth": 1, "revisit_laps": 8},
+        "GRESO-style": peer_settings(Skipping, generator=rng),
     }
     for pool, memory in product((1.75, 2, 2.25, 4), (0.7, 1)):
-        arms[f"Thompson, pool {pool}, memory {memory}"] = partial(
-            lambda pool, memory, run: Thompson(len(trace), rng, pool, memory), pool, memory
+        arms[f"Thompson, pool {pool}, memory {memory}"] = peer_settings(
+            Thompson, generator=rng, pool=pool, memory=memory
         )
     print("| arm | mixed % | effective seeds, kept % | effective seeds, drawn % |\n|---|---:|---:|---:|")
-    for name, arm in arms.items():
+    for name, settings in arms.items():
         steps = options.laps * len(trace) // options.batch
-        means = np.mean([replay(trace, arm(run), steps, options.batch) for run in range(options.runs)], axis=0)
+        runs = (IndexedCurriculum(bank, {**settings, "seed": run}, ROLLOUTS) for run in range(options.runs))
+        means = np.mean([replay(trace, arm, steps, options.batch) for arm in runs], axis=0)
         print(f"| {name} | {' | '.join(f'{mean:.1f}' for mean in means)} |", flush=True)
 
 

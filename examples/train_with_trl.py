@@ -5,7 +5,7 @@ python examples/train_with_trl.py --model MODEL --bank bank.parquet --output_dir
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from transformers.trainer_callback import ExportableState
 from transformers.trainer_utils import get_last_checkpoint
 from trl import GRPOConfig, GRPOTrainer
 
-from verl_composition import Bank, CompositionError, Curriculum, compute_score
+from verl_composition import Bank, CompositionError, Curriculum, Grade, Grader, GroupOutcome
 
 
 @dataclass
@@ -29,15 +29,15 @@ class Arguments:
     max_prompt_tokens: int = field(default=2048, metadata={"help": "A longer prompt is drawn again, or left out."})
 
 
-def grade(limit: int | None, end_token: int, **batch: Any) -> list[dict[str, float]]:
-    """A verdict on each completion. One that was cut off is wrong, whatever it boxed."""
-    verdicts = []
-    columns = (batch[name] for name in ("completions", "completion_ids", "reward_model", "extra_info"))
-    for messages, tokens, gold, info in zip(*columns, strict=True):
+def grade(limit: int | None, end_token: int, **batch: Any) -> list[Grade]:
+    """Grade each completion by its last box. One that was cut off is wrong, whatever it boxed."""
+    grader, grades = Grader("boxed"), []
+    for index, (messages, tokens) in enumerate(zip(batch["completions"], batch["completion_ids"], strict=True)):
+        row = {name: batch[name][index] for name in ("reward_model", "extra_info")}
+        row["prompt"] = batch["prompts"][index]
         cut_off = len(tokens) == limit and tokens[-1] != end_token
-        verdict = compute_score("trl", "" if cut_off else messages[-1]["content"], gold["ground_truth"], info)
-        verdicts.append(verdict | {"cut_off": cut_off, "tokens": len(tokens)})
-    return verdicts
+        grades.append(grader.grade(messages[-1]["content"], row, cut_off=cut_off, tokens=len(tokens)))
+    return grades
 
 
 class Live(TrainerCallback, ExportableState):
@@ -55,17 +55,14 @@ class Live(TrainerCallback, ExportableState):
 
         return IterableDataset.from_generator(rows)
 
-    def observe(self, keys: list[str], verdicts: list[dict[str, float]], log: Callable[[str, float], None]) -> None:
+    def observe(self, grades: list[Grade], batch: dict[str, Any]) -> None:
         # A group's completions lie side by side, but may be split between processes.
-        everyone = gather_object(list(zip(keys, verdicts, strict=True)))
+        everyone = gather_object(list(zip(batch["key"], batch["extra_info"], grades, strict=True)))
         for start in range(0, len(everyone), self.group_size):
-            group = everyone[start : start + self.group_size]
-            right, cut_off, tokens, timeouts = (
-                int(sum(verdict[name] for _, verdict in group)) for name in ("acc", "cut_off", "tokens", "timeout")
-            )
-            self.curriculum.observe(group[0][0], right, len(group), cut_off, tokens, timeouts)
+            keys, infos, group = zip(*everyone[start : start + self.group_size], strict=True)
+            self.curriculum.observe(keys[0], GroupOutcome.from_grades(group, infos[0]["chain"]))
         for name, value in self.curriculum.end_step().items():
-            log(f"composition/{name}", value)
+            batch["log_metric"](f"composition/{name}", value)
 
     def state(self) -> dict[str, Any]:
         """The trainer keeps this in each checkpoint's trainer_state.json."""
@@ -93,7 +90,9 @@ def main() -> None:
 
     live = None
     if arguments.bank:
-        curriculum = Curriculum(Bank.read(arguments.bank), json.loads(arguments.settings), fits)
+        curriculum = Curriculum(
+            Bank.read(arguments.bank), json.loads(arguments.settings), fits, group_size=config.num_generations
+        )
         live = Live(curriculum, config.num_generations)
         if checkpoint:
             live.resume(checkpoint)
@@ -104,10 +103,10 @@ def main() -> None:
         dataset = load_dataset("parquet", data_files=arguments.file, split="train").filter(fits, input_columns="prompt")
 
     def reward(**batch: Any) -> list[float]:
-        verdicts = grade(config.max_completion_length, tokenizer.eos_token_id, **batch)
+        grades = grade(config.max_completion_length, tokenizer.eos_token_id, **batch)
         if live and "key" in batch:
-            live.observe(batch["key"], verdicts, batch["log_metric"])
-        return [verdict["score"] for verdict in verdicts]
+            live.observe(grades, batch)
+        return [one.score for one in grades]
 
     trainer = GRPOTrainer(
         arguments.model, reward, config, dataset, processing_class=tokenizer, callbacks=[live] if live else []

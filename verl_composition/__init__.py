@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from verl_composition.chains.render import PromptStyle
     from verl_composition.curriculum import Curriculum
     from verl_composition.curriculum.outcome import GroupOutcome
-    from verl_composition.curriculum.policies import SelectionPolicy
+    from verl_composition.curriculum.policies.base import SelectionPolicy
     from verl_composition.errors import CompositionError
     from verl_composition.reward import compute_score
     from verl_composition.reward.grade import Grade
@@ -35,7 +35,7 @@ _HOMES = {
     "GroupOutcome": "curriculum.outcome",
     "PromptStyle": "chains.render",
     "Relation": "chains.relations",
-    "SelectionPolicy": "curriculum.policies",
+    "SelectionPolicy": "curriculum.policies.base",
     "compute_score": "reward",
 }
 

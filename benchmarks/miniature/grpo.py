@@ -10,11 +10,10 @@ from typing import Any
 
 import torch
 
-from benchmarks.miniature.choosers import Chooser
 from benchmarks.miniature.policy import Policy, Response
 from benchmarks.miniature.protocol import Budget
 from benchmarks.miniature.tokens import END, prompt_of, skips, write
-from verl_composition import Chain
+from verl_composition import Chain, Curriculum
 from verl_composition.chains.record import record_of
 from verl_composition.reward.grader import Grader
 from verl_composition.sampling.parts import count_verdicts
@@ -72,7 +71,7 @@ def roll_out(
 class Grpo:
     """One update a step, with verl's defaults: AdamW, gradients clipped to 1, and a loss averaged over tokens."""
 
-    def __init__(self, policy: Policy, chooser: Chooser, budget: Budget, rng_seed: int) -> None:
+    def __init__(self, policy: Policy, chooser: Curriculum, budget: Budget, rng_seed: int) -> None:
         self.policy, self.chooser, self.budget = policy, chooser, budget
         self.tokens = 0
         """Generated so far."""

@@ -41,17 +41,17 @@ def settled(curriculum, policy, steps=30, rng_seed=0, **options):
 @pytest.mark.parametrize("name", POLICIES)
 def test_most_groups_are_mixed_and_the_tails_stay_varied(name):
     def measure(seed):
-        curriculum = Curriculum(make_bank(300), {"seed": seed, "length_price": 0, "revisit_laps": 8})
+        curriculum = Curriculum(make_bank(300), {"seed": seed, "length_price": 0, "max_depth": 5, "revisit_laps": 8})
         play(curriculum, POLICIES[name], 30, rng_seed=100 + seed)
         run = play(curriculum, POLICIES[name], 55, rng_seed=seed)
         kept = Counter(group.chain.tail.id for group in run.groups if group.mixed).values()
-        places = Counter(id_ for group in run.groups for id_ in group.chain.seed_ids)
+        uses = Counter(id_ for group in run.groups for id_ in group.chain.seed_ids)
         return (
             play(Curriculum(make_bank(300), {"mode": "static"}), POLICIES[name], 30, rng_seed=seed).mixed,
             run.mixed,
             len({group.chain.tail.id for group in run.groups}),
             sum(kept) ** 2 / sum(count**2 for count in kept),
-            sum(count for _, count in places.most_common(15)) / places.total(),
+            sum(count for _, count in uses.most_common(15)) / uses.total(),
             fmean(metrics["predicted_pass_rate"] - metrics["observed_pass_rate"] for metrics in run.metrics),
         )
 
@@ -68,7 +68,7 @@ def test_most_groups_are_mixed_and_the_tails_stay_varied(name):
 @pytest.mark.parametrize("rollouts", [1, 8, 64])
 def test_depth_follows_the_policy_up_and_down_at_any_group_size(rollouts):
     def depths(seed):
-        curriculum = Curriculum(make_bank(200), {"seed": seed, "length_price": 0})
+        curriculum = Curriculum(make_bank(200), {"seed": seed, "length_price": 0, "max_depth": 5})
         for rate in (0.5, 0.98, 0.4):
             policy = product(lambda number, rate=rate: rate)
             play(curriculum, policy, 40 if rollouts < 8 else 20, rollouts=rollouts, rng_seed=100 + seed)
@@ -180,17 +180,17 @@ def test_it_learns_that_accuracy_falls_faster_than_a_product():
 
 @pytest.mark.parametrize("noise", ["cut_off", "timeouts"])
 def test_a_seed_that_is_mixed_only_by_noise_is_not_sought_out(noise):
-    def share_of_noisy_heads(count_apart):
-        curriculum, heads = Curriculum(make_bank(100), {"max_depth": 2}), []
+    def share_of_noisy_long_earlier(count_apart):
+        curriculum, long_earlier = Curriculum(make_bank(100), {"max_depth": 2}), []
         for _ in range(40):
             for chain in [curriculum.draw() for _ in range(32)]:
                 lost = 3 * any(number_of(part.seed) < 10 for part in chain.parts)
                 curriculum.observe(chain.key, 8 - lost, 8, **{noise: lost * count_apart})
-                heads += [number_of(part.seed) < 10 for part in chain.parts[:-1]]
+                long_earlier += [number_of(part.seed) < 10 for part in chain.parts[:-1]]
             curriculum.end_step()
-        return sum(heads) / len(heads)
+        return sum(long_earlier) / len(long_earlier)
 
-    assert share_of_noisy_heads(True) < 0.65 * share_of_noisy_heads(False)
+    assert share_of_noisy_long_earlier(True) < 0.65 * share_of_noisy_long_earlier(False)
 
 
 @pytest.mark.parametrize("max_exposure", [1.5, 3])

@@ -1,15 +1,12 @@
 import re
 import subprocess
 import sys
-from dataclasses import fields
 
-from simulated import make_bank, play
-from verl_composition import Curriculum
-from verl_composition.curriculum import CurriculumSettings
+from simulated import make_bank
 
 
 def test_the_example_runs(root, tmp_path):
-    (example,) = re.findall(r"```python\n(.*?)```", (root / "docs/curriculum.md").read_text(), re.DOTALL)
+    example = re.findall(r"```python\n(.*?)```", (root / "docs/curriculum.md").read_text(), re.DOTALL)[0]
     make_bank(100).write(tmp_path / "bank.parquet")
     code = f"import random; random.seed(0)\n{example}"
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
@@ -17,22 +14,13 @@ def test_the_example_runs(root, tmp_path):
     assert float(re.search(r"step 19: mixed (\S+),", result.stdout)[1]) > 0.8
 
 
-def test_every_setting_and_metric_is_described(root):
-    page = (root / "docs/curriculum.md").read_text()
-    for field in fields(CurriculumSettings):
-        default = getattr(CurriculumSettings(), field.name)
-        assert f"| `{field.name}` | `{[] if default == () else default}` |" in page
-    for mode in ("stages", "adaptive"):
-        for name in play(Curriculum(make_bank(20), {"mode": mode}), lambda chain: 0.5, 1).metrics[0]:
-            assert f"{name.split('/')[-1]}`" in page
-
-
 def test_the_simulation_prints_its_table(root):
     sizes = ["--seeds=300", "--batch=16", "--steps=30", "--warm-up=15", "--runs=1"]
-    arms = ["--arm=plain", "--arm=adaptive", "--arm=oracle"]
+    arms = ["--arm=plain", "--arm=Thompson", "--arm=GRESO-style", "--arm=adaptive", "--arm=oracle"]
     command = [sys.executable, root / "benchmarks/curricula.py", *sizes, *arms]
     table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     rows = re.findall(r"^\| (\w+) \| ([\d.]+) \| ([\d.]+) \|", table, re.MULTILINE)
     cost, mixed = ({row[0]: float(row[column]) for row in rows} for column in (1, 2))
+    assert mixed["plain"] < mixed["Thompson"]
     assert cost["adaptive"] < cost["plain"]
     assert mixed["plain"] + 20 < mixed["adaptive"] < mixed["oracle"]

@@ -53,8 +53,8 @@ def test_all_answers_can_use_seeds_with_no_site():
     "settings, words",
     [
         ({"partial_credit": 0.5}, "partial_credit must be 0 unless composition.answer=all"),
-        ({"answer": "all", "partial_credit": 2}, "from 0 to 1"),
-        ({"shape": "ring"}, "one of line, tree"),
+        ({"answer": "all", "partial_credit": 2}, "less than or equal to 1"),
+        ({"shape": "ring"}, "'line' or 'tree'"),
         ({"wording": Path("missing.yaml")}, "missing.yaml"),
         ({"answer": "bound"}, "answer=bound gives a row a new label"),
     ],

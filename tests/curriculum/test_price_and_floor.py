@@ -47,7 +47,7 @@ def test_wordy_seeds_come_earlier_less_often_but_are_tails_as_often():
         return sum(4000 if number_of(seed) % 2 else 400 for seed in chain.seeds)
 
     groups = served({"min_depth": 2, "max_depth": 2}, product(lambda number: 0.75), tokens)
-    wordy = [sum(number_of(chain.seeds[place]) % 2 for chain, _ in groups) / len(groups) for place in (0, 1)]
+    wordy = [sum(number_of(chain.seeds[n]) % 2 for chain, _ in groups) / len(groups) for n in (0, 1)]
     assert wordy[0] < 0.15 and wordy[1] > 0.45
 
 

@@ -28,10 +28,8 @@ class AnswerHistory:
             votes, groups = wrong_answers.get(answer, (0.0, 0))
             wrong_answers[answer] = votes + times, groups + 1
         if len(wrong_answers) > tuned.WRONG_ANSWERS_KEPT:
-            wrong_answers = {
-                answer: wrong_answers[answer]
-                for answer in sorted(wrong_answers, key=_ranking(wrong_answers))[: tuned.WRONG_ANSWERS_KEPT]
-            }
+            kept = sorted(wrong_answers, key=_ranking(wrong_answers))[: tuned.WRONG_ANSWERS_KEPT]
+            wrong_answers = {answer: wrong_answers[answer] for answer in kept}
         self.wrong_answers = wrong_answers
 
     def commonest_wrong(self) -> tuple[str | None, float, int]:

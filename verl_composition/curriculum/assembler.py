@@ -48,16 +48,15 @@ class ChainAssembler:
         return not self.fits or self.fits(self.composer.plain(self.pools.seeds[index]).messages)
 
     def draw_uniformly(self, depth: int, source: str | None = None, unbiased: bool = False) -> Chain:
-        """The next tail that can be served at `depth`, after earlier seeds drawn at random.
+        """The next tail that can be served at `depth`, after earlier problems drawn at random.
 
         A `source` with no such tail is served at depth 1. Where the suspects leave too few seeds, the chain is shorter.
         An `unbiased` draw at depth 1 may be a suspect.
         """
         tails = self._rotation(depth, source)
         # Two laps hold every tail, wherever the first began. A small bank gets more tries before the run stops.
-        tries = min(
-            tuned.MAX_TAILS_PER_DRAW, 2 * len(tails) + tuned.EXTRA_TAIL_TRIES * (source is None and not self.suspects)
-        )
+        extra = tuned.EXTRA_TAIL_TRIES if source is None and not self.suspects else 0
+        tries = min(tuned.MAX_TAILS_PER_DRAW, 2 * len(tails) + extra)
         skipped = () if unbiased and depth == 1 else self.suspects
         for _ in range(tries):
             if (tail := tails.next()) not in skipped and (chain := self.ending_in(tail, depth)):
@@ -105,7 +104,7 @@ class ChainAssembler:
             # In a very small bank most substitutes are in the chain already, so try without them too.
             yield from joined(self.composer, lineups, self.rng, self.counts, 0, tries[1])
 
-    def _spare(self, index: int, role: Role) -> Seed | None:
+    def _spare(self, position: int, role: Role) -> Seed | None:
         drawn = (self.rng.choice(self.pools.pool(role)) for _ in range(tuned.SUBSTITUTES))
         return next((self.pools.seeds[one] for one in drawn if one not in self.suspects), None)
 

@@ -14,7 +14,7 @@ from verl_composition.curriculum.key import ChainKey
 from verl_composition.curriculum.listing import SeedRow, list_seeds
 from verl_composition.curriculum.metrics import GroupTally
 from verl_composition.curriculum.outcome import GroupOutcome, PartCounts
-from verl_composition.curriculum.policies import policy_class
+from verl_composition.curriculum.policies.registry import policy_class
 from verl_composition.curriculum.policies.stages import StageSchedule
 from verl_composition.curriculum.pools import SeedPools
 from verl_composition.curriculum.settings import CurriculumSettings

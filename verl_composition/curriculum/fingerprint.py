@@ -23,8 +23,8 @@ def fingerprint(settings: CurriculumSettings, pools: SeedPools) -> str:
 def is_same_run(saved: str, settings: CurriculumSettings, pools: SeedPools) -> bool:
     """Older states hashed the run's own values in place of `_TUNING`, and had a greater default of `max_depth`."""
     tunings = [dict.fromkeys((usual, getattr(settings, name))) for name, usual in _TUNING.items()]
-    choices = product((settings.depth_limit, DEEP_DEFAULT), *tunings)
-    return any(_hash(settings, pools, *choice) == saved for choice in choices)
+    choices = product((settings.depth_limit, DEEP_DEFAULT), product(*tunings))
+    return any(_hash(settings, pools, max_depth, *tuning) == saved for max_depth, tuning in choices)
 
 
 def _hash(settings: CurriculumSettings, pools: SeedPools, max_depth: int, *tuning: float) -> str:

@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from verl_composition.chains.nouns import Chain
 from verl_composition.chains.record import ChainRecord, record_of
 from verl_composition.errors import CompositionError
-
-if TYPE_CHECKING:
-    from verl_composition.reward.grade import Grade
+from verl_composition.reward.grade import Grade
 
 PartCounts = Mapping[str, Any]
 """The counts for one problem of a chain, such as `{"tried": 8, "right": 5, "answers": {"41": 3}}`.
@@ -45,13 +43,14 @@ class GroupOutcome:
 
     @classmethod
     def from_grades(
-        cls, grades: "Sequence[Grade]", chain: Chain | ChainRecord | None = None, partial_credit: float = 0.0
+        cls, grades: Sequence[Grade], chain: Chain | ChainRecord | str | None = None, partial_credit: float = 0.0
     ) -> "GroupOutcome":
-        """Count the grades of one prompt's rollouts. `chain` is the prompt's Chain or its record, if it has one.
+        """Count the grades of one prompt's rollouts. `chain` is the prompt's Chain or `chain.record`, if it has one.
 
         Give `partial_credit` if the run sets it. A share that the chain itself carries is read from the chain.
         """
-        record = record_of({"chain": chain.record}) if isinstance(chain, Chain) else chain
+        record = chain.record if isinstance(chain, Chain) else chain
+        record = record_of({"chain": record}) if isinstance(record, str) else record
         wrong = [grade for grade in grades if not grade.correct]
         finished = [grade for grade in wrong if not grade.cut_off]
         parts, lucky = _count_parts(grades, record) if record else (None, 0)
@@ -90,17 +89,16 @@ class GroupOutcome:
         cut_off = min(_count("cut_off", self.cut_off), total - correct)
         timeouts = min(_count("timeouts", self.timeouts), total - correct - cut_off)
         parts = None if self.parts is None else _checked_parts(self.parts, depth, total)
-        if self.lucky is not None:
-            lucky = min(_count("lucky", self.lucky), total)
-        else:
-            lucky = _least_lucky(parts, correct, total) if parts and infer_lucky else None
+        lucky = None if self.lucky is None else min(_count("lucky", self.lucky), total)
+        if lucky is None and parts and infer_lucky:
+            lucky = _least_lucky(parts, correct, total)
         tokens = _count("tokens", self.tokens)
         return GroupOutcome(
             correct, total, cut_off, tokens, timeouts, parts, lucky, self.wrong_answers, self.partly_paid
         )
 
 
-def _count_parts(grades: "Sequence[Grade]", record: ChainRecord) -> tuple[list[PartCounts] | None, int]:
+def _count_parts(grades: Sequence[Grade], record: ChainRecord) -> tuple[list[PartCounts] | None, int]:
     """The counts for each problem, and the number of lucky rollouts."""
     judged = [grade for grade in grades if not grade.cut_off and not grade.timed_out]
     rollouts = [grade.parts for grade in judged if len(grade.parts) == record.depth]

@@ -108,7 +108,7 @@ class Suspects:
                 f"It begins {seed.problem[:80]!r}."
             )
         if len(new) > _NAMED_A_STEP:
-            logger.warning(f"So are {len(new) - _NAMED_A_STEP} more. `verl-compose seeds` lists a run's suspects.")
+            logger.warning(f"{len(new) - _NAMED_A_STEP} more seeds are suspect. `verl-compose seeds` lists them all.")
         return len(self._retries) / len(self._pools.seeds)
 
     def state_dict(self) -> State:
@@ -130,10 +130,9 @@ class Suspects:
         pools = self._pools
         with reading(state, Format.SEED_LEDGER, "the seeds"):
             self._draws = int(state["draws"])
-            accounts = state["accounts"].items()
-            self._histories.update(
-                (id_, AnswerHistory.load(fields)) for id_, fields in accounts if id_ in pools.index_of
-            )
+            for id_, fields in state["accounts"].items():
+                if id_ in pools.index_of:
+                    self._histories[id_] = AnswerHistory.load(fields)
             for id_, answer in state["habits"]:
                 self._stock_answers.add(id_, answer)
             for id_, suspect in state["suspects"].items():
@@ -160,9 +159,8 @@ class Suspects:
         elif history.solved_unlinked:
             # The model reaches the label when the seed has no link, so the link caused these wrong answers.
             answers = {}
-        history.add(
-            part["tried"], right, {answer: n for answer, n in answers.items() if answer not in self._stock_answers}
-        )
+        telling = {answer: times for answer, times in answers.items() if answer not in self._stock_answers}
+        history.add(part["tried"], right, telling)
 
         if not history.disputes_label(tuned.LEEWAY if index in self._retries else 1):
             self._retries.pop(index, None)

@@ -50,7 +50,7 @@ def settings_class(cls: type[T]) -> type[T]:
             raise CompositionError(f"composition.{first['loc'][0]} {rule}, got {first['input']!r}.") from None
 
     checked.__init__ = init
-    return checked  # type: ignore[no-any-return]
+    return checked
 
 
 def refuse(settings: Any, name: str, rule: str) -> NoReturn:

@@ -30,7 +30,7 @@ class RunSettings:
         training = {field.name: rest.pop(field.name) for field in fields(TrainingSettings) if field.name in given}
         curriculum = CurriculumSettings(**rest)
         if curriculum.policy is not None:
-            from verl_composition.curriculum.policies import policy_class  # Too heavy for every `import verl`.
+            from verl_composition.curriculum.policies.registry import policy_class  # Too heavy for `import verl`.
 
             policy_class(curriculum)  # A faulty name should stop the run before Ray starts.
         return cls(TrainingSettings(**training), curriculum)

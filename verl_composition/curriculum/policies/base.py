@@ -82,11 +82,12 @@ class SelectionPolicy(ABC):
 
     def random_chain(self, depth: int, source: str | None = None) -> Chain:
         """The next tail in a shuffled pass over all tails, after earlier problems that are drawn at random."""
-        return self._assembler.draw_uniformly(depth, source)
+        return self._assembler.draw_uniformly(min(max(depth, 1), self._assembler.pools.deepest), source)
 
     def chain_ending_in(self, tail: Seed, depth: int) -> Chain | None:
         """`tail` after earlier problems that are drawn at random, or None if no such chain is found."""
-        return self._assembler.ending_in(self._assembler.pools.index_of[tail.id], depth)
+        pools = self._assembler.pools
+        return self._assembler.ending_in(pools.index_of[tail.id], depth) if 1 <= depth <= pools.deepest else None
 
     def join(self, seeds: Sequence[Seed]) -> Chain | None:
         """The chain of exactly these seeds in this order, or None if they make none."""
