@@ -57,7 +57,8 @@ class CpuServer:
         self._waiting.append(_Request(list(prompt_ids), sampling, bool(sampling_params.get("logprobs")), reply))
         if self._serving is None or self._serving.done():
             self._serving = asyncio.create_task(self._serve())
-        return await reply
+        # Shielded, so that a cancelled caller does not cancel a future that its batch will still complete.
+        return await asyncio.shield(reply)
 
     async def abort_all_requests(self, reject_request: bool = False) -> None:
         """Pause after the running batch. Nothing is cut short, so there are no partial rollouts.
@@ -67,8 +68,7 @@ class CpuServer:
         self._unpaused.clear()
         self._rejecting = reject_request
         while reject_request and self._waiting:
-            if not (reply := self._waiting.pop().reply).cancelled():
-                reply.set_result(self._aborted())
+            self._waiting.pop().reply.set_result(self._aborted())
 
     async def resume_generation(self) -> None:
         self._rejecting = False
@@ -130,8 +130,7 @@ class CpuServer:
             responses = await asyncio.to_thread(decode, self._model, prompts, batch[0].sampling, self._generator)
         except Exception as error:
             for request in batch:
-                if not request.reply.cancelled():
-                    request.reply.set_exception(error)
+                request.reply.set_exception(error)
             return
         for request, response in zip(batch, responses, strict=True):
             output = TokenOutput(
@@ -141,5 +140,4 @@ class CpuServer:
                 stop_reason="completed",
                 extra_fields={"global_steps": self._step},
             )
-            if not request.reply.cancelled():
-                request.reply.set_result(output)
+            request.reply.set_result(output)
