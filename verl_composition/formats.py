@@ -29,9 +29,8 @@ class Format(Enum):
     def __init__(self, title: str, version: int) -> None:
         self.title, self.version = title, version
 
-    def dump(self, fields: dict[str, Any], version: int = 0) -> str:
-        """`version` is an earlier one that can hold `fields`, so that earlier releases can read them too."""
-        return orjson.dumps({"version": version or self.version, **fields}, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    def dump(self, fields: dict[str, Any]) -> str:
+        return orjson.dumps({"version": self.version, **fields}, option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
     def load(self, text: object, what: str) -> dict[str, Any]:
         """Parse what `dump` wrote. `what` names the cell or file in an error."""
