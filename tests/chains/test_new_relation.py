@@ -15,7 +15,7 @@ class Square(Relation):
 
     @classmethod
     def candidates(cls, target, inputs):
-        return [0] if len(inputs) == 1 and abs(inputs[0]) < 30 else []
+        return [0] if abs(inputs[0]) < 30 else []
 
     def term(self, inputs):
         return inputs[0] ** 2

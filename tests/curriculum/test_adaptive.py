@@ -21,7 +21,7 @@ def sigmoid(logit):
 
 
 def eases(chain):
-    return [EASE[number_of(part.seed)] for part in chain.parts]
+    return [EASE[number_of(seed)] for seed in chain.seeds]
 
 
 POLICIES = {
@@ -107,7 +107,7 @@ def test_a_hopeless_seed_is_found_through_its_chains_and_revisited_now_and_then(
     tails = Counter(number_of(group.chain.tail) for group in run.groups)
     assert all(1 <= tails[number] <= 4 for number in range(10))
     assert all(tails[number] >= 9 for number in range(10, 100))
-    assert run.share(lambda group: number_of(group.chain.parts[0].seed) < 10) < 0.01
+    assert run.share(lambda group: number_of(group.chain.seeds[0]) < 10) < 0.01
 
 
 def test_a_hopeless_seed_that_becomes_solvable_comes_back():
@@ -184,9 +184,9 @@ def test_a_seed_that_is_mixed_only_by_noise_is_not_sought_out(noise):
         curriculum, long_earlier = Curriculum(make_bank(100), {"max_depth": 2}), []
         for _ in range(40):
             for chain in [curriculum.draw() for _ in range(32)]:
-                lost = 3 * any(number_of(part.seed) < 10 for part in chain.parts)
+                lost = 3 * any(number_of(seed) < 10 for seed in chain.seeds)
                 curriculum.observe(chain.key, 8 - lost, 8, **{noise: lost * count_apart})
-                long_earlier += [number_of(part.seed) < 10 for part in chain.parts[:-1]]
+                long_earlier += [number_of(seed) < 10 for seed in chain.seeds[:-1]]
             curriculum.end_step()
         return sum(long_earlier) / len(long_earlier)
 
@@ -197,7 +197,7 @@ def test_a_seed_that_is_mixed_only_by_noise_is_not_sought_out(noise):
 def test_half_solved_seeds_are_not_suspect_and_their_exposure_is_capped(max_exposure):
     curriculum = Curriculum(make_bank(100), {"max_exposure": max_exposure})
     run = play(curriculum, product(lambda number: 0.5 if number < 5 else 1), 50)
-    earlier = Counter(part.seed.id for group in run.groups for part in group.chain.parts[:-1])
+    earlier = Counter(seed.id for group in run.groups for seed in group.chain.seeds[:-1])
     even_share = run.depth * len(run.groups) / 100
     assert max(earlier.values()) <= max_exposure * even_share + 5
     assert run.metrics[-1]["suspect_seeds"] == 0

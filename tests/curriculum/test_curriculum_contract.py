@@ -41,7 +41,7 @@ def test_style_sites_and_answer_reach_the_prompt(mode):
     chain = Curriculum(bank, {**mode, "answer": "bound", "sites": "strict"}).draw()
     assert chain.messages[0]["content"] == "Be brief."
     assert chain.messages[1]["content"].endswith("Box it.")
-    assert int(chain.answer) == sum(int(part.seed.answer) for part in chain.parts)
+    assert int(chain.answer) == sum(int(seed.answer) for seed in chain.seeds)
 
 
 @pytest.mark.parametrize("mode", [{}, *DEEP])
@@ -49,14 +49,14 @@ def test_domains_are_restricted_by_role(mode):
     bank = Bank(make_seed(number, domain=("physics", "math", "law")[number % 3]) for number in range(60))
     run = play(Curriculum(bank, {**mode, "head_domains": ["physics"], "tail_domains": ["math"]}), EASY, 5)
     assert {group.chain.tail.domain for group in run.groups} == {"math"}
-    assert {part.seed.domain for group in run.groups for part in group.chain.parts[:-1]} == {"physics"}
+    assert {seed.domain for group in run.groups for seed in group.chain.seeds[:-1]} == {"physics"}
 
 
 def test_seeds_without_a_head_or_a_site_are_served():
     bank = Bank(make_seed(number, head=number % 2 == 0, site=number % 3 > 0) for number in range(60))
     chains = [group.chain for group in play(Curriculum(bank), EASY, 10).groups]
     assert len({chain.tail.id for chain in chains}) == 60
-    assert any(not chain.parts[0].seed.sites and chain.depth > 1 for chain in chains)
+    assert any(not chain.seeds[0].sites and chain.depth > 1 for chain in chains)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_outcomes_come_late_twice_or_from_another_bank(mode):
     metrics = curriculum.end_step()
     assert (metrics["groups"], metrics["mixed"], metrics["tokens_per_kept_group"]) == (400, 1, 80)
     assert all(type(value) is float and math.isfinite(value) for value in metrics.values())
-    assert all(number_of(part.seed) < 20 for part in curriculum.draw().parts)
+    assert all(number_of(seed) < 20 for seed in curriculum.draw().seeds)
 
 
 @pytest.mark.parametrize(

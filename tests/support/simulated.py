@@ -31,7 +31,7 @@ def number_of(seed):
 
 def product(rate_of, link=1.0):
     """A policy: the pass rate of a Chain, from that of each Seed's number."""
-    return lambda chain: math.prod(rate_of(number_of(part.seed)) for part in chain.parts) * link ** (chain.depth - 1)
+    return lambda chain: math.prod(rate_of(number_of(seed)) for seed in chain.seeds) * link ** (chain.depth - 1)
 
 
 class Group(NamedTuple):

@@ -84,7 +84,10 @@ class ChainBuilder:
         # The problems that a new Link must suit. If none can be replaced, all are known from the start.
         self._added = [len(options) - 1] if replace else list(range(len(options)))
         self._sites: dict[int, SiteChoices] = {}
-        self._hidden: list[int] = []
+        self._hidden: set[int] = set()
+        self._letters = 0
+        # What the reward would accept. Under `bound` that is known only when the chain is finished.
+        self._label = frozenset() if rules.question == "bound" else options[-1].values
         self._in_definitions: frozenset[int] = frozenset()
 
     def join(self) -> Rejection | None:
@@ -161,7 +164,7 @@ class ChainBuilder:
                     flaw = Rejection.SITE_VALUE_ON_SHOW
                 elif relation := choose_relation(self._rules.relations, site.value, inputs, self._rng):
                     self.links.append((sources, relation, index, site))
-                    self._hidden.append(site.value)
+                    self._hidden.add(site.value)
                     return heads
                 else:
                     flaw = Rejection.OFFSET_LEAKS
@@ -181,18 +184,14 @@ class ChainBuilder:
             return Rejection.GUESSABLE_HEAD if options.heads else Rejection.NO_HEAD
         if self._replace:
             # The Composer checks both of these on the finished chain. Here they cost only one replacement.
-            label = self._label_values()
-            heads = [head for head in heads if head.value not in label]
-            if not heads or any(value in label for value in options.values):
+            heads = [head for head in heads if head.value not in self._label]
+            if not heads or not self._label.isdisjoint(options.values):
                 return Rejection.LABEL_IS_INTERMEDIATE
-            letters = 0
-            for other in self._added:
-                letters |= self._options[other].letters
-            if letters == ALL_SYMBOLS:
+            if self._letters | options.letters == ALL_SYMBOLS:
                 return Rejection.NO_FREE_SYMBOL
         if self._hidden and not lenient:
             heads = [head for head in heads if definition_facts(head.definition).numbers.isdisjoint(self._hidden)]
-            if not heads or any(value > _COMMON_NUMBER and value in options.seed.numbers for value in self._hidden):
+            if not heads or max(self._hidden.intersection(options.seed.numbers), default=0) > _COMMON_NUMBER:
                 return Rejection.SITE_VALUE_ON_SHOW
         return heads
 
@@ -204,7 +203,7 @@ class ChainBuilder:
         may_stand_unlinked = self._rules.may_stand_unlinked(is_tail=options is self._options[-1])
         if not options.sites:
             return () if may_stand_unlinked else why_no_site(options.seed)
-        sound = [site for site in options.sites if site.value not in self._label_values()]
+        sound = [site for site in options.sites if site.value not in self._label]
         if not sound:
             return () if may_stand_unlinked else Rejection.LABEL_IS_INTERMEDIATE
         sites = [one for one in sound if not (one.value in self._in_definitions or self._is_printed(one.value, index))]
@@ -218,7 +217,8 @@ class ChainBuilder:
     def _keep(self, index: int, choices: SiteChoices, head: Head | None) -> None:
         self._sites[index] = choices
         if self._replace:
-            self._hidden += [site.value for (site,) in choices]
+            self._hidden.update(site.value for (site,) in choices)
+            self._letters |= self._options[index].letters
         if head:
             self.heads[index] = head
             self._in_definitions |= definition_facts(head.definition).numbers
@@ -229,10 +229,6 @@ class ChainBuilder:
             if other != index and value in self._options[other].seed.numbers:
                 return True
         return False
-
-    def _label_values(self) -> Sequence[int | str]:
-        """The values that the reward would accept. Under `bound` they are known only when the chain is finished."""
-        return () if self._rules.question == "bound" else self._options[-1].values
 
 
 def obvious_flaw(options: Sequence[SeedOptions], rng: random.Random) -> Rejection | None:

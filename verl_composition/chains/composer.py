@@ -140,7 +140,7 @@ class Composer:
         for _, _, _, site in built.links:
             values.add(site.value)
         for one in options if self.answer == "bound" else options[:-1]:
-            values.update(one.values)
+            values |= one.values
         if self.answer == "bound":
             return sum(head.value for head in built.heads.values()) in values
         return not values.isdisjoint(options[-1].values)

@@ -200,16 +200,6 @@ class Link(NamedTuple):
     symbol: str
 
 
-class Part(NamedTuple):
-    """One Seed of a Chain, with its Variable and the first Link into it spelt out."""
-
-    seed: Seed
-    head: Head | None = None
-    head_symbol: str = ""
-    site: Site | None = None
-    site_symbol: str = ""
-
-
 @dataclass(frozen=True, slots=True)
 class Chain:
     """Seeds in solving order, what joins them, and the prompt and label that follow from that."""
@@ -236,15 +226,6 @@ class Chain:
     @property
     def tail(self) -> Seed:
         return self.seeds[-1]
-
-    @property
-    def parts(self) -> tuple[Part, ...]:
-        heads = {one.place: (one.head, one.symbol) for one in self.variables}
-        sites = {one.place: (one.site, one.symbol) for one in reversed(self.links)}
-        return tuple(
-            Part(seed, *heads.get(place, (None, "")), *sites.get(place, (None, "")))
-            for place, seed in enumerate(self.seeds)
-        )
 
     def with_key(self, key: str) -> "Chain":
         return Chain(

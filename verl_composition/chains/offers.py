@@ -52,7 +52,7 @@ class SeedOptions:
     good_heads: Sequence[Head]
     """Those of `heads` that are hard to guess."""
     sites: Sequence[Site]
-    values: tuple[int | str, ...]
+    values: frozenset[int | str]
     """The values that the reward would accept as the Seed's answer."""
     letters: int
     """The symbols that the Seed's own text uses; see `symbol_bits`."""
@@ -63,9 +63,12 @@ class SeedOptions:
         good = tuple(head for head in heads if not _guessable(head, seed))
         sound = sound_sites(seed)
         strict = tuple(site for site in sound if site.strict)
-        values = {*readings(seed.answer), *(head.value for head in seed.heads if head.kind in ("integer", "unit"))}
+        values = readings(seed.answer)
+        for head in seed.heads:
+            if head.kind in ("integer", "unit") and head.value not in values:
+                values |= {head.value}
         sites = strict if strict or strict_only else sound
-        return cls(seed, heads, good, sites, tuple(values), symbol_bits(seed.letters))
+        return cls(seed, heads, good, sites, values, symbol_bits(seed.letters))
 
 
 class DefinitionFacts(NamedTuple):

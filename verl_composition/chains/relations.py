@@ -26,13 +26,14 @@ _MODULI = [n for n in range(101, 1000) if all(n % factor for factor in range(2, 
 class Relation:
     """A term in some Variables, plus `amount`. `by` is the term's own constant, if it has one.
 
-    To add a kind, subclass this class: set `kind`, and define `candidates`, `term` and, if needed, `gives_away`.
-    Then give the wording a phrase for `kind`. See docs/chains.md.
+    To add a kind, subclass this class: set `kind`, define `term`, and override `candidates` and `gives_away` where
+    needed. Then give the wording a phrase for `kind`. See docs/chains.md.
     """
 
     amount: int
     by: int = 0
     kind: ClassVar[str]
+    has_several_inputs: ClassVar[bool] = False
 
     def value(self, inputs: Sequence[int]) -> int:
         """The value that the Site takes when the Variables have these."""
@@ -67,7 +68,7 @@ class Relation:
 
         A kind that has no constant of its own returns `[0]`. Where some values need no `amount`, return only those.
         """
-        raise NotImplementedError
+        return [0]
 
     def term(self, inputs: Sequence[int]) -> int:
         raise NotImplementedError
@@ -82,10 +83,6 @@ class Offset(Relation):
 
     kind = "offset"
 
-    @classmethod
-    def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
-        return [0] if len(inputs) == 1 else []
-
     def term(self, inputs: Sequence[int]) -> int:
         return inputs[0]
 
@@ -98,7 +95,7 @@ class Multiple(Relation):
 
     @classmethod
     def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
-        return [] if len(inputs) > 1 else _exact_factor(inputs[0], target) or _SMALL_FACTORS
+        return _exact_factor(inputs[0], target) or _SMALL_FACTORS
 
     def term(self, inputs: Sequence[int]) -> int:
         return self.by * inputs[0]
@@ -114,8 +111,6 @@ class Quotient(Relation):
 
     @classmethod
     def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
-        if len(inputs) > 1:
-            return []
         return _exact_factor(target, inputs[0]) or [by for by in _SMALL_FACTORS if inputs[0] % by == 0]
 
     def term(self, inputs: Sequence[int]) -> int:
@@ -133,7 +128,7 @@ class Remainder(Relation):
 
     @classmethod
     def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
-        moduli = _MODULI[: bisect_left(_MODULI, inputs[0])] if len(inputs) == 1 else []
+        moduli = _MODULI[: bisect_left(_MODULI, inputs[0])]
         return [by for by in moduli if inputs[0] % by == target] or moduli
 
     def term(self, inputs: Sequence[int]) -> int:
@@ -145,10 +140,7 @@ class Remainder(Relation):
 
 class Sum(Relation):
     kind = "sum"
-
-    @classmethod
-    def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
-        return [0] if len(inputs) > 1 else []
+    has_several_inputs = True
 
     def term(self, inputs: Sequence[int]) -> int:
         return sum(inputs)
@@ -160,10 +152,7 @@ class Sum(Relation):
 
 class Product(Relation):
     kind = "product"
-
-    @classmethod
-    def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
-        return [0] if len(inputs) > 1 else []
+    has_several_inputs = True
 
     def term(self, inputs: Sequence[int]) -> int:
         return math.prod(inputs)
@@ -193,7 +182,9 @@ def choose_relation(
     """A Relation that gives `target` and does not leak: of a random one of `kinds`, or else the simplest."""
     if not kinds:
         return simplest_unless_it_leaks(target, inputs)
-    for kind in rng.sample(kinds, len(kinds)):
+    kinds = [kind for kind in kinds if kind.has_several_inputs == (len(inputs) > 1)]
+    rng.shuffle(kinds)
+    for kind in kinds:
         if constants := kind.candidates(target, inputs):
             relation = kind.giving(target, inputs, rng.choice(constants))
             if not relation.leaks(inputs):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from verl_compose.build.assembler import BuildStats, RowAssembler
@@ -19,7 +18,7 @@ _ROWS_PER_BATCH = 2048
 _ROWS_PER_WORKER, _MAX_WORKERS = 10_000, 8
 
 
-class Request(NamedTuple):
+class Quota(NamedTuple):
     """A number of Chains to draw for one anchor, after the `skip` that are already written."""
 
     anchor: int
@@ -29,8 +28,8 @@ class Request(NamedTuple):
 
 class _Batch(NamedTuple):
     rows: pa.RecordBatch
-    filled: list[Request]
-    """The requests that were met in full."""
+    filled: list[Quota]
+    """The quotas that were met in full."""
     tally: BuildStats
 
 
@@ -44,14 +43,14 @@ def draw_rows(
     if workers > 1:  # parse the answers before forking, or each worker would parse them all again
         for seed in assembler.earlier[:_ROWS_PER_WORKER]:
             readings(seed.answer)
-    pa.array([0])  # pyarrow imports pandas at its first conversion: do that before forking too
+    pa.array([0])  # pyarrow imports pandas at its first conversion, so do that before forking too
     pa.default_memory_pool().release_unused()
     with worker_map(partial(_draw, assembler, schema, split), workers) as draw:
         while written and tally.rows < assembler.wanted:
-            requests = _share_out(assembler.wanted - tally.rows, written, assembler.per_anchor)
-            for request in requests:
-                del written[request.anchor]
-            groups = list(_groups(requests))
+            quotas = _share_out(assembler.wanted - tally.rows, written, assembler.per_anchor)
+            for quota in quotas:
+                del written[quota.anchor]
+            groups = list(_groups(quotas))
             for batch in progress(draw(groups), "Composing", len(groups)):
                 for sink in sinks if len(batch.rows) else ():
                     sink(_numbered(batch.rows, tally.rows) if schema is ROW_SCHEMA else batch.rows)
@@ -59,21 +58,21 @@ def draw_rows(
                 written.update({a: skip + n for a, skip, n in batch.filled if skip + n < assembler.per_anchor})
 
 
-def _share_out(rows: int, written: dict[int, int], most: int) -> list[Request]:
+def _share_out(rows: int, written: dict[int, int], most: int) -> list[Quota]:
     """Equal shares. The remainder goes to the anchors with the fewest rows, whose order is random."""
     share, remainder = divmod(rows, len(written))
     anchors = sorted(written, key=lambda anchor: (written[anchor], anchor))
-    requests = [
-        Request(a, written[a], min(share + (rank < remainder), most - written[a])) for rank, a in enumerate(anchors)
+    quotas = [
+        Quota(a, written[a], min(share + (rank < remainder), most - written[a])) for rank, a in enumerate(anchors)
     ]
-    return [request for request in requests if request.chains]
+    return [quota for quota in quotas if quota.chains]
 
 
-def _groups(requests: Sequence[Request]) -> Iterator[list[Request]]:
+def _groups(quotas: Sequence[Quota]) -> Iterator[list[Quota]]:
     group, rows = [], 0
-    for request in requests:
-        group.append(request)
-        rows += request.chains
+    for quota in quotas:
+        group.append(quota)
+        rows += quota.chains
         if rows >= _ROWS_PER_BATCH:
             yield group
             group, rows = [], 0
@@ -81,13 +80,13 @@ def _groups(requests: Sequence[Request]) -> Iterator[list[Request]]:
         yield group
 
 
-def _draw(assembler: RowAssembler, schema: pa.Schema, split: str, requests: list[Request]) -> _Batch:
+def _draw(assembler: RowAssembler, schema: pa.Schema, split: str, quotas: list[Quota]) -> _Batch:
     rows, filled, tally = [], [], BuildStats()
-    for request in requests:
-        chains = assembler.take(assembler.anchors[request.anchor], request.skip, request.chains, tally)
+    for quota in quotas:
+        chains = assembler.take(assembler.anchors[quota.anchor], quota.skip, quota.chains, tally)
         rows += [to_row(chain, assembler.style.data_source, 0, split) for chain in chains]
-        if len(chains) == request.chains:
-            filled.append(request)
+        if len(chains) == quota.chains:
+            filled.append(quota)
     return _Batch(pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(schema))), filled, tally)
 
 
@@ -95,6 +94,6 @@ def _numbered(rows: pa.RecordBatch, first: int) -> pa.RecordBatch:
     """Fill in `extra_info.index`, which a worker cannot know. A user's own rows sink theirs."""
     at = ROW_SCHEMA.get_field_index("extra_info")
     info = rows.column(at)
-    index = pa.array(np.arange(first, first + len(rows)), pa.int64())
+    index = pa.array(range(first, first + len(rows)), pa.int64())
     children = [index if field.name == "index" else info.field(field.name) for field in info.type]
     return rows.set_column(at, ROW_SCHEMA.field(at), pa.StructArray.from_arrays(children, fields=list(info.type)))
