@@ -16,24 +16,22 @@ from statistics import median
 from verl_compose import prepare
 from verl_composition import Chain, Curriculum
 from verl_composition.chains.rows import to_row
-from verl_composition.curriculum.outcome import PartCounts
-from verl_composition.sampling.group_log import EndedGroup, GroupLog
-from verl_composition.sampling.outcomes import GroupOutcome, Rollout
+from verl_composition.curriculum.outcome import GroupOutcome, PartCounts
+from verl_composition.sampling.filter import Group, Rollout
+from verl_composition.sampling.group_log import GroupLog
 
 ROLLOUTS, STEPS = 8, 5
 
 
-def ended(chain: Chain, rng: random.Random) -> EndedGroup:
+def ended(chain: Chain, rng: random.Random) -> Group:
     def answers() -> Counter[str]:
         return Counter(str(rng.randrange(1000)) for _ in range(ROLLOUTS // 2))
 
     row = to_row(chain, "math", 0)
     parts: list[PartCounts] = [{"tried": ROLLOUTS, "right": ROLLOUTS // 2, "answers": answers()} for _ in chain.seeds]
-    outcome = GroupOutcome(
-        row["extra_info"], ROLLOUTS // 2, ROLLOUTS, 0, 0, rng.randrange(99_999), parts=parts, wrong_answers=answers()
-    )
+    outcome = GroupOutcome(ROLLOUTS // 2, ROLLOUTS, tokens=rng.randrange(99_999), parts=parts, wrong_answers=answers())
     rollout = Rollout(row["extra_info"], {}, 0, 0, 0, 0, row=row | {"raw_prompt": row["prompt"]})
-    return EndedGroup(rollout, outcome, False)
+    return Group(rollout, outcome=outcome, failed=False)
 
 
 def main() -> None:

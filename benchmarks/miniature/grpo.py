@@ -13,10 +13,9 @@ import torch
 from benchmarks.miniature.policy import Policy, Response
 from benchmarks.miniature.protocol import Budget
 from benchmarks.miniature.tokens import END, prompt_of, skips, write
-from verl_composition import Chain, Curriculum
-from verl_composition.chains.record import record_of
+from verl_composition import Chain, Curriculum, GroupOutcome
+from verl_composition.reward.grade import Grade
 from verl_composition.reward.grader import Grader
-from verl_composition.sampling.parts import count_verdicts
 
 # A step that has drawn this many batches goes on with the mixed groups that it has.
 _MAX_BATCHES_PER_STEP = 50
@@ -115,12 +114,11 @@ class Grpo:
         return groups
 
     def _observe(self, group: Group) -> None:
-        pairs = zip(group.responses, group.results, strict=True)
-        finished = [result for response, result in pairs if response[-1] == END]
-        record, total = record_of({"chain": group.chain.record}), len(group.responses)
-        parts, lucky = count_verdicts(record, finished) if record else (None, 0)
-        key, cut_off = group.chain.key, total - len(finished)
-        self.chooser.observe(key, group.correct, total, cut_off=cut_off, tokens=group.tokens, parts=parts, lucky=lucky)
+        grades = [
+            Grade.from_result(result, tokens=len(response), cut_off=response[-1] != END)
+            for response, result in zip(group.responses, group.results, strict=True)
+        ]
+        self.chooser.observe(group.chain.key, GroupOutcome.from_grades(grades, group.chain))
 
     def _update(self, groups: Sequence[Group]) -> None:
         rows = []

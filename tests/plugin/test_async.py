@@ -45,7 +45,7 @@ def logged(run):
 
 def groups_of_seeds(run):
     """As the curriculum has counted them."""
-    return +Counter({row["id"]: row["groups"] for row in run.trainer.train_dataset.prompts._curriculum.seeds()})
+    return +Counter({row["id"]: row["groups"] for row in run.trainer.train_dataset.prompts.curriculum.seeds()})
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_groups_of_an_earlier_stage_do_not_end_the_next(start, tmp_path):
     assert run.series("stage") == [1, 2, 2, 2] and run.series("solve_all") == [1, 1, 1, 0]
 
 
-def test_a_stage_that_is_too_easy_gives_way_within_its_step(start):
+def test_a_stage_that_is_too_easy_ends_within_its_step(start):
     def script(row):
         return ALL_RIGHT if row["extra_info"]["depth"] == 1 else MIXED
 

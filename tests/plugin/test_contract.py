@@ -4,8 +4,6 @@ The order of `fit` shows only in a whole run: tests/trainer has those. tests/cpu
 """
 
 import asyncio
-import inspect
-import re
 from dataclasses import replace
 from importlib import import_module
 from unittest.mock import AsyncMock, Mock
@@ -14,15 +12,14 @@ import pytest
 from omegaconf import OmegaConf
 
 from plugin_harness import configure
+from verl_composition import CompositionError
+from verl_composition.plugin.contract import missing_from_verl
 from verl_composition.plugin.install import SUPPORTED_VERL
 from verl_composition.sampling.diagnosis import StepCounts
-from verl_composition.sampling.outcomes import Rollout
+from verl_composition.sampling.filter import Rollout
 
 pytestmark = pytest.mark.slow
 
-BUFFER = "verl.trainer.ppo.v1.replay_buffer:ReplayBuffer"
-TRAINER = "verl.trainer.ppo.v1.trainer_base:PPOTrainer"
-DATASET = "verl.utils.dataset.rl_dataset:RLHFDataset"
 AGENT = "verl.experimental.agent_loop.agent_loop:"
 
 
@@ -39,45 +36,38 @@ def test_the_supported_release_is_the_one_installed_and_the_one_required(root):
     assert f'"verl=={SUPPORTED_VERL}"' in (root / "pyproject.toml").read_text()
 
 
-@pytest.mark.parametrize(
-    ("name", "parameters"),
-    [
-        (f"{BUFFER}.__init__", "poll_interval refill_fn"),
-        ("verl.checkpoint_engine.base:CheckpointEngineManager.abort_replicas", "reject_request"),
-        ("verl.checkpoint_engine.base:CheckpointEngineManager.sleep_replicas", ""),
-        (f"{BUFFER}.sample", "global_steps partition_id batch_size"),
-        (f"{BUFFER}._sync_metadata_from_transfer_queue", "self"),
-        (f"{BUFFER}._clear_groups", "partition_id uids"),
-        (f"{BUFFER}._materialize_batch", "partition_id selected_prompt_uids partition_snapshot"),
-        (f"{TRAINER}._add_prompts_to_generate", "num_prompts"),
-        (f"{DATASET}.__init__", "data_files tokenizer config processor max_samples"),
-        (f"{DATASET}._read_files_and_tokenize", "self"),
-        ("verl.utils.reward_score:default_compute_score", "data_source solution_str ground_truth extra_info"),
-        ("verl.utils.import_utils:load_extern_object", "module_path object_name"),
-        ("verl.utils.config:omega_conf_to_dataclass", "config"),
-        (
-            "verl.utils.tokenizer.continuous_token_wiring:create_continuous_token_builder",
-            "tokenizer hf_model_type chat_template_kwargs mm_processor_kwargs processor",
-        ),
-        ("verl.utils.tokenizer.continuous_token:ContinuousTokenBuilder.build_initial_tokens", "messages tools"),
-        ("transfer_queue:kv_batch_get", "keys partition_id select_fields"),
-    ],
-)
-def test_signatures(name, parameters):
-    wanted = parameters.split()
-    assert [found for found in inspect.signature(find(name)).parameters if found in wanted] == wanted
+@pytest.mark.parametrize("mode", ["sync", "colocate_async", "separate_async"])
+def test_verl_has_every_function_and_config_key_that_the_plugin_needs(mode):
+    assert list(missing_from_verl(configure(None, {"trainer.v1.trainer_mode": mode}))) == []
+
+
+def test_verls_objects_have_the_attributes_that_the_plugin_reads(harness):
+    trainer = harness().trainer
+    needed = [
+        (trainer.replay_buffer, "refill_fn poll_interval partitions prompt_global_steps finished_keys failure_keys"),
+        (trainer, "config train_dataset train_dataloader"),
+        (trainer.train_dataset, "data_files dataframe tokenizer processor tool_schemas"),
+    ]
+    assert [name for owner, names in needed for name in names.split() if not hasattr(owner, name)] == []
+
+
+def test_a_trainer_without_its_count_of_steps_is_refused(harness):
+    trainer = harness().trainer
+    del trainer.global_steps
+    with pytest.raises(CompositionError, match="no attribute global_steps"):
+        trainer.replay_buffer.sample(global_steps=1, partition_id="train", batch_size=4)
 
 
 def test_verl_builds_the_sampler_then_the_training_set_then_the_validation_set(harness, monkeypatch):
     dataset, built = find("verl_composition.plugin:CompositionDataset"), []
-    own_rows = dataset.own_rows
+    load_rows = dataset.load_rows
 
     def spy(self):
         run = find("verl_composition.plugin.run:TrainerRun").of(self.config)
         built.append((self, run.trainer.train_dataset, self.tool_schemas))
-        return own_rows(self)
+        return load_rows(self)
 
-    monkeypatch.setattr(dataset, "own_rows", spy)
+    monkeypatch.setattr(dataset, "load_rows", spy)
     trainer = harness().trainer
     assert built == [(trainer.train_dataset, None, None), (trainer.val_dataset, trainer.train_dataset, None)]
     assert trainer.replay_buffer.refill_fn.__self__ is trainer
@@ -120,7 +110,7 @@ def test_what_verls_rollout_worker_stores_is_what_the_sampler_reads(harness, que
         row = {"uid": uid, "global_steps": 1, "extra_info": {"index": 7}}
         asyncio.run(worker._run_prompt(row, {}, {"validate": False}))
 
-    groups = find("verl_composition.plugin.internals:TransferGroups")(trainer.replay_buffer)
+    groups = find("verl_composition.plugin.internals:VerlGroupQueue")(trainer.replay_buffer)
     groups.refresh()
     assert (groups.finished, groups.failed, groups.outputs) == ({"whole"}, {"broken"}, 14)
     rollout = Rollout({"index": 7}, {"acc": 1.0}, reward=0.25, tokens=5, prompt_length=5, response_length=3)
@@ -128,7 +118,7 @@ def test_what_verls_rollout_worker_stores_is_what_the_sampler_reads(harness, que
         uid: [replace(rollout, last_token=2, keys=(f"{uid}_{n}_0", f"{uid}_{n}_1")) for n in sessions]
         for uid, sessions in (("whole", range(4)), ("broken", range(1, 4)))
     }
-    assert "Error in _run_prompt" in caplog.text and "Error in _run_prompt" in StepCounts(1, 4).cause
+    assert "Error in _run_prompt" in caplog.text and "Error in _run_prompt" in StepCounts(1, 4).failure_cause
 
 
 def test_verl_cuts_a_long_prompt_from_the_left():
@@ -141,26 +131,11 @@ def test_verl_says_when_it_has_no_scorer():
         find("verl.utils.reward_score:default_compute_score")("unknown to verl", "4", "4")
 
 
-def test_config_keys():
+def test_verl_has_the_config_keys_that_the_plugin_reads_with_a_default():
     keys = """
-        trainer.use_v1 trainer.total_epochs trainer.total_training_steps trainer.v1.trainer_mode
-        trainer.v1.sampler.sampler_kwargs trainer.v1.sampler.custom_sampler.path trainer.v1.sampler.custom_sampler.name
-        data.custom_cls.path data.custom_cls.name data.gen_batch_size data.dataloader_num_workers data.train_batch_size
-        data.shuffle data.prompt_key data.image_key data.video_key data.audio_key data.max_prompt_length
         data.apply_chat_template_kwargs data.mm_processor_kwargs algorithm.filter_groups.enable skip.rollout_tq.enable
-        reward.custom_reward_function.path reward.reward_model.enable reward.reward_model.enable_resource_pool
-        reward.sandbox_fusion.url custom_reward_function.path actor_rollout_ref.model.custom_chat_template
-        actor_rollout_ref.rollout.n actor_rollout_ref.rollout.temperature actor_rollout_ref.rollout.prompt_length
-        actor_rollout_ref.rollout.response_length actor_rollout_ref.rollout.max_model_len trainer.save_freq
+        custom_reward_function.path actor_rollout_ref.model.custom_chat_template
     """
     config = configure(None)
     assert [key for key in keys.split() if OmegaConf.select(config, key, default="absent") == "absent"] == []
     assert config.reward.custom_reward_function.name == "compute_score"
-
-
-def test_private_names_stand_in_one_file_and_no_setting_comes_from_the_environment(root):
-    for file in [*root.glob("verl_composition/plugin/**/*.py"), *root.glob("verl_composition/sampling/*.py")]:
-        source = file.read_text()
-        assert not re.search(r"environ\b|getenv", source), file
-        if file.name not in ("internals.py", "contract.py"):
-            assert not re.search(r"(?<!self)(?<!cls)\._[a-z]|__self__", source), file

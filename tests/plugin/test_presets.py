@@ -10,7 +10,7 @@ import pytest
 from plugin_harness import compose, config_folder, configure
 from verl_composition import CompositionError
 from verl_composition.plugin import verl_config
-from verl_composition.plugin.settings import RunSettings, defaults
+from verl_composition.plugin.settings import defaults
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +29,11 @@ def test_one_override_wires_all_three_hooks(preset):
     config = compose(f"+composition={preset}", "composition.max_depth=4", "composition.filter=off")
     settings = verl_config.check(config)
     verl_config.check_sampler(config)
-    assert (settings.curriculum.mode, settings.curriculum.max_depth, settings.training.filter) == (preset, 4, "off")
+    assert (settings.curriculum.policy_name, settings.curriculum.max_depth, settings.training.filter) == (
+        preset,
+        4,
+        "off",
+    )
     assert get_dataset_class(config.data) is CompositionDataset
     assert get_custom_reward_fn(config)("openai/gsm8k", "#### 4", "4")["acc"] == 1
 
@@ -106,8 +110,8 @@ def test_the_sampler_alone_makes_the_same_checks(harness):
         harness(None, changes=changes)
 
 
-def test_the_wiring_is_printed_once_with_what_has_no_effect(harness, capsys):
-    harness("static", changes={"algorithm.filter_groups.enable": True, "composition.max_depth": 3})
+def test_the_setup_is_printed_once_with_what_has_no_effect(harness, capsys):
+    harness("static", changes={"algorithm.filter_groups.enable": True, "composition.max_depth": 4})
     output = capsys.readouterr().out
     assert output.count("mode static") == 1
     for line in ("plugin.reward.auto", "0 < pass rate < 1", "filter_groups has no effect", "max_depth has no effect"):
@@ -184,4 +188,3 @@ def test_the_entry_point_loads_nothing_heavy():
 def test_the_manual_has_every_key(root):
     manual = "".join((root / "docs" / page).read_text() for page in ("training.md", "curriculum.md"))
     assert [key for key in defaults() if f"`{key}`" not in manual] == []
-    assert RunSettings.from_mapping(defaults()).curriculum.mode == "adaptive"

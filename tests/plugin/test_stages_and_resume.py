@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from plugin_harness import ALL_RIGHT, MIXED, write_bank, write_rows
-from verl_composition import CompositionError
+from verl_composition import CompositionError, SelectionPolicy
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("queue")]
 
@@ -85,6 +85,37 @@ def test_a_stage_reached_by_saturation_is_restored(harness, tmp_path):
     assert harness("stages").resume(run.save(tmp_path / "data.pt"), 1).step().depths == {2}
 
 
+class DeeperEachStep(SelectionPolicy):
+    def setup(self):
+        self.depth, self.groups = 1, 0
+
+    def draw(self, source):
+        return self.random_chain(self.depth, source)
+
+    def observe(self, key, outcome):
+        self.groups += outcome.mixed
+
+    def end_step(self):
+        self.depth += 1
+        return {"own/groups": self.groups, "own/group_size": self.group_size}
+
+    def state_dict(self):
+        return {"depth": self.depth, "groups": self.groups}
+
+    def load_state_dict(self, state):
+        self.depth, self.groups = state["depth"], state["groups"]
+
+
+@pytest.mark.parametrize("preset", ["static", "adaptive"])
+def test_a_users_policy_chooses_the_chains_and_is_resumed(harness, tmp_path, preset):
+    changes = {"composition.policy": f"{__name__}:DeeperEachStep", "composition.filter": "off"}
+    run = harness(preset, changes=changes)
+    first = run.step()
+    assert (first.depths, first.metrics["own/groups"], first.metrics["own/group_size"]) == ({1}, 4, 4)
+    second = harness(preset, changes=changes).resume(run.save(tmp_path / "data.pt"), 1).step()
+    assert (second.depths, second.metrics["own/groups"]) == ({2}, 8)
+
+
 def plain_checkpoint(harness, path, batches, changes):
     run = harness(None, changes=changes)
     rows = [run.trainer._next_train_batch() for _ in range(batches)]
@@ -127,10 +158,12 @@ def test_a_checkpoint_from_before_there_were_weights_goes_on_exactly(harness, st
 
     changes = {"data.train_files": stage_files} if files else {}
     unbroken = harness(preset, by_text, changes)
-    unbroken.step()
+    first = unbroken.step()
     state = unbroken.trainer.train_dataloader.state_dict()
     ours = state["dataset_state"]["verl_composition"]
     del ours["shares"], ours["prompts"]["whole" if preset == "adaptive" else "laps"]
+    if files:
+        ours["prompts"]["turns"] = [len(first.submitted), 0, 0]
     torch.save(state, tmp_path / "data.pt")
     expected = unbroken.step().texts
     assert harness(preset, by_text, changes).resume(tmp_path / "data.pt", 1).step().texts == expected

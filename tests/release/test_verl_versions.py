@@ -58,14 +58,13 @@ def test_a_new_optional_parameter_does_no_harm(later, monkeypatch):
     assert verl_config.check(later).curriculum.mode == "static"
 
 
-def test_every_missing_module_attribute_and_key_is_named(later, monkeypatch):
+def test_every_missing_module_and_key_is_named(later, monkeypatch):
     from verl_composition.plugin import contract
 
     monkeypatch.setitem(contract.CALLS, "verl.moved:function", "")
-    monkeypatch.setitem(contract.ATTRIBUTES, "verl.utils.dataset.rl_dataset:RLHFDataset", "dataframe data")
     later.trainer._set_flag("struct", False)
     del later.trainer["use_v1"]
-    expected = r"verl.moved cannot be imported .*; \S+RLHFDataset.data is missing; the config key trainer.use_v1 is"
+    expected = r"verl.moved cannot be imported .*; the config key trainer.use_v1 is"
     with pytest.raises(CompositionError, match=expected):
         verl_config.check(later)
 

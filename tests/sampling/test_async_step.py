@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from verl_composition import CompositionError
 from verl_composition.sampling.async_step import AsyncStep, Window
+from verl_composition.sampling.filter import GroupRules, Rollout
 from verl_composition.sampling.lengths import LengthLimit
-from verl_composition.sampling.outcomes import GroupRules, Rollout
 from verl_composition.sampling.prompts import FilePrompts
 from verl_composition.sampling.settings import StepSettings
 from verl_composition.sampling.source_mix import SourceMix
@@ -31,8 +31,8 @@ class Training:
             {"data_source": name, "prompt": [{"role": "user", "content": ""}], "reward_model": {}} for name in sources
         ]
         files = [FileRows(name, [row] * 9, [name] * 9, list(row)) for name, row in zip(sources, rows, strict=True)]
-        shares = SourceMix(self.settings.weights or {}, size, self.settings.budget(size))
-        self.prompts = FilePrompts(JoinedRows(files), LengthLimit(len, 1, "", "prompt", (), 0.9), shares, 0, True)
+        mix = SourceMix(self.settings.weights or {}, size, self.settings.budget(size))
+        self.prompts = FilePrompts(JoinedRows(files), LengthLimit(len, 1, "", "prompt", (), 0.9), mix, 0, True)
         self.all, self.held, self.observed, self.failed = {}, {}, [], set()
         self.now, self.number, self.look_takes = 0, 1, 0
         self.submit(self.window.ahead)
@@ -68,7 +68,7 @@ class Training:
         self.now += 1
 
     def step(self):
-        step = AsyncStep(self.number, self.size, self.prompts, self, self.window, self.settings, GroupRules(2, 8))
+        step = AsyncStep(self.number, self.size, self.prompts, self, self.settings, GroupRules(2, 8), self.window)
         self.submit(self.size)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("verl_composition.sampling.step.time", self)
@@ -77,7 +77,7 @@ class Training:
                 self.discard(step.take(self.size // self.parts))
                 self.now += 1
         self.metrics, self.number = step.finish(), self.number + 1
-        self.observed += step.ended
+        self.observed += step.observed
         return step.trained
 
 

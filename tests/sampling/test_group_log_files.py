@@ -8,15 +8,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from verl_composition.sampling.group_log import EndedGroup, GroupLog
-from verl_composition.sampling.outcomes import GroupOutcome, Rollout
+from verl_composition.curriculum.outcome import GroupOutcome
+from verl_composition.sampling.filter import Group, Rollout
+from verl_composition.sampling.group_log import GroupLog
 
 KILLED_IN_STEP_2 = """
 import os, signal, sys
 import pyarrow.parquet as pq
-from verl_composition.sampling.group_log import EndedGroup, GroupLog
+from verl_composition.sampling.filter import Group
+from verl_composition.sampling.group_log import GroupLog
 
-log, groups = GroupLog(sys.argv[1]), {"a": EndedGroup(None, None, True)}
+log, groups = GroupLog(sys.argv[1]), {"a": Group()}
 log.write(1, groups, ())
 pq.ParquetWriter.close = lambda writer: os.kill(os.getpid(), signal.SIGKILL)
 log.write(2, groups, ())
@@ -25,8 +27,8 @@ log.write(2, groups, ())
 
 def group(content="2 + 2?", wrong=(), **row):
     row = {"raw_prompt": [{"role": "user", "content": content}], **row}
-    outcome = GroupOutcome({}, 1, 8, 0, 0, 80, wrong_answers=Counter(wrong))
-    return {"a": EndedGroup(Rollout({}, {}, 0, 10, 5, 10, row=row), outcome, False)}
+    outcome = GroupOutcome(1, 8, tokens=80, wrong_answers=Counter(wrong))
+    return {"a": Group(Rollout({}, {}, 0, 10, 5, 10, row=row), outcome=outcome, failed=False)}
 
 
 def read(folder):

@@ -6,14 +6,13 @@ from collections import Counter
 import pytest
 
 from verl_composition import CompositionError
+from verl_composition.sampling.filter import GroupRules, Rollout
 from verl_composition.sampling.lengths import LengthLimit
-from verl_composition.sampling.outcomes import GroupRules, Rollout
 from verl_composition.sampling.prompts import FilePrompts
 from verl_composition.sampling.settings import StepSettings
-from verl_composition.sampling.source_mix import SourceMix, weigh
+from verl_composition.sampling.source_mix import SourceMix, source_weights
 from verl_composition.sampling.source_rows import FileRows, JoinedRows
-from verl_composition.sampling.step import Step
-from verl_composition.sampling.topup import TopUp
+from verl_composition.sampling.sync_step import SyncStep
 
 
 class Training:
@@ -23,8 +22,8 @@ class Training:
         self.yields, self.size, self.settings = yields, size, StepSettings(**settings)
         files = [self.file(name, (rows or {}).get(name, 50), name in long) for name in yields]
         limit = LengthLimit(len, 1, "the limit", "prompt", (), 0.9)
-        shares = SourceMix(self.settings.weights or {}, size, self.settings.budget(size))
-        self.prompts, self.topup = FilePrompts(JoinedRows(files), limit, shares, 0, True), TopUp()
+        mix = SourceMix(self.settings.weights or {}, size, self.settings.budget(size))
+        self.prompts = FilePrompts(JoinedRows(files), limit, mix, 0, True)
         self.rng, self.failed, self.outputs = random.Random(0), set(), 0
 
     @staticmethod
@@ -53,9 +52,10 @@ class Training:
     def step(self):
         self.groups, self.sources = {}, {}
         self.submit(self.size)
-        step = Step(1, self.size, self.prompts, self, self.topup, self.settings, GroupRules(2, 8))
-        step.generate(self.submit)
-        chosen, self.metrics = step.finish()
+        step = SyncStep(1, self.size, self.prompts, self, self.settings, GroupRules(2, 8))
+        step.gather(self.size, self.submit)
+        chosen = step.take(self.size)
+        self.metrics = step.finish()
         assert len(chosen) == self.size and set(chosen) == set(self.groups)
         return Counter(self.sources[uid] for uid in chosen)
 
@@ -108,15 +108,15 @@ def test_a_dead_source_with_most_of_the_weight_leaves_the_budget_that_the_others
 
 def test_weights_are_relative_and_the_unnamed_divide_the_rest():
     rows = {"a": 10, "b": 10, "c": 30}
-    assert weigh({"a": 3, "b": 1, "c": 0}, rows) == {"a": 0.75, "b": 0.25}
-    assert weigh({"a": 0.2}, rows) == pytest.approx({"a": 0.2, "b": 0.2, "c": 0.6})
+    assert source_weights({"a": 3, "b": 1, "c": 0}, rows) == {"a": 0.75, "b": 0.25}
+    assert source_weights({"a": 0.2}, rows) == pytest.approx({"a": 0.2, "b": 0.2, "c": 0.6})
     with pytest.raises(CompositionError, match="leaves no share for b, c"):
-        weigh({"a": 2}, rows)
+        source_weights({"a": 2}, rows)
     with pytest.raises(CompositionError, match="is 0 for all"):
-        weigh(dict.fromkeys(rows, 0), rows)
+        source_weights(dict.fromkeys(rows, 0), rows)
 
 
 @pytest.mark.parametrize("weights", [[1, 2], "a", {"a": -1}, {"a": "x"}, {"a": True}, {"a": float("nan")}, {"a": {}}])
 def test_weights_that_are_no_shares_are_refused(weights):
-    with pytest.raises(CompositionError, match=r"composition\.weights must be sources with numbers"):
+    with pytest.raises(CompositionError, match=r"composition\.weights must be "):
         StepSettings(weights=weights)

@@ -3,11 +3,10 @@
 import subprocess
 import sys
 
-from verl_composition.sampling.outcomes import GroupRules, Rollout
+from verl_composition.sampling.filter import GroupRules, Rollout
 from verl_composition.sampling.prompts import Prompts
 from verl_composition.sampling.settings import StepSettings
-from verl_composition.sampling.step import Step
-from verl_composition.sampling.topup import TopUp
+from verl_composition.sampling.sync_step import SyncStep
 
 
 class InstantQueue:
@@ -35,14 +34,14 @@ class InstantQueue:
 def test_a_step_fills_its_batch_from_any_queue():
     queue = InstantQueue()
     queue.submit(4)
-    step = Step(1, 4, Prompts(), queue, TopUp(), StepSettings(), GroupRules(n=2, response_length=8))
-    step.generate(queue.submit)
-    chosen, metrics = step.finish()
+    step = SyncStep(1, 4, Prompts(), queue, StepSettings(), GroupRules(n=2, response_length=8))
+    step.gather(4, queue.submit)
+    chosen, metrics = step.take(4), step.finish()
     assert chosen == list(queue.groups) == ["0", "2", "4", "6"]
     assert metrics["prompts"] == metrics["groups"] == queue.outputs
 
 
 def test_it_loads_no_trainer():
     barred = {"verl", "ray", "torch", "hydra", "omegaconf", "verl_composition.plugin"}
-    code = f"import sys, verl_composition.sampling.step; print(*{barred} & set(sys.modules))"
+    code = f"import sys, verl_composition.sampling.sync_step; print(*{barred} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

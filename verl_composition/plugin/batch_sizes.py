@@ -1,4 +1,4 @@
-"""Sizes that pass verl's validation, and then fail an assertion once models have loaded or a long response comes."""
+"""Finds batch sizes and token limits that pass verl's validation, but fail an assertion after the models load."""
 
 from collections.abc import Iterator
 from math import gcd, lcm
@@ -10,7 +10,7 @@ from verl_composition.errors import CompositionError
 
 _ACTOR, _ROLLOUT, _REFERENCE = (f"actor_rollout_ref.{name}" for name in ("actor", "rollout", "ref"))
 _CRITIC_TOKENS = 32768
-"""The default of `critic.ppo_infer_max_token_len_per_gpu`, which stands in verl's dataclass and not in its YAML."""
+"""The default of `critic.ppo_infer_max_token_len_per_gpu`, which verl's dataclass has and its YAML lacks."""
 
 
 class Parallelism(NamedTuple):
@@ -21,10 +21,10 @@ class Parallelism(NamedTuple):
 
 
 def check(config: DictConfig) -> None:
-    """Refuse a batch that the GPUs cannot share. Its size is part of the experiment, so it is not ours to change."""
+    """Refuse a batch that the GPUs cannot share. Its size is part of the experiment, so we never change it."""
     gpus = config.trainer.n_gpus_per_node * config.trainer.nnodes
     _check_engines(config, gpus)
-    trained = {role: split for role in _trained(config) if (split := _parallelism(config, role))}
+    trained = {role: split for role in _trained_roles(config) if (split := _parallelism(config, role))}
     for role, split in trained.items():
         if gpus % split.replica:
             raise CompositionError(
@@ -37,7 +37,7 @@ def check(config: DictConfig) -> None:
 
 
 def token_limits(config: DictConfig) -> Iterator[tuple[str, int, int]]:
-    """Each limit of a micro-batch that cannot hold the longest rollout: its key, its value and the least that can."""
+    """Yield each token limit that is too small for the longest rollout: its key, its value, and the value needed."""
     rollout = config.actor_rollout_ref.rollout
     longest = rollout.prompt_length + rollout.response_length
     longest = min(longest, rollout.max_model_len or longest)
@@ -49,8 +49,8 @@ def token_limits(config: DictConfig) -> Iterator[tuple[str, int, int]]:
         ]
     if _has_reference(config) and config.actor_rollout_ref.ref.log_prob_use_dynamic_bsz:
         limits += [(_REFERENCE, f"{_REFERENCE}.log_prob_max_token_len_per_gpu")]
-    if "critic" in _trained(config):
-        # The critic always packs by tokens. verl trains it by the second key; with patches/, by the first.
+    if "critic" in _trained_roles(config):
+        # The critic always packs by tokens. verl trains it with the second key, or with the first if patched.
         limits += [("critic", "critic.ppo_max_token_len_per_gpu"), ("critic", "critic.ppo_infer_max_token_len_per_gpu")]
     for role, key in limits:
         if split := _parallelism(config, role):
@@ -83,11 +83,11 @@ def _check_mini_batch(config: DictConfig, role: str, replicas: int) -> None:
 
 
 def _check_micro_batches(config: DictConfig, gpus: int, replicas: int) -> None:
-    """Those of a fixed size must divide a worker's share."""
+    """A micro-batch of fixed size must divide the rollouts that one worker gets."""
     models, trainer = config.actor_rollout_ref, config.trainer.v1
     n = models.rollout.n
     # verl pads what it has sampled to whole mini-batches.
-    multiple = lcm(*(OmegaConf.select(config, f"{role}.ppo_mini_batch_size") * n for role in _trained(config)))
+    multiple = lcm(*(OmegaConf.select(config, f"{role}.ppo_mini_batch_size") * n for role in _trained_roles(config)))
     sampled = config.data.train_batch_size * n // trainer.get(trainer.trainer_mode, {}).get("parameter_sync_step", 1)
     batch = -(-sampled // multiple) * multiple
     shares = {}
@@ -118,7 +118,7 @@ def _parallelism(config: DictConfig, role: str) -> Parallelism | None:
     return None
 
 
-def _trained(config: DictConfig) -> list[str]:
+def _trained_roles(config: DictConfig) -> list[str]:
     if config.trainer.get("val_only"):
         return []
     enabled = config.critic.enable
@@ -126,7 +126,7 @@ def _trained(config: DictConfig) -> list[str]:
 
 
 def _has_reference(config: DictConfig) -> bool:
-    """With LoRA the actor stands in for it."""
+    """Whether a separate reference model is loaded. With LoRA, the actor serves as the reference."""
     model = config.actor_rollout_ref.model
     lora = model.get("lora_rank") or OmegaConf.select(model, "lora.rank") or model.get("lora_adapter_path")
     return not lora and (config.algorithm.use_kl_in_reward or config.actor_rollout_ref.actor.use_kl_loss)

@@ -1,7 +1,6 @@
-"""The names in verl that the plugin needs. A release that we have not tested is held against them."""
+"""The functions and config keys of verl that the plugin needs. An untested release is checked against them."""
 
 import inspect
-import re
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
@@ -14,7 +13,7 @@ _DATASET = "verl.utils.dataset.rl_dataset:RLHFDataset"
 _ENGINES = "verl.checkpoint_engine.base:CheckpointEngineManager"
 _TOKENS = "verl.utils.tokenizer.continuous_token"
 
-# Each with the arguments of our call: `name` goes by position, and `name=` by keyword.
+# Each function with the arguments that we pass: `name` by position, and `name=` by keyword.
 CALLS = {
     f"{_BUFFER}.sample": "self global_steps partition_id batch_size",
     f"{_BUFFER}._sync_metadata_from_transfer_queue": "self",
@@ -39,11 +38,6 @@ CALLS = {
     "transfer_queue:kv_batch_put": "keys= partition_id= fields= tags=",
     "transfer_queue:kv_clear": "keys= partition_id=",
 }
-ATTRIBUTES = {
-    _BUFFER: "refill_fn poll_interval partitions prompt_global_steps finished_keys failure_keys",
-    _TRAINER: "config global_steps train_dataset train_dataloader checkpoint_manager",
-    _DATASET: "data_files dataframe tokenizer processor tool_schemas",
-}
 CONFIG_KEYS = """
     trainer.use_v1 trainer.total_epochs trainer.total_training_steps trainer.save_freq trainer.v1.trainer_mode
     trainer.v1.sampler.sampler_kwargs trainer.v1.sampler.custom_sampler.path trainer.v1.sampler.custom_sampler.name
@@ -62,11 +56,11 @@ ASYNC_CONFIG_KEYS = """
 ASYNC_NAMES = (f"{_TRAINER}._reissue_inflight_prompts", "transfer_queue:save_checkpoint")
 
 
-def breaches(config: DictConfig) -> Iterator[str]:
-    """What the installed verl lacks, each in a few words."""
+def missing_from_verl(config: DictConfig) -> Iterator[str]:
+    """A short phrase for each thing that the installed verl lacks."""
     mode = OmegaConf.select(config, "trainer.v1.trainer_mode", default="sync")
     names, keys = ((), "") if mode == "sync" else (ASYNC_NAMES, ASYNC_CONFIG_KEYS.format(mode=mode))
-    for name in (*CALLS, *ATTRIBUTES, *names):
+    for name in (*CALLS, *names):
         try:
             found = _find(name)
         except AttributeError:
@@ -77,8 +71,6 @@ def breaches(config: DictConfig) -> Iterator[str]:
             continue
         if name in CALLS and not _takes(found, CALLS[name].split()):
             yield f"{name} no longer takes ({', '.join(CALLS[name].split())})"
-        if name in ATTRIBUTES:
-            yield from (f"{name}.{one} is missing" for one in ATTRIBUTES[name].split() if not _sets(found, one))
     for key in (CONFIG_KEYS + keys).split():
         parent, _, leaf = key.rpartition(".")
         if leaf not in list(OmegaConf.select(config, parent) or ()):
@@ -102,9 +94,3 @@ def _takes(function: Any, arguments: list[str]) -> bool:
     except TypeError:
         return False
     return list(signature.parameters)[: len(by_position)] == by_position
-
-
-def _sets(cls: type, attribute: str) -> bool:
-    """Read from the source, because an instance needs a cluster."""
-    sources = (inspect.getsource(base) for base in cls.__mro__ if base.__module__.startswith("verl."))
-    return hasattr(cls, attribute) or any(re.search(rf"\bself\.{attribute}(:[^=\n]+)? = ", text) for text in sources)

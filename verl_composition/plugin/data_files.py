@@ -1,4 +1,4 @@
-"""Reads the files of `data.train_files` and `data.val_files` as verl does, but each by itself and by its very name."""
+"""Reads `data.train_files` and `data.val_files` as verl does, but each file separately, so their schemas may differ."""
 
 import glob
 from collections.abc import Sequence
@@ -27,8 +27,8 @@ class DataFile(NamedTuple):
         sources = list(map(str, self._column(self._source_key(data))))
         return FileRows(self.name, self.table, sources, self.table.column_names)
 
-    def select(self, places: Sequence[int]) -> "DataFile":
-        return DataFile(self.name, self.table.select(places))
+    def select(self, indices: Sequence[int]) -> "DataFile":
+        return DataFile(self.name, self.table.select(indices))
 
     def require_trainable(self, data: DictConfig) -> None:
         for column in (data.prompt_key, self._source_key(data), "reward_model"):
@@ -78,12 +78,12 @@ def is_readable(name: str) -> bool:
 def read(name: str) -> DataFile:
     if not is_readable(name):
         raise CompositionError(f"{name}: verl reads only files that end in {', '.join(_BUILDERS)}.")
-    # `datasets` takes every name for a pattern, and also reads addresses.
+    # `datasets` takes every name for a pattern, and also reads URLs.
     patterns = [name] if "://" in name else [glob.escape(str(path.absolute())) for path in paths_of(name)]
     if not patterns:
         raise CompositionError(f"{name}: no such file. Check the path.")
     for path in paths_of(name) if name.endswith(".parquet") else ():
-        with open_parquet(path):  # verl would train on a damaged page
+        with open_parquet(path):  # This verifies the checksums. verl would train on a damaged page.
             pass
     try:
         return DataFile(name, datasets.load_dataset(_BUILDERS[Path(name).suffix], data_files=patterns)["train"])
@@ -92,21 +92,21 @@ def read(name: str) -> DataFile:
         raise CompositionError(f"{name} cannot be read by `datasets`, as verl reads it: {cause:.300}") from error
 
 
-def pick(sizes: Sequence[int], most: int, data: DictConfig, rng_seed: int) -> list[list[int] | None]:
+def pick(sizes: Sequence[int], max_samples: int, data: DictConfig, rng_seed: int) -> list[list[int] | None]:
     """The rows of each file that verl's `max_samples` selects, or None for all. Every process picks the same."""
     total = sum(sizes)
-    if not 0 < most < total:
+    if not 0 < max_samples < total:
         return [None] * len(sizes)
     rng = np.random.default_rng(rng_seed if data.get("seed") is None else data.seed)
-    places = rng.choice(total, size=most, replace=False) if data.shuffle else np.arange(most)
+    indices = rng.choice(total, size=max_samples, replace=False) if data.shuffle else np.arange(max_samples)
     ends = np.cumsum(sizes)
     return [
-        (places[(end - size <= places) & (places < end)] - (end - size)).tolist()
+        (indices[(end - size <= indices) & (indices < end)] - (end - size)).tolist()
         for size, end in zip(sizes, ends, strict=True)
     ]
 
 
-def read_all(names: Sequence[str], most: int, data: DictConfig, rng_seed: int) -> list[DataFile]:
+def read_all(names: Sequence[str], max_samples: int, data: DictConfig, rng_seed: int) -> list[DataFile]:
     files = list(map(read, names))
-    picks = pick([len(file.table) for file in files], most, data, rng_seed)
-    return [file if places is None else file.select(places) for file, places in zip(files, picks, strict=True)]
+    picks = pick([len(file.table) for file in files], max_samples, data, rng_seed)
+    return [file if indices is None else file.select(indices) for file, indices in zip(files, picks, strict=True)]

@@ -19,8 +19,8 @@ def _preset(mode: str, defaults: dict[str, Any]) -> dict[str, Any]:
         "composition": {**defaults, "mode": mode},
         "data": {"custom_cls": {"path": PLUGIN, "name": "CompositionDataset"}, "gen_batch_size": 1, **workers},
         "trainer": {"v1": {"sampler": {"custom_sampler": {"path": PLUGIN, "name": "CompositionSampler"}}}},
-        # The setting picks a module, and the name is verl's default. A user's own function would inherit both any
-        # other name and any `reward_kwargs`.
+        # `composition.reward` picks a module. We set no `reward_kwargs` and keep verl's default function name,
+        # because a user who overrides only the path would inherit both.
         "reward": {"custom_reward_function": {"path": REWARDS + ".${composition.reward}", "name": "compute_score"}},
         "hydra": {"callbacks": {"composition": {"_target_": "verl_composition.plugin.preflight.Preflight"}}},
     }
@@ -32,7 +32,7 @@ def _store() -> None:
 
         values = defaults()
     except Exception as error:
-        # verl would swallow this, and Hydra would then know no preset. With them stored, `Preflight` stops the run.
+        # verl would hide this error, and Hydra would find no preset. Store them anyway, so that `Preflight` reports it.
         print(f"[composition] {broken(error)}", file=sys.stderr)
         values = {"reward": "auto"}
     for mode in PRESETS:

@@ -1,4 +1,4 @@
-"""Whether this install can train. Imports only the standard library until asked, so it works in a broken one."""
+"""Checks that this install can train. It imports no dependency at the top, so that it works in a broken install."""
 
 import re
 import sys
@@ -22,6 +22,7 @@ _TOO_OLD = (
 
 
 def broken(cause: object) -> CompositionError:
+    """The error to report when the plugin cannot be imported."""
     verl = getattr(sys.modules.get("verl"), "__version__", SUPPORTED_VERL)
     if _is_too_old(verl):
         return CompositionError(_TOO_OLD.format(verl))
@@ -30,7 +31,7 @@ def broken(cause: object) -> CompositionError:
 
 
 def check_verl_version(config: "DictConfig") -> None:
-    """A later release than ours may go on, with a warning, if it has every name that we need."""
+    """Refuse a release that is too old. An untested one gets a warning, if it has every name that we need."""
     version = import_module("verl").__version__
     if _is_too_old(version):
         raise CompositionError(_TOO_OLD.format(version))
@@ -41,10 +42,10 @@ def check_verl_version(config: "DictConfig") -> None:
         )
     if _is_tested(version):
         return
-    from verl_composition.plugin.contract import breaches
+    from verl_composition.plugin.contract import missing_from_verl
 
     untested = f"verl-composition {__version__} supports verl {' and '.join(TESTED_VERL)}, and this is verl {version}"
-    if faults := list(dict.fromkeys(breaches(config))):
+    if faults := list(dict.fromkeys(missing_from_verl(config))):
         raise CompositionError(
             f"{untested}, in which {'; '.join(faults)}. Run `pip install verl=={SUPPORTED_VERL}`, or try this one "
             "at your own risk with ++composition.check_verl_version=false."
@@ -61,7 +62,7 @@ def check_nodes(package: str = "verl_composition", version: str = __version__) -
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    # Defined here so that it travels as code, and runs where this module cannot be imported.
+    # Ray sends a nested function by value, so this one runs even on a node that cannot import our package.
     def installed() -> str:
         import importlib
 

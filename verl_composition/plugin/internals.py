@@ -1,6 +1,6 @@
 """Everything that we take from verl and torchdata beyond their documented interfaces.
 
-tests/plugin/test_contract.py pins each name. A new verl release is checked here first.
+tests/plugin/test_contract.py pins each name. When verl is upgraded, check this file first.
 """
 
 import math
@@ -20,7 +20,8 @@ from verl.workers.rollout.utils import get_max_position_embeddings
 
 from verl_composition.chains.nouns import Messages
 from verl_composition.errors import CompositionError
-from verl_composition.sampling.outcomes import Rollout
+from verl_composition.plugin.install import SUPPORTED_VERL
+from verl_composition.sampling.filter import Rollout
 
 TRAIN = "train"
 _ROW_FIELDS = ["raw_prompt", "data_source", "reward_model"]
@@ -39,9 +40,18 @@ class Trainer:
             )
         self.config: DictConfig = self._trainer.config
 
+    def require_attributes(self) -> None:
+        """Call once training has begun. Until then these are read with a default, which would hide a renamed one."""
+        for name in ("train_dataset", "train_dataloader", "global_steps"):
+            if not hasattr(self._trainer, name):
+                raise CompositionError(
+                    f"verl's trainer has no attribute {name}, which the plugin needs. "
+                    f"Run `pip install verl=={SUPPORTED_VERL}`."
+                )
+
     @property
     def train_dataset(self) -> Any:
-        """None until it has been built: after the sampler, and before the validation set."""
+        """None until verl has built it, which is after the sampler and before the validation set."""
         return getattr(self._trainer, "train_dataset", None)
 
     @property
@@ -61,7 +71,7 @@ class Trainer:
         return self._trainer.train_dataloader.state_dict()
 
     def release_engines(self) -> None:
-        """verl saves only while the engines are asleep: they may hold the memory that saving needs."""
+        """Put the rollout engines to sleep, as verl does before it saves. They may hold memory that saving needs."""
         if getattr(getattr(self._trainer, "current_mode", None), "value", None) == "trainer":
             return  # under `separate_async`, those on the training GPUs are asleep already
         self._trainer.checkpoint_manager.abort_replicas()
@@ -74,10 +84,10 @@ class Trainer:
         self._trainer._save_checkpoint()
 
     def repair_loader_state(self, length: int) -> None:
-        """Make a checkpoint's loader state, while it still waits to be applied, fit a training set of this length.
+        """Fit a checkpoint's loader state to a training set of this length, before the loader applies it.
 
-        A plain run's has the layout of a loader with workers, and any run's may point beyond the end of today's
-        data. torchdata fails on both, after the models have loaded.
+        The state of a run without the plugin may come from a loader with workers, and that of any run may point past
+        the end of today's data. torchdata fails on both, after the models have loaded.
         """
         state = getattr(getattr(self._trainer, "train_dataloader", None), "next_iter_state", None)
         if not state:
@@ -91,7 +101,7 @@ class Trainer:
             state.update(_sampler_iter_state=None, _sampler_iter_yielded=0, _num_yielded=0)
 
     def prompt_encoder(self, tokenizer: Any, processor: Any, tools: Any) -> Callable[[Messages], list[int]]:
-        """Gives a prompt's tokens, by the builder that verl's agent loop will use."""
+        """A function that tokenizes a prompt exactly as verl's agent loop will."""
         if "continuous_token" in self.config.data:
             return _prompt_encoder_of_0_9_0(self.config, tokenizer, processor, tools)
         model = omega_conf_to_dataclass(self.config.actor_rollout_ref.model)
@@ -106,20 +116,20 @@ class Trainer:
 
 
 class RowsDataset(RLHFDataset):
-    """verl's dataset, with a place to supply its rows."""
+    """verl's dataset, with a method that supplies its rows."""
 
-    def own_rows(self) -> Any:
-        """Called once `data_files` are on this node: anything with a length and rows by index, or None to read them."""
+    def load_rows(self) -> Any:
+        """Return a sequence of rows, or None to let verl read them. By now `data_files` are on this node."""
         raise NotImplementedError
 
     def _read_files_and_tokenize(self) -> None:
-        self.dataframe = self.own_rows()
+        self.dataframe = self.load_rows()
         if self.dataframe is None:
             super()._read_files_and_tokenize()
 
 
-class TransferGroups:
-    """The training groups in verl's TransferQueue, as a `LastingQueue`."""
+class VerlGroupQueue:
+    """The training groups in verl's TransferQueue, as an `AsyncGroupQueue`."""
 
     def __init__(self, buffer: ReplayBuffer) -> None:
         self._buffer = buffer
@@ -168,24 +178,24 @@ class TransferGroups:
         rows = tq.kv_batch_get(uids, TRAIN, select_fields=["extra_info"])
         return [info or {} for info in _values(rows["extra_info"])] if "extra_info" in rows else [{} for _ in uids]
 
-    def sweep(self) -> None:
-        """Clear what belongs to no group. verl saves the queue with the last batch in it, and never clears that."""
+    def clear_orphans(self) -> None:
+        """Clear the outputs that belong to no group. verl saves the queue with the last batch still in it."""
         self.refresh()
-        if strays := [key for key in self._buffer.partitions[TRAIN] if key.partition("_")[0] not in self.steps]:
-            tq.kv_clear(keys=strays, partition_id=TRAIN)
+        if orphans := [key for key in self._buffer.partitions[TRAIN] if key.partition("_")[0] not in self.steps]:
+            tq.kv_clear(keys=orphans, partition_id=TRAIN)
 
-    def rewind(self, lasting: Collection[str]) -> None:
-        """Leave all other groups to `sweep`. Their workers still write, so their places must not be given away."""
+    def rewind(self, keep: Collection[str]) -> None:
+        """Make orphans of all groups but these. Their workers still write, so their storage cannot be freed yet."""
         self.refresh()
-        if later := [uid for uid in self.uids if uid not in lasting]:
+        if later := [uid for uid in self.uids if uid not in keep]:
             tq.kv_batch_put(keys=later, partition_id=TRAIN, tags=[{"is_prompt": False} for _ in later])
 
     def discard(self, uids: Iterable[str]) -> None:
         self._buffer._clear_groups(TRAIN, set(uids))
         self.outputs = len(self._buffer.partitions[TRAIN])
 
-    def withhold(self, rollouts: list[Rollout]) -> None:
-        amounts = {key: rollout.withheld for rollout in rollouts for key in rollout.keys}
+    def lower_rewards(self, rollouts: list[Rollout]) -> None:
+        amounts = {key: rollout.deduction for rollout in rollouts for key in rollout.keys}
         stored = tq.kv_batch_get(list(amounts), TRAIN, select_fields=["rm_scores"])["rm_scores"]
         fields = [{"rm_scores": scores.clone()} for scores in stored.unbind()]
         for field, amount in zip(fields, amounts.values(), strict=True):
@@ -200,7 +210,7 @@ class TransferGroups:
 def _prompt_encoder_of_0_9_0(
     config: DictConfig, tokenizer: Any, processor: Any, tools: Any
 ) -> Callable[[Messages], list[int]]:
-    """There the builder has other arguments, and the chat template is used unless the config asks for it."""
+    """In verl 0.9.0 the token builder has other arguments, and is used only if the config asks for it."""
     from verl.utils.tokenizer import build_multimodal_processor_inputs, normalize_token_ids
     from verl.utils.tokenizer.chat_template import apply_chat_template
 

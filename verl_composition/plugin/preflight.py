@@ -1,8 +1,11 @@
-"""Stops a run that cannot work while it is still one process: before Ray starts, and long before models load."""
+"""Stops a run that cannot work before Ray starts, and so long before the models load.
+
+The rest of the plugin is imported inside the functions, so that a broken install can still be reported.
+"""
 
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hydra import compose
 from hydra.errors import HydraException
@@ -12,8 +15,11 @@ from omegaconf import DictConfig, OmegaConf
 from verl_composition.errors import CompositionError
 from verl_composition.plugin.install import broken
 
+if TYPE_CHECKING:
+    from verl_composition.plugin.settings import RunSettings
+
 _HOOKS = ("data.custom_cls", "trainer.v1.sampler.custom_sampler", "reward.custom_reward_function")
-# Found, not imported: each is slow to load.
+# These are slow to import, so the check only looks for them.
 _NEEDED = ("transfer_queue", "math_verify", "pydantic")
 
 
@@ -28,11 +34,9 @@ class Preflight(Callback):
             settings = verl_config.check(config)
             verl_config.check_sampler(config)
             batch_sizes.check(config)
-            _check_nothing_is_masked(config)
+            _check_yaml_hooks(config)
             if verl_config.has_our_dataset(config):
-                from verl_composition.plugin.rehearsal import rehearse
-
-                rehearse(config, settings)
+                _check_data(config, settings)
         except CompositionError as error:
             # Hydra turns any other exception of a callback into a warning, and goes on.
             raise SystemExit(f"error: {error}") from None
@@ -48,8 +52,26 @@ def _check_packages() -> None:
         raise broken(error) from error
 
 
-def _check_nothing_is_masked(config: DictConfig) -> None:
-    """A preset beats the user's YAML, where a reward function of their own would be lost without a word."""
+def _check_data(config: DictConfig, settings: "RunSettings") -> None:
+    """Read and prepare the files, and try their scorers. The dataset does the same later, from the cache."""
+    from verl_composition.plugin.data_files import file_names, paths_of, read_all
+    from verl_composition.plugin.scorers import try_scorers
+    from verl_composition.plugin.training_set import TrainingSet
+    from verl_composition.sampling.source_rows import JoinedRows
+
+    data = config.data
+    train, validation = file_names(data, "train_files"), file_names(data, "val_files")
+    # Files that are not on this machine may be in HDFS, or on the node where the trainer will run.
+    if all(map(paths_of, train)):
+        found = TrainingSet(train, data.get("train_max_samples", -1), data, settings)
+        try_scorers(config, settings.training, "training", JoinedRows(found.all_rows()))
+    if all(map(paths_of, validation)):
+        files = read_all(validation, data.get("val_max_samples", -1), data, settings.curriculum.seed)
+        try_scorers(config, settings.training, "validation", JoinedRows(file.rows(data) for file in files))
+
+
+def _check_yaml_hooks(config: DictConfig) -> None:
+    """A preset overrides the user's YAML, so a reward, dataset or sampler that is set there would be silently lost."""
     given: Any = OmegaConf.to_container(config.hydra.overrides.task, resolve=False)
     theirs = [flag for flag in given if not flag.lstrip("+~").startswith(("composition=", "composition."))]
     try:
@@ -64,5 +86,5 @@ def _check_nothing_is_masked(config: DictConfig) -> None:
                     raise CompositionError(
                         f"Your YAML config sets {hook}.{key}={own[key]}, and the preset would replace it. To keep it, "
                         f"add {hook}.path={own.path} {hook}.name={own.get('name')} to the command line, where it "
-                        "beats the preset. Otherwise remove it from the YAML."
+                        "overrides the preset. Otherwise remove it from the YAML."
                     )

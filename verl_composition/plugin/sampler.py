@@ -1,18 +1,22 @@
-"""Dynamic sampling: each step's batch is filled with groups that are partly right."""
+"""The sampler class of the presets, which connects verl's replay buffer to dynamic sampling."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
 
 from verl_composition.errors import CompositionError
-from verl_composition.plugin.async_batches import AsyncBatches
 from verl_composition.plugin.dataset import CompositionDataset
-from verl_composition.plugin.internals import TRAIN, TransferGroups
+from verl_composition.plugin.internals import TRAIN, VerlGroupQueue
 from verl_composition.plugin.run import TrainerRun
-from verl_composition.sampling.group_log import EndedGroup, GroupLog
+from verl_composition.plugin.verl_config import window_of
+from verl_composition.sampling.async_step import AsyncStep
+from verl_composition.sampling.group_log import GroupLog
 from verl_composition.sampling.prompts import Prompts
-from verl_composition.sampling.step import Step
+from verl_composition.sampling.step import BaseStep
+from verl_composition.sampling.sync_step import SyncStep
 
 
 class CompositionSampler(ReplayBuffer):
@@ -24,56 +28,82 @@ class CompositionSampler(ReplayBuffer):
     def __init__(self, **kwargs: Any) -> None:
         self._run = TrainerRun(kwargs.get("refill_fn"))
         mode = self._run.config.trainer.v1.trainer_mode
-        # `separate_async` takes a sample that lasts longer than `poll_interval` for a sign of idle GPUs.
+        # `separate_async` concludes that GPUs are idle if a sample outlasts `poll_interval`, so it keeps verl's value.
         super().__init__(**(kwargs if mode == "separate_async" else {"poll_interval": 0.5, **kwargs}))
         self._is_sync = mode == "sync"
-        self._batches = AsyncBatches(self._run, TransferGroups(self), self._prompts, self._write_log)
-        self._own_prompts = Prompts()
+        self._queue = VerlGroupQueue(self)
         self._log = GroupLog(self._run.config.trainer.default_local_dir)
+        self._users_prompts = Prompts()
+        self._current: AsyncStep | None = None
 
     def sample(self, global_steps: int, partition_id: str, batch_size: int) -> tuple[Any, dict[str, float]]:
+        """Return a batch, or under `separate_async` one part of it. The step's metrics come with its last part."""
         if partition_id != TRAIN:
             return super().sample(global_steps, partition_id, batch_size)
-        sample = self._sample_in_step if self._is_sync else self._batches.sample
-        batch, metrics = sample(global_steps, batch_size, self.refill_fn)
-        return batch, {f"composition/{name}": float(value) for name, value in metrics.items()}
+        run = self._run
+        run.trainer.require_attributes()
+        step: BaseStep
+        if self._is_sync:
+            step = SyncStep(global_steps, batch_size, self._prompts(), self._queue, run.settings.training, run.rules)
+        else:
+            step = self._async_step(global_steps)
+        with self._saving_on_stop(step):
+            step.gather(batch_size, self.refill_fn)
+            chosen = step.take(batch_size)
+            metrics = step.finish() if step.is_full else {}
+        self._write_log(step, global_steps)
+        rewind = partial(self._queue.rewind, step.queued_at_last_update) if isinstance(step, AsyncStep) else None
+        run.mark_resume_point(global_steps, step.is_full, rewind)
+        return self._queue.take(chosen), {f"composition/{name}": float(value) for name, value in metrics.items()}
 
     def get_sampleable_count(self, global_steps: int, partition_id: str) -> int:
-        """With this and `wait_for_sampleable`, `separate_async` decides when its training GPUs generate."""
-        return self._batches.ready(global_steps)
+        """`separate_async` uses this and `wait_for_sampleable` to decide when its training GPUs generate."""
+        with self._run.saving_on_stop():
+            return self._async_step(global_steps).ready()
 
     def wait_for_sampleable(
         self, global_steps: int, partition_id: str, target_count: int
     ) -> tuple[set[str], dict[str, float]]:
-        return set(self._batches.gather(global_steps, target_count, self.refill_fn).kept), {}
+        step = self._async_step(global_steps)
+        with self._saving_on_stop(step):
+            step.gather(target_count, self.refill_fn)
+        return set(step.kept), {}
 
-    def _sample_in_step(self, number: int, size: int, submit: Callable[[int], object]) -> tuple[Any, dict[str, float]]:
-        run, queue, prompts = self._run, TransferGroups(self), self._prompts()
-        if prompts.phase != run.topup_phase:
-            run.topup.forget()
-        step = Step(number, size, prompts, queue, run.topup, run.settings.training, run.rules)
-        with run.stops.saving():
-            chosen: list[str] = []
-            try:
-                step.generate(submit)
-                chosen, metrics = step.finish()
-            finally:
-                self._write_log(number, step.ended, chosen)
-        run.topup_phase = prompts.phase
-        run.stops.sampled(number)
-        return queue.take(chosen), metrics
-
-    def _write_log(self, number: int, groups: Mapping[str, EndedGroup], trained: Collection[str]) -> None:
-        if self._run.settings.training.group_log:
-            self._log.write(number, groups, trained)
+    def _async_step(self, number: int) -> AsyncStep:
+        """An async trainer calls the sampler several times in one step."""
+        if self._current is None or self._current.number != number:
+            if is_first := self._current is None:
+                self._queue.clear_orphans()
+            run, prompts = self._run, self._prompts()
+            size, window = run.config.data.train_batch_size, window_of(run.config)
+            self._current = AsyncStep(
+                number, size, prompts, self._queue, run.settings.training, run.rules, window, is_first
+            )
+        return self._current
 
     def _prompts(self) -> Prompts:
         dataset = self._run.trainer.train_dataset
         if isinstance(dataset, CompositionDataset) and dataset.prompts is not None:
             return dataset.prompts
-        if self._run.settings.curriculum.mode != "static":
+        if self._run.settings.curriculum.composes:
             raise CompositionError(
                 f"The training set ({type(dataset).__name__}) is not composing. A class derived from "
                 "CompositionDataset must pass on the `config` that verl gave it, not a copy."
             )
-        return self._own_prompts
+        return self._users_prompts
+
+    @contextmanager
+    def _saving_on_stop(self, step: BaseStep) -> Iterator[None]:
+        # The groups of a stopped step are logged under the step that a resumed run begins with, which sets them aside.
+        first_after_resume = step.number + bool(step.trained)
+        with self._run.saving_on_stop():
+            try:
+                yield
+            except BaseException:
+                self._write_log(step, first_after_resume)
+                raise
+
+    def _write_log(self, step: BaseStep, number: int) -> None:
+        if self._run.settings.training.group_log:
+            self._log.write(number, step.unlogged, step.trained)
+        step.unlogged.clear()

@@ -1,153 +1,192 @@
-"""What `data.train_files` holds for a preset: seeds to compose, and rows to use as they are. It needs no tokenizer."""
+"""Sorts `data.train_files` into seeds to compose and rows to use as they are, and makes the prompts of both."""
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import pyarrow.parquet as pq
 from omegaconf import DictConfig
 
 from verl_composition.analysis.bank import Bank, is_bank
+from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Seed
 from verl_composition.chains.wording import load_wording
-from verl_composition.curriculum.settings import CurriculumSettings
+from verl_composition.curriculum import Curriculum
 from verl_composition.errors import CompositionError
 from verl_composition.plugin import data_files
 from verl_composition.plugin.data_files import DataFile
 from verl_composition.plugin.preparing import prepare_rows, prepare_seeds
 from verl_composition.plugin.settings import RunSettings
-from verl_composition.sampling.source_mix import require_sources, weigh
-from verl_composition.sampling.source_rows import FileRows, SeedRows, source_of
+from verl_composition.sampling.bank_prompts import BankPrompts
+from verl_composition.sampling.diagnosis import say
+from verl_composition.sampling.lengths import LengthLimit
+from verl_composition.sampling.prompts import DrawnPrompts, FilePrompts, StageFilePrompts
+from verl_composition.sampling.source_mix import SourceMix, require_sources, source_weights
+from verl_composition.sampling.source_rows import FileRows, JoinedRows, SeedRows, source_of
 
 
-@dataclass
 class TrainingSet:
-    whole: list[DataFile] = field(default_factory=list)
-    """Rows that are used as they are."""
-    staged: bool = False
-    """Each of `whole` is a stage."""
-    bank: Bank = field(default_factory=lambda: Bank([]))
-    prepared: list[DataFile] = field(default_factory=list)
-    """The rows of raw files that seeds of `bank` stand for."""
-    banked: list[Seed] = field(default_factory=list)
-    """The seeds of `bank` that came in banks."""
-    alone: list[Seed] = field(default_factory=list)
-    """Seeds of raw files that `bank` would never serve, and that are therefore used as they are."""
-    notes: list[str] = field(default_factory=list)
-    bank_files: list[Path] = field(default_factory=list)
-    """Those given, and those made of raw files."""
+    """Reading needs no tokenizer, so it can be done before Ray starts. A raw file is a verl file that is no bank."""
 
-    @classmethod
-    def read(cls, names: Sequence[str], most: int, data: DictConfig, settings: RunSettings) -> "TrainingSet":
-        """`most` is `data.train_max_samples`."""
-        mode, rng_seed = settings.curriculum.mode, settings.curriculum.seed
+    def __init__(self, names: Sequence[str], max_samples: int, data: DictConfig, settings: RunSettings) -> None:
+        self.notes: list[str] = []
+        """What to tell the user about each file."""
+        self.bank_files: list[Path] = []
+        """The banks that were given, and those that were made of raw files."""
+        self._data, self._settings, self._training = data, settings.curriculum, settings.training
+        self._bank = Bank([])
+        self._as_is: list[DataFile] = []  # rows that are trained on unchanged
+        self._prepared: list[DataFile] = []  # rows of raw files that became seeds
+        self._given_seeds: list[Seed] = []  # seeds that came in banks
+        self._unchained: list[Seed] = []  # seeds of raw files that the Curriculum would never serve
+        self._file_per_stage = self._settings.has_stages and len(names) > 1 and not all(map(is_bank, names))
+
         if not names:
             raise CompositionError("data.train_files is empty. Name a file to train on.")
-        if mode == "static":
-            found = cls(data_files.read_all(names, most, data, rng_seed))
-        elif mode == "stages" and len(names) > 1 and not all(map(is_bank, names)):
-            if settings.curriculum.stage_depths:
-                raise CompositionError(
-                    "composition.stage_depths needs a bank to compose from, but data.train_files holds one file a "
-                    "stage. Remove it, or train on the file that `verl-compose prepare --keep-format` makes of them."
-                )
-            found = cls([file for name in names for file in data_files.read_all([name], most, data, rng_seed)], True)
+        if not self._settings.composes:
+            self._as_is = data_files.read_all(names, max_samples, data, self._settings.seed)
+        elif not self._file_per_stage:
+            self._read_seeds(names, max_samples)
+        elif self._settings.stage_depths:
+            raise CompositionError(
+                "composition.stage_depths needs a bank to compose from, but data.train_files holds one file a "
+                "stage. Remove it, or train on the file that `verl-compose prepare --keep-format` makes of them."
+            )
         else:
-            found = cls()
-            found.fill(names, most, data, settings.curriculum)
-        for file in found.whole:
+            for name in names:
+                self._as_is += data_files.read_all([name], max_samples, data, self._settings.seed)
+        for file in self._as_is:
             file.require_trainable(data)
-        found.check_weights(data, settings.training.weights or {})
-        return found
+        self._check_weights()
 
-    def seed_rows(self, seeds: Sequence[Seed], data: DictConfig) -> FileRows:
-        rows = SeedRows(seeds, self.bank.style, data.prompt_key)
-        sources = [source_of(seed, self.bank.style, data.reward_fn_key) for seed in seeds]
-        # Seeds with no format of their own all have the same columns.
-        kinds = {tuple(seed.format.row()) if seed.format else (): place for place, seed in enumerate(seeds)}
-        return FileRows("the bank", rows, sources, [column for place in kinds.values() for column in rows[place]])
-
-    def all_rows(self, data: DictConfig) -> list[FileRows]:
+    def all_rows(self) -> list[FileRows]:
         """Every row once, uncomposed."""
-        return [*(file.rows(data) for file in (*self.whole, *self.prepared)), self.seed_rows(self.banked, data)]
+        return [*(file.rows(self._data) for file in self._as_is + self._prepared), self._seed_rows(self._given_seeds)]
 
-    def fill(self, names: Sequence[str], most: int, data: DictConfig, settings: CurriculumSettings) -> None:
-        """Take in banks and raw files, to compose from."""
-        load_wording(settings.wording)  # a faulty file shows before the long work
-        files = [self._open(name, data) for name in names]
+    def drop_long_rows(self, verl_filter: Callable[[DataFile], DataFile], limit: LengthLimit) -> None:
+        """Apply `data.filter_overlong_prompts` to the rows of raw files, and to the seeds that were made of them."""
+        if not self._data.get("filter_overlong_prompts", True):
+            return
+        sources = {source for file in self.all_rows() for source in file.sources}
+        seed_rows = sum(len(file.table) for file in self._prepared)
+        self._as_is, self._prepared = list(map(verl_filter, self._as_is)), list(map(verl_filter, self._prepared))
+        if sum(len(file.table) for file in self._prepared) < seed_rows:
+            composer, given = Composer(self._bank.style), {seed.id for seed in self._given_seeds}
+            seeds = (seed for seed in self._bank if seed.id in given or limit.fits(composer.plain(seed).messages))
+            self._bank = Bank(seeds, self._bank.style)
+        for source in sorted(sources.difference(*(file.sources for file in self.all_rows()))):
+            say(f"warning: the source {source} is left out, because all its prompts are longer than {limit.name}.")
+
+    def prompts(self, limit: LengthLimit, group_size: int) -> DrawnPrompts:
+        data, settings, size = self._data, self._settings, self._data.train_batch_size
+        mix = SourceMix(self._training.weights or {}, size, self._training.budget(size))
+        as_is, prepared = ([file.rows(data) for file in files] for files in (self._as_is, self._prepared))
+        if not settings.composes:
+            return FilePrompts(JoinedRows(as_is), limit, mix, settings.seed, data.shuffle)
+        if self._file_per_stage:
+            say(f"One file a stage: {'; '.join(f'{file.name}, {len(file.rows)} rows' for file in as_is)}.")
+            return StageFilePrompts([JoinedRows([file]) for file in as_is], limit, mix, settings)
+
+        if as_is or not len(self._bank):
+            raw = JoinedRows(as_is + prepared)
+            limit.check_table(raw.name or "data.train_files", raw)
+        sources = {seed.id: self._source_of(seed) for seed in self._bank}
+        if sources:
+            say(f"Composing from {len(sources)} seeds, at depths {', '.join(map(str, settings.depths))}.")
+            curriculum = Curriculum(self._bank, settings, limit.fits, sources, group_size=group_size)
+        else:
+            say("warning: no row can be composed, so all are used as they are.")
+            curriculum = None
+        unchained = self._seed_rows(self._unchained)
+        chains = Counter(source for file in prepared for source in file.sources) - Counter(unchained.sources)
+        chains.update(sources[seed.id] for seed in self._given_seeds)
+        return BankPrompts(curriculum, chains, JoinedRows([*as_is, unchained]), limit, mix, settings)
+
+    def _read_seeds(self, names: Sequence[str], max_samples: int) -> None:
+        load_wording(self._settings.wording)  # Report a faulty wording file before the slow work.
+        files = list(map(self._open, names))
         sizes = [pq.read_metadata(file).num_rows if isinstance(file, Path) else len(file.table) for file in files]
-        picks = data_files.pick(sizes, most, data, settings.seed)
+        picks = data_files.pick(sizes, max_samples, self._data, self._settings.seed)
         raw_seeds: list[Seed] = []
-        allowed = 0
-        for file, size, places in zip(files, sizes, picks, strict=True):
+        max_given = 0
+        for file, size, indices in zip(files, sizes, picks, strict=True):
             if isinstance(file, Path):
-                allowed += size if places is None else len(places)
+                max_given += size if indices is None else len(indices)
             else:
-                raw_seeds += self._prepare(file if places is None else file.select(sorted(places)), data)
+                raw_seeds += self._prepare(file if indices is None else file.select(sorted(indices)))
         if banks := [file for file in files if isinstance(file, Path)]:
-            self.bank = Bank.read(*banks)
+            self._bank = Bank.read(*banks)
             self.bank_files += banks
-            self.banked = list(self.bank)
-            if allowed < len(self.banked):
-                self.banked = random.Random(settings.seed).sample(self.banked, allowed)
-        self._add(raw_seeds, data, settings)
+            self._given_seeds = list(self._bank)
+            if max_given < len(self._given_seeds):
+                self._given_seeds = random.Random(self._settings.seed).sample(self._given_seeds, max_given)
+        self._add_raw_seeds(raw_seeds)
 
-    def _add(self, raw_seeds: list[Seed], data: DictConfig, settings: CurriculumSettings) -> None:
-        seeds = [*self.banked, *raw_seeds]
-        needs_link = settings.answer != "all"
-        links = any(seed.heads for seed in seeds) and any(seed.sites for seed in seeds)
-        can_chain = len(seeds) > 1 and (links or not needs_link)
-        serves_any = not needs_link or (settings.mode == "adaptive" and settings.min_depth == 1)
-        usable = [seed for seed in raw_seeds if can_chain and (serves_any or seed.heads or seed.sites)]
-        self.bank = Bank([*self.banked, *usable], self.bank.style)
-
-        def row_of(seed: Seed) -> tuple[str, str]:
-            return source_of(seed, self.bank.style, data.reward_fn_key), seed.answer
-
-        # The bank holds a problem once, but another source has its own format and share.
-        self.alone = [
-            seed for seed in raw_seeds if seed.id not in self.bank or row_of(self.bank[seed.id]) != row_of(seed)
-        ]
-
-    def _open(self, name: str, data: DictConfig) -> Path | DataFile:
-        """A bank, or rows of verl's."""
+    def _open(self, name: str) -> Path | DataFile:
+        """The path of a bank, or the rows of a raw file. A plain table of problems and answers is made into a bank."""
         path = Path(name).expanduser()
         if is_bank(path):
             return path
         if data_files.is_readable(name) or not path.is_file():
             file = data_files.read(name)
             if "reward_model" in file.table.column_names or not path.is_file():
-                file.require_trainable(data)
+                file.require_trainable(self._data)
                 return file
-        seeds = prepare_seeds(path, data)
+        seeds = prepare_seeds(path, self._data)
         dropped = f" Its other rows cannot be trained on: {seeds.reasons}." if seeds.left_out else ""
         note = f"{name} is no verl file, so its {len(seeds.bank):,} seeds ask for a box.{dropped}"
         self.notes.append("\n  ".join([note, *seeds.remarks]))
         return seeds.path
 
-    def _prepare(self, file: DataFile, data: DictConfig) -> Iterable[Seed]:
-        seeds = prepare_rows(file, data)
-        # All of a source's rows may have been merged into copies of them from another.
-        served = {source_of(seed, seeds.bank.style, data.reward_fn_key) for seed in seeds.bank}
-        sources = file.rows(data).sources
-        passing = {place for places in seeds.left_out.values() for place in places}
-        passing |= {place for place, source in enumerate(sources) if source not in served}
-        self.whole.append(file.select(sorted(passing)))
-        self.prepared.append(file.select([place for place in range(len(sources)) if place not in passing]))
+    def _prepare(self, file: DataFile) -> Iterable[Seed]:
+        """The seeds of a raw file. Its other rows are used as they are."""
+        seeds = prepare_rows(file, self._data)
+        sources = file.rows(self._data).sources
+        as_is = {index for indices in seeds.left_out.values() for index in indices}
+        # A source has no seeds at all if each of its rows was merged with a copy from another source.
+        with_seeds = {source_of(seed, seeds.bank.style, self._data.reward_fn_key) for seed in seeds.bank}
+        as_is |= {index for index, source in enumerate(sources) if source not in with_seeds}
+        self._as_is.append(file.select(sorted(as_is)))
+        self._prepared.append(file.select([index for index in range(len(sources)) if index not in as_is]))
         reasons = f" ({seeds.reasons})" if seeds.left_out else ""
         note = (
             f"{file.name}: {len(sources):,} rows give {len(seeds.bank):,} seeds, "
-            f"and {len(passing):,} pass through as they are{reasons}."
+            f"and {len(as_is):,} pass through as they are{reasons}."
         )
         self.notes.append("\n  ".join([note, *seeds.remarks]))
         self.bank_files += [seeds.path] if len(seeds.bank) else []
         return seeds.bank
 
-    def check_weights(self, data: DictConfig, weights: dict[str, float]) -> None:
-        counts = [Counter(file.sources) for file in self.all_rows(data)]
+    def _add_raw_seeds(self, raw_seeds: list[Seed]) -> None:
+        """Put those that the Curriculum can serve in the bank. The others are served as single problems."""
+        seeds = self._given_seeds + raw_seeds
+        needs_link = self._settings.answer != "all"
+        has_link = any(seed.heads for seed in seeds) and any(seed.sites for seed in seeds)
+        can_chain = len(seeds) > 1 and (has_link or not needs_link)
+        serves_any = not needs_link or self._settings.serves_unlinked_seeds
+        usable = [seed for seed in raw_seeds if can_chain and (serves_any or seed.heads or seed.sites)]
+        self._bank = bank = Bank(self._given_seeds + usable, self._bank.style)
+        for seed in raw_seeds:
+            # The bank holds each problem once, but a copy in another source has its own format and weight.
+            held = bank[seed.id] if seed.id in bank else None  # noqa: SIM401
+            if held is None or (self._source_of(held), held.answer) != (self._source_of(seed), seed.answer):
+                self._unchained.append(seed)
+
+    def _check_weights(self) -> None:
+        weights = self._training.weights or {}
+        counts = [Counter(file.sources) for file in self.all_rows()]
         together: Counter[str] = sum(counts, Counter())
         require_sources(weights, together)
-        for rows in filter(None, counts if self.staged else [together]):
-            weigh(weights, rows)
+        for rows in filter(None, counts if self._file_per_stage else [together]):
+            source_weights(weights, rows)
+
+    def _source_of(self, seed: Seed) -> str:
+        return source_of(seed, self._bank.style, self._data.reward_fn_key)
+
+    def _seed_rows(self, seeds: Sequence[Seed]) -> FileRows:
+        rows = SeedRows(seeds, self._bank.style, self._data.prompt_key)
+        # One row for each set of columns. Seeds with no format of their own all have the same set.
+        examples = {tuple(seed.format.row()) if seed.format else (): index for index, seed in enumerate(seeds)}
+        columns = [column for index in examples.values() for column in rows[index]]
+        return FileRows("the bank", rows, list(map(self._source_of, seeds)), columns)

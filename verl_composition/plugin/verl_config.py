@@ -1,4 +1,4 @@
-"""Checks verl's config as it stands after the preset, the user's YAML and their flags, and says what is in effect."""
+"""Checks and adjusts verl's final config, and describes what is in effect."""
 
 import math
 from dataclasses import fields
@@ -18,7 +18,7 @@ _MODES = ("sync", "colocate_async", "separate_async")
 
 
 def check(config: DictConfig) -> RunSettings:
-    """The settings, if a run with this config can work."""
+    """Return the plugin's settings, or raise if a run with this config cannot work."""
     node = config.get("composition")
     if node is not None and not isinstance(node, DictConfig):
         raise CompositionError(f"composition={node} names no preset. Use +composition=static, stages or adaptive.")
@@ -28,16 +28,16 @@ def check(config: DictConfig) -> RunSettings:
     _check_trainer(config)
     _check_filter(config, settings.training)
     _check_reward(config)
-    if settings.curriculum.mode != "static" and not has_our_dataset(config):
+    if settings.curriculum.composes and not has_our_dataset(config):
         raise CompositionError(
-            f"+composition={settings.curriculum.mode} chooses the prompts in its own dataset class, but "
-            f"data.custom_cls is {_hook(config.data.custom_cls)}. Remove that setting, derive your class from "
+            f"The policy {settings.curriculum.policy_name} chooses the prompts in its own dataset class, but "
+            f"data.custom_cls is {_hook_name(config.data.custom_cls)}. Remove that setting, derive your class from "
             "verl_composition.plugin.CompositionDataset, or use +composition=static, which works beside any class."
         )
     if settings.training.weights and not has_our_dataset(config):
         raise CompositionError(
             f"composition.weights chooses the prompts in our dataset class, but data.custom_cls is "
-            f"{_hook(config.data.custom_cls)}. Use a preset, with no class or one derived from CompositionDataset."
+            f"{_hook_name(config.data.custom_cls)}. Use a preset, with no class or one derived from CompositionDataset."
         )
     return settings
 
@@ -46,7 +46,7 @@ def check_sampler(config: DictConfig) -> None:
     sampler = config.trainer.v1.sampler.custom_sampler
     if not _is_ours(sampler, "CompositionSampler"):
         raise CompositionError(
-            f"The preset needs its own sampler, but trainer.v1.sampler.custom_sampler is {_hook(sampler)}. "
+            f"The preset needs its own sampler, but trainer.v1.sampler.custom_sampler is {_hook_name(sampler)}. "
             "Remove that setting, or derive your class from verl_composition.plugin.CompositionSampler."
         )
 
@@ -56,7 +56,7 @@ def has_our_dataset(config: DictConfig) -> bool:
 
 
 def window_of(config: DictConfig) -> Window:
-    """Of an async mode."""
+    """How far an async mode generates ahead of training."""
     v1 = config.trainer.v1
     return Window(
         ahead=max(math.floor(v1[v1.trainer_mode].num_warmup_batches * config.data.train_batch_size), 0),
@@ -90,8 +90,8 @@ def adjust(config: DictConfig, settings: RunSettings) -> list[str]:
             hook, "reward_kwargs.sandbox_fusion", OmegaConf.to_container(sandbox, resolve=True), force_add=True
         )
     if OmegaConf.select(config, "algorithm.filter_groups.enable"):
-        notes.append("algorithm.filter_groups has no effect: composition.filter and its keys take its place")
-    if settings.curriculum.mode == "static":
+        notes.append("algorithm.filter_groups has no effect: composition.filter and its keys replace it")
+    if not settings.curriculum.composes:
         usual = CurriculumSettings(mode="static")
         for name in (field.name for field in fields(usual) if field.name not in ("seed", "partial_credit")):
             if getattr(settings.curriculum, name) != getattr(usual, name):
@@ -111,9 +111,9 @@ def describe(config: DictConfig, settings: RunSettings, notes: list[str]) -> str
     metric = "acc (or else score)" if training.correct_metric == "auto" else training.correct_metric
     mode = config.trainer.v1.trainer_mode
     lines = [
-        f"verl-composition {__version__}, mode {settings.curriculum.mode}",
-        f"dataset: {_hook(config.data.custom_cls)}",
-        f"reward:  {_hook(config.reward.custom_reward_function)}",
+        f"verl-composition {__version__}, mode {settings.curriculum.policy_name}",
+        f"dataset: {_hook_name(config.data.custom_cls)}",
+        f"reward:  {_hook_name(config.reward.custom_reward_function)}",
         f"correct: {metric} > {training.correct_above:g}",
         f"filter:  {filtering}",
         *([f"async:   {mode}, {window_of(config).ahead} groups ahead of training"] if mode != "sync" else []),
@@ -171,7 +171,7 @@ def _check_reward(config: DictConfig) -> None:
     if model.enable and not model.enable_resource_pool:
         raise CompositionError(
             "A colocated reward model (reward.reward_model.enable) scores a batch only after it has been sampled, "
-            "so groups cannot be judged. Set reward.reward_model.enable_resource_pool=true."
+            "so groups cannot be filtered. Set reward.reward_model.enable_resource_pool=true."
         )
     if not (function.path or "").startswith(PLUGIN):
         return
@@ -204,9 +204,9 @@ def _is_ours(hook: DictConfig, name: str) -> bool:
     try:
         found = load_extern_object(hook.path, hook.name)
     except (AttributeError, ImportError, OSError, RuntimeError) as error:
-        raise CompositionError(f"Cannot load {_hook(hook)}: {error}. Set both its path and its name.") from error
+        raise CompositionError(f"Cannot load {_hook_name(hook)}: {error}. Set both its path and its name.") from error
     return isinstance(found, type) and issubclass(found, getattr(plugin, name))
 
 
-def _hook(hook: DictConfig) -> str:
+def _hook_name(hook: DictConfig) -> str:
     return f"{hook.name} from {hook.path}" if hook.path else "verl's own"

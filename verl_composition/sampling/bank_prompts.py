@@ -1,104 +1,134 @@
-"""Chains that the Curriculum assembles at the moment they are submitted, among the rows that cannot be composed."""
+"""Chains that the Curriculum composes as they are submitted, mixed with the rows that cannot be composed."""
 
 from collections.abc import Mapping
+from hashlib import blake2b
 from typing import Any
 
-from verl_composition.analysis.bank import Bank
+import orjson
+
 from verl_composition.chains.rows import Row
 from verl_composition.curriculum import Curriculum, CurriculumSettings
+from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.sampling.lengths import PROBES, LengthLimit
-from verl_composition.sampling.outcomes import GroupOutcome
-from verl_composition.sampling.prompts import DrawnPrompts, details
-from verl_composition.sampling.rests import Rests
+from verl_composition.sampling.prompts import DrawnPrompts, depth_of, with_extra_info
 from verl_composition.sampling.source_mix import SourceMix
 from verl_composition.sampling.source_rows import JoinedRows, SourceLaps, chain_row
 
+# A row's `extra_info` has the first key if it is a chain, and the second if it is used as it is.
 _CHAIN_KEY, _ROW_KEY = "curriculum_key", "composition_row"
 
 
 class BankPrompts(DrawnPrompts):
-    """`sources` names the source of each Seed, and `chains` says how many rows each source's Seeds stand for."""
+    """`chains` says how many of each source's rows became seeds, and `as_is` holds the other rows.
+
+    `curriculum` is None if no row became a seed.
+    """
 
     kind = "bank"
 
     def __init__(
         self,
-        bank: Bank,
-        sources: Mapping[str, str],
+        curriculum: Curriculum | None,
         chains: Mapping[str, int],
-        whole: JoinedRows,
+        as_is: JoinedRows,
         limit: LengthLimit,
-        shares: SourceMix,
+        mix: SourceMix,
         settings: CurriculumSettings,
     ) -> None:
-        super().__init__(limit, shares)
-        self._style, self._settings, self._staged = bank.style, settings, settings.mode == "stages"
-        self._stages = self._curriculum = Curriculum(bank, settings, limit.fits, sources) if len(bank) else None
-        served = {source: chains[source] for source in self._curriculum.sources} if self._curriculum else {}
-        self._laps = SourceLaps(whole, [settings.seed], chains=served)
-        self._length, self._has_whole = len(whole) + sum(chains.values()), bool(len(whole))
-        self._rests = Rests(1 if self._staged else settings.revisit_laps, limit.prompt_key)
+        super().__init__(len(as_is) + sum(chains.values()), limit, mix)
+        self._stages = self.curriculum = curriculum
+        served = {source: chains[source] for source in curriculum.sources} if curriculum else {}
+        self._laps = SourceLaps(as_is, [settings.seed], chains=served)
+        self._backoff = RowBackoff(settings.revisit_laps if settings.policy_name == "adaptive" else 1)
         self._chains_drawn = 0
-        shares.weigh(self._laps.rows)
-        if self._curriculum:
-            self._advise()
-            self._check_lengths(bank)
+        mix.set_sources(self._laps.rows)
+        if curriculum:
+            self.advice_if_too_easy, self.advice_if_too_hard = curriculum.policy.harder, curriculum.policy.easier
+            for depth, prompts in curriculum.trial_prompts(PROBES).items():
+                limit.check_prompts(f"chains of depth {depth}", prompts)
 
-    def __len__(self) -> int:
-        return self._length
+    @property
+    def phase(self) -> str:
+        return self.curriculum.phase if self.curriculum else ""
 
     def drew(self, extra_info: Mapping[str, Any]) -> bool:
         return _ROW_KEY in extra_info or _CHAIN_KEY in extra_info
 
-    def observe(self, outcome: GroupOutcome) -> None:
-        super().observe(outcome)
-        info = outcome.extra_info
-        if _ROW_KEY in info:
-            self._rests.observe(info[_ROW_KEY], 0 < outcome.correct < outcome.total or outcome.partly_paid)
-        elif self._curriculum:
-            self._curriculum.observe(info[_CHAIN_KEY], outcome.correct, outcome.total, **details(outcome))
+    def observe(self, extra_info: Mapping[str, Any], outcome: GroupOutcome) -> None:
+        if _ROW_KEY in extra_info:
+            self._backoff.observe(extra_info[_ROW_KEY], outcome.mixed or outcome.partly_paid)
+            (self.curriculum.tally if self.curriculum else self._tally).add(outcome, depth_of(extra_info))
+        elif self.curriculum:
+            self.curriculum.observe(extra_info[_CHAIN_KEY], outcome)
+        else:
+            super().observe(extra_info, outcome)
 
     def end_step(self, kept: int) -> dict[str, float]:
-        of_chains = self._curriculum.end_step(kept) if self._curriculum else {}
-        share = of_chains.get("redrawn", 0)
+        if not self.curriculum:
+            return super().end_step(kept)
+        metrics = self.curriculum.end_step(kept)
+        # The Curriculum redraws over-long chains by itself. Count those together with the over-long rows.
+        share = metrics.get("redrawn", 0)
         too_long = self._chains_drawn * share / (1 - share)
         self._drawn, self._redrawn, self._chains_drawn = self._drawn + too_long, self._redrawn + too_long, 0
-        of_all = super().end_step(kept)
-        return of_chains | of_all if self._has_whole else of_chains
+        return metrics | self._redrawn_metric()
 
     def state_dict(self) -> dict[str, Any]:
-        state = self._curriculum.state_dict() if self._curriculum else {}
-        return state | {"whole": {"laps": self._laps.state_dict(), "rests": self._rests.state_dict()}}
+        state = self.curriculum.state_dict() if self.curriculum else {}
+        return state | {"whole": {"laps": self._laps.state_dict(), "rests": self._backoff.state_dict()}}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        of_chains = dict(state)
-        if whole := of_chains.pop("whole", None):
-            self._laps.load_state_dict(whole["laps"])
-            self._rests.load_state_dict(whole["rests"])
-        if self._curriculum and of_chains:
-            self._curriculum.load_state_dict(of_chains)
+        curriculum_state = dict(state)
+        if as_is := curriculum_state.pop("whole", None):
+            self._laps.load_state_dict(as_is["laps"])
+            self._backoff.load_state_dict(as_is["rests"])
+        if self.curriculum and curriculum_state:
+            self.curriculum.load_state_dict(curriculum_state)
 
-    def _fitting(self, source: str, index: int, attempt: int) -> Row | None:
+    def _draw(self, source: str, index: int, attempt: int) -> Row | None:
         while row := self._laps.next(source):
-            if not self._rests.sits_out(id_ := self._rests.id_of(row)):
-                return self._if_fits(row | {"extra_info": {**(row.get("extra_info") or {}), _ROW_KEY: id_}})
-        assert self._curriculum
-        chain = self._curriculum.draw(source)
+            id_ = _row_id(row, self._limit.prompt_key)
+            if not self._backoff.skips(id_):
+                return self._if_fits(with_extra_info(row, _ROW_KEY, id_))
+        assert self.curriculum  # Without one, a lap has no turns for chains.
+        chain = self.curriculum.draw(source)
         self._chains_drawn += 1
-        self.phase = self._curriculum.phase
-        row = chain_row(chain, self._style, self._limit.prompt_key, index)
-        row["extra_info"][_CHAIN_KEY] = chain.key
-        return row
+        row = chain_row(chain, self.curriculum.composer.style, self._limit.prompt_key, index)
+        return with_extra_info(row, _CHAIN_KEY, chain.key)
 
-    def _advise(self) -> None:
-        if self._staged:
-            self.harder = "Use deeper stages (composition.stage_depths), or switch sooner (composition.stage_steps)"
-            self.easier = "Use shallower stages (composition.stage_depths), switch later, or use easier seeds"
-        else:
-            self.harder = "Raise composition.max_depth or composition.min_depth, or add harder seeds"
-            self.easier = "Lower composition.min_depth, or use easier seeds or a stronger model"
 
-    def _check_lengths(self, bank: Bank) -> None:
-        assert self._curriculum
-        for depth, prompts in self._curriculum.trial_prompts(PROBES).items():
-            self._limit.check_prompts(f"chains of depth {depth}", prompts)
+class RowBackoff:
+    """Serves an uncomposed row less often while its groups are all right or all wrong.
+
+    The row comes in every second lap, then in every fourth, and so on up to `max_period`. One useful group resets that.
+    """
+
+    def __init__(self, max_period: int) -> None:
+        self._max_period = max_period
+        self._rows: dict[str, tuple[int, int]] = {}  # each row's period in laps, and the laps that it must still skip
+
+    def skips(self, id_: str) -> bool:
+        """Whether the row skips this lap. Call it once, when it is the row's turn."""
+        period, left = self._rows.get(id_, (1, 0))
+        if left:
+            self._rows[id_] = period, left - 1
+        return left > 0
+
+    def observe(self, id_: str, was_useful: bool) -> None:
+        period, _ = self._rows.pop(id_, (1, 0))
+        period = 1 if was_useful else min(2 * period, self._max_period)
+        if period > 1:
+            self._rows[id_] = period, period - 1
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self._rows)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._rows = {id_: (int(period), int(left)) for id_, (period, left) in state.items()}
+
+
+def _row_id(row: Row, prompt_key: str) -> str:
+    """A hash of the row's content, so that its state survives a change to the files."""
+    # Rows with pictures may share their prompt and answer, so the index counts too.
+    content = row[prompt_key], row.get("reward_model"), (row.get("extra_info") or {}).get("index")
+    return blake2b(orjson.dumps(content, default=repr), digest_size=8).hexdigest()

@@ -1,16 +1,24 @@
-"""What a run tells its user: how far a step is, why it cannot be completed, and what to change."""
+"""What a step counts, and what it tells the user: how far it is, why it cannot be completed, and what to change."""
 
+import math
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from verl_composition.reward.grade import as_number
+from verl_composition.sampling.filter import Group, Rollout
 from verl_composition.sampling.settings import StepSettings
-from verl_composition.sampling.verdict import GroupVerdict
 
-OR_GO_ON = "To go on regardless, raise composition.max_gen_batches, or set composition.on_starved=fill."
+# A step blames the data's difficulty when one kind of dropped group, easy or hard, is this many times as common.
+_CLEAR_MAJORITY = 2
+# A step that finds the data too hard also names cut-offs or time-outs, if they hit this share of its rollouts.
+_MANY_LOST = 0.25
+# Likewise for rollouts that have no answer.
+_MANY_UNANSWERED = 0.5
 
 
 @dataclass
 class StepCounts:
-    """Groups of one step, except for `rollouts` and the counts after it."""
+    """The counts of one step. `rollouts` and the fields after it count rollouts, and the others count groups."""
 
     step: int
     size: int
@@ -19,15 +27,13 @@ class StepCounts:
     easy: int = 0
     hard: int = 0
     failed: int = 0
-    partly_paid: int = 0
     rollouts: int = 0
     cut_off: int = 0
     timeouts: int = 0
     broken: int = 0
 
     @property
-    def cause(self) -> str:
-        """Of the failed groups."""
+    def failure_cause(self) -> str:
         if self.broken:
             return (
                 f"The reward of {self.broken} rollouts was NaN, infinite or None: make the reward function return a "
@@ -40,23 +46,48 @@ class StepCounts:
 
     @property
     def too_easy(self) -> bool:
-        return self.easy >= 2 * self.hard
+        return self.easy >= _CLEAR_MAJORITY * self.hard
 
-    def add(self, verdict: GroupVerdict, settings: StepSettings) -> None:
-        self.broken += verdict.broken
-        if verdict.failed or not (outcome := verdict.outcome):
+    def add(self, group: Group, settings: StepSettings) -> None:
+        self.broken += group.broken
+        if group.failed or not (outcome := group.outcome):
             self.failed += 1
             return
-        if verdict.keep:
+        if group.keep:
             self.kept += 1
-        elif outcome.correct / outcome.total >= settings.keep_below:
+        elif outcome.pass_rate >= settings.keep_below:
             self.easy += 1
         else:
             self.hard += 1
-        self.partly_paid += outcome.partly_paid
         self.rollouts += outcome.total
         self.cut_off += outcome.cut_off
         self.timeouts += outcome.timeouts
+
+
+class RewardMeans:
+    """The mean of each number in the reward function's results. verl logs these only in validation."""
+
+    def __init__(self) -> None:
+        self._sums: defaultdict[str, float] = defaultdict(float)
+        self._counts: Counter[str] = Counter()
+
+    def add(self, rollout: Rollout) -> None:
+        self._add("reward", rollout.reward)
+        for key, cell in rollout.result.items():
+            # `links` is only a denominator, and the groups' tally already logs `timeout`.
+            if (value := as_number(cell)) is None or not math.isfinite(value) or key in ("links", "timeout"):
+                continue
+            if key not in ("link_acc", "wrong_link"):
+                self._add(key if key == "no_answer" else f"reward/{key}", value)
+            elif rollout.result.get("links"):
+                self._add(key, value)
+
+    def metrics(self) -> dict[str, float]:
+        return {name: total / self._counts[name] for name, total in self._sums.items()}
+
+    def _add(self, name: str, value: float) -> None:
+        self._sums[name] += value
+        self._counts[name] += 1
 
 
 def say(message: str) -> None:
@@ -68,28 +99,28 @@ def progress(counts: StepCounts) -> str:
 
 
 def starved(counts: StepCounts, settings: StepSettings, means: dict[str, float], harder: str, easier: str) -> str:
-    """`harder` and `easier` say how the user can get such prompts."""
+    """Why the budget did not fill the batch. `harder` and `easier` tell the user how to get such prompts."""
     right = "all right" if settings.keep_below == 1 else f"at a pass rate of {settings.keep_below:g} or more"
     wrong = "all wrong" if settings.keep_above == 0 else f"at a pass rate of {settings.keep_above:g} or less"
     sentences = [f"{progress(counts)}: {counts.easy} were {right}, and {counts.hard} {wrong}."]
     if counts.too_easy:
         sentences.append(f"The data is too easy for this policy. {harder}.")
-    elif counts.hard >= 2 * counts.easy:
-        sentences += [f"The data is too hard for this policy. {easier}.", _false_hardness(counts, means)]
+    elif counts.hard >= _CLEAR_MAJORITY * counts.easy:
+        sentences += [f"The data is too hard for this policy. {easier}.", _other_cause(counts, means)]
     else:
         sentences.append(
             "Some prompts are too easy and the rest too hard, with few between. Raise actor_rollout_ref.rollout.n or "
             "its temperature, or let +composition=adaptive choose among the seeds of a bank."
         )
     if counts.failed:
-        sentences.append(f"Another {counts.failed} groups failed, and count as neither. {counts.cause}")
+        sentences.append(f"Another {counts.failed} groups failed, and count as neither. {counts.failure_cause}")
     return " ".join(filter(None, sentences))
 
 
 def failing(counts: StepCounts, settings: StepSettings) -> str:
     return (
         f"Step {counts.step}: {counts.failed} of {counts.submitted} groups failed, more than composition.max_failed="
-        f"{settings.max_failed:g} allows. This says nothing about the data's difficulty. {counts.cause}"
+        f"{settings.max_failed:g} allows. This says nothing about the data's difficulty. {counts.failure_cause}"
     )
 
 
@@ -101,13 +132,13 @@ def stalled(counts: StepCounts, running: int, settings: StepSettings) -> str:
     )
 
 
-def _false_hardness(counts: StepCounts, means: dict[str, float]) -> str:
-    """What else than difficulty may have made the rollouts wrong."""
-    if (share := counts.cut_off / counts.rollouts) >= 0.25:
+def _other_cause(counts: StepCounts, means: dict[str, float]) -> str:
+    """What may have made the rollouts wrong, apart from difficulty."""
+    if (share := counts.cut_off / counts.rollouts) >= _MANY_LOST:
         return f"{share:.0%} of the responses were cut off: raise data.max_response_length."
-    if (share := counts.timeouts / counts.rollouts) >= 0.25:
+    if (share := counts.timeouts / counts.rollouts) >= _MANY_LOST:
         return f"The grader ran out of time on {share:.0%} of the responses: the reward workers may lack CPUs."
-    if (share := means.get("no_answer", 0)) >= 0.5:
+    if (share := means.get("no_answer", 0)) >= _MANY_UNANSWERED:
         return f"{share:.0%} of the responses had no \\boxed{{}} answer: check that the prompts ask for one."
     if means.get("reward", 0) > 0 and not counts.kept and not counts.easy:
         return (

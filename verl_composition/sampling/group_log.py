@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
@@ -14,11 +14,12 @@ from verl_composition.chains.record import record_of
 from verl_composition.files import StrPath, parquet_writer
 from verl_composition.formats import Format
 from verl_composition.sampling.diagnosis import say
-from verl_composition.sampling.outcomes import GroupOutcome, Rollout
+from verl_composition.sampling.filter import Group
 from verl_composition.sampling.prompts import SOURCE_KEY
 
 GROUPS_FOLDER = "groups"
 _FILE = re.compile(r"step_(\d+)(?:_\d+)?\.parquet")
+# The log keeps this many of the commonest wrong answers, and this many characters of each.
 _COMMONEST, _ANSWER_CHARS = 3, 200
 
 _ANSWERS = pa.list_(pa.struct([("answer", pa.string()), ("count", pa.int32())]))
@@ -38,42 +39,36 @@ GROUP_SCHEMA = pa.schema(
 )
 
 
-class EndedGroup(NamedTuple):
-    rollout: Rollout | None
-    """The first that was stored, for its row."""
-    outcome: GroupOutcome | None
-    failed: bool
-
-
 class GroupLog:
-    """Nothing that goes wrong here ends a run."""
+    """A failure to write the log gives a warning, and never ends the run."""
 
     def __init__(self, checkpoints: StrPath) -> None:
         self.folder = Path(checkpoints).expanduser() / GROUPS_FOLDER
         self._writes: Counter[int] = Counter()
         self._begun = self._failing = False
 
-    def write(self, step: int, groups: Mapping[str, EndedGroup], trained: Collection[str]) -> None:
-        """A trainer that samples several times in a step may call this as often: each call adds a file."""
+    def write(self, step: int, groups: Mapping[str, Group], trained: Collection[str]) -> None:
+        """Write one file. A trainer that takes its batch in parts calls this for each part."""
         name = f"step_{step:07d}" + (f"_{self._writes[step]:04d}" if step in self._writes else "")
         self._writes[step] += 1
         try:
             if not self._begun:
                 self._set_aside(min(self._writes))
                 self._begun = True
-            chosen, usual = set(trained), {"version": Format.GROUP_LOG.version, "step": step}
-            if rows := [usual | _row(group) | {"trained": uid in chosen} for uid, group in groups.items()]:
+            chosen, common = set(trained), {"version": Format.GROUP_LOG.version, "step": step}
+            if rows := [common | _row(group) | {"trained": uid in chosen} for uid, group in groups.items()]:
                 with parquet_writer(self.folder / f"{name}.parquet", GROUP_SCHEMA, compression="zstd") as writer:
                     writer.write_table(pa.Table.from_pylist(rows, GROUP_SCHEMA))
             self._failing = False
         except Exception as error:  # a user's dataset class may put anything in a row
             if not self._failing:
                 with suppress(OSError):  # the output may go to the same full disk
-                    say(f"warning: the group log lacks step {step}, and later ones until this is mended: {error}")
+                    say(f"warning: the group log lacks step {step}, and later ones until this is fixed: {error}")
             self._failing = True
 
     def _set_aside(self, first: int) -> None:
-        """Steps from `first` on are of a run that was not saved, or of another. pandas passes over names with `_`."""
+        """Move the files from step `first` on, which an abandoned or different run wrote, out of the table."""
+        # pandas ignores a folder whose name begins with an underscore.
         aside = self.folder / f"_replaced_{time.time_ns()}"
         old = [file for step, files in step_files(self.folder).items() if step >= first for file in files]
         for file in old:
@@ -92,9 +87,9 @@ def step_files(folder: Path) -> dict[int, list[Path]]:
     return files
 
 
-def _row(group: EndedGroup) -> dict[str, Any]:
+def _row(group: Group) -> dict[str, Any]:
     row: dict[str, Any] = {"outcome": "failed"}
-    if rollout := group.rollout:
+    if rollout := group.first:
         info, gold = rollout.extra_info, rollout.row.get("reward_model")
         row["source"] = _text(info.get(SOURCE_KEY, rollout.row.get("data_source")))
         row["label"] = _text(gold.get("ground_truth") if isinstance(gold, Mapping) else gold)
@@ -120,12 +115,12 @@ def _commonest(answers: Mapping[str, int]) -> list[dict[str, Any]]:
 
 
 def _message(message: Mapping[str, Any]) -> dict[str, str | None]:
-    """Without the pictures, between which its text may stand."""
+    """The message with only the text of its content, and no pictures."""
     content: str | Sequence[Mapping[str, Any]] | None = message.get("content")
     text = content if isinstance(content, str | None) else "".join(piece.get("text") or "" for piece in content)
     return {"role": _text(message.get("role")), "content": _text(text)}
 
 
 def _text(value: Any) -> str | None:
-    """A lone surrogate, which a tokenizer can produce, is no UTF-8."""
+    """Replace any lone surrogate, which a tokenizer can produce and UTF-8 cannot hold."""
     return None if value is None else str(value).encode(errors="replace").decode()

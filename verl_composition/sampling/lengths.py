@@ -1,4 +1,4 @@
-"""verl cuts a long prompt from the left, which takes a Chain's first problem. So no such prompt is submitted."""
+"""Keeps over-long prompts out of training. verl would cut them from the left, and a chain would lose its start."""
 
 import random
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ class LengthLimit:
     count: Callable[[Messages], int]
     tokens: int
     name: str
-    """Of the setting that holds `tokens`."""
+    """The config key that sets `tokens`, for messages."""
     prompt_key: str
     media_keys: Sequence[str]
     max_redrawn: float
@@ -36,7 +36,7 @@ class LengthLimit:
         if over > self.max_redrawn * len(lengths):
             raise CompositionError(
                 f"{what}: {over} of {len(lengths)} sampled prompts are longer than {self.name}={self.tokens}, and "
-                f"would be passed over. Raise it (the longest has {max(lengths)} tokens), or accept the loss by "
+                f"would be skipped. Raise it (the longest has {max(lengths)} tokens), or accept the loss by "
                 f"raising composition.max_redrawn ({self.max_redrawn:g})."
             )
 
@@ -75,7 +75,7 @@ class LengthLimit:
         return [row.get(self.prompt_key) or [] for row in rows if not self._has_media(row)]
 
     def _has_media(self, row: Row) -> bool:
-        """verl never cuts such a prompt: a long one fails, and is counted as a failure."""
+        """verl never cuts a prompt with pictures, video or audio. A long one fails, and is counted as a failure."""
         return any(row.get(key) for key in self.media_keys)
 
 

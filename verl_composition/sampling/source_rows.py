@@ -1,4 +1,4 @@
-"""The rows of several files, side by side and by source."""
+"""The rows of several files as one table, and a way to go through each data source's rows in turn."""
 
 import random
 from bisect import bisect_right
@@ -16,12 +16,13 @@ from verl_composition.curriculum.rotation import Rotation
 
 
 def source_of(seed: Seed, style: PromptStyle, key: str) -> str:
-    """`key` is the column that names a row's source."""
+    """The data source of a seed's row. `key` is the column that names it."""
     row = seed.format.row() if seed.format else {"data_source": style.data_source}
     return str(row[key] if key in row else row.get("data_source"))
 
 
 def chain_row(chain: Chain, style: PromptStyle, prompt_key: str, index: int) -> Row:
+    """The chain as a verl row, with its messages under `prompt_key`."""
     swapped = {"prompt": prompt_key, prompt_key: "prompt"}
     return {swapped.get(name, name): cell for name, cell in to_row(chain, style.data_source, index).items()}
 
@@ -43,7 +44,7 @@ class FileRows(NamedTuple):
     name: str
     rows: Sequence[Row]
     sources: Sequence[str]
-    """Of each row."""
+    """The data source of each row."""
     columns: Sequence[str]
 
 
@@ -64,43 +65,47 @@ class JoinedRows(Sequence[Row]):
         return self.files[number].rows[index - self._starts[number]]
 
     def by_source(self) -> dict[str, list[int]]:
-        places = defaultdict(list)
+        """The indices of each source's rows."""
+        indices = defaultdict(list)
         for start, file in zip(self._starts, self.files, strict=False):
-            for place, source in enumerate(file.sources, start):
-                places[source].append(place)
-        return dict(places)
+            for index, source in enumerate(file.sources, start):
+                indices[source].append(index)
+        return dict(indices)
 
     def samples(self, count: int) -> dict[str, list[Row]]:
         """Up to `count` rows of each source."""
         rng = random.Random(0)
         return {
-            source: [self[place] for place in rng.sample(places, min(len(places), count))]
-            for source, places in self.by_source().items()
+            source: [self[index] for index in rng.sample(indices, min(len(indices), count))]
+            for source, indices in self.by_source().items()
         }
 
 
 class SourceLaps:
-    """Goes through each source's rows lap after lap. In a lap, a source's `chains` more turns go to composed rows."""
+    """Goes through each source's rows in laps. A lap is one pass, like an epoch of that source alone.
+
+    `chains` adds that many turns to a source's lap, in which the caller composes a row.
+    """
 
     def __init__(
         self, table: JoinedRows, rng_seed: Sequence[int], shuffle: bool = True, chains: Mapping[str, int] | None = None
     ) -> None:
-        self._table, self._places, self._shuffle = table, table.by_source(), shuffle
-        self.rows = Counter({source: len(places) for source, places in self._places.items()}) + Counter(chains)
+        self._table, self._indices, self._shuffle = table, table.by_source(), shuffle
+        self.rows = Counter({source: len(indices) for source, indices in self._indices.items()}) + Counter(chains)
         self._laps = {
             source: Rotation(range(count), [*rng_seed, crc32(source.encode())] if len(self.rows) > 1 else rng_seed)
             for source, count in self.rows.items()
         }
 
     def next(self, source: str) -> Row | None:
-        """None when it is a composed row's turn."""
-        places, laps = self._places.get(source), self._laps[source]
-        if not places:
+        """The source's next row, or None if it is a composed row's turn."""
+        indices, laps = self._indices.get(source), self._laps[source]
+        if not indices:
             return None
         turn = laps.next()
         if not self._shuffle:
             turn = (laps.turn - 1) % len(laps)
-        return self._table[places[turn]] if turn < len(places) else None
+        return self._table[indices[turn]] if turn < len(indices) else None
 
     def state_dict(self) -> dict[str, Any]:
         return {source: laps.turn for source, laps in self._laps.items()}

@@ -1,4 +1,4 @@
-"""One step of dynamic sampling: watch the queue, judge each group as it ends, and submit more."""
+"""One training step of dynamic sampling: poll the queue, filter each group as it ends, and submit more prompts."""
 
 import time
 from abc import ABC, abstractmethod
@@ -9,16 +9,17 @@ from typing import Protocol
 from verl_composition.errors import CompositionError
 from verl_composition.sampling import diagnosis
 from verl_composition.sampling.diagnosis import say
-from verl_composition.sampling.group_log import EndedGroup
-from verl_composition.sampling.outcomes import GroupRules, RewardMeans, Rollout
-from verl_composition.sampling.prompts import SOURCE_KEY, Prompts
+from verl_composition.sampling.filter import Group, GroupRules, Rollout, filter_group
+from verl_composition.sampling.prompts import Prompts
 from verl_composition.sampling.settings import StepSettings
-from verl_composition.sampling.topup import TopUp
-from verl_composition.sampling.verdict import GroupVerdict, verdict_on
 
-# The queue is polled after a hundredth of the time waited so far, within these bounds. The upper is verl's own.
+# The pause between polls is a hundredth of the time waited so far, within these seconds. The upper bound is verl's.
 _QUICKEST_POLL, _SLOWEST_POLL = 0.05, 2.0
+# A step that is still waiting prints its progress this often.
 _REPORT_SECONDS = 60
+
+Submit = Callable[[int], object]
+"""Draws this many more prompts, and starts generating their groups."""
 
 
 class GroupQueue(Protocol):
@@ -27,230 +28,176 @@ class GroupQueue(Protocol):
     uids: list[str]
     finished: set[str]
     failed: set[str]
-    """Ended, with at least one rollout missing."""
+    """The groups that ended with at least one rollout missing."""
     outputs: int
-    """How many are stored."""
+    """How many outputs are stored. While this changes, generation is making progress."""
 
     def refresh(self) -> None: ...
     def read(self, uids: Iterable[str]) -> dict[str, list[Rollout]]: ...
     def discard(self, uids: Iterable[str]) -> None: ...
-    def withhold(self, rollouts: list[Rollout]) -> None:
-        """Lower the stored reward of each by its `withheld`."""
+    def lower_rewards(self, rollouts: list[Rollout]) -> None:
+        """Lower the stored reward of each rollout by its `deduction`."""
 
 
 class BaseStep(ABC):
-    """What a step decides alike in every mode of the trainer: the budget, the stops, and what a group tells."""
+    """What the sync and async modes share. Call `gather` and `take` until the batch `is_full`, and then `finish`."""
 
-    queue: GroupQueue
-
-    def __init__(self, number: int, size: int, prompts: Prompts, settings: StepSettings, rules: GroupRules) -> None:
-        self.size, self.prompts, self.settings, self.rules = size, prompts, settings, rules
-        self.counts = diagnosis.StepCounts(number, size)
-        self.means = RewardMeans()
-        self.order: dict[str, int] = {}
-        self.running: set[str] = set()
+    def __init__(
+        self, number: int, size: int, prompts: Prompts, queue: GroupQueue, settings: StepSettings, rules: GroupRules
+    ) -> None:
+        self.number, self.size = number, size
+        self.trained: list[str] = []
+        self.observed: dict[str, Group] = {}
+        """The groups that have been counted in the metrics and reported to the prompts."""
+        self.unlogged: dict[str, Group] = {}
+        """The same groups, until the caller has logged them and clears this."""
         self.kept: list[str] = []
-        self.spare: list[str] = []
-        self.spare_room = size if settings.on_starved == "fill" else 0
-        self.shares = prompts.shares
-        self.sources: dict[str, str] = {}
-        self.ended: dict[str, EndedGroup] = {}
-        """The groups that have been observed."""
-        self.top_ups = 0
-        self.budget = settings.budget(size)
+        self._prompts, self._queue, self._settings, self._rules = prompts, queue, settings, rules
+        self._counts = diagnosis.StepCounts(number, size)
+        self._means = diagnosis.RewardMeans()
+        self._order: dict[str, int] = {}  # each group's position in the order of submission
+        self._running: set[str] = set()
+        self._spare: list[str] = []  # groups that the filter dropped, held back in case the batch falls short
+        self._max_spare = size if settings.on_starved == "fill" else 0
+        self._mix = prompts.mix
+        self._sources: dict[str, str] = {}
+        self._top_ups = 0
+        self._budget = settings.budget(size)
 
-    def generate(self, submit: Callable[[int], object]) -> None:
-        """Return when there are enough groups, or when the budget is spent and nothing is running."""
-        began = moved = reported = time.monotonic()
-        outputs = 0
+    @property
+    def is_full(self) -> bool:
+        return len(self.trained) >= self.size
+
+    def gather(self, count: int, submit: Submit) -> None:
+        """Return when `count` groups have been kept, or when the budget is spent and nothing is running."""
+        began = progressed = reported = time.monotonic()
+        queue, counts, settings, outputs = self._queue, self._counts, self._settings, 0
         while True:
-            self.queue.refresh()
+            queue.refresh()
             now = time.monotonic()
-            if self.queue.outputs != outputs or self.running & self.queue.failed:
-                moved = now
+            if queue.outputs != outputs or self._running & queue.failed:
+                progressed = now
             self._collect()
-            outputs = self.queue.outputs
-            if self.counts.failed > self.settings.max_failed * self.counts.submitted:
-                raise CompositionError(diagnosis.failing(self.counts, self.settings))
-            if wanted := self._wanted():
+            outputs = queue.outputs
+            if counts.failed > settings.max_failed * counts.submitted:
+                raise CompositionError(diagnosis.failing(counts, settings))
+            if wanted := self._prompts_wanted(count):
                 submit(wanted)
-                self.top_ups += 1
+                self._top_ups += 1
                 continue
-            if self._is_ready():
+            if self._is_ready(count):
                 return
-            if not self.running:
-                if self._next_stage():
+            if not self._running:
+                if self._advance_stage():
                     continue
                 return
-            if 0 < self.settings.stall_timeout < now - moved:
-                raise CompositionError(diagnosis.stalled(self.counts, len(self.running), self.settings))
+            if 0 < settings.stall_timeout < now - progressed:
+                raise CompositionError(diagnosis.stalled(counts, len(self._running), settings))
             if now - reported > _REPORT_SECONDS:
                 reported = now
-                say(f"{diagnosis.progress(self.counts)}; {len(self.running)} are running.")
+                say(f"{diagnosis.progress(counts)}; {len(self._running)} are running.")
             time.sleep(min(max((now - began) / 100, _QUICKEST_POLL), _SLOWEST_POLL))
 
     @abstractmethod
+    def take(self, count: int) -> list[str]:
+        """The uids of the groups to train on. The caller removes them from the queue."""
+
+    @abstractmethod
+    def finish(self) -> dict[str, float]:
+        """End the step, and return its metrics."""
+
+    @abstractmethod
     def _collect(self) -> None:
-        """Note the new groups, and deal with those that have ended."""
+        """Register the queue's new groups, and deal with those that have ended."""
 
     @abstractmethod
-    def _wanted(self) -> int:
-        """How many more prompts to submit now."""
+    def _prompts_wanted(self, count: int) -> int: ...
 
     @abstractmethod
-    def _is_ready(self) -> bool: ...
+    def _is_ready(self, count: int) -> bool: ...
 
     @abstractmethod
     def _begin_stage(self) -> None:
-        """The step goes on with the prompts of the next stage."""
+        """Prepare to go on with the prompts of the next stage."""
 
     def _budget_left(self) -> int:
-        return self.budget + self.counts.failed - self.counts.submitted
+        return self._budget + self._counts.failed - self._counts.submitted
 
-    def _note(self, uids: Iterable[str]) -> list[str]:
-        """Those of `uids` that are new to this step."""
-        new = [uid for uid in uids if uid not in self.order]
-        self.order.update((uid, place) for place, uid in enumerate(new, len(self.order)))
-        self.running.update(new)
-        self.counts.submitted += len(new)
+    def _register(self, uids: Iterable[str]) -> list[str]:
+        """Count the groups that this step has not seen yet as running, and return them."""
+        new = [uid for uid in uids if uid not in self._order]
+        self._order.update((uid, position) for position, uid in enumerate(new, len(self._order)))
+        self._running.update(new)
+        self._counts.submitted += len(new)
         return new
 
-    def _judge_ended(self) -> dict[str, GroupVerdict]:
-        """The groups that have ended since the last call, in order. Nobody is told of them yet."""
-        ended = sorted(self.running & (self.queue.finished | self.queue.failed), key=self.order.__getitem__)
-        self.running.difference_update(ended)
-        return {
-            uid: verdict_on(stored, uid in self.queue.failed, self.settings, self.rules)
-            for uid, stored in (self.queue.read(ended) if ended else {}).items()
-        }
+    def _filter_ended(self) -> dict[str, Group]:
+        """The groups that have ended since the last call, in the order of submission."""
+        queue = self._queue
+        ended = sorted(self._running & (queue.finished | queue.failed), key=self._order.__getitem__)
+        self._running.difference_update(ended)
+        stored = queue.read(ended) if ended else {}
+        return {uid: filter_group(stored[uid], uid in queue.failed, self._settings, self._rules) for uid in stored}
 
-    def _observe(self, uid: str, verdict: GroupVerdict, tell_prompts: bool = True) -> None:
-        """Each group passes through here once."""
-        if verdict.outcome and tell_prompts:
-            self.prompts.observe(verdict.outcome)
-        for rollout in verdict.rollouts:
-            self.means.add(rollout)
-        if self.shares and uid in self.sources:
-            self.shares.ended(self.sources[uid], verdict.keep, verdict.pass_rate)
-        self.ended[uid] = EndedGroup(verdict.first, verdict.outcome, verdict.failed)
+    def _lower_rewards(self, groups: Iterable[Group]) -> None:
+        if rollouts := [rollout for group in groups for rollout in group.rollouts if rollout.deduction]:
+            self._queue.lower_rewards(rollouts)
 
-    def _without_sources(self) -> None:
-        if self.settings.weights:
+    def _observe(self, uid: str, group: Group, tell_prompts: bool = True) -> None:
+        """Every group passes through here exactly once."""
+        outcome = group.outcome
+        if outcome and tell_prompts:
+            self._prompts.observe(group.extra_info, outcome)
+        for rollout in group.rollouts:
+            self._means.add(rollout)
+        if self._mix and uid in self._sources:
+            pass_rate = outcome.pass_rate if outcome and not group.failed else None
+            self._mix.observe(self._sources[uid], group.keep, pass_rate)
+        self.observed[uid] = self.unlogged[uid] = group
+
+    def _stop_mixing(self) -> None:
+        """The rows came back without their sources, because a user's subclass replaced `extra_info`."""
+        if self._settings.weights:
             raise CompositionError("composition.weights cannot act: your dataset class must keep the rows' extra_info.")
-        self.shares = None
+        self._mix = None
 
-    def _next_stage(self) -> bool:
-        """A stage that is too easy to fill a batch has saturated. Go on in the next, with a new budget."""
-        if not self.counts.too_easy:
+    def _advance_stage(self) -> bool:
+        """If the stage is too easy to fill a batch, go on in the next one with a new budget."""
+        reason = f"it was too easy to fill the batch of step {self.number}"
+        if not (self._counts.too_easy and self._prompts.advance_stage(reason)):
             return False
-        if not self.prompts.give_way(f"it was too easy to fill the batch of step {self.counts.step}"):
-            return False
-        self.budget += self.settings.budget(self.size)
-        self.counts.easy = self.counts.hard = 0
+        self._budget += self._settings.budget(self.size)
+        self._counts.easy = self._counts.hard = 0
         self._begin_stage()
         return True
 
-    def _starve(self, missing: int) -> None:
-        """Stop, unless spare groups may take the places that are `missing`."""
-        remedies = self.prompts.harder, self.prompts.easier
-        message = diagnosis.starved(self.counts, self.settings, self.means.metrics(), *remedies)
-        if self.settings.on_starved == "stop":
-            raise CompositionError(f"{message} {diagnosis.OR_GO_ON}")
+    def _fill_or_stop(self, missing: int) -> list[str]:
+        """The spare groups that complete the batch, if `composition.on_starved` allows that."""
+        advice = self._prompts.advice_if_too_easy, self._prompts.advice_if_too_hard
+        message = diagnosis.starved(self._counts, self._settings, self._means.metrics(), *advice)
+        if self._settings.on_starved == "stop":
+            raise CompositionError(
+                f"{message} To go on regardless, raise composition.max_gen_batches, or set composition.on_starved=fill."
+            )
         say(f"warning: {message} The batch is filled with {missing} groups that the filter would drop.")
+        fillers, self._spare = self._spare[:missing], self._spare[missing:]
+        return fillers
 
-    def _end(self, trained: Iterable[str], ahead: int | None = None) -> dict[str, float]:
-        """Close the step, and give the metrics that every mode has. `ahead` is for `SourceMix.end_step`."""
-        if self.counts.failed:
-            say(f"warning: step {self.counts.step}: {self.counts.failed} groups failed. {self.counts.cause}")
-        by_source = Counter(self.sources[uid] for uid in trained if uid in self.sources)
+    def _end_step(self, ahead: int | None = None) -> dict[str, float]:
+        """End the step, and return the metrics that every mode has. `ahead` is for `SourceMix.end_step`."""
+        if self._counts.failed:
+            say(f"warning: step {self.number}: {self._counts.failed} groups failed. {self._counts.failure_cause}")
+        groups = self.observed.values()
+        partly_paid = sum(one.outcome.partly_paid for one in groups if one.outcome and not one.failed)
+        by_source = Counter(self._sources[uid] for uid in self.trained if uid in self._sources)
         return {
-            **self.means.metrics(),
-            **(self.shares.end_step(by_source, ahead) if self.shares else {}),
+            **self._means.metrics(),
+            **(self._mix.end_step(by_source, ahead) if self._mix else {}),
             # A stage may end here, before verl saves the step's checkpoint.
-            **self.prompts.end_step(self.size),
-            "top_ups": self.top_ups,
+            **self._prompts.end_step(self.size),
+            "top_ups": self._top_ups,
+            "yield": sum(one.keep for one in groups) / len(groups),
+            "failed": sum(one.failed for one in groups) / len(groups),
+            "partly_paid": partly_paid / len(groups),
+            "filled": sum(not self.observed[uid].keep for uid in self.trained) / self.size,
         }
-
-
-class Step(BaseStep):
-    """The groups of a synchronous step, from the batch that the trainer has already submitted to the last top-up."""
-
-    def __init__(
-        self,
-        number: int,
-        size: int,
-        prompts: Prompts,
-        queue: GroupQueue,
-        topup: TopUp,
-        settings: StepSettings,
-        rules: GroupRules,
-    ) -> None:
-        super().__init__(number, size, prompts, settings, rules)
-        self.queue, self.topup = queue, topup
-        self.carried = 0
-        """Groups kept in an earlier stage of this very step."""
-
-    def finish(self) -> tuple[list[str], dict[str, float]]:
-        """The groups to train on, which alone are left in the queue, and the step's metrics."""
-        # The first submitted, not the first to finish: those would be the ones with short responses.
-        kept = sorted(self.kept, key=self.order.__getitem__)
-        chosen = kept[: self.size]
-        if self.shares:
-            chosen[self.carried :] = self.shares.choose({uid: self.sources[uid] for uid in kept[self.carried :]})
-        if missing := self.size - len(chosen):
-            self._starve(missing)
-            chosen += self.spare[:missing]
-        self.queue.discard({*self.kept, *self.spare}.difference(chosen))
-        self.topup.end_step()
-        metrics = {
-            **self._end(chosen),
-            "prompts": self.counts.submitted,
-            "yield": len(self.kept) / self.counts.submitted,
-            "surplus": max(len(self.kept) - self.size, 0) / self.size,
-            "filled": missing / self.size,
-            "failed": self.counts.failed / self.counts.submitted,
-            "partly_paid": self.counts.partly_paid / self.counts.submitted,
-        }
-        return chosen, metrics
-
-    def _collect(self) -> None:
-        self.topup.submitted(self._note(self.queue.uids))
-        if not (verdicts := self._judge_ended()):
-            return
-        dropped, unpaid = [], []
-        for uid, verdict in verdicts.items():
-            if verdict.first and self.shares and SOURCE_KEY in verdict.first.extra_info:
-                self.sources[uid] = verdict.first.extra_info[SOURCE_KEY]
-            elif verdict.first:
-                self._without_sources()
-            self._observe(uid, verdict)
-            self.counts.add(verdict, self.settings)
-            self.topup.finished(uid, verdict.keep)
-            if verdict.failed:
-                dropped.append(uid)
-            else:
-                (self.kept if verdict.keep else self.spare).append(uid)
-                unpaid += verdict.unpaid
-        if self.shares and not self.running:
-            self.shares.nothing_runs()
-        if unpaid:
-            self.queue.withhold(unpaid)
-        self.spare.sort(key=self.order.__getitem__)
-        self.queue.discard(dropped + self.spare[self.spare_room :])
-        del self.spare[self.spare_room :]
-
-    def _wanted(self) -> int:
-        if not self.settings.filters(self.rules.n):
-            return self.size - len(self.kept) - len(self.running)
-        excess = self.shares.excess() if self.shares else 0
-        return min(self.topup.wanted(self.size - self.carried + excess), self._budget_left())
-
-    def _is_ready(self) -> bool:
-        return not self.running and len(self.kept) >= self.size
-
-    def _begin_stage(self) -> None:
-        self.carried = len(self.kept)
-        if self.shares:
-            self.shares.restart(self.size - self.carried)
-        self.topup.end_step()
-        self.topup.forget()

@@ -7,7 +7,7 @@ import pytest
 from simulated import make_seed
 from verl_composition.chains.composer import Composer
 from verl_composition.reward.grader import Grader
-from verl_composition.sampling.outcomes import GroupRules, Rollout, judge, settle
+from verl_composition.sampling.filter import GroupRules, Rollout, filter_group
 from verl_composition.sampling.settings import StepSettings
 
 RULES = GroupRules(n=4, response_length=100)
@@ -21,7 +21,7 @@ def outcome(responses, lengths=None, **form):
         text = "\n".join(rf"Problem {n}: \boxed{{{answer}}}" for n, answer in enumerate(answers, 1))
         result = Grader("boxed").compute_score("math", text, chain.answer, info)
         rollouts.append(Rollout(info, result, result["score"], length, 5, length))
-    return judge(settle(rollouts, RULES), StepSettings(), RULES)
+    return filter_group(rollouts, False, StepSettings(), RULES).outcome
 
 
 def counts(group):
@@ -59,4 +59,4 @@ def test_only_unequal_partial_credit_sets_a_wrong_group_apart(responses, lengths
 def test_a_users_own_parts_are_no_verdicts(parts):
     chain = Composer().compose([make_seed(number) for number in range(3)], random.Random(0))
     rollout = Rollout({"chain": chain.record}, {"score": 1.0, "parts": parts}, 1.0, 9, 5, 9)
-    assert judge([rollout], StepSettings(), RULES).parts is None
+    assert filter_group([rollout], False, StepSettings(), RULES).outcome.parts is None
