@@ -16,10 +16,8 @@ from seed_files import compose, lineups_of, physics_problems, rows_of, word_prob
 from verl_compose import prepare
 from verl_compose.build import writer
 from verl_compose.build.pool import SeedPool
-from verl_composition.analysis.bank import Bank
-from verl_composition.chains.nouns import Head, PassRate, Seed, Site, Span
+from verl_composition import Bank, CompositionError, Head, PassRate, Seed, Site, Span
 from verl_composition.chains.rows import ROW_SCHEMA
-from verl_composition.errors import CompositionError
 
 
 @pytest.fixture(scope="module")

@@ -64,7 +64,7 @@ def test_a_chain_that_would_be_cut_is_drawn_again(tokenizer, tmp_path):
     summary = compose("build", seeds, "-o", output, *flags).stdout
     lengths = TokenCounter(str(tokenizer)).count([row["prompt"] for row in rows_of(output)])
     assert len(lengths) == 29 * 8 and 200 < max(lengths) <= 250
-    assert "no tail: too_many_tokens 1" in summary and summary.count("too_many_tokens") == 2
+    assert "cannot be a tail: too_many_tokens 1" in summary and summary.count("too_many_tokens") == 2
     assert f"longest {max(lengths)}" in summary and "data.max_prompt_length=250" in summary
     with pytest.raises(CompositionError, match="Raise --max-prompt-tokens"):
         compose("build", seeds, "-o", output, "--tokenizer", tokenizer, "--max-prompt-tokens", 20)

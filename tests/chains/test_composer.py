@@ -3,10 +3,8 @@ import re
 
 import pytest
 
-from verl_composition import CompositionError, Head, Seed, Site
+from verl_composition import CompositionError, Head, PromptStyle, Seed, Site, Span
 from verl_composition.chains.composer import Composer, Rejection
-from verl_composition.chains.nouns import Span
-from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.text import dollars_are_money, letters_in_use, numbers_in, seed_id
 from verl_composition.reward import Verdict, compare
 
@@ -52,6 +50,19 @@ def test_a_chain_of_no_seeds_is_refused():
 
 def test_negative_offset_is_worded_as_less():
     assert "$Y$ is 13 less than $X$" in text(compose(PENS, SQUARE))
+
+
+def test_no_offset_is_worded_as_equal():
+    assert "$Y$ is equal to $X$" in text(compose(seed("What is 9 plus 5?", 14), SQUARE, lenient=True))
+
+
+@pytest.mark.parametrize("settings", [{}, {"relations": "mixed"}, {"answer": "all"}])
+def test_a_hidden_number_is_not_printed_by_any_problem_or_definition_of_a_longer_chain(settings):
+    prints_it = seed("What is 14 plus 5?", 19)
+    defines_it = seed("What is 100 squared?", 10000, heads=[Head(4, "{answer} modulo 14")])
+    assert compose(DIVISORS, PENS, SQUARE, **settings).depth == 3
+    for first in (prints_it, defines_it):
+        assert compose(first, PENS, SQUARE, **settings) is Rejection.SITE_VALUE_ON_SHOW
 
 
 def test_bound_answer_adds_every_value_and_takes_a_tail_with_no_site():

@@ -112,7 +112,7 @@ def test_nothing_dangles_from_a_tree_that_asks_for_all_answers():
     assert all(record_of({"chain": chain.record}).needs(5) == set(range(5)) for chain in chains)
 
 
-def test_the_last_seed_is_never_exchanged_and_without_spares_none_is():
+def test_the_last_seed_is_never_replaced_and_without_spares_none_is():
     guessable = Seed.create("What is 8 minus 7?", "1", heads=[Head(1)])
     composer, rng = Composer(relations="mixed"), random.Random(0)
     assert composer.compose([guessable, SEEDS[1]], rng) is Rejection.GUESSABLE_HEAD
@@ -122,7 +122,7 @@ def test_the_last_seed_is_never_exchanged_and_without_spares_none_is():
 
 
 @pytest.mark.parametrize("anchor, place", [("tail", -1), ("head", 0)])
-def test_a_small_bank_gives_each_anchor_its_own_rows_and_no_line_up_twice(anchor, place):
+def test_a_small_bank_gives_each_anchor_its_own_rows_and_no_list_of_seeds_twice(anchor, place):
     data = compose(Bank(SEEDS[:5]), depth=3, per_seed=50, shape="tree", anchor=anchor)
     lineups = [tuple(info["seed_ids"]) for info in data["extra_info"]]
     assert len(set(lineups)) == len(lineups) and max(Counter(ids[place] for ids in lineups).values()) <= 12

@@ -30,7 +30,8 @@ def seeds():
 def test_solver_reaches_every_answer_and_check_agrees(seeds, shape, relations, question, wording):
     composer = Composer(answer=question, shape=shape, relations=relations, wording=load_wording(wording))
     rng, kinds, most_sites = random.Random(0), set(), 0
-    for pool, depth, _ in product((seeds, [seed for seed in seeds if not seed.money]), DEPTHS, range(2)):
+    repeats = 6 if (shape, relations) == ("tree", "mixed") else 2  # only one link in a hundred is a product
+    for pool, depth, _ in product((seeds, [seed for seed in seeds if not seed.money]), DEPTHS, range(repeats)):
         chain = draw_chain(composer, pool, depth, rng)
         answers, final, lines = solve(chain.messages[-1]["content"])
         assert answers == [as_number(seed.answer) for seed in chain.seeds]

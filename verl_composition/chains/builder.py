@@ -7,9 +7,16 @@ from functools import cache
 from itertools import combinations, product
 
 from verl_composition.chains.nouns import Head, Site
-from verl_composition.chains.offers import ALL_SYMBOLS, Rejection, Role, SeedOptions, definition_facts, why_no_site
 from verl_composition.chains.record import Question
 from verl_composition.chains.relations import Relation, choose_relation, simplest, simplest_unless_it_leaks
+from verl_composition.chains.seed_options import (
+    ALL_SYMBOLS,
+    Rejection,
+    Role,
+    SeedOptions,
+    definition_facts,
+    why_no_site,
+)
 
 Shape = Sequence[Sequence[int]]
 """For each problem, the indices of its sources: the earlier problems that it depends on directly."""
@@ -84,6 +91,7 @@ class ChainBuilder:
         # The problems that a new Link must suit. If none can be replaced, all are known from the start.
         self._added = [len(options) - 1] if replace else list(range(len(options)))
         self._sites: dict[int, SiteChoices] = {}
+        # So far: the numbers that are hidden, the letters in use, and the numbers that definitions print.
         self._hidden: set[int] = set()
         self._letters = 0
         # What the reward would accept. Under `bound` that is known only when the chain is finished.
@@ -175,6 +183,7 @@ class ChainBuilder:
         return best
 
     def _usable_heads(self, index: int, is_linked: bool, lenient: bool) -> Sequence[Head] | Rejection:
+        """The Heads of problem `index` that suit the chain so far, or why its Seed does not fit."""
         options = self._options[index]
         for other in self._added:
             if other != index and self._options[other].seed.id == options.seed.id:
@@ -215,6 +224,7 @@ class ChainBuilder:
         return [(self._rng.choice(sites or sound),)]
 
     def _keep(self, index: int, choices: SiteChoices, head: Head | None) -> None:
+        """Settle on the Seed at `index`, and note what the problems that are added later must avoid."""
         self._sites[index] = choices
         if self._replace:
             self._hidden.update(site.value for (site,) in choices)

@@ -8,7 +8,10 @@ from numbers import Real
 
 from verl_composition.chains.builder import ChainBuilder, JoinRules, obvious_flaw
 from verl_composition.chains.nouns import Chain, Link, Seed, Variable
-from verl_composition.chains.offers import (
+from verl_composition.chains.record import Question
+from verl_composition.chains.relations import relations_in
+from verl_composition.chains.render import PromptStyle, render
+from verl_composition.chains.seed_options import (
     Rejection,
     Role,
     SeedOptions,
@@ -19,9 +22,6 @@ from verl_composition.chains.offers import (
     unguessable_head,
     why_no_site,
 )
-from verl_composition.chains.record import Question
-from verl_composition.chains.relations import relations_in
-from verl_composition.chains.render import PromptStyle, render
 from verl_composition.chains.wording import ENGLISH, Wording
 from verl_composition.errors import CompositionError
 
@@ -83,7 +83,7 @@ class Composer:
             return None
         return None if any(self.sites == "safe" or site.strict for site in sound_sites(seed)) else why_no_site(seed)
 
-    def exchanges(self, depth: int) -> bool:
+    def replaces_seeds(self, depth: int) -> bool:
         """Whether `compose` replaces Seeds that do not fit. A shallow Chain in the paper's form is refused instead."""
         papers_form = self.answer != "all" and self.shape == "line" and self.relations == "offset"
         return not papers_form or depth > _MAX_DEPTH_WITHOUT_REPLACING
@@ -100,7 +100,7 @@ class Composer:
     def compose(
         self, seeds: Sequence[Seed], rng: random.Random, *, lenient: bool = False, spare: SpareSeed | None = None
     ) -> Chain | Rejection:
-        """Join `seeds`, replacing earlier ones from `spare` where `exchanges` says so. The tail always stays.
+        """Join `seeds`, replacing earlier ones from `spare` where `replaces_seeds` says so. The tail always stays.
 
         `lenient` accepts a Chain that is sound but easier to shortcut. `chains.retries` decides when to ask for that.
         """
@@ -112,7 +112,7 @@ class Composer:
         if self.answer != "tail" and (lack := self.lacks(seeds[-1], Role.TAIL)):
             return lack
         options = list(map(self._options_of, seeds))
-        replace = partial(self._spare_options, spare) if self.exchanges(depth) else None
+        replace = partial(self._spare_options, spare) if self.replaces_seeds(depth) else None
         if not (replace or lenient) and (flaw := obvious_flaw(options, rng)):
             return flaw
         builder = ChainBuilder(options, self._rules, rng, lenient, replace)

@@ -12,7 +12,7 @@ from verl_composition.chains.nouns import Chain, Seed
 _SITE_TRIES = 8
 
 
-def joined(
+def draw_with_retries(
     composer: Composer,
     seed_lists: Iterator[Sequence[Seed]],
     rng: random.Random,

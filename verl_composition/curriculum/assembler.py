@@ -7,7 +7,7 @@ from itertools import islice
 
 from verl_composition.chains.composer import Composer, Rejection, Role, SpareSeed
 from verl_composition.chains.nouns import Chain, Messages, Seed
-from verl_composition.chains.retries import joined
+from verl_composition.chains.retries import draw_with_retries
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.pools import SeedPools
 from verl_composition.curriculum.rotation import Rotation
@@ -99,10 +99,10 @@ class ChainAssembler:
     def _chains(self, tail: int, depth: int) -> Iterator[tuple[Chain, bool]]:
         lineups = self._lineups(tail, depth)
         tries = (tuned.STRICT_TRIES, tuned.LENIENT_TRIES) if depth > 1 else (1, 0)
-        yield from joined(self.composer, lineups, self.rng, self.counts, *tries, spare=self._spare)
-        if self.composer.exchanges(depth):
+        yield from draw_with_retries(self.composer, lineups, self.rng, self.counts, *tries, spare=self._spare)
+        if self.composer.replaces_seeds(depth):
             # In a very small bank most substitutes are in the chain already, so try without them too.
-            yield from joined(self.composer, lineups, self.rng, self.counts, 0, tries[1])
+            yield from draw_with_retries(self.composer, lineups, self.rng, self.counts, 0, tries[1])
 
     def _spare(self, position: int, role: Role) -> Seed | None:
         drawn = (self.rng.choice(self.pools.pool(role)) for _ in range(tuned.SUBSTITUTES))

@@ -19,7 +19,7 @@ from verl_compose.build.pool import SeedPool
 from verl_compose.build.tokens import TokenCounter
 from verl_composition.chains.composer import Composer, Rejection, Role
 from verl_composition.chains.nouns import Chain, Seed
-from verl_composition.chains.retries import joined
+from verl_composition.chains.retries import draw_with_retries
 from verl_composition.chains.rows import ROW_SCHEMA, schema_of, to_row
 
 TOO_LONG = "too_many_tokens"
@@ -159,8 +159,8 @@ class RowAssembler:
         by_tail, tries = self._plan.anchor == "tail", _BASE_TRIES + _TRIES_PER_CHAIN * self._plan.per_seed
         seed_lists = self._pool.arrangements(anchor, rng, anchor_is_tail=by_tail)
         spare = partial(self._pool.spare, rng, by_tail)
-        chains = joined(self._composer, seed_lists, rng, rejected, tries, tries, distinct=True, spare=spare)
-        return _without_repeats(chains) if self._composer.exchanges(self._plan.depth) else chains
+        chains = draw_with_retries(self._composer, seed_lists, rng, rejected, tries, tries, distinct=True, spare=spare)
+        return _without_repeats(chains) if self._composer.replaces_seeds(self._plan.depth) else chains
 
 
 def _without_repeats(candidates: Iterator[tuple[Chain, bool]]) -> Iterator[tuple[Chain, bool]]:

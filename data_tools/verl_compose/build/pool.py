@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import perm
 
 from verl_composition.chains.nouns import Seed
-from verl_composition.chains.offers import Role
+from verl_composition.chains.seed_options import Role
 
 
 class SeedPool:

@@ -34,7 +34,8 @@ CountTokens = Callable[[list[Messages]], Sequence[int]]
 @dataclass
 class Findings:
     rows: int = 0
-    ours: int = 0
+    composed: int = 0
+    """Rows that verl-compose wrote."""
     file_faults: list[str] = field(default_factory=list)
     row_faults: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -47,7 +48,9 @@ class Findings:
     def __str__(self) -> str:
         if self.passed:
             verified = (
-                f"{self.ours:,} of them verified against their chain records" if self.ours else "none of them ours"
+                f"{self.composed:,} of them verified against their chain records"
+                if self.composed
+                else "none of them ours"
             )
             lines = [f"OK. {self.rows:,} rows, {verified}."]
         else:
@@ -114,7 +117,7 @@ def _check_chain(number: int, row: dict[str, Any], bank: Bank | None, found: Fin
         notes[_EVERY_ANSWER] += record.label == "all"
     except (Unsound, CompositionError) as error:
         found.row_faults[number] = str(error)
-    found.ours += 1
+    found.composed += 1
     return True
 
 
@@ -123,10 +126,10 @@ def _estimate(messages: Messages) -> float:
 
 
 def _check_sources(sources: Counter[tuple[str, bool]], found: Findings) -> None:
-    for (source, ours), count in sources.most_common():
+    for (source, composed), count in sources.most_common():
         if not stock_verl_scores(source):
             # In a file that verl-compose wrote, the name was chosen on purpose, for the plugin's reward.
-            (found.notes if ours else found.file_faults).append(
+            (found.notes if composed else found.file_faults).append(
                 f"stock verl has no scorer for data_source {source!r} ({count:,} rows) and would raise. "
                 "Train with `+composition=static` or a reward function of your own"
             )

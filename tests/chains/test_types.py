@@ -7,7 +7,6 @@ import pytest
 from verl_composition import Bank, CompositionError, Head, Seed, Site, Span
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.record import record_of
-from verl_composition.chains.relations import Offset
 
 PROBLEM = "Mix 14 cups, 3.5 spoons and 14 drops. How much is that?"
 SEEDS = [
@@ -50,11 +49,6 @@ def test_a_record_with_a_wrong_field_is_damaged(chain, old, new):
         record_of({"chain": chain.record.replace(old, new)})
 
 
-@pytest.mark.parametrize("amount, words", [(5, "5 more than X"), (-5, "5 less than X"), (0, "equal to X")])
-def test_an_offset_is_worded_by_its_sign(amount, words):
-    assert Offset(amount).words(["X"]) == words
-
-
 @pytest.mark.parametrize(
     "site, message",
     [
@@ -91,7 +85,7 @@ def test_an_answer_is_text_or_a_whole_number():
 
 
 @pytest.mark.parametrize("head", [Head(31.5), Head(31, "the whole part")])
-def test_a_head_needs_an_integer_and_the_answers_place(head):
+def test_a_head_needs_an_integer_and_a_definition_that_names_the_answer(head):
     with pytest.raises(CompositionError, match="needs a whole number"):
         Seed.create(PROBLEM, "31.5", heads=[head])
 
