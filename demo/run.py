@@ -59,7 +59,7 @@ def validation(folder: Path) -> list[str]:
 
 def starting_model(banks: Banks, folder: Path) -> Path:
     """Return the folder of the model that verl starts from, and train the model if it is not there yet."""
-    finished, unfinished = folder / "warm_start", folder / "warm_start.partial"
+    finished, unfinished = folder / "model", folder / "model.partial"
     if not finished.exists():
         print("This supervised training takes a minute or two.", flush=True)
         save_policy(warm_start(banks), unfinished)

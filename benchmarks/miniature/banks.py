@@ -24,7 +24,7 @@ class Banks:
 
 
 def bank_path(folder: Path, name: str) -> Path:
-    return folder / f"{name}.bank.parquet"
+    return folder / "banks" / f"{name}.parquet"
 
 
 def prepared(folder: Path, name: str, rows: task.Rows) -> Bank:
