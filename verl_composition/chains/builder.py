@@ -14,7 +14,7 @@ from verl_composition.chains.seed_options import (
     Rejection,
     Role,
     SeedOptions,
-    definition_facts,
+    numbers_in_definition,
     why_no_site,
 )
 
@@ -96,7 +96,7 @@ class ChainBuilder:
         self._letters = 0
         # What the reward would accept. Under `bound` that is known only when the chain is finished.
         self._label = frozenset() if rules.question == "bound" else options[-1].values
-        self._in_definitions: frozenset[int] = frozenset()
+        self._in_definitions: set[int] = set()
 
     def join(self) -> Rejection | None:
         """Fill in `heads` and `links`, or return why the Seeds cannot be joined."""
@@ -162,10 +162,10 @@ class ChainBuilder:
         first, flaw = int(self._rng.random() * len(sites)), Rejection.OFFSET_LEAKS
         for heads in product(*choices):
             inputs: tuple[int, ...] = ()
-            printed = self._in_definitions
+            printed: tuple[int, ...] = ()
             for head in heads:
                 inputs += (head.value,)
-                printed = printed | definition_facts(head.definition).numbers
+                printed += numbers_in_definition(head.definition)
             for step in range(len(sites)):
                 site = sites[first - step]
                 if site.value in printed or self._is_printed(site.value, index, sources):
@@ -199,7 +199,7 @@ class ChainBuilder:
             if self._letters | options.letters == ALL_SYMBOLS:
                 return Rejection.NO_FREE_SYMBOL
         if self._hidden and not lenient:
-            heads = [head for head in heads if definition_facts(head.definition).numbers.isdisjoint(self._hidden)]
+            heads = [head for head in heads if self._hidden.isdisjoint(numbers_in_definition(head.definition))]
             if not heads or max(self._hidden.intersection(options.seed.numbers), default=0) > _COMMON_NUMBER:
                 return Rejection.SITE_VALUE_ON_SHOW
         return heads
@@ -215,7 +215,7 @@ class ChainBuilder:
         sound = [site for site in options.sites if site.value not in self._label]
         if not sound:
             return () if may_stand_unlinked else Rejection.LABEL_IS_INTERMEDIATE
-        sites = [one for one in sound if not (one.value in self._in_definitions or self._is_printed(one.value, index))]
+        sites = [one for one in sound if not self._is_printed(one.value, index)]
         if not (sites or lenient):
             return Rejection.SITE_VALUE_ON_SHOW
         wants_two = len(self._shape[index]) > 1 and self._rng.random() < _TWO_SITES_SHARE
@@ -231,14 +231,14 @@ class ChainBuilder:
             self._letters |= self._options[index].letters
         if head:
             self.heads[index] = head
-            self._in_definitions |= definition_facts(head.definition).numbers
+            self._in_definitions.update(numbers_in_definition(head.definition))
 
     def _is_printed(self, value: int, index: int, sources: Sequence[int] = ()) -> bool:
-        """Whether a solver could copy `value`, which problem `index` would hide, from another problem."""
+        """Whether a solver could copy `value`, which problem `index` would hide, from elsewhere in the prompt."""
         for other in self._added if value > _COMMON_NUMBER else sources:
             if other != index and value in self._options[other].seed.numbers:
                 return True
-        return False
+        return value in self._in_definitions
 
 
 def obvious_flaw(options: Sequence[SeedOptions], rng: random.Random) -> Rejection | None:

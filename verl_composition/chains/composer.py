@@ -15,9 +15,7 @@ from verl_composition.chains.seed_options import (
     Rejection,
     Role,
     SeedOptions,
-    definition_facts,
     sound_sites,
-    symbol_bits,
     symbols_outside,
     unguessable_head,
     why_no_site,
@@ -147,11 +145,9 @@ class Composer:
 
     def _with_symbols(self, options: Sequence[SeedOptions], built: ChainBuilder) -> Chain | Rejection:
         """Give each Head and Site a symbol that occurs nowhere else in the prompt, in reading order."""
-        heads, unnamed, taken = built.heads, built.links, symbol_bits(self.wording.letters)
+        heads, unnamed, taken = built.heads, built.links, 0
         for one in options:
             taken |= one.letters
-        for head in heads.values():
-            taken |= definition_facts(head.definition).letters
         free = symbols_outside(taken, len(heads) + len(unnamed))
         if heads and not free:
             return Rejection.NO_FREE_SYMBOL

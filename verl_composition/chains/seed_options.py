@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
-from typing import NamedTuple
 
 from verl_composition.answers.identity import readings
 from verl_composition.chains.nouns import Head, Seed, Site
@@ -16,6 +15,7 @@ SYMBOLS = "XYZWUVPQRSTMNKJHGFDCBL"
 ALL_SYMBOLS = (1 << len(SYMBOLS)) - 1
 # A Head with one of these values is guessed too easily.
 _USUAL_VALUES = frozenset((-1, 0, 1, 2))
+_letters_in = lru_cache(maxsize=1 << 12)(letters_in_use)  # for Heads' definitions, which repeat
 
 
 class Role(Enum):
@@ -55,7 +55,7 @@ class SeedOptions:
     values: frozenset[int | str]
     """The values that the reward would accept as the Seed's answer."""
     letters: int
-    """The symbols that the Seed's own text uses; see `symbol_bits`."""
+    """The `SYMBOLS` that the Seed, its Heads or the wording use as letters, with one bit for each."""
 
     @classmethod
     def of(cls, seed: Seed, strict_only: bool, wording: Wording) -> "SeedOptions":
@@ -68,12 +68,8 @@ class SeedOptions:
             if head.kind in ("integer", "unit") and head.value not in values:
                 values |= {head.value}
         sites = strict if strict or strict_only else sound
-        return cls(seed, heads, good, sites, values, symbol_bits(seed.letters))
-
-
-class DefinitionFacts(NamedTuple):
-    letters: int
-    numbers: frozenset[int]
+        letters = seed.letters + wording.letters + "".join(_letters_in(head.definition) for head in heads)
+        return cls(seed, heads, good, sites, values, _as_bits(letters))
 
 
 def sound_sites(seed: Seed) -> Sequence[Site]:
@@ -96,29 +92,27 @@ def unguessable_head(seed: Seed) -> Head | None:
 
 
 @lru_cache(maxsize=1 << 12)
-def definition_facts(definition: str) -> DefinitionFacts:
-    """The letters and the numbers that a Head's definition prints."""
-    return DefinitionFacts(symbol_bits(letters_in_use(definition)), numbers_in(definition))
-
-
-@lru_cache(maxsize=1 << 12)
-def symbol_bits(letters: str) -> int:
-    """The `SYMBOLS` among `letters`, as a set with one bit for each, which is quick to unite with others."""
-    return sum(1 << position for position, symbol in enumerate(SYMBOLS) if symbol in letters)
+def numbers_in_definition(definition: str) -> tuple[int, ...]:
+    return tuple(numbers_in(definition))
 
 
 def free_symbols(taken: str, needed: int) -> Sequence[str]:
     """`needed` symbols that avoid the letters `taken`, with subscripts if too few are free. Empty if none is."""
-    return symbols_outside(symbol_bits(taken), needed)
+    return symbols_outside(_as_bits(taken), needed)
 
 
 @lru_cache(maxsize=1 << 14)
 def symbols_outside(taken: int, needed: int) -> Sequence[str]:
-    """As `free_symbols`, for letters that are given as `symbol_bits`."""
+    """As `free_symbols`, for letters that are given as in `SeedOptions.letters`."""
     free = [symbol for position, symbol in enumerate(SYMBOLS) if not taken >> position & 1]
     if free and len(free) < needed:
         return tuple(f"{free[0]}_{{{n}}}" for n in range(1, needed + 1))
     return tuple(free[:needed])
+
+
+@lru_cache(maxsize=1 << 12)
+def _as_bits(letters: str) -> int:
+    return sum(1 << position for position, symbol in enumerate(SYMBOLS) if symbol in letters)
 
 
 def _guessable(head: Head, seed: Seed) -> bool:
