@@ -17,13 +17,13 @@ from verl_compose import prepare
 from verl_composition import Chain, Curriculum
 from verl_composition.chains.rows import to_row
 from verl_composition.curriculum.outcome import GroupOutcome, PartCounts
-from verl_composition.sampling.filter import Group, Rollout
+from verl_composition.sampling.filter import FilteredGroup, Rollout
 from verl_composition.sampling.group_log import GroupLog
 
 ROLLOUTS, STEPS = 8, 5
 
 
-def ended(chain: Chain, rng: random.Random) -> Group:
+def ended(chain: Chain, rng: random.Random) -> FilteredGroup:
     def answers() -> Counter[str]:
         return Counter(str(rng.randrange(1000)) for _ in range(ROLLOUTS // 2))
 
@@ -31,7 +31,7 @@ def ended(chain: Chain, rng: random.Random) -> Group:
     parts: list[PartCounts] = [{"tried": ROLLOUTS, "right": ROLLOUTS // 2, "answers": answers()} for _ in chain.seeds]
     outcome = GroupOutcome(ROLLOUTS // 2, ROLLOUTS, tokens=rng.randrange(99_999), parts=parts, wrong_answers=answers())
     rollout = Rollout(row["extra_info"], {}, 0, 0, 0, 0, row=row | {"raw_prompt": row["prompt"]})
-    return Group(rollout, outcome=outcome, failed=False)
+    return FilteredGroup(rollout, outcome=outcome, failed=False)
 
 
 def main() -> None:

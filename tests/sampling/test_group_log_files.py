@@ -9,16 +9,16 @@ from pathlib import Path
 import pandas as pd
 
 from verl_composition.curriculum.outcome import GroupOutcome
-from verl_composition.sampling.filter import Group, Rollout
+from verl_composition.sampling.filter import FilteredGroup, Rollout
 from verl_composition.sampling.group_log import GroupLog
 
 KILLED_IN_STEP_2 = """
 import os, signal, sys
 import pyarrow.parquet as pq
-from verl_composition.sampling.filter import Group
+from verl_composition.sampling.filter import FilteredGroup
 from verl_composition.sampling.group_log import GroupLog
 
-log, groups = GroupLog(sys.argv[1]), {"a": Group()}
+log, groups = GroupLog(sys.argv[1]), {"a": FilteredGroup()}
 log.write(1, groups, ())
 pq.ParquetWriter.close = lambda writer: os.kill(os.getpid(), signal.SIGKILL)
 log.write(2, groups, ())
@@ -28,7 +28,7 @@ log.write(2, groups, ())
 def group(content="2 + 2?", wrong=(), **row):
     row = {"raw_prompt": [{"role": "user", "content": content}], **row}
     outcome = GroupOutcome(1, 8, tokens=80, wrong_answers=Counter(wrong))
-    return {"a": Group(Rollout({}, {}, 0, 10, 5, 10, row=row), outcome=outcome, failed=False)}
+    return {"a": FilteredGroup(Rollout({}, {}, 0, 10, 5, 10, row=row), outcome=outcome, failed=False)}
 
 
 def read(folder):

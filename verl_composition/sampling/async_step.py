@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from verl_composition.sampling.filter import Group, GroupRules
+from verl_composition.sampling.filter import FilteredGroup, GroupRules
 from verl_composition.sampling.prompts import SOURCE_KEY, Prompts
 from verl_composition.sampling.settings import StepSettings
 from verl_composition.sampling.step import BaseStep, GroupQueue, Submit
@@ -58,7 +58,7 @@ class AsyncStep(BaseStep):
         self._window, self._is_first = window, is_first
         self.queued_at_last_update: set[str] = set()
         """If the run stops, it saves this queue. So these groups stay in it, even if dropped, until the next `take`."""
-        self._ended: dict[str, Group] = {}
+        self._ended: dict[str, FilteredGroup] = {}
         self._dropped: list[str] = []
         self._stale: set[str] = set()
         self._inherited: int | None = None  # how many groups the step found in the queue beside its own batch

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from verl_composition.reward.grade import as_number
-from verl_composition.sampling.filter import Group, Rollout
+from verl_composition.sampling.filter import FilteredGroup, Rollout
 from verl_composition.sampling.settings import StepSettings
 
 # A step blames the data's difficulty when one kind of dropped group, easy or hard, is this many times as common.
@@ -48,7 +48,7 @@ class StepCounts:
     def too_easy(self) -> bool:
         return self.easy >= _CLEAR_MAJORITY * self.hard
 
-    def add(self, group: Group, settings: StepSettings) -> None:
+    def add(self, group: FilteredGroup, settings: StepSettings) -> None:
         self.broken += group.broken
         if group.failed or not (outcome := group.outcome):
             self.failed += 1

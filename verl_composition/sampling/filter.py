@@ -68,7 +68,7 @@ class GroupRules:
 
 
 @dataclass(frozen=True)
-class Group:
+class FilteredGroup:
     """A group that has ended, and the filter's decision on it."""
 
     first: Rollout | None = None
@@ -88,12 +88,14 @@ class Group:
         return self.first.extra_info if self.first else {}
 
 
-def filter_group(stored: list[Rollout], is_incomplete: bool, settings: StepSettings, rules: GroupRules) -> Group:
+def filter_group(
+    stored: list[Rollout], is_incomplete: bool, settings: StepSettings, rules: GroupRules
+) -> FilteredGroup:
     """Judge a group from its `stored` rollouts. This has no side effect, so it can be repeated after a resume."""
     rollouts = [one for one in stored if not one.is_broken]
     broken = len(stored) - len(rollouts)
     if not rollouts:
-        return Group(stored[0] if stored else None, broken=broken)
+        return FilteredGroup(stored[0] if stored else None, broken=broken)
 
     if not rules.pay_cut_off:
         # A response that was cut off scores 0, or as the group's worst if that is less.
@@ -118,7 +120,7 @@ def filter_group(stored: list[Rollout], is_incomplete: bool, settings: StepSetti
     keep = not settings.filters(rules.n) or settings.keeps(outcome.correct, outcome.total)
     # Unequal partial credit gives an all-wrong group an advantage, unless the user asked for a higher pass rate.
     keep = keep or (outcome.partly_paid and not settings.keep_above)
-    return Group(stored[0], rollouts, outcome, broken, failed, keep and not failed)
+    return FilteredGroup(stored[0], rollouts, outcome, broken, failed, keep and not failed)
 
 
 def _with_score(rollout: Rollout, score: float) -> Rollout:

@@ -14,7 +14,7 @@ from verl_composition.chains.record import record_of
 from verl_composition.files import StrPath, parquet_writer
 from verl_composition.formats import Format
 from verl_composition.sampling.diagnosis import say
-from verl_composition.sampling.filter import Group
+from verl_composition.sampling.filter import FilteredGroup
 from verl_composition.sampling.prompts import SOURCE_KEY
 
 GROUPS_FOLDER = "groups"
@@ -47,7 +47,7 @@ class GroupLog:
         self._writes: Counter[int] = Counter()
         self._begun = self._failing = False
 
-    def write(self, step: int, groups: Mapping[str, Group], trained: Collection[str]) -> None:
+    def write(self, step: int, groups: Mapping[str, FilteredGroup], trained: Collection[str]) -> None:
         """Write one file. A trainer that takes its batch in parts calls this for each part."""
         name = f"step_{step:07d}" + (f"_{self._writes[step]:04d}" if step in self._writes else "")
         self._writes[step] += 1
@@ -87,7 +87,7 @@ def step_files(folder: Path) -> dict[int, list[Path]]:
     return files
 
 
-def _row(group: Group) -> dict[str, Any]:
+def _row(group: FilteredGroup) -> dict[str, Any]:
     row: dict[str, Any] = {"outcome": "failed"}
     if rollout := group.first:
         info, gold = rollout.extra_info, rollout.row.get("reward_model")

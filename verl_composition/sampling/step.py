@@ -9,7 +9,7 @@ from typing import Protocol
 from verl_composition.errors import CompositionError
 from verl_composition.sampling import diagnosis
 from verl_composition.sampling.diagnosis import say
-from verl_composition.sampling.filter import Group, GroupRules, Rollout, filter_group
+from verl_composition.sampling.filter import FilteredGroup, GroupRules, Rollout, filter_group
 from verl_composition.sampling.prompts import Prompts
 from verl_composition.sampling.settings import StepSettings
 
@@ -47,9 +47,9 @@ class BaseStep(ABC):
     ) -> None:
         self.number, self.size = number, size
         self.trained: list[str] = []
-        self.observed: dict[str, Group] = {}
+        self.observed: dict[str, FilteredGroup] = {}
         """The groups that have been counted in the metrics and reported to the prompts."""
-        self.unlogged: dict[str, Group] = {}
+        self.unlogged: dict[str, FilteredGroup] = {}
         """The same groups, until the caller has logged them and clears this."""
         self.kept: list[str] = []
         self._prompts, self._queue, self._settings, self._rules = prompts, queue, settings, rules
@@ -131,7 +131,7 @@ class BaseStep(ABC):
         self._counts.submitted += len(new)
         return new
 
-    def _filter_ended(self) -> dict[str, Group]:
+    def _filter_ended(self) -> dict[str, FilteredGroup]:
         """The groups that have ended since the last call, in the order of submission."""
         queue = self._queue
         ended = sorted(self._running & (queue.finished | queue.failed), key=self._order.__getitem__)
@@ -139,11 +139,11 @@ class BaseStep(ABC):
         stored = queue.read(ended) if ended else {}
         return {uid: filter_group(stored[uid], uid in queue.failed, self._settings, self._rules) for uid in stored}
 
-    def _lower_rewards(self, groups: Iterable[Group]) -> None:
+    def _lower_rewards(self, groups: Iterable[FilteredGroup]) -> None:
         if rollouts := [rollout for group in groups for rollout in group.rollouts if rollout.deduction]:
             self._queue.lower_rewards(rollouts)
 
-    def _observe(self, uid: str, group: Group, tell_prompts: bool = True) -> None:
+    def _observe(self, uid: str, group: FilteredGroup, tell_prompts: bool = True) -> None:
         """Every group passes through here exactly once."""
         outcome = group.outcome
         if outcome and tell_prompts:
