@@ -17,13 +17,13 @@ _TUNING = {"uniform_share": 0.01, "revisit_laps": 8, "max_exposure": 3.0, "max_c
 
 
 def fingerprint(settings: CurriculumSettings, pools: SeedPools) -> str:
-    return _hash(settings, pools, settings.depth_limit, *_TUNING.values())
+    return _hash(settings, pools, settings.max_depth, *_TUNING.values())
 
 
 def is_same_run(saved: str, settings: CurriculumSettings, pools: SeedPools) -> bool:
     """Older states hashed the run's own values in place of `_TUNING`, and had a greater default of `max_depth`."""
     tunings = [dict.fromkeys((usual, getattr(settings, name))) for name, usual in _TUNING.items()]
-    choices = product((settings.depth_limit, DEEP_DEFAULT), product(*tunings))
+    choices = product((settings.max_depth, DEEP_DEFAULT), product(*tunings))
     return any(_hash(settings, pools, max_depth, *tuning) == saved for max_depth, tuning in choices)
 
 

@@ -2,17 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Any, Literal
-
-from pydantic import BeforeValidator, Field
+from typing import Any, Literal
 
 from verl_composition.chains import MAX_DEPTH
-from verl_composition.curriculum.validation import Listed, Number, Share, Whole, refuse, require_known, settings_class
+from verl_composition.curriculum.validation import number, refuse, require_known, validate
 from verl_composition.errors import CompositionError
-
-Depth = Annotated[Whole, Field(ge=1, le=MAX_DEPTH)]
-NameOrPath = Annotated[str, BeforeValidator(lambda name: os.fspath(name) if isinstance(name, os.PathLike) else name)]
 
 _PAPER_DEPTH = 3  # The paper's deepest stage, and the default of `max_depth`.
 DEEP_DEFAULT = 5  # The default of `max_depth` without stages, if `min_depth` is beyond the paper's depth.
@@ -22,40 +18,40 @@ _KEYS_OF_MODE = {
 }
 
 
-@settings_class
+@dataclass(frozen=True)
 class CurriculumSettings:
     """The keys of `Curriculum(bank, {...})` and of verl's `composition.*`. docs/curriculum.md describes each."""
 
     mode: Literal["static", "stages", "adaptive"] = "adaptive"
     policy: Any = None
     """A user's own SelectionPolicy, as a class or as `module:Class`. It replaces the policy of `mode`."""
-    seed: Annotated[Whole, Field(ge=0)] = 0
-    min_depth: Depth = 1
-    max_depth: Depth | None = None
+    seed: int = number(0, 0)
+    min_depth: int = number(1, 1, MAX_DEPTH)
+    max_depth: int = number(None, 1, MAX_DEPTH)
     """None is replaced by the default, which depends on `min_depth` and `stage_depths`."""
-    plain_share: Share = 0.0
+    plain_share: float = number(0.0, 0, 1)
     suspects: Literal["bar", "keep"] = "bar"
 
     sites: Literal["safe", "strict"] = "safe"
     answer: Literal["tail", "bound", "all"] = "tail"
-    partial_credit: Share = 0.0
+    partial_credit: float = number(0.0, 0, 1)
     shape: Literal["line", "tree"] = "line"
     relations: Literal["offset", "mixed"] = "offset"
-    wording: NameOrPath = "en"
-    head_domains: Listed[str] = ()
-    tail_domains: Listed[str] = ()
+    wording: str = "en"
+    head_domains: tuple[str, ...] = ()
+    tail_domains: tuple[str, ...] = ()
 
-    stage_depths: Listed[Depth] = ()
-    stage_steps: Listed[Whole] = ()
-    saturation_window: Annotated[Whole, Field(ge=1)] = 20
-    saturation_solve_all: Share = 0.7
-    saturation_gain: Annotated[Number, Field(ge=-1, le=1)] = 0.01
+    stage_depths: tuple[int, ...] = ()
+    stage_steps: tuple[int, ...] = ()
+    saturation_window: int = number(20, 1)
+    saturation_solve_all: float = number(0.7, 0, 1)
+    saturation_gain: float = number(0.01, -1, 1)
 
-    length_price: Share = 0.5
-    uniform_share: Share = 0.01
-    revisit_laps: Annotated[Whole, Field(ge=1)] = 32
-    max_exposure: Annotated[Number, Field(ge=1, le=1000)] = 3.0
-    max_cut_off: Share = 0.2
+    length_price: float = number(0.5, 0, 1)
+    uniform_share: float = number(0.01, 0, 1)
+    revisit_laps: int = number(32, 1)
+    max_exposure: float = number(3.0, 1, 1000)
+    max_cut_off: float = number(0.2, 0, 1)
 
     @classmethod
     def from_mapping(cls, settings: Mapping[str, Any]) -> "CurriculumSettings":
@@ -65,17 +61,20 @@ class CurriculumSettings:
         return cls(**settings)
 
     def __post_init__(self) -> None:
+        if isinstance(self.wording, os.PathLike):
+            object.__setattr__(self, "wording", os.fspath(self.wording))
+        validate(self)
         self._refuse_keys_of_other_modes()
         if self.max_depth is None:
-            object.__setattr__(self, "max_depth", self.depth_limit)
+            object.__setattr__(self, "max_depth", min(self._default_max_depth(), MAX_DEPTH))
         # In static mode the rows may have been built to ask for all answers.
         if self.partial_credit and self.answer != "all" and self.composes:
             refuse(self, "partial_credit", "0 unless composition.answer=all, since it pays for each problem's answer")
         if self.min_depth > 1 and not self.composes:
             refuse(self, "min_depth", "1 in static mode, which composes nothing (use stages or adaptive)")
-        if self.min_depth > self.depth_limit:
+        if self.min_depth > self.max_depth:
             refuse(self, "min_depth", f"at most composition.max_depth ({self.max_depth})")
-        if not all(self.min_depth <= depth <= self.depth_limit for depth in self.stage_depths):
+        if not all(self.min_depth <= depth <= self.max_depth for depth in self.stage_depths):
             limits = f"composition.min_depth ({self.min_depth}) to composition.max_depth ({self.max_depth})"
             refuse(self, "stage_depths", f"a list of whole numbers from {limits}")
         if any(earlier >= later for earlier, later in pairwise((0, *self.stage_steps))):
@@ -102,25 +101,21 @@ class CurriculumSettings:
         return self.min_depth == 1 and not self.has_stages
 
     @property
-    def depth_limit(self) -> int:
-        """`max_depth`, or its default."""
-        if self.max_depth is not None:
-            return self.max_depth
-        if self.has_stages:
-            return max(_PAPER_DEPTH, self.min_depth, *self.stage_depths)
-        return _PAPER_DEPTH if self.min_depth <= _PAPER_DEPTH else DEEP_DEFAULT
-
-    @property
     def depths(self) -> tuple[int, ...]:
         """The depth of each stage or, without stages, the depths to choose from."""
         if not self.composes:
             return (1,)
-        return self.stage_depths or tuple(range(self.min_depth, self.depth_limit + 1))
+        return self.stage_depths or tuple(range(self.min_depth, self.max_depth + 1))
 
     @property
     def required_depths(self) -> tuple[int, ...]:
         """The depths that must be possible: that of each stage or, without stages, only the lowest."""
         return self.depths if self.has_stages else self.depths[:1]
+
+    def _default_max_depth(self) -> int:
+        if self.has_stages:
+            return max(_PAPER_DEPTH, self.min_depth, *self.stage_depths)
+        return _PAPER_DEPTH if self.min_depth <= _PAPER_DEPTH else DEEP_DEFAULT
 
     def _refuse_keys_of_other_modes(self) -> None:
         """verl's presets spell out every key, so a key counts as given only if it differs from its default."""

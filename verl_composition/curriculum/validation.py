@@ -1,56 +1,37 @@
-"""Makes a class of `composition.*` settings into a frozen pydantic dataclass whose errors name the key."""
+"""Lets pydantic check a frozen dataclass of `composition.*` settings, and names the key in each error.
+
+Every `import verl` reads the defaults, and loading pydantic takes 0.1 s. So the settings are standard dataclasses, and
+pydantic is loaded only for a value that is not the default.
+"""
 
 import difflib
-from collections.abc import Collection, Iterable, Sequence
-from functools import wraps
-from typing import Annotated, Any, NoReturn, TypeVar
-
-import pydantic
-from pydantic import BeforeValidator, Field, Strict, ValidationError
-from typing_extensions import dataclass_transform
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import Field, field, fields
+from functools import cache
+from typing import Annotated, Any, NoReturn, get_origin
 
 from verl_composition.errors import CompositionError
 
-T = TypeVar("T")
+
+def number(default: float | None, low: float | None = None, high: float | None = None) -> Any:
+    """A field for a finite number, from `low` to `high` inclusive."""
+    return field(default=default, metadata={"ge": low, "le": high, "allow_inf_nan": False})
 
 
-def _from_numpy(value: Any) -> Any:
-    return value.item() if getattr(value, "ndim", None) == 0 else value
-
-
-def _as_tuple(value: Any) -> tuple[Any, ...]:
-    """A single value stands for a list of one, and null for an empty list."""
-    if isinstance(value, Sequence) and not isinstance(value, str):
-        return tuple(value)
-    return () if value is None else (value,)
-
-
-# These are strict, because pydantic would otherwise read `true` as 1.
-Whole = Annotated[int, Strict(), BeforeValidator(_from_numpy)]
-Number = Annotated[float, Strict(), Field(allow_inf_nan=False), BeforeValidator(_from_numpy)]
-Share = Annotated[Number, Field(ge=0, le=1)]
-Listed = Annotated[tuple[T, ...], BeforeValidator(_as_tuple)]
-
-
-@dataclass_transform(frozen_default=True)
-def settings_class(cls: type[T]) -> type[T]:
-    checked: Any = pydantic.dataclasses.dataclass(cls, frozen=True)
-    validate = checked.__init__
-
-    @wraps(validate)
-    def init(self: T, *args: Any, **values: Any) -> None:
-        require_known(values, checked.__dataclass_fields__)
+def validate(settings: Any) -> None:
+    """Call this from `__post_init__`. Each value is refused, or replaced by a plain Python value of its type."""
+    for one in fields(settings):
+        if (value := getattr(settings, one.name)) is one.default:
+            continue
+        if get_origin(one.type) is tuple and (isinstance(value, str) or not isinstance(value, Sequence)):
+            value = () if value is None else (value,)  # A single value stands for a list of one.
         try:
-            validate(self, *args, **values)
-        except ValidationError as error:
-            first = error.errors()[0]
-            if not first["loc"]:  # `__post_init__` raised it, with a whole message.
-                raise first["ctx"]["error"] from None
+            # Without `strict`, pydantic would read `true` as 1.
+            object.__setattr__(settings, one.name, _adapter(one).validate_python(_plain(value), strict=True))
+        except ValueError as error:
+            first = error.errors()[0]  # type: ignore[attr-defined]
             rule = first["msg"].replace("Input should", "must")
-            raise CompositionError(f"composition.{first['loc'][0]} {rule}, got {first['input']!r}.") from None
-
-    checked.__init__ = init
-    return checked
+            raise CompositionError(f"composition.{one.name} {rule}, got {first['input']!r}.") from None
 
 
 def refuse(settings: Any, name: str, rule: str) -> NoReturn:
@@ -65,3 +46,20 @@ def require_known(keys: Iterable[str], known: Collection[str]) -> None:
             close = difflib.get_close_matches(str(key), known, n=1)
             hint = f"Did you mean composition.{close[0]}?" if close else f"The settings are {', '.join(known)}."
             raise CompositionError(f"composition.{key} is not a setting. {hint}")
+
+
+@cache
+def _adapter(one: Field[Any]) -> Any:
+    import pydantic
+
+    constrained: Any = Annotated[one.type, pydantic.Field(**one.metadata)]
+    return pydantic.TypeAdapter(constrained)
+
+
+def _plain(value: Any) -> Any:
+    """Convert numpy's numbers and Hydra's containers. Hydra reads a name such as 2024 as a number."""
+    if isinstance(value, Mapping):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return tuple(map(_plain, value))
+    return value.item() if getattr(value, "ndim", None) == 0 else value

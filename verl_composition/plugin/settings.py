@@ -5,11 +5,11 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from verl_composition.curriculum.settings import CurriculumSettings
-from verl_composition.curriculum.validation import require_known, settings_class
+from verl_composition.curriculum.validation import require_known
 from verl_composition.sampling.settings import StepSettings
 
 
-@settings_class
+@dataclass(frozen=True)
 class TrainingSettings(StepSettings):
     reward: Literal["auto", "boxed"] = "auto"
     group_log: bool = True

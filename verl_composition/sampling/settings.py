@@ -1,38 +1,35 @@
 """The settings of dynamic sampling, and the filter that they describe."""
 
 import math
-from typing import Annotated, Literal
+from dataclasses import dataclass
+from typing import Literal
 
-from pydantic import BeforeValidator, Field
-
-from verl_composition.curriculum.validation import Number, Share, refuse, settings_class
-
-# YAML reads `on` and `off` as booleans, and Hydra reads a source that is named 2024 as a number.
-_Switch = Annotated[
-    Literal["auto", "on", "off"], BeforeValidator(lambda value: ("off", "on")[value] if type(value) is bool else value)
-]
-_SourceName = Annotated[str, BeforeValidator(lambda name: str(name))]
-_NotNegative = Annotated[Number, Field(ge=0)]
+from verl_composition.curriculum.validation import number, refuse, validate
 
 
-@settings_class
+@dataclass(frozen=True)
 class StepSettings:
     """docs/training.md describes each setting."""
 
-    filter: _Switch = "auto"
-    keep_above: Share = 0.0
-    keep_below: Share = 1.0
+    filter: Literal["auto", "on", "off"] = "auto"
+    keep_above: float = number(0.0, 0, 1)
+    keep_below: float = number(1.0, 0, 1)
     correct_metric: str = "auto"
-    correct_above: Number = 0.5
+    correct_above: float = number(0.5)
     cut_off_score: Literal["auto", "zero", "keep"] = "auto"
-    max_gen_batches: Annotated[Number, Field(ge=1)] = 20
+    max_gen_batches: float = number(20, 1)
     on_starved: Literal["stop", "fill"] = "stop"
-    max_failed: Annotated[Number, Field(ge=0, le=0.9)] = 0.5
-    stall_timeout: _NotNegative = 7200
-    max_redrawn: Annotated[Number, Field(ge=0, le=0.9)] = 0.2
-    weights: dict[_SourceName, _NotNegative] | None = None
+    max_failed: float = number(0.5, 0, 0.9)
+    stall_timeout: float = number(7200, 0)
+    max_redrawn: float = number(0.2, 0, 0.9)
+    weights: dict[str, float] | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.filter, bool):  # YAML reads `on` and `off` as booleans.
+            object.__setattr__(self, "filter", "on" if self.filter else "off")
+        validate(self)
+        if not all(0 <= weight < math.inf for weight in (self.weights or {}).values()):
+            refuse(self, "weights", "sources with numbers of 0 or more, such as '{openai/gsm8k:0.7,code:0.3}'")
         if not self.correct_metric:
             refuse(self, "correct_metric", "auto, reward, or a key of the reward function's result")
         if self.keep_above >= self.keep_below:

@@ -30,7 +30,7 @@ class DepthCap:
 
     def __init__(self, settings: CurriculumSettings, deepest: int, depths: int) -> None:
         self._settings = settings
-        self.highest = min(settings.depth_limit, deepest)
+        self.highest = min(settings.max_depth, deepest)
         self.cut_off = [_MovingAverage() for _ in range(depths + 1)]
         self.too_long = [_MovingAverage() for _ in range(depths + 1)]
         self._solve_all = _MovingAverage(tuned.WARNING_WINDOW)
@@ -121,6 +121,6 @@ class DepthCap:
     def _remedy(self) -> str:
         if self.cap < self.highest:
             return self._obstacle(self.cap + 1)
-        if self.cap == self._settings.depth_limit < MAX_DEPTH:
+        if self.cap == self._settings.max_depth < MAX_DEPTH:
             return "Raise composition.max_depth, or add harder seeds."
         return "No deeper chain can be made of this bank: add more seeds, and harder ones."

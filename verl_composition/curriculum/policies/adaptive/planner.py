@@ -43,7 +43,7 @@ class TailPlan(NamedTuple):
 class Planner:
     def __init__(self, pools: SeedPools, settings: CurriculumSettings, suspects: Collection[int]) -> None:
         self._suspects = suspects
-        self.depths = max(settings.depth_limit, tuned.FIRST_MAX_DEPTH)
+        self.depths = max(settings.max_depth, tuned.FIRST_MAX_DEPTH)
         """The number of depths for which statistics are kept."""
         self.posterior = Posterior(pools.seeds, self.depths)
         self.exposure = Exposure(pools, settings)

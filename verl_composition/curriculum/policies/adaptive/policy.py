@@ -164,7 +164,7 @@ class AdaptivePolicy(SelectionPolicy):
         return chain
 
     def _first_joined(self, plan: TailPlan, lowest_score: float, lenient: bool) -> Chain | None:
-        too_long, too_deep = 0, self.settings.depth_limit + 1
+        too_long, too_deep = 0, self.settings.max_depth + 1
         for number, score in enumerate(plan.scores):
             if score < max(lowest_score, 0):
                 break

@@ -263,5 +263,5 @@ class Posterior:
         tried = max(1, int((links.evidence >= tuned.LINK_EVIDENCE).sum()))
         links.weights[tried:] = links.weights[tried - 1]
         self._each_link = links.weights @ POWERS
-        self.link_moments: Floats = np.cumprod(np.vstack([np.ones_like(POWERS[0]), self._each_link]), axis=0)
+        self.link_moments: Floats = np.vstack([np.ones_like(POWERS[0]), self._each_link]).cumprod(axis=0)
         """Row `depth - 1` holds the moments of getting through all the links of such a chain."""
