@@ -6,6 +6,7 @@ import pytest
 
 from simulated import make_bank, make_seed, number_of, play, product
 from verl_composition import Bank, CompositionError, Curriculum, SelectionPolicy
+from verl_composition.plugin.settings import RunSettings
 
 LADDER = {"policy": "ladder:Ladder"}
 
@@ -87,3 +88,8 @@ def test_a_faulty_policy_is_named(given, words):
         for _ in range(2):
             curriculum.draw("rare")
         curriculum.state_dict()
+
+
+def test_verls_settings_refuse_a_policy_that_cannot_be_imported():
+    with pytest.raises(CompositionError, match="no_such_module:Mine cannot be imported"):
+        RunSettings.from_mapping({"mode": "adaptive", "policy": "no_such_module:Mine"})
