@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from verl_composition.chains.nouns import Chain, Head, Link, PassRate, Seed, Site, Span, Variable
     from verl_composition.chains.relations import Relation
     from verl_composition.chains.render import PromptStyle
-    from verl_composition.curriculum import Curriculum
+    from verl_composition.curriculum.curriculum import Curriculum
     from verl_composition.curriculum.outcome import GroupOutcome
     from verl_composition.curriculum.policies.base import SelectionPolicy
     from verl_composition.errors import CompositionError
@@ -29,7 +29,7 @@ _HOMES = {
     **dict.fromkeys(("Chain", "Head", "Link", "PassRate", "Seed", "Site", "Span", "Variable"), "chains.nouns"),
     "Bank": "analysis.bank",
     "CompositionError": "errors",
-    "Curriculum": "curriculum",
+    "Curriculum": "curriculum.curriculum",
     "Grade": "reward.grade",
     "Grader": "reward.grader",
     "GroupOutcome": "curriculum.outcome",

@@ -7,7 +7,7 @@ import pytest
 from omegaconf import OmegaConf
 
 from verl_composition import CompositionError
-from verl_composition.curriculum import CurriculumSettings
+from verl_composition.curriculum.settings import CurriculumSettings
 
 
 @pytest.mark.parametrize(

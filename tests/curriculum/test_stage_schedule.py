@@ -2,8 +2,8 @@ import pytest
 
 from simulated import make_bank, play
 from verl_composition import CompositionError, Curriculum, GroupOutcome
-from verl_composition.curriculum import CurriculumSettings
 from verl_composition.curriculum.policies.stages import StageSchedule
+from verl_composition.curriculum.settings import CurriculumSettings
 
 
 def schedule(**settings):

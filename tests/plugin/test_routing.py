@@ -13,6 +13,7 @@ from verl_composition.reward import RESULT_KEYS
 from verl_composition.reward.context import AnswerFormat
 from verl_composition.reward.grade import CorrectnessRule
 from verl_composition.reward.routing import CODE_SOURCES, format_read_by_verl
+from verl_composition.reward.trial import TrialRow, try_scorer
 
 pytestmark = pytest.mark.slow
 
@@ -20,6 +21,7 @@ OURS = {"chain": '{"version":1,"label":"tail","parts":[{"answer":"4","at":[0,5]}
 EARLIER = "Problem 1: \\boxed{3/4}\nProblem 2: \\boxed{9}\n"
 GSM8K = own_format("openai/gsm8k", HASHES)
 ASKS_HASHES = PromptStyle(HASHES, data_source="openai/gsm8k")
+CATCHES = "question = f'Is it {{ground_truth}}?'\n try: return {}\n except Exception: return 0"
 AUTO = "pkg://verl_composition.plugin.reward.auto"
 
 
@@ -261,6 +263,9 @@ def test_a_row_that_nobody_can_score_is_never_graded_as_mathematics(auto):
         ("return os.environ['UNSET_JUDGE_URL']", {"imports": "import os"}, "not tried, because it raised KeyError"),
         ("return os.getenv('UNSET_JUDGE_URL') + '/v1'", {"imports": "import os"}, "not tried, because it raised"),
         ("subprocess.run(['true'])", {"imports": "import subprocess"}, "not tried, because it calls a service"),
+        (CATCHES.format("os.environ['UNSET_JUDGE_URL']"), {"imports": "import os"}, "WARNING: paid 0 of 2"),
+        (CATCHES.format("requests.post(URL)"), {"imports": "import requests\nURL = None"}, "WARNING: paid 0 of 2"),
+        ("return URL + '/v1'", {"imports": "URL = None"}, "not tried, because it raised TypeError"),
         ("raise SystemExit", {}, "not tried, because it ended its process"),
         ("raise RuntimeError('no GPU')", {}, "not tried, because it raised RuntimeError('no GPU')"),
     ],
@@ -275,12 +280,22 @@ def test_the_check_lets_a_users_sound_function_through(tmp_path, body, options, 
         (SHAPED, "It pays `####"),
         ("return extra_info['unit']", "KeyError"),
         ("return solution_str == ground_truth", "paid 0"),
+        ("return __import__('re').search('#### (.*)', solution_str).group(1) == ground_truth", "AttributeError"),
+        (CATCHES.format("float(solution_str) == float(ground_truth)"), "paid 0"),
         ("return solution_str.startswith(ground_truth)", "paid 0"),
     ],
 )
 def test_the_check_stops_a_users_function_that_pays_no_gold(tmp_path, body, reason):
     with pytest.raises(CompositionError, match=reason):
         checked(plain_row("mine", BOX), config_with(own_function(tmp_path, body)))
+
+
+def test_the_trial_returns_the_scores_of_a_right_and_a_wrong_answer():
+    row = TrialRow.of("mine", "How many?" + BOX, "196", {})
+    grader = Grader(
+        lambda solution_str, ground_truth, **_: ("boxed" in solution_str) + 2 * (ground_truth in solution_str)
+    )
+    assert try_scorer(grader, [row, row]).scores == [(3, 1), (3, 1)]
 
 
 def test_the_check_never_reaches_a_judge_and_does_not_refuse_it(tmp_path):

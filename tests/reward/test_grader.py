@@ -21,7 +21,7 @@ def test_a_drawn_chain_gets_a_verdict_for_each_problem():
     right = Grader().grade(response.replace("ANSWER", chain.answer), chain, tokens=40)
     assert (right.correct, right.score, right.tokens, right.parts) == (True, 1, 40, ((True, None), (True, None)))
     wrong = Grader().grade(response.replace("ANSWER", "5.0"), chain)
-    assert (wrong.correct, wrong.parts[1].right, wrong.parts[1].wrong_answer) == (False, False, "5")
+    assert (wrong.correct, wrong.parts[1].right, wrong.parts[1].answer) == (False, False, "5")
 
 
 @pytest.mark.parametrize("options", [{"cut_off": True}, {"thinking_open": True}])

@@ -109,7 +109,7 @@ def _count_parts(grades: Sequence[Grade], record: ChainRecord) -> tuple[list[Par
         needs = record.needs(position)
         reached = [rollout[position] for rollout in rollouts if all(rollout[need].right for need in needs)]
         tried = [part for part in reached if part.right is not None]
-        wrong = [part.wrong_answer for part in tried if not part.right]
+        wrong = [part.answer for part in tried if not part.right]
         parts.append({"tried": len(tried), "right": len(tried) - len(wrong), "answers": Counter(filter(None, wrong))})
     lucky = sum(bool(tail.right) and any(part.right is False for part in earlier) for *earlier, tail in rollouts)
     return parts, lucky

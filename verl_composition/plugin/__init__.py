@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from verl_composition.plugin.sampler import CompositionSampler
 
 __all__ = ["CompositionDataset", "CompositionSampler"]
-
 _HOMES = {"CompositionDataset": "dataset", "CompositionSampler": "sampler"}
 
 

@@ -12,7 +12,7 @@ from verl_composition.analysis.bank import Bank, is_bank
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import Seed
 from verl_composition.chains.wording import load_wording
-from verl_composition.curriculum import Curriculum
+from verl_composition.curriculum.curriculum import Curriculum
 from verl_composition.errors import CompositionError
 from verl_composition.plugin import data_files
 from verl_composition.plugin.data_files import DataFile

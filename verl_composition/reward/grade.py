@@ -48,10 +48,10 @@ DEFAULT_RULE = CorrectnessRule()
 class PartGrade(NamedTuple):
     """The verdict on one problem of a chain."""
 
-    right: bool | None
+    right: bool | None = None
     """None if the response says nothing about the problem, or if the comparison timed out."""
-    wrong_answer: str | None = None
-    """The vote key of the answer, if the answer is wrong and could be read."""
+    answer: str | None = None
+    """The response's answer, if it could be read. A `Grade` keeps only a wrong one, as its vote key."""
 
 
 @dataclass(frozen=True)

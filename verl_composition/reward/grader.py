@@ -11,9 +11,9 @@ from verl_composition.chains.nouns import Chain
 from verl_composition.chains.rows import to_row
 from verl_composition.errors import CompositionError
 from verl_composition.reward.context import AnswerFormat, with_context, without_context
-from verl_composition.reward.grade import DEFAULT_RULE, CorrectnessRule, Grade, finite_score
+from verl_composition.reward.grade import DEFAULT_RULE, CorrectnessRule, Grade, PartGrade, finite_score
 from verl_composition.reward.routing import CODE_SOURCES, goes_to_verl, require_gradable, safe_verl_scorer
-from verl_composition.reward.score import PartVerdict, Scorecard
+from verl_composition.reward.score import Scorecard
 
 BUILT_IN_REWARDS = ("auto", "boxed")
 
@@ -109,7 +109,7 @@ def _bind(scorer: Scorer, source: Any, gold: Any, extra_info: Any, /, **kwargs: 
     return score
 
 
-def _consult(scorer: _ResponseScorer, card: Scorecard, rule: CorrectnessRule) -> tuple[dict[str, Any], PartVerdict]:
+def _consult(scorer: _ResponseScorer, card: Scorecard, rule: CorrectnessRule) -> tuple[dict[str, Any], PartGrade]:
     """Let another scorer grade the final answer. Returns its result, on its own scale, and its verdict.
 
     If it would pay for unfinished thinking or after a wrong earlier answer, the response gets what the scorer gives
@@ -121,7 +121,7 @@ def _consult(scorer: _ResponseScorer, card: Scorecard, rule: CorrectnessRule) ->
         response += "\n" + AnswerFormat.BOX.write(card.last_box or "")
     result = scorer(response)
     right = rule.is_correct(result)
-    final = PartVerdict() if text is None else _final_verdict(card, text, right)
+    final = PartGrade() if text is None else _final_verdict(card, text, right)
     paid = right and text is not None and card.earlier_are_right()
     if right and not paid:
         result = scorer("")
@@ -135,13 +135,13 @@ def _consult(scorer: _ResponseScorer, card: Scorecard, rule: CorrectnessRule) ->
     return result, final
 
 
-def _final_verdict(card: Scorecard, text: str, right: bool) -> PartVerdict:
+def _final_verdict(card: Scorecard, text: str, right: bool) -> PartGrade:
     """Another scorer's verdict, with the final answer as far as we can read it."""
     asked = card.context.asked
     readings = (card.last_box if form is AnswerFormat.BOX else form.read(text) for form in asked or AnswerFormat)
     answer = next(filter(None, readings), None)
     # If the prompt names a format and nothing is written in it, the response gave no answer rather than a wrong one.
-    return PartVerdict(None if asked and not (right or answer) else right, answer)
+    return PartGrade(None if asked and not (right or answer) else right, answer)
 
 
 def _result_from_verl(scorer: _ResponseScorer, card: Scorecard, source: Any) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from typing import TypeVar
 
 from verl_composition.errors import CompositionError
 
@@ -12,37 +13,42 @@ TRIAL_SECONDS = 60
 """How long the trial of one source may take before the run starts without it."""
 _OUTSIDE_CALLS = ("socket.connect", "socket.getaddrinfo", "subprocess.Popen")
 """Python's audit events for a function that depends on a service, which may be up only once training has started."""
+_Result = TypeVar("_Result")
 
 
-def run_isolated(trial: Callable[[], str], name: str) -> str:
-    """Return the trial's report or raise its CompositionError. If it cannot finish, the report says why."""
+class NotTried(Exception):
+    """The run starts without the trial. The message says why."""
+
+
+def run_isolated(trial: Callable[[], _Result]) -> _Result:
+    """Return or raise what the trial does. Raises NotTried if it cannot finish."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
-    child = multiprocessing.get_context("fork").Process(target=_run_in_child, args=(trial, name, sender))
+    child = multiprocessing.get_context("fork").Process(target=_run_in_child, args=(trial, sender))
     with sender:
         child.start()
     try:
         if not receiver.poll(TRIAL_SECONDS):
-            return f"{name}; not tried, because it gave no scores in {TRIAL_SECONDS} s"
-        report, refused = receiver.recv()
+            raise NotTried(f"it gave no scores in {TRIAL_SECONDS} s")
+        outcome = receiver.recv()
     except EOFError:
-        return f"{name}; not tried, because it ended its process"
+        raise NotTried("it ended its process") from None
     finally:
         child.kill()
         child.join()
         receiver.close()
-    if refused:
-        raise CompositionError(report)
-    return report
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
-def _run_in_child(trial: Callable[[], str], name: str, sender: Connection) -> None:
+def _run_in_child(trial: Callable[[], object], sender: Connection) -> None:
     def stop_before_outside_call(event: str, _: object) -> None:
         if event in _OUTSIDE_CALLS:
-            sender.send((f"{name}; not tried, because it calls a service or another program", False))
+            sender.send(NotTried("it calls a service or another program"))
             os._exit(0)  # An exception could be caught by the function's own retries.
 
     sys.addaudithook(stop_before_outside_call)
     try:
-        sender.send((trial(), False))
-    except CompositionError as error:
-        sender.send((str(error), True))
+        sender.send(trial())
+    except (CompositionError, NotTried) as error:
+        sender.send(error)

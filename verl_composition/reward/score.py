@@ -1,7 +1,7 @@
 """Our reward: a verdict for each problem of a row, and the score that follows from them."""
 
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
@@ -13,20 +13,13 @@ from verl_composition.errors import CompositionError
 from verl_composition.reward.closing import closing_answers
 from verl_composition.reward.comparison import Verdict, compare
 from verl_composition.reward.context import AnswerFormat, RowContext, context_of, readable_record
+from verl_composition.reward.grade import PartGrade
 from verl_composition.reward.links import LinkCounts, stated_values
 
 RESULT_KEYS = ("score", "acc", "no_answer", "timeout", "links", "link_acc", "wrong_link")
 _MAX_KEY_CHARS = 200
 """Vote keys are cut to this length, so that a huge box does not bloat the results and the logs."""
 _NO_CONTEXT, _NO_LINKS = RowContext(), LinkCounts()
-
-
-class PartVerdict(NamedTuple):
-    """The verdict on one problem, with the answer as the response wrote it."""
-
-    right: bool | None = None
-    """None if the response says nothing of the problem, or if the comparison timed out."""
-    answer: str | None = None
 
 
 class Scorecard:
@@ -47,7 +40,7 @@ class Scorecard:
         self.every_answer = record is not None and record.label == "all" and record.depth > 1
         self.timed_out = False
         self.links, stated = stated_values(response, record) if record else (_NO_LINKS, [])
-        self.earlier: list[PartVerdict]
+        self.earlier: list[PartGrade]
         if record and self.every_answer:
             text = self.text_after_thinking() or ""
             *answers, self.last_box = closing_answers(text, record, self.tail_is_listed())
@@ -66,17 +59,17 @@ class Scorecard:
             return False
         return AnswerFormat.BOX in self.context.asked or not (self.context.asked or self.record.own_format)
 
-    def judge(self, answer: str | None, gold: object) -> PartVerdict:
+    def judge(self, answer: str | None, gold: object) -> PartGrade:
         """Compare an answer with its gold. After one time-out nothing more is compared, to bound a response's cost."""
         verdict = None if answer is None or self.timed_out else compare(answer, gold)
         self.timed_out |= verdict is Verdict.TIMEOUT
-        return PartVerdict(None if verdict is None or self.timed_out else verdict is Verdict.RIGHT, answer)
+        return PartGrade(None if verdict is None or self.timed_out else verdict is Verdict.RIGHT, answer)
 
     def earlier_are_right(self) -> bool:
         """True also if the row does not ask for the earlier answers."""
         return not self.every_answer or all(part.right for part in self.earlier)
 
-    def credit(self, final: PartVerdict) -> float:
+    def credit(self, final: PartGrade) -> float:
         """The partial credit for the problems that are right and depend only on right ones."""
         if not (self.partial_credit and self.record and self.every_answer):
             return 0.0
@@ -85,7 +78,7 @@ class Scorecard:
             counts.append(bool(verdict.right) and all(counts[at] for site in part.sites for at in site.sources))
         return self.partial_credit * sum(counts) / len(counts)
 
-    def result(self, final: PartVerdict) -> dict[str, float]:
+    def result(self, final: PartGrade) -> dict[str, float]:
         right = bool(final.right) and self.earlier_are_right()
         slipped = any(part.right is False for part in self.earlier) if self.every_answer else self.links.wrong > 0
         return {
@@ -98,7 +91,7 @@ class Scorecard:
             "wrong_link": float(bool(final.right) and slipped),
         }
 
-    def parts_json(self, final: PartVerdict) -> str:
+    def parts_json(self, final: PartGrade) -> str:
         """For each problem `[right, vote key of a wrong answer]`, as JSON. Empty for a row that is not a chain."""
         if not self.record:
             return ""
@@ -107,30 +100,28 @@ class Scorecard:
             [(one.right, _vote_key(one) or None if one.right is False else None) for one in verdicts]
         ).decode()
 
-    def full_result(self, final: PartVerdict) -> dict[str, Any]:
+    def full_result(self, final: PartGrade) -> dict[str, Any]:
         """`result`, with `pred` for verl's majority vote and `parts` for the curriculum."""
         pred = " | ".join(map(_vote_key, [*self.earlier, final] if self.every_answer else [final]))
         return {**self.result(final), "pred": pred, "parts": self.parts_json(final)}
 
-    def _verdicts(self, final: PartVerdict) -> list[PartVerdict]:
+    def _verdicts(self, final: PartGrade) -> list[PartGrade]:
         # The final answer of a bound row combines the answers of all its problems, so it belongs to none of them.
         return self.earlier if self.record and self.record.label == "bound" else [*self.earlier, final]
 
 
-def _verdicts_from_symbols(stated: list[Fraction | None], record: ChainRecord) -> list[PartVerdict]:
+def _verdicts_from_symbols(stated: list[Fraction | None], record: ChainRecord) -> list[PartGrade]:
     """Judge each earlier problem by the value that the response states for its head."""
     verdicts = []
     for value, part in zip(stated, record.parts, strict=True):
         if value is None or part.head is None:
-            verdicts.append(PartVerdict())
+            verdicts.append(PartGrade())
         else:
-            verdicts.append(
-                PartVerdict(value == part.head.value, str(value) if part.head.definition == ANSWER else None)
-            )
+            verdicts.append(PartGrade(value == part.head.value, str(value) if part.head.definition == ANSWER else None))
     return verdicts if record.label == "bound" else verdicts[:-1]
 
 
-def _vote_key(verdict: PartVerdict) -> str:
+def _vote_key(verdict: PartGrade) -> str:
     # A lone surrogate, which a tokenizer can produce, cannot be written as JSON.
     return vote_key(verdict.answer)[:_MAX_KEY_CHARS].encode(errors="replace").decode() if verdict.answer else ""
 

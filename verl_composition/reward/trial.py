@@ -3,10 +3,11 @@
 import inspect
 import os
 import re
-import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from types import FrameType
 from typing import Any, NamedTuple
 from unittest.mock import MagicMock
 
@@ -17,7 +18,7 @@ from verl_composition.reward.comparison import UNPAYABLE, gold_fault
 from verl_composition.reward.context import AnswerFormat, RowContext, context_of, with_context
 from verl_composition.reward.grade import finite_score
 from verl_composition.reward.grader import Grader
-from verl_composition.reward.isolation import run_isolated
+from verl_composition.reward.isolation import NotTried, run_isolated
 from verl_composition.reward.routing import (
     CODE_SOURCES,
     format_read_by_verl,
@@ -28,6 +29,7 @@ from verl_composition.reward.routing import (
 
 ROWS_TRIED = 16
 """How many rows of each source to try: enough that one odd gold does not decide, and few enough to be quick."""
+_OURS = "our reward"
 _WRONG_ANSWER = "-987654321"
 _WORKING = "We work through the problem one step at a time, and then check the result."
 _CODE_ERRORS = (LookupError, TypeError, NameError, AttributeError, NotImplementedError)
@@ -62,53 +64,58 @@ class TrialRow(NamedTuple):
         return None if re.search(r"""\n|["']\s*:|^assert """, text := str(gold).strip()) else text
 
 
-def try_scorer(grader: Grader, rows: Sequence[TrialRow], function_name: str = "your function") -> str:
-    """Report which scorer grades these rows of one source, and what it paid. Raises if the run would be unsound."""
-    if callable(grader.reward):
-        if inspect.iscoroutinefunction(grader.reward):
-            return f"{function_name}; not tried, because it is async"
-        return run_isolated(partial(_report, grader, rows, function_name), function_name)
-    if grader.reward == "boxed":
-        return _report(grader, rows, "our reward")
-    if rows[0].data_source in CODE_SOURCES:
-        return "verl's scorer; not tried, because the golds are tests"
-    names = dict.fromkeys("verl's scorer" if _verl_scores(grader, row) else "our reward" for row in rows)
-    if "verl's scorer" not in names:
-        _require_questions(rows)
-    return _report(grader, rows, " or ".join(names))
+class TrialResult(NamedTuple):
+    scorer: str
+    summary: str
+    """What the scorer paid, or why it was not tried."""
+    scores: Sequence[tuple[float | None, float | None]] = ()
+    """For each gold that was paid, the scores of a right and a wrong answer in the same format. None if not finite."""
+
+    def __str__(self) -> str:
+        return f"{self.scorer}; {self.summary}"
 
 
-def _report(grader: Grader, rows: Sequence[TrialRow], name: str) -> str:
-    usable = [row for row in rows if row.answer is not None]
-    if 2 * len(usable) < len(rows) and name != "our reward":
-        return f"{name}; not tried, because the golds are not short answers"
+def try_scorer(grader: Grader, rows: Sequence[TrialRow], name: str = "your function") -> TrialResult:
+    """Find which scorer grades these rows of one source, and what it pays. Raises if the run would be unsound."""
     try:
-        return f"{name}; {_payment(grader, usable, len(rows), name)}"
+        if inspect.iscoroutinefunction(grader.reward):
+            raise NotTried("it is async")
+        if callable(grader.reward):
+            return run_isolated(partial(_trial, grader, rows, name))
+        name = " or ".join(dict.fromkeys("verl's scorer" if _verl_scores(grader, row) else _OURS for row in rows))
+        if grader.reward == "auto" and rows[0].data_source in CODE_SOURCES:
+            raise NotTried("the golds are tests")
+        if grader.reward == "auto" and name == _OURS:
+            _require_questions(rows)
+        return _trial(grader, rows, name)
+    except NotTried as reason:
+        return TrialResult(name, f"not tried, because {reason}")
+
+
+def _trial(grader: Grader, rows: Sequence[TrialRow], name: str) -> TrialResult:
+    is_custom = callable(grader.reward)
+    usable = [row for row in rows if row.answer is not None]
+    if 2 * len(usable) < len(rows) and name != _OURS:
+        raise NotTried("the golds are not short answers")
+    asked = dict.fromkeys(form for row in usable for form in row.asked)
+    try:
+        scores = [pair for row in usable if (pair := _scores_if_paid(grader, row, row.asked or tuple(AnswerFormat)))]
     except CompositionError:
         raise
     except Exception as error:
-        excused = callable(grader.reward) and _may_need_environment(error)
-        if isinstance(error, _CODE_ERRORS) and any(row.asked for row in usable) and not excused:
+        # A None may be a variable that was unset when the function's file was loaded, or a pattern that did not match.
+        excused = is_custom and ("NoneType" in str(error) or _lacks_something(grader, usable[0]))
+        if asked and isinstance(error, _CODE_ERRORS) and (not excused or _formats_paid(grader, usable)):
             raise CompositionError(f"{name} raised {error!r} on a row's own gold.") from error
-        return f"{name}; not tried, because it raised {error!r}"
-
-
-def _may_need_environment(error: Exception) -> bool:
-    """A variable that only the workers have, such as a judge's address, is a KeyError in `os.environ` or a None."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return frame.f_globals is vars(os) or "NoneType" in str(error)
-
-
-def _payment(grader: Grader, usable: Sequence[TrialRow], total: int, name: str) -> str:
-    is_custom = callable(grader.reward)
-    paid = sum(_pays(grader, row, row.asked or tuple(AnswerFormat)) for row in usable)
-    asked = dict.fromkeys(form for row in usable for form in row.asked)
-    summary = f"paid {paid} of {total} golds" + (f" written as {_shown(asked)}" if asked else "")
-    if paid if is_custom else 2 * paid >= total:
-        return summary if asked else f"{summary}, but the prompts name no format for the answer that is known here"
-    others = [form for form in AnswerFormat if usable and all(_pays(grader, row, (form,)) for row in usable)]
-    if is_custom and not (asked and (others or _uses_gold(grader, usable[0]))):
-        return f"WARNING: {summary}. It may want another format, or not look at the gold"
+        raise NotTried(f"it raised {error!r}") from error
+    summary = f"paid {len(scores)} of {len(rows)} golds" + (f" written as {_shown(asked)}" if asked else "")
+    if scores if is_custom else 2 * len(scores) >= len(rows):
+        note = "" if asked else ", but the prompts name no format for the answer that is known here"
+        return TrialResult(name, summary + note, scores)
+    others = _formats_paid(grader, usable)
+    if is_custom and not (asked and (others or _judges_gold_here(grader, usable[0]))):
+        doubt = "It may want another format, ignore the gold, or need something that only the workers have"
+        return TrialResult(name, f"WARNING: {summary}. {doubt}")
     advice = (
         f"It pays {_shown(others)}: ask for that in the instruction, or change the scorer or the data_source."
         if others
@@ -117,24 +124,57 @@ def _payment(grader: Grader, usable: Sequence[TrialRow], total: int, name: str) 
     raise CompositionError(f"{name} {summary}, so right answers would score as wrong ones. {advice}")
 
 
-def _pays(grader: Grader, row: TrialRow, forms: Sequence[AnswerFormat]) -> bool:
+def _scores_if_paid(
+    grader: Grader, row: TrialRow, forms: Sequence[AnswerFormat]
+) -> tuple[float | None, float | None] | None:
     """A reward pays an answer if it calls it correct or ranks it above a wrong one, so any scale will do."""
-    for response in _responses(row, forms):
-        result = _score(grader, row, response(row.answer or ""))
-        if grader.rule.is_correct(result):
-            return True
-        right, wrong = finite_score(result), finite_score(_score(grader, row, response(_WRONG_ANSWER)))
-        if right is not None and wrong is not None and right > wrong:
-            return True
-    return False
+    for response, mistaken in zip(_responses(row, forms), _responses(row, forms, _WRONG_ANSWER), strict=True):
+        result = _score(grader, row, response)
+        right, wrong = finite_score(result), None
+        if grader.rule.is_correct(result) and not callable(grader.reward) and not _verl_scores(grader, row):
+            return right, 0.0  # We know our own scale, and comparing a wrong answer could start a sympy worker.
+        with suppress(Exception):  # Our wrong answer may be outside what the scorer expects, as a negative count is.
+            wrong = finite_score(_score(grader, row, mistaken))
+        if grader.rule.is_correct(result) or (right is not None and wrong is not None and right > wrong):
+            return right, wrong
+    return None
 
 
-def _uses_gold(grader: Grader, row: TrialRow) -> bool:
-    """Score the right answer against a mock of the gold. A function that uses the gold touches the mock, or fails."""
+def _formats_paid(grader: Grader, rows: Sequence[TrialRow]) -> list[AnswerFormat]:
+    paid = []
+    for form in AnswerFormat:
+        with suppress(Exception):
+            if rows and all(_scores_if_paid(grader, row, (form,)) for row in rows):
+                paid.append(form)
+    return paid
+
+
+def _lacks_something(grader: Grader, row: TrialRow) -> bool:
+    """Whether the function misses a variable, a device, a file or a package, even if it catches the error itself."""
+    missed = []
+
+    def watch(frame: FrameType, event: str, details: Any) -> Any:
+        if event == "exception":
+            kind, is_unset_variable = details[0], frame.f_globals is vars(os)
+            missed.append(is_unset_variable or kind is RuntimeError or issubclass(kind, OSError | ImportError))
+        return watch
+
+    sys.settrace(watch)  # This runs only in the child process, so no debugger is displaced.
+    with suppress(Exception):
+        for response in _responses(row, row.asked):
+            _score(grader, row, response)
+    sys.settrace(None)
+    return any(missed)
+
+
+def _judges_gold_here(grader: Grader, row: TrialRow) -> bool:
+    """Whether the function has all that it needs, and uses the gold: given a mock of it, it touches that or fails."""
+    if _lacks_something(grader, row):
+        return False
     gold = MagicMock()
     try:
         for response in _responses(row, row.asked):
-            _score(grader, row._replace(gold=gold), response(row.answer or ""))
+            _score(grader, row._replace(gold=gold), response)
     except Exception:
         return True
     return bool(gold.mock_calls)
@@ -146,9 +186,9 @@ def _score(grader: Grader, row: TrialRow, response: str) -> dict[str, Any]:
 
 
 def _verl_scores(grader: Grader, row: TrialRow) -> bool:
-    if not goes_to_verl(row.data_source, row.extra_info):
+    if grader.reward == "boxed" or not goes_to_verl(row.data_source, row.extra_info):
         return False
-    if format_read_by_verl(row.data_source):
+    if format_read_by_verl(row.data_source) or row.data_source in CODE_SOURCES:
         return True
     with suppress(Exception):  # A fork of verl may know more sources. Any other error shows that it knows this one.
         try:
@@ -177,8 +217,8 @@ def _is_question(row: TrialRow) -> bool:
     )
 
 
-def _responses(row: TrialRow, forms: Sequence[AnswerFormat]) -> Iterator[Callable[[str], str]]:
-    """Ways to answer in these formats: each alone, and a box inside another; with and without thinking."""
+def _responses(row: TrialRow, forms: Sequence[AnswerFormat], answer: str = "") -> Iterator[str]:
+    """`answer`, or else the gold, in each format and as a box inside another, with and without thinking."""
     record = record_of(row.extra_info)
     earlier = record.parts[:-1] if record and record.label == "all" else ()
     lines = "".join(f"Problem {n}: \\boxed{{{part.answer}}}\n" for n, part in enumerate(earlier, 1))
@@ -188,11 +228,7 @@ def _responses(row: TrialRow, forms: Sequence[AnswerFormat]) -> Iterator[Callabl
     for ending in endings:
         lead = "So the final answer is " if ending == AnswerFormat.BOX.value else ""
         for working in (f"{_WORKING}\n", f"<think>\n{_WORKING}\n</think>\n"):
-            yield partial(_response, working + lines + lead, ending)
-
-
-def _response(start: str, ending: str, answer: str) -> str:
-    return start + ending.replace("...", answer)
+            yield working + lines + lead + ending.replace("...", answer or row.answer or "")
 
 
 def _shown(forms: Iterable[AnswerFormat]) -> str:

@@ -7,8 +7,9 @@ from typing import Any
 import orjson
 
 from verl_composition.chains.rows import Row
-from verl_composition.curriculum import Curriculum, CurriculumSettings
+from verl_composition.curriculum.curriculum import Curriculum
 from verl_composition.curriculum.outcome import GroupOutcome
+from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.sampling.lengths import PROBES, LengthLimit
 from verl_composition.sampling.prompts import DrawnPrompts, depth_of, with_extra_info
 from verl_composition.sampling.source_mix import SourceMix

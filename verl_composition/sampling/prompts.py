@@ -7,10 +7,11 @@ from typing import Any
 
 from verl_composition.chains.record import record_of
 from verl_composition.chains.rows import Row
-from verl_composition.curriculum import Curriculum, CurriculumSettings
+from verl_composition.curriculum.curriculum import Curriculum
 from verl_composition.curriculum.metrics import GroupTally
 from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.curriculum.policies.stages import StageSchedule
+from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
 from verl_composition.sampling.lengths import LengthLimit
 from verl_composition.sampling.source_mix import SourceMix

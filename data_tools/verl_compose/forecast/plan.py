@@ -9,7 +9,7 @@ from verl_compose.llm.probe import masked
 from verl_composition.analysis.bank import Bank
 from verl_composition.chains.nouns import Chain, Seed
 from verl_composition.chains.rows import to_row
-from verl_composition.curriculum import Curriculum
+from verl_composition.curriculum.curriculum import Curriculum
 from verl_composition.errors import CompositionError
 
 _SAMPLES_OF_A_MASKED_TAIL = 4  # How often each chain's tail is also asked without the earlier problems.

@@ -52,7 +52,7 @@ def check_grader(grader: Grader, rows: Iterable[Row]) -> None:
         except CompositionError as error:
             logging.getLogger(__name__).warning("%s: %s", source, error)
         else:
-            if not report.startswith("our reward;"):
+            if report.scorer != "our reward":
                 logging.getLogger(__name__).info("%s: %s", source, report)
 
 
