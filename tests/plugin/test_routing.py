@@ -291,7 +291,7 @@ def test_the_check_stops_a_users_function_that_pays_no_gold(tmp_path, body, reas
 
 
 def test_the_trial_returns_the_scores_of_a_right_and_a_wrong_answer():
-    row = TrialRow.of("mine", "How many?" + BOX, "196", {})
+    row = TrialRow.of(plain_row("mine", BOX))
     grader = Grader(
         lambda solution_str, ground_truth, **_: ("boxed" in solution_str) + 2 * (ground_truth in solution_str)
     )

@@ -55,9 +55,10 @@ def check_scorers(
             lines.append(f"{label}: {name}; not tried, because it may read what an agent's tools return")
             continue
         try:
-            lines.append(f"{label}: {try_scorer(grader, [_trial_row(row, config.data) for row in rows], name)}")
+            result = try_scorer(grader, [TrialRow.of(row, config.data.prompt_key) for row in rows], name)
         except CompositionError as error:
             raise CompositionError(f"{label}: {error} {_HOW_TO_SKIP}") from error
+        lines.append(f"{label}: {result}")
     return lines
 
 
@@ -79,9 +80,3 @@ def _grader(hook: DictConfig, name: str, rule: CorrectnessRule) -> Grader:
     except (AttributeError, ImportError, OSError, RuntimeError) as error:
         raise CompositionError(f"Cannot load {name}: {error.__cause__ or error}. {_HOW_TO_SKIP}") from error
     return Grader(partial(function, **hook.get("reward_kwargs", {})), rule=rule)
-
-
-def _trial_row(row: Mapping[str, Any], data: DictConfig) -> TrialRow:
-    # verl's reward managers read `data_source`, whatever data.reward_fn_key says.
-    source, gold = row.get("data_source"), (row.get("reward_model") or {}).get("ground_truth")
-    return TrialRow.of(source, row[data.prompt_key], gold, row.get("extra_info"))

@@ -4,7 +4,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from types import FrameType
@@ -43,9 +43,11 @@ class TrialRow(NamedTuple):
     """Includes the row's context, as in training."""
 
     @classmethod
-    def of(cls, data_source: Any, prompt: Any, gold: Any, extra_info: Any) -> "TrialRow":
+    def of(cls, row: Mapping[str, Any], prompt_key: str = "prompt") -> "TrialRow":
+        gold, extra_info = (row.get("reward_model") or {}).get("ground_truth"), row.get("extra_info")
         record_of(extra_info)  # Raises for a damaged or newer record, which would be graded as a plain row.
-        return cls(data_source, gold, with_context(extra_info, prompt))
+        # verl's reward managers read `data_source`, whatever data.reward_fn_key says.
+        return cls(row.get("data_source"), gold, with_context(extra_info, row[prompt_key]))
 
     @property
     def asked(self) -> tuple[AnswerFormat, ...]:

@@ -43,10 +43,7 @@ def check_grader(grader: Grader, rows: Iterable[Row]) -> None:
     if grader.reward != "auto":
         return
     for source, tried in by_source.items():
-        trial_rows = [
-            TrialRow.of(source, row["prompt"], row["reward_model"]["ground_truth"], row.get("extra_info"))
-            for row in tried
-        ]
+        trial_rows = [TrialRow.of(row) for row in tried]
         try:
             report = try_scorer(grader, trial_rows)
         except CompositionError as error:
