@@ -52,16 +52,21 @@ def worker_map(function: Callable[[Item], Result], most: int) -> Iterator[Callab
     if count < 2:
         yield partial(map, function)
         return
+    others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(count - 1, multiprocessing.get_context("fork"), _start, (function,))
     try:
         pool.submit(int).result()  # fork now, before a progress bar starts its thread
         yield partial(_in_order, function, pool, 2 * (count - 1))
     except BrokenProcessPool as error:
         raise CompositionError(
-            "A worker was killed, usually for lack of memory. For one core, put `taskset -c 0` before the command."
+            "A worker was killed, usually for lack of memory. To use one core, run `taskset -c 0 verl-compose ...`. "
+            "If this was a training run, make its bank with `verl-compose prepare --keep-format` in that way."
         ) from error
     finally:
         pool.shutdown(cancel_futures=True)
+        # If a fork failed, the pool does not stop the earlier workers, and Python would wait for them at exit.
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()
 
 
 def _in_order(function: Callable[[Any], Any], pool: Executor, ahead: int, items: Iterable[Any]) -> Iterator[Any]:

@@ -42,3 +42,20 @@ def test_workers_end_when_their_parent_is_killed():
         parent.kill()
         # The worker holds the same pipe, so it closes only once that is gone.
         assert parent.communicate(timeout=60)[0] == b""
+
+
+def test_a_failed_fork_is_an_error_and_not_a_hang():
+    program = """
+import os
+from verl_composition.workers import every_core, worker_map
+
+def refuse():
+    raise BlockingIOError("too many processes")
+
+forks = iter([os.fork, refuse])
+os.fork, os.sched_getaffinity = lambda: next(forks)(), lambda _: range(3)
+with every_core(), worker_map(abs, 3):
+    pass
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=20)
+    assert result.returncode == 1 and "too many processes" in result.stderr
