@@ -11,7 +11,7 @@ from seed_files import compose, word_problems, write_jsonl
 from verl_compose import prepare
 from verl_composition import Bank, CompositionError, PassRate
 from verl_composition.analysis.prepare import prepare_bank
-from verl_composition.analysis.seeds.exclusion import matching
+from verl_composition.analysis.spelling import matching
 
 EVAL = (
     "Let $x = \\dfrac{3}{4}$ and $y \\le 2\\pi$. Find the largest value of $\\left(x + y\\right) \\cdot 12$ up to 10."

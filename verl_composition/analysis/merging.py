@@ -32,6 +32,10 @@ class SeedCopy:
     leaks: tuple[SiteTrial, ...] = ()
     row: int = 0
     """The index of the row in its table."""
+    data_source: str | None = None
+    """The row's own name for its source. It is None if we wrote the row, in which case nothing needs trimming."""
+    needs_instruction: bool = False
+    """The row keeps its format, but is only a problem and an answer, so our scorer will grade it."""
 
     @classmethod
     def of(cls, seed: Seed, source: str, row: int = 0) -> "SeedCopy":

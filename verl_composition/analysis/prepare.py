@@ -13,11 +13,11 @@ from verl_composition.analysis.merging import SeedCopy, common_style, merge
 from verl_composition.analysis.seeds.analysers import CustomAnalyser, analyse_copies, is_custom
 from verl_composition.analysis.seeds.changes import Changes, LeftOut
 from verl_composition.analysis.seeds.drops import REMEDIES, Drop, Reject
-from verl_composition.analysis.seeds.exclusion import matching
-from verl_composition.analysis.seeds.keywords import has_number
+from verl_composition.analysis.seeds.keywords import has_number, mostly
 from verl_composition.analysis.seeds.layouts import SeedLayout, problems_in
 from verl_composition.analysis.seeds.sources import ReadOptions, SeedTable, Source, as_sources
-from verl_composition.analysis.seeds.trimming import ParsedRow, trim
+from verl_composition.analysis.seeds.trimming import trim
+from verl_composition.analysis.spelling import matching
 from verl_composition.answers.golds import GOLD_FAULTS
 from verl_composition.chains.nouns import RULES, Seed
 from verl_composition.chains.record import record_of
@@ -25,10 +25,9 @@ from verl_composition.chains.render import PromptStyle
 from verl_composition.errors import CompositionError
 from verl_composition.progress import progress
 from verl_composition.reward.comparison import gold_fault
-from verl_composition.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS
+from verl_composition.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, Where
 from verl_composition.tables.sources import open_tables
 from verl_composition.tables.table import Table, listed
-from verl_composition.tables.where import Where
 
 # A file is called misread only if at least this many of its rows look wrong.
 _MIN_SUSPICIOUS_ROWS = 3
@@ -117,8 +116,8 @@ def prepare_bank(
         copies += (read := _seed_rows(table, layout, where, options, result))
         if not (options.force or layout.prompt):
             # With a user's own analyser or format, a source need not be mathematics.
-            needs_numbers = not analyser and (not options.keep_format or _most_answers_are_numbers(read))
-            checks.append(partial(_misread_error, table.name, read, layout.unused, needs_numbers))
+            is_mathematics = not options.keep_format or mostly(lambda copy: re.match(r"-?\d", copy.answer), read)
+            checks.append(partial(_misread_error, table.name, read, layout.unused, is_mathematics and not analyser))
     if result.rows and result.unselected == result.rows:
         raise where.nothing_matched(result.sources)
 
@@ -173,18 +172,17 @@ def _seed_rows(
 ) -> list[SeedCopy]:
     tested = where.fields(table)
     rows = table.rows([*layout.columns, *(one.column for one in tested.values())])
-    distinct: dict[object, ParsedRow] = {}
+    distinct: dict[object, SeedCopy] = {}
     for row, (location, cells) in enumerate(progress(rows, "Reading")):
         result.rows += 1
         if not where.admits(tested, cells):
             result.unselected += 1
-        elif isinstance(parsed := layout.read(row, location, cells), Reject):
-            result.rejects.append(parsed)
+        elif isinstance(copy := layout.read(row, location, cells), Reject):
+            result.rejects.append(copy)
         else:  # DAPO repeats each row 100 times, so exact copies are not kept in memory
-            copy = parsed.copy
-            first = distinct.setdefault((copy.problem, copy.answer, copy.domain, copy.pass_rates), parsed)
-            if first is not parsed and options.keep_format:
-                result._repeats.setdefault((table.name, first.copy.row), []).append((location, row))
+            first = distinct.setdefault((copy.problem, copy.answer, copy.domain, copy.pass_rates), copy)
+            if first is not copy and options.keep_format:
+                result._repeats.setdefault((table.name, first.row), []).append((location, row))
     result.changes.joined_columns |= layout.other_columns.joined
     if not options.keep_format:
         result.left_out.columns |= dict.fromkeys(layout.unused)
@@ -215,10 +213,6 @@ def _misread_error(
         f"--answer-column; --problem-column STORY+QUESTION joins several{others}. "
         "If the file is read correctly, add --force."
     )
-
-
-def _most_answers_are_numbers(copies: Sequence[SeedCopy]) -> bool:
-    return 2 * sum(re.match(r"-?\d", copy.answer) is not None for copy in copies) > len(copies)
 
 
 def _is_bank(table: Table) -> bool:

@@ -28,8 +28,7 @@ from verl_composition.errors import CompositionError
 from verl_composition.files import atomic_path
 from verl_composition.plugin.data_files import DataFile
 from verl_composition.sampling.diagnosis import say
-from verl_composition.tables.formats import arrow_records
-from verl_composition.tables.table import Record, Table
+from verl_composition.tables.table import Record, Table, arrow_records
 from verl_composition.workers import every_core
 
 DroppedRows = dict[str, list[int]]

@@ -1,6 +1,7 @@
-"""Finds the column that holds the problem or the answer, in seed files and benchmarks alike."""
+"""Finds the columns that hold the problem and the answer, and the rows that `--where COLUMN=VALUE` selects."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -27,6 +28,7 @@ ANSWER_COLUMNS = (
 _VAGUE = ("input", "inputs", "instruction", "target", "targets", "gold", "label", "output")
 _ROWS_SAMPLED = 20  # how many rows are read to tell whether a column is empty
 _SENTENCE = re.compile(r"(?:\S+\s+){5}|.{8}[?？。]")
+_EXAMPLES = 12  # how many of a column's values are shown if no row matches
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,11 @@ def find_fields(
     return fields[:1] + [field for field in fields[1:] if table.ragged and column_key(field.column) not in _VAGUE]
 
 
+def present(fields: Sequence[Field], cells: Mapping[str, Any]) -> Field:
+    """The first of `fields` that this row has."""
+    return next((field for field in fields if field.column in cells), fields[0])
+
+
 def _is_blank(table: Table, field: Field) -> bool:
     """Whether the field is empty in most of the first rows."""
     cells = [field.get(record.cells) for record in islice(table.scan([field.column]), _ROWS_SAMPLED)]
@@ -95,3 +102,48 @@ def _missing_header(table: Table) -> str:
     if not looks_like_data or Field.find(table, *PROBLEM_COLUMNS, *ANSWER_COLUMNS):
         return ""
     return " The header row seems to be missing: add a first row that names the columns, as `problem` and `answer`."
+
+
+class Where:
+    """Conditions on one column are alternatives; those on different columns must all hold. Case does not matter."""
+
+    def __init__(self, conditions: Sequence[str]) -> None:
+        self._conditions = list(conditions)
+        self._wanted: dict[str, set[str]] = defaultdict(set)
+        self._unwanted: dict[str, set[str]] = defaultdict(set)
+        for condition in conditions:
+            match = re.fullmatch(r"([^=!<>]+)(==?|!=)(.*)", condition, re.DOTALL)
+            if match is None:
+                raise CompositionError(
+                    f"--where {condition}: write COLUMN=VALUE or COLUMN!=VALUE, as in subject=physics."
+                )
+            values = self._unwanted if match[2] == "!=" else self._wanted
+            values[match[1].strip()].add(_comparable(match[3]))
+        self._seen: dict[str, set[str]] = {name: set() for name in (*self._wanted, *self._unwanted)}
+
+    def fields(self, table: Table) -> dict[str, Field]:
+        return {name: Field.require(table, name, "--where") for name in self._seen}
+
+    def admits(self, fields: Mapping[str, Field], cells: Mapping[str, Any]) -> bool:
+        admitted = True
+        for name, field in fields.items():
+            cell = field.get(cells)
+            values = {_comparable(item) for item in (cell if isinstance(cell, list) else [cell])}
+            if len(self._seen[name]) < _EXAMPLES:
+                self._seen[name] |= values
+            if (self._wanted[name] and not values & self._wanted[name]) or values & self._unwanted[name]:
+                admitted = False
+        return admitted
+
+    def nothing_matched(self, sources: str) -> CompositionError:
+        seen = "; ".join(
+            f"`{name}` has {', '.join(repr(v[:40]) for v in sorted(values))}" for name, values in self._seen.items()
+        )
+        return CompositionError(
+            f"{sources}: no row meets --where {' '.join(self._conditions)}. Use another value: {seen}."
+        )
+
+
+def _comparable(value: Any) -> str:
+    text = "" if value is None else str(value).strip().casefold()
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)

@@ -9,8 +9,7 @@ from typing import Any
 
 from verl_composition.errors import CompositionError
 from verl_composition.progress import display
-from verl_composition.tables.formats import arrow_records
-from verl_composition.tables.table import GLOBAL_SETTINGS, Table
+from verl_composition.tables.table import GLOBAL_SETTINGS, Table, arrow_records
 
 HUB_TIMEOUT_SECONDS = 10
 # Sets whose problems are not where `datasets` looks by default.

@@ -27,7 +27,7 @@ def json_table(file: TextFile, headers: Collection[str]) -> Table:
             yield Record(location, {column: cells[column] for column in columns if column in cells})
 
     keys: dict[str, None] = {}
-    fewest = None
+    widths = set()
     for location, cells in _rows(file, known):
         if not isinstance(cells, dict):
             raise CompositionError(
@@ -35,10 +35,10 @@ def json_table(file: TextFile, headers: Collection[str]) -> Table:
                 f'Write each row as {{"problem": "...", "answer": "..."}}.'
             )
         keys.update(dict.fromkeys(cells))
-        fewest = len(cells) if fewest is None else min(fewest, len(cells))
-    if fewest is None:
+        widths.add(len(cells))
+    if not widths:
         raise CompositionError(f"{file.path} has no rows. Give a file with at least one problem.")
-    return Table(str(file.path), list(keys), scan, file.path, ragged=fewest < len(keys))
+    return Table(str(file.path), list(keys), scan, file.path, ragged=min(widths) < len(keys))
 
 
 def _rows(file: TextFile, headers: set[str]) -> Iterator[tuple[str, Any]]:

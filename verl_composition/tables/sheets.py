@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from itertools import islice
@@ -22,9 +22,12 @@ _MAX_TITLE_ROWS = 30  # the header is looked for in this many rows
 _MAX_NAME_CHARS = 500  # only this much of a cell is compared with the known column names
 _MAX_CELL_CHARS = 2**31 - 1  # the highest limit that the csv module takes everywhere
 _WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0$")
-_COMMA_DECIMAL = re.compile(r"[-−]?(?:\d+,(?!\d{3}\b)\d+|0,\d+|[1-9]\d{0,2}(?:\.\d{3})+,\d+)(?:\s?[%€]|\s\w+)?")
-_POINT_DECIMAL = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d+\.\d+")
-_POINT_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:\.\d\d0|(?:\.\d{3}){2,})")
+_NUMBER_STYLE = re.compile(
+    r"(?P<integer>-*\d+)"
+    r"|(?P<comma>[-−]?(?:\d+,(?!\d{3}\b)\d+|0,\d+|[1-9]\d{0,2}(?:\.\d{3})+,\d+)(?:\s?[%€]|\s\w+)?)"
+    r"|(?P<point>-?(?![1-9]\d{0,2}\.\d{3}$)\d+\.\d+)"
+    r"|(?P<thousands>-?[1-9]\d{0,2}(?:\.\d\d0|(?:\.\d{3}){2,}))"
+)
 _QUOTE_FAULT = "a quote is not closed, or one inside a cell is not doubled. Correct the quotes."
 _KEPT_AS_TEXT = re.compile(r"""="([^"]*)"|'([^']*)""")
 
@@ -33,22 +36,6 @@ class _Line(NamedTuple):
     location: str
     cells: list[Any]
     fault: str = ""
-
-
-@dataclass
-class _NumberStyles:
-    """The ways of writing numbers that were seen in one column."""
-
-    integer: bool = False
-    comma: bool = False
-    thousands: bool = False
-    point_or_latex: bool = False
-
-    def note(self, cell: str) -> None:
-        self.integer |= cell.lstrip("-").isdigit()
-        self.comma |= bool(_COMMA_DECIMAL.fullmatch(cell))
-        self.thousands |= bool(_POINT_THOUSANDS.fullmatch(cell))
-        self.point_or_latex |= "\\" in cell or bool(_POINT_DECIMAL.fullmatch(cell))
 
 
 def delimited_table(file: TextFile, headers: Collection[str]) -> Table:
@@ -61,13 +48,13 @@ def delimited_table(file: TextFile, headers: Collection[str]) -> Table:
 
     def scan(columns: Sequence[str]) -> Iterator[Record]:
         # pandas writes 72 as 72.0 in a column that has a gap or a fraction.
-        floats = [column for column in columns if not styles[column].integer]
+        floats = [column for column in columns if "integer" not in styles[column]]
         for location, cells, fault in table.scan(columns):
             restored = {column: _WHOLE_FLOAT.sub(r"\1", cells[column]) for column in floats if cells[column]}
             yield Record(location, {**cells, **restored}, fault)
 
     # Beside decimal points or LaTeX, `2,5` is a list.
-    commas = [column for column, seen in styles.items() if separator == ";" or (seen.comma and not seen.point_or_latex)]
+    commas = [name for name, seen in styles.items() if separator == ";" or seen - {"integer", "thousands"} == {"comma"}]
     return replace(table, scan=scan, decimal_comma=commas)
 
 
@@ -81,7 +68,7 @@ def workbook_tables(path: Path, headers: Collection[str], split: str) -> list[Ta
     for title in in_split(str(path), wanted, split):
         table = _table(f"{path}, sheet {title}", path, partial(iter, sheets[title]), headers)
         # A spreadsheet keeps a number as text when it was typed in another country's way.
-        commas = [column for column, seen in _number_styles(table).items() if seen.comma or seen.thousands]
+        commas = [column for column, seen in _number_styles(table).items() if seen & {"comma", "thousands"}]
         tables.append(replace(table, decimal_comma=commas))
     return tables
 
@@ -121,12 +108,9 @@ def _quotes_close(raw: list[str], separator: str) -> bool:
     if not any('"' in line for line in raw):
         return True
     padding = re.compile(f'" +(?=[{separator}\n]|$)')
+    unpadded = (padding.sub('"', line) for line in raw)
     try:
-        list(
-            csv.reader(
-                (padding.sub('"', line) for line in raw), delimiter=separator, skipinitialspace=True, strict=True
-            )
-        )
+        list(csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:
         # Unquoted TSV may start a cell with a quotation; that loses two quote marks but shifts no cell.
         return separator == "\t" and len(raw) == 1 and raw[0].count('"') % 2 == 0
@@ -167,12 +151,15 @@ def _table(name: str, path: Path, lines: Callable[[], Iterator[_Line]], headers:
     return Table(name, names, scan, path)
 
 
-def _number_styles(table: Table) -> dict[str, _NumberStyles]:
-    styles = {column: _NumberStyles() for column in table.columns}
+def _number_styles(table: Table) -> dict[str, set[str | None]]:
+    """The ways of writing numbers that each column has: "latex", and the names of the groups in `_NUMBER_STYLE`."""
+    styles: dict[str, set[str | None]] = {column: set() for column in table.columns}
     for record in table.scan(table.columns):
         for column, cell in record.cells.items():
-            if isinstance(cell, str):
-                styles[column].note(cell.strip())
+            if isinstance(cell, str) and "\\" in cell:
+                styles[column].add("latex")
+            elif isinstance(cell, str) and (number := _NUMBER_STYLE.fullmatch(cell.strip())):
+                styles[column].add(number.lastgroup)
     return styles
 
 

@@ -3,18 +3,27 @@
 import difflib
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from verl_composition.errors import CompositionError
-from verl_composition.files import StrPath
+from verl_composition.files import StrPath, open_parquet
 from verl_composition.tables.columns import PROBLEM_COLUMNS
-from verl_composition.tables.formats import file_tables, is_table_file
 from verl_composition.tables.hub import dataset_tables, is_dataset_folder, is_hub_name
+from verl_composition.tables.json_rows import json_table
+from verl_composition.tables.sheets import delimited_table, workbook_tables
 from verl_composition.tables.splits import in_split
-from verl_composition.tables.table import Table
+from verl_composition.tables.table import Record, Table, arrow_records
+from verl_composition.tables.text import COMPRESSIONS, TextFile
 
 _NOT_DATA = ("dataset_info.json", "dataset_infos.json")
+_JSON = (".json", ".jsonl", ".ndjson")
+_DELIMITED = (".csv", ".tsv", ".tab")
+_WORKBOOK = (".xlsx", ".xlsm")
+_BATCH_ROWS = 512  # how many rows become Python objects at a time
+_BULKY_BYTES = 8000  # a text column is bulky if its cells are larger than this on average
 
 
 def open_tables(source: StrPath, *, split: str = "train", headers: Collection[str] = PROBLEM_COLUMNS) -> list[Table]:
@@ -29,11 +38,11 @@ def open_tables(source: StrPath, *, split: str = "train", headers: Collection[st
         if config or is_dataset_folder(path):
             return dataset_tables(str(path), config, named_split, split)
         files = _files(path, named_split, split)
-        return [table for file in files for table in file_tables(file, headers, named_split or split)]
+        return [table for file in files for table in _file_tables(file, headers, named_split or split)]
     if path.exists():
         if named_split:
             raise CompositionError(f"{source}: a single file has no splits. Give {name} alone.")
-        return file_tables(path, headers, split)
+        return _file_tables(path, headers, split)
     if is_hub_name(name):
         return dataset_tables(name, config, named_split, split)
     beside = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
@@ -84,7 +93,7 @@ def _files(folder: Path, named_split: str, usual_split: str) -> list[Path]:
         if not any(part.startswith((".", "~$", "__MACOSX")) for part in file.relative_to(folder).parts)
         and file.is_file()
         and file.name not in _NOT_DATA
-        and is_table_file(file)
+        and _is_table_file(file)
     ]
     if named_split:
         marked = re.compile(rf"(?<![a-z]){re.escape(named_split.lower())}(?![a-z])")
@@ -95,3 +104,53 @@ def _files(folder: Path, named_split: str, usual_split: str) -> list[Path]:
         which = f" with `{named_split}` in its name" if named_split else ""
         raise CompositionError(f"{folder} holds no parquet, JSON, CSV, TSV or xlsx file{which}. Check the path.")
     return [folder / name for name in chosen]
+
+
+def _suffix_of(path: Path) -> str:
+    name = path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
+    return name.suffix.lower()
+
+
+def _is_table_file(path: Path) -> bool:
+    return _suffix_of(path) in (".parquet", *_JSON, *_DELIMITED, *_WORKBOOK) or (not path.suffix and _is_parquet(path))
+
+
+def _file_tables(path: Path, headers: Collection[str], split: str) -> list[Table]:
+    suffix = _suffix_of(path)
+    if suffix == ".parquet" or _is_parquet(path):
+        return [_parquet_table(path)]
+    if suffix in _JSON:
+        return [json_table(TextFile(path), headers)]
+    if suffix in (*_DELIMITED, ".txt"):
+        return [delimited_table(TextFile(path), headers)]
+    if suffix in _WORKBOOK:
+        return workbook_tables(path, headers, split)
+    raise CompositionError(
+        f"{path}: cannot tell the format from the name. Save it as .parquet, .json, .jsonl, .csv, .tsv or .xlsx."
+    )
+
+
+def _is_parquet(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def _bulky(metadata: Any) -> set[str]:
+    sizes: Counter[str] = Counter()
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for index in range(group.num_columns):
+            if metadata.schema.column(index).logical_type.type == "STRING":
+                chunk = group.column(index)
+                sizes[chunk.path_in_schema.partition(".")[0]] += chunk.total_uncompressed_size
+    return {name for name, size in sizes.items() if size > _BULKY_BYTES * metadata.num_rows}
+
+
+def _parquet_table(path: Path) -> Table:
+    def scan(columns: Sequence[str]) -> Iterator[Record]:
+        with open_parquet(path) as file:
+            yield from arrow_records(file.iter_batches(_BATCH_ROWS, columns=columns))
+
+    with open_parquet(path) as file:
+        return Table(str(path), file.schema_arrow.names, scan, path, bulky=_bulky(file.metadata))

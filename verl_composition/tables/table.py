@@ -11,6 +11,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from verl_composition.errors import CompositionError
 
 _MAX_LITERAL_CHARS = 100_000  # a longer cell is not parsed as JSON or Python
@@ -63,6 +65,18 @@ class Table:
             if fault:
                 raise CompositionError(f"{self.name}, {location}: {fault}")
             yield location, cells
+
+
+def arrow_records(batches: Iterator[Any]) -> Iterator[Record]:
+    number = 0
+    for batch in batches:
+        # As a Python float, the 32-bit 0.1 would be 0.10000000149.
+        for index, field in enumerate(batch.schema):
+            if pa.types.is_float32(field.type):
+                batch = batch.set_column(index, field.name, batch.column(index).cast(pa.string()).cast(pa.float64()))
+        for cells in batch.to_pylist():
+            yield Record(f"row {number}", cells)
+            number += 1
 
 
 @lru_cache(maxsize=4096)

@@ -142,6 +142,5 @@ def _is_another(story: str, first: str, following: list[str]) -> bool:
     names_the_answer = _OF_LETTERS.search(second) or (letters and letters <= set(letters_in_use(first)))
     if names_the_answer and letters.isdisjoint(letters_in_use(story)):
         return False
-    return (first[-1] in "?？" and second[-1] in "?？") or set(_REFERS_BACK.findall(second)) <= set(
-        _REFERS_BACK.findall(first)
-    )
+    builds_on_it = set(_REFERS_BACK.findall(second)) - set(_REFERS_BACK.findall(first))
+    return (first[-1] in "?？" and second[-1] in "?？") or not builds_on_it

@@ -75,8 +75,4 @@ class NoSite(Enum):
 
 
 class NoHeadError(Exception):
-    """Raised wherever an answer turns out to give no head. `heads_for` catches it and returns the reason."""
-
-    def __init__(self, reason: NoHead) -> None:
-        super().__init__(reason.value)
-        self.reason = reason
+    """Raised with a `NoHead` wherever an answer turns out to give no head. `heads_for` returns that reason."""

@@ -13,6 +13,7 @@ from os.path import commonprefix
 from typing import NamedTuple
 
 from verl_composition.analysis.seeds import keywords
+from verl_composition.analysis.seeds.keywords import mostly
 
 _NEARLY_ALL = 0.9  # the share of the problems that must have a text for it to count as shared
 _SAMPLE = 200  # a shared sentence is judged on about this many problems
@@ -133,9 +134,9 @@ def _instructions(sentences: Sequence[str], without: Callable[[int], list[str]])
 
 def _judge(sentence: str, problems: Sequence[str]) -> _Role:
     """Decide whether `problems` are complete without `sentence`."""
-    still_ask = _mostly(keywords.asks, problems)
+    still_ask = mostly(keywords.asks, problems)
     is_the_question = keywords.asks(sentence) and not still_ask and not keywords.A_WHOLE_PROBLEM.search(sentence)
-    if _changes_the_answer(sentence) or is_the_question or not _mostly(str.strip, problems):
+    if _changes_the_answer(sentence) or is_the_question or not mostly(str.strip, problems):
         return _Role.NEEDED
     if keywords.FORMAT_MARKUP.search(sentence) or _RULE.fullmatch(sentence) or _names_a_turn(sentence):
         return _Role.INSTRUCTION
@@ -153,7 +154,7 @@ def _judge(sentence: str, problems: Sequence[str]) -> _Role:
         return _Role.INSTRUCTION
     if keywords.asks(sentence) or keywords.has_number(sentence):
         return _Role.NEEDED
-    introduces_words = sentence.rstrip().endswith((":", "：")) and _mostly(_starts_a_sentence, problems)
+    introduces_words = sentence.rstrip().endswith((":", "：")) and mostly(_starts_a_sentence, problems)
     if not (_PLAIN_SENTENCE.fullmatch(sentence) or introduces_words):
         return _Role.UNKNOWN
     # No keyword decides. Varied problems share only their instruction, but those made from a template share more.
@@ -179,7 +180,3 @@ def _starts_a_sentence(text: str) -> bool:
 
 def _changes_the_answer(sentence: str) -> bool:
     return bool(keywords.CHANGES_THE_ANSWER.search(sentence) or keywords.IN_A_UNIT.search(sentence))
-
-
-def _mostly(test: Callable[[str], object], texts: Sequence[str]) -> bool:
-    return 2 * sum(bool(test(text)) for text in texts) > len(texts)

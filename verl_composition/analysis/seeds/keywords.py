@@ -1,6 +1,8 @@
 """Word lists and patterns that tell what a sentence is about: the problem itself, or the form of the response."""
 
 import re
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from verl_composition.answers.numbers import CARDINALS
 
@@ -69,6 +71,11 @@ _COMMON = {
     *("each", "with", "that", "this", "then", "than", "your", "from", "have", "does", "what", "many", "ther"),
     *("numb", "valu", "resu", "fina", "answ", "give", "find", "solv", "foll", "only", "expr", "writ"),
 }
+
+
+def mostly(test: Callable[[Any], object], items: Sequence[Any], share: float = 0.5, least: int = 1) -> bool:
+    """Whether there are at `least` so many `items`, and more than this `share` of them pass the `test`."""
+    return len(items) >= least and sum(bool(test(item)) for item in items) > share * len(items)
 
 
 def asks(text: str) -> bool:

@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from verl_composition.analysis.merging import SeedCopy
-from verl_composition.analysis.rules.choices import options_start
-from verl_composition.analysis.rules.expressions import asks_for_an_expression
 from verl_composition.analysis.rules.refusals import MAX_PROBLEM_CHARS
+from verl_composition.analysis.rules.screening import asks_for_an_expression
 from verl_composition.analysis.seeds.answers import read_answer
 from verl_composition.analysis.seeds.changes import LeftOut
 from verl_composition.analysis.seeds.drops import Drop, Reject
@@ -24,11 +23,11 @@ from verl_composition.analysis.seeds.problems import (
 )
 from verl_composition.analysis.seeds.row_format import row_format
 from verl_composition.analysis.seeds.sources import ReadOptions
-from verl_composition.analysis.seeds.trimming import ParsedRow, without_label
-from verl_composition.chains.nouns import PassRate, RowFormat
+from verl_composition.analysis.seeds.trimming import without_label
+from verl_composition.chains.nouns import PassRate
 from verl_composition.chains.record import record_of
 from verl_composition.errors import CompositionError
-from verl_composition.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, WORKED_COLUMNS, Field, find_fields
+from verl_composition.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, WORKED_COLUMNS, Field, find_fields, present
 from verl_composition.tables.table import Table, column_key, nested
 
 _SOURCE_COLUMNS = ("data_source", "source", "dataset")
@@ -62,14 +61,8 @@ class SeedLayout:
         # In Minerva's layout a list holds alternatives that are all accepted, such as two roundings.
         self._alternatives = {"problem", "solution", "type", "idx"} <= set(table.columns)
         self._used = [field.column for field in (*self._problem, *self._answer)]
-        self.other_columns = OtherColumns(
-            table,
-            self._used,
-            lambda cells: read_problem(_present(self._problem, cells).get(cells)),
-            self._answer_in,
-            join=not (options.as_is or self.prompt),
-            named=named,
-        )
+        join = not (options.as_is or self.prompt)
+        self.other_columns = OtherColumns(table, self._problem, self._answer, self._answer_in, join, named)
         needed = [*self._used, *self._notes.values(), *self.other_columns.columns, *filter(None, [self._source])]
         self.columns = list(table.columns) if options.keep_format else needed
         self._left_out = left_out
@@ -81,9 +74,9 @@ class SeedLayout:
             name for name in self._table.columns if name not in ("", "ability", *self._used, *self.other_columns.joined)
         ]
 
-    def read(self, row: int, location: str, cells: Mapping[str, Any]) -> ParsedRow | Reject:
+    def read(self, row: int, location: str, cells: Mapping[str, Any]) -> SeedCopy | Reject:
         notes = {name: cells.get(column) for name, column in self._notes.items()}
-        field = _present(self._problem, cells)
+        field = present(self._problem, cells)
         cell = self.other_columns.whole_problem(cells, field.get(cells))
         extra_info = nested(notes.get("extra_info"))
         own = _recorded_problems(cell, extra_info, f"{self._table.name}, {location}")
@@ -96,19 +89,19 @@ class SeedLayout:
         answer = self._answer_in(cells)
         reason = _marked_unusable(notes, problem, answer) or self.other_columns.fault(cells, problem, answer)
         if reason is None and isinstance(problem, str) and isinstance(answer, str):
+            source, rates = None if own else str(cells.get(self._source or "") or ""), _pass_rates(notes, extra_info)
             copy = SeedCopy(
-                self._table.name, location, problem, answer, _domain(notes), _pass_rates(notes, extra_info), row=row
+                self._table.name, location, problem, answer, _domain(notes), rates, row=row, data_source=source
             )
-            kept = self._format(copy, field, cell, cells) if self._keep_format else None
-            if not isinstance(kept, Drop):
-                source = str(cells.get(self._source or "") or "")
-                needs_instruction = bool(kept) and not (isinstance(nested(cell), list) or cells.get("data_source"))
-                return ParsedRow(
-                    replace(copy, format=kept) if kept else copy, None if own else source, needs_instruction
-                )
+            if not self._keep_format:
+                return copy
+            prompt = (Field(self.prompt), cells[self.prompt]) if self.prompt and self.prompt in cells else (field, cell)
+            if not isinstance(kept := row_format(copy, *prompt, cells), Drop):
+                is_verl_row = isinstance(nested(cell), list) or cells.get("data_source")
+                return replace(copy, format=kept, needs_instruction=not is_verl_row)
             reason = kept
         reason = reason or next(one for one in (problem, answer) if isinstance(one, Drop))
-        shown = _shown(problem, field.get(cells)), _shown(answer, _present(self._answer, cells).get(cells))
+        shown = _shown(problem, field.get(cells)), _shown(answer, present(self._answer, cells).get(cells))
         return Reject(self._table.name, location, reason, *shown, row)
 
     def _problem_in(self, cell: Any) -> str | Drop:
@@ -123,7 +116,7 @@ class SeedLayout:
         return Drop.NO_PROBLEM if is_blank(text[start:end]) else text[start:end]
 
     def _answer_in(self, cells: Mapping[str, Any]) -> str | Drop:
-        field = _present(self._answer, cells)
+        field = present(self._answer, cells)
         cell = field.get(cells)
         if field.inner and isinstance(cell, str):  # Skywork's JSON list, where its item is a number
             cell = re.sub(r"^\[(-?[\d.]+)\]$", r"\1", cell)
@@ -135,22 +128,6 @@ class SeedLayout:
             decimal_comma=field.column in self._table.decimal_comma,
         )
 
-    def _format(self, copy: SeedCopy, field: Field, prompt: Any, cells: Mapping[str, Any]) -> RowFormat | Drop:
-        if self.prompt and self.prompt in cells:
-            field, prompt = Field(self.prompt), cells[self.prompt]
-        if isinstance(message := user_message(prompt), Drop):
-            return message
-        reward = nested(cells.get("reward_model"))
-        if isinstance(reward, Mapping) and reward.get("style") == "model":
-            return Drop.NO_ANSWER
-        if LETTER.fullmatch(copy.answer) and options_start(copy.problem) is not None:
-            return Drop.MULTIPLE_CHOICE
-        start = message.find(copy.problem, problem_span(message)[0])
-        if start < 0 and (start := message.find(copy.problem)) < 0:
-            return Drop.FORMAT_NOT_KEPT
-        others = {name: cell for name, cell in cells.items() if name != field.column or field.inner}
-        return row_format(prompt, (start, start + len(copy.problem)), others, copy.answer, copy.domain)
-
 
 def problems_in(table: Table, problem_column: str | None) -> set[str]:
     """Every problem of an evaluation set, both as it stands and cleaned as a seed would be.
@@ -159,12 +136,10 @@ def problems_in(table: Table, problem_column: str | None) -> set[str]:
     """
     fields = find_fields(table, "problem", problem_column, PROBLEM_COLUMNS, insist=False)
     used, extra = [field.column for field in fields], table.columns_among(["extra_info"])[:1]
-    other_columns = OtherColumns(
-        table, used, lambda cells: read_problem(_present(fields, cells).get(cells)), lambda _: ""
-    )
+    other_columns = OtherColumns(table, fields)
     found, whole = set(), set()
     for location, cells in table.rows([*used, *extra, *other_columns.columns]):
-        cell = _present(fields, cells).get(cells)
+        cell = present(fields, cells).get(cells)
         own = _recorded_problems(cell, nested(cells.get(extra[0])) if extra else None, f"{table.name}, {location}")
         problem = read_problem(cell)
         if own or isinstance(problem, str):
@@ -183,10 +158,6 @@ def _split_joined(table: Table, chosen: str | None) -> tuple[list[str], str | No
         return [], chosen
     *first, last = chosen.split("+")
     return [Field.require(table, name, "--problem-column").column for name in first], last
-
-
-def _present(fields: list[Field], cells: Mapping[str, Any]) -> Field:
-    return next((field for field in fields if field.column in cells), fields[0])
 
 
 def _recorded_problems(prompt: Any, extra_info: Any, where: str) -> list[str]:

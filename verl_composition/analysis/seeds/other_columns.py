@@ -9,7 +9,10 @@ from verl_composition.analysis.rules.choices import options_start
 from verl_composition.analysis.rules.refusals import MAX_PROBLEM_CHARS
 from verl_composition.analysis.seeds import keywords
 from verl_composition.analysis.seeds.drops import Drop
+from verl_composition.analysis.seeds.keywords import mostly
+from verl_composition.analysis.seeds.problems import read_problem
 from verl_composition.chains.text import numbers_in
+from verl_composition.tables.columns import Field, present
 from verl_composition.tables.table import Table, column_key, nested
 
 LETTER = re.compile(r"(?:\\text[a-z]*\{)?\(?[A-J]\)?\}?")
@@ -53,14 +56,14 @@ class OtherColumns:
     def __init__(
         self,
         table: Table,
-        used: Sequence[str],
-        problem_of: Callable[[Mapping[str, Any]], Any],
-        answer_of: Callable[[Mapping[str, Any]], Any],
+        problems: Sequence[Field],
+        answers: Sequence[Field] = (),
+        answer_of: Callable[[Mapping[str, Any]], str | Drop] = lambda _: "",
         join: bool = True,
         named: Sequence[str] = (),
     ) -> None:
-        """`used` are the problem and answer columns. If the user `named` columns to join, only those are joined."""
-        join = join and not named
+        """If the user `named` columns to join, only those are joined."""
+        used, join = [field.column for field in (*problems, *answers)], join and not named
         others = [name for name in table.columns if name and table.columns.count(name) == 1 and name not in used]
         pair = table.columns_among(["instruction", "input"])
         self._alpaca = pair if join and len(pair) == 2 and used[0] in pair else []
@@ -68,7 +71,8 @@ class OtherColumns:
         examples: dict[str, list[_Example]] = {name: [] for name in others}
         letters = []
         for _, cells in islice(table.rows([*used, *others]), _SAMPLE_ROWS):
-            problem, answer = (one if isinstance(one, str) else "" for one in (problem_of(cells), answer_of(cells)))
+            read = read_problem(present(problems, cells).get(cells)), answer_of(cells)
+            problem, answer = (one if isinstance(one, str) else "" for one in read)
             letters.append(LETTER.fullmatch(answer.upper()) is not None)
             for name in others:
                 if _is_filled(cell := cells.get(name)):
@@ -77,23 +81,16 @@ class OtherColumns:
         self._mostly_letters = 2 * sum(letters) > len(letters) > 1
         self._pictures = [name for name in others if _may_hold(_PICTURE, _is_picture, name, examples[name])]
         self._options = [name for name in others if _may_hold(_OPTIONS, _is_options, name, examples[name])]
-        self._answer_lists = [name for name in others if _mostly(_lists_the_answer, examples[name], 0.9, least=3)]
+        self._answer_lists = [name for name in others if mostly(_lists_the_answer, examples[name], 0.9, least=3)]
         self._before = [name for name in others if join and _is_story(name, examples[name])]
-        self._after = [name for name in others if join and _mostly(_holds_the_question, examples[name])]
+        self._after = [name for name in others if join and mostly(_holds_the_question, examples[name])]
         self._before = [*named, *(name for name in self._before if name not in self._after)]
-        self._numbers = [name for name in others if join and _mostly(_fills_slots, examples[name])][:1]
+        self._numbers = [name for name in others if join and mostly(_fills_slots, examples[name])][:1]
         self._most_have_a_story = any(2 * len(examples[name]) > len(letters) for name in self._before)
         self.joined: dict[str, None] = {}
         """The columns that went into a problem."""
-        self.columns = [
-            *self._pictures,
-            *self._options,
-            *self._answer_lists,
-            *self._before,
-            *self._after,
-            *self._numbers,
-        ]
-        self.columns += self._alpaca
+        joinable = [*self._before, *self._after, *self._numbers, *self._alpaca]
+        self.columns = [*self._pictures, *self._options, *self._answer_lists, *joinable]
 
     def fault(self, cells: Mapping[str, Any], problem: str | Drop, answer: str | Drop) -> Drop | None:
         """Return the reason to drop the row if its answer depends on more than `problem`, such as a picture."""
@@ -153,12 +150,6 @@ def _shortened(cell: Any) -> Any:
     return _PICTURE_BYTES[0] if _is_picture(cell) else cell if len(str(cell)) <= MAX_PROBLEM_CHARS else _TOO_LONG
 
 
-def _mostly(
-    test: Callable[[_Example], object], examples: Sequence[_Example], share: float = 0.5, least: int = 1
-) -> bool:
-    return len(examples) >= least and sum(bool(test(example)) for example in examples) > share * len(examples)
-
-
 def _may_hold(kind: re.Pattern[str], test: Callable[[Any], bool], name: str, examples: Iterable[_Example]) -> bool:
     """A column that is empty in the sample may be filled further down."""
     return not examples or _named(kind, name) or any(test(example.cell) for example in examples)
@@ -177,9 +168,9 @@ def _lists_the_answer(example: _Example) -> bool:
 
 def _is_story(name: str, examples: Sequence[_Example]) -> bool:
     if _named(_STORY, name):
-        return not examples or _mostly(_is_more_than_a_title, examples)
+        return not examples or mostly(_is_more_than_a_title, examples)
     # A solution shows the answer, and a translation or a hint repeats the problem's numbers.
-    return _mostly(_adds_numbers, examples) and not _mostly(_shows_the_answer, examples)
+    return mostly(_adds_numbers, examples) and not mostly(_shows_the_answer, examples)
 
 
 def _is_more_than_a_title(example: _Example) -> bool:

@@ -2,43 +2,45 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from sys import intern
 from typing import Any
 
 from verl_composition.analysis.merging import SeedCopy
+from verl_composition.analysis.rules.choices import options_start
 from verl_composition.analysis.seeds.drops import Drop
-from verl_composition.analysis.seeds.problems import turns_of
+from verl_composition.analysis.seeds.other_columns import LETTER
+from verl_composition.analysis.seeds.problems import problem_span, turns_of, user_message
 from verl_composition.chains.nouns import RowFormat
 from verl_composition.chains.record import RECORD_KEYS, has_record
-from verl_composition.chains.render import DEFAULT_DATA_SOURCE, DEFAULT_INSTRUCTION
+from verl_composition.chains.render import DEFAULT_DATA_SOURCE
+from verl_composition.tables.columns import Field
 from verl_composition.tables.table import nested
 
 _MESSAGE_KEYS = ("role", "content", "from", "value")
 
 
-def row_format(
-    prompt: Any, span: tuple[int, int], cells: Mapping[str, Any], answer: str, domain: str
-) -> RowFormat | Drop:
-    """The format of a row whose problem is at `span` of its last message. `cells` are its other columns."""
+def row_format(copy: SeedCopy, field: Field, prompt: Any, cells: Mapping[str, Any]) -> RowFormat | Drop:
+    """The format of the row `cells`, whose `field` holds the `prompt` that the model is shown."""
+    if isinstance(message := user_message(prompt), Drop):
+        return message
+    reward = nested(cells.get("reward_model"))
+    if isinstance(reward, Mapping) and reward.get("style") == "model":
+        return Drop.NO_ANSWER
+    if LETTER.fullmatch(copy.answer) and options_start(copy.problem) is not None:
+        return Drop.MULTIPLE_CHOICE
+    start = message.find(copy.problem, problem_span(message)[0])
+    if start < 0 and (start := message.find(copy.problem)) < 0:
+        return Drop.FORMAT_NOT_KEPT
     turns = turns_of(prompt)
     if turns[-1][0] != "user" or any(role not in ("system", "developer") for role, _ in turns[:-1]):
         return Drop.CONVERSATION
-    columns = _columns(cells, answer, domain)
+    others = {name: cell for name, cell in cells.items() if name != field.column or field.inner}
+    columns = _columns(others, copy.answer, copy.domain)
     if columns is None or _has_more_than_text(prompt) or not all(_is_text(content) for _, content in turns):
         return Drop.FORMAT_NOT_KEPT
-    message = turns[-1][1]
-    opening, ending = message[: span[0]], message[span[1] :]
+    opening, ending = message[:start], message[start + len(copy.problem) :]
     earlier = tuple((role, intern(content)) for role, content in turns[:-1])
     return RowFormat(intern(opening), intern(ending), earlier, json.dumps(columns, ensure_ascii=False))
-
-
-def with_default_instruction(copy: SeedCopy) -> SeedCopy:
-    """A bare problem is graded by our scorer, so it needs our instruction unless it has one of its own."""
-    own = copy.format
-    if not own or (own.opening + own.ending).strip():
-        return copy
-    return replace(copy, format=replace(own, opening="", ending=f"\n\n{DEFAULT_INSTRUCTION}"))
 
 
 def _columns(cells: Mapping[str, Any], answer: str, domain: str) -> dict[str, Any] | None:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from sys import intern
-from typing import NamedTuple
 
 from verl_composition.analysis.merging import SeedCopy
 from verl_composition.analysis.seeds.changes import Changes
@@ -13,7 +12,7 @@ from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.analysis.seeds.instructions import SharedInstruction, find_instruction
 from verl_composition.analysis.seeds.keywords import CHAT_TOKEN, FORMAT_MARKUP
 from verl_composition.analysis.seeds.problems import is_blank
-from verl_composition.analysis.seeds.row_format import with_default_instruction
+from verl_composition.chains.render import DEFAULT_INSTRUCTION
 
 _END_CHARS = 15  # problems are grouped by this many of their first or last characters
 _NAME = (
@@ -31,35 +30,20 @@ _BARE_LABEL = re.compile(rf"(\d{{1,3}})(?:[.)] +(?=[A-Z(\[])|[.．、] ?(?=[\u4e
 _OUTER_TOKENS = re.compile(rf"\A(?:\s*(?:{CHAT_TOKEN.pattern}))+|(?:(?:{CHAT_TOKEN.pattern})\s*){{1,6}}\Z")
 
 
-class ParsedRow(NamedTuple):
-    """A usable row, whose problem may still hold an instruction."""
-
-    copy: SeedCopy
-    data_source: str | None
-    """The row's own name for its source. It is None if we wrote the row, in which case nothing needs trimming."""
-    needs_instruction: bool = False
-    """The row keeps its format, but is only a problem and an answer, so our scorer will grade it."""
-
-
-def trim(rows: Sequence[ParsedRow], changes: Changes, find_instructions: bool) -> list[tuple[SeedCopy, Drop | None]]:
+def trim(rows: Sequence[SeedCopy], changes: Changes, find_instructions: bool) -> list[tuple[SeedCopy, Drop | None]]:
     """Trim the rows of one table. Each comes back with the reason to drop it, if there is one."""
-    ours = [row.copy for row in rows if row.data_source is None]
-    rows = [row for row in rows if row.data_source is not None]
-    copies = [_unlabelled(row.copy, changes) for row in rows]
+    copies = [_unlabelled(row, changes) for row in rows if row.data_source is not None]
     if find_instructions:
         copies = _without_instructions(copies, [""] * len(copies), changes)
-        sources = [row.data_source for row in rows]
+        sources = [copy.data_source for copy in copies]
         if len(set(sources)) > 1:
             copies = _without_instructions(copies, sources, changes)
         # A file that was put together from several may not say where each row came from, so group rows by their ends.
         for last in (True, False):
             ends = [_end_with_markup(copy.problem, last) for copy in copies]
             copies = _without_instructions(copies, ends, changes, needs_markup=True)
-    trimmed = []
-    for row, copy in zip(rows, copies, strict=True):
-        copy = _unlabelled(_without_outer_tokens(copy), changes)
-        trimmed.append((with_default_instruction(copy) if row.needs_instruction else copy, _fault(copy.problem)))
-    return trimmed + [(copy, None) for copy in ours]
+    copies = [_with_default_instruction(_unlabelled(_without_outer_tokens(copy), changes)) for copy in copies]
+    return [(copy, _fault(copy.problem)) for copy in copies] + [(row, None) for row in rows if row.data_source is None]
 
 
 def _without_instructions(
@@ -121,6 +105,14 @@ def _without_outer_tokens(copy: SeedCopy) -> SeedCopy:
     if copy.format or not CHAT_TOKEN.search(copy.problem):
         return copy
     return replace(copy, problem=_OUTER_TOKENS.sub("", copy.problem).strip())
+
+
+def _with_default_instruction(copy: SeedCopy) -> SeedCopy:
+    """A bare problem is graded by our scorer, so it needs our instruction unless it has one of its own."""
+    own = copy.format
+    if not (own and copy.needs_instruction) or (own.opening + own.ending).strip():
+        return copy
+    return replace(copy, format=replace(own, opening="", ending=f"\n\n{DEFAULT_INSTRUCTION}"))
 
 
 def _fault(problem: str) -> Drop | None:

@@ -61,7 +61,7 @@ def heads_for(text: str, question: str, answer: str, domain: str) -> tuple[Head,
     try:
         found = _by_kind(normalise(answer, strict=True), text, question.lower(), domain)
     except NoHeadError as refused:
-        return refused.reason
+        return refused.args[0]
     except Undecided as undecided:
         return _REASONS.get(type(undecided), NoHead.UNREADABLE)
     if heads := tuple(head for head in found if not head_fault(head, text)):

@@ -7,10 +7,8 @@ from enum import IntEnum
 
 from verl_composition.analysis.rules.refusals import NoSite
 from verl_composition.analysis.rules.sites.context import ProblemContext
-from verl_composition.analysis.rules.sites.derived import is_derived
-from verl_composition.analysis.rules.sites.names import naming_fault
+from verl_composition.analysis.rules.sites.meaning import find_regions, naming_fault
 from verl_composition.analysis.rules.sites.notation import notation_fault
-from verl_composition.analysis.rules.sites.regions import find_regions
 from verl_composition.analysis.rules.sites.relevance import answer_is_guessable, may_be_irrelevant
 from verl_composition.analysis.rules.sites.shortcuts import is_given_away, is_usual
 from verl_composition.analysis.rules.sites.spans import span_of
@@ -38,21 +36,16 @@ class _Rank(IntEnum):
     GIVEN_AWAY = 4
 
 
-Judged = Iterator[tuple[Literal, NoSite | None]]
+def _exact_fault(literal: Literal, context: ProblemContext, answer_value: int | None) -> NoSite | None:
+    return notation_fault(literal, context) or (NoSite.EQUALS_ANSWER if literal.value == answer_value else None)
 
 
-def _judge_exactly(context: ProblemContext, answer_value: int | None) -> Judged:
-    """Each number, with the reason why no symbol can stand for it."""
-    for literal in context.literals:
-        fault = notation_fault(literal, context)
-        yield literal, fault or (NoSite.EQUALS_ANSWER if literal.value == answer_value else None)
-
-
-def _judge(context: ProblemContext, answer_value: int | None) -> Judged:
-    """Like `_judge_exactly`, but this also applies the rules that guess what a number means."""
+def _judge(context: ProblemContext, answer_value: int | None) -> Iterator[tuple[Literal, NoSite | None]]:
+    """Each number, with the reason why it cannot be a Site. Exact rules come before those that guess its meaning."""
     drawn = {int(digits) for digits in _IN_CODE.findall(context.drawing)}
     regions = find_regions(context) if context.literals else []
-    for literal, fault in _judge_exactly(context, answer_value):
+    for literal in context.literals:
+        fault = _exact_fault(literal, context, answer_value)
         fault = fault or next((region.reason for region in regions if region.start <= literal.start < region.end), None)
         fault = fault or (NoSite.IN_FIGURE if literal.value in drawn else naming_fault(literal, context))
         yield literal, fault or (NoSite.TOO_SMALL if (literal.value or 0) <= _FIRST_GUESSES else None)
@@ -78,7 +71,7 @@ def sites_for(context: ProblemContext, answer: str, answer_value: int | None) ->
 
 def replaceable(context: ProblemContext, answer_value: int | None) -> list[Site]:
     """Every number that a symbol can replace exactly, whatever it means, in the order of the text."""
-    usable = [literal for literal, fault in _judge_exactly(context, answer_value) if not fault]
+    usable = [literal for literal in context.literals if not _exact_fault(literal, context, answer_value)]
     sites = [_site_of(copies, context, strict=False) for copies in _quantities(usable)]
     return sorted(sites, key=lambda site: site.spans[0].start)
 
@@ -116,9 +109,7 @@ def _are_one_quantity(copies: list[Literal]) -> bool:
 def _rank(copies: list[Literal], context: ProblemContext, answer: str, guessable: bool) -> _Rank:
     value = copies[0].value
     assert value is not None
-    if len(copies) < context.counts[value] or any(
-        is_given_away(copy, value, context) or is_derived(copy, value, context) for copy in copies
-    ):
+    if len(copies) < context.counts[value] or any(is_given_away(copy, value, context) for copy in copies):
         return _Rank.GIVEN_AWAY
     if any(is_usual(copy, value, context) for copy in copies):
         return _Rank.USUAL

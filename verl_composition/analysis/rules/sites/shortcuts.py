@@ -1,10 +1,10 @@
 """Signs that the rest of a problem gives a number away, or that it is the first value that anyone would try."""
 
 import re
+from itertools import combinations
 
 from verl_composition.analysis.rules.sites.context import EndsWith, ProblemContext
-from verl_composition.analysis.rules.sites.derived import PERCENT
-from verl_composition.analysis.rules.sites.names import is_customary
+from verl_composition.analysis.rules.sites.meaning import is_customary
 from verl_composition.analysis.rules.sites.tokens import Literal
 
 _MODULUS = EndsWith(r"(?:divided by|mod|modulo|base|\\lfloor)[- ]?")
@@ -20,12 +20,35 @@ _TOP_BEFORE = EndsWith(r"(?<!\d)[1-4](?: ?/ ?|\}\{)|frac ?[1-4]")
 _COUNTED_FROM_ZERO = re.compile(r"(?<![\d.,])0\$? ?(?:th\b|to |through |\\le)")
 _DENOMINATOR = re.compile(r"/(\d\d?)\b|\}?\{?(\d)\}?(?!\d)")
 
+_PERCENT = re.compile(r" ?(?:%|percent)")
+# "One of the 82 that are left" speaks of a number that the reader could know already.
+_POINTED_AT = EndsWith(r"\b(?:these|those) |这|那")
+_KNOWN_BEFORE = EndsWith(
+    r"\b(?:the|all|his|her|their|its|remaining|other|leaving|leaves|left with|now has|total of|makes|making) "
+    r"|[剩余][下余]?的?|共有?"
+)
+_KNOWN_AFTER = re.compile(r"(?: [a-z]+){0,3} (?:left|remain\w*|in (?:all|total)|altogether)\b")
+_ROLE_BEFORE = re.compile(r"(?:\\[a-z]+|[=(]) ?\Z")
+_ROLE_AFTER = re.compile(r" ?(?:\^ ?\\circ|[°%!]|(?!and|or\b|is\b|the|to\b|of\b|in\b)[a-z]{2,}|[一-鿿])")
+_FORMULA = re.compile(r"(?:\$\$?|\\[(\[])([^$]{3,120}?)(?:\$|\\[)\]])")
+_ONLY_NUMBERS = re.compile(r"(?:[-+*/^!(){}.,\d ]|\\(?:[dt]?binom|[dt]?frac|cdot|times|sqrt|div|left|right|!))+")
+_CALL = re.compile(r"\bf\([^()]{0,12}[xy]")
+# Only this many numbers are searched for a restated sum or product. Among more, some always add up by chance.
+_MOST_NUMBERS = 12
+
 
 def is_given_away(literal: Literal, value: int, context: ProblemContext) -> bool:
+    """Whether the number can be worked out from the words or the other numbers of its problem."""
     return (
         _is_implied_by_a_word(literal, value, context)
         or _is_listed(literal, value, context)
         or _ends_a_range(value, context)
+        or _is_part_of_a_total(literal, context)
+        or _is_restated(literal, value, context)
+        or _is_in_right_triangle(value, context)
+        or _is_in_progression(literal, context)
+        or _is_evenly_spaced(literal, value, context)
+        or (literal.in_math and _is_overdetermined(literal, context))
     )
 
 
@@ -51,7 +74,7 @@ def is_usual(literal: Literal, value: int, context: ProblemContext) -> bool:
         or (value <= 11 and "digit" in context.words and _is_a_digit_or_its_test(literal))
         or (value in (100, 1000) and before.endswith("less than "))
         or (value == 10 and after.startswith("^"))
-        or (value == 100 and bool(PERCENT.match(after)))
+        or (value == 100 and bool(_PERCENT.match(after)))
         or (value in (180, 360) and ("circ" in context.words or "degree" in context.words))
         or _is_in_small_fraction(literal, value)
     )
@@ -96,3 +119,113 @@ def _is_in_small_fraction(literal: Literal, value: int) -> bool:
     ):
         return value < int(below[1] or below[2]) <= 6
     return _TOP_BEFORE(literal.left) and (value == 4 or not literal.in_math)
+
+
+def _is_part_of_a_total(literal: Literal, context: ProblemContext) -> bool:
+    """Recognise "30 pupils, 17 boys and 13 girls", or "40% and 60%". In a formula such a sum is a coincidence."""
+    if _PERCENT.match(literal.after):
+        shares = [other.value or 0 for other in context.literals if _PERCENT.match(other.after)]
+        if len(shares) > 1 and sum(shares) == 100:
+            return True
+    if not literal.counts_things:
+        return False
+    if literal.after.startswith(" of the ") and context.words & {"other", "remaining", "rest"}:
+        value = literal.value or 0
+        if any(value + other in context.counts for other in context.counts if other > 1):
+            return True
+    index = context.literals.index(literal)
+    for size in (3, 4, 5):
+        for first in range(max(0, index - size + 1), min(index, len(context.literals) - size) + 1):
+            run = [other.value or 0 for other in context.literals[first : first + size]]
+            # With equal parts the sum is mostly chance, unless they are announced: "20 members: 10 boys and 10 girls".
+            meant = len(set(run)) == size or (first == index and ":" in literal.after[:24])
+            if 2 * max(run[0], run[-1]) == sum(run) and min(run) > 1 and meant:
+                return True
+            if size == 3 and run[0] == run[1] * run[2] and min(run) > 1 and _are_groups(context, first):
+                return True
+    return False
+
+
+def _are_groups(context: ProblemContext, first: int) -> bool:
+    """Recognise "14 teams in two divisions of 7"."""
+    _, groups, size = context.literals[first : first + 3]
+    return groups.before.endswith((" in ", " into ", "分成")) and size.start - groups.end < 30
+
+
+def _is_restated(literal: Literal, value: int, context: ProblemContext) -> bool:
+    """Whether the number is, or helps to make, a sum or product that the problem later states."""
+    if not literal.counts_things:
+        return False
+    if _POINTED_AT(literal.before) and context.counts[value] == 1 and literal is not context.literals[0]:
+        return True
+    for index, known in enumerate(context.literals[1:_MOST_NUMBERS], 1):
+        earlier = [other.value for other in context.literals[:index] if other.value]
+        if _are_related(earlier, known.value, value):
+            if _KNOWN_BEFORE(known.before) or _POINTED_AT(known.before) or _KNOWN_AFTER.match(known.after):
+                return True
+        # "A planet, and then 10 more. Of these 11 ..."
+        elif _are_related([*earlier, 1], known.value, value) and _POINTED_AT(known.before):
+            return True
+    return False
+
+
+def _are_related(earlier: list[int], result: int | None, value: int) -> bool:
+    """Whether two of `earlier` give `result`, and `value` is one of the three."""
+    for a, b in combinations(earlier, 2) if result else ():
+        if value in (a, b, result) and result in (a + b, abs(a - b), a * b if min(a, b) > 1 else 0):
+            return True
+    return False
+
+
+def _is_in_right_triangle(value: int, context: ProblemContext) -> bool:
+    if not context.words & {"triangle", "right"} and "三角形" not in context.text:
+        return False
+    if value in (13, 14, 15) and context.counts.keys() >= {13, 14, 15}:
+        return True  # the 13-14-15 triangle is two right triangles, and a favourite of contests
+    squares = {other * other for other in context.counts if other and other != value}
+    return any(value * value - square in squares or value * value + square in squares for square in squares)
+
+
+def _is_in_progression(literal: Literal, context: ProblemContext) -> bool:
+    """Whether it is the middle of three terms or the end of four. Alternate terms count too: `(1,5), (2,7), (3,4)`."""
+    raised = literal.within("^")
+    terms = [other for other in context.literals if other.value is not None and other.within("^") == raised]
+    index = terms.index(literal)
+    for step in (1, 2):
+        for offset, length in ((1, 3), (0, 4), (3, 4)):
+            first = index - offset * step
+            run = terms[max(first, 0) : first + length * step : step]
+            if first >= 0 and len(run) == length and _progresses([other.value or 0 for other in run]):
+                return True
+    return False
+
+
+def _is_evenly_spaced(literal: Literal, value: int, context: ProblemContext) -> bool:
+    """Whether it is one of three like quantities, such as angles or speeds, that form a progression in any order."""
+    if len(context.counts) < 3 or not (role := _role(literal)):
+        return False
+    values = sorted({other.value for other in context.literals if other.value and _role(other) == role})
+    index = values.index(value)
+    runs = (values[first : first + 3] for first in range(max(index - 2, 0), min(index, len(values) - 3) + 1))
+    return any(map(_progresses, runs))
+
+
+def _role(literal: Literal) -> str:
+    found = _ROLE_AFTER.match(literal.after) or _ROLE_BEFORE.search(literal.before[-10:])
+    return found[0].strip() if found else ""
+
+
+def _progresses(values: list[int]) -> bool:
+    triples = list(zip(values, values[1:], values[2:], strict=False))
+    arithmetic = all(b - a == c - b for a, b, c in triples)
+    return values[0] != values[1] and (arithmetic or all(b * b == a * c for a, b, c in triples))
+
+
+def _is_overdetermined(literal: Literal, context: ProblemContext) -> bool:
+    """In an identity, a functional equation, or in an equation that has no unknown, the other numbers fix this one."""
+    formula = _FORMULA.match(context.text, literal.formula)
+    sides = formula[1].split("=") if formula else []
+    if len(sides) > 1 and all(_ONLY_NUMBERS.fullmatch(side) and side.strip() for side in sides):
+        return True
+    is_functional = len(sides) > 1 and len(_CALL.findall("".join(sides))) > 2 and "for all" in context.lower
+    return is_functional or context.states_an_identity
