@@ -139,8 +139,10 @@ def test_json_is_found_in_a_fence_with_raw_latex():
     st.text() | st.dictionaries(st.sampled_from(["reasoning", "flaw"]), st.text() | st.lists(st.none())).map(json.dumps)
 )
 def test_any_reply_is_an_answer_or_a_named_reason(text):
-    answer = questions.review("", "", []).read(Reply(text))
-    assert answer in ("reply_not_json", "reply_off_schema") or answer["flaw"] in (*questions.FLAWS, "none")
+    try:
+        assert questions.review("", "", []).read(Reply(text))["flaw"] in (*questions.FLAWS, "none")
+    except questions.Rejected as reason:
+        assert str(reason) in ("reply_not_json", "reply_off_schema")
 
 
 @pytest.mark.parametrize("hybrid", [False, True])

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import threading
+import tracemalloc
 from collections import Counter
 
 import pyarrow as pa
@@ -15,9 +16,11 @@ from scripted_composer import composer
 from scripted_server import HANG, ScriptedServer, completion, error
 from verl_compose.cli.app import make_app
 from verl_compose.llm.judge import judge_file
+from verl_compose.llm.probe import Probe
+from verl_compose.llm.request import SamplingParams
 from verl_composition.analysis import rules
 from verl_composition.analysis.bank import Bank
-from verl_composition.chains.nouns import PassRate
+from verl_composition.chains.nouns import PassRate, Seed
 from verl_composition.chains.render import PromptStyle
 from verl_composition.errors import CompositionError
 
@@ -93,12 +96,12 @@ def test_the_judge_samples_rows_and_leaves_out_those_with_no_verdict(bank, conne
     def review(call):
         return {13: {"flaw": "wrong_label", "reasoning": "off by one"}, 14: error(500), 15: "Hm."}.get(crates(call), {})
 
-    assert judge_file(bank, connect(offline=True), sample=4, dry_run=True).calls == 4
+    assert "up to 4 calls" in judge_file(bank, connect(offline=True), sample=4, dry_run=True)
     with ScriptedServer(composer(review=review)) as server:
         judgement = judge_file(bank, connect(server, retries=0))
         row = next(number for number, seed in enumerate(Bank.read(bank)) if "13" in seed.problem)
-        assert (judgement.judged, judgement.flawed) == (4, [(row, "wrong_label", "off by one")])
-        assert judgement.unjudged == {"request_failed": 1, "reply_not_json": 1}
+        assert "1 of 4 sampled" in judgement and f"row {row}: wrong_label: off by one\n" in judgement
+        assert "no verdict: 1 reply_not_json, 1 request_failed." in judgement
         server.script = lambda call: "Looks fine."
         with pytest.raises(CompositionError, match=r"no verdict on any row.*6 reply_not_json"):
             judge_file(bank, connect(server), max_tokens=99)
@@ -141,6 +144,17 @@ def test_a_probe_that_fails_or_is_dry_leaves_everything_as_it_was(cli, bank, tmp
         server.script = lambda call: error(401)
         assert cli("probe", bank, *flags(server), code=1).stderr.count("\n") == 1
     assert bank.read_bytes() == before and list(tmp_path.iterdir()) == [bank]
+
+
+def test_a_probe_does_not_keep_its_rows_in_memory():
+    bank = Bank(Seed.create(f"What is {number} + 1?", str(number + 1)) for number in range(1000))
+    for _ in range(2):  # the first pass fills the caches
+        tracemalloc.start()
+        probe = Probe(bank, SamplingParams(), 8)
+        assert sum(len(group.indexes) for group in probe.groups) == 8000
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert held < 300 * len(bank)
 
 
 def test_a_probe_that_is_terminated_ends_cleanly_and_keeps_the_bank(bank):

@@ -14,7 +14,6 @@ from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.analysis.seeds.problems import read_problem, without_instructions
 from verl_composition.chains.record import ChainRecord, record_of
 from verl_composition.chains.rows import ROW_SCHEMA, Row
-from verl_composition.chains.text import seed_id
 from verl_composition.errors import CompositionError
 from verl_composition.reward.context import asked_formats
 from verl_composition.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, WORKED_COLUMNS, find_fields
@@ -31,11 +30,8 @@ _SWALLOWED_ANSWER = re.compile(rf'(?P<problem>.*)\n,(?P<answer>[^"]+)",{_IMO_CAT
 class UsableRow:
     """A row of a benchmark's file that holds a problem and its answer."""
 
-    id: str
     text: str
     answer: str
-    location: str
-    """Where the row is in its file, such as "line 4"."""
     choice: MultipleChoice | None = None
     needs_shuffle: bool = False
     """The right option has the same position in every problem, so the options must be shuffled."""
@@ -44,17 +40,15 @@ class UsableRow:
     row: Row | None = None
     """A verl row whose prompt is sent unchanged, whether verl-compose or the user wrote it."""
     repaired: bool = False
+    id: str = ""
+    """Filled in when repeats are removed."""
+    location: str = ""
+    """Where the row is in its file, such as "line 4"."""
 
     @property
     def gold(self) -> str:
         """The answer, whatever the order of the options."""
         return " ".join((self.choice.options[self.choice.right] if self.choice else self.answer).split())
-
-
-@dataclass(frozen=True)
-class UnusableRow:
-    location: str
-    reason: str
 
 
 class BenchmarkLayout:
@@ -77,25 +71,30 @@ class BenchmarkLayout:
         self._row_columns = [name for name in ROW_SCHEMA.names if is_verl_table and name in table.columns]
         self._reward = reward if is_verl_table and not (published or problem_column or answer_column) else "boxed"
 
-    def items(self) -> Iterator[UsableRow | UnusableRow]:
+    def items(self) -> Iterator[tuple[str, UsableRow | str]]:
+        """Each row's location, with its problem or else the name of the reason why it cannot be used."""
         columns = [self._problem.column, self._answer.column, *self._gpqa, self._options, self._serial]
         columns += self._table.columns if self._is_imo else self._row_columns
         for location, cells, fault in self._table.scan(list(dict.fromkeys(filter(None, columns)))):
-            if self._is_imo and (shifted := self._repair_shifted(location, cells, fault)):
-                yield shifted
-            elif fault:
-                raise CompositionError(f"{self._table.name}, {location}: {fault}")
-            elif self._row_columns and (record := record_of(nested(cells.get("extra_info")))):
-                yield self._composed_row(location, cells, record)
-            elif isinstance(problem := read_problem(self._problem.get(cells)), Drop):
-                yield UnusableRow(location, problem.value)
-            elif self._gpqa:
-                yield self._from_option_columns(location, problem, cells)
-            elif self._options and cells.get(self._options) not in (None, "", [], "[]"):
-                yield self._from_option_list(location, problem, _options(cells[self._options]), cells)
-            else:
-                item = self._plain(location, problem, self._answer.get(cells))
-                yield item if self._reward == "boxed" or isinstance(item, UnusableRow) else self._unchanged(item, cells)
+            yield location, self._read(f"{self._table.name}, {location}", cells, fault)
+
+    def _read(self, where: str, cells: Mapping[str, Any], fault: str) -> UsableRow | str:
+        if self._is_imo and (shifted := self._repair_shifted(cells, fault)):
+            return shifted
+        if fault:
+            raise CompositionError(f"{where}: {fault}")
+        if self._row_columns and (record := record_of(nested(cells.get("extra_info")))):
+            return self._composed_row(where, cells, record)
+        if isinstance(problem := read_problem(self._problem.get(cells)), Drop):
+            return problem.value
+        if self._gpqa:
+            choice = MultipleChoice(problem, tuple(_text(cells.get(column)) for column in self._gpqa), 0)
+            item = UsableRow(choice.text, choice.letter, choice, needs_shuffle=True)
+            return item if all(choice.options) else "empty_option"
+        if self._options and cells.get(self._options) not in (None, "", [], "[]"):
+            return self._from_option_list(problem, nested(cells[self._options]), cells)
+        plain = self._plain(problem, self._answer.get(cells))
+        return plain if self._reward == "boxed" or isinstance(plain, str) else self._unchanged(plain, cells)
 
     def _unchanged(self, item: UsableRow, cells: Mapping[str, Any]) -> UsableRow:
         """A verl row is sent as in training if it says how to answer, or if the user's function scores it."""
@@ -106,51 +105,41 @@ class BenchmarkLayout:
                     return replace(item, row=row) if self._reward != "auto" or asked_formats(prompt) else item
         return item
 
-    def _plain(self, location: str, problem: str, cell: Any, *, repaired: bool = False) -> UsableRow | UnusableRow:
+    def _plain(self, problem: str, cell: Any, *, repaired: bool = False) -> UsableRow | str:
         worked = column_key(self._answer.column) in WORKED_COLUMNS
         answer = read_answer(cell, worked=worked, decimal_comma=self._answer.column in self._table.decimal_comma)
         if self._published and answer in (Drop.PROSE_ANSWER, Drop.TOO_LONG) and not worked:
             answer = _text(cell).removesuffix(".")
         if isinstance(answer, Drop):
-            return UnusableRow(location, answer.value)
-        choice = parse_multiple_choice(problem, answer)
-        id_ = choice.id if choice else seed_id(problem)
-        return UsableRow(id_, problem, answer, location, choice, repaired=repaired)
+            return answer.value
+        return UsableRow(problem, answer, parse_multiple_choice(problem, answer), repaired=repaired)
 
-    def _repair_shifted(self, location: str, cells: Mapping[str, Any], fault: str) -> UsableRow | UnusableRow | None:
+    def _repair_shifted(self, cells: Mapping[str, Any], fault: str) -> UsableRow | str | None:
         """One row of IMO-AnswerBench's CSV lacks a quote: its answer is in its problem, and the other cells move."""
         columns = self._table.columns
         line = ",".join(_text(cells.get(column)) for column in columns[columns.index(self._problem.column) :])
         if found := _SWALLOWED_ANSWER.match(line):
-            return self._plain(location, found["problem"].strip(), found["answer"], repaired=True)
+            return self._plain(found["problem"].strip(), found["answer"], repaired=True)
         if fault or re.fullmatch(_IMO_CATEGORY, _text(self._answer.get(cells))):
-            return UnusableRow(location, "cells_shifted")
+            return "cells_shifted"
         return None
 
-    def _from_option_columns(self, location: str, question: str, cells: Mapping[str, Any]) -> UsableRow | UnusableRow:
-        choice = MultipleChoice(question, tuple(_text(cells.get(column)) for column in self._gpqa), 0)
-        if not all(choice.options):
-            return UnusableRow(location, "empty_option")
-        return UsableRow(choice.id, choice.text, choice.letter, location, choice, needs_shuffle=True)
-
-    def _from_option_list(
-        self, location: str, question: str, options: list[str], cells: Mapping[str, Any]
-    ) -> UsableRow | UnusableRow:
+    def _from_option_list(self, question: str, cell: Any, cells: Mapping[str, Any]) -> UsableRow | str:
+        options = [_text(option) for option in cell] if isinstance(cell, list) else []
         # A CSV from pandas prints an array without commas, which reads back as a single option.
         if not 2 <= len(options) <= len(LETTERS):
-            return UnusableRow(location, "options_are_no_list")
+            return "options_are_no_list"
         stated = _text(self._answer.get(cells))
         by_index = column_key(self._answer.column) == "answerindex"
         labels = [str(index) for index in range(len(options))] if by_index else list(LETTERS[: len(options)])
         # A bare number under another header might count from 0 or from 1, or be an option's text.
         if stated not in labels or options[labels.index(stated)] == "N/A":
-            return UnusableRow(location, "answer_is_no_option_letter")
+            return "answer_is_no_option_letter"
         kept = [index for index, option in enumerate(options) if option != "N/A"]
         choice = MultipleChoice(question, tuple(options[index] for index in kept), kept.index(labels.index(stated)))
-        serial = _text(cells.get(self._serial or ""))
-        return UsableRow(choice.id, choice.text, choice.letter, location, choice, serial=serial)
+        return UsableRow(choice.text, choice.letter, choice, serial=_text(cells.get(self._serial or "")))
 
-    def _composed_row(self, location: str, cells: Mapping[str, Any], record: ChainRecord) -> UsableRow:
+    def _composed_row(self, where: str, cells: Mapping[str, Any], record: ChainRecord) -> UsableRow:
         try:
             row = {name: nested(cells[name]) for name in self._row_columns}
             content, answer = row["prompt"][-1]["content"], str(row["reward_model"]["ground_truth"])
@@ -160,17 +149,9 @@ class BenchmarkLayout:
             if not text or not depth == len(record.seed_ids or extra_info["seed_ids"]) == len(parts):
                 raise ValueError("the row and its record differ")
         except (KeyError, IndexError, TypeError, ValueError) as error:
-            raise CompositionError(
-                f"{self._table.name}, {location}: `extra_info` does not fit the prompt. Make the file again."
-            ) from error
+            raise CompositionError(f"{where}: `extra_info` does not fit the prompt. Make the file again.") from error
         choice = parse_multiple_choice(text, answer) if len(parts) == 1 else None
-        id_ = choice.id if choice else seed_id(text)
-        return UsableRow(id_, text, answer, location, choice, serial=extra_info.get("index"), row=row)
-
-
-def _options(cell: Any) -> list[str]:
-    options = nested(cell)
-    return [_text(option) for option in options] if isinstance(options, list) else []
+        return UsableRow(text, answer, choice, serial=extra_info.get("index"), row=row)
 
 
 def _text(cell: Any) -> str:

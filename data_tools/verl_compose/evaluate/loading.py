@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from verl_compose.evaluate.catalogue import CATALOGUE
-from verl_compose.evaluate.layouts import HEADERS, BenchmarkLayout, UnusableRow, UsableRow
+from verl_compose.evaluate.layouts import HEADERS, BenchmarkLayout, UsableRow
 from verl_compose.evaluate.multiple_choice import LETTERS
 from verl_compose.evaluate.plan import Benchmark, Problem
 from verl_compose.evaluate.result import Origin
@@ -21,6 +21,7 @@ from verl_composition.chains.nouns import Seed
 from verl_composition.chains.record import has_record
 from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.rows import to_row
+from verl_composition.chains.text import seed_id
 from verl_composition.errors import CompositionError
 from verl_composition.reward.comparison import gold_fault
 from verl_composition.tables.sources import open_tables
@@ -30,6 +31,9 @@ _NAMES = {column_key(name): name for name in CATALOGUE}
 _NAMED = re.compile(r"(\w[\w.-]*)=(.+)", re.DOTALL)
 _DEGREES = re.compile(r"(\d+)\s*(?:\^\s*\{?\\circ\}?|°)")
 _LOCATIONS_SHOWN = 5  # How many rows a note lists before it only counts the rest.
+
+_LeftOut = defaultdict[str, list[str]]
+"""The locations of the rows that cannot be used, by reason."""
 
 
 @dataclass(frozen=True)
@@ -85,24 +89,22 @@ def load_benchmarks(sources: dict[str, list[str]], options: BenchmarkOptions) ->
 
 def _load(name: str, sources: Sequence[str], options: BenchmarkOptions) -> Benchmark:
     tables = [table for source in sources for table in _open(name, source)]
-    read = list(_read(name, tables, options))
-    unusable = [one for one in read if isinstance(one, UnusableRow)]
-    items = [one for one in read if isinstance(one, UsableRow)]
+    left_out: _LeftOut = defaultdict(list)
+    items = list(_read(name, tables, options, left_out))
     notes = [
         f"Repaired {item.location}, where a missing quote had put the answer in the problem."
         for item in items
         if item.repaired
     ]
 
-    items, conflicting, repeats = _deduplicate(items)
-    unusable += conflicting
+    items, repeats = _deduplicate(items, left_out)
     if repeats:
         notes.append(f"Left out {repeats:,} repeats of other rows.")
     if _one_letter_is_always_right(items):
         notes.append(f"Every answer is {items[0].answer}, so the options are shuffled.")
-        unusable += [UnusableRow(item.location, "options_cannot_be_shuffled") for item in items if not item.choice]
+        left_out["options_cannot_be_shuffled"] += [item.location for item in items if not item.choice]
         items = [replace(item, needs_shuffle=True) for item in items if item.choice]
-    notes += _unusable_notes(unusable)
+    notes += [f"Left out as {reason}: {_listed(locations)}" for reason, locations in left_out.items() if locations]
     if not items:
         raise CompositionError(
             f"{', '.join(sources)} has no usable problem. {' '.join(notes) or 'It has no rows.'} Check its columns "
@@ -146,30 +148,35 @@ def _open(name: str, source: str) -> list[Table]:
         ) from error
 
 
-def _read(name: str, tables: Sequence[Table], options: BenchmarkOptions) -> Iterator[UsableRow | UnusableRow]:
+def _read(name: str, tables: Sequence[Table], options: BenchmarkOptions, left_out: _LeftOut) -> Iterator[UsableRow]:
     reward = "boxed" if options.changes_prompts else options.reward
     columns = {"problem_column": options.problem_column, "answer_column": options.answer_column}
     is_aime = name in ("aime24", "aime25")
     for table in tables:
-        for one in BenchmarkLayout(table, published=name in CATALOGUE, reward=reward, **columns).items():
-            if is_aime and isinstance(one, UsableRow) and (angle := _DEGREES.fullmatch(one.answer)):
-                one = replace(one, answer=angle[1])  # an AIME answer is a bare integer, though one copy writes an angle
-            yield replace(one, location=f"{one.location} of {table.name}") if len(tables) > 1 else one
+        for location, one in BenchmarkLayout(table, published=name in CATALOGUE, reward=reward, **columns).items():
+            location += f" of {table.name}" if len(tables) > 1 else ""
+            if isinstance(one, str):
+                left_out[one].append(location)
+                continue
+            # An AIME answer is a bare integer, though one copy writes an angle.
+            angle = _DEGREES.fullmatch(one.answer) if is_aime else None
+            yield replace(one, location=location, answer=angle[1] if angle else one.answer)
 
 
-def _deduplicate(items: Sequence[UsableRow]) -> tuple[list[UsableRow], list[UnusableRow], int]:
-    """Return one copy of each problem, the rows whose copies have different answers, and the number of repeats."""
+def _deduplicate(items: Sequence[UsableRow], left_out: _LeftOut) -> tuple[list[UsableRow], int]:
+    """One copy of each problem whose copies agree on the answer, with its id, and the number of repeats."""
     copies: dict[tuple[str, object], list[UsableRow]] = defaultdict(list)
     for item in items:
-        copies[item.id, item.serial].append(item)
-    kept, conflicting, seen = [], [], Counter[str]()
-    for first, *others in copies.values():
+        copies[item.choice.id if item.choice else seed_id(item.text), item.serial].append(item)
+    kept, repeats, seen = [], 0, Counter[str]()
+    for (id_, _), (first, *others) in copies.items():
         if any(other.gold != first.gold for other in others):
-            conflicting += [UnusableRow(item.location, Drop.CONFLICTING_DUPLICATE.value) for item in (first, *others)]
+            left_out[Drop.CONFLICTING_DUPLICATE.value] += [item.location for item in (first, *others)]
         else:
-            seen[first.id] += 1
-            kept.append(first if seen[first.id] == 1 else replace(first, id=f"{first.id}-{seen[first.id]}"))
-    return kept, conflicting, len(items) - len(kept) - len(conflicting)
+            seen[id_] += 1
+            repeats += len(others)
+            kept.append(replace(first, id=id_ if seen[id_] == 1 else f"{id_}-{seen[id_]}"))
+    return kept, repeats
 
 
 def _one_letter_is_always_right(items: Sequence[UsableRow]) -> bool:
@@ -177,13 +184,6 @@ def _one_letter_is_always_right(items: Sequence[UsableRow]) -> bool:
     answers = {item.answer for item in items}
     as_given = not any(item.needs_shuffle or item.row for item in items)
     return as_given and len(items) > 1 and len(answers) == 1 and answers <= set(LETTERS)
-
-
-def _unusable_notes(unusable: Sequence[UnusableRow]) -> list[str]:
-    locations = defaultdict(list)
-    for one in unusable:
-        locations[one.reason].append(one.location)
-    return [f"Left out as {reason}: {_listed(found)}" for reason, found in locations.items()]
 
 
 def _gold_notes(items: Sequence[UsableRow]) -> list[str]:

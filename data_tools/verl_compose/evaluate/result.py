@@ -75,6 +75,10 @@ class ProblemResult:
         if not 0 <= self.correct <= self.graded:
             raise ValueError(f"{self.correct} right answers among {self.graded}")
 
+    @property
+    def accuracy(self) -> float:
+        return self.correct / self.graded
+
 
 @dataclass(frozen=True)
 class Example:

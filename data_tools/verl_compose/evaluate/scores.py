@@ -1,6 +1,6 @@
 """A result's scores, and the paired differences between two results."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -8,53 +8,30 @@ from verl_compose.evaluate.catalogue import PAPER_AVERAGES
 from verl_compose.evaluate.result import BenchmarkResult, ProblemResult, Result
 from verl_compose.evaluate.statistics import ScoreEstimate, average, estimate, pass_at_k
 
-Measure = Callable[[ProblemResult], float | None]
+MEASURES = ("avg", "pass", "majority", "cut_off", "no_answer", "link_acc")
+MEASURES_BY_DEPTH = ("avg", "last_answer", "all_answers", "link_acc")
 
 
-def accuracy(outcome: ProblemResult) -> float:
-    return outcome.correct / outcome.graded
-
-
-def last_answer(outcome: ProblemResult) -> float:
-    return accuracy(outcome) if outcome.last_correct is None else outcome.last_correct / outcome.graded
-
-
-def all_answers(outcome: ProblemResult) -> float | None:
-    """The share of samples with every answer right. None for a chain whose prompt asks only for the final answer."""
-    return None if outcome.depth > 1 and outcome.last_correct is None else accuracy(outcome)
-
-
-BY_DEPTH: dict[str, Measure] = {
-    "avg": accuracy,
-    "last_answer": last_answer,
-    "all_answers": all_answers,
-    "link_acc": lambda outcome: outcome.link_acc,
-}
-
-
-def passing(k: int) -> Measure:
-    """pass@k, which a problem with fewer than `k` replies cannot estimate."""
-    return lambda outcome: pass_at_k(outcome.graded, outcome.correct, k) if outcome.graded >= k else None
-
-
-def measures(samples: int) -> dict[str, Measure]:
-    """The measures that are reported for a benchmark with `samples` samples of each problem."""
+def _measures(one: ProblemResult, k: int) -> dict[str, float | None]:
+    """Every measure of one problem, or None where it does not apply."""
     return {
-        "avg": accuracy,
-        "pass": passing(samples),
-        "majority": lambda outcome: outcome.majority,
-        "cut_off": lambda outcome: outcome.cut_off / outcome.graded,
-        "no_answer": lambda outcome: outcome.no_answer / outcome.graded,
-        "link_acc": BY_DEPTH["link_acc"],
+        "avg": one.accuracy,
+        "pass": pass_at_k(one.graded, one.correct, k) if one.graded >= k else None,
+        "majority": one.majority,
+        "cut_off": one.cut_off / one.graded,
+        "no_answer": one.no_answer / one.graded,
+        "link_acc": one.link_acc,
+        "last_answer": one.accuracy if one.last_correct is None else one.last_correct / one.graded,
+        # A chain whose prompt asks only for the final answer has no verdict on the others.
+        "all_answers": None if one.depth > 1 and one.last_correct is None else one.accuracy,
     }
 
 
-def score(scored: BenchmarkResult, measure: Measure = accuracy, depth: int | None = None) -> ScoreEstimate | None:
-    """The mean of `measure` over the problems that have a reply, or over those of one depth."""
+def score(scored: BenchmarkResult, measure: str = "avg", depth: int | None = None, k: int = 0) -> ScoreEstimate | None:
+    """The mean of `measure` over the problems that have a reply, or those of one depth. `k` defaults to all samples."""
     outcomes = (one for one in scored.outcomes if one.graded and depth in (None, one.depth))
-    pairs = ((one.cluster, measure(one)) for one in outcomes)
-    present = ((cluster, value) for cluster, value in pairs if value is not None)
-    return estimate(present, scored.origin.name, share=True)
+    pairs = ((one.cluster, _measures(one, k or scored.samples)[measure]) for one in outcomes)
+    return estimate(((cluster, value) for cluster, value in pairs if value is not None), scored.origin.name, share=True)
 
 
 def mean_tokens(scored: BenchmarkResult) -> float | None:
@@ -69,23 +46,25 @@ def composed_depths(scored: BenchmarkResult) -> list[int]:
     return depths if depths != [1] else []
 
 
-def pass_ks(samples: int) -> list[int]:
-    return sorted({samples, *(2**power for power in range(samples.bit_length()))})
+def pass_curve(scored: BenchmarkResult) -> dict[int, ScoreEstimate]:
+    """pass@k at each power of two, and at the number of samples."""
+    ks = sorted({scored.samples, *(2**power for power in range(scored.samples.bit_length()))})
+    return {k: found for k in ks if (found := score(scored, "pass", k=k))}
 
 
 def accuracies(result: Result) -> dict[str, ScoreEstimate]:
     """avg@k of each benchmark."""
-    return _present((name, score(scored)) for name, scored in result.benchmarks.items())
+    return {name: found for name, scored in result.benchmarks.items() if (found := score(scored))}
 
 
 def differences(result: Result, baseline: Result) -> dict[str, ScoreEstimate]:
     """avg@k of `result` less that of `baseline`, problem by problem, for each benchmark that they share."""
     found = {}
     for name, ours in result.benchmarks.items():
-        if name in baseline.benchmarks:
-            pairs = paired(ours, baseline.benchmarks[name])
-            found[name] = estimate(((one.cluster, accuracy(one) - accuracy(other)) for one, other in pairs), name)
-    return _present(found.items())
+        pairs = paired(ours, baseline.benchmarks[name]) if name in baseline.benchmarks else []
+        if gain := estimate(((one.cluster, one.accuracy - other.accuracy) for one, other in pairs), name):
+            found[name] = gain
+    return found
 
 
 def paired(ours: BenchmarkResult, theirs: BenchmarkResult) -> list[tuple[ProblemResult, ProblemResult]]:
@@ -106,23 +85,18 @@ def summary(result: Result) -> dict[str, Any]:
     """Every score as plain data, for scripts that read `result.json`."""
     benchmarks = {}
     for name, scored in result.benchmarks.items():
-        named = measures(scored.samples)
         benchmarks[name] = {
             "missing": scored.missing,
             "tokens": mean_tokens(scored),
-            **_plain((key, score(scored, measure)) for key, measure in named.items()),
-            "pass_at": _plain((str(k), score(scored, passing(k))) for k in pass_ks(scored.samples)),
+            **_plain((measure, score(scored, measure)) for measure in MEASURES),
+            "pass_at": _plain(pass_curve(scored).items()),
             "by_depth": {
-                str(depth): _plain((key, score(scored, measure, depth)) for key, measure in BY_DEPTH.items())
+                str(depth): _plain((measure, score(scored, measure, depth)) for measure in MEASURES_BY_DEPTH)
                 for depth in composed_depths(scored)
             },
         }
     return {"benchmarks": benchmarks, "averages": _plain(paper_averages(accuracies(result)).items())}
 
 
-def _present(scores: Iterable[tuple[str, ScoreEstimate | None]]) -> dict[str, ScoreEstimate]:
-    return {name: one for name, one in scores if one}
-
-
-def _plain(scores: Iterable[tuple[str, ScoreEstimate | None]]) -> dict[str, Any]:
-    return {name: {"value": one.value, "interval": one.interval} for name, one in _present(scores).items()}
+def _plain(scores: Iterable[tuple[object, ScoreEstimate | None]]) -> dict[str, Any]:
+    return {str(name): {"value": one.value, "interval": one.interval} for name, one in scores if one}

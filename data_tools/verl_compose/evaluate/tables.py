@@ -32,22 +32,20 @@ def result_tables(result: Result) -> list[ReportTable]:
     """One result in full: every benchmark, then the depths of its composed files."""
     rows, depth_rows = [], []
     for name, scored in result.benchmarks.items():
-        measures = scores.measures(scored.samples)
-        found = {key: scores.score(scored, measure) for key, measure in measures.items()}
         tokens = scores.mean_tokens(scored)
         rows.append(
             [
                 Cell(title_of(name) + "*" * bool(scored.missing)),
                 Cell(f"{len(scored.outcomes):,}"),
                 Cell(str(scored.samples)),
-                *(percent(found[key]) for key in ("avg", "pass", "majority")),
+                *(percent(scores.score(scored, key)) for key in ("avg", "pass", "majority")),
                 Cell() if tokens is None else Cell(f"{tokens:,.0f}"),
-                *(Cell(percent(found[key]).text) for key in ("cut_off", "no_answer")),
+                *(Cell(percent(scores.score(scored, key)).text) for key in ("cut_off", "no_answer")),
             ]
         )
         for depth in scores.composed_depths(scored):
             problems = sum(outcome.depth == depth for outcome in scored.outcomes)
-            by_depth = [percent(scores.score(scored, measure, depth)) for measure in scores.BY_DEPTH.values()]
+            by_depth = [percent(scores.score(scored, measure, depth)) for measure in scores.MEASURES_BY_DEPTH]
             depth_rows.append([Cell(title_of(name)), Cell(str(depth)), Cell(f"{problems:,}"), *by_depth])
     header = ["Benchmark", "Problems", "k", "avg@k", "pass@k", "Majority", "Tokens", "Cut off", "No answer"]
     for title, value in scores.paper_averages(scores.accuracies(result)).items():
@@ -84,25 +82,19 @@ def paper_table(results: Mapping[str, Result]) -> ReportTable:
         ]
     (first, baseline), *others = results.items()
     for label, result in others:
-        rows.append([Cell(f"{label} − {first}"), *map(_difference, line(scores.differences(result, baseline)))])
+        gains = line(scores.differences(result, baseline))
+        rows.append([Cell(f"{label} − {first}"), *(percent(gain, signed=True) for gain in gains)])
         notes += [f"{label} and {first} {fault}" for fault in _comparison_caveats(result, baseline)]
     return ReportTable("avg@k in %, with 95% intervals", ["Result", *map(title_of, names), *averages], rows, notes)
 
 
-def percent(value: ScoreEstimate | None, sign: str = "") -> Cell:
+def percent(value: ScoreEstimate | None, signed: bool = False) -> Cell:
     if value is None:
         return Cell()
     # Adding zero turns the -0.0 that rounding can leave into 0.0.
-    middle, low, high = (f"{round(100 * x, 1) + 0:{sign}.1f}" for x in (value.value, *value.interval))
-    return Cell(middle, f"[{low}, {high}]")
-
-
-def _difference(value: ScoreEstimate | None) -> Cell:
-    if value is None:
-        return Cell()
-    cell = percent(value, "+")
-    low, high = (round(end, 12) for end in value.interval)
-    return Cell(cell.text, cell.interval, (low > 0) - (high < 0))
+    middle, low, high = (f"{round(100 * x, 1) + 0:{'+' if signed else ''}.1f}" for x in (value.value, *value.interval))
+    least, most = (round(end, 12) for end in value.interval)
+    return Cell(middle, f"[{low}, {high}]", (least > 0) - (most < 0) if signed else 0)
 
 
 def _result_notes(result: Result) -> Iterator[str]:

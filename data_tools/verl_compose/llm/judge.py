@@ -3,11 +3,10 @@
 import random
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 from verl_compose.intervals import wilson
 from verl_compose.llm import questions
-from verl_compose.llm.client import Client, CostEstimate, Usage
+from verl_compose.llm.client import Client
 from verl_compose.llm.request import DEFAULT_MAX_TOKENS
 from verl_compose.wording import counts_line
 from verl_composition.chains.record import record_of
@@ -20,31 +19,6 @@ _FLAWS_SHOWN = 20  # How many flawed rows are printed with the model's reasoning
 _REASONING_CHARS = 200  # How much of the end of that reasoning is printed.
 
 
-@dataclass
-class Judgement:
-    model: str
-    usage: Usage
-    judged: int = 0
-    flawed: list[tuple[int, str, str]] = field(default_factory=list)
-    """The row, the kind of flaw, and the model's reasoning."""
-    unjudged: Counter[str] = field(default_factory=Counter)
-    """Rows with no verdict, by reason. They count as neither sound nor flawed."""
-
-    def __str__(self) -> str:
-        flawed = len(self.flawed)
-        low, high = wilson(flawed, self.judged)
-        lines = [
-            f"{self.model} finds {flawed:,} of {self.judged:,} sampled prompts flawed: {flawed / self.judged:.1%} "
-            f"(95% interval {low:.1%} to {high:.1%}, model-labelled)."
-        ]
-        lines += [f"  row {row}: {flaw}: {why[-_REASONING_CHARS:]}" for row, flaw, why in self.flawed[:_FLAWS_SHOWN]]
-        if rest := self.flawed[_FLAWS_SHOWN:]:
-            lines.append(f"  and rows {', '.join(str(row) for row, _, _ in rest)}")
-        if self.unjudged:
-            lines.append(f"Left out because the model gave no verdict: {counts_line(self.unjudged)}.")
-        return "\n".join([*lines, str(self.usage)])
-
-
 def judge_file(
     path: StrPath,
     client: Client,
@@ -53,31 +27,42 @@ def judge_file(
     rng_seed: int = 0,
     dry_run: bool = False,
     max_tokens: int = DEFAULT_MAX_TOKENS,
-) -> Judgement | CostEstimate:
-    """Have the model review `sample` random rows of any verl parquet file. `str` of the result is a summary."""
+) -> str:
+    """Have the model review `sample` random rows of any verl parquet file, and return a summary."""
     asked = [(number, _question(row, f"{path}, row {number}")) for number, row in _sample(path, sample, rng_seed)]
     if not asked:
         raise CompositionError(f"{path}: there are no rows to judge.")
     requests = [question.request(max_tokens) for _, question in asked]
     if dry_run:
-        return client.estimate((request, 0) for request in requests)
-    judgement = Judgement(client.model, client.usage)
+        return str(client.estimate((request, 0) for request in requests))
+    flawed, unjudged = [], Counter[str]()
     for position, reply in progress(client.sample(requests), "Judging", len(requests)):
         number, question = asked[position]
-        answer = question.read(reply)
-        if isinstance(answer, str):
-            judgement.unjudged[answer] += 1
+        try:
+            answer = question.read(reply)
+        except questions.Rejected as reason:
+            unjudged[str(reason)] += 1
             continue
-        judgement.judged += 1
         if answer["flaw"] != "none":
-            judgement.flawed.append((number, answer["flaw"], " ".join(answer["reasoning"].split())))
-    if not judgement.judged:
+            flawed.append((number, answer["flaw"], " ".join(answer["reasoning"].split())))
+    flawed.sort()
+    judged = len(asked) - unjudged.total()
+    if not judged:
         raise CompositionError(
-            f"{client.model} gave no verdict on any row of {path} ({counts_line(judgement.unjudged)}). "
+            f"{client.model} gave no verdict on any row of {path} ({counts_line(unjudged)}). "
             "Use a stronger model, or raise --max-tokens if its replies are cut off."
         )
-    judgement.flawed.sort()
-    return judgement
+    low, high = wilson(len(flawed), judged)
+    lines = [
+        f"{client.model} finds {len(flawed):,} of {judged:,} sampled prompts flawed: {len(flawed) / judged:.1%} "
+        f"(95% interval {low:.1%} to {high:.1%}, model-labelled).",
+        *(f"  row {row}: {flaw}: {why[-_REASONING_CHARS:]}" for row, flaw, why in flawed[:_FLAWS_SHOWN]),
+    ]
+    if rest := flawed[_FLAWS_SHOWN:]:
+        lines.append(f"  and rows {', '.join(str(row) for row, _, _ in rest)}")
+    if unjudged:
+        lines.append(f"Left out because the model gave no verdict: {counts_line(unjudged)}.")
+    return "\n".join([*lines, str(client.usage)])
 
 
 def _sample(path: StrPath, size: int, rng_seed: int) -> Iterator[tuple[int, Row]]:

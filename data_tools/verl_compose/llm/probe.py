@@ -40,25 +40,37 @@ class Measurements:
         return dict(trials)
 
 
+class _SeedGroups(Sequence[PromptGroup]):
+    """Builds each group when it is needed, because all the rows of a large bank would take gigabytes."""
+
+    def __init__(self, bank: Bank, sampling: SamplingParams, n: int, sites: bool) -> None:
+        self.questions = [(seed, site) for seed in bank for site in (seed.sites if sites else [None])]
+        self._composer, self._data_source = Composer(bank.style), bank.style.data_source
+        self._sampling, self.indexes = sampling, range(n)
+
+    def __len__(self) -> int:
+        return len(self.questions)
+
+    def __getitem__(self, index: int) -> PromptGroup:  # type: ignore[override]
+        seed, site = self.questions[index]
+        chain = self._composer.plain(masked(seed, [site]) if site else seed)
+        return PromptGroup(to_row(chain, self._data_source, index), self._sampling, self.indexes)
+
+
 class Probe:
     """Asks each seed `n` times. With `sites`, it instead hides each site in turn and asks that problem `n` times."""
 
     def __init__(self, bank: Bank, sampling: SamplingParams, n: int, sites: bool = False) -> None:
-        self._questions = [(seed, site) for seed in bank for site in (seed.sites if sites else [None])]
-        composer = Composer(bank.style)
-        chains = (composer.plain(masked(seed, [site]) if site else seed) for seed, site in self._questions)
-        rows = (to_row(chain, bank.style.data_source, index) for index, chain in enumerate(chains))
-        self.groups = [PromptGroup(row, sampling, range(n)) for row in rows]
+        self.groups = _SeedGroups(bank, sampling, n, sites)
 
     def run(self, sampler: GroupSampler) -> tuple[Measurements, Counter[str]]:
         """Return what was measured, and how many samples ended in each way."""
         sampler.check(self.groups)
         sampler.sample_all(self.groups)
         measurements, endings = Measurements(sampler.client.model), Counter[str]()
-        graded_groups = sampler.grade_all(self.groups)
-        for (seed, site), group, graded in zip(self._questions, self.groups, graded_groups, strict=True):
+        for (seed, site), graded in zip(self.groups.questions, sampler.grade_all(self.groups), strict=True):
             measurements.add(seed.id, site, graded.outcome)
-            endings.update(_count_endings(graded, len(group.indexes)))
+            endings.update(_count_endings(graded, len(self.groups.indexes)))
         return measurements, endings
 
 

@@ -6,7 +6,6 @@ Stored replies are keyed by these texts, so any change to one makes users pay fo
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum
 from typing import Any
 
 import orjson
@@ -21,12 +20,8 @@ _ESCAPE = re.compile(r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})|(\\)')
 FLAWS = ("garbled", "ambiguous", "unsolvable", "wrong_label")
 
 
-class ReplyFault(Enum):
-    """Why a reply that did arrive holds no answer."""
-
-    CUT_OFF = "reply_cut_off"
-    NOT_JSON = "reply_not_json"
-    OFF_SCHEMA = "reply_off_schema"
+class Rejected(Exception):
+    """A reply cannot be used. The argument is the name of the reason, as docs/llm.md lists it."""
 
 
 @dataclass(frozen=True)
@@ -46,22 +41,22 @@ class Question:
         sampling = SamplingParams(temperature=0.1, top_p=0.7, max_tokens=max_tokens)
         return Request([{"role": "user", "content": self.text}], sampling, schema)
 
-    def read(self, reply: Reply) -> Answer | str:
-        """The fields of `reply`, or the name of the reason why it has none."""
+    def read(self, reply: Reply) -> Answer:
+        """The fields of `reply`. Raises Rejected if it has none."""
         if reply.failure:
-            return reply.failure.value
+            raise Rejected(reply.failure.value)
         if reply.cut_off:
-            return ReplyFault.CUT_OFF.value
+            raise Rejected("reply_cut_off")
         # A server that ignores the schema lets through Markdown fences, and LaTeX with its backslashes unescaped.
         text = reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]
         try:
             answer = orjson.loads(_ESCAPE.sub(lambda match: "\\\\" if match[1] else match[0], text))
         except orjson.JSONDecodeError:
-            return ReplyFault.NOT_JSON.value
+            raise Rejected("reply_not_json") from None
         for name, rule in self.fields.items():
             value = answer.get(name)
             if type(value) is not _TYPES[rule["type"]] or value not in rule.get("enum", [value]):
-                return ReplyFault.OFF_SCHEMA.value
+                raise Rejected("reply_off_schema")
         return answer
 
 

@@ -82,8 +82,7 @@ def _find(path: Path) -> Iterator[Input]:
         named = path.parent if path.name in _UNNAMED_FILES else path.with_suffix("")
         yield Input(named, [path], _checkpoints_of(named))
         return
-    stored = [Input(path, [path / name]) for name in _RESULT_FILES if (path / name).is_file()]
-    yield from stored
+    yield from (stored := _results_in(path))
     if launches := sorted((path if path.name == _METRICS_FOLDER else path / _METRICS_FOLDER).glob("*.jsonl")):
         yield Input(launches[0].parent.parent, launches, _checkpoints_of(launches[0].parent.parent))
     elif not stored:
@@ -94,12 +93,12 @@ def _find(path: Path) -> Iterator[Input]:
         if not logs and (checkpoints := _with_groups(path)):
             yield Input(path.parent if path.name == CHECKPOINTS else path, [], checkpoints)
         for folder in sorted(path.iterdir()):
-            if any(log.stat().st_size for log in folder.glob(f"{_METRICS_FOLDER}/*.jsonl")) or _has_result(folder):
+            if any(log.stat().st_size for log in folder.glob(f"{_METRICS_FOLDER}/*.jsonl")) or _results_in(folder):
                 yield from _find(folder)
 
 
-def _has_result(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in _RESULT_FILES)
+def _results_in(folder: Path) -> list[Input]:
+    return [Input(folder, [folder / name]) for name in _RESULT_FILES if (folder / name).is_file()]
 
 
 def _with_groups(run: Path) -> Path | None:
