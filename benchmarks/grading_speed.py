@@ -18,7 +18,8 @@ from pathlib import Path
 
 from verl_compose.cli.terminal import show_table
 from verl_compose.evaluate.catalogue import PAPER_SAMPLING
-from verl_compose.evaluate.loading import BenchmarkOptions, load_benchmarks
+from verl_compose.evaluate.loading import load_benchmarks
+from verl_compose.evaluate.options import BenchmarkOptions
 from verl_compose.evaluate.plan import PLAN_FILE, REPLIES_FOLDER, EvalPlan
 from verl_compose.evaluate.result import RESULT_FILE, EvalSettings, write_stored
 from verl_compose.llm.request import Reply

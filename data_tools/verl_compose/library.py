@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from verl_compose.build.job import BuildJob
 from verl_compose.build.output import OutputOptions
-from verl_compose.build.plan import BuildPlan
+from verl_compose.build.plan import BuildPlan, PreparePlan
 from verl_compose.build.prepare_job import run_prepare
 from verl_compose.build.selection import Selection
 from verl_compose.llm.connection import Connection
@@ -31,9 +31,8 @@ def prepare(source: Any, **flags: Any) -> Bank:
     `source` is a path, a hub name, a DataFrame, a Dataset or a Bank, or a list of these, of dicts or of Seeds. Each
     flag of `verl-compose prepare` is a keyword. `analyser` may be a function, and `rejects` a list to fill.
     """
-    own = {name: flags.pop(name) for name in ("analyser", "dry_run", "max_tokens") if flags.get(name) is not None}
-    options, outputs, connection = _grouped(flags, "prepare", ReadOptions, OutputOptions, Connection)
-    bank, summary = run_prepare(source, _log_bank, options, outputs, connection, **own)
+    options = _grouped(flags, "prepare", ReadOptions, OutputOptions, Connection, PreparePlan)
+    bank, summary = run_prepare(source, _log_bank, *options)
     if summary:
         _log.info(summary)
     return bank
@@ -60,10 +59,9 @@ def compose(source: Any, **flags: Any) -> "datasets.Dataset":
 def _grouped(flags: dict[str, Any], command: str, *groups: Any) -> list[Any]:
     """Build each dataclass in `groups` from the flags that are its fields. A flag that is None is left out."""
     given = {name: value for name, value in flags.items() if value is not None}
-    names = [{field.name for field in fields(group)} & given.keys() for group in groups]
-    if unknown := sorted(set(given).difference(*names)):
+    if unknown := sorted(given.keys() - {field.name for group in groups for field in fields(group)}):
         raise CompositionError(f"Unknown keyword: {', '.join(unknown)}. `verl-compose {command} --help` lists them.")
-    return [group(**{name: given[name] for name in own}) for group, own in zip(groups, names, strict=True)]
+    return [group.of(given) for group in groups]
 
 
 def _log_bank(result: PrepareResult, bank: Bank) -> None:

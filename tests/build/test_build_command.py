@@ -236,7 +236,7 @@ def test_selection_leaves_an_unprobed_pool_whole_and_never_guesses_the_model(see
     "flags, message",
     [
         (["--drop-unsolved"], "Run `verl-compose probe`"),
-        (["--min-pass-rate", 50], "0 <= --min-pass-rate"),
+        (["--min-pass-rate", 50], "--min-pass-rate must be less than or equal to 1"),
         (["--max-prompt-tokens", 99], "needs --tokenizer"),
         (["--tokenizer", "./missing"], "no such folder"),
         (["--concatenate", "--answer", "bound"], "Leave one of them out"),

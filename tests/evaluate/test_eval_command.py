@@ -15,7 +15,8 @@ import pytest
 from scripted_server import HANG, ScriptedServer, completion, error
 from verl_compose.cli.app import make_app
 from verl_compose.evaluate.catalogue import PAPER_SUITE
-from verl_compose.evaluate.loading import BenchmarkOptions, load_benchmarks, resolve
+from verl_compose.evaluate.loading import load_benchmarks, resolve
+from verl_compose.evaluate.options import BenchmarkOptions
 from verl_composition import compute_score
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.nouns import ANSWER, Head, Seed, Site, Span

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from verl_compose.evaluate.loading import BenchmarkOptions, load_benchmarks, resolve
+from verl_compose.evaluate.loading import load_benchmarks, resolve
 from verl_compose.evaluate.multiple_choice import parse_multiple_choice
+from verl_compose.evaluate.options import BenchmarkOptions
 from verl_composition.chains.render import DEFAULT_INSTRUCTION
 from verl_composition.errors import CompositionError
 

@@ -440,7 +440,7 @@ def test_an_error_in_the_caller_ends_the_run_with_requests_in_flight(connect):
         ({"timeout": float("nan")}, "--timeout"),
         ({"api_key_env": "sk-secret"}, "the name, not the key"),
         ({"api_key_env": "TWO_LINES"}, "line break"),
-        ({"concurrency": -1}, "1 or more"),
+        ({"concurrency": -1}, "--concurrency must be greater than or equal to 1"),
         ({"extra_body": {"n": 4}}, "cannot set n"),
         ({"extra_body": "[1]"}, "JSON object"),
         ({"extra_body": '{"n": 4}'}, "cannot set n"),

@@ -73,8 +73,8 @@ def test_the_page_loads_nothing(report):
 
 def test_two_runs_share_axes_and_the_page_repeats(tmp_path):
     logs = [str(write_log(tmp_path / f"{name}.jsonl", [(1, {"composition/mixed": 0.5})])) for name in "ab"]
-    command(logs, tmp_path / "one.html")
-    command(logs, tmp_path / "two.html")
+    command(logs, output=tmp_path / "one.html")
+    command(logs, output=tmp_path / "two.html")
     page = Page(tmp_path / "one.html")
     assert page.source == Page(tmp_path / "two.html").source
     (chart,) = re.findall("<svg.*?</svg>", page.source, re.DOTALL)
@@ -85,5 +85,5 @@ def test_the_page_never_replaces_an_input(tmp_path):
     log = write_log(tmp_path / "run.jsonl", [(1, {"composition/mixed": 0.5})])
     before = log.read_text()
     with pytest.raises(CompositionError, match="one of the inputs"):
-        command([str(tmp_path)], log)
+        command([str(tmp_path)], output=log)
     assert log.read_text() == before

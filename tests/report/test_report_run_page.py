@@ -48,7 +48,7 @@ def run(tmp_path, root):
 
 
 def page_of(folder, *inputs):
-    command(list(map(str, inputs)), folder / "page.html")
+    command(list(map(str, inputs)), output=folder / "page.html")
     return Page(folder / "page.html")
 
 

@@ -10,12 +10,18 @@ from openpyxl import load_workbook
 
 from saved_runs import save_checkpoint, save_run
 from simulated import make_seed
-from verl_compose.cli.commands.seeds import command
+from verl_compose.cli.app import make_app
 from verl_compose.report.checkpoints import read_curriculum
 from verl_composition import Bank, CompositionError, Curriculum, Seed
 
 SEEDS = [make_seed(number) for number in range(12)]
 RIVALS = {SEEDS[3].id: "41", SEEDS[7].id: "42"}
+
+
+def command(run, output=(), bank=(), drop_suspects=False, model=None):
+    flags = [*(f"--output={path}" for path in output), *(f"--bank={path}" for path in bank)]
+    flags += ["--drop-suspects"] * drop_suspects + [f"--model={model}"] * bool(model)
+    make_app(["seeds"])(["seeds", str(run), *flags], standalone_mode=False)
 
 
 @pytest.fixture

@@ -4,25 +4,33 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from verl_composition.analysis.bank import Bank
-from verl_composition.analysis.prepare import PrepareResult
 from verl_composition.analysis.seeds.drops import Reject, write_rejects
 from verl_composition.analysis.seeds.sources import Source
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath
+from verl_composition.options import Options, option
 from verl_composition.tables.sources import refuse_overwrite, require_text
+
+if TYPE_CHECKING:
+    from verl_composition.analysis.prepare import PrepareResult
 
 
 @dataclass(frozen=True)
-class OutputOptions:
-    """Each field is the flag of the same name. None means no file, or the style of the source banks."""
+class OutputOptions(Options):
+    """None means no file, or the style of the source banks. In Python, `rejects` may also be a list to fill."""
 
-    output: StrPath | None = None
-    rejects: StrPath | list[Reject] | None = None
-    instruction: str | None = None
-    system: str | None = None
-    data_source: str | None = None
+    output: StrPath | None = option(None, "The parquet file to write.", "FILE", "-o")
+    rejects: Any = option(None, "List each dropped row with its reason (.jsonl, .json, .csv, .tsv).", "FILE")
+    instruction: str | None = option(
+        None, "The text that ends each prompt. [default: the bank's, or a request for a boxed answer]"
+    )
+    system: str | None = option(None, "A system message. [default: the bank's, or none]")
+    data_source: str | None = option(
+        None, "Chooses verl's scorer. [default: the bank's, or one that scores the box 0 or 1]", "NAME"
+    )
 
     @property
     def _style_flags(self) -> str:
@@ -37,9 +45,8 @@ class OutputOptions:
                 f"{self._style_flags} would have no effect. Leave out one or the other."
             )
         output, rejects = self.output, None if isinstance(self.rejects, list) else self.rejects
-        for name, path in (("--output", output), ("--rejects", rejects)):
-            if not isinstance(path, str | os.PathLike | None):
-                raise CompositionError(f"{name} must name a file, got {path!r}.")
+        if not isinstance(rejects, str | os.PathLike | None):
+            raise CompositionError(f"--rejects must name a file, got {rejects!r}.")
         refuse_overwrite([output, rejects], [source for source in sources if isinstance(source, str)])
         if output is not None and Path(output).expanduser().is_dir():
             raise CompositionError(f"{output} is a folder. Give the name of a file to write.")
@@ -61,7 +68,7 @@ class OutputOptions:
         elif self.rejects:
             write_rejects(Path(self.rejects), rejects)
 
-    def bank_of(self, result: PrepareResult) -> Bank:
+    def bank_of(self, result: "PrepareResult") -> Bank:
         if self._style_flags and any(seed.format for seed in result.seeds):
             raise CompositionError(
                 f"{result.sources}: seeds that were prepared with --keep-format keep their own format, so "

@@ -1,54 +1,64 @@
-"""Which Chains to draw."""
+"""The options that say how `prepare` analyses seeds, and which Chains `build` draws."""
 
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
+from verl_compose.llm.request import DRY_RUN, MAX_TOKENS
 from verl_composition.analysis.seeds.sources import as_sources
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath
-
-# The largest values that these flags accept.
-_MOST = {"depth": MAX_DEPTH, "per_seed": 10**9}
+from verl_composition.options import Options, option
 
 
 @dataclass
-class BuildPlan:
-    """Each field is the flag of the same name."""
+class PreparePlan(Options):
+    analyser: Any = option(
+        "rules",
+        "llm asks a model about every seed; hybrid, about those that the rules cannot serve. "
+        "A function of your own takes (problem, answer, domain) and returns a Seed.",
+        "rules|llm|hybrid|MODULE:FUNCTION",
+    )
+    dry_run: bool = DRY_RUN
+    max_tokens: int = MAX_TOKENS
 
-    depth: int = 2
-    per_seed: int = 20
-    seed: int = 0
-    limit: int | None = None
-    heads_from: Any = ()
-    sites: str = "safe"
-    answer: Any = "tail"
-    anchor: str = "tail"
-    max_tails: int | None = None
-    max_heads: int | None = None
-    concatenate: bool = False
-    split: str = "train"
-    tokenizer: StrPath | None = None
-    max_prompt_tokens: int | None = None
-    shape: str = "line"
-    relations: str = "offset"
-    wording: StrPath = "en"
-    partial_credit: float = 0.0
+
+@dataclass
+class ChainOptions(Options):
+    """The form of a Chain. Each field is also the `composition.*` setting of the same name."""
+
+    sites: Literal["safe", "strict"] = option("safe", "strict hides only constants that nothing else gives away.")
+    answer: Literal["tail", "all", "bound"] = option(
+        "tail", "all asks for every problem's answer; bound, for the sum of all values."
+    )
+    shape: Literal["line", "tree"] = option("line", "In a tree, a problem may depend on several earlier ones.")
+    relations: Literal["offset", "mixed"] = option("offset", "mixed adds multiples, quotients, remainders, products.")
+    wording: StrPath = option("en", "The words around the problems.", "en|zh|FILE")
+
+
+@dataclass
+class BuildPlan(ChainOptions):
+    depth: int = option(2, f"Problems in a prompt, up to {MAX_DEPTH}; 1 writes the seeds alone.", ge=1, le=MAX_DEPTH)
+    per_seed: int = option(20, "Chains for each tail.", ge=1, le=10**9)
+    seed: int = option(0, "Fixes every random choice.")
+    limit: int | None = option(None, "Write this many rows, spread evenly over the tails.", ge=1)
+    heads_from: Any = option((), "Draw the earlier problems from here.", "SEEDS_OR_BANK")
+    anchor: Literal["tail", "head"] = option("tail", "head gives --per-seed chains to each first problem instead.")
+    max_tails: int | None = option(None, "Use a random pool of this many tails.", ge=1)
+    max_heads: int | None = option(None, "Use a random pool of this many earlier problems.", ge=1)
+    partial_credit: float = option(
+        0.0, "With --answer all: the share of the score that our reward pays problem by problem.", ge=0, le=1
+    )
+    concatenate: bool = option(False, "A control: the same problems with no links.")
+    split: str = option("train", "The rows' extra_info.split.", "NAME")
+    tokenizer: StrPath | None = option(None, "The policy's folder or hub name, to count prompts' tokens.", "MODEL")
+    max_prompt_tokens: int | None = option(
+        None, "Draw another chain in place of a longer one. Needs --tokenizer.", ge=1
+    )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.heads_from = as_sources(self.heads_from)
-        for name in ("depth", "per_seed", "seed", "limit", "max_tails", "max_heads", "max_prompt_tokens"):
-            if (value := getattr(self, name)) is None:
-                continue
-            flag, most = "--" + name.replace("_", "-"), _MOST.get(name)
-            if not isinstance(value, Integral) or isinstance(value, bool):
-                raise CompositionError(f"{flag} must be a whole number, got {value!r}.")
-            setattr(self, name, value := int(value))
-            if name != "seed" and not 1 <= value <= (most or value):
-                raise CompositionError(f"{flag} must be {f'from 1 to {most:,}' if most else '1 or more'}, got {value}.")
-        if self.anchor not in ("tail", "head"):
-            raise CompositionError(f"--anchor must be tail or head, got {self.anchor!r}.")
         if self.concatenate and self.answer == "bound":
             raise CompositionError(
                 "--concatenate has no links, so it cannot have --answer bound. Leave one of them out."

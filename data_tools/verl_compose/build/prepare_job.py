@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from verl_compose.build.output import OutputOptions
+from verl_compose.build.plan import PreparePlan
 from verl_compose.llm.connection import Connection, store_beside
-from verl_compose.llm.request import DEFAULT_MAX_TOKENS
 from verl_composition.analysis.bank import Bank
 from verl_composition.analysis.merging import ANALYSERS
 from verl_composition.analysis.prepare import PrepareResult, prepare_bank
-from verl_composition.analysis.seeds.analysers import Analyse, CustomAnalyser, is_custom
+from verl_composition.analysis.seeds.analysers import CustomAnalyser, is_custom
 from verl_composition.analysis.seeds.sources import ReadOptions, as_sources
-from verl_composition.chains.nouns import RULES
 from verl_composition.errors import CompositionError
 
 
@@ -21,20 +20,16 @@ def run_prepare(
     options: ReadOptions,
     outputs: OutputOptions,
     connection: Connection,
-    analyser: str | Analyse = RULES,
-    dry_run: bool = False,
-    max_tokens: int = DEFAULT_MAX_TOKENS,
+    plan: PreparePlan,
 ) -> tuple[Bank, str]:
     """Return the Bank, and what the model did and cost. `report` is told what was read before any model is asked."""
-    sources = as_sources(source)
+    sources, analyser, dry_run = as_sources(source), plan.analyser, plan.dry_run
     outputs.check([*sources, *options.exclude], options.domain, keep_format=options.keep_format)
     custom = None if analyser in ANALYSERS else CustomAnalyser.of(analyser)
     client, summary = None, ""
     if analyser in ("llm", "hybrid"):
         if not (store := connection.store or (outputs.output and store_beside(outputs.output))):
             raise CompositionError("Replies are kept, so that none is paid for twice. Give --store or --output.")
-        if max_tokens < 1:
-            raise CompositionError(f"--max-tokens must be 1 or more, got {max_tokens}.")
         client = connection.client(store, offline=dry_run)
     elif connection.base_url or connection.model or connection.store or connection.extra_body:
         raise CompositionError("No model is used. Add --analyser llm or hybrid, or leave out the model's flags.")
@@ -47,8 +42,9 @@ def run_prepare(
     if client:
         from verl_compose.llm.analyser import analyse_bank
 
+        hybrid = analyser == "hybrid"
         ours = Bank((seed for seed in bank if not is_custom(seed)), bank.style)
-        ours, summary = analyse_bank(ours, client, hybrid=analyser == "hybrid", dry_run=dry_run, max_tokens=max_tokens)
+        ours, summary = analyse_bank(ours, client, hybrid=hybrid, dry_run=dry_run, max_tokens=plan.max_tokens)
         bank = Bank([*ours, *bank], bank.style)
     if outputs.output and not dry_run:
         bank.write(outputs.output)

@@ -3,27 +3,24 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 
 from verl_composition.chains.nouns import PassRate, Seed
 from verl_composition.errors import CompositionError
+from verl_composition.options import Options, option
 
 
 @dataclass(frozen=True)
-class Selection:
-    """Each field is the flag of the same name."""
-
-    drop_unsolved: bool = False
-    min_pass_rate: float | None = None
-    max_pass_rate: float | None = None
-    rated_by: str | None = None
+class Selection(Options):
+    drop_unsolved: bool = option(False, "Leave out seeds with a pass rate of 0.")
+    min_pass_rate: float | None = option(None, "Use only seeds solved this often; 1 is always.", ge=0, le=1)
+    max_pass_rate: float | None = option(None, "Use only seeds solved at most this often.", ge=0, le=1)
+    rated_by: str | None = option(None, "Whose pass rates, if there are several.", "MODEL")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         low, high = self._bounds
-        if not (isinstance(low, Real) and isinstance(high, Real) and 0 <= low <= high <= 1):
-            raise CompositionError(
-                f"Pass rates must satisfy 0 <= --min-pass-rate <= --max-pass-rate <= 1, got {low} and {high}."
-            )
+        if low > high:
+            raise CompositionError(f"--min-pass-rate must not be above --max-pass-rate, got {low} and {high}.")
         if self.rated_by is not None and not self.active:
             raise CompositionError(
                 "--rated-by selects nothing alone. Add --drop-unsolved, --min-pass-rate or --max-pass-rate."

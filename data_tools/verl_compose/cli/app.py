@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from verl_compose.cli.flags import add_command
 from verl_compose.cli.terminal import progress_bar, warn
 from verl_composition import __version__, progress
 from verl_composition.errors import CompositionError
@@ -28,10 +29,16 @@ _HANDLER = _StderrHandler()
 
 
 def make_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
     app.callback()(_options)
     for name in commands:
-        app.command(name)(import_module(f"verl_compose.cli.commands.{name.replace('-', '_')}").command)
+        add_command(app, name, import_module(f"verl_compose.cli.commands.{name.replace('-', '_')}").command)
     return app
 
 

@@ -5,12 +5,13 @@ import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from verl_compose.evaluate.catalogue import CATALOGUE
 from verl_compose.evaluate.layouts import HEADERS, BenchmarkLayout, UsableRow
 from verl_compose.evaluate.multiple_choice import LETTERS
+from verl_compose.evaluate.options import BenchmarkOptions
 from verl_compose.evaluate.plan import Benchmark, Problem
 from verl_compose.evaluate.result import Origin
 from verl_compose.evaluate.validation_files import recorded_option_seed
@@ -34,24 +35,6 @@ _LOCATIONS_SHOWN = 5  # How many rows a note lists before it only counts the res
 
 _LeftOut = defaultdict[str, list[str]]
 """The locations of the rows that cannot be used, by reason."""
-
-
-@dataclass(frozen=True)
-class BenchmarkOptions:
-    """How to load benchmarks. Each field is the flag of the same name."""
-
-    instruction: str = PromptStyle().instruction
-    system: str = ""
-    option_seed: int = 0
-    limit: int | None = None
-    problem_column: str | None = None
-    answer_column: str | None = None
-    reward: str = "boxed"
-    """With any reward but `boxed`, a user's verl rows may keep their own prompts."""
-
-    @property
-    def changes_prompts(self) -> bool:
-        return (self.instruction, self.system) != (BenchmarkOptions.instruction, "")
 
 
 def resolve(arguments: Sequence[str]) -> dict[str, list[str]]:

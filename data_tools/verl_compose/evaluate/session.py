@@ -7,7 +7,8 @@ from pathlib import Path
 
 from verl_compose.evaluate.catalogue import PAPER_SUITE, default_samples
 from verl_compose.evaluate.grading import grade
-from verl_compose.evaluate.loading import BenchmarkOptions, load_benchmarks, resolve
+from verl_compose.evaluate.loading import load_benchmarks, resolve
+from verl_compose.evaluate.options import BenchmarkOptions
 from verl_compose.evaluate.plan import PLAN_FILE, REPLIES_FOLDER, EvalPlan, read_plan
 from verl_compose.evaluate.result import RESULT_FILE, EvalSettings, Result, read_stored, write_stored
 from verl_compose.evaluate.scores import summary
@@ -34,13 +35,12 @@ def make_plan(
     options: BenchmarkOptions,
     samples: int | None,
     paper: bool,
-    reward: str = "auto",
 ) -> EvalPlan:
-    """Check that the settings are valid and match any result in `folder`, and then load the benchmarks."""
-    settings.sampling()
+    """Check that the settings match any result in `folder`, and then load the benchmarks."""
     _earlier_result(folder, settings)
     loaded = load_benchmarks(resolve(names or PAPER_SUITE), options)
-    return EvalPlan(settings, loaded, {name: samples or default_samples(name, paper=paper) for name in loaded}, reward)
+    counts = {name: samples or default_samples(name, paper=paper) for name in loaded}
+    return EvalPlan(settings, loaded, counts, options.reward)
 
 
 def evaluate(plan: EvalPlan, client: Client, folder: Path) -> Result:

@@ -11,10 +11,11 @@ from urllib.parse import urlsplit
 import orjson
 
 from verl_composition.errors import CompositionError
+from verl_composition.files import StrPath
+from verl_composition.options import Options, option
 
 if TYPE_CHECKING:
     from verl_compose.llm.client import Client
-    from verl_composition.files import StrPath
 
 DEFAULT_KEY_ENV = "OPENAI_API_KEY"
 # The client sets these request fields itself, so --extra-body may not.
@@ -24,19 +25,19 @@ _OWN_FIELDS = frozenset(
 
 
 @dataclass(frozen=True)
-class Connection:
-    """A model behind one or more OpenAI-compatible endpoints. Each field is the flag of the same name."""
+class Connection(Options):
+    """A model behind one or more OpenAI-compatible endpoints."""
 
-    base_url: str | Sequence[str] | None = None
-    model: str | None = None
-    store: "StrPath | None" = None
-    concurrency: int | None = None
-    timeout: float | None = None
-    retries: int = 5
-    api_key_env: str = DEFAULT_KEY_ENV
-    extra_body: str | dict[str, Any] | None = None
+    base_url: str | Sequence[str] | None = option((), "An OpenAI-compatible endpoint, or several with commas.", "URL")
+    model: str | None = option(None, "The model's name on the server.", "NAME")
+    store: StrPath | None = option(None, "Where replies are kept. [default: FILE.replies, beside the file]", "DIR")
+    concurrency: int | None = option(None, "Total requests in flight. [default: 64 for each endpoint]", ge=1, le=16384)
+    timeout: float | None = option(None, "Seconds to wait for one reply. [default: 120 + max-tokens / 4]", gt=0)
+    retries: int = option(5, "How often a failed request is sent again.", ge=0)
+    api_key_env: str = option(DEFAULT_KEY_ENV, "The environment variable that holds the key, if any.", "NAME")
+    extra_body: Any = option(None, "More fields for every request, such as chat_template_kwargs.", "JSON")
 
-    def client(self, default_store: "StrPath", offline: bool = False) -> "Client":
+    def client(self, default_store: StrPath, offline: bool = False) -> "Client":
         """Validate the settings and create a client. An `offline` client only reads its store, and needs no URL."""
         urls = _urls(self.base_url if isinstance(self.base_url, str) else " ".join(self.base_url or ()))
         if not urls and not offline:
@@ -46,10 +47,6 @@ class Connection:
             )
         if not self.model:
             raise CompositionError("--model is missing. Give the name under which the server offers the model.")
-        if self.timeout is not None and not 0 < self.timeout < float("inf"):
-            raise CompositionError(f"--timeout must be a number of seconds above 0, got {self.timeout}")
-        if self.concurrency is not None and self.concurrency < 1:
-            raise CompositionError(f"--concurrency must be 1 or more, got {self.concurrency}")
         key, extra = "" if offline else _key(self.api_key_env), _extra_body(self.extra_body)
 
         from verl_compose.llm.client import Client
@@ -60,7 +57,7 @@ class Connection:
         return Client(self, [] if offline else urls, key, extra, ReplyStore(self.store or default_store))
 
 
-def store_beside(file: "StrPath") -> Path:
+def store_beside(file: StrPath) -> Path:
     """The default store of a command that writes or reviews `file`."""
     return Path(f"{Path(file).expanduser()}.replies")
 

@@ -2,34 +2,26 @@
 
 from dataclasses import dataclass
 from enum import Enum
-from math import isfinite
 from typing import Any
 
 from verl_composition.chains.nouns import Messages
-from verl_composition.errors import CompositionError
+from verl_composition.options import Options, option
 
 DEFAULT_MAX_TOKENS = 4096  # The paper's limit on a reply of its composer model.
 
+# Options that several commands share.
+MAX_TOKENS = option(DEFAULT_MAX_TOKENS, "The most output tokens for one reply.", ge=1, le=2**31 - 1)
+DRY_RUN = option(False, "Estimate calls and tokens; send and write nothing.")
 
-@dataclass(frozen=True, slots=True)
-class SamplingParams:
-    temperature: float = 1.0
-    top_p: float = 1.0
-    top_k: int = -1
-    """0 and -1 switch it off."""
-    max_tokens: int = DEFAULT_MAX_TOKENS
-    seed: int = 0
+
+@dataclass(frozen=True)
+class SamplingParams(Options):
+    temperature: float = option(1.0, "The sampling temperature.", ge=0)
+    top_p: float = option(1.0, "Sample from the likeliest tokens that hold this much probability.", gt=0, le=1)
+    top_k: int = option(-1, "Sample from this many of the likeliest tokens; -1 or 0 for all.", ge=-1, le=2**31 - 1)
+    max_tokens: int = MAX_TOKENS
+    seed: int = option(0, "Fixes every random choice.", ge=-(2**63), le=2**63 - 1)
     """Each sample's own random seed is derived from this, its request and its index."""
-
-    def __post_init__(self) -> None:
-        for flag, value, valid, rule in (
-            ("--temperature", self.temperature, isfinite(self.temperature) and self.temperature >= 0, "0 or more"),
-            ("--top-p", self.top_p, 0 < self.top_p <= 1, "above 0 and at most 1"),
-            ("--top-k", self.top_k, -1 <= self.top_k < 2**31, "a number of tokens, or -1 for no limit"),
-            ("--max-tokens", self.max_tokens, 1 <= self.max_tokens < 2**31, "a number of tokens, 1 or more"),
-        ):
-            if not valid:
-                raise CompositionError(f"{flag} must be {rule}, got {value}")
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from typing import Any
 from verl_composition.analysis.bank import BANK_SCHEMA, Bank, to_rows
 from verl_composition.chains.nouns import Seed
 from verl_composition.errors import CompositionError
+from verl_composition.options import Options, option
 from verl_composition.tables.hub import dataset_table, split_table
 from verl_composition.tables.table import Record, Table
 
@@ -73,17 +74,26 @@ def _is_a(thing: object, name: str) -> bool:
 
 
 @dataclass
-class ReadOptions:
-    """How `prepare` and `build` read their sources. Each field is the flag of the same name."""
+class ColumnOptions(Options):
+    problem_column: str | None = option(
+        None,
+        "The problems' column, if it is not recognised. a.b reads key b of column a, and a+b joins two columns.",
+        "COLUMN",
+    )
+    answer_column: str | None = option(None, "The answers' column, if it is not recognised.", "COLUMN")
 
-    problem_column: str | None = None
-    answer_column: str | None = None
-    where: str | Sequence[str] = ()
-    exclude: Any = ()
-    domain: str | None = None
-    keep_format: bool = False
-    as_is: bool = False
-    force: bool = False
+
+@dataclass
+class ReadOptions(ColumnOptions):
+    """How seeds are read from their sources."""
+
+    where: str | Sequence[str] = option((), "Read only such rows; != also works.", "COLUMN=VALUE")
+    exclude: Any = option((), "Drop seeds that match a problem of this set, composed or not.", "EVALSET")
+    domain: str | None = option(None, "The seeds' `ability`. [default: from the file, or math]", "NAME")
+    keep_format: bool = option(False, "Keep each row's own system prompt, instruction, data source and other columns.")
+    as_is: bool = option(False, "Learn no instruction from the file, and join no other column to a problem.")
+    force: bool = option(False, "Go on even if most problems have no number, or most rows conflict.")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.exclude = as_sources(self.exclude, "test")

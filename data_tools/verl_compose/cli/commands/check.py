@@ -2,36 +2,28 @@
 
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from verl_compose.cli.options import model as flags
 from verl_compose.cli.terminal import say
 from verl_compose.llm.connection import Connection, store_beside
-from verl_compose.llm.request import DEFAULT_MAX_TOKENS
+from verl_compose.llm.request import DRY_RUN, MAX_TOKENS
 from verl_composition.errors import CompositionError
+from verl_composition.options import REQUIRED, option
 
 
-@flags.connection_flags
 def command(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="verl parquet; several are checked to join.")],
-    bank: Annotated[
-        list[Path] | None, typer.Option(help="Also compare every seed and answer with this bank. Repeatable.")
-    ] = None,
-    tokenizer: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="The policy's folder or hub name, to count prompts' tokens.")
-    ] = None,
-    max_prompt_tokens: Annotated[
-        int | None, typer.Option(min=1, help="Fail on a longer prompt. Needs --tokenizer.")
-    ] = None,
-    judge: Annotated[bool, typer.Option("--judge", help="Have a model review a sample of the prompts.")] = False,
-    sample: Annotated[int, typer.Option(min=1, help="How many prompts the judge reviews.")] = 200,
-    seed: Annotated[int, typer.Option(help="Fixes the judge's sample.")] = 0,
+    files: tuple[Path, ...] = option(REQUIRED, "A verl parquet file. Several are also checked to join.", "FILE"),
     *,
+    bank: tuple[Path, ...] = option((), "Also compare every seed and answer with this bank."),
+    tokenizer: str | None = option(None, "The policy's folder or hub name, to count prompts' tokens.", "MODEL"),
+    max_prompt_tokens: int | None = option(None, "Fail on a longer prompt. Needs --tokenizer.", ge=1),
+    judge: bool = option(False, "Have a model review a sample of the prompts."),
+    sample: int = option(200, "How many prompts the judge reviews.", ge=1),
+    seed: int = option(0, "Fixes the judge's sample."),
     connection: Connection,
-    max_tokens: flags.MaxTokens = DEFAULT_MAX_TOKENS,
-    dry_run: flags.DryRun = False,
+    max_tokens: int = MAX_TOKENS,
+    dry_run: bool = DRY_RUN,
 ) -> None:
     """Verify every row, and report what would break a verl run."""
     from verl_compose.build.tokens import token_counter

@@ -1,47 +1,35 @@
 """`verl-compose eval-sets`."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from verl_compose.cli.options import benchmarks as flags
-from verl_compose.cli.options import seeds as seed_flags
+from verl_compose.cli.flags import BENCHMARKS
 from verl_compose.cli.terminal import say, show_table, warn
 from verl_compose.evaluate.catalogue import CATALOGUE
-from verl_composition.chains.render import DEFAULT_DATA_SOURCE, DEFAULT_INSTRUCTION
+from verl_compose.evaluate.options import BenchmarkOptions
+from verl_composition.chains.render import DEFAULT_DATA_SOURCE
 from verl_composition.errors import CompositionError
+from verl_composition.options import REQUIRED, option
 
 
 def command(
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="Gets one NAME.parquet for each benchmark.")
-    ],
-    benchmarks: flags.Benchmarks = None,
-    limit: flags.Limit = None,
-    option_seed: flags.OptionSeed = 0,
-    instruction: flags.Instruction = DEFAULT_INSTRUCTION,
-    system: flags.System = "",
-    data_source: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The data_source of every row. Default: the benchmark's name.")
-    ] = None,
-    problem_column: seed_flags.ProblemColumn = None,
-    answer_column: seed_flags.AnswerColumn = None,
+    benchmarks: tuple[str, ...] = BENCHMARKS,
+    *,
+    output: Path = option(REQUIRED, "Gets one NAME.parquet for each benchmark.", "DIR", "-o"),
+    loading: BenchmarkOptions,
+    data_source: str | None = option(None, "The data_source of every row. [default: the benchmark's name]", "NAME"),
 ) -> None:
     """Write benchmarks as verl validation files: those that you name, or all seven."""
-    from verl_compose.evaluate.loading import BenchmarkOptions, load_benchmarks, resolve
+    from verl_compose.evaluate.loading import load_benchmarks, resolve
     from verl_compose.evaluate.validation_files import write_validation_file
     from verl_composition.tables.sources import refuse_overwrite, require_text
 
     if output.expanduser().is_file() or output.suffix == ".parquet":
         raise CompositionError(f"{output}: -o takes a folder, which gets one NAME.parquet for each benchmark.")
-    require_text(*(benchmarks or ()), instruction, system, data_source)
+    require_text(*benchmarks, loading.instruction, loading.system, data_source)
     sources = resolve(benchmarks or list(CATALOGUE))
     paths = {name: output / f"{name}.parquet" for name in sources}
     refuse_overwrite(paths.values(), [source for its_sources in sources.values() for source in its_sources])
-    loaded = load_benchmarks(
-        sources, BenchmarkOptions(instruction, system, option_seed, limit, problem_column, answer_column)
-    )
+    loaded = load_benchmarks(sources, loading)
 
     rows = []
     for name, benchmark in loaded.items():

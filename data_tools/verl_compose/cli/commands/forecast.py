@@ -1,71 +1,43 @@
 """`verl-compose forecast`"""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from verl_compose.cli.options import model as flags
-from verl_compose.cli.options import seeds as seed_flags
+from verl_compose.build.output import OutputOptions
+from verl_compose.build.plan import ChainOptions
+from verl_compose.cli.flags import REWARD, SOURCES, changed
 from verl_compose.cli.terminal import say
 from verl_compose.llm.connection import Connection, store_beside
-from verl_compose.llm.request import SamplingParams
+from verl_compose.llm.request import DRY_RUN, SamplingParams
+from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.errors import CompositionError
+from verl_composition.options import option
 
 
-@flags.connection_flags
 def command(
-    sources: Annotated[
-        list[str], typer.Argument(metavar="SEEDS_OR_BANK...", help="Files, folders, hub names or banks.")
-    ],
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Keep forecast.json and the replies here.")
-    ] = None,
+    sources: tuple[str, ...] = SOURCES,
     *,
+    output: Path | None = option(None, "Keep forecast.json and the replies here.", "DIR", "-o"),
     connection: Connection,
-    depths: Annotated[
-        str, typer.Option(metavar="LIST", help="Depths to measure. Depth 1 is always added.")
-    ] = "1,2,3,4",
-    groups: Annotated[int, typer.Option(min=1, max=10_000, help="Groups at each depth.")] = 64,
-    samples: Annotated[
-        int, typer.Option("--samples", "-n", min=2, max=1024, help="Rollouts in a group, as rollout.n in training.")
-    ] = 8,
-    temperature: Annotated[float, typer.Option(help="Use your training's value. The defaults are the paper's.")] = 1.0,
-    top_p: float = 1.0,
-    top_k: Annotated[int, typer.Option(help="-1 for no limit.")] = -1,
-    max_tokens: flags.MaxTokens = 16384,
-    steps: Annotated[int, typer.Option(min=1, max=10**9, help="Training steps of the run to forecast.")] = 250,
-    batch_size: Annotated[int, typer.Option(min=1, max=10**9, help="Groups that each step trains on.")] = 256,
-    budget: Annotated[
-        int | None,
-        typer.Option(min=0, max=10**15, metavar="TOKENS", help="The most tokens to generate, over all launches."),
-    ] = None,
-    save: Annotated[
-        bool, typer.Option("--save", help="Record the measured pass rates and leaky sites in the bank.")
-    ] = False,
-    seed: Annotated[int, typer.Option(min=0, max=10**9, help="Random seed for the chains and for sampling.")] = 0,
-    sites: Annotated[str, typer.Option(metavar="safe|strict", help="This and the next four: as in `build`.")] = "safe",
-    answer: Annotated[str, typer.Option(metavar="tail|all|bound")] = "tail",
-    shape: Annotated[str, typer.Option(metavar="line|tree")] = "line",
-    relations: Annotated[str, typer.Option(metavar="offset|mixed")] = "offset",
-    wording: Annotated[str, typer.Option(metavar="en|zh|FILE")] = "en",
-    reward: flags.Reward = None,
-    dry_run: flags.DryRun = False,
-    as_is: seed_flags.AsIs = False,
-    force: seed_flags.Force = False,
-    keep_format: seed_flags.KeepFormat = False,
-    instruction: seed_flags.Instruction = None,
-    system: seed_flags.System = None,
-    data_source: seed_flags.DataSource = None,
-    problem_column: seed_flags.ProblemColumn = None,
-    answer_column: seed_flags.AnswerColumn = None,
-    where: seed_flags.Where = None,
-    exclude: seed_flags.Exclude = None,
-    domain: seed_flags.Domain = None,
+    depths: str = option("1,2,3,4", "Depths to measure. Depth 1 is always added.", "LIST"),
+    groups: int = option(64, "Groups at each depth.", ge=1, le=10_000),
+    samples: int = option(8, "Rollouts in a group, as rollout.n in training.", short="-n", ge=2, le=1024),
+    sampling: SamplingParams = changed(max_tokens=16384),
+    steps: int = option(250, "Training steps of the run to forecast.", ge=1, le=10**9),
+    batch_size: int = option(256, "Groups that each step trains on.", ge=1, le=10**9),
+    budget: int | None = option(None, "The most tokens to generate, over all launches.", "TOKENS", ge=0, le=10**15),
+    save: bool = option(False, "Record the measured pass rates and leaky sites in the bank."),
+    chains: ChainOptions,
+    reward: str | None = REWARD,
+    dry_run: bool = DRY_RUN,
+    reading: ReadOptions,
+    writing: OutputOptions = changed(without=("output", "rejects")),
 ) -> None:
-    """Measure what composing would do for a model, and say how to train."""
-    from verl_compose.build.output import OutputOptions
+    """Measure what composing would do for a model, and say how to train.
+
+    Sample as your training will. The defaults are those of the paper's training.
+    """
     from verl_compose.cli.printing.forecast import show_forecast
     from verl_compose.cli.printing.seeds import say_reading, warn_of_style
     from verl_compose.forecast.result import ForecastSettings
@@ -74,7 +46,6 @@ def command(
     from verl_composition.analysis.bank import is_bank
     from verl_composition.analysis.pass_rates import record_pass_rates
     from verl_composition.analysis.prepare import prepare_bank
-    from verl_composition.analysis.seeds.sources import ReadOptions
     from verl_composition.curriculum.settings import CurriculumSettings
     from verl_composition.workers import every_core
 
@@ -85,15 +56,11 @@ def command(
         raise CompositionError(f"{output} is a file. Give a folder for the forecast.")
     beside = store_beside(first if first.is_file() else "forecast")
     client = connection.client(output / "replies" if output else beside, offline=dry_run or budget == 0)
-    given = {"sites": sites, "answer": answer, "shape": shape, "relations": relations, "wording": wording}
-    composing = {key: value for key, value in given.items() if value != getattr(CurriculumSettings, key)}
-    sampling = SamplingParams(temperature, top_p, top_k, max_tokens, seed)
+    composing = {key: value for key, value in asdict(chains).items() if value != getattr(CurriculumSettings, key)}
     settings = ForecastSettings(
         client.model, sampling, _depths(depths), groups, samples, steps, batch_size, budget, composing
     )
-    writing = OutputOptions(instruction=instruction, system=system, data_source=data_source)
-    writing.check(sources, domain, keep_format=keep_format)
-    reading = ReadOptions(problem_column, answer_column, where or (), exclude or (), domain, keep_format, as_is, force)
+    writing.check(sources, reading.domain, keep_format=reading.keep_format)
     with every_core():
         loaded = prepare_bank(sources, reading)
     bank = writing.bank_of(loaded)
@@ -114,8 +81,10 @@ def command(
     say(str(client.usage))
     forecast = session.forecast()
     if not forecast.depths:
-        hint = [] if budget is None else [f"A request is sent only if --max-tokens ({max_tokens:,}) more would fit."]
-        raise CompositionError(" ".join(["No group was measured.", *forecast.notes, *hint]))
+        hint = f"A request is sent only if --max-tokens ({sampling.max_tokens:,}) more would fit."
+        raise CompositionError(
+            " ".join(["No group was measured.", *forecast.notes, *([] if budget is None else [hint])])
+        )
     if save:
         measurements = session.measurements()
         rates, trials = measurements.pass_rates(), measurements.site_trials()

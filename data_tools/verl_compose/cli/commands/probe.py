@@ -1,41 +1,31 @@
 """`verl-compose probe`"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from verl_compose.cli.options import model as flags
+from verl_compose.cli.flags import REWARD, changed
 from verl_compose.cli.terminal import say
 from verl_compose.llm.connection import Connection, store_beside
-from verl_compose.llm.request import SamplingParams
+from verl_compose.llm.request import DRY_RUN, SamplingParams
 from verl_composition.errors import CompositionError
+from verl_composition.options import REQUIRED, option
 
 
-@flags.connection_flags
 def command(
-    bank: Annotated[Path, typer.Argument(metavar="BANK", help="A file that `prepare` wrote.")],
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write a copy here. Default: update BANK.")
-    ] = None,
+    bank: Path = option(REQUIRED, "A file that `prepare` wrote.", "BANK"),
     *,
+    output: Path | None = option(None, "Write a copy here. [default: update BANK]", "FILE", "-o"),
     connection: Connection,
-    sites: Annotated[
-        bool, typer.Option("--sites", help="Hide each site in turn, and record those that the model does not need.")
-    ] = False,
-    limit: Annotated[int | None, typer.Option(min=1, help="Probe only this many randomly chosen seeds.")] = None,
-    samples: Annotated[
-        int, typer.Option("--samples", "-n", min=1, max=1024, help="Samples for each seed, or each site.")
-    ] = 8,
-    temperature: Annotated[float, typer.Option(help="The defaults are those of the paper's training.")] = 1.0,
-    top_p: float = 1.0,
-    top_k: Annotated[int, typer.Option(help="-1 for no limit.")] = -1,
-    max_tokens: flags.MaxTokens = 16384,
-    seed: Annotated[int, typer.Option(help="Random seed for sampling.")] = 0,
-    reward: flags.Reward = None,
-    dry_run: flags.DryRun = False,
+    sites: bool = option(False, "Hide each site in turn, and record those that the model does not need."),
+    limit: int | None = option(None, "Probe only this many randomly chosen seeds.", ge=1),
+    samples: int = option(8, "Samples for each seed, or each site.", short="-n", ge=1, le=1024),
+    sampling: SamplingParams = changed(max_tokens=16384),
+    reward: str | None = REWARD,
+    dry_run: bool = DRY_RUN,
 ) -> None:
-    """Record in a bank how often a model solves each seed, or which sites it does not need."""
+    """Record in a bank how often a model solves each seed, or which sites it does not need.
+
+    The sampling defaults are those of the paper's training.
+    """
     from verl_compose.cli.printing.probe import show_leaks, show_pass_rates, show_samples
     from verl_compose.llm.groups import GroupSampler, samples_of
     from verl_compose.llm.probe import Probe
@@ -45,7 +35,6 @@ def command(
 
     if sites and samples < FEWEST_TO_LEAK:
         raise CompositionError(f"--sites needs -n {FEWEST_TO_LEAK} or more, to tell a leak from a lucky guess.")
-    sampling = SamplingParams(temperature, top_p, top_k, max_tokens, seed)
     bank, output = bank.expanduser(), (output or bank).expanduser()
     if output.is_dir():
         raise CompositionError(f"{output} is a folder. Give the name of a parquet file.")

@@ -1,24 +1,21 @@
 """`verl-compose report`."""
 
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from verl_compose.cli.terminal import say
 from verl_composition.errors import CompositionError
 from verl_composition.files import atomic_path
+from verl_composition.options import REQUIRED, option
 
 
 def command(
-    inputs: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="RUN_OR_RESULT...",
-            help="A run's folder, log or checkpoints, or a folder that `eval` or `forecast` wrote. NAME=PATH names it.",
-        ),
-    ],
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="The HTML page to write.")] = None,
+    inputs: tuple[str, ...] = option(
+        REQUIRED,
+        "A run's folder, log or checkpoints, or a folder that `eval` or `forecast` wrote. NAME=PATH names it.",
+        "RUN_OR_RESULT",
+    ),
+    *,
+    output: Path | None = option(None, "The HTML page to write.", "FILE", "-o"),
 ) -> None:
     """Show training runs, evaluations and forecasts, in the terminal and on one self-contained page.
 

@@ -1,38 +1,24 @@
 """`verl-compose seeds`."""
 
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from verl_compose.cli.terminal import say
 from verl_composition.errors import CompositionError
+from verl_composition.options import REQUIRED, option
 
 
 def command(
-    run: Annotated[
-        Path,
-        typer.Argument(help="A run's folder, one checkpoint, its data.pt, or `Curriculum.state_dict()` as .json."),
-    ],
-    output: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--output",
-            "-o",
-            help="The table as .csv, .xlsx or .jsonl; or a .parquet bank, which gets the pass rates. May be repeated.",
-        ),
-    ] = None,
-    bank: Annotated[
-        list[Path] | None,
-        typer.Option(help="The run's bank, if it has moved or the checkpoint does not name it. May be repeated."),
-    ] = None,
-    drop_suspects: Annotated[
-        bool, typer.Option("--drop-suspects", help="Leave the suspects out of the bank that is written.")
-    ] = False,
-    model: Annotated[
-        str | None, typer.Option(help="The name of the pass rates in the bank. By default, the run's and its step.")
-    ] = None,
-    rows: Annotated[int, typer.Option("--rows", "-n", min=0, help="How many seeds to print.")] = 20,
+    run: Path = option(
+        REQUIRED, "A run's folder, one checkpoint, its data.pt, or `Curriculum.state_dict()` as .json.", "RUN"
+    ),
+    *,
+    output: tuple[Path, ...] = option(
+        (), "The table as .csv, .xlsx or .jsonl; or a .parquet bank, which gets the pass rates.", "FILE", "-o"
+    ),
+    bank: tuple[Path, ...] = option((), "The run's bank, if it has moved or the checkpoint does not name it."),
+    drop_suspects: bool = option(False, "Leave the suspects out of the bank that is written."),
+    model: str | None = option(None, "The pass rates' name in the bank. [default: the run's and its step]", "NAME"),
+    rows: int = option(20, "How many seeds to print.", short="-n", ge=0),
 ) -> None:
     """List what a run learnt of each seed, those with a suspect label first."""
     from verl_compose.cli.printing.runs import show_run_seeds
@@ -40,8 +26,8 @@ def command(
     from verl_compose.report.seeds import seeds_of_run, write_bank
     from verl_composition.analysis.bank import is_bank
 
-    tables = [path for path in output or () if path.suffix.lower() != ".parquet"]
-    new_banks = [path for path in output or () if path not in tables]
+    tables = [path for path in output if path.suffix.lower() != ".parquet"]
+    new_banks = [path for path in output if path not in tables]
     for path in tables:
         if path.suffix.lower() not in WRITERS:
             raise CompositionError(f"Cannot write {path}. End its name in {', '.join(WRITERS)} or .parquet.")
@@ -51,7 +37,7 @@ def command(
     if drop_suspects and not new_banks:
         raise CompositionError("--drop-suspects needs a bank to write: add -o NEW_BANK.parquet.")
 
-    found = seeds_of_run(run, bank or ())
+    found = seeds_of_run(run, bank)
     if not found.banks and (present := list(filter(is_bank, new_banks))):
         found = seeds_of_run(run, present)
     wrote, name = [], model or found.name

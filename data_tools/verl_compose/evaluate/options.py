@@ -1,0 +1,21 @@
+"""The options that say how benchmarks are loaded."""
+
+from dataclasses import dataclass
+
+from verl_composition.analysis.seeds.sources import ColumnOptions
+from verl_composition.chains.render import DEFAULT_INSTRUCTION
+from verl_composition.options import option
+
+
+@dataclass
+class BenchmarkOptions(ColumnOptions):
+    instruction: str = option(DEFAULT_INSTRUCTION, "Appended to each problem.")
+    system: str = option("", "A system message.")
+    option_seed: int = option(0, "Random seed for shuffling options, as in GPQA.", ge=0, le=2**32)
+    limit: int | None = option(None, "Keep this many problems of each benchmark, always the same ones.", ge=1)
+    reward: str = "boxed"
+    """With any reward but `boxed`, a user's verl rows may keep their own prompts."""
+
+    @property
+    def changes_prompts(self) -> bool:
+        return (self.instruction, self.system) != (DEFAULT_INSTRUCTION, "")
