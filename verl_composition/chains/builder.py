@@ -4,11 +4,11 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 
 from verl_composition.chains.nouns import Head, Site
 from verl_composition.chains.record import Question
-from verl_composition.chains.relations import Relation, choose_relation, simplest, simplest_unless_it_leaks
+from verl_composition.chains.relations import Relation, choose_relation, offset_leaks, simplest
 from verl_composition.chains.seed_options import (
     ALL_SYMBOLS,
     Rejection,
@@ -113,7 +113,21 @@ class ChainBuilder:
                 flaw = self._add(sources, index, choices[0] if choices else ()) if sources else None
             if flaw:
                 return flaw
-        return None
+        return Rejection.LABEL_IS_INTERMEDIATE if self._label_is_intermediate() else None
+
+    def _label_is_intermediate(self) -> bool:
+        """Whether a solver who stops early, and boxes a symbol's value or an earlier answer, would be rewarded."""
+        label, earlier = self._label, self._options[:-1]
+        if self._rules.question == "bound":
+            label, earlier = frozenset([sum(head.value for head in self.heads.values())]), self._options
+        values: list[int | str] = []
+        for head in self.heads.values():
+            values.append(head.value)
+        for _, _, _, site in self.links:
+            values.append(site.value)
+        for options in earlier:
+            values += options.values
+        return not label.isdisjoint(values)
 
     def _add(self, sources: Sequence[int], index: int, sites: Sequence[Site]) -> Rejection | None:
         """Add `sources` to the chain, and link them to one of the `sites` of problem `index` if there are any."""
@@ -192,7 +206,7 @@ class ChainBuilder:
         if not heads:
             return Rejection.GUESSABLE_HEAD if options.heads else Rejection.NO_HEAD
         if self._replace:
-            # The Composer checks both of these on the finished chain. Here they cost only one replacement.
+            # Both of these are checked on the finished chain. Here they cost only one replacement.
             heads = [head for head in heads if head.value not in self._label]
             if not heads or not self._label.isdisjoint(options.values):
                 return Rejection.LABEL_IS_INTERMEDIATE
@@ -243,21 +257,19 @@ class ChainBuilder:
 
 def obvious_flaw(options: Sequence[SeedOptions], rng: random.Random) -> Rejection | None:
     """A quick test of a line of offsets. Half of all random pairs fail it, and need no ChainBuilder to refuse them."""
-    earlier = options[0]
-    for later in options[1:]:
+    for earlier, later in pairwise(options):
+        if later.sites and not earlier.good_heads:
+            return Rejection.GUESSABLE_HEAD if earlier.heads else Rejection.NO_HEAD
         if later.sites and not _has_offset(earlier.good_heads, later.sites):
-            if not earlier.good_heads:
-                return Rejection.GUESSABLE_HEAD if earlier.heads else Rejection.NO_HEAD
             rng.random()  # as a ChainBuilder does, so that this test changes no row of depth 2
             return Rejection.OFFSET_LEAKS
-        earlier = later
     return None
 
 
 def _has_offset(heads: Sequence[Head], sites: Sequence[Site]) -> bool:
     for head in heads:
         for site in sites:
-            if simplest_unless_it_leaks(site.value, (head.value,)):
+            if not offset_leaks(site.value, head.value):
                 return True
     return False
 

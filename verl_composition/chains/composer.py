@@ -109,16 +109,12 @@ class Composer:
             return self.plain(seeds[0])
         if self.answer != "tail" and (lack := self.lacks(seeds[-1], Role.TAIL)):
             return lack
-        options = list(map(self._options_of, seeds))
+        options = [self._options_of(seed) for seed in seeds]
         replace = partial(self._spare_options, spare) if self.replaces_seeds(depth) else None
         if not (replace or lenient) and (flaw := obvious_flaw(options, rng)):
             return flaw
         builder = ChainBuilder(options, self._rules, rng, lenient, replace)
-        if flaw := builder.join():
-            return flaw
-        if self._label_is_intermediate(options, builder):
-            return Rejection.LABEL_IS_INTERMEDIATE
-        return self._with_symbols(options, builder)
+        return builder.join() or self._with_symbols(options, builder)
 
     def _options_of(self, seed: Seed) -> SeedOptions:
         options = self._options.get(seed.id)
@@ -130,35 +126,26 @@ class Composer:
         seed = spare(index, role) if spare else None
         return self._options_of(seed) if seed else None
 
-    def _label_is_intermediate(self, options: Sequence[SeedOptions], built: ChainBuilder) -> bool:
-        """Whether a solver who stops early, and boxes a symbol's value or an earlier answer, would be rewarded."""
-        values: set[int | str] = set()
-        for head in built.heads.values():
-            values.add(head.value)
-        for _, _, _, site in built.links:
-            values.add(site.value)
-        for one in options if self.answer == "bound" else options[:-1]:
-            values |= one.values
-        if self.answer == "bound":
-            return sum(head.value for head in built.heads.values()) in values
-        return not values.isdisjoint(options[-1].values)
-
     def _with_symbols(self, options: Sequence[SeedOptions], built: ChainBuilder) -> Chain | Rejection:
         """Give each Head and Site a symbol that occurs nowhere else in the prompt, in reading order."""
-        heads, unnamed, taken = built.heads, built.links, 0
+        heads, unnamed, taken, seeds = built.heads, built.links, 0, []
         for one in options:
             taken |= one.letters
+            seeds.append(one.seed)
         free = symbols_outside(taken, len(heads) + len(unnamed))
         if heads and not free:
             return Rejection.NO_FREE_SYMBOL
         symbols = iter(free)
         variables: dict[int, Variable] = {}
-        seeds, links = [], []
-        for index, one in enumerate(options):
-            seeds.append(one.seed)
+        links = []
+        for index in range(len(seeds)):
             while unnamed and unnamed[-1][2] == index:
                 sources, relation, _, site = unnamed.pop()
-                links.append(Link(tuple(map(variables.__getitem__, sources)), relation, index, site, next(symbols)))
+                inputs: tuple[Variable, ...] = ()
+                for source in sources:
+                    inputs += (variables[source],)
+                links.append(Link(inputs, relation, index, site, next(symbols)))
             if index in heads:
                 variables[index] = Variable(next(symbols), index, heads[index])
-        return render(seeds, [*variables.values()], links, self.answer, self.style, self.wording, self.partial_credit)
+        named = tuple(variables.values())
+        return render(seeds, named, links, self.answer, self.style, self.wording, self.partial_credit)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -48,7 +48,7 @@ class Site:
     """An integer constant in a Seed's text that a symbol can replace, with all its copies, in order."""
 
     value: int
-    spans: tuple[Span, ...]
+    spans: tuple[Span, ...] = field(hash=False)  # hashing them for every row would be slow
     strict: bool = False
     """Nothing else in the problem gives the value away."""
 

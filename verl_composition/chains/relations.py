@@ -49,13 +49,7 @@ class Relation:
     def leaks(self, inputs: Sequence[int]) -> bool:
         """Whether the words alone give a good guess at a value, or make a Variable needless."""
         term = self.term(inputs)
-        size = abs(term + self.amount)
-        return (
-            size == abs(self.amount)
-            or size > _MAX_SITE_TO_TERM * abs(term)
-            or abs(term) > max(_SMALL_TERM, _MAX_TERM_TO_SITE * size)
-            or self.gives_away(inputs, size)
-        )
+        return _sizes_leak(term + self.amount, term) or self.gives_away(inputs, abs(term + self.amount))
 
     @classmethod
     def giving(cls, target: int, inputs: Sequence[int], by: int = 0) -> "Relation":
@@ -88,6 +82,9 @@ class Offset(Relation):
 
     def gives_away(self, inputs: Sequence[int], size: int) -> bool:
         return not self.amount
+
+
+_offset = lru_cache(maxsize=1 << 12)(Offset)  # most amounts are small, so they come up again and again
 
 
 class Multiple(Relation):
@@ -180,8 +177,10 @@ def choose_relation(
     kinds: Sequence[type[Relation]], target: int, inputs: tuple[int, ...], rng: random.Random
 ) -> Relation | None:
     """A Relation that gives `target` and does not leak: of a random one of `kinds`, or else the simplest."""
+    if not kinds and len(inputs) == 1:
+        return None if offset_leaks(target, inputs[0]) else _offset(target - inputs[0])
     if not kinds:
-        return simplest_unless_it_leaks(target, inputs)
+        return None if (relation := simplest(target, inputs)).leaks(inputs) else relation
     kinds = [kind for kind in kinds if kind.has_several_inputs == (len(inputs) > 1)]
     rng.shuffle(kinds)
     for kind in kinds:
@@ -192,10 +191,18 @@ def choose_relation(
     return None
 
 
-@lru_cache(maxsize=1 << 16)  # most values are small, so the same pairs come up again and again
-def simplest_unless_it_leaks(target: int, inputs: tuple[int, ...]) -> Relation | None:
-    relation = simplest(target, inputs)
-    return None if relation.leaks(inputs) else relation
+def offset_leaks(target: int, value: int) -> bool:
+    """`Offset.leaks` without making an Offset, for the many pairs of numbers that are only tried."""
+    return target == value or _sizes_leak(target, value)
+
+
+def _sizes_leak(target: int, term: int) -> bool:
+    size, term_size = abs(target), abs(term)
+    return (
+        size == abs(target - term)
+        or size > _MAX_SITE_TO_TERM * term_size
+        or (term_size > _SMALL_TERM and term_size > _MAX_TERM_TO_SITE * size)
+    )
 
 
 def _exact_factor(small: int, large: int) -> list[int]:

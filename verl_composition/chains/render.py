@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from operator import attrgetter
+from operator import attrgetter, or_
 from typing import Any
 
 from verl_composition.chains.nouns import Chain, Link, Seed, Site, Variable
-from verl_composition.chains.record import Edit, Question
-from verl_composition.chains.relations import Offset, Relation
+from verl_composition.chains.record import Question
+from verl_composition.chains.relations import Relation
 from verl_composition.chains.text import asks_for_box
 from verl_composition.chains.wording import ANSWER, ENGLISH, Wording
 from verl_composition.formats import Format
@@ -19,7 +19,7 @@ Fields = dict[str, Any]
 DEFAULT_INSTRUCTION = ENGLISH.phrases["instruction"]
 # One of the names under which stock verl scores the last box as 0 or 1.
 DEFAULT_DATA_SOURCE = "DigitalLearningGmbH/MATH-lighteval"
-_MONEY, _SYMBOL = attrgetter("money"), attrgetter("symbol")
+_MONEY, _PLACE, _SYMBOL = attrgetter("money"), attrgetter("place"), attrgetter("symbol")
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,40 +94,40 @@ def _problems(
     dollar: str,
 ) -> tuple[str, list[Fields]]:
     """`text` with the opening and each problem added, and the `parts` of the record."""
-    variable_at: list[Variable | None] = [None] * len(seeds)
-    links_at: list[tuple[Link, ...]] = [()] * len(seeds)
-    symbols: list[tuple[str, ...]] = [()] * len(seeds)
-    for link in links:
-        links_at[link.place] += (link,)
-        symbols[link.place] += (link.symbol,)
-    for one in variables:
-        variable_at[one.place] = one
-        symbols[one.place] += (one.symbol,)
-    text += _opening(wording, tuple(symbols), dollar)
+    symbols = tuple(map(_SYMBOL, sorted((*links, *variables), key=_PLACE)))
+    text += _opening(wording, len(seeds), symbols, dollar)
     parts = []
     for index, seed in enumerate(seeds):
-        part: Fields = {"answer": seed.answer}
-        problem = seed.problem
         text += _heading(wording, index)
-        if links_at[index]:
-            problem, edits = _masked(problem, links_at[index], dollar)
-            sites = []
-            for sources, relation, _, site, symbol in links_at[index]:
+        problem = seed.problem
+        part: Fields = {"answer": seed.answer}
+        hidden: tuple[tuple[str, Site], ...] = ()
+        sites: list[Fields] = []
+        for link in links:
+            if link.place == index:
+                sources, relation, _, site, symbol = link
                 text += _link_sentence(wording, symbol, relation, tuple(map(_SYMBOL, sources)), dollar)
-                sites.append({"symbol": symbol, "value": site.value, "edits": edits[symbol]})
+                hidden += ((symbol, site),)
                 # The record leaves out the usual Link, an offset from the problem just before.
-                if relation.kind != Offset.kind or sources[0].place != index - 1:
-                    sites[-1] |= {"sources": [one.place for one in sources], "kind": relation.kind}
-            part["site" if len(sites) == 1 else "sites"] = sites[0] if len(sites) == 1 else sites
-        part["at"] = (len(text), len(text) + len(problem))
+                is_usual = relation.kind == "offset" and sources[0].place == index - 1
+                sites.append({} if is_usual else {"sources": list(map(_PLACE, sources)), "kind": relation.kind})
+        if hidden:
+            problem, edits = _masked(problem, hidden, dollar)
+            if len(sites) == 1:
+                part["site"] = edits[0] | sites[0]
+            else:
+                part["sites"] = list(map(or_, edits, sites))
+        start = len(text)
         text += problem
-        if variable := variable_at[index]:
-            symbol, _, head = variable
-            sentence, words = _definition(wording, head.definition, index, symbol, dollar)
-            part["head"] = {"symbol": symbol, "value": head.value, "definition": head.definition}
-            if words:
-                part["head"]["words"] = words
-            text += sentence
+        part["at"] = (start, len(text))
+        for variable in variables:
+            if variable.place == index:
+                symbol, _, head = variable
+                sentence, words = _definition(wording, head.definition, index, symbol, dollar)
+                text += sentence
+                part["head"] = {"symbol": symbol, "value": head.value, "definition": head.definition}
+                if words:
+                    part["head"]["words"] = words
         parts.append(part)
     return text, parts
 
@@ -139,10 +139,10 @@ def _link_sentence(wording: Wording, symbol: str, relation: Relation, sources: t
 
 
 @lru_cache(maxsize=1 << 12)
-def _opening(wording: Wording, symbols: tuple[tuple[str, ...], ...], dollar: str) -> str:
-    if shared := [f"{dollar}{symbol}{dollar}" for some in symbols for symbol in some]:
-        return wording.say("opening", count=len(symbols), symbols=wording.listing(shared))
-    return wording.say("opening_unlinked", count=len(symbols))
+def _opening(wording: Wording, depth: int, symbols: tuple[str, ...], dollar: str) -> str:
+    if symbols:
+        return wording.say("opening", count=depth, symbols=wording.listing([dollar + one + dollar for one in symbols]))
+    return wording.say("opening_unlinked", count=depth)
 
 
 @lru_cache(maxsize=1 << 8)
@@ -172,19 +172,18 @@ def _closing(wording: Wording, depth: int, every_answer: bool, boxed: bool) -> s
 
 def mask(problem: str, site: Site, symbol: str, dollar: str) -> str:
     """`problem` with `site` replaced by `symbol`."""
-    return _masked(problem, [Link((), Offset(0), 0, site, symbol)], dollar)[0]
+    return _masked(problem, ((symbol, site),), dollar)[0]
 
 
-def _masked(problem: str, links: Sequence[Link], dollar: str) -> tuple[str, dict[str, list[Edit]]]:
-    """`problem` with the symbols of `links` in it, and for each symbol the edits that would restore the text."""
+@lru_cache(maxsize=1 << 10)  # the rows of one tail are built together
+def _masked(problem: str, hidden: tuple[tuple[str, Site], ...], dollar: str) -> tuple[str, list[Fields]]:
+    """`problem` with each Site replaced by its symbol, and each Site's record, with the edits that restore the text."""
     masked, copied = "", 0
-    edits: dict[str, list[Edit]] = {}
-    spans = [(span.start, link.symbol, span) for link in links for span in link.site.spans]
-    spans.sort()
-    for _, symbol, span in spans:
+    sites: dict[str, Fields] = {symbol: {"symbol": symbol, "value": site.value, "edits": []} for symbol, site in hidden}
+    for _, symbol, span in sorted([(span.start, symbol, span) for symbol, site in hidden for span in site.spans]):
         masked += problem[copied : span.start]
         start, delimiter = len(masked), "" if span.in_math else dollar
         masked += f"{span.before}{delimiter}{symbol}{delimiter}{span.after}"
-        edits.setdefault(symbol, []).append((start, len(masked), problem[span.start : span.end]))
+        sites[symbol]["edits"].append((start, len(masked), problem[span.start : span.end]))
         copied = span.end
-    return masked + problem[copied:], edits
+    return masked + problem[copied:], list(sites.values())

@@ -32,7 +32,7 @@ def draw_with_retries(
         if isinstance(chain := compose(seeds, rng, spare=spare), Chain):
             yield chain, False
         else:
-            rejections[chain.value] += 1
+            rejections[chain._value_] += 1  # `value` is a slow property
             passed_over.append((seeds, chain))
     more: Iterable[Sequence[Seed]] = islice(seed_lists, lenient_tries)
     if distinct:

@@ -39,21 +39,22 @@ ROWS_PER_GROUP = 4096
 
 def to_row(chain: Chain, data_source: str, index: int, split: str = "train") -> Row:
     """The row for verl. If the tail keeps a user's format, this is the tail's own row with the Chain's prompt."""
-    if own := chain.seeds[-1].format:
+    seed_ids, tail = chain.seed_ids, chain.seeds[-1]
+    if own := tail.format:
         row = own.row()
         info = row.get("extra_info") or {}
-        added = {"depth": chain.depth, "seed_ids": chain.seed_ids, RECORD_KEYS[RECORD_KEYS[0] in info]: chain.record}
+        added = {"depth": len(seed_ids), "seed_ids": seed_ids, RECORD_KEYS[RECORD_KEYS[0] in info]: chain.record}
         return row | {"prompt": chain.messages, "extra_info": added | info}
     return {
         "data_source": data_source,
         "prompt": chain.messages,
-        "ability": chain.tail.domain,
+        "ability": tail.domain,
         "reward_model": {"style": "rule", "ground_truth": chain.answer},
         "extra_info": {
             "index": index,
             "split": split,
-            "depth": chain.depth,
-            "seed_ids": chain.seed_ids,
+            "depth": len(seed_ids),
+            "seed_ids": seed_ids,
             "chain": chain.record,
         },
     }

@@ -26,7 +26,8 @@ class Wording:
 
     def __init__(self, name: str, phrases: dict[str, str], definitions: dict[str, str], units: dict[str, str]) -> None:
         self.name, self.phrases, self.definitions, self.units = name, phrases, definitions, units
-        self.letters = letters_in_use(" ".join(_PLACEHOLDER.sub(" ", text) for text in self._own_words()))
+        own_words = " ".join([*phrases.values(), *definitions.values(), *units.values()])
+        self.letters = letters_in_use(_PLACEHOLDER.sub(" ", own_words))
         """Letters that the phrases use as words, such as `y` in Spanish. No symbol is one of them."""
         self.relations = [key for key, text in phrases.items() if "{symbols}" in text and key != "opening"]
         """The kinds of Relation that have a phrase."""
@@ -58,9 +59,6 @@ class Wording:
                     slots | {"answer": ANSWER, "unit": self.units.get(slots.get("unit", ""), slots.get("unit"))}
                 )
         return None
-
-    def _own_words(self) -> list[str]:
-        return [*self.phrases.values(), *self.definitions.values(), *self.units.values()]
 
 
 def load_wording(name: StrPath) -> Wording:

@@ -1,6 +1,6 @@
 """Divides the rows among the anchors, draws them on every core, and passes them on in batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -50,7 +50,8 @@ def draw_rows(
             quotas = _share_out(assembler.wanted - tally.rows, written, assembler.per_anchor)
             for quota in quotas:
                 del written[quota.anchor]
-            groups = list(_groups(quotas))
+            size = max(1, _ROWS_PER_BATCH // quotas[0].chains)  # the first quota is the largest
+            groups = [quotas[start : start + size] for start in range(0, len(quotas), size)]
             for batch in progress(draw(groups), "Composing", len(groups)):
                 for sink in sinks if len(batch.rows) else ():
                     sink(_numbered(batch.rows, tally.rows) if schema is ROW_SCHEMA else batch.rows)
@@ -68,18 +69,6 @@ def _share_out(rows: int, written: dict[int, int], most: int) -> list[Quota]:
     return [quota for quota in quotas if quota.chains]
 
 
-def _groups(quotas: Sequence[Quota]) -> Iterator[list[Quota]]:
-    group, rows = [], 0
-    for quota in quotas:
-        group.append(quota)
-        rows += quota.chains
-        if rows >= _ROWS_PER_BATCH:
-            yield group
-            group, rows = [], 0
-    if group:
-        yield group
-
-
 def _draw(assembler: RowAssembler, schema: pa.Schema, split: str, quotas: list[Quota]) -> _Batch:
     rows, filled, tally = [], [], BuildStats()
     for quota in quotas:
@@ -91,7 +80,7 @@ def _draw(assembler: RowAssembler, schema: pa.Schema, split: str, quotas: list[Q
 
 
 def _numbered(rows: pa.RecordBatch, first: int) -> pa.RecordBatch:
-    """Fill in `extra_info.index`, which a worker cannot know. A user's own rows sink theirs."""
+    """Fill in `extra_info.index`, which a worker cannot know. A user's own rows keep theirs."""
     at = ROW_SCHEMA.get_field_index("extra_info")
     info = rows.column(at)
     index = pa.array(range(first, first + len(rows)), pa.int64())

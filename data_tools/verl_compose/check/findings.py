@@ -22,11 +22,6 @@ VERL_DEFAULT_PROMPT_TOKENS = 512
 _CHARACTERS_PER_TOKEN = 2.5
 # How many faulty rows are explained, and how many more are listed by number.
 _ROWS_EXPLAINED, _ROWS_NAMED = 20, 500
-_UNCONFIRMED = "head values cannot be derived by rule. Give --bank to compare them with it"
-_UNKNOWN_TO_BANK = "head values cannot be derived by rule, and are not in this bank. Give the one they were built from"
-_UNKNOWN_KIND = "rows have a relation of the kind `{}`, which `check` does not know. Those links were not verified"
-_STRAY_DOLLAR = "rows hold a seed whose own `$` signs do not pair up. Composing did not cause it"
-_EVERY_ANSWER = "rows ask for every answer, and stock verl grades only the last. Train with `+composition=static`"
 
 CountTokens = Callable[[list[Messages]], Sequence[int]]
 
@@ -96,7 +91,7 @@ def check_file(file: VerlFile, bank: Bank | None, count_tokens: CountTokens | No
 
     _check_sources(sources, found)
     _check_lengths(lengths, count_tokens is not None, max_tokens, found)
-    found.notes += [f"{count:,} {note}" for note, count in notes.items() if count]
+    found.notes += [f"{count:,} {note}" for note, count in notes.items()]
     return found
 
 
@@ -110,13 +105,11 @@ def _check_chain(number: int, row: dict[str, Any], bank: Bank | None, found: Fin
             if not {"seed_ids", "depth"} <= filled or filled.isdisjoint(RECORD_KEYS):
                 return False
             raise Unsound("its `chain` record is damaged")
-        open_points = verify_row(row, record, bank)
-        notes[_UNCONFIRMED if bank is None else _UNKNOWN_TO_BANK] += open_points.unconfirmed_heads
-        notes.update(_UNKNOWN_KIND.format(kind) for kind in sorted(open_points.unknown_kinds))
-        notes[_STRAY_DOLLAR] += open_points.stray_dollar
-        notes[_EVERY_ANSWER] += record.label == "all"
+        notes.update(verify_row(row, record, bank))
     except (Unsound, CompositionError) as error:
         found.row_faults[number] = str(error)
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+        found.row_faults[number] = f"the row or its `chain` record is damaged ({error!r})"
     found.composed += 1
     return True
 

@@ -16,48 +16,40 @@ from verl_composition.chains.record import ChainRecord, RecordedHead, RecordedPa
 _MARKUP = re.compile(r"\\(?:begin|end)\s*\{[^{}]*\}|\\[A-Za-z]+|(?<=[A-Za-z])['’][a-z]+")
 
 
-class PromptReading(NamedTuple):
-    problems: list[str]
-    """With their numbers put back."""
-    label: str
-    """The answer to the final question."""
-    end: int
-    """Where the instruction begins."""
-    unknown_kinds: set[str]
-    """The kinds of relation in the prompt that `check` cannot work out."""
-
-
 class _Defined(NamedTuple):
     problem: int
     value: int
 
 
 class PromptReader:
-    """Walks the user's message, so that no word between the problems goes unread. Raises Unsound."""
+    """Walks the user's message, so that no word between the problems goes unread."""
 
     def __init__(self, text: str, record: ChainRecord) -> None:
         self._text, self._record = text, record
-        self._position = record.own_format[0] if record.own_format else 0
+        self.position = record.own_format[0] if record.own_format else 0
+        """After `read`, where the instruction begins."""
         self._phrases = phrases_of(record.wording, "$")
         self._symbols = [one.symbol for part in record.parts for one in (*part.sites, part.head) if one]
         self._defined: dict[str, _Defined] = {}
         self._used: set[str] = set()
-        self._unknown_kinds: set[str] = set()
+        self.unknown_kinds: set[str] = set()
+        """The kinds of relation in the prompt that `check` cannot work out."""
 
-    def read(self) -> PromptReading:
+    def read(self) -> tuple[list[str], str]:
+        """The problems with their numbers put back, and the answer to the final question. Raises Unsound."""
         parts = self._record.parts
         if len(parts) == 1:
             require(not self._symbols, "a problem that stands alone has symbols")
-            return PromptReading([self._take(parts[0], 1)], parts[0].answer, self._position, set())
+            return [self._take(parts[0], 1)], parts[0].answer
         self._read_opening()
         problems = [self._read_problem(part, number) for number, part in enumerate(parts, 1)]
         label = self._read_question()
         self._verify_symbols(problems)
-        return PromptReading(problems, label, self._position, self._unknown_kinds)
+        return problems, label
 
     def _skip(self, words: str) -> bool:
-        found = self._text.startswith(words, self._position)
-        self._position += len(words) * found
+        found = self._text.startswith(words, self.position)
+        self.position += len(words) * found
         return found
 
     def _expect(self, words: str, what: str) -> None:
@@ -65,23 +57,21 @@ class PromptReader:
             raise self._garbled(what)
 
     def _garbled(self, what: str) -> Unsound:
-        return Unsound(f"{what} is missing or garbled at {self._text[self._position : self._position + 80]!r}")
+        return Unsound(f"{what} is missing or garbled at {self._text[self.position : self.position + 80]!r}")
 
     def _take(self, part: RecordedPart, number: int) -> str:
-        placed = self._position == part.start < part.end <= len(self._text)
+        placed = self.position == part.start < part.end <= len(self._text)
         require(placed, f"problem {number} is not where the row says: the prompt was changed")
-        self._position = part.end
+        self.position = part.end
         return self._text[part.start : part.end]
 
     def _read_opening(self) -> None:
         count, symbols = self._record.depth, self._symbols
         if not symbols:
-            return self._expect(self._phrases.say("opening_unlinked", count=count), "the opening")
-        # Where a problem uses `$` for money, the symbols stand bare.
-        if not self._skip(self._phrases.say("opening", count=count, symbols=self._phrases.listing(symbols))):
-            self._phrases = bare = phrases_of(self._record.wording, "")
+            self._expect(self._phrases.say("opening_unlinked", count=count), "the opening")
+        elif not self._skip(self._phrases.say("opening", count=count, symbols=self._phrases.listing(symbols))):
+            self._phrases = bare = phrases_of(self._record.wording, "")  # a problem uses `$` for money
             self._expect(bare.say("opening", count=count, symbols=bare.listing(symbols)), "the opening")
-        return None
 
     def _read_problem(self, part: RecordedPart, number: int) -> str:
         self._expect("\n\n" + self._phrases.say("heading", number=number), f"heading {number}")
@@ -97,12 +87,12 @@ class PromptReader:
 
     def _read_link(self, site: RecordedSite, number: int) -> None:
         what = f"the relation of problem {number}"
-        statements = list(self._phrases.statements(self._text, self._position))
+        statements = list(self._phrases.statements(self._text, self.position))
         if not statements and site.kind not in KINDS:
             # Trust the record for this one line, and go on checking the rest of the row.
-            self._unknown_kinds.add(site.kind)
+            self.unknown_kinds.add(site.kind)
             self._used.update(symbol for symbol, one in self._defined.items() if one.problem in site.sources)
-            self._position = self._text.index("\n", self._position) + 1
+            self.position = self._text.index("\n", self.position) + 1
             return
         if not statements:
             raise self._garbled(what)
@@ -117,7 +107,7 @@ class PromptReader:
         require(value == site.value, f"the relation gives {site.symbol} = {value}, but {site.value} was masked")
         require((statement.kind, indices) == (site.kind, site.sources), f"{what} is not the one in the row's record")
         self._used.update(statement.sources)
-        self._position = statement.end
+        self.position = statement.end
 
     def _read_definition(self, head: RecordedHead, number: int) -> None:
         what, words = f"the definition after problem {number}", head.words or head.definition

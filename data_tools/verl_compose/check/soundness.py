@@ -1,7 +1,7 @@
 """Verifies a composed row: its prompt against its seeds, its heads against their answers, and its label."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from verl_compose.check.definitions import defined_values
 from verl_compose.check.errors import Unsound, require
@@ -14,58 +14,54 @@ from verl_composition.chains.nouns import RowFormat, Seed
 from verl_composition.chains.record import ChainRecord, RecordedHead
 from verl_composition.chains.text import seed_id
 
+# Each note follows a count in the report.
+_UNCONFIRMED = "head values cannot be derived by rule. Give --bank to compare them with it"
+_UNKNOWN_TO_BANK = "head values cannot be derived by rule, and are not in this bank. Give the one they were built from"
+_UNKNOWN_KIND = "rows have a relation of the kind `{}`, which `check` does not know. Those links were not verified"
+_STRAY_DOLLAR = "rows hold a seed whose own `$` signs do not pair up. Composing did not cause it"
+_EVERY_ANSWER = "rows ask for every answer, and stock verl grades only the last. Train with `+composition=static`"
 _id_of = lru_cache(maxsize=1 << 16)(seed_id)
 
 
-class RowNotes(NamedTuple):
-    """What could not be verified, or looks odd, in a row that has no fault."""
-
-    unconfirmed_heads: int
-    """Values that could be neither worked out nor looked up."""
-    unknown_kinds: set[str]
-    stray_dollar: bool
-
-
-def verify_row(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> RowNotes:
-    """Raise Unsound if anything is wrong."""
-    try:
-        return _verify(row, record, bank)
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
-        raise Unsound(f"the row or its `chain` record is damaged ({error!r})") from error
-
-
-def _verify(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> RowNotes:
+def verify_row(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> list[str]:
+    """Raise Unsound if anything is wrong. Otherwise return notes on what could not be verified, or looks odd."""
     # In a user's own format, `depth` and `seed_ids` may be theirs.
     info, message = row["extra_info"], row["prompt"][-1]
     ids, depth = (record.seed_ids, record.depth) if record.seed_ids else (info["seed_ids"], info["depth"])
     require(depth == len(ids) == record.depth, "depth, seed_ids and chain disagree")
     require(len(set(ids)) == len(ids), "a seed occurs twice")
     require(message["role"] == "user", "the last message is not the user's")
-    reading = PromptReader(message["content"], record).read()
+    reader = PromptReader(message["content"], record)
+    problems, answer = reader.read()
 
-    unconfirmed, seed = 0, None
-    for number, (id_, part, problem) in enumerate(zip(ids, record.parts, reading.problems, strict=True), 1):
+    notes, seed = [], None
+    for number, (id_, part, problem) in enumerate(zip(ids, record.parts, problems, strict=True), 1):
         require(_id_of(problem) == id_, f"problem {number}, with its value put back, is not seed {id_}")
         if bank is not None:
             require(id_ in bank, f"seed {id_} is not in the bank")
             seed = bank[id_]
             require(seed.answer == part.answer, f"the answer to problem {number} is not the bank's")
-        if part.head:
-            unconfirmed += not _head_follows(part.head, part.answer, problem, seed)
+        if part.head and not _head_follows(part.head, part.answer, problem, seed):
+            notes.append(_UNCONFIRMED if bank is None else _UNKNOWN_TO_BANK)
 
     label = row["reward_model"]["ground_truth"]
-    follows = label == reading.label
+    follows = label == answer
     if not record.own_format:
-        require(message["content"][reading.end :][:2] in ("", "\n\n"), "text was added before the instruction")
+        require(message["content"][reader.position :][:2] in ("", "\n\n"), "text was added before the instruction")
     else:
         end = record.own_format[1]
-        require(reading.end <= end and not message["content"][reading.end : end].strip(), "the question was changed")
-        follows = follows or _means_the_same(label, reading.label)
+        require(
+            reader.position <= end and not message["content"][reader.position : end].strip(), "the question was changed"
+        )
+        follows = follows or _means_the_same(label, answer)
         if seed and seed.format:
             _verify_format(row, record.own_format, seed.format)
             follows = follows or label == seed.format.row()["reward_model"]["ground_truth"]
-    require(follows, f"the label is {label!r}, but {reading.label!r} follows")
-    return RowNotes(unconfirmed, reading.unknown_kinds, any(map(has_stray_dollar, reading.problems)))
+    require(follows, f"the label is {label!r}, but {answer!r} follows")
+    notes += map(_UNKNOWN_KIND.format, sorted(reader.unknown_kinds))
+    if any(map(has_stray_dollar, problems)):
+        notes.append(_STRAY_DOLLAR)
+    return [*notes, _EVERY_ANSWER] if record.label == "all" else notes
 
 
 def _head_follows(head: RecordedHead, answer: str, problem: str, seed: Seed | None) -> bool:
