@@ -48,7 +48,7 @@ def test_every_kind_of_chain_passes(check):
     kinds = [chain(), chain(answer="bound"), chain(ROPE), Composer().concatenated(chain())]
     for bank in (None, BANK):
         found = check(*map(row_of, kinds), bank=bank)
-        assert (found.row_faults, found.ours, found.notes) == ({}, 4, [])
+        assert (found.row_faults, found.composed, found.notes) == ({}, 4, [])
 
 
 @pytest.mark.parametrize("answer", ["tail", "bound"])
