@@ -241,14 +241,15 @@ def test_head_is_confirmed_whatever_the_rules_now_make_of_its_problem(answer, de
         for one in (value, value + 1)
     ]
     for bank in (None, Bank([Seed.create(refused, answer), LAST])):
-        assert verify_row(rows[0], record_of(rows[0]["extra_info"]), bank).unconfirmed_heads == 0
+        assert verify_row(rows[0], record_of(rows[0]["extra_info"]), bank) == []
         assert f"gives {value} by its definition" in fault(rows[1], bank)
 
 
 @pytest.mark.parametrize("answer, definition", [(r"\$0.50", "{answer} (in cents)"), ("5 million", "{answer}")])
 def test_head_that_converts_a_unit_is_left_to_the_bank(answer, definition):
     row = by_hand(Offset(-31), (0,), seeds=(Seed.create("How much?", answer, heads=[Head(50, definition)]), LAST))
-    assert verify_row(row, record_of(row["extra_info"]), None).unconfirmed_heads == 1
+    [note] = verify_row(row, record_of(row["extra_info"]), None)
+    assert "cannot be derived" in note
 
 
 def test_commands_read_a_tree_in_an_own_format(cli, tmp_path):

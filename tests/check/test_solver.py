@@ -38,7 +38,7 @@ def test_solver_reaches_every_answer_and_check_agrees(seeds, shape, relations, q
         assert final == as_number(chain.answer)
         assert lines == (list(range(1, depth + 1)) if question == "all" else [])
         row = to_row(chain, "math", 0)
-        assert verify_row(row, record_of(row["extra_info"]), None) == (0, set(), False)
+        assert verify_row(row, record_of(row["extra_info"]), None) == []
         kinds.update(link.relation.kind for link in chain.links)
         most_sites = max(most_sites, *Counter(link.place for link in chain.links).values())
     wanted = KINDS if relations == "mixed" else {"offset", "sum"}

@@ -22,6 +22,7 @@ VERL_DEFAULT_PROMPT_TOKENS = 512
 _CHARACTERS_PER_TOKEN = 2.5
 # How many faulty rows are explained, and how many more are listed by number.
 _ROWS_EXPLAINED, _ROWS_NAMED = 20, 500
+_EVERY_ANSWER = "rows ask for every answer, and stock verl grades only the last. Train with `+composition=static`"
 
 CountTokens = Callable[[list[Messages]], Sequence[int]]
 
@@ -91,7 +92,7 @@ def check_file(file: VerlFile, bank: Bank | None, count_tokens: CountTokens | No
 
     _check_sources(sources, found)
     _check_lengths(lengths, count_tokens is not None, max_tokens, found)
-    found.notes += [f"{count:,} {note}" for note, count in notes.items()]
+    found.notes += [f"{count:,} {note}" for note, count in notes.items() if count]
     return found
 
 
@@ -106,6 +107,7 @@ def _check_chain(number: int, row: dict[str, Any], bank: Bank | None, found: Fin
                 return False
             raise Unsound("its `chain` record is damaged")
         notes.update(verify_row(row, record, bank))
+        notes[_EVERY_ANSWER] += record.label == "all"
     except (Unsound, CompositionError) as error:
         found.row_faults[number] = str(error)
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:

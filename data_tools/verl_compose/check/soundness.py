@@ -19,7 +19,6 @@ _UNCONFIRMED = "head values cannot be derived by rule. Give --bank to compare th
 _UNKNOWN_TO_BANK = "head values cannot be derived by rule, and are not in this bank. Give the one they were built from"
 _UNKNOWN_KIND = "rows have a relation of the kind `{}`, which `check` does not know. Those links were not verified"
 _STRAY_DOLLAR = "rows hold a seed whose own `$` signs do not pair up. Composing did not cause it"
-_EVERY_ANSWER = "rows ask for every answer, and stock verl grades only the last. Train with `+composition=static`"
 _id_of = lru_cache(maxsize=1 << 16)(seed_id)
 
 
@@ -61,7 +60,7 @@ def verify_row(row: dict[str, Any], record: ChainRecord, bank: Bank | None) -> l
     notes += map(_UNKNOWN_KIND.format, sorted(reader.unknown_kinds))
     if any(map(has_stray_dollar, problems)):
         notes.append(_STRAY_DOLLAR)
-    return [*notes, _EVERY_ANSWER] if record.label == "all" else notes
+    return notes
 
 
 def _head_follows(head: RecordedHead, answer: str, problem: str, seed: Seed | None) -> bool:
