@@ -181,7 +181,7 @@ def test_show_prints_a_row_with_its_values_and_a_bank_with_its_coverage(cli, tmp
     assert "label: 361" in output and "values: X = 46, Y = 19" in output and "depth: 2 (1)" in output
     Bank([*BANK, analyse("Who [bold]is\x1b[2J first?", "Al")]).write(tmp_path / "bank.parquet")
     output = cli("show", tmp_path / "bank.parquet", "-n", 9).stdout
-    assert re.search(r"with a head +3 +75.0%", output) and "[bold]is\\x1b[2J" in output
+    assert "with a head: 3 (75.0%); without: " in output and "[bold]is\\x1b[2J" in output
     assert "has no row 4" in cli("show", tmp_path / "bank.parquet", "--row", 4, code=1).stderr
 
 

@@ -33,12 +33,7 @@ class BuildJob:
         self._sources, self._reading, self._writing = as_sources(source), reading, writing
         self._selection, self._plan = selection, plan
         self._names = ", ".join(map(str, (*self._sources, *plan.heads_from)))
-        writing.check(
-            [*self._sources, *plan.heads_from, *reading.exclude],
-            reading.domain,
-            plan.split,
-            keep_format=reading.keep_format,
-        )
+        writing.check([*self._sources, *plan.heads_from], reading, plan.split)
         self._composer = Composer(
             PromptStyle(),
             plan.sites,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from verl_composition.analysis.bank import Bank
 from verl_composition.analysis.seeds.drops import Reject, write_rejects
-from verl_composition.analysis.seeds.sources import Source
+from verl_composition.analysis.seeds.sources import ReadOptions, Source
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath
 from verl_composition.options import Options, option
@@ -37,9 +37,9 @@ class OutputOptions(Options):
         given = {"--instruction": self.instruction, "--system": self.system, "--data-source": self.data_source}
         return " and ".join(flag for flag, text in given.items() if text is not None)
 
-    def check(self, sources: Iterable[Source], *texts: str | None, keep_format: bool = False) -> None:
+    def check(self, sources: Iterable[Source], reading: ReadOptions, *texts: str) -> None:
         """Refuse at once what would otherwise fail only after the work is done."""
-        if keep_format and self._style_flags:
+        if reading.keep_format and self._style_flags:
             raise CompositionError(
                 f"--keep-format keeps each row's own instruction, system prompt and data source, so "
                 f"{self._style_flags} would have no effect. Leave out one or the other."
@@ -47,7 +47,7 @@ class OutputOptions(Options):
         output, rejects = self.output, None if isinstance(self.rejects, list) else self.rejects
         if not isinstance(rejects, str | os.PathLike | None):
             raise CompositionError(f"--rejects must name a file, got {rejects!r}.")
-        refuse_overwrite([output, rejects], [source for source in sources if isinstance(source, str)])
+        refuse_overwrite([output, rejects], [one for one in (*sources, *reading.exclude) if isinstance(one, str)])
         if output is not None and Path(output).expanduser().is_dir():
             raise CompositionError(f"{output} is a folder. Give the name of a file to write.")
         if output is not None and Path(output).suffix != ".parquet":
@@ -58,7 +58,7 @@ class OutputOptions(Options):
             raise CompositionError(
                 f"--rejects {rejects}: the list is text. End its name in .jsonl, .json, .csv or .tsv."
             )
-        require_text(self.instruction, self.system, self.data_source, *texts)
+        require_text(self.instruction, self.system, self.data_source, reading.domain, *texts)
         if self.data_source is not None and not self.data_source.strip():
             raise CompositionError("--data-source is empty. Give a name, or leave the flag out.")
 

@@ -24,7 +24,7 @@ def run_prepare(
 ) -> tuple[Bank, str]:
     """Return the Bank, and what the model did and cost. `report` is told what was read before any model is asked."""
     sources, analyser, dry_run = as_sources(source), plan.analyser, plan.dry_run
-    outputs.check([*sources, *options.exclude], options.domain, keep_format=options.keep_format)
+    outputs.check(sources, options)
     custom = None if analyser in ANALYSERS else CustomAnalyser.of(analyser)
     client, summary = None, ""
     if analyser in ("llm", "hybrid"):

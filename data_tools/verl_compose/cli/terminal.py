@@ -3,7 +3,7 @@
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from rich.console import Console
@@ -38,11 +38,6 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else 400).print(table)
-
-
-def show_shares(unit: str, counts: Mapping[str, int], total: int) -> None:
-    say()
-    show_table([unit, "count", "share"], [(name, f"{n:,}", f"{n / total:.1%}") for name, n in counts.items()])
 
 
 def progress_bar(items: Iterable[T], description: str, total: int | None) -> Iterable[T]:

@@ -46,9 +46,8 @@ def command(
     folder = output.expanduser()
     if folder.exists() and not folder.is_dir():
         raise CompositionError(f"{output} is a file. Give -o a folder, which will keep the replies and the result.")
-    typed = {
-        name for name in context.params if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
-    }
+    origins = {name: context.get_parameter_source(name) for name in context.params}
+    typed = {name for name, origin in origins.items() if origin and origin.name == "COMMANDLINE"}
     if regrade:
         if typed - {"output", "regrade", "reward"}:
             raise CompositionError(

@@ -38,7 +38,7 @@ def command(
 
     Sample as your training will. The defaults are those of the paper's training.
     """
-    from verl_compose.cli.printing.forecast import show_forecast
+    from verl_compose.cli.printing.evaluation import show_forecast
     from verl_compose.cli.printing.seeds import say_reading, warn_of_style
     from verl_compose.forecast.result import ForecastSettings
     from verl_compose.forecast.session import ForecastSession
@@ -60,7 +60,7 @@ def command(
     settings = ForecastSettings(
         client.model, sampling, _depths(depths), groups, samples, steps, batch_size, budget, composing
     )
-    writing.check(sources, reading.domain, keep_format=reading.keep_format)
+    writing.check(sources, reading)
     with every_core():
         loaded = prepare_bank(sources, reading)
     bank = writing.bank_of(loaded)
@@ -82,9 +82,8 @@ def command(
     forecast = session.forecast()
     if not forecast.depths:
         hint = f"A request is sent only if --max-tokens ({sampling.max_tokens:,}) more would fit."
-        raise CompositionError(
-            " ".join(["No group was measured.", *forecast.notes, *([] if budget is None else [hint])])
-        )
+        notes = forecast.notes if budget is None else [*forecast.notes, hint]
+        raise CompositionError(" ".join(["No group was measured.", *notes]))
     if save:
         measurements = session.measurements()
         rates, trials = measurements.pass_rates(), measurements.site_trials()

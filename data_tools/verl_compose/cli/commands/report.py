@@ -21,8 +21,7 @@ def command(
 
     Evaluations are compared with the first one given.
     """
-    from verl_compose.cli.printing.evaluation import show_report_table
-    from verl_compose.cli.printing.forecast import show_forecast
+    from verl_compose.cli.printing.evaluation import show_forecast, show_report_table
     from verl_compose.evaluate.tables import paper_table
     from verl_compose.report.inputs import find_inputs, read_inputs
     from verl_compose.report.page import render_page

@@ -1,11 +1,14 @@
-"""What `eval` and `report` print."""
+"""What `eval`, `forecast` and `report` print."""
 
+import shlex
 from collections.abc import Collection
 from pathlib import Path
 
 from verl_compose.cli.terminal import say, show_table
 from verl_compose.evaluate.result import RESULT_FILE, Result
 from verl_compose.evaluate.tables import ReportTable, result_tables
+from verl_compose.forecast.result import Forecast
+from verl_compose.forecast.tables import forecast_tables
 from verl_composition.errors import CompositionError
 
 
@@ -19,6 +22,16 @@ def show_result(result: Result, folder: Path, asked: Collection[str]) -> None:
             f"Some samples of {', '.join(incomplete)} have no reply. They are left out of the scores, not counted as "
             "wrong. Evaluate these into the same folder again, which asks only for what is missing."
         )
+
+
+def show_forecast(forecast: Forecast) -> None:
+    say()
+    for table in forecast_tables(forecast) if forecast.depths else ():
+        show_report_table(table)
+    for sentence in (*forecast.notes, *forecast.advice.sentences):
+        say(sentence)
+    if forecast.advice.overrides:
+        say(f"\nAdd to verl's command:\n  {shlex.join(forecast.advice.overrides)}")
 
 
 def show_report_table(table: ReportTable, *, transposed: bool = False) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 
 from verl_compose.check.parquet import VerlFile
 from verl_compose.check.verl_requirements import schema_faults
-from verl_compose.cli.terminal import say, show_shares
+from verl_compose.cli.printing.seeds import say_coverage
+from verl_compose.cli.terminal import say
 from verl_composition.analysis.bank import Bank, is_bank
 from verl_composition.chains.nouns import Seed
 from verl_composition.chains.record import ChainRecord, record_of
@@ -60,21 +61,9 @@ def show_file(file: VerlFile, numbers: list[int], count: int, rng_seed: int) -> 
     if lengths:
         say(f"  prompt characters: median {median(lengths):,.0f}, longest {max(lengths):,}")
     if bank:
-        _show_bank(bank)
+        say_coverage(bank)
     for number, row in chosen.items():
         _show_row(number, row, bank)
-
-
-def _show_bank(bank: Bank) -> None:
-    counts: Counter[str] = Counter()
-    for seed in bank:
-        counts["with a head"] += bool(seed.heads)
-        counts["with a site"] += bool(seed.sites)
-        counts["with a strict site"] += any(site.strict for site in seed.sites)
-    counts.update(Counter(f"no head: {seed.no_head}" for seed in bank if seed.no_head))
-    counts.update(Counter(f"no site: {seed.no_site}" for seed in bank if seed.no_site))
-    counts.update(Counter(f"pass rate under {rate.model}" for seed in bank for rate in seed.pass_rates))
-    show_shares("seeds", counts, len(bank))
 
 
 def _show_row(number: int, row: dict[str, Any], bank: Bank | None) -> None:
