@@ -41,13 +41,27 @@ def test_a_resumed_curriculum_draws_what_the_uninterrupted_one_does(settings, st
     assert resumed.state_dict() == running.state_dict()
 
 
-@pytest.mark.parametrize("changes, kept", [({}, True), ({"length_price": 1}, True), ({"seed": 4}, False)])
-def test_a_state_of_version_1_keeps_its_planned_chains_unless_they_no_longer_apply(changes, kept):
+@pytest.mark.parametrize("changes", [{}, {"length_price": 1}, {"seed": 4}])
+def test_a_state_of_version_1_keeps_its_planned_chains(changes):
     saved = json.loads(Path(__file__).with_name("state_of_0.1.0.json").read_text())
     curriculum = Curriculum(make_bank(24), saved["settings"] | changes)
     curriculum.load_state_dict(saved["state"])
-    assert curriculum.state_dict()["adaptive"]["plans"] == (saved["state"]["adaptive"]["plans"] if kept else [])
+    assert curriculum.state_dict()["adaptive"]["plans"] == saved["state"]["adaptive"]["plans"] != []
     assert play(curriculum, POLICY, 1).metrics[0]["groups"] >= 32
+
+
+@pytest.mark.parametrize("min_depth", [1, 3])
+def test_no_planned_chain_is_served_with_a_seed_that_is_gone_or_has_lost_its_site(min_depth):
+    old, strong = Curriculum(make_bank(120)), product(lambda number: 0.99)
+    play(old, strong, 4)
+    old.draw()
+    assert len(old.state_dict()["adaptive"]["plans"]) > 20
+    bank = Bank(make_seed(number, site=number % 3 > 0) for number in range(4, 120))
+    resumed = reloaded(old, bank, {"min_depth": min_depth})
+    assert resumed.state_dict()["adaptive"]["plans"]
+    for chain in (resumed.draw() for _ in range(60)):
+        assert chain.depth >= min_depth and all(number_of(seed) >= 4 for seed in chain.seeds)
+        assert all(number_of(seed) % 3 for seed in chain.seeds[1:])
 
 
 def test_a_run_that_had_the_former_default_depth_keeps_its_tails_and_obeys_the_new_one():

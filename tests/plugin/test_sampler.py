@@ -57,6 +57,15 @@ def test_every_group_reaches_the_curriculum_once(harness, monkeypatch):
     assert sorted(seen) == sorted(row["extra_info"]["curriculum_key"] for row in run.rollouts.rows)
 
 
+def test_a_dataset_class_that_drops_the_extra_info_of_chains_is_told_so(harness, monkeypatch):
+    from verl_composition.plugin import CompositionDataset
+
+    run, get = harness("adaptive", lambda row: MIXED), CompositionDataset.__getitem__
+    monkeypatch.setattr(CompositionDataset, "__getitem__", lambda *given: get(*given) | {"extra_info": {"index": 0}})
+    with pytest.raises(CompositionError, match="must keep the rows' extra_info"):
+        run.step()
+
+
 def test_slow_groups_are_not_passed_over_for_quick_ones(harness):
     run = harness("static", in_turn(MIXED, ALL_RIGHT), {"data.train_batch_size": 8})
     run.step()

@@ -1,7 +1,7 @@
 """The answers that rollouts gave to each seed, and whether they agree on something other than its label."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,16 +28,13 @@ class AnswerHistory:
             votes, groups = wrong_answers.get(answer, (0.0, 0))
             wrong_answers[answer] = votes + times, groups + 1
         if len(wrong_answers) > tuned.WRONG_ANSWERS_KEPT:
-            kept = sorted(wrong_answers, key=_ranking(wrong_answers))[: tuned.WRONG_ANSWERS_KEPT]
-            wrong_answers = {answer: wrong_answers[answer] for answer in kept}
+            wrong_answers = dict(sorted(wrong_answers.items(), key=_rank)[: tuned.WRONG_ANSWERS_KEPT])
         self.wrong_answers = wrong_answers
 
     def commonest_wrong(self) -> tuple[str | None, float, int]:
         """The commonest wrong answer, its rollouts and its groups."""
-        if not self.wrong_answers:
-            return None, 0.0, 0
-        answer = min(self.wrong_answers, key=_ranking(self.wrong_answers))
-        return answer, *self.wrong_answers[answer]
+        answer, counts = min(self.wrong_answers.items(), key=_rank, default=(None, (0.0, 0)))
+        return answer, *counts
 
     def disputes_label(self, leeway: float = 1.0) -> bool:
         """A `leeway` above 1 lowers the threshold, so that a borderline suspect does not come and go."""
@@ -63,8 +60,9 @@ class AnswerHistory:
         return max(least + tuned.AGREEING_PER_RIGHT * self.right, tuned.AGREEING_SHARE * self.tried)
 
 
-def _ranking(wrong_answers: Mapping[str, tuple[float, int]]) -> Callable[[str], tuple[float, str]]:
-    return lambda answer: (-wrong_answers[answer][0], answer)
+def _rank(item: tuple[Any, tuple[float, int]]) -> tuple[float, str]:
+    answer, (votes, _) = item
+    return -votes, answer
 
 
 class StockAnswers:

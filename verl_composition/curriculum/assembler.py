@@ -92,8 +92,8 @@ class ChainAssembler:
         """Each depth and source goes through its tails in laps of its own. It may have no tails."""
         name = str(depth) if source is None else f"{depth} {source}"
         if name not in self._rotations:
-            self._rotations[name] = Rotation(self.pools.tails_at(depth, source), (self._rng_seed, depth))
-            self._rotations[name].turn = self._loaded_turns.get(name, 0)
+            tails, turn = self.pools.tails_at(depth, source), self._loaded_turns.get(name, 0)
+            self._rotations[name] = Rotation(tails, (self._rng_seed, depth), turn)
         return self._rotations[name]
 
     def _chains(self, tail: int, depth: int) -> Iterator[tuple[Chain, bool]]:

@@ -1,5 +1,7 @@
 """The Curriculum: draw a chain, observe its group, end the step."""
 
+import json
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,11 +11,11 @@ from verl_composition.chains.nouns import Chain, Messages
 from verl_composition.chains.wording import load_wording
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.assembler import ChainAssembler, Fits
-from verl_composition.curriculum.fingerprint import fingerprint
 from verl_composition.curriculum.key import ChainKey
 from verl_composition.curriculum.listing import SeedRow, list_seeds
 from verl_composition.curriculum.metrics import GroupTally
 from verl_composition.curriculum.outcome import GroupOutcome, PartCounts
+from verl_composition.curriculum.policies.adaptive.policy import AdaptivePolicy
 from verl_composition.curriculum.policies.registry import policy_class
 from verl_composition.curriculum.policies.stages import StageSchedule
 from verl_composition.curriculum.pools import SeedPools
@@ -22,6 +24,8 @@ from verl_composition.curriculum.state import State, reading
 from verl_composition.curriculum.suspects import Suspects
 from verl_composition.errors import CompositionError
 from verl_composition.formats import Format
+
+logger = logging.getLogger(__name__)
 
 
 class Curriculum:
@@ -58,7 +62,6 @@ class Curriculum:
         self._pools = SeedPools(bank, self.composer, settings, sources or {})
         self.sources = tuple(dict.fromkeys(self._pools.source_of.values()))
         """The names that `draw` takes."""
-        self._fingerprint = fingerprint(settings, self._pools)
         self._depths_checked = False
         self._plain_owed: float
         self._largest_group: int
@@ -145,7 +148,7 @@ class Curriculum:
         """Plain data that JSON can hold, with seeds known by their ids. It may be taken at any moment."""
         return {
             "version": Format.CURRICULUM.version,
-            "fingerprint": self._fingerprint,
+            "fingerprint": "",  # This version of the format has the key, but nothing depends on its value.
             "plain_owed": self._plain_owed,
             "group_size": [self.policy.group_size, self._largest_group],
             "schedule": self._schedule.state_dict(),
@@ -153,7 +156,7 @@ class Curriculum:
             "ledger": self._suspects.state_dict(),
             "adaptive": None,
             **self._assembler.state_dict(),
-            **self.policy._entries(),
+            **self._policy_state(),
         }
 
     def load_state_dict(self, state: State) -> None:
@@ -204,4 +207,22 @@ class Curriculum:
         self.tally.load_state_dict(state["tally"])
         if "ledger" in state:
             self._suspects.load_state_dict(state["ledger"])
-        self.policy._restore(state)
+        if state.get("adaptive") and isinstance(self.policy, AdaptivePolicy):
+            self.policy.load_state_dict(state["adaptive"])
+        saved, name = state.get("policy"), type(self.policy).__name__
+        if saved and saved["name"] == name:
+            self.policy.load_state_dict(json.loads(json.dumps(saved["state"])))
+        elif saved:
+            logger.warning("The saved state is that of the policy %s, so %s starts afresh.", saved["name"], name)
+
+    def _policy_state(self) -> State:
+        """A user's policy is stored with its name, so that one class is never given the state of another."""
+        if isinstance(self.policy, AdaptivePolicy):
+            return {"adaptive": self.policy.state_dict()}
+        try:
+            # The copy also keeps a saved state from changing as training goes on.
+            state = json.loads(json.dumps(self.policy.state_dict()))
+        except (TypeError, ValueError) as error:
+            name = self.settings.policy_name
+            raise CompositionError(f"{name}.state_dict must return data that JSON can hold: {error}.") from error
+        return {"policy": {"name": type(self.policy).__name__, "state": state}} if state else {}

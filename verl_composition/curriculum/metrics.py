@@ -64,9 +64,9 @@ class GroupTally:
 
     def load_state_dict(self, state: State) -> None:
         with reading(state, Format.GROUP_TALLY, "the tally"):
-            loaded = {int(depth): defaultdict(float, sums) for depth, sums in state["sums"].items()}
-        self._sums.clear()
-        self._sums.update(loaded)
+            self._sums.clear()
+            for depth, sums in state["sums"].items():
+                self._sums[int(depth)].update(sums)
 
     def _by_depth(self, groups: float) -> dict[str, float]:
         known = {depth: sums for depth, sums in sorted(self._sums.items()) if depth}

@@ -8,19 +8,16 @@ import numpy as np
 class Rotation:
     """Goes through `indices` in laps, each in a new shuffled order. `turn` is its whole state."""
 
-    def __init__(self, indices: Sequence[int], rng_seed: Sequence[int]) -> None:
-        self.turn = 0
-        self._places = np.asarray(indices)
-        self._rng_seed = rng_seed
-        self._lap = -1
-        self._order = self._places
+    def __init__(self, indices: Sequence[int], rng_seed: Sequence[int], turn: int = 0) -> None:
+        self.turn, self._indices, self._rng_seed = turn, np.asarray(indices), rng_seed
+        self._lap, self._order = -1, self._indices
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._indices)
 
     def next(self) -> int:
-        lap, position = divmod(self.turn, len(self._places))
+        lap, position = divmod(self.turn, len(self))
         if lap != self._lap:
-            self._lap, self._order = lap, np.random.default_rng([*self._rng_seed, lap]).permutation(self._places)
+            self._lap, self._order = lap, np.random.default_rng([*self._rng_seed, lap]).permutation(self._indices)
         self.turn += 1
         return int(self._order[position])

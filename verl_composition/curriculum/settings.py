@@ -11,7 +11,7 @@ from verl_composition.curriculum.validation import number, refuse, require_known
 from verl_composition.errors import CompositionError
 
 _PAPER_DEPTH = 3  # The paper's deepest stage, and the default of `max_depth`.
-DEEP_DEFAULT = 5  # The default of `max_depth` without stages, if `min_depth` is beyond the paper's depth.
+_DEEP_DEFAULT = 5  # The default of `max_depth` without stages, if `min_depth` is beyond the paper's depth.
 _KEYS_OF_MODE = {
     "stages": ("stage_depths", "stage_steps", "saturation_window", "saturation_solve_all", "saturation_gain"),
     "adaptive": ("length_price", "uniform_share", "revisit_laps", "max_exposure", "max_cut_off"),
@@ -115,7 +115,7 @@ class CurriculumSettings:
     def _default_max_depth(self) -> int:
         if self.has_stages:
             return max(_PAPER_DEPTH, self.min_depth, *self.stage_depths)
-        return _PAPER_DEPTH if self.min_depth <= _PAPER_DEPTH else DEEP_DEFAULT
+        return _PAPER_DEPTH if self.min_depth <= _PAPER_DEPTH else _DEEP_DEFAULT
 
     def _refuse_keys_of_other_modes(self) -> None:
         """verl's presets spell out every key, so a key counts as given only if it differs from its default."""

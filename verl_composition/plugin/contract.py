@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -62,7 +62,7 @@ def missing_from_verl(config: DictConfig) -> Iterator[str]:
     names, keys = ((), "") if mode == "sync" else (ASYNC_NAMES, ASYNC_CONFIG_KEYS.format(mode=mode))
     for name in (*CALLS, *names):
         try:
-            found = _find(name)
+            found = resolve_name(name)
         except AttributeError:
             yield f"{name} is missing"
             continue
@@ -75,14 +75,6 @@ def missing_from_verl(config: DictConfig) -> Iterator[str]:
         parent, _, leaf = key.rpartition(".")
         if leaf not in list(OmegaConf.select(config, parent) or ()):
             yield f"the config key {key} is missing"
-
-
-def _find(name: str) -> Any:
-    module, _, path = name.partition(":")
-    found = import_module(module)
-    for attribute in path.split("."):
-        found = getattr(found, attribute)
-    return found
 
 
 def _takes(function: Any, arguments: list[str]) -> bool:

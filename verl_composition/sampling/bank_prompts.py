@@ -10,6 +10,7 @@ from verl_composition.chains.rows import Row
 from verl_composition.curriculum.curriculum import Curriculum
 from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.curriculum.settings import CurriculumSettings
+from verl_composition.errors import CompositionError
 from verl_composition.sampling.lengths import PROBES, LengthLimit
 from verl_composition.sampling.prompts import DrawnPrompts, depth_of, with_extra_info
 from verl_composition.sampling.source_mix import SourceMix
@@ -59,10 +60,12 @@ class BankPrompts(DrawnPrompts):
         if _ROW_KEY in extra_info:
             self._backoff.observe(extra_info[_ROW_KEY], outcome.mixed or outcome.partly_paid)
             (self.curriculum.tally if self.curriculum else self._tally).add(outcome, depth_of(extra_info))
-        elif self.curriculum:
+        elif not self.curriculum:
+            super().observe(extra_info, outcome)
+        elif _CHAIN_KEY in extra_info:
             self.curriculum.observe(extra_info[_CHAIN_KEY], outcome)
         else:
-            super().observe(extra_info, outcome)
+            raise CompositionError("The curriculum cannot learn: your dataset class must keep the rows' extra_info.")
 
     def end_step(self, kept: int) -> dict[str, float]:
         if not self.curriculum:

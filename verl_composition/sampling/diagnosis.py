@@ -1,11 +1,13 @@
 """What a step counts, and what it tells the user: how far it is, why it cannot be completed, and what to change."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import fmean
 
 from verl_composition.reward.grade import as_number
-from verl_composition.sampling.filter import FilteredGroup, Rollout
+from verl_composition.sampling.filter import FilteredGroup
 from verl_composition.sampling.settings import StepSettings
 
 # A step blames the data's difficulty when one kind of dropped group, easy or hard, is this many times as common.
@@ -64,30 +66,20 @@ class StepCounts:
         self.timeouts += outcome.timeouts
 
 
-class RewardMeans:
+def reward_means(groups: Iterable[FilteredGroup]) -> dict[str, float]:
     """The mean of each number in the reward function's results. verl logs these only in validation."""
-
-    def __init__(self) -> None:
-        self._sums: defaultdict[str, float] = defaultdict(float)
-        self._counts: Counter[str] = Counter()
-
-    def add(self, rollout: Rollout) -> None:
-        self._add("reward", rollout.reward)
+    values = defaultdict(list)
+    for rollout in (rollout for group in groups for rollout in group.rollouts):
+        values["reward"].append(rollout.reward)
         for key, cell in rollout.result.items():
             # `links` is only a denominator, and the groups' tally already logs `timeout`.
             if (value := as_number(cell)) is None or not math.isfinite(value) or key in ("links", "timeout"):
                 continue
             if key not in ("link_acc", "wrong_link"):
-                self._add(key if key == "no_answer" else f"reward/{key}", value)
+                values[key if key == "no_answer" else f"reward/{key}"].append(value)
             elif rollout.result.get("links"):
-                self._add(key, value)
-
-    def metrics(self) -> dict[str, float]:
-        return {name: total / self._counts[name] for name, total in self._sums.items()}
-
-    def _add(self, name: str, value: float) -> None:
-        self._sums[name] += value
-        self._counts[name] += 1
+                values[key].append(value)
+    return {name: fmean(numbers) for name, numbers in values.items()}
 
 
 def say(message: str) -> None:

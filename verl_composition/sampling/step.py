@@ -8,7 +8,7 @@ from typing import Protocol
 
 from verl_composition.errors import CompositionError
 from verl_composition.sampling import diagnosis
-from verl_composition.sampling.diagnosis import say
+from verl_composition.sampling.diagnosis import reward_means, say
 from verl_composition.sampling.filter import FilteredGroup, GroupRules, Rollout, filter_group
 from verl_composition.sampling.prompts import Prompts
 from verl_composition.sampling.settings import StepSettings
@@ -54,7 +54,6 @@ class BaseStep(ABC):
         self.kept: list[str] = []
         self._prompts, self._queue, self._settings, self._rules = prompts, queue, settings, rules
         self._counts = diagnosis.StepCounts(number, size)
-        self._means = diagnosis.RewardMeans()
         self._order: dict[str, int] = {}  # each group's position in the order of submission
         self._running: set[str] = set()
         self._spare: list[str] = []  # groups that the filter dropped, held back in case the batch falls short
@@ -148,8 +147,6 @@ class BaseStep(ABC):
         outcome = group.outcome
         if outcome and tell_prompts:
             self._prompts.observe(group.extra_info, outcome)
-        for rollout in group.rollouts:
-            self._means.add(rollout)
         if self._mix and uid in self._sources:
             pass_rate = outcome.pass_rate if outcome and not group.failed else None
             self._mix.observe(self._sources[uid], group.keep, pass_rate)
@@ -174,7 +171,7 @@ class BaseStep(ABC):
     def _fill_or_stop(self, missing: int) -> list[str]:
         """The spare groups that complete the batch, if `composition.on_starved` allows that."""
         advice = self._prompts.advice_if_too_easy, self._prompts.advice_if_too_hard
-        message = diagnosis.starved(self._counts, self._settings, self._means.metrics(), *advice)
+        message = diagnosis.starved(self._counts, self._settings, reward_means(self.observed.values()), *advice)
         if self._settings.on_starved == "stop":
             raise CompositionError(
                 f"{message} To go on regardless, raise composition.max_gen_batches, or set composition.on_starved=fill."
@@ -191,7 +188,7 @@ class BaseStep(ABC):
         partly_paid = sum(one.outcome.partly_paid for one in groups if one.outcome and not one.failed)
         by_source = Counter(self._sources[uid] for uid in self.trained if uid in self._sources)
         return {
-            **self._means.metrics(),
+            **reward_means(groups),
             **(self._mix.end_step(by_source, ahead) if self._mix else {}),
             # A stage may end here, before verl saves the step's checkpoint.
             **self._prompts.end_step(self.size),

@@ -1,7 +1,5 @@
 """The interface between the curriculum and whatever chooses its chains."""
 
-import json
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -12,12 +10,9 @@ from verl_composition.curriculum.key import ChainKey
 from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.curriculum.state import State
-from verl_composition.errors import CompositionError
 
 if TYPE_CHECKING:
     from verl_composition.curriculum.policies.stages import StageSchedule
-
-logger = logging.getLogger(__name__)
 
 
 class SelectionPolicy(ABC):
@@ -93,21 +88,3 @@ class SelectionPolicy(ABC):
         """The chain of exactly these seeds in this order, or None if they make none."""
         chain = self._assembler.join([self._assembler.pools.index_of[seed.id] for seed in seeds])
         return chain if isinstance(chain, Chain) else None
-
-    # How the Curriculum stores a policy. The name keeps one class from being given the state of another.
-
-    def _entries(self) -> State:
-        try:
-            # The copy also keeps a saved state from changing as training goes on.
-            state = json.loads(json.dumps(self.state_dict()))
-        except (TypeError, ValueError) as error:
-            name = self.settings.policy_name
-            raise CompositionError(f"{name}.state_dict must return data that JSON can hold: {error}.") from error
-        return {"policy": {"name": type(self).__name__, "state": state}} if state else {}
-
-    def _restore(self, entries: State) -> None:
-        saved, name = entries.get("policy"), type(self).__name__
-        if saved and saved["name"] == name:
-            self.load_state_dict(json.loads(json.dumps(saved["state"])))
-        elif saved:
-            logger.warning("The saved state is that of the policy %s, so %s starts afresh.", saved["name"], name)

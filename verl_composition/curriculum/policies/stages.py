@@ -129,13 +129,12 @@ class StageSchedule:
 
     def load_state_dict(self, state: State) -> None:
         with reading(state, Format.STAGE_SCHEDULE, "the stage schedule"):
-            step, stage = int(state["step"]), int(state["stage"])
             rows = [[float(row[column]) for column in range(4)] for row in (state["current"], *state["history"])]
+            self.stage, self._peak = int(state["stage"]), float(state.get("peak", 0))
+            self._current, *self._history = rows
             rescheduled = self.settings.stage_steps not in ((), tuple(state["stage_steps"]))
-            peak = float(state.get("peak", 0))
-        self.stage, self._current, self._history, self._peak = stage, rows[0], rows[1:], peak
-        self._enter(0 if rescheduled else min(stage, self.stages - 1))
-        self.set_step(step)
+            self._enter(0 if rescheduled else min(self.stage, self.stages - 1))
+            self.set_step(int(state["step"]))
 
     def _enter(self, stage: int) -> None:
         if stage != self.stage:

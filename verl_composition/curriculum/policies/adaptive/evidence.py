@@ -28,12 +28,9 @@ class Evidence(NamedTuple):
     tokens: float = 0
     """The mean length of a response, or 0 if it was not reported."""
 
-    def whole(self) -> Trial:
-        return Trial(self.indices, 0, len(self.indices), self.correct, self.total, 0 < self.correct < self.total)
-
     def trials(self) -> list[Trial]:
         """One for each seed that was tried, and one for the rollouts that the verdicts do not explain."""
-        whole = self.whole()
+        whole = Trial(self.indices, 0, len(self.indices), self.correct, self.total, 0 < self.correct < self.total)
         if not self.parts or whole.depth == 1:
             return [whole]
         solved = min(right for _, right in self.parts)

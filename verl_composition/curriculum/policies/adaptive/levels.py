@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verl_composition.curriculum import constants as tuned
+from verl_composition.curriculum.state import State
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.int64]
@@ -78,3 +79,31 @@ def overlaid(fresh: Floats, saved: list[Any]) -> Floats:
     rows, result = np.array(saved, float).reshape(len(saved), *fresh.shape[1:]), fresh.copy()
     result[: len(rows)] = rows[: len(result)]
     return result
+
+
+class Mixtures:
+    """Rows of weights, each fitted by online expectation-maximisation, so that they follow a model that changes."""
+
+    def __init__(self, prior: Floats) -> None:
+        self.weights = prior.copy()
+        self.evidence: Floats = np.zeros(len(prior))
+        self._prior = prior
+
+    def learn(self, rows: Ints, likelihoods: Floats) -> None:
+        """`likelihoods[i, c]` is the chance of outcome `i` if it came from component `c` of row `rows[i]`."""
+        ratios = likelihoods / (likelihoods * self.weights[rows]).sum(axis=1, keepdims=True)
+        members = (rows == np.arange(len(self.weights))[:, None]).astype(float)
+        counts = members.sum(axis=1)
+        self.evidence += counts
+        rate = np.maximum(tuned.EM_GAIN / (tuned.EM_OFFSET + self.evidence), tuned.MIN_EM_RATE)
+        step = np.minimum(counts * rate, tuned.MAX_EM_STEP)[:, None]
+        change = step * (members @ (ratios - 1)) / np.maximum(counts, 1)[:, None]
+        moved = self.weights * np.maximum(1 + change, tuned.MIN_EM_FACTOR)
+        self.weights = normalised(moved + tuned.PULL_TO_PRIOR * step * self._prior)
+
+    def state_dict(self) -> State:
+        return {"weights": self.weights.tolist(), "evidence": self.evidence.tolist()}
+
+    def load_state_dict(self, state: State) -> None:
+        self.weights = overlaid(self.weights, state["weights"])
+        self.evidence = overlaid(self.evidence, state["evidence"])

@@ -5,12 +5,10 @@ import numpy as np
 from verl_composition.chains.nouns import Chain
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.assembler import TOO_LONG
-from verl_composition.curriculum.fingerprint import is_same_run
 from verl_composition.curriculum.key import ChainKey
 from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.curriculum.policies.adaptive.evidence import Evidence
-from verl_composition.curriculum.policies.adaptive.planner import Planner, TailPlan
-from verl_composition.curriculum.policies.adaptive.substitutes import Substitutes
+from verl_composition.curriculum.policies.adaptive.planner import Planner, Substitutes, TailPlan
 from verl_composition.curriculum.policies.adaptive.tail_queue import TailQueue
 from verl_composition.curriculum.policies.base import SelectionPolicy
 from verl_composition.curriculum.state import State
@@ -101,12 +99,12 @@ class AdaptivePolicy(SelectionPolicy):
             "tokens": [group.tokens for group in self._evidence],
         }
 
-    def load_state_dict(self, state: State, same_run: bool = True) -> None:
+    def load_state_dict(self, state: State) -> None:
         for name, part in self._planner.parts().items():
             if name in state or name != "lengths":  # States before version 3 have no lengths.
                 part.load_state_dict(state[name])
         for source, saved in {None: state, **state.get("sources", {})}.items():
-            self._queue_of(source).load_state_dict(saved, same_run)
+            self._queue_of(source).load_state_dict(saved)
         self._sums = {name: float(state["sums"][name]) for name in self._sums}
         verdicts = state.get("parts") or [[]] * len(state["evidence"])
         lengths = map(float, state.get("tokens") or [0] * len(verdicts))
@@ -115,15 +113,6 @@ class AdaptivePolicy(SelectionPolicy):
             for (ids, correct, total), parts, tokens in zip(state["evidence"], verdicts, lengths, strict=True)
             if len(ids) <= self._planner.depths
         ]
-
-    def _entries(self) -> State:
-        return {"adaptive": self.state_dict()}
-
-    def _restore(self, entries: State) -> None:
-        super()._restore(entries)
-        if entries["adaptive"]:
-            same_run = is_same_run(entries["fingerprint"], self.settings, self._pools)
-            self.load_state_dict(entries["adaptive"], same_run)
 
     def _queue_of(self, source: str | None) -> TailQueue:
         if source not in self._queues:
@@ -170,7 +159,7 @@ class AdaptivePolicy(SelectionPolicy):
                 break
             earlier = plan.option(number)
             depth = len(earlier) + 1
-            if depth >= too_deep or not self._planner.allows(earlier):
+            if not self.settings.min_depth <= depth < too_deep or not self._planner.allows(earlier):
                 continue
             substitutes = Substitutes(earlier, self._pools, self._planner, self.rng)
             chain = self._assembler.join([*earlier, plan.tail], lenient, None if lenient else substitutes)

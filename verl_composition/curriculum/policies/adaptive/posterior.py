@@ -18,12 +18,12 @@ from verl_composition.curriculum.policies.adaptive.levels import (
     RATES,
     Floats,
     Ints,
+    Mixtures,
     normalised,
     powers,
     prior,
     scaled,
 )
-from verl_composition.curriculum.policies.adaptive.mixtures import Mixtures
 from verl_composition.curriculum.state import State
 
 _SHIFTS = np.array([np.eye(LEVELS)[np.clip(np.arange(LEVELS) + move, 0, LEVELS - 1)] for move in tuned.MOVES])

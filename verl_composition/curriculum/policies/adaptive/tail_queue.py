@@ -11,8 +11,8 @@ from verl_composition.curriculum.state import State
 
 class TailQueue:
     def __init__(self, pools: SeedPools, settings: CurriculumSettings, source: str | None) -> None:
-        self._pools, self._source = pools, source
-        self.tails = Rotation(pools.tails_at(settings.min_depth, source), (settings.seed, 0))
+        self._pools, self._indices = pools, pools.tails_at(settings.min_depth, source)
+        self.tails = Rotation(self._indices, (settings.seed, 0))
         self.plans: deque[TailPlan] = deque()
         self.retries: list[tuple[int, int]] = []
         """Tails to be planned again, each with its failures."""
@@ -41,16 +41,13 @@ class TailQueue:
             ],
         }
 
-    def load_state_dict(self, state: State, same_run: bool) -> None:
-        """The queued tails are restored only in the `same_run`, which means with the same bank and settings."""
-        pools = self._pools
-        self.tails.turn = int(state["turn"])
-        if not same_run:
-            return
-        retries = [(pools.index_of[tail], int(failures)) for tail, failures in state["retries"]]
-        plans = [
-            TailPlan(pools.index_of[tail], pools.indices(earlier), *rest) for tail, earlier, *rest in state["plans"]
-        ]
-        tails = [tail for tail, _ in retries] + [plan.tail for plan in plans]
-        if all(self._source in (None, pools.source_of[tail]) for tail in tails):
-            self.retries, self.plans = retries, deque(plans)
+    def load_state_dict(self, state: State) -> None:
+        """Leave out what was queued with a seed that the bank or the settings no longer allow in its position."""
+        pools, self.tails.turn = self._pools, int(state["turn"])
+        tails, starts = set(pools.ids(self._indices)), {"", *pools.ids(pools.starts)}
+        self.retries = [(pools.index_of[tail], int(failures)) for tail, failures in state["retries"] if tail in tails]
+        self.plans = deque(
+            TailPlan(pools.index_of[tail], pools.indices(earlier), *rest)
+            for tail, earlier, *rest in state["plans"]
+            if tail in tails and starts.issuperset(earlier)
+        )
