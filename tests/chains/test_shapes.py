@@ -132,9 +132,9 @@ def test_a_small_bank_gives_each_anchor_its_own_rows_and_no_list_of_seeds_twice(
 @pytest.mark.parametrize(
     "flags, message",
     [
-        ({"shape": "ring"}, "shape must be line or tree"),
+        ({"shape": "ring"}, "--shape must be 'line' or 'tree'"),
         ({"partial_credit": 0.5}, "needs answer=all"),
-        ({"answer": "all", "partial_credit": 2}, "from 0 to 1"),
+        ({"answer": "all", "partial_credit": 2}, "--partial-credit must be less than or equal to 1"),
     ],
 )
 def test_bad_flags_are_named(flags, message):
