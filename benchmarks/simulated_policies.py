@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verl_composition import Bank, GroupOutcome, Head, Seed, Site
-from verl_composition.chains.nouns import Span
+from verl_composition.chains.types import Span
 
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int64]

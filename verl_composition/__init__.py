@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from verl_composition.analysis.bank import Bank
-    from verl_composition.chains.nouns import Chain, Head, Link, PassRate, Seed, Site, Span, Variable
     from verl_composition.chains.relations import Relation
     from verl_composition.chains.render import PromptStyle
+    from verl_composition.chains.types import Chain, Head, Link, PassRate, Seed, Site, Span, Variable
     from verl_composition.curriculum.curriculum import Curriculum
     from verl_composition.curriculum.outcome import GroupOutcome
     from verl_composition.curriculum.policies.base import SelectionPolicy
@@ -26,7 +26,7 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    **dict.fromkeys(("Chain", "Head", "Link", "PassRate", "Seed", "Site", "Span", "Variable"), "chains.nouns"),
+    **dict.fromkeys(("Chain", "Head", "Link", "PassRate", "Seed", "Site", "Span", "Variable"), "chains.types"),
     "Bank": "analysis.bank",
     "CompositionError": "errors",
     "Curriculum": "curriculum.curriculum",

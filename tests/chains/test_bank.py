@@ -10,10 +10,10 @@ import pytest
 
 from verl_composition import Bank, CompositionError, Head, Seed, Site
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import PassRate, Span
 from verl_composition.chains.record import record_of
 from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.rows import to_row, write_rows
+from verl_composition.chains.types import PassRate, Span
 
 SEEDS = [
     Seed.create(

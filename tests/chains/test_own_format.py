@@ -11,9 +11,9 @@ from verl_compose import compose
 from verl_composition import Bank, CompositionError
 from verl_composition.analysis.rules import analyse
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import RowFormat
 from verl_composition.chains.record import record_of
 from verl_composition.chains.rows import to_row
+from verl_composition.chains.types import RowFormat
 
 ENDING = ' Output the final answer after "####".'
 

@@ -14,11 +14,11 @@ from verl_compose.check.soundness import verify_row
 from verl_composition import Bank, Head, Seed, Site, Span
 from verl_composition.analysis.rules import analyse
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import Link, RowFormat, Variable
 from verl_composition.chains.record import record_of
 from verl_composition.chains.relations import Multiple, Offset, Product, Quotient, Remainder, Sum
 from verl_composition.chains.render import PromptStyle, render
 from verl_composition.chains.rows import schema_of, to_row, write_rows
+from verl_composition.chains.types import Link, RowFormat, Variable
 from verl_composition.chains.wording import ENGLISH, Wording, load_wording
 
 SPANISH = """

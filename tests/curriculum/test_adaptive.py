@@ -10,7 +10,7 @@ import pytest
 
 from simulated import make_bank, make_seed, medians, number_of, play, product
 from verl_composition import Bank, Curriculum
-from verl_composition.chains.nouns import PassRate
+from verl_composition.chains.types import PassRate
 
 _rng = random.Random(0)
 EASE = [_rng.gauss(4, 3) for _ in range(300)]

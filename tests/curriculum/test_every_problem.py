@@ -10,8 +10,8 @@ import pytest
 
 from simulated import make_bank, make_seed, medians, number_of, play, product
 from verl_composition import Bank, CompositionError, Curriculum
-from verl_composition.chains.nouns import RowFormat
 from verl_composition.chains.record import record_of
+from verl_composition.chains.types import RowFormat
 
 POLICY = product(lambda number: 0.0 if number % 4 == 0 else 0.97)
 

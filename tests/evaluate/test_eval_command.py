@@ -19,8 +19,8 @@ from verl_compose.evaluate.loading import load_benchmarks, resolve
 from verl_compose.evaluate.options import BenchmarkOptions
 from verl_composition import compute_score
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import ANSWER, Head, Seed, Site, Span
 from verl_composition.chains.rows import ROW_SCHEMA, to_row, write_rows
+from verl_composition.chains.types import ANSWER, Head, Seed, Site, Span
 from verl_composition.errors import CompositionError
 
 

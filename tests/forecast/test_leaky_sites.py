@@ -12,8 +12,8 @@ from verl_compose.llm.probe import masked
 from verl_composition import Bank, Curriculum, Seed, Site, Span
 from verl_composition.analysis.pass_rates import record_pass_rates
 from verl_composition.analysis.rules import analyse
-from verl_composition.chains.nouns import SiteTrial
 from verl_composition.chains.record import record_of
+from verl_composition.chains.types import SiteTrial
 
 
 def probe(cli, bank, server, *flags, code=0):

@@ -12,7 +12,7 @@ from verl_compose.llm.analyser import analyse_bank
 from verl_compose.llm.request import Reply
 from verl_composition.analysis import rules
 from verl_composition.analysis.bank import Bank
-from verl_composition.chains.nouns import Head, PassRate
+from verl_composition.chains.types import Head, PassRate
 
 CRATES = rules.analyse("A van carries 14 crates, and each crate holds 23 jars. How many jars does it carry?", "322")
 SHAPE = rules.analyse("A polygon's interior angles add up to 720 degrees. What is it called?", "\\text{hexagon}")

@@ -20,8 +20,8 @@ from verl_compose.llm.probe import Probe
 from verl_compose.llm.request import SamplingParams
 from verl_composition.analysis import rules
 from verl_composition.analysis.bank import Bank
-from verl_composition.chains.nouns import PassRate, Seed
 from verl_composition.chains.render import PromptStyle
+from verl_composition.chains.types import PassRate, Seed
 from verl_composition.errors import CompositionError
 
 KEY = "sk-test-0123456789abcdef"

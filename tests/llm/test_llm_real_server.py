@@ -11,7 +11,7 @@ from verl_compose.llm.connection import Connection
 from verl_compose.llm.request import Failure, Request, SamplingParams
 from verl_composition.analysis import rules
 from verl_composition.analysis.bank import Bank
-from verl_composition.chains.nouns import ANSWER
+from verl_composition.chains.types import ANSWER
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ import pytest
 
 from verl_composition.analysis.rules import analyse, candidate_sites
 from verl_composition.answers.numbers import writes_number
-from verl_composition.chains.nouns import Seed
+from verl_composition.chains.types import Seed
 
 
 @pytest.mark.parametrize(

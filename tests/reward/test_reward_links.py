@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from verl_composition.chains.nouns import Head, Link, Seed, Site, Span, Variable
 from verl_composition.chains.record import record_of
 from verl_composition.chains.relations import Offset
 from verl_composition.chains.render import PromptStyle, render
+from verl_composition.chains.types import Head, Link, Seed, Site, Span, Variable
 from verl_composition.reward import compute_score
 from verl_composition.reward.links import stated_values
 

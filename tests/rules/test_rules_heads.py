@@ -13,7 +13,7 @@ from verl_composition.analysis.rules import (
     head_fault,
     seed_fault,
 )
-from verl_composition.chains.nouns import Head
+from verl_composition.chains.types import Head
 
 ASK = "What is it?"
 

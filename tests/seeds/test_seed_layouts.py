@@ -17,7 +17,7 @@ from verl_composition.analysis.seeds.answers import read_answer
 from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.analysis.seeds.problems import read_problem
 from verl_composition.analysis.seeds.sources import ReadOptions
-from verl_composition.chains.nouns import PassRate
+from verl_composition.chains.types import PassRate
 from verl_composition.errors import CompositionError
 
 P = "Seven crates hold 16 melons each. How many melons are there?"

@@ -8,7 +8,7 @@ from pathlib import Path
 from omegaconf import OmegaConf
 
 from verl_composition import Bank, Head, Seed, Site
-from verl_composition.chains.nouns import Span
+from verl_composition.chains.types import Span
 
 RIGHT, WRONG = {"score": 1.0, "acc": 1.0}, {"score": 0.0, "acc": 0.0}
 ALL_RIGHT, ALL_WRONG, MIXED = [RIGHT] * 4, [WRONG] * 4, [RIGHT, WRONG] * 2

@@ -3,10 +3,10 @@
 import json
 from dataclasses import replace
 
-from verl_composition.chains.nouns import Head, Link, RowFormat, Seed, Site, Span, Variable
 from verl_composition.chains.relations import Offset
 from verl_composition.chains.render import PromptStyle, render
 from verl_composition.chains.rows import to_row
+from verl_composition.chains.types import Head, Link, RowFormat, Seed, Site, Span, Variable
 from verl_composition.chains.wording import ENGLISH
 from verl_composition.reward.context import with_context
 

@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from verl_composition import Bank, Chain, Head, Seed, Site
-from verl_composition.chains.nouns import Span
+from verl_composition.chains.types import Span
 
 
 def make_seed(number, *, head=True, site=True, domain="math", pass_rates=(), answer=None):

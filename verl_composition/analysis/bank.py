@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from verl_composition.analysis.merging import SeedCopy, common_style, merge
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import Head, PassRate, RowFormat, Seed, Site, SiteTrial, Span
 from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP, Row, schema_of, to_row, write_rows
 from verl_composition.chains.text import seed_id
+from verl_composition.chains.types import Head, PassRate, RowFormat, Seed, Site, SiteTrial, Span
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath, open_parquet
 from verl_composition.formats import Format

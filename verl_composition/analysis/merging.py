@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, fields, replace
 
 from verl_composition.analysis.spelling import fingerprint, same_answer
-from verl_composition.chains.nouns import RULES, PassRate, RowFormat, Seed, SiteTrial
 from verl_composition.chains.render import PromptStyle
+from verl_composition.chains.types import RULES, PassRate, RowFormat, Seed, SiteTrial
 from verl_composition.errors import CompositionError
 
 ANALYSERS = (RULES, "llm", "hybrid")

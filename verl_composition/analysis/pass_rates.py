@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from verl_composition.analysis.bank import ANALYSIS_COLUMN, is_bank
 from verl_composition.analysis.merging import confirmed_leaks
-from verl_composition.chains.nouns import PassRate, SiteTrial
 from verl_composition.chains.rows import ROWS_PER_GROUP
 from verl_composition.chains.text import seed_id
+from verl_composition.chains.types import PassRate, SiteTrial
 from verl_composition.files import open_parquet, parquet_writer
 from verl_composition.formats import Format
 from verl_composition.locks import locked

@@ -19,9 +19,9 @@ from verl_composition.analysis.seeds.sources import ReadOptions, SeedTable, Sour
 from verl_composition.analysis.seeds.trimming import trim
 from verl_composition.analysis.spelling import matching
 from verl_composition.answers.golds import GOLD_FAULTS
-from verl_composition.chains.nouns import RULES, Seed
 from verl_composition.chains.record import record_of
 from verl_composition.chains.render import PromptStyle
+from verl_composition.chains.types import RULES, Seed
 from verl_composition.errors import CompositionError
 from verl_composition.progress import progress
 from verl_composition.reward.comparison import gold_fault

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import combinations, pairwise, product
 
-from verl_composition.chains.nouns import Head, Site
 from verl_composition.chains.record import Question
 from verl_composition.chains.relations import Relation, choose_relation, offset_leaks, simplest
 from verl_composition.chains.seed_options import (
@@ -17,6 +16,7 @@ from verl_composition.chains.seed_options import (
     numbers_in_definition,
     why_no_site,
 )
+from verl_composition.chains.types import Head, Site
 
 Shape = Sequence[Sequence[int]]
 """For each problem, the indices of its sources: the earlier problems that it depends on directly."""

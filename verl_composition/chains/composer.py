@@ -7,7 +7,6 @@ from functools import partial
 from numbers import Real
 
 from verl_composition.chains.builder import ChainBuilder, JoinRules, obvious_flaw
-from verl_composition.chains.nouns import Chain, Link, Seed, Variable
 from verl_composition.chains.record import Question
 from verl_composition.chains.relations import relations_in
 from verl_composition.chains.render import PromptStyle, render
@@ -20,6 +19,7 @@ from verl_composition.chains.seed_options import (
     unguessable_head,
     why_no_site,
 )
+from verl_composition.chains.types import Chain, Link, Seed, Variable
 from verl_composition.chains.wording import ENGLISH, Wording
 from verl_composition.errors import CompositionError
 

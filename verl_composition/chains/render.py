@@ -6,10 +6,10 @@ from functools import lru_cache
 from operator import attrgetter, or_
 from typing import Any
 
-from verl_composition.chains.nouns import Chain, Link, Seed, Site, Variable
 from verl_composition.chains.record import Question
 from verl_composition.chains.relations import Relation
 from verl_composition.chains.text import asks_for_box
+from verl_composition.chains.types import Chain, Link, Seed, Site, Variable
 from verl_composition.chains.wording import ANSWER, ENGLISH, Wording
 from verl_composition.formats import Format
 

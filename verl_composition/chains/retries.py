@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from verl_composition.chains.composer import Composer, Rejection, SpareSeed
-from verl_composition.chains.nouns import Chain, Seed
+from verl_composition.chains.types import Chain, Seed
 
 # How often the last remaining Seeds are tried again. Another random Site may keep the label from being intermediate.
 _SITE_TRIES = 8

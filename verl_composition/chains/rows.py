@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from verl_composition.chains.nouns import Chain
 from verl_composition.chains.record import RECORD_KEYS
+from verl_composition.chains.types import Chain
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath, parquet_writer
 

@@ -6,8 +6,8 @@ from enum import Enum
 from functools import lru_cache
 
 from verl_composition.answers.identity import readings
-from verl_composition.chains.nouns import Head, Seed, Site
 from verl_composition.chains.text import letters_in_use, numbers_in
+from verl_composition.chains.types import Head, Seed, Site
 from verl_composition.chains.wording import Wording
 
 # The letters that name values, in order of preference. A, E, I and O would read as words, constants or zero.

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 
 from verl_composition.chains.composer import Composer, Rejection, Role, SpareSeed
-from verl_composition.chains.nouns import Chain, Messages, Seed
 from verl_composition.chains.retries import draw_with_retries
+from verl_composition.chains.types import Chain, Messages, Seed
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.pools import SeedPools
 from verl_composition.curriculum.rotation import Rotation

@@ -7,7 +7,7 @@ from typing import Any
 
 from verl_composition.analysis.bank import Bank
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import Chain, Messages
+from verl_composition.chains.types import Chain, Messages
 from verl_composition.chains.wording import load_wording
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.assembler import ChainAssembler, Fits

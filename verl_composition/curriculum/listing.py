@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from verl_composition.chains.nouns import Seed
+from verl_composition.chains.types import Seed
 from verl_composition.curriculum.answer_history import AnswerHistory
 from verl_composition.curriculum.policies.adaptive.posterior import stored_rate
 from verl_composition.curriculum.state import State, reading

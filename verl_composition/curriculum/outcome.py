@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from verl_composition.chains.nouns import Chain
 from verl_composition.chains.record import ChainRecord, record_of
+from verl_composition.chains.types import Chain
 from verl_composition.errors import CompositionError
 from verl_composition.reward.grade import Grade
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from verl_composition.analysis.bank import Bank
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.chains.composer import Composer, Role, unguessable_head
-from verl_composition.chains.nouns import Seed
+from verl_composition.chains.types import Seed
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError

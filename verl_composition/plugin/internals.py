@@ -18,7 +18,7 @@ from verl.utils.tensordict_utils import list_of_dict_to_tensordict
 from verl.utils.tokenizer.continuous_token_wiring import create_continuous_token_builder
 from verl.workers.rollout.utils import get_max_position_embeddings
 
-from verl_composition.chains.nouns import Messages
+from verl_composition.chains.types import Messages
 from verl_composition.errors import CompositionError
 from verl_composition.plugin.install import SUPPORTED_VERL
 from verl_composition.sampling.filter import Rollout

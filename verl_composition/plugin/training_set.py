@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 
 from verl_composition.analysis.bank import Bank, is_bank
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import Seed
+from verl_composition.chains.types import Seed
 from verl_composition.chains.wording import load_wording
 from verl_composition.curriculum.curriculum import Curriculum
 from verl_composition.errors import CompositionError

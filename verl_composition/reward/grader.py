@@ -7,8 +7,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from verl_composition.answers.boxes import last_box
-from verl_composition.chains.nouns import Chain
 from verl_composition.chains.rows import to_row
+from verl_composition.chains.types import Chain
 from verl_composition.errors import CompositionError
 from verl_composition.reward.context import AnswerFormat, with_context, without_context
 from verl_composition.reward.grade import DEFAULT_RULE, CorrectnessRule, Grade, PartGrade, finite_score

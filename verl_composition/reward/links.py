@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from verl_composition.answers import exact
 from verl_composition.answers.forms import Quantity, read_answer
-from verl_composition.chains.nouns import ANSWER
 from verl_composition.chains.record import ChainRecord, RecordedHead
+from verl_composition.chains.types import ANSWER
 
 _MAX_MENTIONS = 24
 """How far back to look for a statement, in mentions of the symbol."""

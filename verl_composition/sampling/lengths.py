@@ -4,8 +4,8 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from verl_composition.chains.nouns import Messages
 from verl_composition.chains.rows import Row
+from verl_composition.chains.types import Messages
 from verl_composition.errors import CompositionError
 from verl_composition.sampling.diagnosis import say
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import Chain, Seed
 from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.rows import Row, to_row
+from verl_composition.chains.types import Chain, Seed
 from verl_composition.curriculum.rotation import Rotation
 
 

@@ -18,9 +18,9 @@ from verl_compose.build.plan import BuildPlan
 from verl_compose.build.pool import SeedPool
 from verl_compose.build.tokens import TokenCounter
 from verl_composition.chains.composer import Composer, Rejection, Role
-from verl_composition.chains.nouns import Chain, Seed
 from verl_composition.chains.retries import draw_with_retries
 from verl_composition.chains.rows import ROW_SCHEMA, schema_of, to_row
+from verl_composition.chains.types import Chain, Seed
 
 TOO_LONG = "too_many_tokens"
 # Rejections that leniency does not lift, and that can therefore leave an anchor short of Chains.

@@ -19,8 +19,8 @@ from verl_composition.analysis.prepare import PrepareResult, prepare_bank
 from verl_composition.analysis.seeds.drops import counted
 from verl_composition.analysis.seeds.sources import ReadOptions, as_sources
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import Seed
 from verl_composition.chains.render import PromptStyle
+from verl_composition.chains.types import Seed
 from verl_composition.chains.wording import load_wording
 from verl_composition.errors import CompositionError
 from verl_composition.files import parquet_writer

@@ -4,8 +4,8 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from math import perm
 
-from verl_composition.chains.nouns import Seed
 from verl_composition.chains.seed_options import Role
+from verl_composition.chains.types import Seed
 
 
 class SeedPool:

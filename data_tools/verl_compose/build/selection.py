@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from verl_composition.chains.nouns import PassRate, Seed
+from verl_composition.chains.types import PassRate, Seed
 from verl_composition.errors import CompositionError
 from verl_composition.options import Options, option
 

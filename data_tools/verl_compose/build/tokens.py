@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from verl_composition.chains.nouns import Messages
+from verl_composition.chains.types import Messages
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath
 from verl_composition.tables.hub import is_hub_name, require_on_hub

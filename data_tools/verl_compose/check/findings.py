@@ -11,9 +11,9 @@ from verl_compose.check.parquet import VerlFile
 from verl_compose.check.soundness import verify_row
 from verl_compose.check.verl_requirements import join_fault, row_fault, schema_faults, stock_verl_scores
 from verl_composition.analysis.bank import Bank
-from verl_composition.chains.nouns import Messages
 from verl_composition.chains.record import RECORD_KEYS, record_of
 from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP
+from verl_composition.chains.types import Messages
 from verl_composition.errors import CompositionError
 from verl_composition.progress import progress
 

@@ -10,9 +10,9 @@ from verl_compose.check.prompts import PromptReader
 from verl_composition.analysis.bank import Bank
 from verl_composition.analysis.seeds.answers import read_answer
 from verl_composition.answers.identity import vote_key
-from verl_composition.chains.nouns import RowFormat, Seed
 from verl_composition.chains.record import ChainRecord, RecordedHead
 from verl_composition.chains.text import seed_id
+from verl_composition.chains.types import RowFormat, Seed
 
 # Each note follows a count in the report.
 _UNCONFIRMED = "head values cannot be derived by rule. Give --bank to compare them with it"

@@ -18,11 +18,11 @@ from verl_compose.evaluate.validation_files import recorded_option_seed
 from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.answers.golds import GOLD_FAULTS
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import Seed
 from verl_composition.chains.record import has_record
 from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.rows import to_row
 from verl_composition.chains.text import seed_id
+from verl_composition.chains.types import Seed
 from verl_composition.errors import CompositionError
 from verl_composition.reward.comparison import gold_fault
 from verl_composition.tables.sources import open_tables

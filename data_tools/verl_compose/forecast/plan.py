@@ -7,8 +7,8 @@ from verl_compose.forecast.result import ForecastSettings
 from verl_compose.llm.groups import PromptGroup
 from verl_compose.llm.probe import masked
 from verl_composition.analysis.bank import Bank
-from verl_composition.chains.nouns import Chain, Seed
 from verl_composition.chains.rows import to_row
+from verl_composition.chains.types import Chain, Seed
 from verl_composition.curriculum.curriculum import Curriculum
 from verl_composition.errors import CompositionError
 

@@ -17,9 +17,9 @@ from verl_compose.llm.request import DEFAULT_MAX_TOKENS, Request
 from verl_compose.wording import counts_line
 from verl_composition.analysis import rules
 from verl_composition.analysis.bank import Bank
-from verl_composition.chains.nouns import ANSWER, RULES, Head, Seed, Site
 from verl_composition.chains.render import mask
 from verl_composition.chains.text import numbers_in
+from verl_composition.chains.types import ANSWER, RULES, Head, Seed, Site
 from verl_composition.progress import progress
 
 _LLM, _HYBRID = "llm", "hybrid"

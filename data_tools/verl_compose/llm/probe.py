@@ -8,10 +8,10 @@ from verl_compose.llm.groups import GradedGroup, GroupSampler, PromptGroup
 from verl_compose.llm.request import SamplingParams
 from verl_composition.analysis.bank import Bank
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.nouns import PassRate, Seed, Site, SiteTrial
 from verl_composition.chains.render import mask
 from verl_composition.chains.rows import to_row
 from verl_composition.chains.seed_options import free_symbols
+from verl_composition.chains.types import PassRate, Seed, Site, SiteTrial
 from verl_composition.curriculum.outcome import GroupOutcome
 
 REQUEST_FAILED = "request failed (not counted)"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from verl_composition.chains.nouns import Messages
+from verl_composition.chains.types import Messages
 from verl_composition.options import Options, option
 
 DEFAULT_MAX_TOKENS = 4096  # The paper's limit on a reply of its composer model.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from verl_compose.report.checkpoints import CHECKPOINTS, read_curriculum
 from verl_composition.analysis.bank import Bank
 from verl_composition.analysis.pass_rates import record_pass_rates
-from verl_composition.chains.nouns import PassRate
+from verl_composition.chains.types import PassRate
 from verl_composition.curriculum.constants import GROUP
 from verl_composition.curriculum.listing import SeedRow, list_seeds
 from verl_composition.errors import CompositionError

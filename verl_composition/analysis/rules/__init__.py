@@ -10,8 +10,8 @@ from verl_composition.analysis.rules.sentences import question_start, without_dr
 from verl_composition.analysis.rules.sites.context import read_context
 from verl_composition.analysis.rules.sites.selection import replaceable, sites_for
 from verl_composition.answers.forms import Named, Quantity, read_answer
-from verl_composition.chains.nouns import Head, Seed, Site
 from verl_composition.chains.text import dollars_are_money, seed_id
+from verl_composition.chains.types import Head, Seed, Site
 
 __all__ = ["NoHead", "NoSite", "SeedFault", "analyse", "candidate_sites", "find_heads", "head_fault", "seed_fault"]
 

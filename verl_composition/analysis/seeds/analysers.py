@@ -9,7 +9,7 @@ from pathlib import Path
 
 from verl_composition.analysis.merging import ANALYSERS, SeedCopy, marked_as_custom
 from verl_composition.analysis.rules import analyse
-from verl_composition.chains.nouns import RULES, Seed
+from verl_composition.chains.types import RULES, Seed
 from verl_composition.errors import CompositionError
 from verl_composition.progress import data_log, progress
 from verl_composition.tables.table import GLOBAL_SETTINGS

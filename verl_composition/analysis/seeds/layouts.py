@@ -24,8 +24,8 @@ from verl_composition.analysis.seeds.problems import (
 from verl_composition.analysis.seeds.row_format import row_format
 from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.analysis.seeds.trimming import without_label
-from verl_composition.chains.nouns import PassRate
 from verl_composition.chains.record import record_of
+from verl_composition.chains.types import PassRate
 from verl_composition.errors import CompositionError
 from verl_composition.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, WORKED_COLUMNS, Field, find_fields, present
 from verl_composition.tables.table import Table, column_key, nested

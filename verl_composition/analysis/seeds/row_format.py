@@ -10,9 +10,9 @@ from verl_composition.analysis.rules.choices import options_start
 from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.analysis.seeds.other_columns import LETTER
 from verl_composition.analysis.seeds.problems import problem_span, turns_of, user_message
-from verl_composition.chains.nouns import RowFormat
 from verl_composition.chains.record import RECORD_KEYS, has_record
 from verl_composition.chains.render import DEFAULT_DATA_SOURCE
+from verl_composition.chains.types import RowFormat
 from verl_composition.tables.columns import Field
 from verl_composition.tables.table import nested
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from verl_composition.analysis.bank import BANK_SCHEMA, Bank, to_rows
-from verl_composition.chains.nouns import Seed
+from verl_composition.chains.types import Seed
 from verl_composition.errors import CompositionError
 from verl_composition.options import Options, option
 from verl_composition.tables.hub import dataset_table, split_table

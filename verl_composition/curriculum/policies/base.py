@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from verl_composition.chains.nouns import Chain, Seed
+from verl_composition.chains.types import Chain, Seed
 from verl_composition.curriculum.assembler import ChainAssembler
 from verl_composition.curriculum.key import ChainKey
 from verl_composition.curriculum.outcome import GroupOutcome

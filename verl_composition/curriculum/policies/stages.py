@@ -4,7 +4,7 @@ import logging
 from bisect import bisect_right
 from itertools import accumulate
 
-from verl_composition.chains.nouns import Chain
+from verl_composition.chains.types import Chain
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.key import ChainKey
 from verl_composition.curriculum.outcome import GroupOutcome

@@ -31,7 +31,7 @@ def command(
     from verl_compose.llm.probe import Probe
     from verl_composition.analysis.bank import Bank
     from verl_composition.analysis.pass_rates import record_pass_rates
-    from verl_composition.chains.nouns import FEWEST_TO_LEAK
+    from verl_composition.chains.types import FEWEST_TO_LEAK
 
     if sites and samples < FEWEST_TO_LEAK:
         raise CompositionError(f"--sites needs -n {FEWEST_TO_LEAK} or more, to tell a leak from a lucky guess.")

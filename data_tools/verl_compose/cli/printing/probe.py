@@ -7,8 +7,8 @@ from statistics import fmean
 from verl_compose.cli.terminal import say, show_table, warn
 from verl_compose.llm.probe import REQUEST_FAILED
 from verl_composition.analysis.bank import Bank
-from verl_composition.chains.nouns import PassRate, SiteTrial
 from verl_composition.chains.seed_options import sound_sites
+from verl_composition.chains.types import PassRate, SiteTrial
 
 
 def show_pass_rates(rates: Collection[PassRate], seeds: int) -> None:

@@ -12,8 +12,8 @@ from verl_compose.check.verl_requirements import schema_faults
 from verl_compose.cli.printing.seeds import say_coverage
 from verl_compose.cli.terminal import say
 from verl_composition.analysis.bank import Bank, is_bank
-from verl_composition.chains.nouns import Seed
 from verl_composition.chains.record import ChainRecord, record_of
+from verl_composition.chains.types import Seed
 from verl_composition.errors import CompositionError
 from verl_composition.progress import progress
 

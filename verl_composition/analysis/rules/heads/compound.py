@@ -9,7 +9,7 @@ from verl_composition.analysis.rules.refusals import NoHead, NoHeadError
 from verl_composition.answers.forms import both_signs, matrix_rows
 from verl_composition.answers.latex import split
 from verl_composition.answers.strict import Exact, evaluate
-from verl_composition.chains.nouns import ANSWER, Head
+from verl_composition.chains.types import ANSWER, Head
 
 _ZERO = Exact.of(0)
 _MATRIX = re.compile(r"\\begin\{([pb]matrix)\}(.*)\\end\{\1\}")

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from verl_composition.analysis.rules.refusals import MAX_VALUE, NoHead, NoHeadError
 from verl_composition.answers.strict import Exact
-from verl_composition.chains.nouns import Head
+from verl_composition.chains.types import Head
 
 # Above this value, a link's offset would reveal most of a head's digits, so a remainder is offered as a second head.
 _LARGE = 1000

@@ -20,8 +20,8 @@ from verl_composition.answers.forms import CLOCK, NUMERAL, plain_words
 from verl_composition.answers.latex import GROUPED, WORD, normalise
 from verl_composition.answers.numbers import cardinal
 from verl_composition.answers.strict import Exact, evaluate
-from verl_composition.chains.nouns import ANSWER, Head
 from verl_composition.chains.text import letters_in_use, numbers_in
+from verl_composition.chains.types import ANSWER, Head
 
 _REASONS = {TooLarge: NoHead.TOO_LARGE, Symbolic: NoHead.SYMBOLIC, Ambiguous: NoHead.AMBIGUOUS}
 _MAX_DEFINITION_CHARS = 400  # a longer definition is not a phrase that fits into a sentence

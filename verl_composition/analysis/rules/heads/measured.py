@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from verl_composition.analysis.rules.heads.definitions import nearest
 from verl_composition.analysis.rules.refusals import NoHead, NoHeadError
-from verl_composition.chains.nouns import Head
+from verl_composition.chains.types import Head
 
 # How far a correct solution may lie from the reference: taking g as 10 for 9.81 is about this much.
 _TOLERANCE = Fraction(2, 100)

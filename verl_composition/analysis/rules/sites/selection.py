@@ -13,7 +13,7 @@ from verl_composition.analysis.rules.sites.relevance import answer_is_guessable,
 from verl_composition.analysis.rules.sites.shortcuts import is_given_away, is_usual
 from verl_composition.analysis.rules.sites.spans import span_of
 from verl_composition.analysis.rules.sites.tokens import Literal
-from verl_composition.chains.nouns import Site
+from verl_composition.chains.types import Site
 
 _IN_CODE = re.compile(r"(?<![0-9.])[0-9]{1,13}(?![0-9]|\.0*[1-9])")
 _NOUN = re.compile(r"[- ]?([a-z]{3,}|%|\^\\circ)")

@@ -5,7 +5,7 @@ import re
 from verl_composition.analysis.rules.sites.context import EndsWith, ProblemContext
 from verl_composition.analysis.rules.sites.tokens import Literal
 from verl_composition.answers.units import UNIT_NAMES
-from verl_composition.chains.nouns import Span
+from verl_composition.chains.types import Span
 
 SPACE = r"(?:\s|\\[,;:! ]|~|\\thinspace){0,4}"
 FUNCTIONS = r"(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|c?tg|log|ln|lg|exp"

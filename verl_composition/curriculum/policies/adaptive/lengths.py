@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verl_composition.chains.nouns import Seed
+from verl_composition.chains.types import Seed
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.policies.adaptive.evidence import Evidence
 from verl_composition.curriculum.policies.adaptive.levels import Floats, Ints, overlaid

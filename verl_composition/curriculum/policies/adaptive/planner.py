@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verl_composition.chains.composer import Role
-from verl_composition.chains.nouns import Chain, Seed
+from verl_composition.chains.types import Chain, Seed
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.policies.adaptive.depth_cap import DepthCap
 from verl_composition.curriculum.policies.adaptive.exposure import Exposure

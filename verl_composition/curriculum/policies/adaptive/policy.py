@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verl_composition.chains.nouns import Chain
+from verl_composition.chains.types import Chain
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.assembler import TOO_LONG
 from verl_composition.curriculum.key import ChainKey

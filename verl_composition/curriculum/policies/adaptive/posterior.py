@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verl_composition.chains.nouns import Seed
+from verl_composition.chains.types import Seed
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.policies.adaptive.evidence import Evidence, Trial
 from verl_composition.curriculum.policies.adaptive.levels import (
