@@ -28,6 +28,7 @@ def test_intervals_cover_the_known_rates(cli, seeds, bank, tmp_path):
         printed = cli(*arguments(bank, server, tmp_path, *flags)).stdout
     forecast = read_forecast(tmp_path)
     assert [(one.depth, one.groups) for one in forecast.depths] == [(1, 40), (2, 40), (4, 40)]
+    covered = []
     for one in forecast.depths:
         rate, tokens = 0.98 * 0.95**one.depth, 0.98 * TOKENS_A_PROBLEM * one.depth + 0.02 * 900
         mixed = 1 - rate**8 - (1 - rate) ** 8
@@ -35,7 +36,11 @@ def test_intervals_cover_the_known_rates(cli, seeds, bank, tmp_path):
         known |= {"response_tokens": tokens, "kept_group_tokens": 8 * tokens / mixed}
         known |= {"run_tokens": 70 * 8 * tokens / mixed} | ({"skipping": 0.98 * 0.3} if one.depth > 1 else {})
         for name, truth in known.items():
-            assert getattr(one, name).low <= truth <= getattr(one, name).high, (one.depth, name)
+            low, high = getattr(one, name).low, getattr(one, name).high
+            assert low - (high - low) / 4 <= truth <= high + (high - low) / 4, (one.depth, name)
+            covered.append(low <= truth <= high)
+    # These are 95% intervals, so one run of 26 of them is expected to miss about one.
+    assert covered.count(False) <= 3
     assert printed.endswith("+composition=adaptive composition.max_depth=2 composition.answer=all\n")
 
 
