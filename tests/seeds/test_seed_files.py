@@ -116,7 +116,7 @@ BAD = {
     "empty.csv": (b"", "has no rows"),
     "header.csv": (b"problem,answer\n", "has no rows"),
     "headless.tsv": (b"A baker has 94 rolls and sells 28. How many are left?\t66\n", "header row seems to be missing"),
-    "binary.csv": (b"\x81\x20\x98\x20\xff", "not text in a known encoding"),
+    "binary.csv": (b"\x81\x20\x98\x20\xff", "line 1 is not valid UTF-8"),
     "commas.csv": (b"problem,answer\nAdd 2, 3 and 4.,9\n", "line 2: 3 cells stand under 2 headers"),
     "quote.csv": (b'problem,answer,topic\n"Add 2 and 4.,"6",Algebra\n', "line 2: a quote is not closed"),
     "twice.csv": (b"problem,answer,answer\nAdd 2 and 4.,6,7\n", "more than one column named `answer`"),

@@ -6,60 +6,75 @@ import tracemalloc
 
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from seed_files import word_problems, write_jsonl
+from seed_files import compose, rows_of, word_problems, write_jsonl
 from verl_compose import prepare
 from verl_composition.errors import CompositionError
-from verl_composition.tables import json_rows, text
+from verl_composition.tables import json_rows
 from verl_composition.tables.sources import open_tables
-
-LATEX = r"Find $\frac{\sqrt{3}}{2}+x^{2}-\{1\}$. " * 9
 
 
 def problems(source, **options):
     return [cells["problem"] for table in open_tables(source, **options) for _, cells in table.rows(["problem"])]
 
 
-@pytest.mark.parametrize(
-    "problem, encoding",
-    [
-        ("Zoë has 12 apples. How many?", "cp1252"),
-        ("It is 30°C and falls by 15. What is it now?", "cp1252"),
-        (LATEX + "What is ½ of 8 €?", "cp1252"),
-        ("小明有12个苹果，又买了7个。他现在有多少个苹果？", "gbk"),
-        ("太郎はりんごを12個持っています。全部でいくつですか。", "cp932"),
-        ("У Маши 12 яблок и она купила ещё 7. Сколько стало?", "cp1251"),
-        ("Zoë has 12 apples at 4°.", "UTF-16"),
-    ],
-)
-def test_what_excel_saves_is_read_and_its_encoding_named(tmp_path, caplog, problem, encoding):
-    (tmp_path / "s.txt").write_bytes(f"problem\tanswer\r\n{problem}\t4\r\n".encode(encoding))
-    assert problems(tmp_path / "s.txt") == [problem]
-    assert caplog.messages == [f"{tmp_path / 's.txt'} is not UTF-8, and is read as {encoding}."]
+SAVED = [
+    ("Zoë has 12 apples at 30°C. How many are ½ of them?", "cp1252"),
+    ("Zażółć 12 gęsi i 7 jaźni. Ile to razem?", "cp1250"),
+    ("小明有12个苹果，又买了7个。他现在有多少个苹果？", "gbk"),
+    ("У Маши 12 яблок и она купила ещё 7. Сколько стало?", "cp1251"),
+]
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
-@given(st.sampled_from(["", LATEX, "charset=latin1 "]), st.text("½×÷²°éß√π≤个가я€", min_size=1, max_size=4))
-def test_utf8_stays_utf8_however_short(tmp_path_factory, before, letters):
-    path = tmp_path_factory.getbasetemp() / "short.csv"
-    path.write_bytes(f"problem\n{before}{letters}".encode())
-    assert problems(path) == [before + letters]
+def sheet(problem):
+    return f"problem\tanswer\r\nAdd 3 and 4.\t7\r\n{problem}\t19\r\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_sample_may_end_inside_a_character(tmp_path, monkeypatch, encoding):
-    monkeypatch.setattr(text, "_SAMPLE_BYTES", 20)
-    (tmp_path / "s.csv").write_bytes("problem\n😀个个个个个😀 and more".encode(encoding))
-    assert problems(tmp_path / "s.csv") == ["😀个个个个个😀 and more"]
+@pytest.mark.parametrize("problem, encoding", SAVED)
+def test_a_code_page_is_refused_until_it_is_named(tmp_path, problem, encoding):
+    (path := tmp_path / "s.txt").write_bytes(sheet(problem).encode(encoding))
+    with pytest.raises(CompositionError, match=r"s.txt, line 3 is not valid UTF-8.*--encoding.*cp1252"):
+        prepare(path)
+    assert problem in {seed.problem for seed in prepare(path, encoding=encoding)}
 
 
-def test_another_encoding_after_the_sample_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_SAMPLE_BYTES", 8)
-    (tmp_path / "s.json").write_bytes('[{"problem": "Zoë"}]'.encode("cp1252"))
-    with pytest.raises(CompositionError, match="starts as UTF-8, but does not go on so"):
-        problems(tmp_path / "s.json")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("flag", [None, "cp1252"])
+def test_a_byte_order_mark_decides(tmp_path, encoding, flag):
+    (tmp_path / "s.txt").write_bytes(("\ufeff" + sheet(SAVED[1][0])).encode(encoding))
+    assert problems(tmp_path / "s.txt", encoding=flag)[1] == SAVED[1][0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_other_unicode_is_refused_until_it_is_named(tmp_path, encoding):
+    (tmp_path / "s.txt").write_bytes(sheet(SAVED[3][0]).encode(encoding))
+    with pytest.raises(CompositionError, match="line 1 is not valid UTF-8"):
+        problems(tmp_path / "s.txt")
+    assert problems(tmp_path / "s.txt", encoding=encoding)[1] == SAVED[3][0]
+
+
+def test_a_stray_byte_is_located_however_late_it_comes(tmp_path):
+    good = '{"problem": "Zoë has \ufffd and 3 × 4."}\n'.encode() * 4000
+    (tmp_path / "s.jsonl.gz").write_bytes(gzip.compress(good + b'{"problem": "30\xb0"}\n' + good))
+    with pytest.raises(CompositionError, match="line 4001 is not valid UTF-8"):
+        problems(tmp_path / "s.jsonl.gz")
+
+
+@pytest.mark.parametrize("name", ["excel", "base64"])
+def test_a_name_that_is_no_text_encoding_is_refused(tmp_path, name):
+    with pytest.raises(CompositionError, match=f"--encoding '{name}' is not a text encoding"):
+        prepare(write_jsonl(tmp_path / "s.jsonl", word_problems(2)), encoding=name)
+
+
+@pytest.mark.parametrize("command", ["prepare", "build", "eval-sets"])
+def test_commands_take_the_encoding(tmp_path, command):
+    lines = "".join(f"Zoë asks. {row['problem']}\t{row['answer']}\n" for row in word_problems(4))
+    (tmp_path / "s.tsv").write_bytes(f"problem\tanswer\n{lines}".encode("cp1252"))
+    more = {"prepare": ["--as-is"], "build": ["--as-is", "--heads-from", tmp_path / "s.tsv"]}.get(command, [])
+    output = tmp_path / ("sets" if command == "eval-sets" else "out.parquet")
+    compose(command, tmp_path / "s.tsv", *more, "--encoding", "cp1252", "-o", output)
+    [written] = [path for path in tmp_path.rglob("*.parquet") if path.is_file()]
+    assert "Zoë asks." in rows_of(written)[0]["prompt"][-1]["content"]
 
 
 @pytest.mark.parametrize("chunk", range(1, 40, 3))
@@ -80,7 +95,6 @@ def test_json_reads_alike_wherever_a_chunk_ends(tmp_path, monkeypatch, chunk):
 
 @pytest.mark.parametrize("name", ["s.jsonl", "s.json", "s.csv", "s.jsonl.gz"])
 def test_memory_follows_the_columns_that_are_used(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(text, "_SAMPLE_BYTES", 1 << 16)
     monkeypatch.setattr(json_rows, "_CHUNK_CHARS", 1 << 16)
     frame = pd.DataFrame(word_problems(100)).assign(trace="and so on " * 10_000)
     content = frame.to_csv() if name == "s.csv" else frame.to_json(orient="records", lines="jsonl" in name)

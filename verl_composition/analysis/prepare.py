@@ -106,7 +106,7 @@ def prepare_bank(
     copies: list[SeedCopy] = []
     checks: list[Callable[[Counter[str]], str]] = []
     banks = 0
-    for table in (table for one in sources for table in _tables(one, "train", headers)):
+    for table in (table for one in sources for table in _tables(one, "train", headers, options)):
         result.tables.append(table.name)
         if _is_bank(table):
             banks += 1
@@ -155,12 +155,14 @@ def ungradable_answers(bank: Bank) -> list[str]:
     ]
 
 
-def _tables(source: Source, split: str, headers: Sequence[str]) -> list[Table]:
-    return [source] if isinstance(source, Table) else open_tables(source, split=split, headers=headers)
+def _tables(source: Source, split: str, headers: Sequence[str], options: ReadOptions) -> list[Table]:
+    if isinstance(source, Table):
+        return [source]
+    return open_tables(source, split=split, headers=headers, encoding=options.encoding)
 
 
 def _evaluation_set(source: Source, options: ReadOptions, headers: Sequence[str]) -> set[str]:
-    tables = _tables(source, "test", headers)
+    tables = _tables(source, "test", headers, options)
     problems = {problem for table in tables for problem in problems_in(table, options.problem_column)}
     if not problems:
         raise CompositionError(f"--exclude {source} holds no problem, so nothing would be excluded. Check the file.")

@@ -26,11 +26,13 @@ _BATCH_ROWS = 512  # how many rows become Python objects at a time
 _BULKY_BYTES = 8000  # a text column is bulky if its cells are larger than this on average
 
 
-def open_tables(source: StrPath, *, split: str = "train", headers: Collection[str] = PROBLEM_COLUMNS) -> list[Table]:
+def open_tables(
+    source: StrPath, *, split: str = "train", headers: Collection[str] = PROBLEM_COLUMNS, encoding: str | None = None
+) -> list[Table]:
     """The Tables of a file, a folder or a hub name. The last two may end in `:SPLIT` or `:CONFIG:SPLIT`.
 
     `split` is the one to take where there are several and the source names none. `headers` are column names that
-    tell a sheet's header row from a title above it.
+    tell a sheet's header row from a title above it. `encoding` is that of text files which have no byte-order mark.
     """
     name, config, named_split = _parse(source)
     path = Path(name).expanduser()
@@ -38,11 +40,11 @@ def open_tables(source: StrPath, *, split: str = "train", headers: Collection[st
         if config or is_dataset_folder(path):
             return dataset_tables(str(path), config, named_split, split)
         files = _files(path, named_split, split)
-        return [table for file in files for table in _file_tables(file, headers, named_split or split)]
+        return [table for file in files for table in _file_tables(file, headers, named_split or split, encoding)]
     if path.exists():
         if named_split:
             raise CompositionError(f"{source}: a single file has no splits. Give {name} alone.")
-        return _file_tables(path, headers, split)
+        return _file_tables(path, headers, split, encoding)
     if is_hub_name(name):
         return dataset_tables(name, config, named_split, split)
     beside = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
@@ -115,14 +117,14 @@ def _is_table_file(path: Path) -> bool:
     return _suffix_of(path) in (".parquet", *_JSON, *_DELIMITED, *_WORKBOOK) or (not path.suffix and _is_parquet(path))
 
 
-def _file_tables(path: Path, headers: Collection[str], split: str) -> list[Table]:
+def _file_tables(path: Path, headers: Collection[str], split: str, encoding: str | None) -> list[Table]:
     suffix = _suffix_of(path)
     if suffix == ".parquet" or _is_parquet(path):
         return [_parquet_table(path)]
     if suffix in _JSON:
-        return [json_table(TextFile(path), headers)]
+        return [json_table(TextFile(path, encoding), headers)]
     if suffix in (*_DELIMITED, ".txt"):
-        return [delimited_table(TextFile(path), headers)]
+        return [delimited_table(TextFile(path, encoding), headers)]
     if suffix in _WORKBOOK:
         return workbook_tables(path, headers, split)
     raise CompositionError(

@@ -1,7 +1,7 @@
 """A text file, compressed or not, as a stream that can be read more than once."""
 
+import codecs
 import io
-import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,47 +9,61 @@ from pathlib import Path
 from typing import TextIO
 
 import pyarrow as pa
-from charset_normalizer import CharsetMatches, from_bytes
 
 from verl_composition.errors import CompositionError
-from verl_composition.progress import data_log
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-# Unicode, and what Excel writes in the West, China, Taiwan, Japan, Korea and Russia.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "gbk", "cp950", "cp932", "cp949", "cp1251"]
-_CLOSE_SCORE = 0.2  # cp1252 is chosen if its score is within this of the best
-_SAMPLE_BYTES = 8 << 20  # the encoding is detected from this much of the file
-_REMEDY = 'Save the file with the UTF-8 encoding: in Excel, as "CSV UTF-8" or .xlsx.'
+# To find the line of a bad byte, the file is read again with a character in its place that no valid text holds.
+_MARK, _MARK_ERRORS = "\ud800", "verl_composition.mark"
+codecs.register_error(_MARK_ERRORS, lambda error: (_MARK, error.end))  # type: ignore[attr-defined]
+
+
+def codec_name(encoding: str) -> str:
+    """Python's own name for a text encoding that the user gave."""
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding)
+    except (LookupError, ValueError) as error:
+        raise CompositionError(
+            f"--encoding {encoding!r} is not a text encoding. Give a name such as cp1252, cp1250, gbk or shift_jis."
+        ) from error
+    return codecs.lookup(encoding).name
 
 
 class TextFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """A file is in the encoding that its byte-order mark names. Without a mark it is in `encoding`, or else UTF-8."""
+
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
+        self.path, self._encoding = path, codec_name(encoding or "utf-8")
         with self._bytes() as stream:
-            sample = bytearray(stream.read(_SAMPLE_BYTES))
-            while not sample[-1:].isascii() and (more := stream.read(4)):  # never end inside a character
-                sample += more
-        # No threshold, because LaTeX looks like noise in every encoding.
-        matches = from_bytes(bytes(sample), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-        if not matches:
-            raise CompositionError(f"{path} is not text in a known encoding. {_REMEDY}")
-        self.encoding = _likeliest(matches)
-        if self.encoding != "utf_8":
-            data_log.warning(f"{path} is not UTF-8, and is read as {self._encoding_name}.")
+            start = stream.read(4)
+        if start.startswith(codecs.BOM_UTF8):
+            self._encoding = "utf-8"
+        elif start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) and start != codecs.BOM_UTF32_LE:
+            self._encoding = "utf-16"
+        elif b"\0" in start and not encoding:  # UTF-16 without its mark may be valid UTF-8, with the wrong letters
+            raise self._refusal(1)
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
         try:
-            with self._bytes() as stream:
-                yield io.TextIOWrapper(stream, "utf_8_sig" if self.encoding == "utf_8" else self.encoding)
-        except UnicodeError as error:
-            raise CompositionError(
-                f"{self.path} starts as {self._encoding_name}, but does not go on so. {_REMEDY}"
-            ) from error
+            with self._text("strict") as stream:
+                yield stream
+        except UnicodeDecodeError as error:
+            with self._text(_MARK_ERRORS) as stream:
+                raise self._refusal(next((n for n, line in enumerate(stream, 1) if _MARK in line), 1)) from error
+        except UnicodeError as error:  # the codec needs a byte-order mark, and the file has none
+            raise self._refusal(1) from error
 
-    @property
-    def _encoding_name(self) -> str:
-        return self.encoding.replace("utf_", "UTF-")
+    def _refusal(self, line: int) -> CompositionError:
+        return CompositionError(
+            f"{self.path}, line {line} is not valid {self._encoding.upper()}. Correct that line, save the file as "
+            'UTF-8, or give `verl-compose` its encoding with --encoding. Excel\'s plain "CSV" is usually cp1252.'
+        )
+
+    @contextmanager
+    def _text(self, errors: str) -> Iterator[TextIO]:
+        with self._bytes() as stream:
+            yield io.TextIOWrapper(stream, "utf-8-sig" if self._encoding == "utf-8" else self._encoding, errors)
 
     @contextmanager
     def _bytes(self) -> Iterator[pa.NativeFile]:
@@ -60,11 +74,3 @@ class TextFile:
             raise CompositionError(
                 f"{self.path} cannot be read ({error}). Check its permissions, or copy it again."
             ) from error
-
-
-def _likeliest(matches: CharsetMatches) -> str:
-    """Prefer UTF-8, and cp1252 in a close call, because the library takes `3×4` and Excel's `30°C` for Korean."""
-    scores = {name: match.chaos for match in matches for name in match.could_be_from_charset}
-    if "utf_8" in scores:
-        return "utf_8"
-    return "cp1252" if scores.get("cp1252", math.inf) < matches[0].chaos + _CLOSE_SCORE else matches[0].encoding

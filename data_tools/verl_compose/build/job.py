@@ -49,12 +49,9 @@ class BuildJob:
         """The main source, and then that of `heads_from` if there is one."""
         loads = [prepare_bank(self._sources, self._reading)]
         if self._plan.heads_from:
-            # Columns, conditions and the domain describe the main source. `exclude` applies to both.
-            loads.append(
-                prepare_bank(
-                    self._plan.heads_from, ReadOptions(exclude=self._reading.exclude, force=self._reading.force)
-                )
-            )
+            # Columns, conditions and the domain describe the main source. These apply to both.
+            shared = {name: getattr(self._reading, name) for name in ("exclude", "force", "encoding")}
+            loads.append(prepare_bank(self._plan.heads_from, ReadOptions(**shared)))
         self._writing.list_rejects([reject for loaded in loads for reject in loaded.rejects])
         banks = [self._writing.bank_of(loads[0]), *(replace(loaded, styles=set()).bank() for loaded in loads[1:])]
         return list(zip(loads, banks, strict=True))

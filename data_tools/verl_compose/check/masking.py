@@ -11,6 +11,9 @@ _ESCAPED = re.compile(r"\\[\\$]")
 _TEXT_IN_MATH = re.compile(r"\\(?:text|mbox|mathrm)[a-z]*\s*\{[^{}]*\}")
 _PROSE = re.compile(r"(?<![\\A-Za-z])(?:[A-Za-z]{3}|(?:or|to|of|in|is|at|on|by|if)\b)|[一-鿿]|[.?!]\s")
 _FORMULA = re.compile(r"\$\$.+?\$\$|\$[^$]+\$|\\\(.+?\\\)|\\\[.+?\\\]", re.DOTALL)
+_TABLE = r"\{(?:tabular[x*]?|longtable|minipage|center|itemize|enumerate)\}"
+_TABLE_END = re.compile(rf"\\end\s?{_TABLE}")
+_OPEN_TABLE = re.compile(rf"\\begin\s?{_TABLE}((?:(?!\\(?:begin|end)\s?{_TABLE}).)*)\Z", re.DOTALL)
 _AMOUNT = re.compile(r"(?<!\$)\$ ?\.?\d|\d ?\$(?!\$)")
 _PAIRS = (("{", "}"), ("(", ")"), ("[", "]"))
 
@@ -61,6 +64,8 @@ def _disturbs_formula(before: str, shown: str, after: str) -> bool:
     """Whether the symbol's own delimiters touch those of a formula, or cut one in two."""
     if "$$" in (before[-1:] + shown[0], shown[-1] + after[:1]):
         return True
+    if table := _OPEN_TABLE.search(before):  # its cells are text, even if the table stands in a formula
+        before, after = table[1], _TABLE_END.split(after)[0]
     formulas = _FORMULA.finditer(_TEXT_IN_MATH.sub(" ", f"{before}\0{after}"))
     return any("\0" in formula[0] for formula in formulas)
 

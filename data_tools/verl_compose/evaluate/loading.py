@@ -71,7 +71,7 @@ def load_benchmarks(sources: dict[str, list[str]], options: BenchmarkOptions) ->
 
 
 def _load(name: str, sources: Sequence[str], options: BenchmarkOptions) -> Benchmark:
-    tables = [table for source in sources for table in _open(name, source)]
+    tables = [table for source in sources for table in _open(name, source, options.encoding)]
     left_out: _LeftOut = defaultdict(list)
     items = list(_read(name, tables, options, left_out))
     notes = [
@@ -114,9 +114,9 @@ def _load(name: str, sources: Sequence[str], options: BenchmarkOptions) -> Bench
     return Benchmark(origin, [_problem(name, index, item, options) for index, item in enumerate(items)])
 
 
-def _open(name: str, source: str) -> list[Table]:
+def _open(name: str, source: str, encoding: str | None) -> list[Table]:
     try:
-        return open_tables(source, split="test", headers=HEADERS)
+        return open_tables(source, split="test", headers=HEADERS, encoding=encoding)
     except CompositionError as error:
         entry = CATALOGUE.get(name)
         if entry is None or source.partition(":")[0] != entry.hub.partition(":")[0]:

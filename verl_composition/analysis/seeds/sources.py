@@ -81,6 +81,9 @@ class ColumnOptions(Options):
         "COLUMN",
     )
     answer_column: str | None = option(None, "The answers' column, if it is not recognised.", "COLUMN")
+    encoding: str | None = option(
+        None, "The encoding of text files that are not Unicode, such as cp1252 for Excel's plain CSV.", "NAME"
+    )
 
 
 @dataclass
