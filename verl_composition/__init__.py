@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from verl_composition.analysis.bank import Bank
     from verl_composition.chains.relations import Relation
     from verl_composition.chains.render import PromptStyle
-    from verl_composition.chains.types import Chain, Head, Link, PassRate, Seed, Site, Span, Variable
+    from verl_composition.chains.types import Chain, Head, Link, PassRate, Seed, Site, Span, Variable, Variant
     from verl_composition.curriculum.curriculum import Curriculum
     from verl_composition.curriculum.outcome import GroupOutcome
     from verl_composition.curriculum.policies.base import SelectionPolicy
@@ -22,11 +22,13 @@ if TYPE_CHECKING:
 __version__ = "0.3.0"
 __all__ = [
     "Bank", "Chain", "CompositionError", "Curriculum", "Grade", "Grader", "GroupOutcome", "Head", "Link", "PassRate",
-    "PromptStyle", "Relation", "Seed", "SelectionPolicy", "Site", "Span", "Variable", "compute_score",
+    "PromptStyle", "Relation", "Seed", "SelectionPolicy", "Site", "Span", "Variable", "Variant", "compute_score",
 ]  # fmt: skip
 
 _HOMES = {
-    **dict.fromkeys(("Chain", "Head", "Link", "PassRate", "Seed", "Site", "Span", "Variable"), "chains.types"),
+    **dict.fromkeys(
+        ("Chain", "Head", "Link", "PassRate", "Seed", "Site", "Span", "Variable", "Variant"), "chains.types"
+    ),
     "Bank": "analysis.bank",
     "CompositionError": "errors",
     "Curriculum": "curriculum.curriculum",

@@ -11,7 +11,7 @@ from verl_composition.errors import CompositionError
 class Format(Enum):
     """Each value is a name for messages, and the newest version that this release reads and writes."""
 
-    BANK = "bank", 2
+    BANK = "bank", 3
     CHAIN_RECORD = "chain record", 2
     CHAIN_KEY = "chain key", 1
     CURRICULUM = "curriculum state", 3

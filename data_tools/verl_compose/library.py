@@ -53,6 +53,8 @@ def compose(source: Any, **flags: Any) -> "datasets.Dataset":
     job.draw(assembler, batches)
     if assembler.tally.rows < assembler.wanted:
         _log.warning(f"{assembler.tally.rows:,} of {assembler.wanted:,} rows ({counted(assembler.tally.short)}).")
+    for sentence in assembler.fresh_numbers():
+        _log.log(logging.INFO if assembler.tally.fresh_tails else logging.WARNING, f"{sentence.capitalize()}.")
     return datasets.Dataset(pa.Table.from_batches(batches))
 
 

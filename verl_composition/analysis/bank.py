@@ -9,11 +9,12 @@ from typing import Any
 import pyarrow as pa
 
 from verl_composition.analysis.merging import SeedCopy, common_style, merge
+from verl_composition.analysis.variant_heads import with_variant_heads
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP, Row, schema_of, to_row, write_rows
 from verl_composition.chains.text import seed_id
-from verl_composition.chains.types import Head, PassRate, RowFormat, Seed, Site, SiteTrial, Span
+from verl_composition.chains.types import Head, PassRate, RowFormat, Seed, Site, SiteTrial, Span, Variant
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath, open_parquet
 from verl_composition.formats import Format
@@ -35,8 +36,8 @@ class Bank:
     def __init__(self, seeds: Iterable[Seed], style: PromptStyle | None = None) -> None:
         by_id: dict[str, Seed] = {}
         for seed in seeds:
-            by_id.setdefault(seed.id, seed)
-        self._seeds = {id_: by_id[id_] for id_ in sorted(by_id)}
+            by_id.setdefault(seed.id, seed.original)
+        self._seeds = {id_: with_variant_heads(by_id[id_]) for id_ in sorted(by_id)}
         self.style = style or PromptStyle()
 
     def __iter__(self) -> Iterator[Seed]:
@@ -147,7 +148,7 @@ def _seed(row: Mapping[str, Any], what: str) -> Seed:
         letters=fields["letters"],
         numbers=tuple(fields["numbers"]),
         money=fields["money"],
-        heads=tuple(Head(head["value"], intern(head["definition"]), intern(head["kind"])) for head in fields["heads"]),
+        heads=_heads(fields),
         sites=tuple(_site(site) for site in fields["sites"]),
         no_head=fields["no_head"],
         no_site=fields["no_site"],
@@ -164,7 +165,12 @@ def _format(fields: dict[str, Any]) -> RowFormat:
 
 
 def _site(fields: dict[str, Any]) -> Site:
-    return Site(fields["value"], tuple(Span(**span) for span in fields["spans"]), fields["strict"])
+    variants = tuple(Variant(one["value"], one["answer"], _heads(one)) for one in fields.get("variants", ()))
+    return Site(fields["value"], tuple(Span(**span) for span in fields["spans"]), fields["strict"], variants)
+
+
+def _heads(fields: dict[str, Any]) -> tuple[Head, ...]:
+    return tuple(Head(head["value"], intern(head["definition"]), intern(head["kind"])) for head in fields["heads"])
 
 
 def _style(row: Mapping[str, Any], seed: Seed) -> PromptStyle:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, fields, replace
 
 from verl_composition.analysis.spelling import fingerprint, same_answer
-from verl_composition.chains.render import PromptStyle
-from verl_composition.chains.types import RULES, PassRate, RowFormat, Seed, SiteTrial
+from verl_composition.chains.render import PromptStyle, mask
+from verl_composition.chains.types import RULES, PassRate, RowFormat, Seed, Site, SiteTrial
 from verl_composition.errors import CompositionError
 
 ANALYSERS = (RULES, "llm", "hybrid")
@@ -36,18 +36,46 @@ class SeedCopy:
     """The row's own name for its source. It is None if we wrote the row, in which case nothing needs trimming."""
     needs_instruction: bool = False
     """The row keeps its format, but is only a problem and an answer, so our scorer will grade it."""
+    solution: str = ""
+    """The row's worked steps or equation, from which Variants may be made."""
+    varied: tuple[Seed, ...] = ()
+    """The analyses with Variants that this copy, and those merged into it, came with. Variants survive a new one."""
 
     @classmethod
     def of(cls, seed: Seed, source: str, row: int = 0) -> "SeedCopy":
         content = seed.problem, seed.answer, seed.domain, seed.pass_rates
-        return cls(source, f"seed {seed.id}", *content, seed, seed.format, seed.leaks, row)
+        varied = (seed,) if seed.has_variants else ()
+        return cls(source, f"seed {seed.id}", *content, seed, seed.format, seed.leaks, row, varied=varied)
 
     def apply_to(self, seed: Seed) -> Seed:
-        """Return `seed` with this copy's domain, pass rates, format and leaks."""
+        """Return `seed` with this copy's domain, pass rates, format, leaks and Variants."""
+        if any(other is not seed for other in self.varied):
+            seed = replace(seed, sites=tuple(_with_variants(site, seed, self.varied) for site in seed.sites))
         notes = (self.pass_rates, self.domain, self.format, self.leaks)
         if (seed.pass_rates, seed.domain, seed.format, seed.leaks) == notes:
             return seed
         return replace(seed, pass_rates=self.pass_rates, domain=self.domain, format=self.format, leaks=self.leaks)
+
+
+def _with_variants(site: Site, seed: Seed, varied: Iterable[Seed]) -> Site:
+    """`site` with the Variants of the same number in other copies. One whose answer is disputed is dropped."""
+
+    def place(one: Site, problem: str) -> str:
+        """Which numbers of the problem the Site covers, however the copy is spaced."""
+        return fingerprint(mask(problem, one, "?hidden?", ""))
+
+    by_value = {variant.value: [variant] for variant in site.variants}
+    for copy in varied:
+        for other in copy.sites:
+            if other.value == site.value and place(other, copy.problem) == place(site, seed.problem):
+                for variant in other.variants:
+                    by_value.setdefault(variant.value, []).append(variant)
+    agreed = (
+        first if seed.heads else replace(first, heads=())
+        for first, *others in by_value.values()
+        if all(one.answer == first.answer or same_answer(one.answer, first.answer) for one in others)
+    )
+    return replace(site, variants=tuple(agreed))
 
 
 def marked_as_custom(seed: Seed) -> bool:
@@ -126,7 +154,9 @@ def _merge_copies(copies: list[SeedCopy], is_custom: Callable[[Seed], bool]) -> 
             earlier = rates.pop(rate.model, rate)
             rates[rate.model] = max(rate, earlier, key=lambda one: one.total)
     leaks = confirmed_leaks(leak for copy in reversed(ranked) for leak in copy.leaks)
-    return replace(ranked[0], pass_rates=tuple(rates.values()), leaks=leaks)
+    varied = tuple(seed for copy in ranked for seed in copy.varied)
+    solution = next((copy.solution for copy in ranked if copy.solution), "")
+    return replace(ranked[0], pass_rates=tuple(rates.values()), leaks=leaks, solution=solution, varied=varied)
 
 
 def _rank(entry: SeedCopy) -> tuple[object, ...]:
@@ -136,4 +166,4 @@ def _rank(entry: SeedCopy) -> tuple[object, ...]:
         (-bool(seed.heads) - bool(seed.sites), repr((seed.heads, seed.sites, seed.analyser))) if seed else (1, "")
     )
     notes = repr((entry.pass_rates, entry.format, entry.leaks))
-    return (*analysis, entry.problem, len(entry.answer), entry.answer, entry.domain, notes)
+    return (*analysis, entry.problem, len(entry.answer), entry.answer, entry.domain, notes, entry.solution)

@@ -32,6 +32,22 @@ def writes_number(text: str, value: int) -> bool:
     return _in_words(" ".join(re.sub("^a ", "one ", text.lower()).replace("-", " ").split())) == value
 
 
+def rewritten(text: str, value: int) -> str:
+    """`text`, which writes some number, with `value` in its place. Separators and signs for money stay.
+
+    A number word becomes a word again if `value` is below a hundred. `value` must have the sign of the old number.
+    """
+    if digits := _IN_DIGITS.fullmatch(text):
+        separator = re.search(r"\D+", digits[2])
+        new = f"{abs(value):,}".replace(",", separator[0] if separator else "")
+        return text[: digits.start(2)] + new + text[digits.end(2) :]
+    if value >= 100:
+        return str(value)
+    tens, ones = divmod(value, 10)
+    word = _SMALL[value] if value < 20 else _TENS[tens - 2] + (f"-{_SMALL[ones]}" if ones else "")
+    return word.upper() if text.isupper() else word.capitalize() if text[0].isupper() else word
+
+
 def _in_words(text: str, below: float = float("inf")) -> int | None:
     """The value of "two hundred and six". Each part must be `below` the scale that it stands beside."""
     for word, scale in reversed(SCALES.items()):

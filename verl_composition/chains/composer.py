@@ -20,6 +20,7 @@ from verl_composition.chains.seed_options import (
     why_no_site,
 )
 from verl_composition.chains.types import Chain, Link, Seed, Variable
+from verl_composition.chains.variants import can_be_relabelled, changed_seeds
 from verl_composition.chains.wording import ENGLISH, Wording
 from verl_composition.errors import CompositionError
 
@@ -33,6 +34,7 @@ _CHOICES = {
     "answer": ("tail", "bound", "all"),
     "shape": ("line", "tree"),
     "relations": ("offset", "mixed"),
+    "numbers": ("original", "fresh"),
 }
 # Up to this depth, enough random Seeds fit together that a chain in the paper's form needs no replacements.
 _MAX_DEPTH_WITHOUT_REPLACING = 5
@@ -42,7 +44,7 @@ _MAX_DEPTH_WITHOUT_REPLACING = 5
 class Composer:
     """The rules for joining Seeds. The same Seeds and random numbers always give the same Chain.
 
-    Each field but `style` is the flag of the same name; docs/chains.md describes them.
+    The fields from `sites` to `numbers` are the flags of the same names; docs/chains.md describes them.
     """
 
     style: PromptStyle = field(default_factory=PromptStyle)
@@ -52,8 +54,16 @@ class Composer:
     relations: str = "offset"
     wording: Wording = ENGLISH
     partial_credit: float = 0.0
+    numbers: str = "original"
+    is_barred: Callable[[str, str], bool] | None = None
+    """Whether a Variant is out of use, by its Seed's id and its name. It is asked at every draw."""
+    may_change_tail: Callable[[Seed], bool] | None = None
+    """Whether the scorer of a Seed that keeps its own format is known to read nothing but `ground_truth`."""
     _rules: JoinRules = field(init=False, repr=False, compare=False)
     _options: dict[str, SeedOptions] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _changed: dict[str, tuple[Seed, list[SeedOptions]]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
         for name, allowed in _CHOICES.items():
@@ -87,8 +97,12 @@ class Composer:
         return not papers_form or depth > _MAX_DEPTH_WITHOUT_REPLACING
 
     def plain(self, seed: Seed) -> Chain:
-        """`seed` alone, as a Chain of depth 1."""
+        """`seed` alone and as it is, as a Chain of depth 1."""
         return render((seed,), (), (), "tail", self.style, self.wording)
+
+    def alone(self, seed: Seed, rng: random.Random) -> Chain:
+        """`seed` as a Chain of depth 1, with a fresh number if `numbers` asks for one."""
+        return self.plain(self._fresh_options(seed, None, rng).seed if self.numbers == "fresh" else seed)
 
     def concatenated(self, chain: Chain) -> Chain:
         """The Seeds of `chain` one after another with no Links: the paper's control."""
@@ -106,11 +120,15 @@ class Composer:
         if not depth:
             raise CompositionError("A chain needs at least one seed.")
         if depth == 1:
-            return self.plain(seeds[0])
+            return self.alone(seeds[0], rng)
         if self.answer != "tail" and (lack := self.lacks(seeds[-1], Role.TAIL)):
             return lack
-        options = [self._options_of(seed) for seed in seeds]
-        replace = partial(self._spare_options, spare) if self.replaces_seeds(depth) else None
+        if self.numbers == "fresh":
+            roles = (Role.FIRST, *[Role.MIDDLE] * (depth - 2), Role.TAIL)
+            options = [self._fresh_options(seed, role, rng) for seed, role in zip(seeds, roles, strict=True)]
+        else:
+            options = [self._options_of(seed) for seed in seeds]
+        replace = partial(self._spare_options, spare, rng) if self.replaces_seeds(depth) else None
         if not (replace or lenient) and (flaw := obvious_flaw(options, rng)):
             return flaw
         builder = ChainBuilder(options, self._rules, rng, lenient, replace)
@@ -122,9 +140,29 @@ class Composer:
             options = self._options[seed.id] = SeedOptions.of(seed, self.sites == "strict", self.wording)
         return options
 
-    def _spare_options(self, spare: SpareSeed | None, index: int, role: Role) -> SeedOptions | None:
-        seed = spare(index, role) if spare else None
-        return self._options_of(seed) if seed else None
+    def _fresh_options(self, seed: Seed, role: Role | None, rng: random.Random) -> SeedOptions:
+        """The Seed with a random Variant that can play `role`, or else unchanged. With no role it stands alone."""
+        original = self._options_of(seed)
+        known, usable = self._changed.get(seed.id, (None, []))
+        if known is not seed:
+            usable = [SeedOptions.of(one, self.sites == "strict", self.wording) for one in changed_seeds(seed)]
+            self._changed[seed.id] = seed, usable
+        if usable and seed.format and role in (None, Role.TAIL):
+            may_change = self.may_change_tail and self.may_change_tail(seed)
+            usable = [one for one in usable if may_change and can_be_relabelled(one.seed)]
+        if self.is_barred:
+            usable = [one for one in usable if not self.is_barred(seed.id, one.seed.variant)]
+        if role and (role is not Role.TAIL or self.answer == "bound"):
+            usable = [one for one in usable if (one.good_heads if original.good_heads else one.heads)]
+        if role in (Role.MIDDLE, Role.TAIL) and original.sites:
+            usable = [one for one in usable if one.sites and one.sites[0].value not in one.values]
+            usable = [one for one in usable if one.sites[0].strict] or usable
+        return rng.choice(usable) if usable else original
+
+    def _spare_options(self, spare: SpareSeed | None, rng: random.Random, index: int, role: Role) -> SeedOptions | None:
+        if not (seed := spare and spare(index, role)):
+            return None
+        return self._fresh_options(seed, role, rng) if self.numbers == "fresh" else self._options_of(seed)
 
     def _with_symbols(self, options: Sequence[SeedOptions], built: ChainBuilder) -> Chain | Rejection:
         """Give each Head and Site a symbol that occurs nowhere else in the prompt, in reading order."""

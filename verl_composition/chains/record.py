@@ -37,6 +37,15 @@ class RecordedSite(NamedTuple):
     kind: str = "offset"
 
 
+class RecordedChange(NamedTuple):
+    """A number that has a fresh value. `edits` turn `RecordedPart.problem` into the original Seed's text."""
+
+    old_value: int
+    old_answer: str
+    value: int
+    edits: tuple[Edit, ...]
+
+
 class RecordedPart(NamedTuple):
     answer: str
     start: int
@@ -44,9 +53,10 @@ class RecordedPart(NamedTuple):
     """The problem is `message[start:end]` of the last message."""
     sites: tuple[RecordedSite, ...] = ()
     head: RecordedHead | None = None
+    change: RecordedChange | None = None
 
     def problem(self, message: str) -> str:
-        """The Seed's own text, with what the symbols replaced put back."""
+        """The problem as it is asked, with what the symbols replaced put back."""
         text = message[self.start : self.end]
         for start, end, original in sorted((edit for site in self.sites for edit in site.edits), reverse=True):
             text = text[:start] + original + text[end:]
@@ -113,9 +123,8 @@ def _part(fields: Any, index: int) -> RecordedPart:
     match fields:
         case {"answer": str(answer), "at": [int(start), int(end)]} if isinstance(fields.get("sites", []), list):
             sites = [fields["site"]] if "site" in fields else fields.get("sites", [])
-            return RecordedPart(
-                answer, start, end, tuple(_site(one, index) for one in sites), _head(fields.get("head"))
-            )
+            hidden = tuple(_site(one, index) for one in sites)
+            return RecordedPart(answer, start, end, hidden, _head(fields.get("head")), _change(fields.get("change")))
     raise _damaged()
 
 
@@ -142,6 +151,17 @@ def _head(fields: Any) -> RecordedHead | None:
             return None
         case {"symbol": str(symbol), "value": int(value), "definition": str(definition)}:
             return RecordedHead(symbol, value, definition, str(fields.get("words", "")))
+    raise _damaged()
+
+
+def _change(fields: Any) -> RecordedChange | None:
+    match fields:
+        case None:
+            return None
+        case {"old_value": int(old), "old_answer": str(answer), "value": int(value), "edits": [_, *_] as edits} if all(
+            map(_is_edit, edits)
+        ):
+            return RecordedChange(old, answer, value, tuple(map(tuple, edits)))
     raise _damaged()
 
 

@@ -19,7 +19,7 @@ Fields = dict[str, Any]
 DEFAULT_INSTRUCTION = ENGLISH.phrases["instruction"]
 # One of the names under which stock verl scores the last box as 0 or 1.
 DEFAULT_DATA_SOURCE = "DigitalLearningGmbH/MATH-lighteval"
-_MONEY, _PLACE, _SYMBOL = attrgetter("money"), attrgetter("place"), attrgetter("symbol")
+_CHANGE, _MONEY, _PLACE, _SYMBOL = map(attrgetter, ("change", "money", "place", "symbol"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +66,11 @@ def render(
             text += _closing(wording, depth, question == "all", boxed)
             if boxed and ending and not ending.startswith("\n"):  # keep it apart from the last answer line
                 ending = f"\n\n{ending.lstrip()}"
+    if any(map(_CHANGE, seeds)):
+        for part, seed in zip(parts, seeds, strict=True):
+            if seed.change:
+                original, old_value, value, edits = seed.change
+                part["change"] = {"old_value": old_value, "old_answer": original.answer, "value": value, "edits": edits}
     record: Fields = {"label": question, "parts": parts}
     if wording is not ENGLISH:
         record["wording"] = wording.name or wording.phrases

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from verl_composition.chains.record import RECORD_KEYS
 from verl_composition.chains.types import Chain
+from verl_composition.chains.variants import relabelled
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath, parquet_writer
 
@@ -41,7 +42,7 @@ def to_row(chain: Chain, data_source: str, index: int, split: str = "train") -> 
     """The row for verl. If the tail keeps a user's format, this is the tail's own row with the Chain's prompt."""
     seed_ids, tail = chain.seed_ids, chain.seeds[-1]
     if own := tail.format:
-        row = own.row()
+        row = relabelled(own.row(), tail) if tail.change else own.row()
         info = row.get("extra_info") or {}
         added = {"depth": len(seed_ids), "seed_ids": seed_ids, RECORD_KEYS[RECORD_KEYS[0] in info]: chain.record}
         return row | {"prompt": chain.messages, "extra_info": added | info}

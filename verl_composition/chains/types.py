@@ -1,13 +1,13 @@
-"""The types that Chains are made of: Seed, Head, Site, Variable, Link and Chain."""
+"""The types that Chains are made of: Seed, Head, Site, Variant, Variable, Link and Chain."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
 from verl_composition.answers.numbers import writes_number
-from verl_composition.chains.record import Question
+from verl_composition.chains.record import Edit, Question
 from verl_composition.chains.relations import Relation
 from verl_composition.chains.text import dollars_are_money, letters_in_use, numbers_in, seed_id, stands_alone
 from verl_composition.chains.wording import ANSWER
@@ -44,6 +44,17 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
+class Variant:
+    """Another value for a Site, and what follows from it."""
+
+    value: int
+    answer: str
+    """The problem's answer when the Site has this value."""
+    heads: tuple[Head, ...] = ()
+    """The Heads of that answer. If a user gives none, a Bank derives them."""
+
+
+@dataclass(frozen=True, slots=True)
 class Site:
     """An integer constant in a Seed's text that a symbol can replace, with all its copies, in order."""
 
@@ -51,6 +62,7 @@ class Site:
     spans: tuple[Span, ...] = field(hash=False)  # hashing them for every row would be slow
     strict: bool = False
     """Nothing else in the problem gives the value away."""
+    variants: tuple[Variant, ...] = field(default=(), hash=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +112,16 @@ class RowFormat:
         return json.loads(self.columns)
 
 
+class Change(NamedTuple):
+    """How a Seed that is asked with a Variant differs from the Seed in the bank."""
+
+    original: "Seed"
+    old_value: int
+    value: int
+    edits: tuple[Edit, ...]
+    """Where the new number stands in the changed problem, and the text that it replaced."""
+
+
 @dataclass(frozen=True, slots=True)
 class Seed:
     """A problem with a verifiable answer, and what analysis found in it. Make one with `Seed.create`."""
@@ -127,6 +149,21 @@ class Seed:
     format: RowFormat | None = None
     leaks: tuple[SiteTrial, ...] = ()
     """Sites that a model did not need, which no Chain uses. They are stored by value, to survive a new analysis."""
+    change: Change | None = None
+    """Set in a Chain with fresh numbers. `id` is then the original's, and all else describes the problem as asked."""
+
+    @property
+    def original(self) -> "Seed":
+        return self.change.original if self.change else self
+
+    @property
+    def variant(self) -> str:
+        """The name of the Variant that the problem is asked with, such as "48->60", or "" if it is unchanged."""
+        return f"{self.change.old_value}->{self.change.value}" if self.change else ""
+
+    @property
+    def has_variants(self) -> bool:
+        return any(site.variants for site in self.sites)
 
     @classmethod
     def create(
@@ -139,8 +176,8 @@ class Seed:
         sites: Iterable[Site] = (),
         pass_rates: Iterable[PassRate] = (),
     ) -> "Seed":
-        """Raises CompositionError for a Site that does not match its text. A Head's value is taken on trust."""
-        heads, sites = tuple(heads), tuple(sites)
+        """Raises CompositionError for a Site that does not match its text. Heads and Variants are taken on trust."""
+        heads, sites = tuple(heads), tuple(map(_tidied, sites))
         answer = str(answer) if isinstance(answer, Integral) else answer
         if not (isinstance(problem, str) and isinstance(answer, str)):
             raise CompositionError(f"A problem and its answer must be text, got {problem!r:.80} and {answer!r:.80}.")
@@ -161,14 +198,44 @@ class Seed:
         )
 
 
-def _analysis_fault(problem: str, heads: Iterable[Head], sites: Iterable[Site]) -> str:
+def _tidied(site: Site) -> Site:
+    """A user may give Variants in any iterable, and a whole number as an answer."""
+    if site.variants == ():
+        return site
+    given = list(site.variants) if isinstance(site.variants, Iterable) else [None]
+    if not all(isinstance(one, Variant) and isinstance(one.heads, Iterable) for one in given):
+        raise CompositionError(
+            f"The variants of the site {site.value} must be a list of Variant(value, answer), "
+            f"got {site.variants!r:.80}."
+        )
+    answers = (str(one.answer) if isinstance(one.answer, Integral) else one.answer for one in given)
+    variants = (Variant(one.value, answer, tuple(one.heads)) for one, answer in zip(given, answers, strict=True))
+    return replace(site, variants=tuple(variants))
+
+
+def _variant_fault(site: Site) -> str:
+    taken = {site.value}
+    for variant in site.variants:
+        if not (isinstance(variant.value, Integral) and isinstance(variant.answer, str) and variant.answer.strip()):
+            return f"{variant} needs a whole number as its value, and text as its answer"
+        if variant.value in taken:
+            return f"The site {site.value} has the value {variant.value} twice. Each variant needs a value of its own"
+        if (variant.value < 0) != (site.value < 0) or abs(variant.value) >= 10**18:
+            return f"The variant {variant.value} must have the sign of its site {site.value}, and at most 18 digits"
+        taken.add(variant.value)
+    return ""
+
+
+def _analysis_fault(problem: str, heads: Iterable[Head], sites: Sequence[Site]) -> str:
     """Why these cannot be the Heads and Sites of `problem`, or ""."""
-    for head in heads:
+    for head in (*heads, *(head for site in sites for variant in site.variants for head in variant.heads)):
         if not isinstance(head.value, Integral) or ANSWER not in head.definition:
             return f"{head} needs a whole number, and a definition that contains {ANSWER}"
     for site in sites:
         if not isinstance(site.value, Integral) or not site.spans:
             return f"{site} needs a whole number and at least one span"
+        if fault := _variant_fault(site):
+            return fault
         position = 0
         for span in site.spans:
             if not position <= span.start < span.end <= len(problem):
@@ -218,6 +285,11 @@ class Chain:
     @property
     def seed_ids(self) -> list[str]:
         return [seed.id for seed in self.seeds]
+
+    @property
+    def variants(self) -> list[str]:
+        """For each problem, the name of the Variant that it is asked with, or "" if it has its original numbers."""
+        return [seed.variant for seed in self.seeds]
 
     @property
     def depth(self) -> int:

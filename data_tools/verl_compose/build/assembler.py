@@ -38,6 +38,9 @@ class BuildStats:
     rows: int = 0
     lenient: int = 0
     """Rows that are sound but easier to shortcut, taken because no better Seeds were found."""
+    fresh: int = 0
+    """Problems, in all rows together, that have a fresh number."""
+    fresh_tails: int = 0
     redrawn: Counter[str] = field(default_factory=Counter)
     """Draws that were rejected, by reason."""
     short: Counter[str] = field(default_factory=Counter)
@@ -48,8 +51,8 @@ class BuildStats:
     """Prompts by length, in tokens. Without a tokenizer it is in bytes, which track tokens in any language."""
 
     def add(self, other: "BuildStats") -> None:
-        self.rows += other.rows
-        self.lenient += other.lenient
+        for name in ("rows", "lenient", "fresh", "fresh_tails"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
         for name in ("redrawn", "short", "unused", "lengths"):
             getattr(self, name).update(getattr(other, name))
 
@@ -85,6 +88,24 @@ class RowAssembler:
         most = len(self.anchors) * self.per_anchor
         return min(most, self._plan.limit or most)
 
+    def fresh_numbers(self) -> list[str]:
+        """Sentences that say how many of the problems drawn so far have a fresh number. None unless asked for."""
+        if self._plan.numbers != "fresh":
+            return []
+        tally = self.tally
+        sentences = [
+            f"with a fresh number: {tally.fresh / (tally.rows * self._plan.depth):.1%} of problems, "
+            f"and {tally.fresh_tails / tally.rows:.1%} of tails"
+        ]
+        if kept := sum(bool(seed.format and seed.has_variants) for seed in self.tails):
+            sentences.append(
+                f"tails that keep their own format and so their numbers: {kept:,} (the file's future scorer may "
+                "read a copy of the gold; leave out --keep-format, or compose during training)"
+            )
+        elif not any(seed.has_variants for seed in (*self.tails, *self.earlier)):
+            sentences.append("no seed has a variant; `verl-compose prepare` makes them (see docs/chains.md)")
+        return sentences
+
     def schema(self) -> pa.Schema:
         """The schema of the rows. Tails that keep a user's format bring their own columns."""
         if not any(seed.format for seed in self.tails):
@@ -107,6 +128,9 @@ class RowAssembler:
 
         tally.rows += len(chains)
         tally.lenient += sum(lenient for _, lenient, _ in found)
+        if self._plan.numbers == "fresh":
+            tally.fresh += sum(bool(seed.change) for chain in chains for seed in chain.seeds)
+            tally.fresh_tails += sum(bool(chain.tail.change) for chain in chains)
         tally.redrawn.update(rejected)
         tally.lengths.update(lengths)
         if missing := count - len(chains):
@@ -153,9 +177,9 @@ class RowAssembler:
 
     def _candidates(self, anchor: Seed, rejected: Counter[str]) -> Iterator[tuple[Chain, bool]]:
         """Chains with distinct lists of Seeds, and whether each needed leniency. Those that do not come first."""
-        if self._plan.depth == 1:
-            return iter([(self._composer.plain(anchor), False)])
         rng = random.Random(f"{self._plan.seed}:{anchor.id}")
+        if self._plan.depth == 1:
+            return iter([(self._composer.alone(anchor, rng), False)])
         by_tail, tries = self._plan.anchor == "tail", _BASE_TRIES + _TRIES_PER_CHAIN * self._plan.per_seed
         seed_lists = self._pool.arrangements(anchor, rng, anchor_is_tail=by_tail)
         spare = partial(self._pool.spare, rng, by_tail)

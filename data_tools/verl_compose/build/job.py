@@ -42,6 +42,7 @@ class BuildJob:
             plan.relations,
             load_wording(plan.wording),
             plan.partial_credit,
+            plan.numbers,
         )
         self._counter = token_counter(plan.tokenizer, plan.max_prompt_tokens)
 

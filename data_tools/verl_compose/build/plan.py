@@ -38,6 +38,9 @@ class ChainOptions(Options):
 
 @dataclass
 class BuildPlan(ChainOptions):
+    numbers: Literal["original", "fresh"] = option(
+        "original", "fresh gives one number of each problem a new value, where the seed has a variant."
+    )
     depth: int = option(2, f"Problems in a prompt, up to {MAX_DEPTH}; 1 writes the seeds alone.", ge=1, le=MAX_DEPTH)
     per_seed: int = option(20, "Chains for each tail.", ge=1, le=10**9)
     seed: int = option(0, "Fixes every random choice.")

@@ -86,7 +86,7 @@ class ForecastSession:
         for group, graded in self._grade_finished().items():
             if group.depth == 1:
                 measurements.add(group.tail.id, None, graded.outcome)
-            elif group.tail_alone and len(group.tail.sites) == 1:
+            elif group.tail_alone and len(group.tail.sites) == 1 and not group.tail.change:
                 measurements.add(group.tail.id, group.tail.sites[0], graded.outcome)
         return measurements
 

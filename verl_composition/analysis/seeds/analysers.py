@@ -64,7 +64,7 @@ def is_custom(seed: Seed) -> bool:
     if (marked := marked_as_custom(seed)) or seed.analyser != RULES or not (seed.heads or seed.sites):
         return marked
     again = _by_rules(seed.problem, seed.answer, seed.domain)
-    return (again.heads, again.sites) != (seed.heads, seed.sites)
+    return (again.heads, again.sites) != (seed.heads, tuple(replace(site, variants=()) for site in seed.sites))
 
 
 def analyse_copies(copies: Sequence[SeedCopy], custom: CustomAnalyser | None) -> list[Seed]:

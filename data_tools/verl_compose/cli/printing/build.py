@@ -37,6 +37,8 @@ def say_build(assembler: RowAssembler, plan: BuildPlan, output: Path) -> None:
     ):
         if +counts:
             say(f"  {title}: {counted(+counts)}")
+    for sentence in assembler.fresh_numbers():
+        say(f"  {sentence}")
     if tally.lenient:
         say(f"  sound, but easier to shortcut, because no better seeds were found: {tally.lenient:,} rows")
     median, high, longest = (_quantile(tally.lengths, share) for share in (0.5, 0.99, 1))

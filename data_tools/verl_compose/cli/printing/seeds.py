@@ -38,6 +38,8 @@ def say_coverage(bank: Bank) -> None:
         say(f"  with {what}: {count:,} ({count / len(bank):.1%}){without}")
     strict = sum(any(site.strict for site in seed.sites) for seed in bank)
     say(f"  with a strict site: {strict:,} ({strict / len(bank):.1%})")
+    varied = sum(seed.has_variants for seed in bank)
+    say(f"  with a variant, for --numbers fresh: {varied:,} ({varied / len(bank):.1%})")
     if leaky := sum(bool(seed.leaks) for seed in bank):
         say(f"  with a leaky site, which is passed over: {leaky:,}")
     if models := Counter(rate.model for seed in bank for rate in seed.pass_rates):

@@ -19,7 +19,7 @@ from verl_composition.progress import progress
 
 # The most values that the summary lists for each count.
 _VALUES_SHOWN = 8
-_TALLIED = ("depth", "question", "relations", "data_source", "ability")
+_TALLIED = ("depth", "question", "relations", "numbers", "data_source", "ability")
 
 
 def show_file(file: VerlFile, numbers: list[int], count: int, rng_seed: int) -> None:
@@ -42,6 +42,7 @@ def show_file(file: VerlFile, numbers: list[int], count: int, rng_seed: int) -> 
             if record := record_of(row.get("extra_info")):
                 facts |= {"depth": record.depth, "question": record.label if record.depth > 1 else None}
                 tallies["relations"].update(site.kind for part in record.parts for site in part.sites)
+                tallies["numbers"].update("fresh" if part.change else "original" for part in record.parts)
                 seeds.update(ids := _seed_ids(row, record))
                 tails.update(ids[-1:])
         for name, value in facts.items():
@@ -52,6 +53,8 @@ def show_file(file: VerlFile, numbers: list[int], count: int, rng_seed: int) -> 
             chosen[number] = row
 
     say(f"{file.path}: {'a bank of ' if bank else ''}{len(file):,} {'seeds' if bank else 'rows'}")
+    if not tallies["numbers"]["fresh"]:
+        del tallies["numbers"]
     for name, tally in tallies.items():
         if tally:
             more = f", and {len(tally) - _VALUES_SHOWN:,} more" if len(tally) > _VALUES_SHOWN else ""
@@ -78,6 +81,12 @@ def _show_row(number: int, row: dict[str, Any], bank: Bank | None) -> None:
     symbols = [symbol for part in record.parts for symbol in (*part.sites, part.head) if symbol]
     if symbols:
         say("values: " + ", ".join(f"{symbol.symbol} = {symbol.value}" for symbol in symbols))
+    for index, part in enumerate(record.parts, 1):
+        if change := part.change:
+            say(
+                f"fresh number in Problem {index}: {change.value} in place of {change.old_value}, "
+                f"so the answer is {part.answer} in place of {change.old_answer}"
+            )
     if record.depth > 1:
         say("links:\n" + "\n".join(_tree(record)))
     ids = _seed_ids(row, record)
@@ -120,6 +129,9 @@ def _show_analysis(seed: Seed) -> None:
     sites = ", ".join(f"{site.value}{'' if site.strict else ' (not strict)'}" for site in seed.sites)
     say(f"heads: {heads or f'none ({seed.no_head})'}")
     say(f"sites: {sites or f'none ({seed.no_site})'}")
+    for site in seed.sites:
+        if site.variants:
+            say(f"variants of {site.value}: " + ", ".join(f"{one.value} gives {one.answer}" for one in site.variants))
     for leak in seed.leaks:
         say(f"leaky site {leak.value}: solved without it by {leak.model}, {leak.correct} of {leak.total}")
     for rate in seed.pass_rates:
