@@ -19,6 +19,9 @@ class PreparePlan(Options):
         "A function of your own takes (problem, answer, domain) and returns a Seed.",
         "rules|llm|hybrid|MODULE:FUNCTION",
     )
+    numbers: Literal["original", "fresh"] = option(
+        "original", "fresh also asks the model for variants, at up to 5 calls a seed. Rules always make theirs."
+    )
     dry_run: bool = DRY_RUN
     max_tokens: int = MAX_TOKENS
 

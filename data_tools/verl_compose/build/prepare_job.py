@@ -42,9 +42,11 @@ def run_prepare(
     if client:
         from verl_compose.llm.analyser import analyse_bank
 
-        hybrid = analyser == "hybrid"
+        hybrid, variants = analyser == "hybrid", plan.numbers == "fresh"
         ours = Bank((seed for seed in bank if not is_custom(seed)), bank.style)
-        ours, summary = analyse_bank(ours, client, hybrid=hybrid, dry_run=dry_run, max_tokens=plan.max_tokens)
+        ours, summary = analyse_bank(
+            ours, client, hybrid=hybrid, variants=variants, dry_run=dry_run, max_tokens=plan.max_tokens
+        )
         bank = Bank([*ours, *bank], bank.style)
     if outputs.output and not dry_run:
         bank.write(outputs.output)

@@ -6,14 +6,14 @@ replace. This code makes all edits and comparisons, so the model cannot alter a 
 
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from verl_compose.llm import questions
 from verl_compose.llm.client import Client
-from verl_compose.llm.questions import Answer, Question, Rejected
+from verl_compose.llm.questions import Answer, Ask, Question, Rejected
 from verl_compose.llm.request import DEFAULT_MAX_TOKENS, Request
+from verl_compose.llm.variants import add_variants, wants_variants
 from verl_compose.wording import counts_line
 from verl_composition.analysis import rules
 from verl_composition.analysis.bank import Bank
@@ -23,8 +23,6 @@ from verl_composition.chains.types import ANSWER, RULES, Head, Seed, Site
 from verl_composition.progress import progress
 
 _LLM, _HYBRID = "llm", "hybrid"
-_MAX_OPTIONS = 20  # The most constants that the model is asked to choose from.
-_CONTEXT_CHARS = 25  # How much text is shown on each side of such a constant.
 # A definition may use these even if the answer contains them, as in "at x = 2" or "100 times the answer".
 _HARMLESS_NUMBERS = frozenset((0, 1, 2, 10, 100))
 _THE_ANSWER = re.compile(r"\bthe (?:final )?answer\b(?: to (?:the|this) problem\b)?", re.IGNORECASE)
@@ -39,10 +37,16 @@ _COSTLIEST_ANSWERS = {
     "well_defined": False,
     "best": 1,
     "second_best": 2,
-    "same_problem": False,
+    "same_problem": True,
+    "needed": True,
+    "given_away": True,
+    "option": 1,
+    "formula": "",
+    "first_value": 1_000_003,
+    "second_value": 1_000_033,
+    "well_posed": True,
+    **dict.fromkeys(("first_answer", "second_answer", "answer"), "1000037"),
 }
-
-_Ask = Callable[[Question], Awaitable[Answer]]
 
 
 @dataclass(frozen=True)
@@ -52,50 +56,80 @@ class _Task:
     seed: Seed
     wants_head: bool
     candidates: Sequence[Site]
+    may_vary: bool = False
 
 
 def analyse_bank(
-    bank: Bank, client: Client, *, hybrid: bool = False, dry_run: bool = False, max_tokens: int = DEFAULT_MAX_TOKENS
+    bank: Bank,
+    client: Client,
+    *,
+    hybrid: bool = False,
+    variants: bool = False,
+    dry_run: bool = False,
+    max_tokens: int = DEFAULT_MAX_TOKENS,
 ) -> tuple[Bank, str]:
     """Return `bank` as analysed by the model, and a summary of the cost. A dry run returns `bank` unchanged.
 
     `hybrid` keeps what the rules found and asks only for a missing head or site. A user's own analysis is kept.
+    With `variants`, the model is also asked to vary each seed that has a site and no variant.
     """
-    tasks = [_task(seed, hybrid) for seed in progress(bank, "Finding constants", len(bank))]
-    asked = [task for task in tasks if task.wants_head or task.candidates]
+    tasks = [_task(seed, hybrid, variants) for seed in progress(bank, "Finding constants", len(bank))]
+    asked = [
+        task for task in tasks if task.wants_head or task.candidates or (task.may_vary and wants_variants(task.seed))
+    ]
     opening = f"{len(asked):,} of {len(bank):,} seeds go to {client.model}."
-    expected: list[Request] = []
+    expected: list[tuple[Request, int]] = []
+    varied: list[str] = []
 
     async def ask(question: Question) -> Answer:
-        request = question.request(max_tokens)
+        request, sample = question.request(max_tokens), question.sample or 0
         if not dry_run:
-            return question.read(await client.ask(request))
-        expected.append(request)
-        return question.read(reply) if (reply := client.stored(request)) else _COSTLIEST_ANSWERS
+            return question.read(await client.ask(request, sample))
+        expected.append((request, sample))
+        return question.read(reply) if (reply := client.stored(request, sample)) else _COSTLIEST_ANSWERS
 
-    analysed = client.run(partial(_analyse, ask), asked)
+    async def analyse(task: _Task) -> Seed:
+        seed = await _analyse(ask, task)
+        if task.may_vary and wants_variants(seed):
+            try:
+                seed = await add_variants(ask, seed)
+                varied.append("")
+            except Rejected as reason:
+                varied.append(f"llm_{reason}")
+        return seed
+
+    analysed = client.run(analyse, asked)
     seeds = [seed for _, seed in progress(analysed, "Counting calls" if dry_run else "Asking the model", len(asked))]
     if dry_run:
-        return bank, f"{opening}\n{client.estimate((request, 0) for request in expected)}"
+        return bank, f"{opening}\n{client.estimate(expected)}"
     result = Bank([*seeds, *(task.seed for task in tasks)], bank.style)
     heads = _summary_line("Heads", (result[task.seed.id].no_head for task in asked if task.wants_head))
     sites = _summary_line("Sites", (result[task.seed.id].no_site for task in asked if task.candidates))
-    return result, "\n".join([opening, heads, sites, str(client.usage)])
+    lines = [
+        opening,
+        heads,
+        sites,
+        *([_summary_line("Variants", sorted(varied))] if variants else []),
+        str(client.usage),
+    ]
+    return result, "\n".join(lines)
 
 
-def _task(seed: Seed, hybrid: bool) -> _Task:
+def _task(seed: Seed, hybrid: bool, may_vary: bool) -> _Task:
     if seed.analyser not in (RULES, _LLM, _HYBRID) or rules.seed_fault(seed.problem, seed.answer):
         return _Task(seed, False, ())
-    strict = {site.spans for site in seed.sites if site.strict}
+    known = {site.spans: site for site in seed.sites}
     if not hybrid:
         seed = replace(seed, heads=(), sites=(), no_site=seed.no_site or rules.NoSite.NO_NUMBER.value, analyser=_LLM)
     candidates = [] if seed.sites else rules.candidate_sites(seed.problem, seed.answer)
     # A site is strict only if neither the rules nor the model can tell its value from the rest of the problem.
-    candidates = [replace(site, strict=site.spans in strict) for site in candidates]
-    return _Task(seed, not seed.heads, sorted(candidates, key=lambda site: not site.strict)[:_MAX_OPTIONS])
+    candidates = [known.get(site.spans, site) for site in candidates]
+    return _Task(
+        seed, not seed.heads, sorted(candidates, key=lambda site: not site.strict)[: questions.MAX_OPTIONS], may_vary
+    )
 
 
-async def _analyse(ask: _Ask, task: _Task) -> Seed:
+async def _analyse(ask: Ask, task: _Task) -> Seed:
     """Makes at most five calls for a seed: two for its head, one to choose two sites, and one to confirm each."""
     seed = task.seed
     if task.wants_head:
@@ -113,7 +147,7 @@ async def _analyse(ask: _Ask, task: _Task) -> Seed:
     return replace(seed, analyser=_HYBRID if task.seed.heads or task.seed.sites else _LLM)
 
 
-async def _find_head(ask: _Ask, seed: Seed) -> Head:
+async def _find_head(ask: Ask, seed: Seed) -> Head:
     head = _proposed_head(await ask(questions.define(seed.problem, seed.answer)), seed)
     again = await ask(questions.derive(seed.problem, seed.answer, head.definition.replace(ANSWER, "the answer")))
     if not again["well_defined"]:
@@ -123,7 +157,7 @@ async def _find_head(ask: _Ask, seed: Seed) -> Head:
     return head
 
 
-async def _find_sites(ask: _Ask, seed: Seed, candidates: Sequence[Site]) -> tuple[Site, ...]:
+async def _find_sites(ask: Ask, seed: Seed, candidates: Sequence[Site]) -> tuple[Site, ...]:
     if len(candidates) > 1:
         candidates = await _choose(ask, seed, candidates)
     sites, rejections = [], []
@@ -164,21 +198,15 @@ def _proposed_head(answer: Answer, seed: Seed) -> Head:
     return replace(head, kind=kinds[0]) if kinds else head
 
 
-async def _choose(ask: _Ask, seed: Seed, candidates: Sequence[Site]) -> list[Site]:
+async def _choose(ask: Ask, seed: Seed, candidates: Sequence[Site]) -> list[Site]:
     """The model's first choice, and its second if it has one."""
-    options = []
-    for site in candidates:
-        span = site.spans[0]
-        around = seed.problem[max(span.start - _CONTEXT_CHARS, 0) : span.end + _CONTEXT_CHARS]
-        copies = f" (all {len(site.spans)} copies)" if len(site.spans) > 1 else ""
-        options.append(f'the {site.value}{copies} in "{" ".join(around.split())}"')
-    answer = await ask(questions.choose(seed.problem, options))
+    answer = await ask(questions.choose(seed.problem, questions.options(seed.problem, candidates)))
     if not answer["best"]:
         raise Rejected("declined")
     return [candidates[number - 1] for number in dict.fromkeys((answer["best"], answer["second_best"])) if number]
 
 
-async def _confirm(ask: _Ask, seed: Seed, site: Site) -> bool:
+async def _confirm(ask: Ask, seed: Seed, site: Site) -> bool:
     """Reject a site that cannot be masked. Return whether the rest of the problem gives its value away."""
     symbol = next((letter for letter in "YZWUVPQ" if letter not in seed.letters), "Y_{99}")
     masked = mask(seed.problem, site, symbol, "" if seed.money else "$")

@@ -4,19 +4,22 @@ Stored replies are keyed by these texts, so any change to one makes users pay fo
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
 from verl_compose.llm.request import Reply, Request, SamplingParams
+from verl_composition.chains.types import Site
 
 Answer = dict[str, Any]
 
 _TYPES = {"string": str, "integer": int, "boolean": bool}
 _STRING, _INTEGER, _BOOLEAN = {"type": "string"}, {"type": "integer"}, {"type": "boolean"}
 _ESCAPE = re.compile(r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})|(\\)')
+MAX_OPTIONS = 20  # The most constants that the model is asked to choose from.
+_CONTEXT_CHARS = 25  # How much text is shown on each side of such a constant.
 FLAWS = ("garbled", "ambiguous", "unsolvable", "wrong_label")
 
 
@@ -29,6 +32,8 @@ class Question:
     text: str
     fields: dict[str, dict[str, Any]]
     """The schema of each field, in the order in which the model writes them, so that it reasons before it decides."""
+    sample: int | None = None
+    """If the question is asked several times, which time this is. Such replies are sampled so that they differ."""
 
     def request(self, max_tokens: int) -> Request:
         schema = {
@@ -37,8 +42,9 @@ class Question:
             "required": list(self.fields),
             "additionalProperties": False,
         }
-        # The paper's settings for its composer.
-        sampling = SamplingParams(temperature=0.1, top_p=0.7, max_tokens=max_tokens)
+        # The first settings are the paper's for its composer.
+        temperature, top_p = (0.1, 0.7) if self.sample is None else (0.7, 0.95)
+        sampling = SamplingParams(temperature=temperature, top_p=top_p, max_tokens=max_tokens)
         return Request([{"role": "user", "content": self.text}], sampling, schema)
 
     def read(self, reply: Reply) -> Answer:
@@ -58,6 +64,24 @@ class Question:
             if type(value) is not _TYPES[rule["type"]] or value not in rule.get("enum", [value]):
                 raise Rejected("reply_off_schema")
         return answer
+
+
+Ask = Callable[[Question], Awaitable[Answer]]
+
+
+def options(problem: str, sites: Sequence[Site]) -> list[str]:
+    """Describe each site by its value and the text around it."""
+    described = []
+    for site in sites:
+        span = site.spans[0]
+        around = problem[max(span.start - _CONTEXT_CHARS, 0) : span.end + _CONTEXT_CHARS]
+        copies = f" (all {len(site.spans)} copies)" if len(site.spans) > 1 else ""
+        described.append(f'the {site.value}{copies} in "{" ".join(around.split())}"')
+    return described
+
+
+def _listing(options: Sequence[str]) -> str:
+    return "\n".join(f"Option {number}: {option}" for number, option in enumerate(options, 1))
 
 
 def define(problem: str, answer: str) -> Question:
@@ -102,7 +126,6 @@ for every correct way of writing the answer and every fair reading of the defini
 
 
 def choose(problem: str, options: Sequence[str]) -> Question:
-    listing = "\n".join(f"Option {number}: {option}" for number, option in enumerate(options, 1))
     text = f"""\
 Choose a constant of this problem to replace with a letter. The reader will have to earn the letter's value by \
 solving another problem first.
@@ -111,7 +134,7 @@ solving another problem first.
 {problem}
 </problem>
 <options>
-{listing}
+{_listing(options)}
 </options>
 
 A good constant is a quantity that the answer depends on, and that can be neither deduced nor guessed from the rest. \
@@ -139,6 +162,49 @@ problem, with nothing garbled or ambiguous.
 "needed": true if the answer depends on the value of {symbol}.
 "given_away": true if a reader of the edited text alone could deduce or safely guess that {symbol} = {value}."""
     return Question(text, {"reasoning": _STRING, "same_problem": _BOOLEAN, "needed": _BOOLEAN, "given_away": _BOOLEAN})
+
+
+def vary(problem: str, answer: str, options: Sequence[str]) -> Question:
+    text = f"""\
+Make two new versions of a solved problem, by giving one of its constants a new value. Nothing else in the text changes.
+
+<problem>
+{problem}
+</problem>
+<answer>{answer}</answer>
+<options>
+{_listing(options)}
+</options>
+
+Rules:
+- Choose a constant that the answer depends on. Each new value is a whole number above 2 that the problem does not \
+print, and is of about the same size as the old one.
+- Each new problem is consistent, has exactly one answer, and is about as hard as the original. Take care over every \
+condition that the old value met, such as divisibility, an inequality, or a form that the answer is said to have.
+- Each new answer differs from the old one, and is written in the same style.
+- If the new answers follow from a formula in the constant, give it in LaTeX, with N for the constant and no unit. It \
+must give the old answer at the old value. It may use only numbers, N, + - * /, powers, factorials, \\frac, \\sqrt, \
+\\binom and \\pi. If that is not enough, leave the formula empty.
+
+Reply in JSON with "reasoning" (solve the problem, then each new one), "option" (the number of the option, or 0 if no \
+constant can change), "formula", "first_value", "first_answer", "second_value" and "second_answer"."""
+    option = {**_INTEGER, "enum": list(range(len(options) + 1))}
+    first = {"first_value": _INTEGER, "first_answer": _STRING}
+    second = {"second_value": _INTEGER, "second_answer": _STRING}
+    return Question(text, {"reasoning": _STRING, "option": option, "formula": _STRING, **first, **second})
+
+
+def solve(problem: str, sample: int) -> Question:
+    text = f"""\
+Solve this problem as it is written. It may differ from a problem that you know.
+
+<problem>
+{problem}
+</problem>
+
+Reply in JSON with "reasoning" (step by step), "well_posed" (false if the problem contradicts itself, describes \
+something impossible, or has no answer or several), and "answer" (only the final answer, in LaTeX)."""
+    return Question(text, {"reasoning": _STRING, "well_posed": _BOOLEAN, "answer": _STRING}, sample)
 
 
 def review(prompt: str, label: str, facts: Sequence[str]) -> Question:
