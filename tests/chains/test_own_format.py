@@ -4,9 +4,11 @@ import json
 import random
 from dataclasses import replace
 
+import datasets
 import pyarrow.parquet as pq
 import pytest
 
+from user_rows import GSM8K, sums, write
 from verl_compose import compose
 from verl_composition import Bank, CompositionError
 from verl_composition.analysis.rules import analyse
@@ -83,10 +85,30 @@ def test_a_bank_keeps_each_seeds_format_and_is_the_users_own_file(tmp_path):
     assert {info["index"] for info in compose(path)["extra_info"]} == {7, 8}
 
 
-def test_types_that_do_not_join_stay_whole_in_a_bank_and_are_named_by_build(tmp_path, caplog):
+def test_types_that_do_not_join_stay_whole_in_a_bank(tmp_path, caplog):
     seeds = [ROPE, own(SQUARE.problem, 1521, index="a-uuid"), analyse("Add 58 and 19.", "77")]
     Bank(seeds).write(path := tmp_path / "bank.parquet")
     assert "types that do not join" in caplog.text
     assert list(Bank.read(path)) == list(Bank(seeds))
-    with pytest.raises(CompositionError, match=r"bank\.parquet: .*do not fit into one file"):
-        compose(path)
+    assert {"7", "a-uuid"} <= {info["index"] for info in compose(path)["extra_info"]}
+
+
+def test_build_writes_sources_whose_columns_differ_in_type_and_verl_reads_each_rows_own_values(tmp_path, cli):
+    numbers, words = sums(12, level=3), sums(24, "other", level="17")[12:]
+    for one in numbers:
+        one["extra_info"] |= {"tags": ["a"]}
+    for one in words:
+        one["extra_info"] |= {"tags": {"a": 1}}
+        one["reward_model"]["ground_truth"] = int(one["reward_model"]["ground_truth"])
+    files, built = (
+        [write(tmp_path / "a.parquet", numbers), write(tmp_path / "b.parquet", words)],
+        tmp_path / "c.parquet",
+    )
+    cli("build", *files, "--keep-format", "-o", built)
+    cli("check", built)
+    rows = datasets.load_dataset("parquet", data_files=str(built), cache_dir=str(tmp_path))["train"]
+    assert {row["data_source"] for row in rows} == {GSM8K, "other"}
+    for row in rows:
+        tail = [*numbers, *words][row["extra_info"]["index"]]
+        assert row["extra_info"].items() >= tail["extra_info"].items() and row["extra_info"]["depth"] == 2
+        assert (row["level"], row["reward_model"]) == (tail["level"], tail["reward_model"])

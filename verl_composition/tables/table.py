@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from verl_composition.errors import CompositionError
+from verl_composition.mixed_columns import python_rows
 
 _MAX_LITERAL_CHARS = 100_000  # a longer cell is not parsed as JSON or Python
 GLOBAL_SETTINGS = threading.RLock()
@@ -74,7 +75,7 @@ def arrow_records(batches: Iterator[Any]) -> Iterator[Record]:
         for index, field in enumerate(batch.schema):
             if pa.types.is_float32(field.type):
                 batch = batch.set_column(index, field.name, batch.column(index).cast(pa.string()).cast(pa.float64()))
-        for cells in batch.to_pylist():
+        for cells in python_rows(batch):
             yield Record(f"row {number}", cells)
             number += 1
 

@@ -8,6 +8,7 @@ import hashlib
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -21,6 +22,9 @@ from verl_composition.chains.composer import Composer, Rejection, Role
 from verl_composition.chains.retries import draw_with_retries
 from verl_composition.chains.rows import ROW_SCHEMA, schema_of, to_row
 from verl_composition.chains.types import Chain, Seed
+from verl_composition.errors import CompositionError
+from verl_composition.mixed_columns import joined_type, json_columns
+from verl_composition.progress import data_log
 
 TOO_LONG = "too_many_tokens"
 # Rejections that leniency does not lift, and that can therefore leave an anchor short of Chains.
@@ -110,7 +114,16 @@ class RowAssembler:
         """The schema of the rows. Tails that keep a user's format bring their own columns."""
         if not any(seed.format for seed in self.tails):
             return ROW_SCHEMA
-        return schema_of(to_row(self._composer.plain(seed), self.style.data_source, 0) for seed in self.tails)
+        rows = partial(map, lambda seed: to_row(self._composer.plain(seed), self.style.data_source, 0), self.tails)
+        with suppress(CompositionError):
+            return schema_of(rows())
+        schema = pa.schema(joined_type(list(rows())))
+        if names := list(json_columns(schema)):
+            data_log.warning(
+                f"The sources differ in the type of {', '.join(names)}, which is therefore stored as JSON. verl gets "
+                "each row's own value back, if it has datasets 4.7 or later."
+            )
+        return schema
 
     def take(self, anchor: Seed, skip: int, count: int, tally: BuildStats) -> list[Chain]:
         """The anchor's next `count` Chains after its first `skip`, or as many as there are."""

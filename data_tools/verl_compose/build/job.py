@@ -80,10 +80,7 @@ class BuildJob:
     def draw(self, assembler: RowAssembler, batches: list[pa.RecordBatch] | None = None) -> None:
         """Stream the rows to the output, if there is one, and into `batches`, if that is given."""
         sinks = [] if batches is None else [batches.append]
-        try:
-            schema = assembler.schema()
-        except CompositionError as error:
-            raise CompositionError(f"{self._names}: {error}") from error
+        schema = assembler.schema()
         with ExitStack() as stack:
             if self._writing.output:
                 writer = parquet_writer(self._writing.output, schema, use_dictionary=False)  # prompts never repeat

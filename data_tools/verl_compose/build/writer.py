@@ -9,6 +9,7 @@ import pyarrow as pa
 from verl_compose.build.assembler import BuildStats, RowAssembler
 from verl_composition.answers.identity import readings
 from verl_composition.chains.rows import ROW_SCHEMA, to_row
+from verl_composition.mixed_columns import to_batch
 from verl_composition.progress import progress
 from verl_composition.workers import worker_map
 
@@ -76,7 +77,7 @@ def _draw(assembler: RowAssembler, schema: pa.Schema, split: str, quotas: list[Q
         rows += [to_row(chain, assembler.style.data_source, 0, split) for chain in chains]
         if len(chains) == quota.chains:
             filled.append(quota)
-    return _Batch(pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(schema))), filled, tally)
+    return _Batch(to_batch(rows, schema), filled, tally)
 
 
 def _numbered(rows: pa.RecordBatch, first: int) -> pa.RecordBatch:

@@ -6,6 +6,7 @@ from typing import Any
 
 from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP
 from verl_composition.files import open_parquet
+from verl_composition.mixed_columns import python_rows
 
 
 class VerlFile:
@@ -21,4 +22,4 @@ class VerlFile:
         columns = [name for name in ROW_SCHEMA.names if name in self.schema.names]
         with open_parquet(self.path) as file:
             for batch in file.iter_batches(ROWS_PER_GROUP, columns=columns):
-                yield from batch.to_pylist()
+                yield from python_rows(batch)

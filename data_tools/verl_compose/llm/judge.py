@@ -13,6 +13,7 @@ from verl_composition.chains.record import record_of
 from verl_composition.chains.rows import ROWS_PER_GROUP, Row
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath, open_parquet
+from verl_composition.mixed_columns import python_rows
 from verl_composition.progress import progress
 
 _FLAWS_SHOWN = 20  # How many flawed rows are printed with the model's reasoning.
@@ -71,7 +72,7 @@ def _sample(path: StrPath, size: int, rng_seed: int) -> Iterator[tuple[int, Row]
         chosen = random.Random(rng_seed).sample(range(total), min(size, total))
         for batch in file.iter_batches(ROWS_PER_GROUP):
             for number in sorted(number for number in chosen if start <= number < start + len(batch)):
-                yield number, batch.slice(number - start, 1).to_pylist()[0]
+                yield number, python_rows(batch.slice(number - start, 1))[0]
             start += len(batch)
 
 
