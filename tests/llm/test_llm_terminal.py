@@ -16,6 +16,6 @@ def test_a_logged_warning_is_shown_once_and_as_text(capsys):
 def test_a_long_loop_leaves_lines_in_a_log(capsys, monkeypatch):
     assert list(terminal.progress_bar("ab", "Generating", 2)) == ["a", "b"]
     assert not capsys.readouterr().err
-    monkeypatch.setattr(terminal, "_SECONDS_BETWEEN_LOG_LINES", -1)
+    monkeypatch.setattr("verl_composition.progress._FIRST_GAP", -1)
     list(terminal.progress_bar("ab", "Generating", 2))
     assert capsys.readouterr().err == "Generating: 1 of 2\nGenerating: 2 of 2\n"

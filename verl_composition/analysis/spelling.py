@@ -26,6 +26,8 @@ _FIGURE = re.compile(r"\[asy\].*?(?:\[/asy\]|$)", re.DOTALL)
 _WINDOW, _STRIDE = 24, 16
 # A shorter problem matches only if it is equal.
 _MIN_CONTAINED = _WINDOW + _STRIDE
+# A substring that more problems share is part of a template. Trying each of them would take quadratic time.
+_MAX_SHARING = 16
 
 
 def fingerprint(problem: str) -> str:
@@ -63,6 +65,22 @@ def matching(problems: Iterable[str], others: Iterable[str]) -> set[str]:
     return {problem for problem, key in keys.items() if key in found}
 
 
+class ProblemIndex:
+    """A set of problems, in which many others are looked up one at a time."""
+
+    def __init__(self, problems: Iterable[str]) -> None:
+        self._numbers = {key: number for number, key in enumerate(dict.fromkeys(map(_without_figure, problems)))}
+        self._windows = {text: keys for text, keys in _windows(self._numbers).items() if len(keys) <= _MAX_SHARING}
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def find(self, problem: str) -> set[int]:
+        """The numbers of the problems that `problem` is, give or take spelling, a figure, or a few added words."""
+        key = _without_figure(problem)
+        return {self._numbers[one] for one in (key, *_parts_in(key, self._windows)) if one in self._numbers}
+
+
 def _without_figure(problem: str) -> str:
     """Sets differ in whether they keep drawing code. A problem that is little but its figure keeps it."""
     if "[asy]" in problem and len(key := fingerprint(_FIGURE.sub("", problem))) >= _MIN_CONTAINED:
@@ -71,21 +89,27 @@ def _without_figure(problem: str) -> str:
 
 
 def _contained(parts: Collection[str], wholes: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Yield the pairs in which a whole contains a part, and is at most about twice as long.
+    windows = _windows(parts)
+    return ((part, whole) for whole in wholes for part in _parts_in(whole, windows))
 
-    A part is indexed by `_STRIDE` consecutive windows, so that looking at every `_STRIDE`th window of a whole finds it.
-    """
+
+def _windows(parts: Iterable[str]) -> dict[str, list[str]]:
+    """Index each part by `_STRIDE` consecutive windows, so that looking at every `_STRIDE`th of a whole finds it."""
     index = defaultdict(list)
     for part in parts:
         if len(part) >= _MIN_CONTAINED:
             middle = (len(part) - _MIN_CONTAINED) // 2
             for start in range(middle, middle + _STRIDE):
                 index[part[start : start + _WINDOW]].append(part)
-    for whole in wholes:
-        for start in range(0, len(whole) - _WINDOW + 1, _STRIDE):
-            for part in index.get(whole[start : start + _WINDOW], ()):
-                at = whole.find(part) if len(part) < len(whole) <= 2 * len(part) + 150 else -1
-                end = at + len(part)
-                # "... up to 10" is not contained in "... up to 100".
-                if at >= 0 and not (whole[end - 1 : end + 1].isdigit() and end < len(whole)):
-                    yield part, whole
+    return index
+
+
+def _parts_in(whole: str, windows: dict[str, list[str]]) -> Iterator[str]:
+    """Yield the parts that `whole` contains, if it is at most about twice as long."""
+    for start in range(0, len(whole) - _WINDOW + 1, _STRIDE):
+        for part in windows.get(whole[start : start + _WINDOW], ()):
+            at = whole.find(part) if len(part) < len(whole) <= 2 * len(part) + 150 else -1
+            end = at + len(part)
+            # "... up to 10" is not contained in "... up to 100".
+            if at >= 0 and not (whole[end - 1 : end + 1].isdigit() and end < len(whole)):
+                yield part

@@ -1,9 +1,7 @@
 """Output for people. Results go to stdout; warnings and progress go to stderr. Users' text is never markup."""
 
-import re
 import sys
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from rich.console import Console
@@ -11,15 +9,9 @@ from rich.progress import track
 from rich.table import Table
 from rich.text import Text
 
+from verl_composition.progress import logged, printable
+
 T = TypeVar("T")
-
-_SECONDS_BETWEEN_LOG_LINES = 60
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Escape control characters, so that users' text cannot send commands to the terminal."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(text: str = "") -> None:
@@ -41,16 +33,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def progress_bar(items: Iterable[T], description: str, total: int | None) -> Iterable[T]:
-    """Iterate over `items` with a progress bar if stderr is a terminal, and otherwise with a line every minute."""
+    """Iterate over `items` with a progress bar if stderr is a terminal, and otherwise with a line now and then."""
     if sys.stderr.isatty():
         return track(items, description, total=total, console=Console(stderr=True), transient=True)
-    return _logged(items, description, total)
-
-
-def _logged(items: Iterable[T], description: str, total: int | None) -> Iterator[T]:
-    logged = time.monotonic()
-    for done, item in enumerate(items, 1):
-        if time.monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
-            logged = time.monotonic()
-            warn(f"{description}: {done:,}" + (f" of {total:,}" if total else ""))
-        yield item
+    return logged(warn, items, description, total)
