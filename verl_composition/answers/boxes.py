@@ -22,9 +22,13 @@ _LEAD_CHARS = 160  # How far before a box to look for the previous box, or for t
 _SPACING = re.compile(r"[\s$~*]|\\[()\[\],;: ]|\\q?quad|\\text\{|\}(?<!\d\})")
 _VARIABLE = r"[A-Za-z](?:_\d|_\{\d\})?"
 _NAME = re.compile(rf"(?<![\w\\])({_VARIABLE}) ?= ?$")
-_GAP = re.compile(rf"(?P<joint>[,;]?(?:and|or)?)(?:{_VARIABLE}=)?")
-_PLURAL = re.compile(r"\b(?:solutions|roots|zeros|zeroes|values|points|pairs|integers|numbers)\b")
-_STAGES = re.compile(r"\b(?:answers|problems?|parts?|questions?|steps?|stages?|intermediate)\b", re.IGNORECASE)
+_JOINTS = dict.fromkeys(("or", "或", "或者", "或是", "или"), "or")
+_JOINTS |= dict.fromkeys(("and", "和", "与", "及", "以及", "且", "и"), "and")
+_GAP = re.compile(rf"(?P<joint>[,;，；、]?(?P<word>{'|'.join(_JOINTS)})?)(?:{_VARIABLE}=)?")
+_PLURAL = re.compile(r"\b(?:solutions|roots|zeros|zeroes|values|points|pairs|integers|numbers)\b|[解根值][为是：]|零点")
+_STAGES = re.compile(
+    r"(?i)\b(?:answers|problems?|parts?|questions?|steps?|stages?|intermediate)\b|题|答案(?:分别|依次)"
+)
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 
 
@@ -51,14 +55,15 @@ def _listed_boxes(text: str) -> str:
     if not joints:
         return ""
     names = [found[1] if (found := _NAME.search(text, max(start - 20, 0), start)) else "" for start in starts]
-    sentence = re.split(r"[.!?]\s", text[max(starts[0] - _LEAD_CHARS, 0) : starts[0]])[-1]
+    sentence = re.split(r"[.!?]\s|。", text[max(starts[0] - _LEAD_CHARS, 0) : starts[0]])[-1]
     is_list = joints[-1] != "," or _PLURAL.search(sentence) or all(names)
     in_stages = _STAGES.search(sentence) or any(name[:1].isupper() for name in names)
     if not is_list or (in_stages and joints[-1] != "or"):
         return ""
     boxes = [last_box(text[start:end]) or "" for start, end in zip(starts, [*starts[1:], None], strict=True)]
     items = [f"{name} = {box}" if name else box for name, box in zip(names, boxes, strict=True)]
-    return (" or " if "or" in joints else ", ").join(dict.fromkeys(items) if len(set(items)) == 1 else items)
+    joint = " or " if "or" in joints else " and " if joints == ["and"] and not all(names) else ", "
+    return joint.join(dict.fromkeys(items) if len(set(items)) == 1 else items)
 
 
 def _box_joined_to(text: str, start: int) -> tuple[int, str] | None:
@@ -67,7 +72,7 @@ def _box_joined_to(text: str, start: int) -> tuple[int, str] | None:
     opening = earlier >= 0 and _OPENING.match(text, earlier)
     end = opening and closing_brace(text, opening.end())
     gap = end and end < start and _GAP.fullmatch(_SPACING.sub("", text[end + 1 : start]))
-    return (earlier, gap["joint"].lstrip(",;") or ",") if gap and gap["joint"] else None
+    return (earlier, _JOINTS.get(gap["word"], ",")) if gap and gap["joint"] else None
 
 
 def after_thinking(response: str, thinking_open: bool = False) -> str | None:
@@ -77,6 +82,19 @@ def after_thinking(response: str, thinking_open: bool = False) -> str | None:
         return None if thinking_open else response
     last = max(tags, key=re.Match.start)
     return response[last.end() :] if last["closes"] else None
+
+
+def without_thoughts(response: str) -> str:
+    """The response with filler in place of each finished thought. The tags stay, and so does the length, roughly."""
+    pieces, copied, start, is_open = [], 0, 0, False
+    for tag in _TAG.finditer(response):
+        if tag["closes"]:
+            pieces += [response[copied:start], "hm " * ((tag.start() - start + 2) // 3)]
+            copied = tag.start()
+        # A thought begins at its first opening tag. Without one, it begins where the last one ended.
+        start = start if is_open and not tag["closes"] else tag.end()
+        is_open = not tag["closes"]
+    return "".join(pieces) + response[copied:]
 
 
 def opens_thinking(rendered_prompt: str) -> bool:

@@ -32,10 +32,19 @@ _PREFIXES = {"平方": "square ", "立方": "cubic ", "每": "per "}
 _OTHERS = {"或": "or", "或者": "or", "или": "or", "和": "and", "且": "and", "и": "and"}
 _OTHERS |= {"是": "yes", "正确": "yes", "да": "yes", "否": "no", "错误": "no", "нет": "no"}
 _WORD = re.compile("[\u4e00-\u9fff]+|[А-яё]+")
+_NOUN_IN_BRACKETS = re.compile(r"(?<=[\d})]) ?(?:\\text\{ ?)?\((?:\\text\{)?((?:[^\W\d_]| )+)\}?\)\}?(?=$|[,;.])")
+_CHANGES_THE_CLAIM = re.compile("[十百千万亿萬億半分负或不约多少以]|тыс|мил|млн|млрд|или|не |mil")
 
 
 def in_english(text: str) -> str:
-    return _WORD.sub(_translation, text).replace("、", ", ")
+    text = _WORD.sub(_translation, text).replace("、", ", ")
+    return _NOUN_IN_BRACKETS.sub(_without_noun, text)
+
+
+def _without_noun(match: re.Match[str]) -> str:
+    """A foreign word in brackets after a number names what is counted. Greek letters are commands by now."""
+    stays = match[1].isascii() or _CHANGES_THE_CLAIM.search(match[1]) or match[0].count("{") != match[0].count("}")
+    return match[0] if stays else ""
 
 
 def _translation(match: re.Match[str]) -> str:

@@ -171,7 +171,7 @@ def _list(text: str) -> Form | None:
             return solutions
     if either and all(map(is_range, items)) and any(map(is_surely_interval, items)):
         return union(list(items))
-    return Group(items, "or" if either else ",")
+    return Group(items, "or" if either else "and" if "and" in separators[-1] or len(items) > len(pieces) else ",")
 
 
 def _gives_value(item: Named) -> bool:
@@ -374,7 +374,7 @@ def _bracketed(text: str) -> Form | None:
 
 
 def _plus_minus(text: str) -> Form | None:
-    return Group(_items([text])) if len(both_signs(text)) > 1 else None
+    return Group(_items([text]), "and") if len(both_signs(text)) > 1 else None
 
 
 def _with_colons(text: str) -> Form | None:

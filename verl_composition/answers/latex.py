@@ -7,6 +7,7 @@ dollar sign, arguments have braces, and each word that was set as text begins wi
 import re
 import unicodedata
 from fractions import Fraction
+from string import ascii_lowercase
 
 from verl_composition.answers.boxes import closing_brace
 from verl_composition.answers.foreign import in_english
@@ -88,12 +89,28 @@ _ARGUMENT = re.compile(r" ?(\{|\\[A-Za-z]+|\w)")
 GROUPED = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
 _BRACKET = re.compile(r"\\begin|\\end|[()\[\]{}]")
 _NOT_A_SCRIPT = r"(?<![\d.^_])"
+_NOUN = re.compile(r"(?=.*[aeiouy]|A|E|I|O|U)[A-Za-z][a-z]{2,}|[A-Z]{2,}s")
+_BACKSLASHES = re.compile(r"\\+")
+_ESCAPED = re.compile(r"\\\\(?:[A-Za-z]{2}|[{%$,!])")
 
 
 def _repeating(match: re.Match[str]) -> str:
     whole, fixed, period = match[1] or "0", match[2], re.sub(r"\D", "", match[3])
     value = (int(whole + fixed) + Fraction(int(period), 10 ** len(period) - 1)) / 10 ** len(fixed)
     return rf"(\frac{{{value.numerator}}}{{{value.denominator}}})"
+
+
+def _mixed_in_brackets(match: re.Match[str]) -> str:
+    before, whole, top, bottom = match.groups()
+    return f"{before}({whole}+{top}/{bottom})" if int(top) < int(bottom) else match[0]
+
+
+def _noun_in_brackets(match: re.Match[str]) -> str:
+    """`37 (ants)` names what is counted, while `2(abc)` and `3(a - b)` are products."""
+    words = re.findall("[A-Za-z]+", match[1])
+    if not any(_NOUN.fullmatch(word) and word not in ascii_lowercase for word in words):
+        return match[0]
+    return f" ({' '.join(WORD + word for word in words if len(word) > 1)})"
 
 
 def _system_as_list(match: re.Match[str]) -> str:
@@ -154,6 +171,8 @@ _LATE = [
         (".", r"(?<![\w.])\.(?=\d)", "0."),
         ("frac", _NOT_A_SCRIPT + r"(\d+) ?(?:`?and )?(\\frac\{ ?\d+ ?\}\{ ?\d+ ?\})(?! ?\^)", r"(\1+\2)"),
         ("/", _NOT_A_SCRIPT + r"(\d+) (?:`?and )?(\d+/\d+)(?![\d.^])", r"(\1+\2)"),
+        ("/", r"((?:^|[=,;] ?)-?)(\d+) ?\(\(?(\d+)\)?/\(?(\d+)\)?\)(?= ?(?:$|[,;`%(]|[a-z]{2}))", _mixed_in_brackets),
+        ("", r"(?<=[\d})%°]) ?[(\[] ?([A-Za-z][A-Za-z' .-]*)[)\]](?=$|[,;.])", _noun_in_brackets),
         ("¤", r"¤ ?-", "-¤"),
     )
 ]
@@ -192,7 +211,7 @@ def normalise(text: str, *, strict: bool = False) -> str:
     if text.isascii() and text.isdigit():
         return text
     spellings = _STRICT_SPELLINGS if strict else _SPELLINGS
-    text = " ".join(text.split())
+    text = _unescaped(" ".join(text.split()))
     if not text.isascii():
         if strict:
             text = re.sub("[①-⑳]", r"(\g<0>)", text).replace("，", ", ")
@@ -250,6 +269,13 @@ def split(text: str, separator: re.Pattern[str]) -> tuple[list[str], list[str]]:
             separators.append(match[0].strip())
             start = match.end()
     return [*pieces, text[start:].strip()], separators
+
+
+def _unescaped(text: str) -> str:
+    """Halve the backslashes of a text that was escaped once too often. Every run of them then has an even length."""
+    while _ESCAPED.search(text) and not any(len(run) % 2 for run in _BACKSLASHES.findall(text)):
+        text = text.replace("\\\\", "\\")
+    return text
 
 
 def _respell(match: re.Match[str]) -> str:

@@ -51,7 +51,7 @@ class Group:
 
     items: tuple["Form", ...]
     joined_by: str = ","
-    """",", "or", "set" for braces, or "union"."""
+    """",", "and", "or", "set" for braces, or "union"."""
 
 
 @dataclass(frozen=True, slots=True)

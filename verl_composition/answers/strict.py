@@ -17,6 +17,7 @@ _MAX_TERMS = 24  # Terms of a sum.
 _MAX_POWER = 64  # The largest power of anything but a rational number.
 _MAX_COUNT = 500  # The largest argument of a factorial or a binomial coefficient.
 _MIXED = re.compile(r"(?<![\w.^}])([0-9]+)(?: ?\\frac\{([0-9]+)\}\{([0-9]+)\}| ([0-9]+)/([0-9]+))")
+_MIXED_OR_PRODUCT = re.compile(r"[0-9] ?\(\(?[0-9]+\)?/\(?[0-9]+\)")  # `18(1/2)`
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +62,8 @@ class Exact:
 
 def evaluate(text: str, variable: str = "") -> Exact:
     """The value of strictly normalised `text`, in which only the letter `variable` may be unknown."""
+    if _MIXED_OR_PRODUCT.search(text):
+        raise Ambiguous
     return Exact(_StrictParser(_MIXED.sub(_mixed_number, text), variable).whole()[0])
 
 

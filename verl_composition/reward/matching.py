@@ -9,6 +9,7 @@ from verl_composition.answers.forms import ParsedAnswer, plain_words, read_answe
 from verl_composition.answers.formulas import renamed
 from verl_composition.answers.latex import WORD, split
 from verl_composition.answers.parameters import rename_free_letters
+from verl_composition.answers.ranges import is_greater
 from verl_composition.answers.shapes import (
     Bracketed,
     Clock,
@@ -90,6 +91,9 @@ class Matcher:
                 return sign > 0 or (sign < 0 and gold.sign in ("=", "\\ne"))
             case Group(items), Named() if all(isinstance(item, Named) for item in items):
                 return self.forms(answer, gold.value)
+            case Named(name, Bracketed("()", items)), Group() if name.count(",") + 1 == len(items) and name[0] == "(":
+                unknowns = Group(tuple(map(Named, name[1:-1].split(","), items)))
+                return self.forms(unknowns, gold) or self.forms(answer.value, gold)
             case (Named(value=value), _) | (Condition(result=value), _):
                 return value is not None and self.forms(value, gold)
             case _, Named(value=value):
@@ -170,7 +174,7 @@ class Matcher:
             case Group(), Group():
                 if (answer.joined_by == "union") != (gold.joined_by == "union") and answer.joined_by != "or":
                     return False
-                ranking = gold.joined_by == "," and all(isinstance(item, Words) for item in gold.items)
+                ranking = gold.joined_by in (",", "and") and all(isinstance(item, Words) for item in gold.items)
                 given, wanted = _unknowns(answer), _unknowns(gold)
                 if ranking or (wanted and sorted(given) != sorted(wanted)):
                     return self._in_order(answer.items, gold.items)
@@ -178,10 +182,12 @@ class Matcher:
                     return self._in_order([answer.items[given.index(name)] for name in wanted], gold.items)
                 if _are_roots(gold):
                     return self._in_any_order(_unnumbered(answer), _unnumbered(gold))
+                if gold.joined_by in (",", "and") and _solves_a_system(answer):
+                    return self._in_order(_as_tuple(answer), gold.items)
                 return self._in_any_order(answer.items, gold.items)
-            case Group(_, ","), Bracketed("()"):
-                return self._in_order(_as_tuple(answer), gold.items)
-            case Bracketed("()", items), Group(_, ","):
+            case Group(_, "," | "and"), Bracketed("()"):
+                return _may_be_a_tuple(answer, gold) and self._in_order(_as_tuple(answer), gold.items)
+            case Bracketed("()", items), Group(_, "," | "and"):
                 # Against a plain list of two, `(1, 2)` would more likely be an interval.
                 named = all(isinstance(item, Named) for item in gold.items) and (_unknowns(gold) or _are_roots(gold))
                 return (len(items) > 2 or bool(named)) and self._in_order(items, _as_tuple(gold))
@@ -231,6 +237,20 @@ def _are_roots(group: Group) -> bool:
 def _unknowns(group: Group) -> list[str]:
     """The names in `x = 1, y = 2`. Nothing for `x = 1, x = 2` or for numbered roots, whose order means nothing."""
     return [] if _are_roots(group) else _names(group)
+
+
+def _solves_a_system(group: Group) -> bool:
+    """`x = 6, y = 13` does, so a gold without names lists its values in that order. Numbered roots have no order."""
+    stems = {name.partition("_")[0] for name in _names(group)}
+    return len(stems) > 1 and not any(stem.startswith(WORD) for stem in stems)
+
+
+def _may_be_a_tuple(answer: Group, gold: Bracketed) -> bool:
+    """`x = 1, x = 2` is no tuple. Neither is `1 and 2` or `x_1 = 1, x_2 = 2`, if the gold may be an interval."""
+    if any(isinstance(item, Named) for item in answer.items) and not _names(answer):
+        return False
+    may_be_interval = len(gold.items) == 2 and not is_greater(*gold.items) and gold.items[0] != gold.items[1]
+    return not may_be_interval or bool(_unknowns(answer)) or (answer.joined_by == "," and not _are_roots(answer))
 
 
 def _unnumbered(group: Group) -> list[Form]:
