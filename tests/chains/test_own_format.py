@@ -70,7 +70,7 @@ def test_a_sandbox_is_no_box_and_an_instruction_that_asks_for_one_leaves_the_las
         return row_of(ROPE, tail, answer="all")["prompt"][-1]["content"]
 
     assert "Problem 2: " not in prompt("You have a sandbox.", ENDING)
-    assert prompt("Be brief.", " Use \\boxed{}.").endswith("Problem 2: \\boxed{...}\n\nUse \\boxed{}.")
+    assert prompt("Be brief.", " Use \\boxed{}.").endswith("answer to Problem 2.\n\nUse \\boxed{}.")
 
 
 def test_a_bound_answer_would_not_be_the_rows_own_label():

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from scored_rows import HASHES, arguments, chain_row, own_format
+from scored_rows import BOX, DAPO, HASHES, arguments, chain_row, own_format
 from verl_composition import CompositionError, PromptStyle, Seed, compute_score
 from verl_composition.chains.render import render
 from verl_composition.chains.wording import load_wording
@@ -70,6 +70,25 @@ STYLES = [
     "Halving gives [A]. Adding gives [B]. Squaring gives [C].\nFinal answer: [C]",
     "### Problem 1\nHalf.\n### Problem 2\nSum.\n### Problem 3\nSquare.\n\n[A]\n[B]\n[C]",
     "Problem 1: [A]\nProblem 2: \\boxed{7}\nProblem 3: [C]\nFor Problem 2, I miscounted. It is [B].",
+    # A summary is no new answer.
+    LIST + "\n\n**Final answer:** $\\boxed{<A>, <B> \\text{ and } <C>}$",
+    LIST + "\n\\boxed{<A> \\quad <B> \\quad <C>}",
+    LIST + "\nSo \\boxed{\\left(<A>;\\ <B>;\\ <C>\\right)}, which is all.",
+    LIST + "\n\\boxed{<A>\\text{ pies},\\ Z = <B>,\\ <C>\\text{ tiles}}\nThe final answer is [C].",
+    LIST + "\n\\boxed{\\begin{array}{l} <A> \\\\ <B> \\\\ <C> \\end{array}}",
+    LIST + "\n最终答案：\\boxed{<A>、<B> 和 <C>}",
+    # Earlier answers without a box.
+    "Problem 1: <A>\nProblem 2: <B>\nProblem 3: [C]",
+    "**Problem 1:** $<A>$ pies\n**Problem 2:** 4 + 5 is the sum.\nThat makes <B> pens.\n**Problem 3:**\n[C]",
+    "Problem 1: <A>, Problem 2: <B>, and Problem 3: [C].",
+    "Problem 1: <A>\nProblem 2: <B>\nThe final answer is [C].",
+    "The answer to Problem 1 is <A>. The answer to Problem 2 is <B>, so we square it.\n[C]",
+    "### Problem 1\n1.5 / 2\n#### <A>\n### Problem 2\nWe add.\nAnswer: <B>\n### Problem 3\n[C]",
+    "### Problem 1\n[A]\n### Problem 2\nY = 5, so Z = <B>.\n### Problem 3\n[C]",
+    "Problem 1: 2\nProblem 2: <B>\nProblem 3: [C]\nSorry, Problem 1 should be <A>.",
+    "1. <A>\n2. <B>\n3. [C]",
+    "| Problem 1 | <A> |\n| Problem 2 | <B> |\n| Problem 3 | [C] |",
+    "第 1 题：<A>\n第 2 题的答案是 <B>。\n第 3 题：[C]",
     # A mention is no label.
     "### Problem 1\n[A]\n### Problem 2\n[B]\n### Problem 3\nAs in Problem 1, we get [C]",
     "### Problem 1\n[A]\n### Problem 2\n[B]\n### Problem 3\n1. Find W.\n2. [C]",
@@ -112,7 +131,7 @@ def test_no_response_is_paid_for_two_sets_of_golds():
     other = json.loads(json.dumps(ROW).replace('\\"answer\\":\\"9\\"', '\\"answer\\":\\"8\\"'))
     paid = [0, 0]
     for _ in range(400):
-        noise = ["".join(rng.choices([*words, "\\boxed{8}", "\\boxed{9}"], k=3)) for _ in range(2)]
+        noise = ["".join(rng.choices([*words, "\\boxed{8}", "\\boxed{9}", "8 ", "9 "], k=3)) for _ in range(2)]
         response = write(f"Problem 1: [A]\nProblem 2: {noise[0]}\nProblem 3: [C]\n{noise[1]}")
         scores = [graded(response, row)["score"] for row in (ROW, other)]
         assert sum(scores) <= 1, response
@@ -142,6 +161,51 @@ def test_what_is_not_a_whole_list_is_not_paid(response):
 def test_a_final_answer_that_is_boxed_unasked_is_not_the_last_lines(ending):
     row = chain_row(own=own_format("openai/gsm8k", HASHES))
     assert graded(write(f"Problem 1: [A]\nProblem 2: [B]\n{ending}"), row)["parts"][:2] == [[True, None]] * 2
+
+
+@pytest.mark.parametrize("own", [own_format("openai/gsm8k", HASHES), own_format("math_dapo", DAPO)])
+@pytest.mark.parametrize(
+    "style",
+    [
+        "### Problem 3\nThat makes \\boxed{<C> \\text{ tiles}}.\n\nProblem 1: [A]\nProblem 2: [B]\n@ <C>",
+        "### Problem 3\n\\boxed{14^2}\nProblem 1: [A]\nProblem 2: [B]\nSo \\boxed{14^2}, or rather [C].\n@ <C>",
+        "Problem 1: [A]\nProblem 2: [B]\nFirst \\boxed{14}.\nThen [C].\n@ <C>",
+        "Problem 1: <A>\nProblem 2: <B>\n@ <C>",
+        "Problem 1: <A>\nProblem 2: <B>\nSo it is [C].\n@ <C>",
+        "Problem 1:\nHalf of it is 1.5 / 2 = <<1.5/2=<A>>><A>\n@ <A>\nProblem 2:\n@ <B>\nProblem 3:\n@ <C>",
+        "Problem 1. Half of it is <A> pies.\n\nProblem 2. She has <B> pens.\n\nProblem 3. Square it.\n@ <C>",
+    ],
+)
+def test_earlier_answers_are_read_under_another_format(own, style):
+    row, style = chain_row(own=own), style.replace("@", "####" if own.ending == HASHES else "Answer:")
+    assert Grader().grade(write(style), row).correct
+    for place in range(3):
+        grade = Grader().grade(write(style, [WRONG[at] if at == place else RIGHT[at] for at in range(3)]), row)
+        assert [part.right for part in grade.parts] == [at != place for at in range(3)]
+
+
+@pytest.mark.parametrize("ending", ["Answer: [C]", "**Answer:** $[C]$", "<answer>[C]</answer>", "#### [C]"])
+def test_the_box_after_a_final_marker_overwrites_no_earlier_answer(ending):
+    working = "### Problem 3\n\\boxed{<C> \\text{ tiles}}\n### Problem 1\n[A]\n### Problem 2\nIt is [B].\n"
+    assert graded(write(working + ending), chain_row(own=own_format("mine", DAPO)))["score"] == 1
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [": 9 or 8", ": 8 or 9", ": 8, 9", ": 9 (or maybe 8)", ": maybe 9", ": at least 9", ": not 9", ": 9\nProblem 2: 8"],
+)
+def test_a_plain_statement_is_one_guess(statement):
+    assert graded(write(f"Problem 1: [A]\nProblem 2{statement}\nProblem 3: [C]"))["score"] == 0
+
+
+@pytest.mark.parametrize(
+    ("style", "request_", "names_final"),
+    [(PromptStyle(), "step by step.", False), (PromptStyle(BOX), "within \\boxed{}.", True)],
+)
+def test_the_closing_and_the_instruction_agree(style, request_, names_final):
+    prompt = chain_row(style=style)["prompt"][-1]["content"]
+    assert prompt.endswith(request_) and "Problem 3: \\boxed{...}" in prompt
+    assert ("final answer" in prompt) == ("The final answer is the answer to Problem 3." in prompt) == names_final
 
 
 def test_a_response_that_stops_in_the_last_problem_keeps_its_earlier_answers():
@@ -209,7 +273,7 @@ def test_under_a_tail_reward_verdicts_come_from_the_symbols(response, parts):
 
 
 @pytest.mark.parametrize(
-    "piece", ["\\boxed{", "\\boxed{1} or ", "Problem 1: ", "Problem 2 \\boxed{1}\n", "\n", "\\textor"]
+    "piece", ["\\boxed{", "\\boxed{1} or ", "Problem 1: ", "Problem 2 \\boxed{1}\n", "\n", "\\textor", "#### 1"]
 )
 def test_time_is_linear(piece):
     def seconds(size):

@@ -54,7 +54,7 @@ class Ambiguous(Undecided):
 
 
 def same(a: str, b: str) -> bool:
-    (a_top, a_bottom), (b_top, b_bottom) = _value(a), _value(b)
+    (a_top, a_bottom), (b_top, b_bottom) = value_of(a), value_of(b)
     if a_bottom == b_bottom:
         return a_top == b_top
     algebra = Algebra()
@@ -63,13 +63,13 @@ def same(a: str, b: str) -> bool:
 
 def number(text: str) -> Fraction | None:
     """The value of a real constant: exact if it is rational, otherwise to 20 digits or more."""
-    top, bottom = map(_approximate_safely, _value(text))
+    top, bottom = map(_approximate_safely, value_of(text))
     return None if top is None or not bottom else top / bottom
 
 
 def factor_sign(a: str, b: str) -> int:
     """The sign of the constant c with a = c·b, or 0 if there is none or there are no variables."""
-    (a_top, a_bottom), (b_top, b_bottom) = _value(a), _value(b)
+    (a_top, a_bottom), (b_top, b_bottom) = value_of(a), value_of(b)
     if a_bottom != ONE or b_bottom != ONE:
         raise Undecided
     leading = max((_variables(powers) for _, powers in a_top), default=())
@@ -85,7 +85,7 @@ def factor_sign(a: str, b: str) -> int:
 
 def canonical(text: str) -> str:
     """A spelling shared by equal polynomials."""
-    top, bottom = _value(text)
+    top, bottom = value_of(text)
     if bottom != ONE:
         raise Undecided
     terms = [
@@ -95,7 +95,7 @@ def canonical(text: str) -> str:
     return " + ".join(terms) or "0"
 
 
-def _value(text: str) -> Value:
+def value_of(text: str) -> Value:
     value = _parse(text)
     if value is None:
         raise Undecided

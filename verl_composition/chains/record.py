@@ -54,6 +54,8 @@ class RecordedPart(NamedTuple):
     sites: tuple[RecordedSite, ...] = ()
     head: RecordedHead | None = None
     change: RecordedChange | None = None
+    shown: tuple[str, ...] = ()
+    """The ways in which the problem already writes its answer, from `answers.copies.shown_spellings`."""
 
     def problem(self, message: str) -> str:
         """The problem as it is asked, with what the symbols replaced put back."""
@@ -124,7 +126,8 @@ def _part(fields: Any, index: int) -> RecordedPart:
         case {"answer": str(answer), "at": [int(start), int(end)]} if isinstance(fields.get("sites", []), list):
             sites = [fields["site"]] if "site" in fields else fields.get("sites", [])
             hidden = tuple(_site(one, index) for one in sites)
-            return RecordedPart(answer, start, end, hidden, _head(fields.get("head")), _change(fields.get("change")))
+            head, change = _head(fields.get("head")), _change(fields.get("change"))
+            return RecordedPart(answer, start, end, hidden, head, change, tuple(str(fields.get("shown", "")).split()))
     raise _damaged()
 
 

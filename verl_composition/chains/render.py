@@ -6,6 +6,7 @@ from functools import lru_cache
 from operator import attrgetter, or_
 from typing import Any
 
+from verl_composition.answers.copies import shown_spellings
 from verl_composition.chains.record import Question
 from verl_composition.chains.relations import Relation
 from verl_composition.chains.text import asks_for_box
@@ -49,7 +50,7 @@ def render(
         instruction = wording.phrases["instruction"] if style.instruction == DEFAULT_INSTRUCTION else style.instruction
         text, ending = "", instruction and f"\n\n{instruction}"
         earlier = (("system", style.system),) if style.system else ()
-    start, answer = len(text), seeds[-1].answer
+    start, answer, boxed = len(text), seeds[-1].answer, False
     if depth == 1:
         text += seeds[0].problem
         parts: list[Fields] = [{"answer": answer, "at": (start, len(text))}]
@@ -63,9 +64,15 @@ def render(
         else:
             # Our reward reads a box. Where the instruction asks for something else, the tail is answered that way.
             boxed = question == "all" and (_asks_for_box(text[:start] + ending, earlier) or not (own or ending))
-            text += _closing(wording, depth, question == "all", boxed)
+            if boxed and not own and style.instruction == DEFAULT_INSTRUCTION:
+                ending = wording.phrases["instruction_all"]  # A request for one final box would invite a summary.
+            names_final = not boxed or _asks_for_box(text[:start] + ending, earlier)
+            text += _closing(wording, depth, question == "all", boxed, names_final)
             if boxed and ending and not ending.startswith("\n"):  # keep it apart from the last answer line
                 ending = f"\n\n{ending.lstrip()}"
+    for part, seed in zip(parts, seeds, strict=True):
+        if shown := shown_spellings(seed.problem, seed.answer):
+            part["shown"] = " ".join(shown)
     if any(map(_CHANGE, seeds)):
         for part, seed in zip(parts, seeds, strict=True):
             if seed.change:
@@ -74,7 +81,7 @@ def render(
     record: Fields = {"label": question, "parts": parts}
     if wording is not ENGLISH:
         record["wording"] = wording.name or wording.phrases
-    if own or (style.data_source != DEFAULT_DATA_SOURCE and ending and not _asks_for_box(ending, earlier)):
+    if own or (style.data_source != DEFAULT_DATA_SOURCE and ending and not (boxed or _asks_for_box(ending, earlier))):
         record["own_format"] = (start, len(text))
     if own:
         record["seed_ids"] = [seed.id for seed in seeds]
@@ -165,14 +172,13 @@ def _definition(wording: Wording, definition: str, index: int, symbol: str, doll
 
 
 @lru_cache(maxsize=1 << 8)
-def _closing(wording: Wording, depth: int, every_answer: bool, boxed: bool) -> str:
-    ask_tail = "\n\n" + wording.say("ask_tail", count=depth)
+def _closing(wording: Wording, depth: int, every_answer: bool, boxed: bool, names_final: bool) -> str:
+    """With `names_final`, it says which answer is "the final answer" that an instruction asks for."""
+    ask_tail = "\n\n" + wording.say("ask_tail", count=depth) if names_final else ""
     if not every_answer:
         return ask_tail
     lines = "\n".join(wording.say("line", number=index + 1) for index in range(depth if boxed else depth - 1))
-    return "\n\n" + (
-        wording.say("ask_all", lines=lines) if boxed else wording.say("ask_earlier", lines=lines) + ask_tail
-    )
+    return "\n\n" + wording.say("ask_all" if boxed else "ask_earlier", lines=lines) + ask_tail
 
 
 def mask(problem: str, site: Site, symbol: str, dollar: str) -> str:

@@ -96,6 +96,8 @@ def load_wording(name: StrPath) -> Wording:
         if len(set(slots) & set(_SLOTS)) < len(slots) or english == "{x}":
             raise CompositionError(f"{name}: `{english}` needs words, and takes {{x}}, {{n}} and {{unit}} once each.")
         _require_placeholders(text, english, f"{name}: the words for `{english}`")
+    if "instruction" in given:
+        given.setdefault("instruction_all", given["instruction"])
     wording = Wording("", base.phrases | given | relations, base.definitions | definitions, base.units | units)
     for first, second in combinations(("more", "less", *wording.relations), 2):
         if wording.phrases[first] == wording.phrases[second]:

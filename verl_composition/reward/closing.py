@@ -5,14 +5,18 @@ response has only one guess for each problem, however many boxes it writes.
 """
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
 from typing import NamedTuple
 
-from verl_composition.answers.boxes import closing_brace, last_box
+from verl_composition.answers.boxes import closing_brace, final_answer, last_box
+from verl_composition.answers.forms import MAX_ANSWER_CHARS
 from verl_composition.answers.identity import vote_key
+from verl_composition.answers.latex import WORD, join_thousands, normalise
 from verl_composition.chains.record import ChainRecord
 from verl_composition.chains.wording import ANSWER
+from verl_composition.reward.statements import Mention, stated_answer
 
 _NEAR = 120
 """Words further from a box than this many characters are not taken to be about it."""
@@ -42,7 +46,13 @@ _HEADING_END = re.compile(r" *(?:[:.)(*}|：、—–\n-]|(?i:solution|answer)|$
 _SAYS_IS = re.compile(rf"{_MARKUP}(?:(?i:is|should|must|be|actually|corrected|final|answer|的?答案[是为]?){_MARKUP})*")
 _ONE_CLAUSE = re.compile(rf"[\W_]{{0,6}}(?:[^\n.!?。]|\.\d)*(?:\n{_MARKUP})?")
 _CITES = re.compile(r"(?i)(?:\b(?:from|using|use|with|by|since|given|substitut\w+)\b|根据|由|利用|代入)[^\n.。]*\Z")
-_CORRECTS = re.compile("(?i)mis(?:take|count|calc|read)|error|correction|re(?:check|do|visit|consider)|更正")
+_CORRECTION = "mis(?:take|count|calc|read)|error|correction|re(?:check|do|visit|consider)|更正"
+_CORRECTS = re.compile(f"(?i){_CORRECTION}")
+_RETRACTS = re.compile(rf"(?i){_CORRECTION}|\b(?:wait|no|not|wrong|sorry|oops|actually|instead|should)\b|不对")
+_FINAL_MARKER = re.compile(r"####(?![# *]*[^\W\d])|[Aa]nswer\**:|<answer>")
+_LINE_BREAK = re.compile(r"\\q?quad|\\\\")
+_SUMMARY_GAP = re.compile(r"[,;]|\band\b")
+_SUMMARY_MARKUP = re.compile(r"\\(?:begin|end)\{\w+\}(?:\{[lcr]+\})?|&|\brespectively")
 _SENTENCE_END = re.compile("[\n.。]")
 _FINAL = re.compile("(?i)final answer|最终答案")
 _SEVERAL = re.compile(r"(?i)answers|答案(?:依次|分别)")
@@ -64,43 +74,72 @@ class FoundBox(NamedTuple):
 
 
 def closing_answers(text: str, record: ChainRecord, tail_is_boxed: bool = True) -> list[str | None]:
-    """For each problem, what its box holds, or None. `text` is a response without its thinking.
+    """For each problem, the response's answer, or None. `text` is a response without its thinking.
 
-    A box belongs to the problem that its label names, or else to the section, which is the problem being solved there.
+    An earlier problem that has no box gets the answer that the response states in words.
     """
     if listed := _closing_list(text, record.depth):
         return listed
-    if not tail_is_boxed and (listed := _closing_list(text, record.depth - 1)):
-        return [*listed, None]
     own = record.wording if isinstance(record.wording, dict) else {}
     words = tuple([word for word, name in _NAMES.items() if word in text and name.search(text)])
     names = _name_pattern(words, own.get("line", ""), own.get("heading", ""))
     if not (names and names.search(text)):
         names = _NUMBERED_HEADING
+    text, ending = (text, "") if tail_is_boxed else _split_at_final_marker(text, names)
+    if not tail_is_boxed and (listed := _closing_list(text, record.depth - 1)):
+        return [*listed, final_answer(ending)]
+
+    @cache
+    def mentions() -> list[Mention]:
+        return [Mention(_problem_index(one), *one.span(), _is_heading(text, one)) for one in names.finditer(text)]
+
+    def stated(index: int) -> str | None:
+        return stated_answer(text, record, index, mentions())
+
+    *earlier, last = _boxed_answers(text, record, names, tail_is_boxed, stated)
+    return [*(answer or stated(index) for index, answer in enumerate(earlier)), final_answer(ending) or last]
+
+
+def _split_at_final_marker(text: str, names: re.Pattern[str]) -> tuple[str, str]:
+    """What stands before the last `####`, `Answer:` or `<answer>`, and the rest, which is about the last problem."""
+    start = max((marker.start() for marker in _FINAL_MARKER.finditer(text)), default=len(text))
+    return (text, "") if names.search(text, text.rfind("\n", 0, start) + 1) else (text[:start], text[start:])
+
+
+def _boxed_answers(
+    text: str, record: ChainRecord, names: re.Pattern[str], tail_is_boxed: bool, stated: Callable[[int], str | None]
+) -> list[str | None]:
+    """A box belongs to the problem that its label names, or else to the section, which is the problem being solved."""
     boxes, rest = _boxes(text, names)
     for unboxed in (0,) if tail_is_boxed else (0, 1):
-        if unlabelled := _unlabelled_list(boxes, names, record.depth - unboxed):
+        if record.depth - unboxed > 1 and (unlabelled := _unlabelled_list(boxes, names, record.depth - unboxed)):
             return [box.content or None for box in unlabelled] + [None] * unboxed
     found: list[list[str]] = [[] for _ in record.parts]
-    section, explicit = 0, False
+    section, explicit, settled = 0, False, False
     together: list[str] = []
     for box in boxes:
         if together and _joins_previous_box(box, record, section):
             together.append(box.content)
             continue
+        # After "Problem 1: \boxed{41}", only another name or a correction leads back to an earlier problem.
+        settled = (settled or explicit) and not box.names and not _RETRACTS.search(box.before)
         section, together = _current_section(box, section, found), [box.content]
         named, explicit = _label(box, record.depth)
         if named is not None and not explicit and found[named] and not found[section]:
             named = None  # "As in Problem 1, the count is ..."
         index = section if named is None else named
+        is_last = box is boxes[-1] and not any(_is_heading(rest, one) for one in names.finditer(rest))
         if explicit or not found[index]:
+            if is_last and not explicit and not found[-1] and index < record.depth - 1:
+                said = stated(index)  # In "Problem 1: 41. So \boxed{102}", the box is the final answer.
+                index = -1 if said and vote_key(said) != vote_key(box.content) else index
             found[index] = together
-        elif _is_for_symbol(box, record, index):
+        elif _is_for_symbol(box, record, index) or (named is None and _repeats_answers(box, found, is_last)):
             continue
-        elif named is not None or box is not boxes[-1] or any(_is_heading(rest, one) for one in names.finditer(rest)):
+        elif named is None and (settled or (is_last and _is_final_answer(box, found, tail_is_boxed))):
+            found[-1] = together
+        else:
             found[index] = together
-        elif not _repeats_answers(box, found):
-            found[-1 if _is_final_answer(box, found, tail_is_boxed) else index] = together
     if len(together) == record.depth and not explicit and _lists_all_answers(together, found):
         return list(together)
     return [_joined(contents) for contents in found]
@@ -251,12 +290,31 @@ def _is_final_answer(box: FoundBox, found: list[list[str]], tail_is_boxed: bool)
     return bool(_FINAL.search(box.before)) or (not found[-1] and (tail_is_boxed or not _CORRECTS.search(box.before)))
 
 
-def _repeats_answers(box: FoundBox, found: list[list[str]]) -> bool:
-    """Whether the box only says the final answer again, or all the answers."""
-    if [box.content] == found[-1]:
+def _repeats_answers(box: FoundBox, found: list[list[str]], is_last: bool) -> bool:
+    """Whether the box only says the final answer again, or sums up all the answers."""
+    if is_last and [box.content] == found[-1]:
         return True
-    given = ", ".join(_joined(one) or "" for one in found)
-    return "," in box.content and vote_key(box.content) in (vote_key(given), vote_key(f"({given})"))
+    if not all(found) or box.content.isalnum():
+        return False
+    given = [_joined(one) for one in found]
+    wanted = Counter(key for one in given if one for key in _members(one))
+    return wanted <= Counter(_members(box.content))
+
+
+def _members(answer: str) -> list[str]:
+    """The vote key of each value in an answer, whatever separates them."""
+    text = normalise(_SUMMARY_MARKUP.sub(" ", _LINE_BREAK.sub(", ", answer[:MAX_ANSWER_CHARS])))
+    pieces = _SUMMARY_GAP.split(join_thousands(text).replace(WORD, " "))
+    return [vote_key(_balanced(piece)) for piece in pieces if any(map(str.isalnum, piece))]
+
+
+def _balanced(piece: str) -> str:
+    """A piece of a list, without the brackets of the list itself."""
+    piece = piece.strip()
+    for opening, closing in ("()", "[]", ("\\{", "\\}")):
+        extra = piece.count(opening) - piece.count(closing)
+        piece = piece.replace(opening, "", extra) if extra > 0 else "".join(piece.rsplit(closing, -extra))
+    return piece
 
 
 def _lists_all_answers(last: list[str], found: list[list[str]]) -> bool:

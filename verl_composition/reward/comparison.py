@@ -3,14 +3,17 @@
 import ast
 import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from functools import lru_cache
 
 from verl_composition.answers import exact
-from verl_composition.answers.forms import MAX_ANSWER_CHARS
+from verl_composition.answers.choices import read_choice
+from verl_composition.answers.copies import shown_spellings, stated_equation
+from verl_composition.answers.forms import MAX_ANSWER_CHARS, read_answer
 from verl_composition.answers.golds import fault_of
-from verl_composition.answers.latex import squeeze
+from verl_composition.answers.latex import split, squeeze
+from verl_composition.answers.worked_out import Spelling, is_worked_out
 from verl_composition.reward.matching import Matcher
 from verl_composition.reward.symbolic.pool import POOL
 
@@ -19,6 +22,7 @@ UNPAYABLE = frozenset(("empty", "unbalanced_braces"))
 
 _EXACT = Matcher(exact)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+_SIDES = re.compile(r"=|≈|\\approx")
 _PRINTED_LIST = re.compile(r"""\[\s*['"].*['"]\s*\]""", re.DOTALL)
 
 
@@ -42,6 +46,29 @@ def compare(answer: str, gold: object) -> Verdict:
         if outcome is Verdict.TIMEOUT:
             verdict = outcome
     return verdict
+
+
+def is_copy(answer: str, gold: object, problem: str = "", shown: Sequence[str] = ()) -> bool:
+    """Whether an answer that is equal to `gold` may come from the question, and is not worked out as far as the gold.
+
+    Give the text of the problem, or its `shown_spellings` from the row's record.
+    """
+    answer, golds = " ".join(answer.split()), _gold_texts(gold)
+    if answer in golds or len(answer) > MAX_ANSWER_CHARS or not (problem or shown):
+        return False
+    shown = shown or [one for text in golds for one in shown_spellings(problem, text)]
+    if stated_equation(answer) in shown:
+        return True
+    if not set(shown) & set(Spelling):
+        return False
+    # One side of `3 + 4 = 7` is enough, and so is the text of an option.
+    choice = read_choice(read_answer(answer).text)
+    pieces = {answer, *split(answer, _SIDES)[0], *([choice.option] if choice else [])}
+    return not any(
+        is_worked_out(piece, text, shown) and (piece == answer or _compare_texts(piece, text) is Verdict.RIGHT)
+        for piece in pieces
+        for text in golds
+    )
 
 
 def gold_fault(gold: object) -> str:

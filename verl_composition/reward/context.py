@@ -48,7 +48,7 @@ _REQUESTS = {
 
 def asked_formats(prompt: str | Iterable[Mapping[str, Any]], extra_info: Any = None) -> tuple[AnswerFormat, ...]:
     """The formats that a prompt, which is a text or chat messages, names for the final answer."""
-    *earlier, last = [prompt] if isinstance(prompt, str) else [_text(one.get("content")) for one in prompt] or [""]
+    *earlier, last = _texts(prompt)
     record = readable_record(extra_info)
     if record and record.label == "all":  # the boxes for the earlier problems say nothing of the tail's format
         if record.own_format:
@@ -57,6 +57,10 @@ def asked_formats(prompt: str | Iterable[Mapping[str, Any]], extra_info: Any = N
             last = last[record.parts[-1].end :].replace("\\boxed", "", record.depth - 1)
     text = "\n".join([*earlier, last])
     return tuple(form for form, request in _REQUESTS.items() if request.search(text))
+
+
+def _texts(prompt: str | Iterable[Mapping[str, Any]]) -> list[str]:
+    return [prompt] if isinstance(prompt, str) else [_text(one.get("content")) for one in prompt] or [""]
 
 
 def _text(content: Any) -> str:
@@ -72,6 +76,8 @@ class RowContext(NamedTuple):
     """The chat template ends the prompt inside the thinking."""
     partial_credit: float = 0.0
     """`composition.partial_credit`. With 0, a row keeps the share that it was built with."""
+    question: str = ""
+    """The last message, in which the reward looks for a formula that an answer may have copied."""
 
     def dump(self) -> str:
         return orjson.dumps({**self._asdict(), "asked": [form.name for form in self.asked]}).decode()
@@ -84,7 +90,8 @@ def with_context(
     partial_credit: float = 0.0,
 ) -> dict[str, Any]:
     """A copy of a row's `extra_info` that also holds its context."""
-    context = RowContext(asked_formats(prompt, extra_info), thinking_open, partial_credit)
+    question = _texts(prompt)[-1].encode(errors="replace").decode()  # A lone surrogate cannot be written as JSON.
+    context = RowContext(asked_formats(prompt, extra_info), thinking_open, partial_credit, question)
     return {CONTEXT_KEY: context.dump(), **without_context(extra_info or {})}
 
 
@@ -101,7 +108,7 @@ def context_of(extra_info: Any) -> RowContext | None:
     return _load(text) if isinstance(text, str) and text.startswith('{"asked":[') else None
 
 
-@lru_cache(maxsize=1 << 6)
+@lru_cache(maxsize=1 << 10)  # every rollout of a group brings the same text
 def _load(text: str) -> RowContext:
     fields = orjson.loads(text)
     return RowContext(**fields | {"asked": tuple(AnswerFormat[name] for name in fields["asked"])})

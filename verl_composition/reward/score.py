@@ -11,7 +11,7 @@ from verl_composition.chains.record import ChainRecord
 from verl_composition.chains.wording import ANSWER
 from verl_composition.errors import CompositionError
 from verl_composition.reward.closing import closing_answers
-from verl_composition.reward.comparison import Verdict, compare
+from verl_composition.reward.comparison import Verdict, compare, is_copy
 from verl_composition.reward.context import AnswerFormat, RowContext, context_of, readable_record
 from verl_composition.reward.grade import PartGrade
 from verl_composition.reward.links import LinkCounts, stated_values
@@ -44,7 +44,7 @@ class Scorecard:
         if record and self.every_answer:
             text = self.text_after_thinking() or ""
             *answers, self.last_box = closing_answers(text, record, self.tail_is_listed())
-            self.earlier = [self.judge(one, part.answer) for one, part in zip(answers, record.parts, strict=False)]
+            self.earlier = [self.judge(one, record.parts[index].answer, index) for index, one in enumerate(answers)]
         else:
             self.last_box = final_answer(response, context.thinking_open)
             self.earlier = _verdicts_from_symbols(stated, record) if record else []
@@ -59,11 +59,22 @@ class Scorecard:
             return False
         return AnswerFormat.BOX in self.context.asked or not (self.context.asked or self.record.own_format)
 
-    def judge(self, answer: str | None, gold: object) -> PartGrade:
-        """Compare an answer with its gold. After one time-out nothing more is compared, to bound a response's cost."""
+    def judge(self, answer: str | None, gold: object, index: int = -1) -> PartGrade:
+        """Grade the answer to one problem. After a time-out nothing more is compared, to bound a response's cost."""
         verdict = None if answer is None or self.timed_out else compare(answer, gold)
         self.timed_out |= verdict is Verdict.TIMEOUT
+        if answer and verdict is Verdict.RIGHT and self.is_copy(answer, gold, index):
+            return PartGrade(False)  # It gets no vote, since it would count as one for the gold.
         return PartGrade(None if verdict is None or self.timed_out else verdict is Verdict.RIGHT, answer)
+
+    def is_copy(self, answer: str, gold: object, index: int = -1) -> bool:
+        """Whether a right answer to the problem at `index` only repeats what that problem shows."""
+        question = self.context.question
+        if not self.record:
+            return is_copy(answer, gold, question)
+        part = self.record.parts[index]
+        # Rows of earlier releases do not record what a problem shows, so it is read from the prompt.
+        return self.record.label != "bound" and is_copy(answer, gold, question and part.problem(question), part.shown)
 
     def earlier_are_right(self) -> bool:
         """True also if the row does not ask for the earlier answers."""

@@ -137,6 +137,7 @@ class PromptReader:
         else:
             lines = [say("line", number=number) for number in range(1, depth + 1)]
             if self._skip("\n\n" + say("ask_all", lines="\n".join(lines))):
+                self._skip("\n\n" + say("ask_tail", count=depth))  # Only before an instruction that asks for a box.
                 return self._record.parts[-1].answer
             self._expect("\n\n" + say("ask_earlier", lines="\n".join(lines[:-1])), "the request for every answer")
         self._expect("\n\n" + say("ask_tail", count=depth), "the final question")

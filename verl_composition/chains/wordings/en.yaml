@@ -1,5 +1,6 @@
 # The words around the problems. docs/chains.md explains each key and its {placeholders}.
 instruction: 'Please reason step by step, and put your final answer within \boxed{}.'
+instruction_all: 'Please reason step by step.'
 opening: 'Solve these {count} problems in order. Each has its own notation, except for {symbols}.'
 opening_unlinked: 'Solve these {count} problems in order. Each has its own notation.'
 heading: 'Problem {number}. '

@@ -1,4 +1,5 @@
 instruction: '请逐步推理，并把最终答案写在 \boxed{} 中。'
+instruction_all: '请逐步推理。'
 opening: '请依次解答下面 {count} 道题。除 {symbols} 外，各题的记号互不相关。'
 opening_unlinked: '请依次解答下面 {count} 道题。各题的记号互不相关。'
 heading: '第 {number} 题：'
