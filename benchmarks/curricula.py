@@ -30,9 +30,9 @@ CURRICULA: dict[str, dict[str, Any]] = {
     "depth 3": {"mode": "stages", "stage_depths": [3]},
     "stages": {"mode": "stages"},
     "selection only": {"max_depth": 1},
-    "adaptive": {},
-    "price 1": {"length_price": 1},
-    "price 0": {"length_price": 0, "max_depth": MAX_DEPTH},
+    "adaptive": {"answer": "tail"},
+    "price 1": {"answer": "tail", "length_price": 1},
+    "price 0": {"answer": "tail", "length_price": 0, "max_depth": MAX_DEPTH},
     "all answers": {"answer": "all"},
 }
 ARMS = [*CURRICULA, "Thompson", "GRESO-style", "oracle"]

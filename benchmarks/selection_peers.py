@@ -93,7 +93,8 @@ class Skipping(BatchPolicy):
 
 def peer_settings(policy: type[BatchPolicy], max_depth: int = 1, **attributes: Any) -> dict[str, Any]:
     """The curriculum's settings for `policy`, with these class attributes. No peer takes suspect seeds out."""
-    return {"policy": type(policy.__name__, (policy,), attributes), "max_depth": max_depth, "suspects": "keep"}
+    named = type(policy.__name__, (policy,), attributes)
+    return {"policy": named, "max_depth": max_depth, "suspects": "keep", "answer": "tail"}
 
 
 class IndexedCurriculum:

@@ -65,7 +65,7 @@ def test_seeds_without_a_head_or_a_site_are_served():
         ([], {}, "no seeds"),
         ([make_seed(0)], {}, "lower composition.max_depth to 1"),
         ([make_seed(n, head=False) for n in range(9)], {}, "0 can come first"),
-        ([make_seed(n, site=False) for n in range(9)], {}, "0 last"),
+        ([make_seed(n, site=False) for n in range(9)], {"answer": "tail"}, "0 last"),
         ([make_seed(0), make_seed(1)], {"mode": "stages"}, "cannot make a chain of depth 3"),
         ([make_seed(0), make_seed(1)], {"min_depth": 3}, "lower composition.min_depth to 2"),
         ([make_seed(0), make_seed(1)], {"tail_domains": ["maths"]}, "tail_domains names 'maths'.*among: math"),

@@ -52,12 +52,12 @@ def test_a_state_of_version_1_keeps_its_planned_chains(changes):
 
 @pytest.mark.parametrize("min_depth", [1, 3])
 def test_no_planned_chain_is_served_with_a_seed_that_is_gone_or_has_lost_its_site(min_depth):
-    old, strong = Curriculum(make_bank(120)), product(lambda number: 0.99)
+    old, strong = Curriculum(make_bank(120), {"answer": "tail"}), product(lambda number: 0.99)
     play(old, strong, 4)
     old.draw()
     assert len(old.state_dict()["adaptive"]["plans"]) > 20
     bank = Bank(make_seed(number, site=number % 3 > 0) for number in range(4, 120))
-    resumed = reloaded(old, bank, {"min_depth": min_depth})
+    resumed = reloaded(old, bank, {"min_depth": min_depth, "answer": "tail"})
     assert resumed.state_dict()["adaptive"]["plans"]
     for chain in (resumed.draw() for _ in range(60)):
         assert chain.depth >= min_depth and all(number_of(seed) >= 4 for seed in chain.seeds)

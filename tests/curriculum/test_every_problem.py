@@ -44,6 +44,17 @@ def test_each_setting_reaches_the_chains(mode):
     assert any(len(site.sources) > 1 for site in sites) and len({site.kind for site in sites}) > 2
 
 
+@pytest.mark.parametrize(
+    ("mode", "answer", "label"), [("adaptive", None, "all"), ("adaptive", "tail", "tail"), ("stages", None, "tail")]
+)
+def test_only_adaptive_asks_for_every_answer_by_default(mode, answer, label):
+    curriculum = Curriculum(make_bank(9), at_depth(mode, 2, answer=answer))
+    chain = curriculum.draw()
+    assert record_of({"chain": chain.record}).label == label and chain.answer == chain.tail.answer
+    curriculum.observe(chain.key, 3, 8)
+    assert curriculum.end_step()["mixed"] == 1
+
+
 def test_all_answers_can_use_seeds_with_no_site():
     bank = Bank(make_seed(number, site=False) for number in range(10))
     assert Curriculum(bank, at_depth("adaptive", 3, answer="all")).draw().depth == 3
@@ -52,7 +63,7 @@ def test_all_answers_can_use_seeds_with_no_site():
 @pytest.mark.parametrize(
     "settings, words",
     [
-        ({"partial_credit": 0.5}, "partial_credit must be 0 unless composition.answer=all"),
+        ({"answer": "tail", "partial_credit": 0.5}, "partial_credit must be 0 unless composition.answer=all"),
         ({"answer": "all", "partial_credit": 2}, "less than or equal to 1"),
         ({"shape": "ring"}, "'line' or 'tree'"),
         ({"wording": Path("missing.yaml")}, "missing.yaml"),
@@ -118,6 +129,7 @@ def test_a_tail_of_any_source_can_be_asked_for(settings):
             curriculum.observe(chain.key, 4, 8)
         return drawn
 
+    settings = settings | {"answer": "tail"}  # Otherwise a tail needs no site.
     running = Curriculum(bank, settings)
     assert running.sources == (bank.style.data_source, "gsm", "no sites")
     drawn = step(running)

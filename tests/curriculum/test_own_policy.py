@@ -58,8 +58,10 @@ def test_a_class_is_accepted_and_plain_share_holds_for_it():
 
 def test_a_depth_that_the_bank_cannot_reach_gives_a_shorter_chain(ladder):
     bank = Bank(make_seed(number, head=number < 9, site=number >= 9) for number in range(18))
-    assert max(group.chain.depth for group in play(Curriculum(bank, LADDER), lambda chain: 1, 4).groups) == 2
-    assert Curriculum(bank, {"policy": policy(draw=lambda self, source: self.random_chain(3))}).draw().depth == 2
+    linked = {"answer": "tail"}  # Every problem but the first then needs a site.
+    assert max(group.chain.depth for group in play(Curriculum(bank, LADDER | linked), lambda chain: 1, 4).groups) == 2
+    deepest = {"policy": policy(draw=lambda self, source: self.random_chain(3))}
+    assert Curriculum(bank, deepest | linked).draw().depth == 2
 
 
 def policy(**methods):

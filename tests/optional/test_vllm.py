@@ -108,7 +108,7 @@ def test_vllm_is_verls_rollout_engine_and_gets_each_update(environment, toy, tmp
         rollout.max_model_len=1024 rollout.free_cache_engine=false rollout.enable_sleep_mode=false
         rollout.checkpoint_engine.update_weights_bucket_megabytes=16
         rollout.engine_kwargs.vllm.compilation_config={custom_ops:[none]} actor.optim.lr=1e-2"""
-    settings = [f"++actor_rollout_ref.{setting}" for setting in engine.split()]
+    settings = [f"++actor_rollout_ref.{setting}" for setting in engine.split()] + ["composition.answer=tail"]
     trained = launch(
         tmp_path, policy, [toy.bank], [toy.bank], "+composition=adaptive", "trainer.total_training_steps=2", *settings
     )

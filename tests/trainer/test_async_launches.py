@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 SAVED, LAST_STEP, BATCH = 3, 5, 4
 SETTINGS = {
-    "colocate_async": ["+composition=adaptive"],
+    "colocate_async": ["+composition=adaptive", "composition.answer=tail"],
     "separate_async": [
         "+composition=stages",
         "composition.stage_steps=[1,2]",

@@ -126,6 +126,7 @@ def adaptive_runs(toy, tmp_path_factory):
             "+composition=adaptive",
             "composition.max_depth=4",
             "composition.length_price=0",
+            "composition.answer=tail",
             f"reward.custom_reward_function.path='{Path(__file__).with_name('depth_reward.py')}'",
             f"+reward.custom_reward_function.reward_kwargs.edge={edge}",
             f"trainer.total_training_steps={steps}",

@@ -34,7 +34,8 @@ def runs(tmp_path_factory):
     variables = {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
 
     def run(*overrides):
-        return run_command(folder, model, ["bash", SCRIPT, "+composition=adaptive", *overrides], variables)
+        preset = ["+composition=adaptive", "composition.answer=tail"]  # This policy writes only one answer.
+        return run_command(folder, model, ["bash", SCRIPT, *preset, *overrides], variables)
 
     return run(), run("trainer.total_epochs=2", "composition.weights={openai/gsm8k:0.5,chat:0.5}")
 

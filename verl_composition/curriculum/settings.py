@@ -33,7 +33,8 @@ class CurriculumSettings:
     suspects: Literal["bar", "keep"] = "bar"
 
     sites: Literal["safe", "strict"] = "safe"
-    answer: Literal["tail", "bound", "all"] = "tail"
+    answer: Literal["tail", "bound", "all"] = None  # type: ignore[assignment]
+    """None is replaced by the default: `all` in adaptive mode, and otherwise `tail`, as in the paper."""
     partial_credit: float = number(0.0, 0, 1)
     shape: Literal["line", "tree"] = "line"
     relations: Literal["offset", "mixed"] = "offset"
@@ -65,6 +66,8 @@ class CurriculumSettings:
             object.__setattr__(self, "wording", os.fspath(self.wording))
         validate(self)
         self._refuse_keys_of_other_modes()
+        if self.answer is None:
+            object.__setattr__(self, "answer", "all" if self.mode == "adaptive" else "tail")
         if self.max_depth is None:
             object.__setattr__(self, "max_depth", min(self._default_max_depth(), MAX_DEPTH))
         # In static mode the rows may have been built to ask for all answers.

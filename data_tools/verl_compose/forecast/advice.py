@@ -84,6 +84,10 @@ def _compose(
             "answer. That makes chains harder than they were here: --answer all measures it. Strict sites and "
             "`verl-compose probe --sites` also leave less to skip."
         )
+    elif "answer" not in composing:
+        sentences.append(
+            "`adaptive` asks for every answer, which makes chains harder than they were here: --answer all measures it."
+        )
     overrides = ["+composition=adaptive", f"composition.max_depth={chosen.depth}"]
     overrides += [f"composition.{key}={_quoted(value)}" for key, value in composing.items()]
     if chosen.cut_off.value > _MANY_CUT_OFF:

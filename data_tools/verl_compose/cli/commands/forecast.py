@@ -56,7 +56,8 @@ def command(
         raise CompositionError(f"{output} is a file. Give a folder for the forecast.")
     beside = store_beside(first if first.is_file() else "forecast")
     client = connection.client(output / "replies" if output else beside, offline=dry_run or budget == 0)
-    composing = {key: value for key, value in asdict(chains).items() if value != getattr(CurriculumSettings, key)}
+    usual = CurriculumSettings(mode="stages")
+    composing = {key: value for key, value in asdict(chains).items() if value != getattr(usual, key)}
     settings = ForecastSettings(
         client.model, sampling, _depths(depths), groups, samples, steps, batch_size, budget, composing
     )
