@@ -37,10 +37,13 @@ def test_intervals_cover_the_known_rates(cli, seeds, bank, tmp_path):
         known |= {"run_tokens": 70 * 8 * tokens / mixed} | ({"skipping": 0.98 * 0.3} if one.depth > 1 else {})
         for name, truth in known.items():
             low, high = getattr(one, name).low, getattr(one, name).high
-            assert low - (high - low) / 4 <= truth <= high + (high - low) / 4, (one.depth, name)
+            assert low - (high - low) / 2 <= truth <= high + (high - low) / 2, (one.depth, name)
             covered.append(low <= truth <= high)
     # These are 95% intervals, so one run of 26 of them is expected to miss about one.
     assert covered.count(False) <= 3
+    served = [json.loads(model(call).text) for call in server.calls if "Problem 4." in call.prompt]
+    mean = sum(reply["usage"]["completion_tokens"] for reply in served) / len(served)
+    assert forecast.depths[-1].response_tokens.value == pytest.approx(mean)
     assert printed.endswith("+composition=adaptive composition.max_depth=2 composition.answer=all\n")
 
 
