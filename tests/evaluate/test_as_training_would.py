@@ -98,6 +98,19 @@ def test_a_users_function_grades_the_tail_and_is_never_loaded_from_a_plan(tmp_pa
     assert [found[key]["value"] for key in ("avg", "last_answer", "all_answers")] == [0.25, 0.75, 0.25]
 
 
+def test_a_shaped_reward_is_read_on_its_own_scale(tmp_path):
+    shaped = "return ('####' in solution_str) + 2 * solution_str.endswith('#### ' + ground_truth)"
+    (tmp_path / "mine.py").write_text(f"def compute_score(solution_str, ground_truth, **row):\n    {shaped}")
+    bank, out = bank_of(tmp_path / "bank.parquet", own_format("mine", HASHES)), tmp_path / "out"
+    reward = ("--reward", tmp_path / "mine.py")
+    with in_turn(*["#### 196", "#### 5", "#### 7", "196"] * 2) as server:
+        run("probe", bank, "-n", 4, *reward, server=server)
+        run("eval", bank, "-o", out, *reward, server=server)
+    assert rates(bank) == {"scripted": (1, 4)} and summary(out)["bank"]["avg"]["value"] == 0.25
+    run("eval", "--regrade", "-o", out, *reward)
+    assert summary(out)["bank"]["avg"]["value"] == 0.25
+
+
 def test_eval_sets_keeps_what_a_kept_format_is_scored_by(tmp_path):
     row = chain_row("all", own_format("openai/gsm8k", HASHES))
     run("eval-sets", parquet(tmp_path / "chains.parquet", row), "-o", tmp_path / "sets")

@@ -9,11 +9,13 @@ from omegaconf import OmegaConf
 
 from scored_rows import BOX, DAPO, HASHES, arguments, chain_row, own_format, plain_row
 from verl_composition import CompositionError, Grader, PromptStyle
+from verl_composition.plugin.settings import TrainingSettings
 from verl_composition.reward import RESULT_KEYS
 from verl_composition.reward.context import AnswerFormat
 from verl_composition.reward.grade import CorrectnessRule
 from verl_composition.reward.routing import CODE_SOURCES, format_read_by_verl
 from verl_composition.reward.trial import TrialRow, try_scorer
+from verl_composition.sampling.source_rows import FileRows, JoinedRows
 
 pytestmark = pytest.mark.slow
 
@@ -198,10 +200,10 @@ def test_unfinished_thinking_gets_no_part_marks_and_escapes_no_penalty():
 
 
 def checked(row, config=None):
-    from verl_composition.plugin.scorers import check_scorers
+    from verl_composition.plugin.scorers import try_scorers
 
-    (line,) = check_scorers(config or config_with(), {"training x": [row] * 2}, CorrectnessRule())
-    return line
+    table = JoinedRows([FileRows("rows", [row] * 2, ["x"] * 2, list(row))])
+    return f"training x: {try_scorers(config or config_with(), TrainingSettings(), 'training', table)['x']}"
 
 
 @pytest.mark.parametrize(
@@ -230,6 +232,8 @@ def test_the_check_names_the_scorer_of_a_sound_source(row, said):
         ),
         (chain_row("all", style=PromptStyle(HASHES)), "paid 0 of 2"),
         (plain_row("gsm8k", HASHES), "paid 0 of 2"),
+        (plain_row("mine", " Put it between [answer] and [/answer]."), r"reads only `.boxed.*\[answer\]"),
+        (plain_row("openai/gsm8k", " Reply in JSON."), "verl's scorer reads only `####.*JSON"),
         (plain_row("openai/gsm8k", DAPO), "It pays `####"),
         (plain_row("openai/gsm8k", HASHES, 196), r"their type \(one is 196\)"),
         (plain_row("mine", BOX, ""), "Nobody can score the data_source `mine`"),
@@ -257,7 +261,7 @@ def test_a_row_that_nobody_can_score_is_never_graded_as_mathematics(auto):
         ("return -0.5 if ground_truth in solution_str else -1", {}, "paid 2 of 2"),
         ("return '</think>' in solution_str and ground_truth in solution_str", {}, "paid 2 of 2"),
         ("return len(solution_str) > 9000", {}, "WARNING: paid 0 of 2"),
-        ("raise SystemExit", {"start": "async def"}, "not tried, because it is async"),
+        (SHAPED, {"start": "async def"}, "paid 2 of 2"),
         (SHAPED, {"imports": "import urllib.request"}, "paid 2 of 2"),
         ("del ground_truth\n return 0.1", {}, "WARNING: paid 0 of 2"),
         ("return os.environ['UNSET_JUDGE_URL']", {"imports": "import os"}, "not tried, because it raised KeyError"),

@@ -223,3 +223,22 @@ def test_bad_input_is_refused_before_anything_starts(folder, variables, message)
     result = launch("qwen3_4b", folder, **variables)
     assert result.returncode == 1 and message in result.stderr
     assert not (folder / "runs").exists()
+
+
+@pytest.mark.slow
+def test_partial_credit_has_its_size_in_verls_advantage_only_without_the_division(folder):
+    import numpy as np
+    import torch
+    from verl.trainer.ppo.core_algos import compute_grpo_outcome_advantage
+
+    def advantage(score, recipe):
+        """Of the one rollout in eight that earns anything."""
+        rewards = torch.tensor([[score]] + [[0.0]] * 7)
+        found, _ = compute_grpo_outcome_advantage(
+            rewards, torch.ones(8, 1), np.zeros(8), norm_adv_by_std_in_grpo=divides[recipe]
+        )
+        return float(found[0])
+
+    divides = {one: configure(one, folder).algorithm.norm_adv_by_std_in_grpo for one in ("adaptive", "partial_credit")}
+    assert advantage(0.01, "adaptive") == pytest.approx(advantage(1.0, "adaptive"), rel=1e-3)
+    assert advantage(0.01, "partial_credit") == pytest.approx(advantage(1.0, "partial_credit") / 100)

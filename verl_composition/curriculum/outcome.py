@@ -39,7 +39,7 @@ class GroupOutcome:
     wrong_answers: Mapping[str, int] = field(default_factory=dict)
     """How often each wrong final answer was given, if the reward names the answers."""
     partly_paid: bool = False
-    """No rollout is correct, but partial credit pays some more than others."""
+    """The group is not mixed, but partial credit or a fractional score pays some rollouts more than others."""
 
     @classmethod
     def from_grades(

@@ -29,6 +29,7 @@ CALLS = {
         "tokenizer hf_model_type= chat_template_kwargs= mm_processor_kwargs= processor="
     ),
     f"{_TOKENS}:ContinuousTokenBuilder.build_initial_tokens": "self messages tools=",
+    "verl.experimental.agent_loop.tool_parser:ToolParser.get_tool_parser": "name tokenizer",
     "verl.utils.config:omega_conf_to_dataclass": "config",
     "verl.utils.import_utils:load_extern_object": "module_path object_name",
     "verl.utils.reward_score:default_compute_score": "data_source= solution_str= ground_truth= extra_info=",

@@ -12,10 +12,9 @@ from verl_composition.plugin.data_files import DataFile, read_all
 from verl_composition.plugin.internals import RowsDataset
 from verl_composition.plugin.reward.custom import wrap_to_grade_parts, wrap_to_report_parts
 from verl_composition.plugin.run import TrainerRun
-from verl_composition.plugin.scorers import grades_parts, try_scorers
+from verl_composition.plugin.scorers import grades_parts, say_scorers, try_scorers
 from verl_composition.plugin.training_set import TrainingSet
 from verl_composition.reward.context import with_context
-from verl_composition.reward.grade import CorrectnessRule
 from verl_composition.sampling.bank_prompts import BankPrompts
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.prompts import DrawnPrompts
@@ -133,10 +132,14 @@ class CompositionDataset(RowsDataset):
     def _set_up_reward(self, run: TrainerRun, table: JoinedRows) -> None:
         """Try each source's scorer, and wrap a user's reward function if these rows need more than it grades."""
         training, curriculum = run.settings.training, run.settings.curriculum
-        try_scorers(run.given_config, training, "training" if self._is_train else "validation", table)
+        use = "training" if self._is_train else "validation"
+        results = try_scorers(run.given_config, training, use, table)
+        say_scorers(use, results)
+        for source, result in results.items():
+            run.scales.setdefault(source, result.rule.scale)
         prompts = (row[self.prompt_key] for rows in table.samples(1).values() for row in rows)
         pays_parts = curriculum.partial_credit or (curriculum.answer == "all" and curriculum.composes)
-        rule = CorrectnessRule(training.correct_metric, training.correct_above)
+        rule = training.rule
         if pays_parts or any(map(self._template.opens_thinking, prompts)) or grades_parts(table):
             if note := wrap_to_grade_parts(run.config, rule):
                 say(f"note: {note}")
@@ -151,5 +154,6 @@ class CompositionDataset(RowsDataset):
         defaults = {"agent_name": run.config.actor_rollout_ref.rollout.agent.default_agent_loop, source_key: source}
         row |= {key: value for key, value in defaults.items() if key in row and row[key] is None}
         prompt, credit = row["raw_prompt"], run.settings.curriculum.partial_credit
-        info = with_context(row["extra_info"], prompt, self._template.opens_thinking(prompt), credit)
+        scale = run.scales[str(row.get(source_key, source))]
+        info = with_context(row["extra_info"], prompt, self._template.opens_thinking(prompt), credit, scale)
         return row | {"data_source": source, "extra_info": info}

@@ -3,14 +3,18 @@
 tests/plugin/test_contract.py pins each name. When verl is upgraded, check this file first.
 """
 
+import asyncio
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 import transfer_queue as tq
 from omegaconf import DictConfig
+from verl.experimental.agent_loop.tool_parser import ToolParser
+from verl.tools.schemas import OpenAIFunctionToolSchema
 from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
 from verl.utils.config import omega_conf_to_dataclass
 from verl.utils.dataset.rl_dataset import RLHFDataset
@@ -24,6 +28,7 @@ from verl_composition.plugin.install import SUPPORTED_VERL
 from verl_composition.sampling.filter import Rollout
 
 TRAIN = "train"
+_TENSORS = ["rm_scores", "responses"]
 _ROW_FIELDS = ["raw_prompt", "data_source", "reward_model"]
 # verl leaves SGLang one token of the context unused, and SGLang itself another.
 _UNUSED_CONTEXT = {"sglang": 2}
@@ -66,6 +71,20 @@ class Trainer:
         listed = getattr(model.generation_config, "eos_token_id", None)
         ends = {model.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])}
         return context - _UNUSED_CONTEXT.get(rollout.get("name", None), 0), ends - {None}
+
+    @property
+    def has_tools(self) -> bool:
+        multi_turn = self.config.actor_rollout_ref.rollout.multi_turn
+        return bool(multi_turn.tool_config_path or multi_turn.get("function_tool_path"))
+
+    def calls_tool(self, turn: list[int]) -> bool:
+        """Whether verl's tool agent finds a call in these tokens. At its turn limit it stops without looking."""
+        rollout, schemas = self.config.actor_rollout_ref.rollout, getattr(self.train_dataset, "tool_schemas", None)
+        parser = ToolParser.get_tool_parser(rollout.multi_turn.format, self._trainer.tokenizer)
+        tools = [OpenAIFunctionToolSchema.model_validate(schema) for schema in schemas or ()]
+        # `asyncio.run` would leave this thread without the event loop that verl has set for it.
+        with closing(asyncio.new_event_loop()) as loop:
+            return bool(loop.run_until_complete(parser.extract_tool_calls(turn, tools))[1])
 
     def loader_state(self) -> dict[str, Any]:
         return self._trainer.train_dataloader.state_dict()
@@ -132,7 +151,7 @@ class VerlGroupQueue:
     """The training groups in verl's TransferQueue, as an `AsyncGroupQueue`."""
 
     def __init__(self, buffer: ReplayBuffer) -> None:
-        self._buffer = buffer
+        self._buffer, self._trainer = buffer, Trainer(buffer.refill_fn)
 
     def refresh(self) -> None:
         buffer = self._buffer
@@ -153,7 +172,8 @@ class VerlGroupQueue:
         if not sessions:
             return groups
         keys = [max(outputs)[1] for outputs in sessions.values()]
-        for ((uid, _), outputs), key, stored in zip(sessions.items(), keys, _fetch(keys), strict=True):
+        fetched = _fetch(keys, _TENSORS + (["response_mask"] if self._trainer.has_tools else []))
+        for ((uid, _), outputs), key, stored in zip(sessions.items(), keys, fetched, strict=True):
             rollout = Rollout(
                 # A user's dataset class need not have `extra_info`.
                 extra_info=stored.get("extra_info") or {},
@@ -164,6 +184,7 @@ class VerlGroupQueue:
                 response_length=tags[key]["response_len"],
                 last_token=int(stored["responses"][-1]) if len(stored.get("responses", ())) else None,
                 keys=tuple(output for _, output in sorted(outputs)),
+                awaits_tool=self._awaits_tool(stored),
             )
             groups[uid].append(rollout)
         firsts = [rollouts[0] for rollouts in groups.values() if rollouts]
@@ -172,6 +193,15 @@ class VerlGroupQueue:
             for rollout, cell in zip(firsts, _values(rows[name]) if name in rows else (), strict=False):
                 rollout.row[name] = cell
         return groups
+
+    def _awaits_tool(self, stored: dict[str, Any]) -> bool:
+        """verl's own agent loops store `tool_rewards`. Another agent may well mean to end with a call."""
+        if "response_mask" not in stored or "tool_rewards" not in stored["extra_fields"]:
+            return False
+        # The mask is 0 for what the tools returned, so the last turn follows its last 0.
+        from_tools = (stored["response_mask"] == 0).nonzero()
+        turn = stored["responses"][int(from_tools[-1]) + 1 if len(from_tools) else 0 :]
+        return self._trainer.calls_tool(turn.tolist())
 
     def extra_infos(self, uids: list[str]) -> list[dict[str, Any]]:
         """Only the async trainers store a prompt's row."""
@@ -235,15 +265,15 @@ def _prompt_encoder_of_0_9_0(
     return encode
 
 
-def _fetch(keys: list[str]) -> list[dict[str, Any]]:
+def _fetch(keys: list[str], tensors: list[str]) -> list[dict[str, Any]]:
     """The fields that the sampler reads, for each key."""
-    data = tq.kv_batch_get(keys, TRAIN, select_fields=["extra_info", "extra_fields", "rm_scores", "responses"])
+    data = tq.kv_batch_get(keys, TRAIN, select_fields=["extra_info", "extra_fields", *tensors])
     if "rm_scores" not in data and len(keys) > 1:
         # verl stores no score for a reward of None, and the queue returns only the fields that all keys have.
         half = len(keys) // 2
-        return _fetch(keys[:half]) + _fetch(keys[half:])
+        return _fetch(keys[:half], tensors) + _fetch(keys[half:], tensors)
     columns = {name: _values(data[name]) for name in ("extra_info", "extra_fields") if name in data}
-    columns |= {name: data[name].unbind() for name in ("rm_scores", "responses") if name in data}
+    columns |= {name: data[name].unbind() for name in tensors if name in data}
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 
 

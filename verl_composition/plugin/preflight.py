@@ -55,7 +55,7 @@ def _check_packages() -> None:
 def _check_data(config: DictConfig, settings: "RunSettings") -> None:
     """Read and prepare the files, and try their scorers. The dataset does the same later, from the cache."""
     from verl_composition.plugin.data_files import file_names, paths_of, read_all
-    from verl_composition.plugin.scorers import try_scorers
+    from verl_composition.plugin.scorers import say_scorers, try_scorers
     from verl_composition.plugin.training_set import TrainingSet
     from verl_composition.sampling.source_rows import JoinedRows
 
@@ -64,10 +64,11 @@ def _check_data(config: DictConfig, settings: "RunSettings") -> None:
     # Files that are not on this machine may be in HDFS, or on the node where the trainer will run.
     if all(map(paths_of, train)):
         found = TrainingSet(train, data.get("train_max_samples", -1), data, settings)
-        try_scorers(config, settings.training, "training", JoinedRows(found.all_rows()))
+        say_scorers("training", try_scorers(config, settings.training, "training", JoinedRows(found.all_rows())))
     if all(map(paths_of, validation)):
         files = read_all(validation, data.get("val_max_samples", -1), data, settings.curriculum.seed)
-        try_scorers(config, settings.training, "validation", JoinedRows(file.rows(data) for file in files))
+        table = JoinedRows(file.rows(data) for file in files)
+        say_scorers("validation", try_scorers(config, settings.training, "validation", table))
 
 
 def _check_yaml_hooks(config: DictConfig) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Thread
 from typing import Any, ClassVar, NamedTuple
 from weakref import WeakValueDictionary
@@ -15,8 +15,10 @@ from verl_composition.errors import CompositionError
 from verl_composition.plugin import verl_config
 from verl_composition.plugin.install import check_nodes
 from verl_composition.plugin.internals import Trainer
+from verl_composition.plugin.scorers import untried_scale
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.filter import GroupRules
+from verl_composition.sampling.watch import SourceScales
 
 # How long a stopping run waits for the rollout engines to free their memory, before it saves regardless.
 _RELEASE_SECONDS = 120
@@ -43,6 +45,7 @@ class TrainerRun:
         if ray.is_initialized() and len(ray.nodes()) > 1:
             check_nodes()
         say(verl_config.describe(self.config, self.settings, verl_config.adjust(self.config, self.settings)))
+        self.scales = SourceScales(partial(untried_scale, self.given_config))
         self._unsaved: _ResumePoint | None = None
         self._by_data_config[id(self.config.data)] = self
 
@@ -57,7 +60,7 @@ class TrainerRun:
         pay_cut_off = choice == "keep" or (choice == "auto" and not is_ours)
         context, end_tokens = self.trainer.generation_limits()
         credit = self.settings.curriculum.partial_credit
-        return GroupRules(rollout.n, rollout.response_length, context, end_tokens, pay_cut_off, credit)
+        return GroupRules(rollout.n, rollout.response_length, context, end_tokens, pay_cut_off, credit, self.scales)
 
     def mark_resume_point(self, step: int, is_complete: bool, rewind_queue: Callable[[], None] | None) -> None:
         """Call when a batch, or a part of one, goes to training. A later stop saves the state of this moment."""

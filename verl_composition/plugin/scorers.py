@@ -1,6 +1,7 @@
 """Looks at a run's rows before training starts: tries each source's scorer, and finds out what it must grade."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,25 +13,32 @@ from verl_composition.plugin.reward import auto, custom
 from verl_composition.plugin.settings import TrainingSettings
 from verl_composition.reward.grade import CorrectnessRule
 from verl_composition.reward.grader import Grader
-from verl_composition.reward.trial import ROWS_TRIED, TrialRow, try_scorer
+from verl_composition.reward.routing import built_in_scale
+from verl_composition.reward.scale import UNKNOWN, Scale
+from verl_composition.reward.trial import ROWS_TRIED, TrialResult, TrialRow, not_tried, try_scorer
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.lengths import PROBES
 from verl_composition.sampling.source_rows import JoinedRows
 
 _HOW_TO_SKIP = "If the run is sound all the same, set composition.check_scorers=false."
+_SKIPPED = "composition.check_scorers is false"
 
 
-def try_scorers(config: DictConfig, settings: TrainingSettings, use: str, table: JoinedRows) -> None:
-    """Say which scorer grades each source, and raise if it would not pay a right answer."""
-    if not settings.check_scorers:
-        return
-    sources = {
-        f"{use} {source}": [{"data_source": source, **row} for row in rows]
-        for source, rows in table.samples(ROWS_TRIED).items()
-        if rows
-    }
-    if lines := check_scorers(config, sources, CorrectnessRule(settings.correct_metric, settings.correct_above)):
-        say("\n  ".join(["Scorers:", *lines]))
+def try_scorers(config: DictConfig, settings: TrainingSettings, use: str, table: JoinedRows) -> dict[str, TrialResult]:
+    """For each source, its scorer and what counts as correct. Raises if a scorer would not pay a right answer."""
+    results = {}
+    for source, rows in table.samples(ROWS_TRIED).items():
+        try:
+            if rows:
+                results[source] = try_source(config, settings, [{"data_source": source, **row} for row in rows])
+        except CompositionError as error:
+            raise CompositionError(f"{use} {source}: {error} {_HOW_TO_SKIP}") from error
+    return results
+
+
+def say_scorers(use: str, results: Mapping[str, TrialResult]) -> None:
+    if results:
+        say("\n  ".join(["Scorers:", *(f"{use} {source}: {result}" for source, result in results.items())]))
 
 
 def grades_parts(table: JoinedRows) -> bool:
@@ -40,43 +48,39 @@ def grades_parts(table: JoinedRows) -> bool:
     return any(record.label == "all" or record.partial_credit for record in records)
 
 
-def check_scorers(
-    config: DictConfig, sources: Mapping[str, Sequence[Mapping[str, Any]]], rule: CorrectnessRule
-) -> list[str]:
-    """A line of report for each source, given some of its rows. Raises if a source's golds would not be paid."""
-    if reason := _reason_not_to_try(config.reward):
-        return [f"{label}: {reason}" for label in sources]
-    hook = config.reward.custom_reward_function
-    name = f"{hook.name} from {hook.path}"
-    grader = _grader(hook, name, rule)
-    lines = []
-    for label, rows in sources.items():
-        if custom.is_custom(hook) and any(row.get("agent_name") not in (None, "single_turn_agent") for row in rows):
-            lines.append(f"{label}: {name}; not tried, because it may read what an agent's tools return")
-            continue
-        try:
-            result = try_scorer(grader, [TrialRow.of(row, config.data.prompt_key) for row in rows], name)
-        except CompositionError as error:
-            raise CompositionError(f"{label}: {error} {_HOW_TO_SKIP}") from error
-        lines.append(f"{label}: {result}")
-    return lines
-
-
-def _reason_not_to_try(reward: DictConfig) -> str:
+def try_source(config: DictConfig, settings: TrainingSettings, rows: Sequence[Mapping[str, Any]]) -> TrialResult:
+    """Try the scorer of one source on some of its rows, where that is possible."""
+    reward, rule = config.reward, settings.rule
+    hook, manager = reward.custom_reward_function, reward.reward_manager
+    name, is_custom = f"{hook.name} from {hook.path}", custom.is_custom(hook)
     if reward.reward_model.enable:
-        return "a reward model; not tried, because it is not loaded yet"
-    if not custom.calls_function_plainly(reward.reward_manager):
-        return f"the reward manager {reward.reward_manager.name}; not tried, because it decides how scorers are called"
-    if not reward.custom_reward_function.path:
-        return "verl's scorer; not tried, because reward.custom_reward_function.path is null"
-    return ""
+        name, reason = "a reward model", "it is not loaded yet"
+    elif not custom.calls_function_plainly(manager):
+        name, reason = f"the reward manager {manager.name}", "it decides how scorers are called"
+    elif not hook.path:
+        name, reason = "verl's scorer", "reward.custom_reward_function.path is null"
+    elif is_custom and not settings.check_scorers:
+        reason = _SKIPPED
+    elif is_custom and any(row.get("agent_name") not in (None, "single_turn_agent") for row in rows):
+        reason = "it may read what an agent's tools return"
+    else:
+        grader, tried = _grader(hook, name, rule), [TrialRow.of(row, config.data.prompt_key) for row in rows]
+        return try_scorer(grader, tried, name) if settings.check_scorers else not_tried(grader, tried, name, _SKIPPED)
+    return TrialResult(name, f"not tried, because {reason}", rule.on(untried_scale(config, rows[0]["data_source"])))
+
+
+def untried_scale(config: DictConfig, source: str) -> Scale:
+    """What the config alone says about the scale of a source's scorer."""
+    reward = config.reward
+    is_stock = not reward.reward_model.enable and custom.calls_function_plainly(reward.reward_manager)
+    return built_in_scale(source) if is_stock and not custom.is_custom(reward.custom_reward_function) else UNKNOWN
 
 
 def _grader(hook: DictConfig, name: str, rule: CorrectnessRule) -> Grader:
     if not custom.is_custom(hook):
-        return auto.GRADER if hook.path.endswith("auto") else Grader("boxed")
+        return replace(auto.GRADER if hook.path.endswith("auto") else Grader("boxed"), rule=rule)
     try:
         function = custom.load(hook.path, hook.name)
     except (AttributeError, ImportError, OSError, RuntimeError) as error:
-        raise CompositionError(f"Cannot load {name}: {error.__cause__ or error}. {_HOW_TO_SKIP}") from error
+        raise CompositionError(f"Cannot load {name}: {error.__cause__ or error}.") from error
     return Grader(partial(function, **hook.get("reward_kwargs", {})), rule=rule)

@@ -91,6 +91,12 @@ def adjust(config: DictConfig, settings: RunSettings) -> list[str]:
         )
     if OmegaConf.select(config, "algorithm.filter_groups.enable"):
         notes.append("algorithm.filter_groups has no effect: composition.filter and its keys replace it")
+    divides = config.algorithm.adv_estimator.startswith("grpo") and config.algorithm.norm_adv_by_std_in_grpo
+    if settings.curriculum.partial_credit and divides:
+        notes.append(
+            "GRPO divides by each group's deviation, so in a group with no right rollout any partial_credit counts as "
+            "much as a right answer. Set algorithm.norm_adv_by_std_in_grpo=False to make its size matter"
+        )
     if not settings.curriculum.composes:
         usual = CurriculumSettings(mode="static")
         for name in (field.name for field in fields(usual) if field.name not in ("seed", "partial_credit")):
@@ -108,13 +114,13 @@ def describe(config: DictConfig, settings: RunSettings, notes: list[str]) -> str
         )
     else:
         filtering = "off" + (", because rollout.n is 1" if training.filter == "auto" else "")
-    metric = "acc (or else score)" if training.correct_metric == "auto" else training.correct_metric
+    correct = "decided for each source by its scorer" if training.rule.follows_scale else training.rule
     mode = config.trainer.v1.trainer_mode
     lines = [
         f"verl-composition {__version__}, mode {settings.curriculum.policy_name}",
         f"dataset: {_hook_name(config.data.custom_cls)}",
         f"reward:  {_hook_name(config.reward.custom_reward_function)}",
-        f"correct: {metric} > {training.correct_above:g}",
+        f"correct: {correct}",
         f"filter:  {filtering}",
         *([f"async:   {mode}, {window_of(config).ahead} groups ahead of training"] if mode != "sync" else []),
         *(f"note:    {note}" for note in notes),

@@ -13,6 +13,7 @@ import orjson
 
 from verl_composition.chains.record import ChainRecord, record_of
 from verl_composition.errors import CompositionError
+from verl_composition.reward.scale import Scale
 
 CONTEXT_KEY = "composition"
 
@@ -48,7 +49,7 @@ _REQUESTS = {
 
 def asked_formats(prompt: str | Iterable[Mapping[str, Any]], extra_info: Any = None) -> tuple[AnswerFormat, ...]:
     """The formats that a prompt, which is a text or chat messages, names for the final answer."""
-    *earlier, last = _texts(prompt)
+    *earlier, last = message_texts(prompt)
     record = readable_record(extra_info)
     if record and record.label == "all":  # the boxes for the earlier problems say nothing of the tail's format
         if record.own_format:
@@ -59,7 +60,7 @@ def asked_formats(prompt: str | Iterable[Mapping[str, Any]], extra_info: Any = N
     return tuple(form for form, request in _REQUESTS.items() if request.search(text))
 
 
-def _texts(prompt: str | Iterable[Mapping[str, Any]]) -> list[str]:
+def message_texts(prompt: str | Iterable[Mapping[str, Any]]) -> list[str]:
     return [prompt] if isinstance(prompt, str) else [_text(one.get("content")) for one in prompt] or [""]
 
 
@@ -78,6 +79,8 @@ class RowContext(NamedTuple):
     """`composition.partial_credit`. With 0, a row keeps the share that it was built with."""
     question: str = ""
     """The last message, in which the reward looks for a formula that an answer may have copied."""
+    scale: Scale | None = None
+    """The scale on which the sampler will judge the row, so that the reward workers use the same."""
 
     def dump(self) -> str:
         return orjson.dumps({**self._asdict(), "asked": [form.name for form in self.asked]}).decode()
@@ -88,10 +91,13 @@ def with_context(
     prompt: str | Iterable[Mapping[str, Any]],
     thinking_open: bool = False,
     partial_credit: float = 0.0,
+    scale: Scale | None = None,
 ) -> dict[str, Any]:
     """A copy of a row's `extra_info` that also holds its context."""
-    question = _texts(prompt)[-1].encode(errors="replace").decode()  # A lone surrogate cannot be written as JSON.
-    context = RowContext(asked_formats(prompt, extra_info), thinking_open, partial_credit, question)
+    question = (
+        message_texts(prompt)[-1].encode(errors="replace").decode()
+    )  # A lone surrogate cannot be written as JSON.
+    context = RowContext(asked_formats(prompt, extra_info), thinking_open, partial_credit, question, scale)
     return {CONTEXT_KEY: context.dump(), **without_context(extra_info or {})}
 
 
@@ -111,6 +117,8 @@ def context_of(extra_info: Any) -> RowContext | None:
 @lru_cache(maxsize=1 << 10)  # every rollout of a group brings the same text
 def _load(text: str) -> RowContext:
     fields = orjson.loads(text)
+    if scale := fields.get("scale"):
+        fields["scale"] = Scale(**scale | {"scores": scale["scores"] and tuple(scale["scores"])})
     return RowContext(**fields | {"asked": tuple(AnswerFormat[name] for name in fields["asked"])})
 
 

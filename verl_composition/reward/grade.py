@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
 import orjson
 
 from verl_composition.errors import CompositionError
+from verl_composition.reward.scale import BINARY, Scale
 
 
 @dataclass(frozen=True)
@@ -17,19 +18,44 @@ class CorrectnessRule:
 
     metric: str = "auto"
     """`composition.correct_metric`: a key of the result, `auto` for `acc` or else `score`, or `reward`."""
-    above: float = 0.5
+    above: float | None = None
     """`composition.correct_above`."""
+    scale: Scale = BINARY
+    """That of the row's scorer. It gives the threshold unless the user has set either of the above."""
 
-    def is_correct(self, result: Mapping[str, Any], reward: float | None = None) -> bool:
+    @property
+    def follows_scale(self) -> bool:
+        return self.metric == "auto" and self.above is None
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether nobody knows which values mean a right answer, so that `is_correct` is only an estimate."""
+        return self.follows_scale and not self.scale.is_known
+
+    @property
+    def threshold(self) -> float:
+        if self.above is not None:
+            return self.above
+        return (self.scale if self.follows_scale else BINARY).above
+
+    def on(self, scale: Scale) -> "CorrectnessRule":
+        return replace(self, scale=scale)
+
+    def value(self, result: Mapping[str, Any], reward: float | None = None) -> float | None:
         """`reward` is what verl trains on, after any length penalty. Until it is known, the score is used."""
         if self.metric == "reward":
             candidates = [reward, result.get("score")]
         else:
             candidates = [result.get(self.metric), result.get("acc"), result.get("score"), reward]
-        for candidate in candidates:
-            if (value := as_number(candidate)) is not None:
-                return value > self.above
-        return False
+        return next((value for value in map(as_number, candidates) if value is not None), None)
+
+    def is_correct(self, result: Mapping[str, Any], reward: float | None = None) -> bool:
+        return (value := self.value(result, reward)) is not None and value > self.threshold
+
+    def __str__(self) -> str:
+        if self.follows_scale:
+            return str(self.scale)
+        return f"{'acc (or else score)' if self.metric == 'auto' else self.metric} > {self.threshold:g}"
 
     def require_metric(self, result: Mapping[str, Any]) -> None:
         """Raise if the user named a key under which this result has no number."""
@@ -68,7 +94,7 @@ class Grade:
     timed_out: bool = False
     """A comparison with the gold ran out of time or memory, so the response may have been right."""
     cut_off: bool = False
-    """Generation stopped at the length limit."""
+    """Generation stopped at the length limit, or an agent was stopped while it waited for a tool."""
     tokens: int = 0
     answered: bool = True
     """False if no final answer was found."""
@@ -93,9 +119,7 @@ class Grade:
         A response that was cut off is wrong and scores at most 0, unless `pay_cut_off` is set.
         """
         rule.require_metric(result)
-        score = as_number(result.get("score"))
-        if score is None:
-            score = reward or 0.0
+        score = score_before_shaping(result, reward or 0.0)
         unpaid = cut_off and not pay_cut_off
         return cls(
             correct=rule.is_correct(result, reward) and not unpaid,
@@ -116,6 +140,12 @@ def as_number(value: Any) -> float | None:
     if getattr(value, "ndim", None) == 0:
         value = value.item()
     return float(value) if isinstance(value, Real) else None
+
+
+def score_before_shaping(result: Mapping[str, Any], reward: float) -> float:
+    """What the reward function gave. verl's reward managers store a bare number under `acc`, and no `score`."""
+    scores = (as_number(result.get(key)) for key in ("score", "acc"))
+    return next((score for score in scores if score is not None), reward)
 
 
 def finite_score(result: Mapping[str, Any]) -> float | None:

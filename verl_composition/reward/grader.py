@@ -3,16 +3,23 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from verl_composition.answers.boxes import last_box
 from verl_composition.chains.rows import to_row
 from verl_composition.chains.types import Chain
 from verl_composition.errors import CompositionError
-from verl_composition.reward.context import AnswerFormat, with_context, without_context
+from verl_composition.reward.context import AnswerFormat, context_of, with_context, without_context
 from verl_composition.reward.grade import DEFAULT_RULE, CorrectnessRule, Grade, PartGrade, finite_score
-from verl_composition.reward.routing import CODE_SOURCES, goes_to_verl, require_gradable, safe_verl_scorer
+from verl_composition.reward.routing import (
+    CODE_SOURCES,
+    built_in_scale,
+    goes_to_verl,
+    require_gradable,
+    safe_verl_scorer,
+)
+from verl_composition.reward.scale import UNKNOWN, Scale
 from verl_composition.reward.score import Scorecard
 
 BUILT_IN_REWARDS = ("auto", "boxed")
@@ -29,6 +36,8 @@ class Grader:
     """Who scores the final answer: `boxed` for our reward, `auto` for ours or verl's by the row, or a function."""
     _: KW_ONLY
     rule: CorrectnessRule = DEFAULT_RULE
+    scales: Mapping[Any, Scale] = field(default_factory=dict, hash=False)
+    """What the trial found for each data source. A row that carries a scale in its context is judged by that."""
     verl_scorer: Scorer = safe_verl_scorer
     """Used under `auto`. It raises NotImplementedError for a source that it cannot score."""
 
@@ -54,18 +63,25 @@ class Grader:
             row = to_row(row, "composition", 0)
         source, gold = row.get("data_source"), row["reward_model"]["ground_truth"]
         extra_info = with_context(row.get("extra_info"), row["prompt"], thinking_open)
+        rule = self.rule_for(source)
         if not callable(self.reward):
             result = self.compute_score(source, response, gold, extra_info)
         else:
             card = Scorecard(response, extra_info)
-            custom, final = _consult(_bind(self.reward, source, gold, extra_info), card, self.rule)
+            custom, final = _consult(bind_row(self.reward, source, gold, extra_info), card, rule)
             if finite_score(custom) is None:
                 score = custom.get("score")
                 raise CompositionError(f"The reward function gave the score {score!r} to a row of {source}.")
             ours = card.full_result(final)
             kept = {"score": custom["score"], "acc": custom["acc"], "pred": custom.get("pred") or ours["pred"]}
             result = custom | ours | kept
-        return Grade.from_result(result, self.rule, tokens=tokens, cut_off=cut_off)
+        return Grade.from_result(result, rule, tokens=tokens, cut_off=cut_off)
+
+    def rule_for(self, data_source: Any, extra_info: Any = None) -> CorrectnessRule:
+        """The rule on the scale of this row's scorer."""
+        context = context_of(extra_info)
+        untried = UNKNOWN if callable(self.reward) else built_in_scale(data_source if self.reward == "auto" else None)
+        return self.rule.on((context and context.scale) or self.scales.get(data_source, untried))
 
     def compute_score(
         self, data_source: Any, solution_str: str, ground_truth: Any, extra_info: Any = None, **kwargs: Any
@@ -76,14 +92,14 @@ class Grader:
         """
         if callable(self.reward):
             card = Scorecard(solution_str, extra_info)
-            scorer = _bind(self.reward, data_source, ground_truth, extra_info, **kwargs)
-            custom, final = _consult(scorer, card, self.rule)
+            scorer = bind_row(self.reward, data_source, ground_truth, extra_info, **kwargs)
+            custom, final = _consult(scorer, card, self.rule_for(data_source, extra_info))
             return custom | {"parts": card.parts_json(final)}
         card = Scorecard(solution_str, extra_info, kwargs.pop("partial_credit", None))
         if self.reward == "auto" and goes_to_verl(data_source, extra_info, card.response):
-            scorer = _bind(self.verl_scorer, str(data_source), ground_truth, extra_info, **kwargs)
+            scorer = bind_row(self.verl_scorer, str(data_source), ground_truth, extra_info, **kwargs)
             try:
-                return _result_from_verl(scorer, card, data_source)
+                return _result_from_verl(scorer, card, data_source, self.rule_for(data_source, extra_info))
             except NotImplementedError:
                 require_gradable(data_source, ground_truth, extra_info)
         return card.full_result(card.judge(card.last_box, ground_truth))
@@ -98,7 +114,7 @@ def as_result(returned: Any) -> dict[str, Any]:
 _ResponseScorer = Callable[[str], dict[str, Any]]
 
 
-def _bind(scorer: Scorer, source: Any, gold: Any, extra_info: Any, /, **kwargs: Any) -> _ResponseScorer:
+def bind_row(scorer: Scorer, source: Any, gold: Any, extra_info: Any, /, **kwargs: Any) -> _ResponseScorer:
     """The scorer as a function of the response alone. It sees the row's `extra_info` without our context."""
     row = {"data_source": source, "ground_truth": gold, "extra_info": without_context(extra_info), **kwargs}
 
@@ -112,8 +128,8 @@ def _bind(scorer: Scorer, source: Any, gold: Any, extra_info: Any, /, **kwargs: 
 def _consult(scorer: _ResponseScorer, card: Scorecard, rule: CorrectnessRule) -> tuple[dict[str, Any], PartGrade]:
     """Let another scorer grade the final answer. Returns its result, on its own scale, and its verdict.
 
-    If it would pay for unfinished thinking or after a wrong earlier answer, the response gets what the scorer gives
-    an empty response.
+    A right answer after a wrong earlier one scores as a wrong answer. If the trial did not show what that is, or if
+    the thinking is unfinished, it gets what the scorer gives an empty response.
     """
     response, text = card.response, card.text_after_thinking()
     if text and card.tail_is_listed() and last_box(text) != card.last_box:
@@ -122,16 +138,20 @@ def _consult(scorer: _ResponseScorer, card: Scorecard, rule: CorrectnessRule) ->
     result = scorer(response)
     right = rule.is_correct(result)
     final = PartGrade() if text is None else _final_verdict(card, text, right)
-    paid = right and text is not None and card.earlier_are_right()
-    if right and not paid:
-        result = scorer("")
+    counts = text is not None and card.earlier_are_right()
+    full_score, wrong_score = rule.scale.scores or (rule.scale.right, None)
+    if right and not counts:
+        score, result = finite_score(result), scorer("")
         if rule.is_correct(result):  # The scorer pays even an empty response.
             result |= {key: 0.0 for key in (rule.metric, "acc", "score") if key in result}
-    elif text is None and finite_score(result) is not None:
-        # Unfinished thinking earns no partial score either, but it keeps any penalty for its length.
+        elif text is not None and score is not None and wrong_score is not None:
+            # It keeps its bonus for the format and its penalty for length, so a wrong final answer never pays more.
+            result["score"] = min(score - (full_score - wrong_score), wrong_score)
+    elif (text is None or (rule.is_guess and not counts)) and finite_score(result) is not None:
+        # This earns no partial score either, but it keeps any penalty for its length.
         result = min(result, scorer(""), key=lambda one: finite_score(one) or 0.0)
-    if not paid and (low := finite_score(result)) is not None:
-        result["score"] = low + card.credit(final) * max(1 - low, 0)
+    if not (right and counts) and (low := finite_score(result)) is not None:
+        result["score"] = low + card.credit(final) * max(full_score - low, 0)
     return result, final
 
 
@@ -144,9 +164,9 @@ def _final_verdict(card: Scorecard, text: str, right: bool) -> PartGrade:
     return PartGrade(None if asked and not (right or answer) else right, answer)
 
 
-def _result_from_verl(scorer: _ResponseScorer, card: Scorecard, source: Any) -> dict[str, Any]:
+def _result_from_verl(scorer: _ResponseScorer, card: Scorecard, source: Any, rule: CorrectnessRule) -> dict[str, Any]:
     """The score of verl's scorer, under the same keys that our reward returns."""
-    verl_result, final = _consult(scorer, card, DEFAULT_RULE)
+    verl_result, final = _consult(scorer, card, rule)
     result = card.full_result(final) | {key: float(verl_result[key]) for key in ("score", "acc")}
     if source in CODE_SOURCES:  # A program has no final answer to miss or to vote on.
         result |= {"no_answer": 0.0, "pred": None}

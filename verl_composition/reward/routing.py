@@ -9,6 +9,7 @@ from verl_composition.answers.boxes import final_answer
 from verl_composition.chains.record import has_record
 from verl_composition.errors import CompositionError
 from verl_composition.reward.context import AnswerFormat, context_of, readable_record
+from verl_composition.reward.scale import BINARY, TESTS, Scale
 
 _READ_BY_VERL = {
     AnswerFormat.HASHES: re.compile("openai/gsm8k"),
@@ -30,6 +31,11 @@ _OTHER_WAYS = "Give a reward function of your own (--reward FILE[:NAME]), or use
 def format_read_by_verl(data_source: Any) -> AnswerFormat | None:
     """What stock verl's scorer for this source looks for. None for code, and for a source that it does not know."""
     return next((form for form, sources in _READ_BY_VERL.items() if sources.fullmatch(str(data_source))), None)
+
+
+def built_in_scale(data_source: Any) -> Scale:
+    """The scale of the scorer that stock verl has for this source, or else of our reward."""
+    return TESTS if data_source in CODE_SOURCES else BINARY
 
 
 def goes_to_verl(data_source: Any, extra_info: Any, response: str = "") -> bool:

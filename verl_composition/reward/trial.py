@@ -1,12 +1,13 @@
-"""Checks before a run that a source's scorer pays a right answer, by scoring golds written as the prompts ask."""
+"""Scores golds written as the prompts ask, to check that a source's scorer pays them and to learn its scale."""
 
-import inspect
+import math
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from types import FrameType
 from typing import Any, NamedTuple
 from unittest.mock import MagicMock
@@ -16,9 +17,10 @@ from verl_composition.chains.record import has_record, record_of
 from verl_composition.errors import CompositionError
 from verl_composition.reward.comparison import UNPAYABLE, gold_fault
 from verl_composition.reward.context import AnswerFormat, RowContext, context_of, with_context
-from verl_composition.reward.grade import finite_score
-from verl_composition.reward.grader import Grader
+from verl_composition.reward.grade import CorrectnessRule, finite_score
+from verl_composition.reward.grader import Grader, bind_row
 from verl_composition.reward.isolation import NotTried, run_isolated
+from verl_composition.reward.other_formats import OtherFormat, other_format
 from verl_composition.reward.routing import (
     CODE_SOURCES,
     format_read_by_verl,
@@ -26,12 +28,19 @@ from verl_composition.reward.routing import (
     nobody_can_score,
     require_gradable,
 )
+from verl_composition.reward.scale import UNKNOWN, Scale
 
 ROWS_TRIED = 16
 """How many rows of each source to try: enough that one odd gold does not decide, and few enough to be quick."""
 _OURS = "our reward"
 _WRONG_ANSWER = "-987654321"
 _WORKING = "We work through the problem one step at a time, and then check the result."
+_LONG_WORKING = f"{_WORKING}\n" * 2000
+"""About 30,000 words, so that a length penalty shows even if it begins late."""
+_ADDED_BY_MANAGERS = {"num_turns": 2, "rollout_reward_scores": {}}
+"""verl's reward managers put these in `extra_info`."""
+_SEPARATED = 0.75
+"""A scale is learnt if this share of the right answers scores above every wrong one."""
 _CODE_ERRORS = (LookupError, TypeError, NameError, AttributeError, NotImplementedError)
 """These would recur in training. Any other error may come from a device or a package that only the workers have."""
 
@@ -41,17 +50,25 @@ class TrialRow(NamedTuple):
     gold: Any
     extra_info: Any
     """Includes the row's context, as in training."""
+    other_format: OtherFormat | None = None
+    """What the prompt asks for, if that is none of the formats that our reward or verl's scorers read."""
 
     @classmethod
     def of(cls, row: Mapping[str, Any], prompt_key: str = "prompt") -> "TrialRow":
         gold, extra_info = (row.get("reward_model") or {}).get("ground_truth"), row.get("extra_info")
         record_of(extra_info)  # Raises for a damaged or newer record, which would be graded as a plain row.
         # verl's reward managers read `data_source`, whatever data.reward_fn_key says.
-        return cls(row.get("data_source"), gold, with_context(extra_info, row[prompt_key]))
+        tried = cls(row.get("data_source"), gold, with_context(extra_info, row[prompt_key]))
+        return tried if tried.asked else tried._replace(other_format=other_format(row[prompt_key]))
 
     @property
     def asked(self) -> tuple[AnswerFormat, ...]:
         return (context_of(self.extra_info) or RowContext()).asked
+
+    @property
+    def forms(self) -> Sequence[AnswerFormat | OtherFormat]:
+        """The formats in which to try the gold."""
+        return self.asked or [*filter(None, [self.other_format]), *AnswerFormat]
 
     @property
     def answer(self) -> str | None:
@@ -70,28 +87,51 @@ class TrialResult(NamedTuple):
     scorer: str
     summary: str
     """What the scorer paid, or why it was not tried."""
+    rule: CorrectnessRule
+    """What counts as correct for this source, with the scale of its scorer."""
     scores: Sequence[tuple[float | None, float | None]] = ()
     """For each gold that was paid, the scores of a right and a wrong answer in the same format. None if not finite."""
 
+    @property
+    def correct(self) -> str:
+        return str(self.rule)
+
     def __str__(self) -> str:
-        return f"{self.scorer}; {self.summary}"
+        return f"{self.scorer}; {self.summary}; correct: {self.correct}"
 
 
 def try_scorer(grader: Grader, rows: Sequence[TrialRow], name: str = "your function") -> TrialResult:
     """Find which scorer grades these rows of one source, and what it pays. Raises if the run would be unsound."""
     try:
-        if inspect.iscoroutinefunction(grader.reward):
-            raise NotTried("it is async")
         if callable(grader.reward):
             return run_isolated(partial(_trial, grader, rows, name))
-        name = " or ".join(dict.fromkeys("verl's scorer" if _verl_scores(grader, row) else _OURS for row in rows))
         if grader.reward == "auto" and rows[0].data_source in CODE_SOURCES:
             raise NotTried("the golds are tests")
+        name = _built_in_name(grader, rows)
         if grader.reward == "auto" and name == _OURS:
             _require_questions(rows)
+        _require_readable_format(rows, name)
         return _trial(grader, rows, name)
     except NotTried as reason:
-        return TrialResult(name, f"not tried, because {reason}")
+        return not_tried(grader, rows, name, str(reason))
+
+
+def not_tried(grader: Grader, rows: Sequence[TrialRow], name: str, reason: str) -> TrialResult:
+    """What is known of a scorer without a trial. This does not call a user's function."""
+    rule = grader.rule.on(UNKNOWN) if _needs_learning(grader, rows[0]) else grader.rule_for(rows[0].data_source)
+    return TrialResult(
+        name if callable(grader.reward) else _built_in_name(grader, rows), f"not tried, because {reason}", rule
+    )
+
+
+def _built_in_name(grader: Grader, rows: Sequence[TrialRow]) -> str:
+    return " or ".join(dict.fromkeys("verl's scorer" if _verl_scores(grader, row) else _OURS for row in rows))
+
+
+def _needs_learning(grader: Grader, row: TrialRow) -> bool:
+    """Whether the scorer is a user's function, or one that a fork of verl has added."""
+    is_stock = format_read_by_verl(row.data_source) or row.data_source in CODE_SOURCES
+    return callable(grader.reward) or (not is_stock and _verl_scores(grader, row))
 
 
 def _trial(grader: Grader, rows: Sequence[TrialRow], name: str) -> TrialResult:
@@ -101,7 +141,7 @@ def _trial(grader: Grader, rows: Sequence[TrialRow], name: str) -> TrialResult:
         raise NotTried("the golds are not short answers")
     asked = dict.fromkeys(form for row in usable for form in row.asked)
     try:
-        scores = [pair for row in usable if (pair := _scores_if_paid(grader, row, row.asked or tuple(AnswerFormat)))]
+        paid = [(row, pair) for row in usable if (pair := _scores_if_paid(grader, row, row.forms))]
     except CompositionError:
         raise
     except Exception as error:
@@ -110,14 +150,18 @@ def _trial(grader: Grader, rows: Sequence[TrialRow], name: str) -> TrialResult:
         if asked and isinstance(error, _CODE_ERRORS) and (not excused or _formats_paid(grader, usable)):
             raise CompositionError(f"{name} raised {error!r} on a row's own gold.") from error
         raise NotTried(f"it raised {error!r}") from error
+    scores, rule = [pair for _, pair in paid], grader.rule_for(rows[0].data_source)
+    if _needs_learning(grader, rows[0]):
+        rule = rule.on(_learn_scale(grader, [row for row, _ in paid]))
     summary = f"paid {len(scores)} of {len(rows)} golds" + (f" written as {_shown(asked)}" if asked else "")
     if scores if is_custom else 2 * len(scores) >= len(rows):
-        note = "" if asked else ", but the prompts name no format for the answer that is known here"
-        return TrialResult(name, summary + note, scores)
+        unasked = "" if is_custom else f" It reads only {_shown(_formats_paid(grader, usable[:1]))}."
+        note = "" if asked else f", but the prompts name no format for the answer that is known here.{unasked}"
+        return TrialResult(name, summary + note.rstrip("."), rule, scores)
     others = _formats_paid(grader, usable)
     if is_custom and not (asked and (others or _judges_gold_here(grader, usable[0]))):
         doubt = "It may want another format, ignore the gold, or need something that only the workers have"
-        return TrialResult(name, f"WARNING: {summary}. {doubt}")
+        return TrialResult(name, f"WARNING: {summary}. {doubt}", rule)
     advice = (
         f"It pays {_shown(others)}: ask for that in the instruction, or change the scorer or the data_source."
         if others
@@ -127,7 +171,7 @@ def _trial(grader: Grader, rows: Sequence[TrialRow], name: str) -> TrialResult:
 
 
 def _scores_if_paid(
-    grader: Grader, row: TrialRow, forms: Sequence[AnswerFormat]
+    grader: Grader, row: TrialRow, forms: Sequence[AnswerFormat | OtherFormat]
 ) -> tuple[float | None, float | None] | None:
     """A reward pays an answer if it calls it correct or ranks it above a wrong one, so any scale will do."""
     for response, mistaken in zip(_responses(row, forms), _responses(row, forms, _WRONG_ANSWER), strict=True):
@@ -140,6 +184,46 @@ def _scores_if_paid(
         if grader.rule.is_correct(result) or (right is not None and wrong is not None and right > wrong):
             return right, wrong
     return None
+
+
+def _learn_scale(grader: Grader, rows: Sequence[TrialRow]) -> Scale:
+    """Compare right and wrong answers to these rows, whose golds are paid, in the format that pays best."""
+
+    def result(row: TrialRow, variant: int, answer: str = "", working: str = _WORKING) -> dict[str, Any]:
+        """The scorer's own result, without our partial credit. It may fail on an answer that it does not expect."""
+        scorer = grader.reward if callable(grader.reward) else grader.verl_scorer
+        response = list(_responses(row, row.forms, answer, working))[variant]
+        with suppress(Exception):
+            return bind_row(scorer, row.data_source, row.gold, _ADDED_BY_MANAGERS | row.extra_info)(response)
+        return {}
+
+    def value(row: TrialRow, variant: int, answer: str = "", working: str = _WORKING) -> float:
+        found = grader.rule.value(result(row, variant, answer, working))
+        return found if found is not None and math.isfinite(found) else -math.inf
+
+    if not rows:
+        return UNKNOWN
+    first = rows[0]
+    rows = [row for row in rows if len(row.forms) == len(first.forms) and row.asked == first.asked]
+    variants = range(len(list(_responses(first, first.forms))))
+    variant_rights = [value(first, variant) for variant in variants]
+    best = max(variants, key=variant_rights.__getitem__)
+    rights = [value(row, best) for row in rows]
+    wrongs = [value(row, best, _WRONG_ANSWER) for row in rows] + [value(first, one, _WRONG_ANSWER) for one in variants]
+    # Another row's gold earns any bonus for the kind of answer, such as a letter. It may be nearly right by chance,
+    # so only the lowest of these counts.
+    swapped = [value(row, best, other.answer or "") for row, other in pairwise(rows) if row.answer != other.answer]
+    wrongs += [min(swapped)] if swapped and min(swapped) < min(rights) else []
+    long_right, long_wrong = (value(first, best, answer, _LONG_WORKING) for answer in ("", _WRONG_ANSWER))
+    wrong = max(*wrongs, long_wrong)
+    if wrong == -math.inf or sum(right > wrong for right in rights) < _SEPARATED * len(rights):
+        return UNKNOWN
+    row = rows[rights.index(min(right for right in rights if right > wrong))]
+    right_score, wrong_score = (finite_score(result(row, best, answer)) for answer in ("", _WRONG_ANSWER))
+    if right_score is None or wrong_score is None:
+        return UNKNOWN
+    above_wrong = [right for right in (*rights, *variant_rights) if right > wrong]
+    return Scale.tried(wrong, above_wrong, (right_score, wrong_score), by_length=long_right != rights[0])
 
 
 def _formats_paid(grader: Grader, rows: Sequence[TrialRow]) -> list[AnswerFormat]:
@@ -183,8 +267,7 @@ def _judges_gold_here(grader: Grader, row: TrialRow) -> bool:
 
 
 def _score(grader: Grader, row: TrialRow, response: str) -> dict[str, Any]:
-    added_by_reward_managers = {"num_turns": 2, "rollout_reward_scores": {}}
-    return grader.compute_score(row.data_source, response, row.gold, added_by_reward_managers | row.extra_info)
+    return grader.compute_score(row.data_source, response, row.gold, _ADDED_BY_MANAGERS | row.extra_info)
 
 
 def _verl_scores(grader: Grader, row: TrialRow) -> bool:
@@ -210,6 +293,18 @@ def _require_questions(rows: Sequence[TrialRow]) -> None:
         raise nobody_can_score(unfit[0].data_source, reason)
 
 
+def _require_readable_format(rows: Sequence[TrialRow], name: str) -> None:
+    """Our reward and verl's scorers read only the known formats, so a response that obeys another would score 0."""
+    others = [row.other_format for row in rows if row.other_format]
+    read = AnswerFormat.BOX if name == _OURS else format_read_by_verl(rows[0].data_source)
+    if read and 2 * len(others) > len(rows):
+        raise CompositionError(
+            f"{name} reads only {_shown([read])}, but the prompts ask for another format: {others[0].request!r:.200}. "
+            f"So right answers would score as wrong ones. Ask for {_shown([read])} in the prompts, or give a reward "
+            "function that reads their format."
+        )
+
+
 def _is_question(row: TrialRow) -> bool:
     if row.answer is None:
         return False
@@ -219,18 +314,20 @@ def _is_question(row: TrialRow) -> bool:
     )
 
 
-def _responses(row: TrialRow, forms: Sequence[AnswerFormat], answer: str = "") -> Iterator[str]:
+def _responses(
+    row: TrialRow, forms: Sequence[AnswerFormat | OtherFormat], answer: str = "", working: str = _WORKING
+) -> Iterator[str]:
     """`answer`, or else the gold, in each format and as a box inside another, with and without thinking."""
     record = record_of(row.extra_info)
     earlier = record.parts[:-1] if record and record.label == "all" else ()
     lines = "".join(f"Problem {n}: \\boxed{{{part.answer}}}\n" for n, part in enumerate(earlier, 1))
     endings = [form.value for form in forms]
     if AnswerFormat.BOX in forms:
-        endings += [form.write(AnswerFormat.BOX.value) for form in forms if form is not AnswerFormat.BOX]
+        endings += [form.value.replace("...", AnswerFormat.BOX.value) for form in forms if form is not AnswerFormat.BOX]
     for ending in endings:
         lead = "So the final answer is " if ending == AnswerFormat.BOX.value else ""
-        for working in (f"{_WORKING}\n", f"<think>\n{_WORKING}\n</think>\n"):
-            yield working + lines + lead + ending.replace("...", answer or row.answer or "")
+        for start in (f"{working}\n", f"<think>\n{working}\n</think>\n"):
+            yield start + lines + lead + ending.replace("...", answer or row.answer or "")
 
 
 def _shown(forms: Iterable[AnswerFormat]) -> str:

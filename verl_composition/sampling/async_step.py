@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from verl_composition.sampling.filter import FilteredGroup, GroupRules
-from verl_composition.sampling.prompts import SOURCE_KEY, Prompts
+from verl_composition.sampling.filter import SOURCE_KEY, FilteredGroup, GroupRules
+from verl_composition.sampling.prompts import Prompts
 from verl_composition.sampling.settings import StepSettings
 from verl_composition.sampling.step import BaseStep, GroupQueue, Submit
 

@@ -58,7 +58,8 @@ class BankPrompts(DrawnPrompts):
 
     def observe(self, extra_info: Mapping[str, Any], outcome: GroupOutcome) -> None:
         if _ROW_KEY in extra_info:
-            self._backoff.observe(extra_info[_ROW_KEY], outcome.mixed or outcome.partly_paid)
+            # A group of one is never mixed, so it says nothing about whether the row is useful.
+            self._backoff.observe(extra_info[_ROW_KEY], outcome.mixed or outcome.partly_paid or outcome.total == 1)
             (self.curriculum.tally if self.curriculum else self._tally).add(outcome, depth_of(extra_info))
         elif not self.curriculum:
             super().observe(extra_info, outcome)

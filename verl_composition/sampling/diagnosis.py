@@ -9,6 +9,7 @@ from statistics import fmean
 from verl_composition.reward.grade import as_number
 from verl_composition.sampling.filter import FilteredGroup
 from verl_composition.sampling.settings import StepSettings
+from verl_composition.sampling.watch import LISTING_REMEDY
 
 # A step blames the data's difficulty when one kind of dropped group, easy or hard, is this many times as common.
 _CLEAR_MAJORITY = 2
@@ -32,6 +33,7 @@ class StepCounts:
     rollouts: int = 0
     cut_off: int = 0
     timeouts: int = 0
+    unlisted: int = 0
     broken: int = 0
 
     @property
@@ -64,6 +66,7 @@ class StepCounts:
         self.rollouts += outcome.total
         self.cut_off += outcome.cut_off
         self.timeouts += outcome.timeouts
+        self.unlisted += group.unlisted
 
 
 def reward_means(groups: Iterable[FilteredGroup]) -> dict[str, float]:
@@ -127,9 +130,11 @@ def stalled(counts: StepCounts, running: int, settings: StepSettings) -> str:
 def _other_cause(counts: StepCounts, means: dict[str, float]) -> str:
     """What may have made the rollouts wrong, apart from difficulty."""
     if (share := counts.cut_off / counts.rollouts) >= _MANY_LOST:
-        return f"{share:.0%} of the responses were cut off: raise data.max_response_length."
+        return f"{share:.0%} of the responses were cut off: raise data.max_response_length, or an agent's turn limit."
     if (share := counts.timeouts / counts.rollouts) >= _MANY_LOST:
         return f"The grader ran out of time on {share:.0%} of the responses: the reward workers may lack CPUs."
+    if (share := counts.unlisted / counts.rollouts) >= _MANY_UNANSWERED:
+        return f"{share:.0%} of the responses did not state every earlier answer readably. {LISTING_REMEDY}"
     if (share := means.get("no_answer", 0)) >= _MANY_UNANSWERED:
         return f"{share:.0%} of the responses had no \\boxed{{}} answer: check that the prompts ask for one."
     if means.get("reward", 0) > 0 and not counts.kept and not counts.easy:

@@ -14,8 +14,7 @@ from verl_composition.chains.record import record_of
 from verl_composition.files import StrPath, parquet_writer
 from verl_composition.formats import Format
 from verl_composition.sampling.diagnosis import say
-from verl_composition.sampling.filter import FilteredGroup
-from verl_composition.sampling.prompts import SOURCE_KEY
+from verl_composition.sampling.filter import SOURCE_KEY, FilteredGroup
 
 GROUPS_FOLDER = "groups"
 _FILE = re.compile(r"step_(\d+)(?:_\d+)?\.parquet")

@@ -13,13 +13,14 @@ from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.curriculum.policies.stages import StageSchedule
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
+from verl_composition.sampling.filter import SOURCE_KEY
 from verl_composition.sampling.lengths import LengthLimit
 from verl_composition.sampling.source_mix import SourceMix
 from verl_composition.sampling.source_rows import JoinedRows, SourceLaps
 from verl_composition.sampling.topup import TopUp
 
-# These keys go in a row's `extra_info`, because that is the part of the row that comes back with its rollouts.
-SOURCE_KEY, _STAGE_KEY = "composition_source", "composition_stage"
+# This key goes in a row's `extra_info`, because that is the part of the row that comes back with its rollouts.
+_STAGE_KEY = "composition_stage"
 # After this many over-long prompts in a row, the draw chooses a source anew.
 _REDRAWS_IN_A_SOURCE = 20
 # After this many, the run stops.

@@ -145,6 +145,8 @@ class BaseStep(ABC):
     def _observe(self, uid: str, group: FilteredGroup, tell_prompts: bool = True) -> None:
         """Every group passes through here exactly once."""
         outcome = group.outcome
+        for warning in group.warnings:
+            say(f"warning: step {self.number}: {warning}")
         if outcome and tell_prompts:
             self._prompts.observe(group.extra_info, outcome)
         if self._mix and uid in self._sources:

@@ -1,6 +1,6 @@
 """A step of a synchronous trainer, which waits for every group that it submits and takes its batch in one piece."""
 
-from verl_composition.sampling.prompts import SOURCE_KEY
+from verl_composition.sampling.filter import SOURCE_KEY
 from verl_composition.sampling.step import BaseStep, Submit
 
 

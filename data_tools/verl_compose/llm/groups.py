@@ -57,10 +57,12 @@ class GroupSampler:
     def __init__(self, client: Client, reward: str = "auto") -> None:
         """`reward` is the value of the `--reward` flag."""
         self.client, self._grader = client, load_grader(reward)
+        self._is_checked = False
 
     def check(self, groups: Iterable[PromptGroup]) -> None:
         """Call this before `sample`, so that no tokens are spent on rows that cannot be graded."""
-        check_grader(self._grader, (group.row for group in groups))
+        self._grader = check_grader(self._grader, (group.row for group in groups))
+        self._is_checked = True
 
     def sample(
         self, groups: Sequence[PromptGroup], ask: Ask | None = None
@@ -82,6 +84,8 @@ class GroupSampler:
             pass
 
     def grade_all(self, groups: Sequence[PromptGroup]) -> Iterator[GradedGroup]:
+        if not self._is_checked:  # Stored replies are being graded again.
+            self.check(groups)
         thinking_open = self.template_opens_thinking(groups)
         return (self.grade(group, thinking_open) for group in progress(groups, "Grading", len(groups)))
 

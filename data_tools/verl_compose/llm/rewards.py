@@ -7,6 +7,7 @@ import pkgutil
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
@@ -33,24 +34,30 @@ def load_grader(reward: str) -> Grader:
     return Grader(score)
 
 
-def check_grader(grader: Grader, rows: Iterable[Row]) -> None:
-    """Raise if a data_source cannot be scored, and warn if its scorer does not accept the rows' own answers."""
+def check_grader(grader: Grader, rows: Iterable[Row]) -> Grader:
+    """The grader with the scale of each data_source, found by the same trial as in training.
+
+    Raises if a source cannot be scored, and warns if its scorer does not accept the rows' own answers.
+    """
     by_source: dict[Any, list[Row]] = defaultdict(list)
     for row in rows:
         if len(tried := by_source[row.get("data_source")]) < ROWS_TRIED:
             grader.grade("", row)
             tried.append(row)
-    if grader.reward != "auto":
-        return
-    for source, tried in by_source.items():
-        trial_rows = [TrialRow.of(row) for row in tried]
+    log, scales = logging.getLogger(__name__), {}
+    for source, tried in by_source.items() if grader.reward != "boxed" else ():
         try:
-            report = try_scorer(grader, trial_rows)
+            report = try_scorer(grader, [TrialRow.of(row) for row in tried])
         except CompositionError as error:
-            logging.getLogger(__name__).warning("%s: %s", source, error)
-        else:
-            if report.scorer != "our reward":
-                logging.getLogger(__name__).info("%s: %s", source, report)
+            log.warning("%s: %s", source, error)
+            continue
+        scales[source] = report.rule.scale
+        if report.rule.is_guess:
+            advice = "so a reply counts as right if its acc (or else its score) is over 0.5. Return `acc` to decide it"
+            log.warning("%s: %s; %s. Its scale is not known, %s.", source, report.scorer, report.summary, advice)
+        elif report.scorer != "our reward":
+            log.info("%s: %s", source, report)
+    return replace(grader, scales=scales)
 
 
 def _load_function(reward: str) -> Scorer:

@@ -41,6 +41,8 @@ def wrap_to_grade_parts(config: DictConfig, rule: CorrectnessRule) -> str:
         hook.path, hook.name = wrapped.path, wrapped.name
     if not is_custom(hook):
         return ""
+    if not calls_function_plainly(manager := config.reward.reward_manager):
+        return f"the reward manager {manager.name} decides how {hook.name} is called, so only final answers are graded"
     note = f"{hook.name} from {hook.path} grades final answers; we grade earlier problems and unfinished thinking"
     _wrap(hook, rule, keep_scores=False)
     return note
