@@ -10,6 +10,7 @@ def step_of(call):
     """Which of the analyser's or the judge's questions this is."""
     fields = call.body["response_format"]["json_schema"]["schema"]["properties"]
     steps = {"possible": "define", "well_defined": "derive", "best": "choose", "needed": "confirm", "flaw": "review"}
+    steps |= {"formula": "vary", "well_posed": "solve"}
     return next(step for field, step in steps.items() if field in fields)
 
 
@@ -30,6 +31,8 @@ def _usual(step, call):
         return {"best": 1, "second_best": 2}
     if step == "confirm":
         return {"same_problem": True, "needed": True, "given_away": False}
+    if step in ("vary", "solve"):
+        return {}  # these take mathematics, so a test gives the whole answer
     if step == "review":
         return {"flaw": "none"}
     problem, answer = re.search(r"<problem>\n(.*)\n</problem>\n<answer>(.*)</answer>", call.prompt, re.DOTALL).groups()

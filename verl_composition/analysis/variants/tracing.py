@@ -187,12 +187,14 @@ class Trace:
         copies.update(node.value for node in self._results)
         for value, uses in self._uses.items():
             meanings = self._meanings[value]
-            if is_reused := uses > max(copies[value], 1):
-                whole = partners.get(2 * value)  # one use may be what is left of it after the other
-                if whole and not all(whole.mask & meaning.mask for meaning in meanings):
+            is_reused = uses > max(copies[value], 1)
+            if is_reused and value <= _UNSPOKEN_COUNT:
+                self._bar(meanings)
+            whole = partners.get(2 * value)  # with 4 adults among 8 guests, a 4 may be the children
+            if whole in self._stated and not all(whole.mask & meaning.mask for meaning in meanings):
+                kinds = {self._stated[meaning].kind for meaning in meanings if meaning in self._stated}
+                if is_reused or self._stated[whole].kind in kinds:
                     self._bar((whole, *meanings))
-                if value <= _UNSPOKEN_COUNT:
-                    self._bar(meanings)
             written = [{side.value for side in node.inputs} for node in meanings]
             suspect = is_reused or value in asserted or not copies[value]
             for one in self._stated if suspect else self._unused:
