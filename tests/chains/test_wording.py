@@ -46,7 +46,7 @@ def test_chinese_seeds_get_no_english_word():
 )
 def test_chinese_has_words_for_every_head_of_the_rules(answer):
     question = {"2x^2-5x+9": "Expand the product in $x$.", "4:9": "Find the ratio."}.get(answer, "Find all values.")
-    heads = analyse(question, answer).heads
+    heads = analyse(question, answer, trusted=True).heads
     assert heads
     for head in heads:
         words = load_wording("zh").define(head.definition)

@@ -15,7 +15,9 @@ from verl_composition.analysis.bank import Bank
 from verl_composition.chains.types import Head, PassRate
 
 CRATES = rules.analyse("A van carries 14 crates, and each crate holds 23 jars. How many jars does it carry?", "322")
-SHAPE = rules.analyse("A polygon's interior angles add up to 720 degrees. What is it called?", "\\text{hexagon}")
+SHAPE = rules.analyse(
+    "A polygon's interior angles add up to 720 degrees. What is it called?", "\\text{hexagon}", trusted=True
+)
 ROOM = rules.analyse("Ann is in Room 214. How many positive divisors does her room number have?", "4")
 FRACTION = rules.analyse("What share of 48 hours is 21 hours?", "\\frac{7}{16}")
 BROKEN = rules.analyse("In the figure below, as shown, AB is 17. Find CD.", "34")

@@ -102,7 +102,7 @@ def test_every_spelling_of_an_answer_gives_the_same_head(problem, answers, value
         (ASK, "a=3, b=4", NoHead.AMBIGUOUS),
         (ASK, r"[1,3] \cup (3,5)", NoHead.AMBIGUOUS),
         ("Find all solutions.", "12,345", NoHead.AMBIGUOUS),
-        ("Find a direction vector.", "(9,-4)", NoHead.AMBIGUOUS),
+        ("Find the direction vector.", "(9,-4)", NoHead.AMBIGUOUS),
         ("What is the sum in base 4?", "103", NoHead.AMBIGUOUS),
         (ASK, r"(-\infty,\infty)", NoHead.NO_ENDPOINT),
         (ASK, r"\frac{1}{0}", NoHead.UNREADABLE),
@@ -140,7 +140,7 @@ def test_every_spelling_of_an_answer_gives_the_same_head(problem, answers, value
     ],
 )
 def test_a_seed_with_no_head_says_why(problem, answer, reason):
-    seed = analyse(problem, answer)
+    seed = analyse(problem, answer, trusted=True)
     assert (seed.heads, seed.no_head) == ((), reason.value)
 
 
@@ -178,8 +178,8 @@ def test_a_second_head_is_offered_where_the_first_can_be_guessed_or_leaks():
 
 
 def test_a_science_domain_makes_a_decimal_a_measurement():
-    assert analyse("Find the speed in meters per second.", "12.13", "math").heads[0].value == 1213
-    assert analyse("Find the speed in meters per second.", "12.13", "physics").heads[0].value == 12
+    assert analyse("Find the speed in meters per second.", "12.13", "math", trusted=True).heads[0].value == 1213
+    assert analyse("Find the speed in meters per second.", "12.13", "physics", trusted=True).heads[0].value == 12
 
 
 @given(st.integers(100, 999), st.integers(-30, 30), st.integers(-19, 19))

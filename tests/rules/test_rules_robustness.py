@@ -26,9 +26,11 @@ answers = st.lists(st.sampled_from(PIECES), max_size=7).map("".join) | st.text(m
 
 
 def assert_well_formed(problem, answer):
-    seed = analyse(problem, answer)
+    seed = analyse(problem, answer, trusted=True)
     assert seed.no_head in ([""] if seed.heads else [reason.value for reason in (*NoHead, *SeedFault)])
     assert seed.no_site in ([""] if seed.sites else [reason.value for reason in (*NoSite, *SeedFault)])
+    doubted = analyse(problem, answer)
+    assert doubted == seed or not (doubted.heads or doubted.sites)
     assert seed.heads == find_heads(problem, answer)
     assert not any(head_fault(head, problem) for head in seed.heads)
     for site in (*seed.sites, *candidate_sites(problem, answer)):

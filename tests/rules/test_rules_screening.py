@@ -145,7 +145,7 @@ def test_a_pair_must_be_in_lowest_terms():
     ],
 )
 def test_what_a_coin_passes_is_no_tail(problem, answer):
-    seed = analyse(problem, answer)
+    seed = analyse(problem, answer, trusted=True)
     assert (seed.sites, seed.no_site, candidate_sites(problem, answer)) == ((), NoSite.CHOICE.value, [])
 
 
@@ -166,7 +166,7 @@ def test_a_polite_question_is_no_coin(question):
     ],
 )
 def test_a_science_answer_that_rests_on_a_convention_has_no_head(problem, answer):
-    assert analyse(problem, answer).no_head == NoHead.CONVENTION.value
+    assert analyse(problem, answer, trusted=True).no_head == NoHead.CONVENTION.value
 
 
 def test_everyday_units_in_latex_make_no_measurement():

@@ -15,7 +15,7 @@ def read(marked, answer="987654"):
             positions[piece].append(len(problem))
         elif piece not in ("»", "›"):
             problem += piece
-    return analyse(problem, answer), positions["«"], positions["‹"]
+    return analyse(problem, answer, trusted=True), positions["«"], positions["‹"]
 
 
 def covered(sites):
@@ -362,7 +362,7 @@ def test_a_number_that_can_be_guessed_or_ignored_is_not_strict(marked):
     ],
 )
 def test_no_site_is_strict_when_the_final_answer_can_be_guessed(problem, answer):
-    assert [(site.value, site.strict) for site in analyse(problem, answer).sites] == [(34, False)]
+    assert [(site.value, site.strict) for site in analyse(problem, answer, trusted=True).sites] == [(34, False)]
 
 
 def test_two_quantities_with_one_value_are_not_joined():
@@ -387,7 +387,7 @@ def test_two_quantities_with_one_value_are_not_joined():
     ],
 )
 def test_a_seed_with_no_site_says_why(problem, answer, reason):
-    seed = analyse(problem, answer)
+    seed = analyse(problem, answer, trusted=True)
     assert (seed.sites, seed.no_site) == ((), reason.value)
 
 

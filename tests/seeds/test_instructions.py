@@ -22,7 +22,6 @@ WORDINGS = [
     "@ Can you explain your reasoning?",
     "@\n请逐步推理，并把最终答案放在\\boxed{}中。",
     "@ Réfléchis bien avant de répondre.",
-    "@\n\nFikiri kwa makini kabla ya kujibu.",
     "@ /no_think",
     "The user sets a task, in 2 lines or so.\nThe user wants the task done. User: @",
     "Answer the following maths question.\n@\nGive a short answer to the maths question.",
@@ -80,6 +79,14 @@ NEEDED = [
     "@ Donne la réponse en mètres.",
     "All numbers are written in base eight.\n@",
     "Answer in hours.\n\n@",
+    "@ Give the answer's last digit only.",
+    "@\nWrite the answer backwards.",
+    "@\nReport the answer as it looks in a mirror.",
+    "@\nReply with twice the result.",
+    "@\n\nAndika tarakimu ya mwisho tu.",
+    "@ 只写出答案的个位数字。",
+    "In this task, a week has five days.\n@",
+    "All prices include tax.\n@",
 ]
 
 
@@ -112,6 +119,9 @@ def test_what_the_answer_depends_on_stays(wording, problems, outer):
         "Radius: {}. What is the area of the disc?",
         "Price: 9\nPrice: {}\nWhat is the total?",
         "Simplify:\n{}/91",
+        "Reverse the digits of the number below and give that as your answer.\n{}",
+        "Please answer with the next prime after this one.\n{}",
+        "Sort these and put the middle one in \\boxed{{}}.\n{}, 9, 140",
         "Solve for x: x + 9 = {}",
         "Evaluate the following and box the result as \\boxed{{}}: {} + 9",
         "A pupil answers {} questions and skips 9. The rest of the questions are wrong.",

@@ -40,6 +40,8 @@ class SeedCopy:
     """The row's worked steps or equation, from which Variants may be made."""
     varied: tuple[Seed, ...] = ()
     """The analyses with Variants that this copy, and those merged into it, came with. Variants survive a new one."""
+    trusted: bool = False
+    """The user has asked for the row's source to be composed, whatever it looks like."""
 
     @classmethod
     def of(cls, seed: Seed, source: str, row: int = 0) -> "SeedCopy":

@@ -9,11 +9,12 @@ from itertools import islice
 from typing import Any
 
 from verl_composition.analysis.bank import BANK_SCHEMA, READ_COLUMNS, Bank, seeds_in
+from verl_composition.analysis.keywords import has_number, mostly
 from verl_composition.analysis.merging import SeedCopy, common_style, merge
 from verl_composition.analysis.seeds.analysers import CustomAnalyser, analyse_copies, is_custom
 from verl_composition.analysis.seeds.changes import Changes, LeftOut
 from verl_composition.analysis.seeds.drops import REMEDIES, Drop, Reject
-from verl_composition.analysis.seeds.keywords import has_number, mostly
+from verl_composition.analysis.seeds.gate import SourceGate
 from verl_composition.analysis.seeds.layouts import SeedLayout, problems_in
 from verl_composition.analysis.seeds.sources import ReadOptions, SeedTable, Source, as_sources
 from verl_composition.analysis.seeds.trimming import trim
@@ -67,6 +68,13 @@ class PrepareResult:
         for location, row in [(copy.location, copy.row), *self._repeats.get((copy.source, copy.row), ())]:
             self.rejects.append(Reject(copy.source, location, reason, copy.problem, copy.answer, row))
 
+    def _kept(self, judged: Sequence[tuple[SeedCopy, Drop | None]]) -> list[SeedCopy]:
+        """Reject the copies that come with a reason, and return the others."""
+        for copy, reason in judged:
+            if reason:
+                self._reject(copy, reason)
+        return [copy for copy, reason in judged if not reason]
+
     def bank(self, **style: str | None) -> Bank:
         """The seeds as a Bank. A field of the prompt `style` that is None or missing is taken from the source banks."""
         if self.error:
@@ -105,21 +113,26 @@ def prepare_bank(
 
     copies: list[SeedCopy] = []
     checks: list[Callable[[Counter[str]], str]] = []
-    banks = 0
+    gate, banks = SourceGate(options, own_analyser=analyser is not None), 0
     for table in (table for one in sources for table in _tables(one, "train", headers, options)):
         result.tables.append(table.name)
         if _is_bank(table):
             banks += 1
-            copies += _bank_rows(table, where, result)
+            copies += result._kept(gate.judge(table, list(_bank_rows(table, where, result))))
             continue
         layout = SeedLayout(table, options, result.left_out)
-        copies += (read := _seed_rows(table, layout, where, options, result))
+        read = _seed_rows(table, layout, where, options, result)
+        copies += (admitted := result._kept(gate.judge(table, read)))
         if not (options.force or layout.prompt):
             # With a user's own analyser or format, a source need not be mathematics.
             is_mathematics = not options.keep_format or mostly(lambda copy: re.match(r"-?\d", copy.answer), read)
-            checks.append(partial(_misread_error, table.name, read, layout.unused, is_mathematics and not analyser))
+            is_vouched_for = analyser or any(copy.trusted for copy in admitted)
+            checks.append(
+                partial(_misread_error, table.name, read, layout.unused, is_mathematics and not is_vouched_for)
+            )
     if result.rows and result.unselected == result.rows:
         raise where.nothing_matched(result.sources)
+    gate.require_known_names()
 
     # A single bank needs no merging, unless a program has joined the rows of several, so that seed ids repeat.
     if not len(result.tables) == banks == 1 or len({copy.location for copy in copies}) < len(copies):
@@ -188,13 +201,7 @@ def _seed_rows(
     result.changes.joined_columns |= layout.other_columns.joined
     if not options.keep_format:
         result.left_out.columns |= dict.fromkeys(layout.unused)
-    usable = []
-    for copy, fault in trim(list(distinct.values()), result.changes, find_instructions=not options.as_is):
-        if fault:
-            result._reject(copy, fault)
-        else:
-            usable.append(copy)
-    return usable
+    return result._kept(trim(list(distinct.values()), result.changes, find_instructions=not options.as_is))
 
 
 def _misread_error(

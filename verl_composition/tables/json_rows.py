@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -47,7 +48,13 @@ def _rows(file: TextFile, headers: set[str]) -> Iterator[tuple[str, Any]]:
         while opening := reader.peek():
             line = f"line {reader.line()}"
             if opening == "[":
-                yield from ((f"row {n}" if is_first else line, row) for n, row in enumerate(reader.items()))
+                items = reader.items()
+                first = list(islice(items, 1))
+                if _is_chat(first):
+                    yield line, _as_row([*first, *items])
+                else:
+                    rows = enumerate(map(_as_row, chain(first, items)))
+                    yield from ((f"row {n}" if is_first else line, row) for n, row in rows)
             else:
                 value = reader.value()
                 if is_first and not reader.peek():
@@ -55,6 +62,18 @@ def _rows(file: TextFile, headers: set[str]) -> Iterator[tuple[str, Any]]:
                 else:
                     yield line, value
             is_first = False
+
+
+def _is_chat(value: Any) -> bool:
+    opening = value[0] if isinstance(value, list) and value else None
+    return isinstance(opening, dict) and set(opening) in ({"from", "value"}, {"role", "content"})
+
+
+def _as_row(value: Any) -> Any:
+    """In Open-Reasoner-Zero's layout a row is a list of turns, and the last of them holds the `ground_truth`."""
+    if not _is_chat(value) or not isinstance(value[-1], dict):
+        return value
+    return {"conversations": value[:-1], "ground_truth": value[-1].get("ground_truth")}
 
 
 class _JsonReader:

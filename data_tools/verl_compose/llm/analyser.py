@@ -116,7 +116,8 @@ def analyse_bank(
 
 
 def _task(seed: Seed, hybrid: bool, may_vary: bool) -> _Task:
-    if seed.analyser not in (RULES, _LLM, _HYBRID) or rules.seed_fault(seed.problem, seed.answer):
+    has_a_role = bool(seed.heads or seed.sites)
+    if seed.analyser not in (RULES, _LLM, _HYBRID) or rules.seed_fault(seed.problem, seed.answer, trusted=has_a_role):
         return _Task(seed, False, ())
     known = {site.spans: site for site in seed.sites}
     if not hybrid:

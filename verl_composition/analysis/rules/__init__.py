@@ -19,9 +19,9 @@ __all__ = ["NoHead", "NoSite", "SeedFault", "analyse", "candidate_sites", "find_
 _PLAINLY_NO_INTEGER = re.compile(r"-?\d* ?(?:\\(?:[dt]?frac|sqrt|pi|begin|left))|[(\[]")
 
 
-def analyse(problem: str, answer: str, domain: str = "math") -> Seed:
-    """The Seed with its Heads and Sites, or the reason why it has none."""
-    fault = screen(problem, answer)
+def analyse(problem: str, answer: str, domain: str = "math", *, trusted: bool = False) -> Seed:
+    """The Seed with its Heads and Sites, or the reason why it has none. A `trusted` one need not look quantitative."""
+    fault = screen(problem, answer, trusted)
     if fault is SeedFault.TOO_LONG:
         # `Seed.create` would scan the whole text for its letters and numbers, which nothing will use.
         return Seed(seed_id(problem), problem, answer, domain, "", (), False, (), (), fault.value, fault.value)
@@ -37,15 +37,15 @@ def analyse(problem: str, answer: str, domain: str = "math") -> Seed:
     return replace(seed, no_site=sites.value) if isinstance(sites, NoSite) else replace(seed, sites=sites)
 
 
-def seed_fault(problem: str, answer: str) -> str:
-    """Why a Seed may not be composed at all, whoever analyses it, or ""."""
-    fault = screen(problem, answer)
-    return fault.value if fault else ""
+def seed_fault(problem: str, answer: str, *, trusted: bool = False) -> str:
+    """Why a Seed may not be composed at all, whoever analyses it, or "". A model may get a number from a word."""
+    fault = screen(problem, answer, trusted)
+    return fault.value if fault and fault is not SeedFault.TEXT_ANSWER else ""
 
 
 def find_heads(problem: str, answer: str) -> tuple[Head, ...]:
-    """The Heads that `analyse` finds, best first."""
-    return analyse(problem, answer).heads
+    """The Heads that `analyse` finds in a trusted problem, best first."""
+    return analyse(problem, answer, trusted=True).heads
 
 
 def candidate_sites(problem: str, answer: str) -> list[Site]:
@@ -53,7 +53,7 @@ def candidate_sites(problem: str, answer: str) -> list[Site]:
 
     Labels, dates, examples and the other numbers that `analyse` refuses by their likely meaning are among them.
     """
-    if screen(problem, answer):
+    if screen(problem, answer, trusted=True):
         return []
     text, drawing = without_drawings(problem)
     context = read_context(text, drawing, question_start(text), dollars_are_money(problem), answer)

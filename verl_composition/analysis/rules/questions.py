@@ -11,7 +11,7 @@ from verl_composition.chains.text import letters_in_use
 
 _LINE_BREAK = re.compile(r"<br ?/?>|</?p>|\\newline")
 _BULLET = re.compile(r"\\item\b(?!\[)|<li>")
-_TYPOGRAPHY = re.compile(r"\\(?:left|right|q?quad|text[a-z]{0,2}|math(?:rm|bf)|bf|[()\[\] ])|[$*{}]")
+_TYPOGRAPHY = re.compile(r"\\{1,2}(?:left|right|q?quad|text[a-z]{0,2}|math(?:rm|bf)|bf|[()\[\] ])|[$*{}]")
 _SEQUENCES = ("1 2 3 4", "a b c d", "A B C D", "i ii iii iv", "I II III IV", "Ⅰ Ⅱ Ⅲ Ⅳ", "ⅰ ⅱ ⅲ ⅳ", "① ② ③ ④", "⑴ ⑵ ⑶ ⑷")
 _POSITIONS = {label: (labels, index) for labels in _SEQUENCES for index, label in enumerate(labels.split())}
 _POSITIONS |= {label: ("一", index) for index, label in enumerate("一二三四")}

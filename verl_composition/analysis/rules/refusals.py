@@ -25,6 +25,12 @@ class SeedFault(Enum):
     STRAY_DELIMITER = "unclear_delimiters"
     OWN_LABEL = "own_label"
     CHAT_TOKENS = "chat_tokens"
+    TEXT_ANSWER = "text_answer"
+    NOT_QUANTITATIVE = "not_quantitative"
+
+
+NO_EVIDENCE = (SeedFault.TEXT_ANSWER, SeedFault.NOT_QUANTITATIVE, SeedFault.ASKS_FOR_AN_EXPRESSION)
+"""The faults that only say that a row does not look like a quantitative problem. A user can overrule them."""
 
 
 class NoHead(Enum):
@@ -69,6 +75,7 @@ class NoSite(Enum):
     NUMBERING = "numbering"
     ANSWER_FORMAT = "answer_format"
     EXAMPLE = "example"
+    QUOTED = "quoted"
     PATTERN = "pattern"
     KNOWN_CONSTANT = "known_constant"
     TOO_SMALL = "too_small"

@@ -2,13 +2,12 @@
 
 import re
 
+from verl_composition.analysis.rules import evidence
+from verl_composition.analysis.rules.choices import CHOICE
 from verl_composition.analysis.rules.questions import has_several_questions
 from verl_composition.analysis.rules.refusals import MAX_ANSWER_CHARS, MAX_NESTING, MAX_PROBLEM_CHARS, SeedFault
 from verl_composition.analysis.rules.sentences import without_drawings
-from verl_composition.answers.exact import Undecided
 from verl_composition.answers.latex import normalise
-from verl_composition.answers.strict import evaluate
-from verl_composition.chains.text import numbers_in
 
 _BRACE = re.compile(r"(?<!\\)[{}]")
 _PLACEHOLDERS = frozenset(("", "none", "null", "nan", "notfound", "n/a", "[]"))
@@ -21,13 +20,19 @@ _CHAT_TOKEN = re.compile(
 _OWN_LABEL = re.compile(
     r"^[\s$*#]{0,6}(?:\\textbf\{)?(?:Problem \d(?:[.:](?!\d)|[*}])|第 ?\d ?题[.:：．、])", re.MULTILINE
 )
-# In a relay round, a problem needs "the number you will receive", which contests shorten to its initials.
-_INITIALS = "|".join(r"[ .\\,;]{0,3}".join(letters) for letters in ("tnywr", "tnftpp"))
-_RELAY = re.compile(
-    rf"{_INITIALS}|(?:number|answer|value) (?:that |which )?(?:you(?: will| have|'ll)? (?:just )?"
-    r"(?:receive|get from (?:your|the person)|(?:be|been|are|were) (?:passed|handed))"
-    r"|(?:is |was )?(?:passed|received) (?:back |to you )?(?:from|by) (?:your|the (?:person|previous|front|back)))"
-    r"|(?:from|by) your teammate|队友传"
+# A problem must tie each symbol to something in it. In a relay round, T is "the number that you receive", or TNYWR.
+_DEFINITION = re.compile(
+    r"(?<![A-Za-z\\])[A-Za-z](?:\$|\\\))? ?(?:(?:be|is|denotes?|equals?|represents?|=) ?(?:equal to )?\$? ?"
+    r"the (?:\w+ )?(?:answer|(?:number|value|result|integer)(?! of ))\b(?P<words>[^.?\n]*)"
+    r"|(?:= ?|be )\$?(?:\\[a-z]+ ?\{)?(?![A-E]{4}|PQRS|WXYZ)(?:[A-Z][ .\\,;]{0,3}){4,7}\}?(?:\$|\\\)|[.,]|(?<=\.) ))"
+)
+_FROM_SOMEONE = re.compile(r"\b(?:you|your|previous|preceding|problem|question)\b")
+_IS_SENT = re.compile(
+    r"tnywr|your teammate|队友|(?:number|answer|value) (?:that |which )?you(?: will| have|'ll)? (?:just )?receive"
+    r"|you (?:will )?(?:receive|(?:be|are) (?:passed|handed|sent)) (?:an?|the) (?:\w+ )?(?:number|integer)\b(?! of)"
+)
+_SYMBOL_AS_DATUM = re.compile(
+    r"\b(?:has|have|holds|are|radius|length|side) (?:\$|\\\()\d*([A-Z])(?: ?[-+] ?\d+)?(?:\$|\\\))"
 )
 # Either of the next two patterns needs one of these, and most problems have none.
 _MAY_REFER = re.compile(r"problem|question|exercise|example|part|item|above|before|\([a-d1-4i]+\)|[题问上（）]|\([ⅰ-ⅳ]")
@@ -57,41 +62,27 @@ _FIGURE = re.compile(
     r"|(?:figure|diagram|graph|picture|table|chart|grid|plot) (?:below|above|shown)|[如下右左上]图|图中"
 )
 _DISPLAY = re.compile(r"\\begin\{|\\\[|\$\$|\\chemfig|\n\|")
-_EXAMPLE_WANTED = re.compile(
-    r"(?:give|provide|find|construct|name|write down) (?:an|one) example|(?:find|give) (?:any|at least one) "
-    r"|(?:^|[.,?$] |\n|you |please )\s?(?:find|give|name|compute|determine|provide|list|exhibit"
-    r"|write(?: down)?) (?:another|a different"
-    r"|(?:one|two|three|four|some) (?:other|more|such|possible)|one of"
-    r"|an? (?:possible|second (?:such|pair|solution|example)))\b"
-    r"|what is (?:another|(?:a|one) possible)\b"
-    r"|(?:enough|sufficient|suffices) to (?:give|find|provide|indicate) (?:just |only )?(?:one|a single)\b"
-    r"|answer is not unique|不唯一|(?:写出|举出|给出|找出)(?:另外?|任意)?一[个组]|再[找写举]出?[一两]个|一个即可"
+# A question with one answer asks for "the" value. One that asks for "a" value has several, unless it says otherwise.
+_INDEFINITE = re.compile(
+    r"(?:(?:^|[.,:?$] |\n|can you |please |(?:enough|suffic\w+) to )\s?"
+    r"(?:find|give|name|provide|list|exhibit|construct|suggest|state"
+    r"|propose|produce|compute|determine|write(?: down)?|come up with)|what(?: is|'s| would be)) (?:just |only )?"
+    r"(?:an?|one|any|some|another|at least one|(?:two|three|four) (?:other|more|such|possible)) "
+    r"(?!(?:\w+ )?(?:estimate|formula|expression|equation|closed|simplified)"
+    r"|half|third|quarter|\w+ths?\b|hundred|dozen|percent|more|less|plus|\$?\d|\w+['’]s)"
+    r"|find another|what (?:could|might) |not unique|不唯一|(?:写出|举出|给出|找出|填)(?:另外?|任意)?一[个组]"
+    r"|再[找写举]出?[一两]个|一个即可|的一个[^，。,]{0,8}[为是][\W_]*(?:\\[a-z]+\W*)?$|可以[为是][\W_]*(?:\\[a-z]+\W*)?$"
 )
+_NARROWS = re.compile(r"(?<!not )unique|\\pmod|modulo|\b(?:what is the|how many)\b")
 # Every multiple of the pair serves as well, unless the problem asks for lowest terms.
 _FRACTION_OF_TWO = re.compile(r"= ?(?:\\[dt]?frac ?\{?([a-z])\}? ?\{?([a-z])\}?|([a-z]) ?/ ?([a-z]))[$.,\\ ]")
 _LOWEST_TERMS = re.compile(
     r"lowest|simplest|prime|gcd|common (?:factor|divisor)|reduc|smallest|least|minim|互[质素]|最[简小]"
 )
 
-_OPERATOR = re.compile(r"[\d)}] ?(?:[-+*×÷·^:]|\\(?:times|cdot|div))")
-_ARITHMETIC = re.compile(r"(?:[-+*/^:=(){}\[\].\d ]|\\frac)+")
-_BUILDING_VERBS = re.compile(
-    r"\b(?:make|reach|obtain|get|form|create|produce|write|express|represent|construct|build|insert|place|put|combine"
-    r"|arrange|replace|use|using|find an?)\b|算出|凑|得到|组成|[添填加]上|填入|写出|列出|使|用"
-)
-_BUILDING_BLOCKS = re.compile(
-    r"\b(?:operations|operators|parentheses|brackets|signs|an? (?:\w+ ){0,2}(?:expression|equation)"
-    r"|(?:from|with|using|use|combine) (?:\w+ ){0,3}(?:numbers|digits|integers|cards)|(?:exactly|only|at most) once)\b"
-    r"|\+\$?,? ?\$?[-−]|\b(?:make|reach|target(?: is|:)?) \$?\d|算式|运算|括号|加减|加、减|24 ?点|算出|凑"
-)
-_ASKS_A_VALUE = re.compile(
-    r"how (?:many|much|long|far|old)|\bwhich\b|what(?! (?:\w+ )?(?:expression|equation))"
-    r"|(?:find|determine) (?!an? |the (?:\w+ )?(?:expression|equation))|compute|calculate|evaluate|simplify|solve for"
-    r"|[lg]\w+est\b|least|smallest|多少|几|求|最[大小多少]"
-)
 
-
-def screen(problem: str, answer: str) -> SeedFault | None:
+def screen(problem: str, answer: str, trusted: bool = False) -> SeedFault | None:
+    """`trusted` means that the user vouches for the source, so the row needs no evidence of being quantitative."""
     if len(problem) > MAX_PROBLEM_CHARS or len(answer) > MAX_ANSWER_CHARS:
         return SeedFault.TOO_LONG
     if _too_nested(problem):
@@ -110,24 +101,51 @@ def screen(problem: str, answer: str) -> SeedFault | None:
         return SeedFault.HOLDS_A_SOLUTION
     if _PROOF.search(text) or answer.strip().lower() == "proof":
         return SeedFault.PROOF
-    if asks_for_an_expression(text, answer.strip()):
-        return SeedFault.ASKS_FOR_AN_EXPRESSION
-    if _refers_elsewhere(lower):
+    if _takes_a_number_from_outside(text, lower, answer) or _refers_elsewhere(lower):
         return SeedFault.MISSING_CONTEXT
     if _IMAGE.search(lower) or (not drawing and _points_to_nothing(lower)):
         return SeedFault.MISSING_FIGURE
     if has_several_questions(text, answer):
         return SeedFault.SEVERAL_QUESTIONS
-    if _EXAMPLE_WANTED.search(lower) or _is_unreduced_pair(lower, answer):
+    if not trusted and evidence.asks_for_an_expression(text, answer.strip()):
+        return SeedFault.ASKS_FOR_AN_EXPRESSION
+    if _asks_for_any(lower) or _is_unreduced_pair(lower, answer):
         return SeedFault.NOT_ONE_ANSWER
-    return None
+    return None if trusted else _lack_of_evidence(text, answer.strip(), drawing)
+
+
+def _lack_of_evidence(text: str, answer: str, drawing: str) -> SeedFault | None:
+    is_quantitative = (drawing and not drawing.startswith("```")) or evidence.weigh(text) >= evidence.ENOUGH
+    if not is_quantitative or evidence.asks_for_an_unrelated_year(text, answer):
+        return SeedFault.NOT_QUANTITATIVE
+    # The rules for heads and sites refuse an option's letter, under a name of their own.
+    if evidence.is_mathematical(answer, text) or CHOICE.fullmatch(normalise(answer, strict=True)):
+        return None
+    return SeedFault.TEXT_ANSWER
+
+
+def _asks_for_any(lower: str) -> bool:
+    asked = _INDEFINITE.search(lower)
+    return asked is not None and not _NARROWS.search(lower, asked.end())
+
+
+def _takes_a_number_from_outside(text: str, lower: str, answer: str) -> bool:
+    for definition in _DEFINITION.finditer(text):
+        words = definition["words"]
+        if words is None or _FROM_SOMEONE.search(words.lower()) or not evidence.has_mathematics(words):
+            return True
+    # Nothing can fix a symbol that occurs only once, so a numerical answer must have had its value from elsewhere.
+    symbols = _SYMBOL_AS_DATUM.findall(text) if answer.isdigit() else ()
+    if any(len(re.findall(rf"(?<![a-z]){symbol}(?![a-z]| [a-z]{{4}})", text)) == 1 for symbol in symbols):
+        return True
+    return _IS_SENT.search(lower) is not None
 
 
 def _refers_elsewhere(lower: str) -> bool:
     """Whether the text refers to another problem, or to a part that it does not contain."""
     if not _MAY_REFER.search(lower):
-        return bool(_RELAY.search(lower))
-    if _RELAY.search(lower) or _ELSEWHERE.search(lower):
+        return False
+    if _ELSEWHERE.search(lower):
         return True
     labels = {match[match.lastgroup or 0] for match in _REFERENCE.finditer(lower)}
     rest = _REFERENCE.sub(" ", lower) if labels else ""
@@ -162,28 +180,3 @@ def _points_to_nothing(lower: str) -> bool:
     if not pointer or "\\begin{tabular" in lower or "\\begin{array" in lower:
         return False
     return bool(re.search("figure|diagram|图", lower)) or not _DISPLAY.search(lower, pointer.end())
-
-
-def asks_for_an_expression(text: str, answer: str) -> bool:
-    """Recognise "make 179 from these numbers" or "factor 2016", where the reward would pay for a copied value."""
-    if answer.isascii() and answer.isdigit():
-        return answer in text and _asks_to_build(text) and int(answer) in numbers_in(text)
-    if not _OPERATOR.search(answer):
-        return False
-    sides = normalise(answer, strict=True).replace(" x ", "*")
-    if not _ARITHMETIC.fullmatch(sides):
-        return False
-    return "=" in sides or _is_printed(sides, text) or _asks_to_build(text)
-
-
-def _asks_to_build(text: str) -> bool:
-    lower = text.lower()
-    return bool(_BUILDING_BLOCKS.search(lower) and _BUILDING_VERBS.search(lower) and not _ASKS_A_VALUE.search(lower))
-
-
-def _is_printed(expression: str, text: str) -> bool:
-    try:
-        value = evaluate(expression).rational
-    except Undecided:
-        return False
-    return value is not None and value > 2 and value in numbers_in(text)

@@ -17,6 +17,13 @@ _DRAWING = re.compile(
 _ASKS = re.compile(
     r"[?？求]|\b(?:find|compute|calculate|determine|evaluate|what|how|which|solve|simplify)\b", re.IGNORECASE
 )
+_LINE_OF_SIGNS = r"(?:(?![^\W\d_]{2})[^\n$=&{]){3,}"
+SHOWN_TEXT = re.compile(
+    rf'(?<![\d\\])"[^"\n]{{1,600}}"|“[^“”]{{1,600}}”|``[^`]{{1,600}}?(?:\'\'|")|`[^`\n]{{1,200}}`|[「《][^」》]{{1,200}}[」》]'
+    rf"|(?<![\w$)}}'])['‘](?=\w)[^\n$]{{1,300}}?['’](?!\w)|^(?:{_LINE_OF_SIGNS}\n){{2,}}{_LINE_OF_SIGNS}$",
+    re.MULTILINE,
+)
+"""Text that a problem shows and does not state: a quotation, or three lines or more of a grid or of ASCII art."""
 
 
 def without_drawings(problem: str) -> tuple[str, str]:

@@ -63,7 +63,7 @@ def is_custom(seed: Seed) -> bool:
     """Whether a user may have made the analysis. One marked "rules" is ours only if today's rules reproduce it."""
     if (marked := marked_as_custom(seed)) or seed.analyser != RULES or not (seed.heads or seed.sites):
         return marked
-    again = _by_rules(seed.problem, seed.answer, seed.domain)
+    again = _by_rules(seed.problem, seed.answer, seed.domain, trusted=True)
     return (again.heads, again.sites) != (seed.heads, tuple(replace(site, variants=()) for site in seed.sites))
 
 
@@ -74,7 +74,10 @@ def analyse_copies(copies: Sequence[SeedCopy], custom: CustomAnalyser | None) ->
 
     def analyse_chunk(start: int) -> list[Seed]:
         chunk = fresh[start : start + _CHUNK]
-        return [custom.seed_of(one) if custom else _by_rules(one.problem, one.answer, one.domain) for one in chunk]
+        return [
+            custom.seed_of(one) if custom else _by_rules(one.problem, one.answer, one.domain, one.trusted)
+            for one in chunk
+        ]
 
     # A user's function may hold a model or a connection, which a fork would break.
     with worker_map(analyse_chunk, most=1 if custom else len(fresh) // (2 * _CHUNK)) as run:
@@ -84,9 +87,9 @@ def analyse_copies(copies: Sequence[SeedCopy], custom: CustomAnalyser | None) ->
     return [copy.apply_to(seed) for copy, seed in pairs]
 
 
-def _by_rules(problem: str, answer: str, domain: str) -> Seed:
+def _by_rules(problem: str, answer: str, domain: str, trusted: bool) -> Seed:
     """A row that keeps its format keeps its no-break spaces, which the rules must read as spaces."""
-    seed = analyse(problem.replace("\xa0", " "), answer, domain)
+    seed = analyse(problem.replace("\xa0", " "), answer, domain, trusted=trusted)
     return seed if seed.problem == problem else replace(seed, problem=problem)
 
 

@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
@@ -14,8 +15,10 @@ from verl_composition.analysis.spelling import same_answer
 from verl_composition.answers.boxes import closing_brace, last_box
 from verl_composition.answers.units import read_unit
 from verl_composition.reward.comparison import UNPAYABLE, gold_fault
-from verl_composition.tables.table import nested
+from verl_composition.tables.columns import ANSWER_COLUMNS, WORKED_COLUMNS
+from verl_composition.tables.table import column_key, nested
 
+_ANSWER_KEYS = [*map(column_key, ANSWER_COLUMNS), "value"]
 _PLACEHOLDERS = frozenset(
     ("", "notfound", "not found", "nan", "null", "n/a", "#n/a", "<na>", "na", "tbd", "inf", "-inf", "-", "?")
 )
@@ -68,6 +71,8 @@ def read_answer(value: Any, *, worked: bool = False, decimal_comma: bool = False
     value = nested(value)
     if isinstance(value, list):
         return _one_of(value)
+    if isinstance(value, Mapping):
+        return _from_mapping(value)
     if isinstance(value, str):
         text = _without_unit((value if value.isascii() else value.translate(_TYPOGRAPHY)).strip())
         if _LOCAL_NUMBER.fullmatch(text) or (decimal_comma and _DECIMAL_OR_THOUSANDS.fullmatch(text)):
@@ -82,6 +87,15 @@ def read_answer(value: Any, *, worked: bool = False, decimal_comma: bool = False
     if isinstance(value, int | Decimal):
         return _from_text(format(value, "f") if isinstance(value, Decimal) else str(value), worked=False)
     return Drop.NO_ANSWER
+
+
+def _from_mapping(mapping: Mapping[Any, Any]) -> str | Drop:
+    """Read the key that holds the answer, unless a list beside it shows that a program checks the reply."""
+    filled = {column_key(str(key)): value for key, value in mapping.items() if value is not None}
+    key = next((key for key in _ANSWER_KEYS if key in filled), None)
+    if key is None or any(isinstance(value, list | Mapping) for other, value in filled.items() if other != key):
+        return Drop.NO_ANSWER
+    return read_answer(filled[key], worked=key in WORKED_COLUMNS)
 
 
 def _one_of(items: list[Any]) -> str | Drop:

@@ -31,6 +31,8 @@ class Drop(Enum):
     INCOMPLETE = "incomplete_problem"
     CHAT_TOKENS = "chat_tokens"
     ASKS_FOR_AN_EXPRESSION = "asks_for_an_expression"
+    NOT_QUANTITATIVE_SOURCE = "not_quantitative_source"
+    NEVER_COMPOSE = "never_compose"
     BROKEN_TEXT = "broken_text"
     TOO_LONG = "too_long"
     ANSWER_BECAME_DATE = "answer_became_date"
@@ -42,11 +44,14 @@ class Drop(Enum):
 
 
 REMEDIES = {
+    Drop.NOT_QUANTITATIVE_SOURCE: "few of the source's rows look like mathematics: give --always-compose if they are",
+    Drop.ASKS_FOR_AN_EXPRESSION: "a copy of a number in the problem would be paid: give --always-compose if it is not",
+    Drop.NEVER_COMPOSE: "change --never-compose",
     Drop.ANSWER_BECAME_DATE: "a spreadsheet turns 1/2 into a date: format the column as text, and type it again",
     Drop.ANSWER_LOST_DIGITS: "a spreadsheet or a float keeps 15 digits at most: store the answer as text",
     Drop.SPREADSHEET_ERROR: "a spreadsheet took the answer for a formula: format the column as text",
     Drop.AMBIGUOUS_NUMBER: "1,5 may be a decimal or a list, and (3) a negative: write 1.5, `1, 5` or -3",
-    Drop.INCOMPLETE: "the story or the numbers are missing: write them into the problem",
+    Drop.INCOMPLETE: "the story, the numbers or the unit are missing: write them into the problem",
     Drop.FORMAT_NOT_KEPT: "a format holds only text messages, and cells of text, numbers, lists and mappings",
     Drop.UNPAYABLE_ANSWER: "the answer's braces do not pair up, so no response can match it: fix its LaTeX",
     Drop.BROKEN_TEXT: "usually LaTeX in JSON with single backslashes: write each twice",

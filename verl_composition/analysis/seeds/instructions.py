@@ -1,7 +1,7 @@
 """Finds a source's instruction: the sentences that nearly all its rows share at either end.
 
-A shared sentence that a problem needs stays. Cutting one would leave a wrong label, so each end is cut only as far as
-the first sentence that may be needed.
+Only text about the form of the response is cut. Cutting a part of the task would leave a wrong label, so each end is
+cut only as far as the first sentence that may be needed.
 """
 
 import math
@@ -12,12 +12,13 @@ from itertools import pairwise
 from os.path import commonprefix
 from typing import NamedTuple
 
-from verl_composition.analysis.seeds import keywords
-from verl_composition.analysis.seeds.keywords import mostly
+from verl_composition.analysis import keywords
+from verl_composition.analysis.keywords import mostly
 
 _NEARLY_ALL = 0.9  # the share of the problems that must have a text for it to count as shared
 _SAMPLE = 200  # a shared sentence is judged on about this many problems
 _MOST_SENTENCES = 60  # at most this many sentences are cut from each end
+_ENGLISH_SHARE = 0.3  # a sentence with fewer known words is in another language, where one keyword must decide
 _BREAK = re.compile(
     r"\s*\n\s*|(?:(?<=[.?!।؟])|(?<=[.?!][\"'”)*$]))(?<!\be\.g\.)(?<!\bi\.e\.)(?<!^\d\.)(?<!\.\.)"
     r"(?<!\b[A-Z]\.)(?<!\b[MDS][rst]\.)(?<!\bMrs\.)\s+"
@@ -28,7 +29,9 @@ _BREAK = re.compile(
 )
 _AFTER_A_LABEL = re.compile(r".*(?:[:：](?:\*\*)?|<[^\W\d]{3,}>)\s*", re.DOTALL)
 _LABEL = re.compile(r"[#*\s]*[^\W\d]{1,12}(?: [^\W\d]{1,12})?[:：]\**\s*")
-_PLAIN_SENTENCE = re.compile(r"[^\d$\\]{8,}[.!。！।][)\s]*|\s*\n[^\d$\\]{16,}")
+_HAS_WORDS = re.compile(r"(?:[^\W\d]{2,},? ){4}|[一-鿿]{6}")
+_PERSONA = re.compile(r"\s*(?:you are|you're|act as) an? ", re.IGNORECASE)
+_DESCRIBES_THE_MODEL = re.compile(r"\s*(?:the|an?) (?:assistant|user|model|conversation)\b", re.IGNORECASE)
 _RULE = re.compile(r"\s*[-=_*]{3,}\s*")
 _CLAUSE = re.compile(r"[,;，；]\s*| (?=(?:and|then) )")
 
@@ -133,49 +136,36 @@ def _instructions(sentences: Sequence[str], without: Callable[[int], list[str]])
 
 
 def _judge(sentence: str, problems: Sequence[str]) -> _Role:
-    """Decide whether `problems` are complete without `sentence`."""
+    """Decide whether `sentence` only says how to respond to `problems`. If that is in doubt, it is needed."""
     still_ask = mostly(keywords.asks, problems)
     is_the_question = keywords.asks(sentence) and not still_ask and not keywords.A_WHOLE_PROBLEM.search(sentence)
     if _changes_the_answer(sentence) or is_the_question or not mostly(str.strip, problems):
         return _Role.NEEDED
-    if keywords.FORMAT_MARKUP.search(sentence) or _RULE.fullmatch(sentence) or _names_a_turn(sentence):
+    if _RULE.fullmatch(sentence) or _names_a_turn(sentence):
+        return _Role.INSTRUCTION
+    share = keywords.response_share(sentence)
+    if share < 1 and not (still_ask or mostly(_HAS_WORDS.search, problems)):
+        return _Role.NEEDED  # the rows are only data, so the task is in the shared text
+    if keywords.FORMAT_MARKUP.search(sentence):
         return _Role.INSTRUCTION
     if keywords.STATES_A_CONDITION.search(sentence):
         return _Role.NEEDED
     about_the_response = keywords.ABOUT_THE_RESPONSE.search(sentence)
     if keywords.gives_a_quantity(sentence) or keywords.NAMES_A_FORM.search(sentence):
-        return _Role.UNKNOWN if about_the_response and "=" not in sentence else _Role.NEEDED
-    subjects = _subjects(problems)
-    if any(
-        2 * sum(word in subject for subject in subjects) > len(subjects) for word in keywords.content_words(sentence)
-    ):
-        return _Role.NEEDED
-    if about_the_response:
+        return _Role.UNKNOWN if about_the_response and share == 1 and "=" not in sentence else _Role.NEEDED
+    if share == 1:
+        return _Role.INSTRUCTION if about_the_response or sentence.rstrip().endswith((".", "!", ":")) else _Role.UNKNOWN
+    if about_the_response and (share < _ENGLISH_SHARE or _PERSONA.match(sentence)):
         return _Role.INSTRUCTION
-    if keywords.asks(sentence) or keywords.has_number(sentence):
-        return _Role.NEEDED
-    introduces_words = sentence.rstrip().endswith((":", "：")) and mostly(_starts_a_sentence, problems)
-    if not (_PLAIN_SENTENCE.fullmatch(sentence) or introduces_words):
-        return _Role.UNKNOWN
-    # No keyword decides. Varied problems share only their instruction, but those made from a template share more.
-    stands_apart = "\n" in sentence or 2 * len(set(subjects)) > len(problems)
-    return _Role.INSTRUCTION if still_ask and stands_apart else _Role.UNKNOWN
+    is_an_aside = about_the_response and (
+        _DESCRIBES_THE_MODEL.match(sentence) or not keywords.THE_RESULT.search(sentence)
+    )
+    return _Role.UNKNOWN if is_an_aside or _PERSONA.match(sentence) else _Role.NEEDED
 
 
 def _names_a_turn(text: str) -> bool:
     """Whether `text` labels a turn, as "Question:" and "A:" do and "Radius:" does not."""
     return bool(_LABEL.fullmatch(text) and (keywords.ABOUT_THE_RESPONSE.search(text) or text.strip() in ("Q:", "A:")))
-
-
-def _subjects(problems: Sequence[str]) -> list[frozenset[str]]:
-    """The content words of each problem, leaving out labels and shared statements, which may be instructions."""
-    split = [{_LABEL.sub("", one) for one in _BREAK.split(problem)} for problem in problems]
-    shared = {one for one in set.intersection(*split) if not one.endswith(("?", "？"))}
-    return [frozenset(keywords.content_words(" ".join(sentences - shared))) for sentences in split]
-
-
-def _starts_a_sentence(text: str) -> bool:
-    return text[:1].isalpha() and not text[:1].islower()
 
 
 def _changes_the_answer(sentence: str) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 
 from verl_composition.analysis.merging import SeedCopy
 from verl_composition.analysis.rules.refusals import MAX_PROBLEM_CHARS
-from verl_composition.analysis.rules.screening import asks_for_an_expression
 from verl_composition.analysis.seeds.answers import read_answer
 from verl_composition.analysis.seeds.changes import LeftOut
 from verl_composition.analysis.seeds.drops import Drop, Reject
@@ -62,7 +61,9 @@ class SeedLayout:
         self._alternatives = {"problem", "solution", "type", "idx"} <= set(table.columns)
         self._used = [field.column for field in (*self._problem, *self._answer)]
         join = not (options.as_is or self.prompt)
-        self.other_columns = OtherColumns(table, self._problem, self._answer, self._answer_in, join, named)
+        self.other_columns = OtherColumns(
+            table, self._problem, self._answer, self._answer_in, join, named, options.as_is
+        )
         needed = [*self._used, *self._notes.values(), *self.other_columns.columns, *filter(None, [self._source])]
         self.columns = list(table.columns) if options.keep_format else needed
         self._left_out = left_out
@@ -188,8 +189,6 @@ def _marked_unusable(notes: Mapping[str, Any], problem: str | Drop, answer: str 
             return Drop.NEEDS_IMAGE
         if len(problem) > MAX_PROBLEM_CHARS:
             return Drop.TOO_LONG
-        if isinstance(answer, str) and asks_for_an_expression(problem, answer):
-            return Drop.ASKS_FOR_AN_EXPRESSION
     return None
 
 

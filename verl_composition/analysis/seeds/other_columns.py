@@ -1,16 +1,18 @@
-"""Finds the other columns that hold a part of the problem: its story, its numbers, its options or its picture."""
+"""Finds the other columns that hold a part of the problem: its story, numbers, unit, options or picture."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from verl_composition.analysis import keywords
+from verl_composition.analysis.keywords import mostly
 from verl_composition.analysis.rules.choices import options_start
 from verl_composition.analysis.rules.refusals import MAX_PROBLEM_CHARS
-from verl_composition.analysis.seeds import keywords
 from verl_composition.analysis.seeds.drops import Drop
-from verl_composition.analysis.seeds.keywords import mostly
-from verl_composition.analysis.seeds.problems import read_problem
+from verl_composition.analysis.seeds.problems import problem_span, read_problem
+from verl_composition.answers.units import UNIT_NAMES
 from verl_composition.chains.text import numbers_in
 from verl_composition.tables.columns import Field, present
 from verl_composition.tables.table import Table, column_key, nested
@@ -34,6 +36,13 @@ _OPTIONS = re.compile(r"(?:answer|mc)?(?:options?|choices?|alternatives|distract
 _PICTURE = re.compile(
     r"(?:decoded|question|problem|has)?(?:image|img|picture|figure|diagram|photo)s?(?:path|url|file|name|id)?\d?"
 )
+_UNIT_COLUMN = re.compile(r"(?:answer|ans)?units?")
+# A column named `unit` may also hold a unit of a course, or a counted noun that the answer does not depend on.
+_UNIT_SIGNS = re.compile(r"[\\^/%°$€£µμΩÅ⁻²³]|^1(?:0+|[eE].*)$|thousand|illion|^[^\W\d]{1,3}(?:[ ·*]\w{1,3})*$")
+_SERIES = re.compile(r"(.*?)(?:[a-e]|[0-5])")
+_POSITION = re.compile(r"(?:option|choice)?[ _]?\(?[a-e0-5]\)?|", re.IGNORECASE)
+_UNIT_WORDS = {form for name in UNIT_NAMES.values() for word in name.split() for form in (word, word.removesuffix("s"))}
+_UNIT_WORDS |= {"cents", "days", "weeks", "months", "degrees", "percent", "kcal", "torr"}
 _UNFILLED = re.compile(r"(?<![\w\\])(?:number\d|N_0\d)\b|[\[<]NUM\d*[\]>]")
 _PICTURE_BYTES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF", b"<svg")
 _PICTURE_FILE = re.compile(
@@ -61,24 +70,30 @@ class OtherColumns:
         answer_of: Callable[[Mapping[str, Any]], str | Drop] = lambda _: "",
         join: bool = True,
         named: Sequence[str] = (),
+        as_is: bool = False,
     ) -> None:
         """If the user `named` columns to join, only those are joined."""
         used, join = [field.column for field in (*problems, *answers)], join and not named
         others = [name for name in table.columns if name and table.columns.count(name) == 1 and name not in used]
         pair = table.columns_among(["instruction", "input"])
         self._alpaca = pair if join and len(pair) == 2 and used[0] in pair else []
-        others = [name for name in others if _may_be_part(table, name) and name not in self._alpaca]
+        self._unit = next((name for name in others if _named(_UNIT_COLUMN, name)), "")
+        self._joins_unit, has_option_columns = join or bool(named), _has_a_series(others)
+        self._needs_unit = not as_is
+        others = [name for name in others if _may_be_part(table, name) and name not in (*self._alpaca, self._unit)]
         examples: dict[str, list[_Example]] = {name: [] for name in others}
-        letters = []
+        letters, positions = [], []
         for _, cells in islice(table.rows([*used, *others]), _SAMPLE_ROWS):
             read = read_problem(present(problems, cells).get(cells)), answer_of(cells)
             problem, answer = (one if isinstance(one, str) else "" for one in read)
             letters.append(LETTER.fullmatch(answer.upper()) is not None)
+            positions.append(_POSITION.fullmatch(answer) is not None)
             for name in others:
                 if _is_filled(cell := cells.get(name)):
                     examples[name].append(_Example(problem, answer, _shortened(cell)))
 
         self._mostly_letters = 2 * sum(letters) > len(letters) > 1
+        self._are_positions = has_option_columns and all(positions)
         self._pictures = [name for name in others if _may_hold(_PICTURE, _is_picture, name, examples[name])]
         self._options = [name for name in others if _may_hold(_OPTIONS, _is_options, name, examples[name])]
         self._answer_lists = [name for name in others if mostly(_lists_the_answer, examples[name], 0.9, least=3)]
@@ -90,7 +105,7 @@ class OtherColumns:
         self.joined: dict[str, None] = {}
         """The columns that went into a problem."""
         joinable = [*self._before, *self._after, *self._numbers, *self._alpaca]
-        self.columns = [*self._pictures, *self._options, *self._answer_lists, *joinable]
+        self.columns = [*self._pictures, *self._options, *self._answer_lists, *joinable, *filter(None, [self._unit])]
 
     def fault(self, cells: Mapping[str, Any], problem: str | Drop, answer: str | Drop) -> Drop | None:
         """Return the reason to drop the row if its answer depends on more than `problem`, such as a picture."""
@@ -102,6 +117,11 @@ class OtherColumns:
             return Drop.MULTIPLE_CHOICE
         if isinstance(problem, Drop) or isinstance(answer, Drop):
             return None
+        if self._are_positions and _POSITION.fullmatch(answer):
+            return Drop.MULTIPLE_CHOICE
+        unit = re.escape(_squeezed(self._unit_in(cells)))
+        if unit and self._needs_unit and not re.search(rf"(?:in|of|many){unit}", _squeezed(problem)):
+            return Drop.INCOMPLETE
         if self._mostly_letters and LETTER.fullmatch(answer.upper()) and options_start(problem) is None:
             return Drop.MULTIPLE_CHOICE
         if _UNFILLED.search(problem) or (self._most_have_a_story and not keywords.has_number(problem)):
@@ -110,6 +130,24 @@ class OtherColumns:
 
     def whole_problem(self, cells: Mapping[str, Any], cell: Any) -> Any:
         """Join the other columns to the problem's `cell`. A chat is left alone, since it is already a full prompt."""
+        problem = self._with_other_parts(cells, cell)
+        is_text = isinstance(problem, str) and problem.strip() and not isinstance(nested(problem), list)
+        if not (self._joins_unit and is_text and (unit := self._unit_in(cells))):
+            return problem
+        self.joined[self._unit] = None
+        start, end = problem_span(problem)
+        return f"{problem[:end]} Give the answer in units of {unit}.{problem[end:]}" if start < end else problem
+
+    def _unit_in(self, cells: Mapping[str, Any]) -> str:
+        """The unit or the power of ten in which the row's answer is stated, or ""."""
+        if not (self._unit and _is_filled(cell := cells.get(self._unit))):
+            return ""
+        unit = " ".join(str(cell).split())
+        if not (_UNIT_SIGNS.search(unit) or _UNIT_WORDS & set(unit.lower().split())):
+            return ""
+        return "dollars" if unit.strip("\\") == "$" else unit
+
+    def _with_other_parts(self, cells: Mapping[str, Any], cell: Any) -> Any:
         if not (self._alpaca or self._before or self._after or self._numbers) or isinstance(nested(cell), list):
             return cell
         problem = cell if isinstance(cell, str) else ""
@@ -132,6 +170,16 @@ class OtherColumns:
 
 def _named(kind: re.Pattern[str], name: str) -> bool:
     return kind.fullmatch(column_key(name)) is not None
+
+
+def _has_a_series(names: Iterable[str]) -> bool:
+    """Whether three columns differ only in a last letter or digit, as `A`, `B`, `C` or `ans0`, `ans1`, `ans2` do."""
+    stems = Counter(found[1] for name in names if (found := _SERIES.fullmatch(column_key(name))))
+    return max(stems.values(), default=0) >= 3
+
+
+def _squeezed(text: str) -> str:
+    return re.sub(r"\\(?:mathrm|text)|[\s${}~]", "", text)
 
 
 def _may_be_part(table: Table, name: str) -> bool:

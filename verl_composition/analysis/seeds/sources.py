@@ -96,6 +96,10 @@ class ReadOptions(ColumnOptions):
     keep_format: bool = option(False, "Keep each row's own system prompt, instruction, data source and other columns.")
     as_is: bool = option(False, "Learn no instruction from the file, and join no other column to a problem.")
     force: bool = option(False, "Go on even if most problems have no number, or most rows conflict.")
+    always_compose: str | Sequence[str] = option(
+        (), "Compose this data_source, this file, or `all`, even if it does not look like mathematics.", "SOURCE"
+    )
+    never_compose: str | Sequence[str] = option((), "Drop the rows of this data_source or file.", "SOURCE")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from sys import intern
 
+from verl_composition.analysis.keywords import CHAT_TOKEN, FORMAT_MARKUP
 from verl_composition.analysis.merging import SeedCopy
 from verl_composition.analysis.seeds.changes import Changes
 from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.analysis.seeds.instructions import SharedInstruction, find_instruction
-from verl_composition.analysis.seeds.keywords import CHAT_TOKEN, FORMAT_MARKUP
 from verl_composition.analysis.seeds.problems import is_blank
 from verl_composition.chains.render import DEFAULT_INSTRUCTION
 

@@ -4,6 +4,7 @@ import re
 from fractions import Fraction
 
 from verl_composition.analysis.rules.choices import CHOICE, options_start
+from verl_composition.analysis.rules.evidence import prints_its_answer
 from verl_composition.analysis.rules.heads.compound import collection_heads
 from verl_composition.analysis.rules.heads.definitions import define, nearest, simplest
 from verl_composition.analysis.rules.heads.measured import (
@@ -39,13 +40,23 @@ _ASKS_EQUATION = re.compile(
     r"equation of|asymptote|directrix|axis of|\bline\b|方程|locus|find (?:the|an?) (?:\w+ )?(?:equation|plane|curve)\b"
 )
 _NAMED = re.compile(r"(?:[A-Za-z]{1,3}|\\[a-z]+ ?[A-Z]{0,3})(?:_\{?\w{1,4}\}?)?(?:\([a-z\d]+\))? ?= ?([^=]+)")
+_PIECE = re.compile(r"(?<=\$)[^$]{1,80}(?=\$)|(?<=\\\().{1,80}?(?=\\\))|(?<![^ ])[-\d\\√][^ $]{0,40}?(?=[.,?]?(?: |$))")
 _RATIO = re.compile(r"(\d+) ?: ?(\d+)")
 _IN_A_BASE = re.compile(
     r"\bbase[- ]\$?(?!10\b|ten\b)(?:\d|two|three|four|five|six|seven|eight|nine|twelve)|binary|octal|进制"
+    r"|\bhex(?:adecimal)?\b|ternary|duodecimal|radix|base[- ](?:eleven|\w+teen|twenty)"
     r"|\d\d\)?_\{?[2-9]\b"
 )
 _ANSWER_IN_BASE = re.compile(r"your answer (?:\w+ ){0,3}in base[- ]\$?(\d\d?)\b")
-_ASKS_DECIMAL = re.compile(r"how many|number of|sum of (?:the|its|all) digits|base[- ]\$?(?:10|ten)\b|decimal|十进制")
+# Where another base is named, the digits of an answer are decimal only if it is a count or is asked for in base ten.
+_ASKS_DECIMAL = re.compile(
+    r"how many|number of|sum of (?:the|its|all) digits|[为成用]十进制|十进制(?:数|表示)?[为是]"
+    r"|(?:\b(?:in|to|into|as|is the|the (?:greatest|largest|least|smallest)|what) (?:an? |its |the )?(?:\w+ )?"
+    r"(?:base[- ]\$?(?:10|ten)\b|decimal)|decimal (?:value|equivalent))"
+    r"(?!.*\b(?:in|to|into|as) (?:an? |its )?(?:base[- ]\$?(?!10\b|ten\b)|binary|octal|hex|ternary)[^,]*$)"
+)
+# Rewriting or selecting gives back a number of the problem. In other questions that is a coincidence.
+_REWRITES = re.compile(r"simplest|simplif|lowest terms|reduce|\bround|which (?:\w+ )?(?:is|of)|median|\bmode\b|化简")
 _ASKS_ANGLE = re.compile(r"(?:find|what is|compute) (?:the (?:\w+ )?angle\b(?! bisector)|\$\\(?:theta\W*$|angle))")
 _ANGLE_UNIT = re.compile(r"degree|\\circ|°|radian")
 # An angle above this whole number is taken to be in degrees, since a full turn is 6.28 radians.
@@ -59,11 +70,14 @@ def heads_for(text: str, question: str, answer: str, domain: str) -> tuple[Head,
     if options_start(text) is not None:
         return NoHead.CHOICE
     try:
-        found = _by_kind(normalise(answer, strict=True), text, question.lower(), domain)
+        normal = normalise(answer, strict=True)
+        found = _by_kind(normal, text, question.lower(), domain)
     except NoHeadError as refused:
         return refused.args[0]
     except Undecided as undecided:
         return _REASONS.get(type(undecided), NoHead.UNREADABLE)
+    if _is_on_show(normal, text, question.lower()):
+        return NoHead.ON_SHOW
     if heads := tuple(head for head in found if not head_fault(head, text)):
         return heads
     return NoHead.TOO_LARGE if any(abs(head.value) > MAX_VALUE for head in found) else NoHead.ON_SHOW
@@ -88,6 +102,20 @@ def head_fault(head: Head, problem: str) -> str:
     if fresh and fresh - set(letters_in_use(problem)):
         return "definition_has_fresh_letters"
     return ""
+
+
+def _is_on_show(answer: str, text: str, question: str) -> bool:
+    """Whether copying a whole formula or number from the problem gives the answer."""
+    if answer.isdigit():
+        return len(answer) > 1 and bool(_REWRITES.search(question)) and prints_its_answer(text, answer)
+    if not all(digits in text for digits in re.findall(r"\d+", answer)):
+        return False
+    wanted = _spelling(answer)
+    return any(_spelling(normalise(piece, strict=True)) == wanted for piece in _PIECE.findall(text))
+
+
+def _spelling(normal: str) -> str:
+    return re.sub(r"[{}\s]|[.,]$", "", re.sub(r"\\frac ?(\{\d+\}|\d)(\{\d+\}|\d)", r"\1/\2", normal))
 
 
 def _by_kind(answer: str, text: str, question: str, domain: str) -> list[Head]:

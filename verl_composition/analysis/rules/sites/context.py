@@ -133,7 +133,8 @@ def read_context(text: str, drawing: str, asked: int, money: bool, answer: str) 
     if is_a_choice(text, text[asked:].lower(), answer):
         return NoSite.CHOICE
     scanner = Scanner(text, money).scan()
-    if scanner.unbalanced or (money and _has_mathematics(text)):
+    is_escaped_twice = "\\\\(" in text and "\\\\)" in text
+    if scanner.unbalanced or is_escaped_twice or (money and _has_mathematics(text)):
         return NoSite.UNCLEAR_DELIMITERS
     if len(scanner.literals) > MAX_LITERALS:
         return NoSite.TOO_MANY_NUMBERS

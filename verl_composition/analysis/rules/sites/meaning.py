@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from verl_composition.analysis.rules.refusals import NoSite
-from verl_composition.analysis.rules.sentences import sentence_end
+from verl_composition.analysis.rules.sentences import SHOWN_TEXT, sentence_end
 from verl_composition.analysis.rules.sites.context import EndsWith, ProblemContext
 from verl_composition.analysis.rules.sites.spans import dollar_sign
 from verl_composition.analysis.rules.sites.tokens import Literal
@@ -108,7 +108,8 @@ _KNOWN_NEARBY = {
 }
 
 _FORMAT_SENTENCE = re.compile(
-    r"(?:your|the final) (?:\w+ )?(?:answers?|result|response)\b|format\b"
+    r"(?:your|the final) (?:\w+ )?(?:answers?|result|response|reply|output)\b|format(?:ted)?\b"
+    r"|(?:^|(?<=[.?!] )|(?<=\n))(?:reply|respond|answer|output|return) (?:with|only|using|like|just)\b"
     r"|answers? (?:as|in|to|with|should|must|between|from)\b|(?:express|write|give|enter) (?:it|this|the result) "
     r"|round (?:it |the \w+ )?(?:off )?to |保留|精确到"
 )
@@ -123,10 +124,12 @@ _PRECISION = re.compile(
 # "Thus f(3) = 10." between a definition and the question.
 _WORKED_CASE = re.compile(r"(?:(?<=\. )|(?<=\.  )|(?<=\.\$ )|(?<=, ))(?:thus|hence),? (?=\$[^$]{1,60}=)")
 _EXAMPLE = re.compile(
-    r"for (?:example|instance)|as an example|e\.g\.|examples?:|such as|one such \w+ is|(?:,|numbers?) like (?=\$?\d)"
+    r"for (?:example|instance)|as an example|e\.g\b|[(\[](?:ex|eg|like|say)\b|\b(?:ex|eg)[.:]"
+    r"|examples?:|such as|one such \w+ is|(?:,|numbers?) like (?=\$?\d)"
     r"|\((?:thus|so|here|that is|i\.e\.)"
     r"|(?:note|hint|reminder|remark) ?:|(?:note|recall|notice|remember) that|例如|比如|注[:：]|提示"
 )
+_EXAMPLE_BLOCK = re.compile(r"^[#* ]*(?:example|sample)\b[^\n]{0,20}\n(?:[^\n]+\n)*(?=\n)", re.MULTILINE)
 _NUMBERING = re.compile(
     r"^[ \t*#]{0,6}(?:\d+(?:\.\d+)*[.)、．](?!\d)(?:[ *]{0,3}\[[$*]{0,2}\d\d?[$*]{0,2}\])?|\(\$?\d+\$?\)|\[\d+\]"
     r"|(?:task|problem|exercise) [-\d. *]{1,20}$)"
@@ -260,6 +263,8 @@ def find_regions(context: ProblemContext) -> list[Region]:
     regions += [_whole_aside(region, context) for region in _to_end_of_sentence(_EXAMPLE, lower, text, NoSite.EXAMPLE)]
     regions += _to_end_of_sentence(_WORKED_CASE, lower[: context.question_start], text, NoSite.EXAMPLE)
     regions += [Region(*match.span(), NoSite.JUXTAPOSED) for match in _HYPHENATED.finditer(text)]
+    regions += [Region(*match.span(), NoSite.QUOTED) for match in SHOWN_TEXT.finditer(text)]
+    regions += [Region(*match.span(), NoSite.EXAMPLE) for match in _EXAMPLE_BLOCK.finditer(lower)]
     return regions + list(_patterns(context))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from verl_composition.answers.numbers import CARDINALS
 
 
-def _stems(words: str) -> re.Pattern[str]:
+def stems(words: str) -> re.Pattern[str]:
     """Match any of `words` at the start of a word, or anywhere in a script without spaces. `_` stands for a space."""
     either = "|".join(words.split()).replace("_", " ")
     return re.compile(rf"(?:(?<![a-zà-ÿа-я\\])|(?=[\u3040-\ud7a3]))(?:{either})", re.IGNORECASE)
@@ -24,7 +24,7 @@ FORMAT_MARKUP = re.compile(
 )
 """Markup that says how to lay out a response, such as `\\boxed` or `<think>`. It is the same in any language."""
 
-ABOUT_THE_RESPONSE = _stems(
+ABOUT_THE_RESPONSE = stems(
     r"answer solution solv(?:e|ing)_(?:it|this) reason think thought step explain explanation justif respon reply "
     r"show_(?:all_)?(?:your|the)_work assistant expert tutor please careful concise brief verify double-check format "
     r"problem question task exercise instruction user words output only_the "
@@ -32,10 +32,14 @@ ABOUT_THE_RESPONSE = _stems(
     r"paso_a passo razon raciocín ragion piens pregunta ответ решени рассужд шаг задач вопрос "
     r"答 推理 思考 逐步 一步 步骤 问题 题目 問題 ステップ 답 단계 문제"
 )
-CHANGES_THE_ANSWER = _stems(
+CHANGES_THE_ANSWER = stems(
     r"round nearest decimal_(?:place|digit|point) significant truncat accurate_to correct_to mod\b modulo remainder "
     r"(?:sum|product|square)_of_ of_digits multipl[yi] divid subtract (?<!not_)add\b double_(?!check) times_\d "
     r"in_terms_of percent(?:age)?\b in_base\b "
+    r"digit revers backward twice half halve negat(?:e|ion) opposite absolute reciprocal inverse squared cubed roman "
+    r"plus\b minus\b increase decrease units?_of numerator denominator letters vowel (?:answer|result)['’]s "
+    r"(?<!end_)(?<!line_)(?<!form_)(?<!format_)of_(?:the|your)_(?:final_)?(?:answer|result) "
+    r"ziffer chiffre dígito cifra цифр [个十末]位 位数 倒 相反 倍 绝对值 "
     r"(?:auf|ab|ge)?runde nachkomma dezimalstell arrondi décimale redonde decimales arredond arrotond decimali "
     r"округл знак\w+_после 四舍五入 四捨五入 保留 精确到 取整 余数 小数 单位 単位 为单位 반올림 소수점"
 )
@@ -46,21 +50,48 @@ IN_A_UNIT = re.compile(
     r"|dozen|binary|SI\b|(?:[ckm]m|kg|ml|mph)\b|(?:кило|санти)?(?:метр|грамм)|рубл|минут|час|градус)|\d ?%",
     re.IGNORECASE,
 )
-STATES_A_CONDITION = _stems(
+STATES_A_CONDITION = stems(
     r"assum suppos let_(?!us) ignor neglect treat unless order_(?!to) distinct "
     r"angenommen vernachlässig néglige supon предполож пренебр 假设 已知 忽略 不计 無視"
 )
-NAMES_A_FORM = _stems(
+NAMES_A_FORM = stems(
     r"if\b fraction simplest lowest_terms exact(?!ly) in_the_form notation "
     r"as_an?_(?:integer|whole|decimal|mixed|ordered|ratio|list|interval|power) separated letter 分数"
 )
-ASKS = _stems(
+ASKS = stems(
     r"find\b compute calcul(?!ator|atrice) determin evaluate simplify solve\b factor expand convert count\b "
     r"differentiate integrate how_ what_ which_ berechne bestimme löse\b vereinfache trouve détermine résou halla "
     r"encuentr resuelv encontre найд вычисл определ реши(?:те)?\b 求 计算 化简 多少 几 計算 구하"
 )
-A_WHOLE_PROBLEM = _stems(r"problem question task exercise aufgabe frage problème pregunta задач вопрос 题 問題 문제")
-_AN_ASIDE = _stems(r"e\.g for_(?:example|instance) example z\.\s?b 例如 \d+_(?:words|tokens|sentences|lines|steps)")
+THE_RESULT = stems(r"answer result")
+# All the words that a sentence needs in order to say how to respond. Any other word may be a part of the task.
+_RESPONSE_VOCABULARY = """
+a an the this that these those it its i me my we us our you your yourself they their he she his her one some any all
+each every both no not nothing none else other only just also and or but so then than as if when where which what how
+who whether while once of in on at to by for with within without inside into between from after before about through
+out up down above below here there is are be been being was will would shall should must may can could do does done
+don have has had let s t ll re m e g etc please thank always never now first next last final finally very again well
+answer result solution solve respond response reply output conclusion conclude reason reasoning rationale think thought
+thinking step explain explanation justify justification work working process show derivation derive analyze analyse
+analysis approach method logic logical chain mind internal monologue reflect verify check double review consider read
+understand follow following given give write written put place provide present state return print report enclose wrap
+box boxed mark end finish close begin start use include contain keep make sure ensure remember note try need want ask
+help helpful go get take break plan arrive reach find clear careful concise brief short detail detailed thorough
+complete correct accurate precise rigorous systematic efficient direct plain simple good best unsure extra additional
+further full proper neat long hard deep breath slow format form line tag text word sentence paragraph latex markdown
+english json own separate single new numeric numerical value number exact exacting way manner paper calculator tool
+problem question task exercise instruction rule math maths mathematics mathematical arithmetic physics science
+competition user assistant ai tutor teacher pupil student expert mathematician solver conversation
+set lie most respectively
+"""
+_RESPONSE_WORDS = frozenset(
+    form
+    for word in _RESPONSE_VOCABULARY.split()
+    for stem in (word, word.removesuffix("e"), re.sub("y$", "i", word))
+    for form in (word, *(stem + ending for ending in ("s", "es", "ed", "ing", "ly") if len(word) > 2))
+)
+A_WHOLE_PROBLEM = stems(r"problem question task exercise aufgabe frage problème pregunta задач вопрос 题 問題 문제")
+_AN_ASIDE = stems(r"e\.g for_(?:example|instance) example z\.\s?b 例如 \d+_(?:words|tokens|sentences|lines|steps)")
 _QUANTITY = re.compile(r"\d|\$[^$]+\$|\\[(\[]|=")
 _ITEM_NUMBER = re.compile(r"\s*(?:step )?\(?\d[.):]\s", re.IGNORECASE)
 _NUMBER = re.compile(
@@ -80,6 +111,12 @@ def mostly(test: Callable[[Any], object], items: Sequence[Any], share: float = 0
 
 def asks(text: str) -> bool:
     return "?" in text or "？" in text or ASKS.search(text) is not None
+
+
+def response_share(sentence: str) -> float:
+    """The share of the words in `sentence` that are English words for saying how to respond."""
+    words = re.findall(r"[^\W\d_]+", FORMAT_MARKUP.sub(" ", re.sub(r'"[^"]*"', " ", sentence)).casefold())
+    return sum(word in _RESPONSE_WORDS for word in words) / len(words) if words else 1
 
 
 def has_number(text: str) -> bool:
