@@ -13,11 +13,11 @@ class Format(Enum):
 
     BANK = "bank", 3
     CHAIN_RECORD = "chain record", 2
-    CHAIN_KEY = "chain key", 1
-    CURRICULUM = "curriculum state", 3
+    CHAIN_KEY = "chain key", 2
+    CURRICULUM = "curriculum state", 4
     STAGE_SCHEDULE = "stage schedule", 1
     GROUP_TALLY = "group tally", 1
-    SEED_LEDGER = "seed ledger", 1
+    SEED_LEDGER = "seed ledger", 2
     CHECKPOINT = "checkpoint state", 1
     GROUP_LOG = "group log", 1
     REPLY_STORE = "reply store", 1

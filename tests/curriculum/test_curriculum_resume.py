@@ -142,12 +142,23 @@ def test_a_bad_state_is_refused_and_changes_nothing(damage, words):
     assert curriculum.state_dict() == before
 
 
+def as_before_version_4(adaptive, saved):
+    """Without what version 4 added. Its sums of uniform draws are not those of `saved`, which mixed the sources."""
+    adaptive = {name: part for name, part in adaptive.items() if name not in ("uniform", "long_seeds")}
+    lap, served = adaptive["turn"]
+    return adaptive | {
+        "turn": 24 * lap + len(served),
+        "ceiling": adaptive["ceiling"] | {"means": [one[:2] for one in adaptive["ceiling"]["means"]]},
+        "sums": adaptive["sums"] | {name: total for name, total in saved["sums"].items() if "uniform" in name},
+    }
+
+
 def test_a_deep_state_of_version_2_opens_whole(root):
     saved = json.loads((root / "tests/release/formats/v2/deep_adaptive.json").read_text())
     curriculum = Curriculum(make_bank(24), saved["settings"])
     curriculum.load_state_dict(saved["state"])
-    loaded = json.loads(json.dumps(curriculum.state_dict()))["adaptive"]
     before = saved["state"]["adaptive"]
+    loaded = as_before_version_4(json.loads(json.dumps(curriculum.state_dict()))["adaptive"], before)
     # The calibration is no longer used, and the moves of all ages are pooled.
     del before["calibration"]
     pooled, by_age = loaded["beliefs"].pop("moves"), before["beliefs"].pop("moves")
@@ -164,5 +175,38 @@ def test_a_state_of_version_3_opens_whole(root):
     curriculum = Curriculum(make_bank(24), saved["settings"])
     curriculum.load_state_dict(saved["state"])
     loaded = json.loads(json.dumps(curriculum.state_dict()))
-    assert (loaded["adaptive"], loaded["plain_owed"]) == (saved["state"]["adaptive"], saved["state"]["plain_owed"])
-    assert loaded["adaptive"]["lengths"]["seeds"]
+    assert as_before_version_4(loaded["adaptive"], saved["state"]["adaptive"]) == saved["state"]["adaptive"]
+    assert loaded["plain_owed"] == {"": saved["state"]["plain_owed"]} and loaded["adaptive"]["lengths"]["seeds"]
+
+
+def test_a_state_of_version_4_opens_whole(root):
+    saved = json.loads((root / "tests/release/formats/v4/fresh_adaptive.json").read_text())
+    curriculum = Curriculum(Bank(make_seed(number, variants=2) for number in range(24)), saved["settings"])
+    curriculum.load_state_dict(saved["state"])
+    assert json.loads(json.dumps(curriculum.state_dict())) == saved["state"]
+    assert saved["state"]["absent"] and saved["state"]["adaptive"]["long_seeds"]
+    curriculum.observe(saved["key"], correct=3, total=8)
+    metrics = curriculum.end_step()
+    assert (metrics["groups"], metrics["suspect_variants"]) == (1, 1)
+
+
+@pytest.mark.parametrize("settings", [{}, {"mode": "stages"}], ids=str)
+def test_absent_seeds_keep_their_state_through_later_saves(settings, caplog):
+    bank, other = make_bank(40), Bank(map(make_seed, range(100, 130)))
+    first = Curriculum(bank, settings)
+    play(first, POLICY, 6)
+    away = reloaded(first, other, settings)
+    assert away.match == (0, 0, 40, 30) and "Of the 40 seeds that it knew, 0 matched" in caplog.text
+    play(away, POLICY, 3)
+    assert {row["id"] for row in away.seeds()} == {seed.id for seed in other}
+    back = reloaded(reloaded(away, other, settings), bank, settings)
+    assert back.match == (40, 0, 30, 0) and back.seeds() == first.seeds()
+
+
+@pytest.mark.parametrize("settings", [{"mode": "static"}, {"uniform_share": 0, "max_depth": 1}], ids=str)
+def test_no_seed_repeats_on_an_edited_bank_while_others_are_unseen(settings):
+    first = Curriculum(make_bank(60), settings)
+    seen = {number_of(first.draw().tail) for _ in range(25)}
+    resumed = reloaded(first, Bank(map(make_seed, range(10, 66))), settings)
+    unseen = set(range(10, 66)) - seen
+    assert {number_of(resumed.draw().tail) for _ in unseen} == unseen

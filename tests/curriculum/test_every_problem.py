@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from simulated import make_bank, make_seed, medians, number_of, play, product
-from verl_composition import Bank, CompositionError, Curriculum
+from verl_composition import Bank, CompositionError, Curriculum, GroupOutcome
 from verl_composition.chains.record import record_of
 from verl_composition.chains.types import RowFormat
+from verl_composition.reward.grade import Grade, PartGrade
 
 POLICY = product(lambda number: 0.0 if number % 4 == 0 else 0.97)
 
@@ -100,9 +101,11 @@ def test_a_state_of_the_first_release_goes_deeper_and_back():
     deep = Curriculum(bank, saved["settings"] | {"max_depth": 20, "length_price": 0})
     deep.load_state_dict(saved["state"])
     state = deep.state_dict()
-    assert state["version"] == 3 and state["adaptive"]["beliefs"]["seeds"] == old["beliefs"]["seeds"]
-    assert state["adaptive"]["ceiling"]["means"][2 + 21 : 2 + 21 + 13] == old["ceiling"]["means"][2 + 13 :]
+    assert state["version"] == 4 and state["adaptive"]["beliefs"]["seeds"] == old["beliefs"]["seeds"]
+    means = [one[:2] for one in state["adaptive"]["ceiling"]["means"]]
+    assert means[2 + 21 : 2 + 21 + 13] == old["ceiling"]["means"][2 + 13 :]
     back = reloaded(deep, bank, saved["settings"]).state_dict()
+    back["adaptive"]["ceiling"]["means"] = [one[:2] for one in back["adaptive"]["ceiling"]["means"]]
     assert all(back["adaptive"][part] == old[part] for part in ("exposure", "ceiling"))
     assert back["adaptive"]["beliefs"] | {"moves": None} == old["beliefs"] | {"moves": None}
 
@@ -205,6 +208,16 @@ def test_verdicts_give_metrics(answer, lucky, share):
     metrics = curriculum.end_step()
     assert (metrics["position_1/acc"], metrics["position_2/acc"]) == (5 / 8, 3 / 5)
     assert metrics.get("right_after_wrong") == share
+
+
+@pytest.mark.parametrize("stated, share", [(0, None), (2, 1 / 2)])
+def test_skipping_is_measured_only_on_rollouts_that_state_an_earlier_answer(stated, share):
+    curriculum = Curriculum(make_bank(9), at_depth("stages", 2))
+    chain, tail = curriculum.draw(), PartGrade(True)
+    earlier = [PartGrade(True), PartGrade(False, "7")][:stated] + [PartGrade()] * (8 - stated)
+    grades = [Grade(True, parts=(one, tail)) for one in earlier]
+    curriculum.observe(chain.key, GroupOutcome.from_grades(grades, chain))
+    assert curriculum.end_step().get("right_after_wrong") == share
 
 
 @pytest.mark.parametrize(

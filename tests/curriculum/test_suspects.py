@@ -163,6 +163,37 @@ def test_a_mended_label_starts_afresh_and_a_newer_ledger_is_refused():
         new.load_state_dict(state)
 
 
+@pytest.mark.parametrize("records_labels", [True, False])
+@pytest.mark.parametrize("settings", [{}, {"suspects": "keep"}], ids=str)
+def test_a_mended_seed_is_served_in_the_next_lap_with_nothing_held_against_it(settings, records_labels):
+    def answer(number, position, rng):
+        """Seed 3 becomes a suspect. Seed 5 does not, because its answers are scattered."""
+        return {3: "99", 5: "98" if rng.random() < 0.15 else str(rng.random())}.get(number)
+
+    old = Curriculum(make_bank(40), settings | {"uniform_share": 1})
+    play(old, answer, 12)
+    assert list(suspects(old)) == [3]
+    state = old.state_dict()
+    if not records_labels:
+        del state["labels"], state["absent"]
+    new = Curriculum(Bank(make_seed(number, answer={3: 99, 5: 98}.get(number)) for number in range(40)), settings)
+    new.load_state_dict(state)
+    assert new.match == (38, 2, 0, 0)
+    assert {row["answer"] for row in new.seeds() if row["pass_rate"] is None and not row["groups"]} == {"98", "99"}
+    assert {3, 5} <= {number_of(new.draw().tail) for _ in range(42)}
+
+
+@pytest.mark.parametrize("hard_seeds, named", [(0, {0, 1}), (12, {0})])
+def test_a_repeated_mistake_is_suspect_only_where_mistakes_are_rare(hard_seeds, named):
+    def answer(number, position, rng):
+        repeats = number == 0 or (number <= 1 + hard_seeds and rng.random() < 0.4)
+        return f"usual {number}" if repeats else str(rng.random()) if number <= 1 + hard_seeds else None
+
+    curriculum = Curriculum(make_bank(40), PLAIN)
+    play(curriculum, answer, 8)
+    assert set(suspects(curriculum)) == named
+
+
 def test_the_table_needs_no_verdicts():
     curriculum = Curriculum(make_bank(4), PLAIN)
     for correct in (6, 2):

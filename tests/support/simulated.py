@@ -6,17 +6,19 @@ from statistics import median
 from typing import NamedTuple
 
 from verl_composition import Bank, Chain, Head, Seed, Site
-from verl_composition.chains.types import Span
+from verl_composition.chains.types import Span, Variant
 
 
-def make_seed(number, *, head=True, site=True, domain="math", pass_rates=(), answer=None):
+def make_seed(number, *, head=True, site=True, domain="math", pass_rates=(), answer=None, variants=0):
     constant, answer = 1000 + number, 5000 + number if answer is None else answer
+    values = (constant + 1000 * step for step in range(1, variants + 1))
+    changes = tuple(Variant(value, str(10 * value), (Head(10 * value),)) for value in values)
     return Seed.create(
         f"Take {constant} and apply the rule.",
         str(answer),
         domain,
         heads=[Head(answer)] * head,
-        sites=[Site(constant, (Span(5, 9),), strict=True)] * site,
+        sites=[Site(constant, (Span(5, 9),), strict=True, variants=changes)] * site,
         pass_rates=pass_rates,
     )
 
@@ -26,7 +28,7 @@ def make_bank(size):
 
 
 def number_of(seed):
-    return int(seed.problem[5:9]) - 1000
+    return int(seed.original.problem[5:9]) - 1000
 
 
 def product(rate_of, link=1.0):

@@ -36,15 +36,16 @@ class AnswerHistory:
         answer, counts = min(self.wrong_answers.items(), key=_rank, default=(None, (0.0, 0)))
         return answer, *counts
 
-    def disputes_label(self, leeway: float = 1.0) -> bool:
-        """A `leeway` above 1 lowers the threshold, so that a borderline suspect does not come and go."""
+    def disputes_label(self, share: float, leeway: float = 1.0) -> bool:
+        """`share` of the rollouts must agree. A `leeway` above 1 keeps a borderline suspect from coming and going."""
         _, votes, groups = self.commonest_wrong()
-        return groups >= tuned.AGREEING_GROUPS and votes * leeway >= self._needed(tuned.AGREEING_ROLLOUTS)
+        return groups >= tuned.AGREEING_GROUPS and votes * leeway >= self._needed(tuned.AGREEING_ROLLOUTS, share)
 
-    def doubt(self) -> float:
+    def doubt(self, share: float) -> float:
         """The commonest wrong answer's share, if a few more such groups would dispute the label. Otherwise 0."""
         votes = self.commonest_wrong()[1]
-        return votes / self.tried if votes >= self._needed(tuned.DOUBTING_ROLLOUTS) else 0.0
+        share /= tuned.LEEWAY if self.tried < tuned.FEW_ROLLOUTS else 1
+        return votes / self.tried if votes >= self._needed(tuned.DOUBTING_ROLLOUTS, share) else 0.0
 
     def dump(self) -> list[Any]:
         wrong_answers = {answer: list(counts) for answer, counts in self.wrong_answers.items()}
@@ -56,13 +57,39 @@ class AnswerHistory:
         wrong_answers = {str(answer): (float(votes), int(among)) for answer, (votes, among) in wrong_answers.items()}
         return cls(int(groups), float(tried), float(right), wrong_answers, solved_unlinked)
 
-    def _needed(self, least: float) -> float:
-        return max(least + tuned.AGREEING_PER_RIGHT * self.right, tuned.AGREEING_SHARE * self.tried)
+    def _needed(self, least: float, share: float) -> float:
+        return max(least + tuned.AGREEING_PER_RIGHT * self.right, share * self.tried)
 
 
 def _rank(item: tuple[Any, tuple[float, int]]) -> tuple[float, str]:
     answer, (votes, _) = item
     return -votes, answer
+
+
+class SourceNorms:
+    """How the model answers the seeds of one source, which decides how much agreement on a wrong answer is unusual.
+
+    Where it solves nearly every seed, any repeated wrong answer stands out. On a hard source it repeats its own
+    mistakes, so the rollouts must agree about as much as they do on the source's average seed, right or wrong.
+    """
+
+    def __init__(self) -> None:
+        # Whole numbers, so that the sums do not depend on the order of the seeds, and a resume is exact.
+        self._seeds = self._unsolved = self._agreement_per_mille = 0
+
+    def count(self, history: AnswerHistory, times: int = 1) -> None:
+        """Add a seed's answers, or take them out again with `times` -1."""
+        if history.tried:
+            self._seeds += times
+            self._unsolved += times * (2 * history.right < history.tried)
+            most = max(history.right, max(history.wrong_answers.values(), default=(0, 0))[0])
+            self._agreement_per_mille += times * int(1000 * most / history.tried)
+
+    def needed_share(self) -> float:
+        (easy, hard), (factor, offset) = tuned.HARD_SOURCE, tuned.USUAL_AGREEMENT
+        hardness = min(max((self._unsolved / self._seeds - easy) / (hard - easy), 0), 1)
+        usual = factor * self._agreement_per_mille / 1000 / self._seeds - offset
+        return tuned.AGREEING_SHARE + hardness * max(usual - tuned.AGREEING_SHARE, 0)
 
 
 class StockAnswers:

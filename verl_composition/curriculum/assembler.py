@@ -12,6 +12,7 @@ from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.pools import SeedPools
 from verl_composition.curriculum.rotation import Rotation
 from verl_composition.curriculum.state import State
+from verl_composition.curriculum.suspects import Suspects
 from verl_composition.errors import CompositionError
 
 Fits = Callable[[Messages], bool]
@@ -21,19 +22,19 @@ TOO_LONG = "too_long"
 
 class ChainAssembler:
     def __init__(
-        self, pools: SeedPools, composer: Composer, fits: Fits | None, rng_seed: int, suspects: Collection[int] = ()
+        self, pools: SeedPools, composer: Composer, fits: Fits | None, rng_seed: int, labels: Suspects | None = None
     ) -> None:
         self.pools = pools
         self.composer = composer
         self.fits = fits
         self.rng = random.Random(rng_seed)
-        self.suspects = suspects
+        self.labels = labels
+        self.suspects: Collection[int] = labels.barred if labels else ()
         """The indices of the seeds that no chain may hold. It is a live view, which `Suspects` updates."""
         self.counts: Counter[str] = Counter()
         """Counts the step's `joined` chains, the `lenient` ones among them, and the failed tries by their reason."""
         self._rng_seed = rng_seed
         self._rotations: dict[str, Rotation] = {}
-        self._loaded_turns: dict[str, int] = {}
 
     def join(self, indices: Sequence[int], lenient: bool = False, spare: SpareSeed | None = None) -> Chain | str:
         """The chain of these seeds, or why there is none: `TOO_LONG` or the name of a Rejection."""
@@ -43,6 +44,11 @@ class ChainAssembler:
             self.counts[chain.value] += 1
             return chain.value
         return chain if self._accept(chain, lenient) else TOO_LONG
+
+    def as_it_is(self, seed: Seed) -> Chain | None:
+        """Exactly this problem alone, with no other variant chosen for it, or None if it is too long."""
+        chain = self.composer.plain(seed)
+        return chain if self._accept(chain, False) else None
 
     def fits_alone(self, index: int) -> bool:
         return not self.fits or self.fits(self.composer.plain(self.pools.seeds[index]).messages)
@@ -75,25 +81,37 @@ class ChainAssembler:
         return None
 
     def end_step(self) -> dict[str, float]:
-        too_long, accepted, lenient = (self.counts[name] for name in (TOO_LONG, "joined", "lenient"))
-        self.counts.clear()
-        return {"redrawn": too_long / (too_long + accepted), "lenient": lenient / accepted} if accepted else {}
+        counts, metrics = self.counts, {}
+        if accepted := counts["joined"]:
+            metrics = {
+                "redrawn": counts[TOO_LONG] / (counts[TOO_LONG] + accepted),
+                "lenient": counts["lenient"] / accepted,
+            }
+        if counts["problems"]:
+            metrics["fresh_share"] = counts["changed"] / counts["problems"]
+        counts.clear()
+        return metrics
+
+    def count_numbers(self, chain: Chain) -> None:
+        """Count the problems of a chain that is served, and those of them that have a fresh number."""
+        self.counts.update(problems=chain.depth, changed=sum(map(bool, chain.variants)))
 
     def state_dict(self) -> State:
-        turns = self._loaded_turns | {name: tails.turn for name, tails in self._rotations.items()}
+        turns = {name: tails.dump(self.pools) for name, tails in self._rotations.items()}
         return {"rng": list(self.rng.getstate()[1]), "counts": dict(self.counts), "turns": turns}
 
     def load_state_dict(self, state: State) -> None:
         self.rng.setstate((random.Random.VERSION, tuple(state["rng"]), None))
         self.counts = Counter(state["counts"])
-        self._rotations, self._loaded_turns = {}, {name: int(turn) for name, turn in state["turns"].items()}
+        for name, saved in state["turns"].items():
+            depth, _, source = name.partition(" ")
+            self._rotation(int(depth), source or None).load(saved, self.pools)
 
     def _rotation(self, depth: int, source: str | None) -> Rotation:
         """Each depth and source goes through its tails in laps of its own. It may have no tails."""
         name = str(depth) if source is None else f"{depth} {source}"
         if name not in self._rotations:
-            tails, turn = self.pools.tails_at(depth, source), self._loaded_turns.get(name, 0)
-            self._rotations[name] = Rotation(tails, (self._rng_seed, depth), turn)
+            self._rotations[name] = Rotation(self.pools.tails_at(depth, source), (self._rng_seed, depth))
         return self._rotations[name]
 
     def _chains(self, tail: int, depth: int) -> Iterator[tuple[Chain, bool]]:

@@ -18,12 +18,15 @@ ENOUGH_GOOD_HEADS = 0.25  # Heads that are easy to guess are left out, unless th
 FADE = 0.9  # A seed's counts of rollouts are multiplied by this for each new group of the usual size.
 WRONG_ANSWERS_KEPT = 4  # How many of a seed's commonest wrong answers are remembered.
 AGREEING_GROUPS, AGREEING_ROLLOUTS = 3, 7.0  # A seed is suspect once so many groups and rollouts give one wrong answer,
-AGREEING_SHARE = 0.2  # and those rollouts are at least this share of all that tried it.
+AGREEING_SHARE = 0.2  # and those rollouts are at least this share of all that tried it. A hard source needs more:
+HARD_SOURCE = (0.1, 0.16)  # as the share of a source's seeds that are mostly answered wrongly rises through this range,
+USUAL_AGREEMENT = (1.3, 0.37)  # the share needed rises to the source's mean agreement, times the one, less the other.
 AGREEING_PER_RIGHT = 8.0  # Each rollout that gave the label raises the number of rollouts needed by this much.
 LEEWAY = 1.5  # A suspect is cleared when its agreeing rollouts fall this many times below the threshold,
 CLEARING_ROLLOUTS = 3  # or when the label wins a group without a link, with at least this many rollouts.
 RETRY_LAPS = (1, 2, 4)  # A suspect is served alone after these waits, in laps of the bank. The last wait repeats.
 DOUBTING_ROLLOUTS = 2.0  # A seed is in doubt once this many rollouts agree on a wrong answer.
+FEW_ROLLOUTS = 20  # With fewer rollouts than this, their share may fall short by the factor LEEWAY.
 DRAWS_PER_CHECK = 25  # The adaptive policy gives one draw in this many to a seed in doubt.
 STOCK_WINDOW = 256  # A wrong answer is ignored as a stock answer if, among this many recent seeds,
 STOCK_SHARE, STOCK_SEEDS = 0.15, 4  # it is the commonest answer to at least this share and this number of them.
@@ -80,4 +83,13 @@ CLEAN_PROBES = 6  # This many good probes in a row lift the cap.
 MAX_TOO_LONG = 0.8  # A depth is barred if a larger share of its prompts is too long.
 WARNING_WINDOW, ENOUGH_TO_WARN = 400, 64  # The window for the share of all-right groups, and the least to warn on.
 TOO_EASY, EASY_NO_MORE = 0.25, 0.15  # The shares of all-right groups that set `needs_more_depth`, and that clear it.
-UNIFORM_DECAY = 0.95  # Each step, the groups behind `uniform_pass_rate` keep this share of their weight.
+
+# Long seeds, which get the chains that hold them cut off
+LONG_PRIOR, LONG_CHANCES = 0.15, (0.02, 0.995)  # The chance that a seed is long: at first, and its least and greatest.
+LONG_CUT_OFF, MIN_USUAL_CUT_OFF = 0.8, 0.05  # The share of rollouts cut off with a long seed, and the least without.
+LONG_ROLLOUTS, MAX_LONG_RATIO = 3, 30  # A group counts as so many independent rollouts, up to this likelihood ratio.
+LONG_FADE = 0.9  # A seed that is served alone and not cut off keeps this share of its chance above the prior.
+
+# The measure of progress
+UNIFORM_STEPS = 20  # `uniform_pass_rate` is estimated from the uniform draws of this many steps,
+UNIFORM_COVERAGE = 0.9  # if the sources that have any hold this share of the seeds of all sources that were drawn.

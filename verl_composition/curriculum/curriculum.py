@@ -2,17 +2,20 @@
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 from verl_composition.analysis.bank import Bank
 from verl_composition.chains.composer import Composer
-from verl_composition.chains.types import Chain, Messages
+from verl_composition.chains.types import Chain, Messages, Seed
+from verl_composition.chains.variants import can_be_relabelled
 from verl_composition.chains.wording import load_wording
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.assembler import ChainAssembler, Fits
-from verl_composition.curriculum.key import ChainKey
+from verl_composition.curriculum.key import ChainKey, keyed
 from verl_composition.curriculum.listing import SeedRow, list_seeds
+from verl_composition.curriculum.matching import SeedMatch, Tables, fitted_to_bank, label_checksums
 from verl_composition.curriculum.metrics import GroupTally
 from verl_composition.curriculum.outcome import GroupOutcome, PartCounts
 from verl_composition.curriculum.policies.adaptive.policy import AdaptivePolicy
@@ -34,6 +37,7 @@ class Curriculum:
     `settings` holds keys of `CurriculumSettings`. `fits(messages)` says whether a prompt is short enough; one that is
     too long is drawn again. `sources` names a seed's source by its id, where that is not its `data_source`.
     `group_size` is the number of rollouts for each prompt. Without it, that is learnt from the outcomes.
+    `may_change_tail(seed)` says whether a tail that keeps its own format may get a fresh number. By default none may.
     """
 
     def __init__(
@@ -43,6 +47,7 @@ class Curriculum:
         fits: Fits | None = None,
         sources: Mapping[str, str] | None = None,
         group_size: int | None = None,
+        may_change_tail: Callable[[Seed], bool] | None = None,
     ) -> None:
         if not isinstance(settings, CurriculumSettings):
             settings = CurriculumSettings.from_mapping({} if settings is None else settings)
@@ -58,12 +63,18 @@ class Curriculum:
             settings.relations,
             load_wording(settings.wording),
             settings.partial_credit,
+            settings.numbers,
+            lambda id_, name: self._suspects.bars_variant(id_, name),
+            may_change_tail,
         )
         self._pools = SeedPools(bank, self.composer, settings, sources or {})
         self.sources = tuple(dict.fromkeys(self._pools.source_of.values()))
         """The names that `draw` takes."""
         self._depths_checked = False
-        self._plain_owed: float
+        self.match: SeedMatch | None = None
+        """How the seeds of the state that was last loaded compare with the bank."""
+        self._absent: Tables = {}
+        self._plain_owed: dict[str, float]
         self._largest_group: int
         self._reset()
 
@@ -78,10 +89,13 @@ class Curriculum:
             for depth in self.settings.required_depths:
                 self._trial_assembler(self._fits).draw_uniformly(depth)
             self._depths_checked = True
-        owed = self._plain_owed + self.settings.plain_share
+        owed = self._plain_owed.get(source or "", 0) + self.settings.plain_share
         chain = self._retried_suspect(source) or self._chosen_chain(source, plain=owed > 1e-9)
         # Plain prompts beyond `plain_share` count towards later draws, but only a few of them do.
-        self._plain_owed = max(owed - (chain.depth == 1), -tuned.PLAIN_CREDIT * (1 - self.settings.plain_share))
+        credit = tuned.PLAIN_CREDIT * (1 - self.settings.plain_share)
+        self._plain_owed[source or ""] = max(owed - (chain.depth == 1), -credit)
+        if self.settings.numbers == "fresh":
+            self._assembler.count_numbers(chain)
         return chain
 
     def observe(
@@ -105,8 +119,8 @@ class Curriculum:
         if outcome.total:
             self._largest_group = max(self._largest_group, outcome.total)
             self.tally.add(outcome, drawn.depth)
+            self._suspects.observe(drawn, outcome)
             self.policy.observe(drawn, outcome)
-            self._suspects.observe(drawn.seed_ids, outcome)
 
     def end_step(self, kept: int | None = None) -> dict[str, float]:
         """Call once for each update of the model. Returns the step's metrics.
@@ -115,6 +129,8 @@ class Curriculum:
         """
         metrics = self.tally.end_step(kept) | self._assembler.end_step()
         metrics["suspect_seeds"] = self._suspects.end_step()
+        if self.settings.numbers == "fresh":
+            metrics["suspect_variants"] = float(len(self._suspects.variants))
         metrics |= self.policy.end_step() or {}
         self._schedule.end_step()
         # Failed rollouts make a group smaller, so the step's largest group shows the real size.
@@ -127,9 +143,9 @@ class Curriculum:
         """A name that changes whenever the prompts change abruptly, as they do when a stage begins."""
         return self.policy.phase
 
-    def trial_prompts(self, count: int) -> dict[int, list[Messages]]:
-        """Random prompts of each depth that must fit the length limit, however long. Later draws are not affected."""
-        assemblers = {depth: self._trial_assembler(None) for depth in sorted(self.settings.required_depths)}
+    def trial_prompts(self, count: int, depths: Sequence[int] = ()) -> dict[int, list[Messages]]:
+        """Random prompts, however long, of `depths` or else of those that must fit. Later draws are not affected."""
+        assemblers = {depth: self._trial_assembler(None) for depth in sorted(depths or self.settings.required_depths)}
         return {depth: [one.draw_uniformly(depth).messages for _ in range(count)] for depth, one in assemblers.items()}
 
     def seeds(self) -> list[SeedRow]:
@@ -146,10 +162,10 @@ class Curriculum:
 
     def state_dict(self) -> State:
         """Plain data that JSON can hold, with seeds known by their ids. It may be taken at any moment."""
-        return {
+        state = {
             "version": Format.CURRICULUM.version,
             "fingerprint": "",  # This version of the format has the key, but nothing depends on its value.
-            "plain_owed": self._plain_owed,
+            "plain_owed": dict(self._plain_owed),
             "group_size": [self.policy.group_size, self._largest_group],
             "schedule": self._schedule.state_dict(),
             "tally": self.tally.state_dict(),
@@ -158,6 +174,7 @@ class Curriculum:
             **self._assembler.state_dict(),
             **self._policy_state(),
         }
+        return state | {"labels": label_checksums(state, self._pools), "absent": deepcopy(self._absent)}
 
     def load_state_dict(self, state: State) -> None:
         """Go on exactly where `state` was taken. With another bank or other settings, keep all that still applies."""
@@ -169,12 +186,22 @@ class Curriculum:
         except CompositionError:
             vars(self).update(before)
             raise
+        if self.match and (self.match.absent or self.match.relabelled):
+            logger.warning("The curriculum's saved state is of another bank. %s", self.match)
 
     def _retried_suspect(self, source: str | None) -> Chain | None:
-        for index in self._suspects.retries(source):
-            if chain := self._assembler.ending_in(index, 1):
-                return chain.with_key(ChainKey(chain.seed_ids, self._schedule.stage).dump())
+        for seed in self._suspects.retries(source):
+            if self._may_be_tail(seed) and (chain := self._assembler.as_it_is(seed)):
+                return keyed(chain, self._schedule.stage)
         return None
+
+    def _may_be_tail(self, seed: Seed) -> bool:
+        """A variant that came into doubt as an earlier problem may be one that its row's own scorer cannot grade."""
+        if not seed.variant:
+            return True
+        may_change = self.composer.may_change_tail
+        is_gradable = not seed.format or bool(may_change and may_change(seed.original) and can_be_relabelled(seed))
+        return self.settings.numbers == "fresh" and is_gradable
 
     def _chosen_chain(self, source: str | None, plain: bool) -> Chain:
         chain = self.policy.draw_plain(source) if plain else self.policy.draw(source)
@@ -182,7 +209,7 @@ class Curriculum:
             raise CompositionError(f"{self.settings.policy_name}.draw must return a Chain, got {chain!r:.200}.")
         if source is not None and self._pools.source_of.get(self._pools.index_of[chain.tail.id]) != source:
             raise CompositionError(f"{self.settings.policy_name}.draw must return a tail of the source {source!r}.")
-        return chain if chain.key else chain.with_key(ChainKey(chain.seed_ids).dump())
+        return chain if chain.key else keyed(chain)
 
     def _trial_assembler(self, fits: Fits | None) -> ChainAssembler:
         return ChainAssembler(self._pools, self.composer, fits, self.settings.seed)
@@ -190,16 +217,19 @@ class Curriculum:
     def _reset(self) -> None:
         settings = self.settings
         self._suspects = Suspects(self._pools, settings.suspects == "bar", self._policy_class._checks_doubts)
-        self._assembler = ChainAssembler(self._pools, self.composer, self._fits, settings.seed, self._suspects.barred)
+        self._assembler = ChainAssembler(self._pools, self.composer, self._fits, settings.seed, self._suspects)
         self._schedule = StageSchedule(settings, len(settings.required_depths))
         self.tally = GroupTally(settings.depths)
         """A trainer adds to it the groups of rows that the curriculum did not draw."""
-        self._plain_owed, self._largest_group = 0.0, 0
+        self._plain_owed, self._largest_group = {}, 0
         group_size = self._given_group_size or tuned.GROUP
         self.policy = self._policy_class(settings, self._assembler, self._schedule, group_size)
 
     def _load(self, state: State) -> None:
-        self._plain_owed = float(state.get("plain_owed", 0))
+        state, absent, self.match = fitted_to_bank(state, self._pools)
+        self._absent = deepcopy(absent)
+        owed = state.get("plain_owed", 0)  # Before version 4, it is one number for all sources.
+        self._plain_owed = {name: float(one) for name, one in (owed if isinstance(owed, dict) else {"": owed}).items()}
         group_size, self._largest_group = map(int, state.get("group_size", (tuned.GROUP, 0)))
         self.policy.group_size = self._given_group_size or group_size
         self._assembler.load_state_dict(state)

@@ -24,7 +24,10 @@ def list_seeds(state: State, seeds: Iterable[Seed] = ()) -> list[SeedRow]:
         rows = []
         for id_ in sorted({*texts, *ledger["accounts"], *beliefs}):
             history = AnswerHistory.load(ledger["accounts"][id_]) if id_ in ledger["accounts"] else AnswerHistory()
-            groups, rate = history.groups, history.right / history.tried if history.tried else None
+            variants = ledger.get("variants", {}).get(id_, {}).values()
+            counted = [history, *(AnswerHistory.load(one["account"]) for one in variants if not one["suspect"])]
+            tried = sum(one.tried for one in counted)
+            groups, rate = history.groups, sum(one.right for one in counted) / tried if tried else None
             if id_ in beliefs:
                 levels, _, _, mixed_groups = beliefs[id_]
                 # A state of version 1 has no answer histories, and counts only some of the mixed groups.
@@ -36,7 +39,7 @@ def list_seeds(state: State, seeds: Iterable[Seed] = ()) -> list[SeedRow]:
                 {
                     "id": id_,
                     "groups": groups,
-                    "rollouts": round(history.tried),
+                    "rollouts": round(tried),
                     "pass_rate": None if rate is None else round(rate, 4),
                     "suspect": bool(suspect),
                     "suggested_answer": answer if suspect else None,

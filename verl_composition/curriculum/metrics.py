@@ -38,7 +38,11 @@ class GroupTally:
                 sums[f"right {position}"] += part["right"]
             if outcome.lucky is not None:
                 sums["lucky"] += outcome.lucky
-                sums["with verdicts"] += outcome.total
+                # A rollout that is silent about an earlier problem may have had it right or wrong.
+                earlier = outcome.parts[:-1]
+                wrong = sum(part["tried"] - part["right"] for part in earlier)
+                known = min(wrong + min(part["right"] for part in earlier), outcome.total)
+                sums["with verdicts"] += max(known, outcome.lucky)
 
     def end_step(self, kept: int | None = None) -> dict[str, float]:
         """The metrics since the last call. `kept` is how many groups were trained on; by default, the mixed ones."""

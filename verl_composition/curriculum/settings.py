@@ -38,6 +38,8 @@ class CurriculumSettings:
     partial_credit: float = number(0.0, 0, 1)
     shape: Literal["line", "tree"] = "line"
     relations: Literal["offset", "mixed"] = "offset"
+    numbers: Literal["original", "fresh"] = None  # type: ignore[assignment]
+    """None is replaced by the default."""
     wording: str = "en"
     head_domains: tuple[str, ...] = ()
     tail_domains: tuple[str, ...] = ()
@@ -70,6 +72,8 @@ class CurriculumSettings:
             object.__setattr__(self, "answer", "all" if self.mode == "adaptive" else "tail")
         if self.max_depth is None:
             object.__setattr__(self, "max_depth", min(self._default_max_depth(), MAX_DEPTH))
+        if self.numbers is None:
+            object.__setattr__(self, "numbers", "original")
         # In static mode the rows may have been built to ask for all answers.
         if self.partial_credit and self.answer != "all" and self.composes:
             refuse(self, "partial_credit", "0 unless composition.answer=all, since it pays for each problem's answer")

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from verl_composition.chains.types import Chain
 from verl_composition.curriculum import constants as tuned
-from verl_composition.curriculum.key import ChainKey
+from verl_composition.curriculum.key import ChainKey, keyed
 from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.curriculum.policies.base import SelectionPolicy
 from verl_composition.curriculum.settings import CurriculumSettings
@@ -32,12 +32,10 @@ class StagesPolicy(SelectionPolicy):
         return f"depth {self.depth}"
 
     def draw(self, source: str | None) -> Chain:
-        chain = self.random_chain(self.depth, source)
-        return chain.with_key(ChainKey(chain.seed_ids, self._schedule.stage).dump())
+        return keyed(self.random_chain(self.depth, source), self._schedule.stage)
 
     def draw_plain(self, source: str | None) -> Chain:
-        chain = self.random_chain(1, source)
-        return chain.with_key(ChainKey(chain.seed_ids, self._schedule.stage, uniform=self.depth > 1).dump())
+        return keyed(self.random_chain(1, source), self._schedule.stage, uniform=self.depth > 1)
 
     def observe(self, key: ChainKey, outcome: GroupOutcome) -> None:
         """A retried suspect, or a plain prompt in a deeper stage, does not show whether the stage has saturated."""

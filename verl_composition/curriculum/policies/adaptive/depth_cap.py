@@ -12,14 +12,17 @@ logger = logging.getLogger(__name__)
 
 
 class _MovingAverage:
-    """The mean of about the last `window` values."""
+    """The weighted mean of about the last `window` values."""
 
     def __init__(self, window: int = tuned.DEPTH_WINDOW) -> None:
         self.mean, self.count, self._window = 0.0, 0, window
+        self.mean_weight = 1.0
 
-    def add(self, value: float) -> None:
+    def add(self, value: float, weight: float = 1.0) -> None:
         self.count += 1
-        self.mean += (value - self.mean) / (self.count if self.count < self._window else self._window)
+        values = min(self.count, self._window)
+        self.mean_weight += (weight - self.mean_weight) / values
+        self.mean += (value - self.mean) * weight / (values * self.mean_weight)
 
     def exceeds(self, limit: float, enough: int = tuned.ENOUGH_TO_CAP) -> bool:
         return self.count >= enough and self.mean > limit
@@ -41,8 +44,14 @@ class DepthCap:
         self._clean: list[float] = []
         """The results of the latest probes, for as long as their mean has stayed below half of the limit."""
 
-    def observe(self, depth: int, all_right: bool, cut_off: float, chosen: bool) -> None:
-        self._add(self.cut_off, depth, cut_off, self._settings.max_cut_off)
+    def usual_cut_off(self, depth: int) -> float:
+        """The share of rollouts that are cut off at this depth without a long seed. It starts from 0."""
+        average = self.cut_off[depth]
+        return average.mean * min(average.count / tuned.ENOUGH_TO_CAP, 1)
+
+    def observe(self, depth: int, all_right: bool, cut_off: float, no_long_seed: float, chosen: bool) -> None:
+        """A group's cut-offs count against its depth by `no_long_seed`, the chance that no seed is to blame."""
+        self._add(self.cut_off, depth, cut_off, self._settings.max_cut_off, no_long_seed)
         if chosen:
             self._solve_all.add(all_right)
             self._at_cap.add(depth >= self.cap)
@@ -79,7 +88,7 @@ class DepthCap:
 
     def state_dict(self) -> State:
         averages = [self._solve_all, self._at_cap, *self.cut_off, *self.too_long]
-        state = {"means": [[average.mean, average.count] for average in averages], "too_low": self.too_low}
+        state = {"means": [[one.mean, one.count, one.mean_weight] for one in averages], "too_low": self.too_low}
         probing = self._probes_taken or self._clean
         return state | ({"probes": [self._probes_taken, list(self._clean)]} if probing else {})
 
@@ -87,19 +96,20 @@ class DepthCap:
         # The saved run may have had more depths, or fewer.
         solve_all, at_cap, *by_depth = state["means"]
         half = len(by_depth) // 2
-        for average, (mean, count) in (
+        for average, (mean, count, *weight) in (
             (self._solve_all, solve_all),
             (self._at_cap, at_cap),
             *zip(self.cut_off, by_depth[:half], strict=False),
             *zip(self.too_long, by_depth[half:], strict=False),
         ):
             average.mean, average.count = float(mean), int(count)
+            average.mean_weight = float(weight[0]) if weight else 1.0
         self.too_low = bool(state["too_low"])
         taken, clean = state.get("probes", (False, ()))
         self._probes_taken, self._clean = bool(taken), list(map(float, clean))
         self.update()
 
-    def _add(self, averages: list[_MovingAverage], depth: int, value: float, limit: float) -> None:
+    def _add(self, averages: list[_MovingAverage], depth: int, value: float, limit: float, weight: float = 1.0) -> None:
         """Several good probes in a row mean that a length limit was raised, so the barred depths start afresh."""
         if depth == self.cap + 1 and averages[depth].exceeds(limit):
             self._clean.append(float(value))
@@ -107,7 +117,7 @@ class DepthCap:
                 self._clean = []
             elif len(self._clean) >= tuned.CLEAN_PROBES:
                 averages[depth:], self._clean = [_MovingAverage() for _ in averages[depth:]], []
-        averages[depth].add(value)
+        averages[depth].add(value, weight)
         if depth > self._settings.min_depth:
             self.update()
 

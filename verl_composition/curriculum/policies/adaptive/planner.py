@@ -14,6 +14,7 @@ from verl_composition.curriculum.policies.adaptive.depth_cap import DepthCap
 from verl_composition.curriculum.policies.adaptive.exposure import Exposure
 from verl_composition.curriculum.policies.adaptive.lengths import Lengths
 from verl_composition.curriculum.policies.adaptive.levels import MAX_ROLLOUTS, Ints, worth_weights
+from verl_composition.curriculum.policies.adaptive.long_seeds import LongSeeds
 from verl_composition.curriculum.policies.adaptive.posterior import Posterior
 from verl_composition.curriculum.policies.adaptive.search import Candidates, Found, search
 from verl_composition.curriculum.pools import SeedPools
@@ -53,6 +54,7 @@ class Planner:
         self.exposure = Exposure(pools, settings)
         self.depth_cap = DepthCap(settings, pools.deepest, self.depths)
         self.lengths = Lengths(pools.seeds, self.depths)
+        self.long_seeds = LongSeeds(pools.seeds)
         self._settings = settings
         self._price = max(settings.length_price, tuned.MIN_PRICE)
         indices = np.arange(len(pools.seeds))
@@ -69,13 +71,14 @@ class Planner:
     def allows(self, earlier: list[int]) -> bool:
         return self.exposure.allows(earlier) and not any(map(self._suspects.__contains__, earlier))
 
-    def parts(self) -> dict[str, Posterior | Exposure | DepthCap | Lengths]:
+    def parts(self) -> dict[str, Posterior | Exposure | DepthCap | Lengths | LongSeeds]:
         """All that has state, by the key under which it is stored."""
         return {
             "beliefs": self.posterior,
             "exposure": self.exposure,
             "ceiling": self.depth_cap,
             "lengths": self.lengths,
+            "long_seeds": self.long_seeds,
         }
 
     def plan(
@@ -101,7 +104,8 @@ class Planner:
             plain = rows[np.argsort(losses[rows], kind="stable")[: round(self._settings.plain_share * len(rows))]]
             forced[plain] = losses[plain] > 0
         forced[forced > cap] = 0
-        forced[rows[self._can_end[tails[rows]]][:probes]] = deepest
+        ends = rows[self._can_end[tails[rows]]]
+        forced[ends[np.argsort(-self.long_seeds.discount(tails[ends]), kind="stable")[:probes]]] = deepest
         scores = np.where(depths == forced[:, None], all_scores + _FORCED, scores)
 
         rows = rows[:, None]
@@ -129,15 +133,20 @@ class Planner:
             empty = np.zeros((deepest - 1, len(tails), 1), np.int64)
             parts.append(Found(np.array([1]), own @ values[:1].T, own[:, 1:2], own[:, :1], empty))
         if depths := list(range(max(2, self._settings.min_depth), deepest + 1)):
-            allowed = ~np.isin(offered, list(self._suspects)) & (offered != tails[:, None])
+            allowed = offered != tails[:, None]
+            if self._suspects:
+                suspect = np.fromiter(map(self._suspects.__contains__, offered.ravel().tolist()), bool)
+                allowed &= ~suspect.reshape(offered.shape)
+            short = self.long_seeds.discount(offered)
             candidates = Candidates(
                 self.posterior.seed_moments(offered, depths, size),
                 self.lengths.of_seeds(offered),
-                self.exposure.discount(offered) * allowed,
+                self.exposure.discount(offered) * short * allowed,
                 self._first_only[offered],
             )
             links = self.posterior.link_moments[np.array(depths) - 1, : size + 1]
             parts.append(search(candidates, depths, values[depths[0] - 1 :], links, self._price))
+            parts[-1].scores[:] *= short[:, :1]
             parts[-1].scores[~self._can_end[tails]] = -np.inf
         return Found(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
@@ -163,8 +172,9 @@ class Substitutes:
     def __call__(self, position: int, role: Role) -> Seed | None:
         unused = self._unused[role]
         if len(unused) < tuned.SUBSTITUTES // 2:
+            is_long = self._planner.long_seeds.is_long
             drawn = self._rng.choices(self._pools.pool(role), k=tuned.SUBSTITUTES)
-            unused[:] = [index for index in drawn if self._planner.allows([index])]
+            unused[:] = [index for index in drawn if self._planner.allows([index]) and not is_long(index)]
             indices = [*self._earlier, *unused]
             rates = self._planner.posterior.seed_moments(np.array(indices), [len(self._earlier) + 1])[:, 0, 1]
             self._rates.update(zip(indices, rates.tolist(), strict=True))

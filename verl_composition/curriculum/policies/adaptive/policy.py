@@ -5,11 +5,12 @@ import numpy as np
 from verl_composition.chains.types import Chain
 from verl_composition.curriculum import constants as tuned
 from verl_composition.curriculum.assembler import TOO_LONG
-from verl_composition.curriculum.key import ChainKey
+from verl_composition.curriculum.key import ChainKey, keyed
 from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.curriculum.policies.adaptive.evidence import Evidence
 from verl_composition.curriculum.policies.adaptive.planner import Planner, Substitutes, TailPlan
 from verl_composition.curriculum.policies.adaptive.tail_queue import TailQueue
+from verl_composition.curriculum.policies.adaptive.uniform import UniformSample
 from verl_composition.curriculum.policies.base import SelectionPolicy
 from verl_composition.curriculum.state import State
 
@@ -23,30 +24,26 @@ class AdaptivePolicy(SelectionPolicy):
         self._queues: dict[str | None, TailQueue] = {None: TailQueue(self._pools, self.settings, None)}
         self._evidence: list[Evidence] = []
         self._sums = dict.fromkeys(("draws", "last_draws", "chosen", "predicted", "observed"), 0.0)
-        self._sums |= dict.fromkeys(("uniform_due", "uniform_groups", "uniform_observed"), 0.0)
+        self._uniform = UniformSample(self._pools, self.settings.uniform_share)
 
     def draw_plain(self, source: str | None) -> Chain:
         return self.draw(source, plain=True)
 
     def draw(self, source: str | None, plain: bool = False) -> Chain:
         self._sums["draws"] += 1
-        # The first draw is a uniform one, so that even the first step has a measure of progress.
-        self._sums["uniform_due"] += self.settings.uniform_share
         too_deep = plain and self.settings.min_depth > 1
-        uniform = self._sums["uniform_due"] > 1e-9 and not too_deep
-        self._sums["uniform_due"] -= uniform
+        uniform = self._uniform.takes(source, possible=not too_deep)
         chain = None if uniform or too_deep else self._choose(self._queue_of(source), plain)
         if chain is None:
             depth = 1 if plain else self.settings.min_depth
-            chain = self._assembler.draw_uniformly(depth, source, uniform)
-            chain = chain.with_key(ChainKey(chain.seed_ids, uniform=uniform).dump())
+            chain = keyed(self._assembler.draw_uniformly(depth, source, uniform), uniform=uniform)
         self._planner.exposure.use([self._pools.index_of[seed.id] for seed in chain.seeds[:-1]])
         return chain
 
     def observe(self, key: ChainKey, outcome: GroupOutcome) -> None:
+        indices = self._pools.indices(key.seed_ids)
         if key.uniform:
-            self._sums["uniform_groups"] += 1
-            self._sums["uniform_observed"] += outcome.pass_rate
+            self._uniform.observe(indices[-1], outcome.pass_rate)
         if key.predicted is not None:
             self._sums["chosen"] += 1
             self._sums["predicted"] += key.predicted
@@ -54,15 +51,20 @@ class AdaptivePolicy(SelectionPolicy):
         depth, depth_cap = key.depth, self._planner.depth_cap
         if depth > self._planner.depths:
             return  # The chain was drawn before a resume that lowered `max_depth`.
-        depth_cap.observe(depth, outcome.correct == outcome.total, outcome.cut_off / outcome.total, not key.uniform)
+        cut_off = outcome.cut_off / outcome.total
+        no_long_seed = self._planner.long_seeds.observe(indices, cut_off, depth_cap.usual_cut_off(depth))
+        depth_cap.observe(depth, outcome.correct == outcome.total, cut_off, no_long_seed, not key.uniform)
         # A rollout that was cut off or timed out says nothing about the seeds. But a group with no other rollouts
-        # counts as all wrong, or its seeds would stay unknown and be served for ever. If responses at this depth are
-        # often cut off, the depth is the cause, and the depth cap deals with it.
-        often_cut_off = depth_cap.cut_off[depth].mean > self.settings.max_cut_off
-        if not outcome.judged and depth > self.settings.min_depth and often_cut_off:
+        # counts as all wrong, or its seeds would stay unknown and be served for ever. That is not needed if a long
+        # seed or the depth is the cause, since such a chain is not served again.
+        is_explained = no_long_seed < 0.5 or depth_cap.cut_off[depth].mean > self.settings.max_cut_off
+        if not outcome.judged and depth > self.settings.min_depth and is_explained:
             return
+        if key.variants and (labels := self._assembler.labels):
+            problems = zip(indices, key.variants, strict=True)
+            indices = [-1 if labels.distrusts_variant(index, name) else index for index, name in problems]
         parts = [(part["tried"], part["right"]) for part in outcome.parts or ()]
-        indices, tokens = self._pools.indices(key.seed_ids), outcome.tokens / outcome.total
+        tokens = outcome.tokens / outcome.total
         self._evidence.append(Evidence(indices, outcome.correct, outcome.judged or outcome.total, parts, tokens))
         if len(self._evidence) >= tuned.MAX_BATCH:
             self._learn()
@@ -78,15 +80,12 @@ class AdaptivePolicy(SelectionPolicy):
             "depth_cap": float(depth_cap.cap),
             "needs_more_depth": float(depth_cap.too_low),
             "seeds_seen": posterior.seen / len(self._pools.seeds),
+            "long_seeds": self._planner.long_seeds.count / len(self._pools.seeds),
         }
         if sums["chosen"]:
             metrics |= {f"{name}_pass_rate": sums[name] / sums["chosen"] for name in ("predicted", "observed")}
-        if sums["uniform_groups"]:
-            metrics["uniform_pass_rate"] = sums["uniform_observed"] / sums["uniform_groups"]
         sums.update(last_draws=sums["draws"] or sums["last_draws"], draws=0.0, chosen=0.0, predicted=0.0, observed=0.0)
-        for name in ("uniform_groups", "uniform_observed"):
-            sums[name] *= tuned.UNIFORM_DECAY
-        return metrics
+        return metrics | self._uniform.end_step()
 
     def state_dict(self) -> State:
         return {
@@ -94,6 +93,7 @@ class AdaptivePolicy(SelectionPolicy):
             **self._queues[None].state_dict(),
             "sources": {source: one.state_dict() for source, one in self._queues.items() if source is not None},
             "sums": dict(self._sums),
+            "uniform": self._uniform.state_dict(),
             "evidence": [[self._pools.ids(group.indices), group.correct, group.total] for group in self._evidence],
             "parts": [list(map(list, group.parts)) for group in self._evidence],
             "tokens": [group.tokens for group in self._evidence],
@@ -103,6 +103,8 @@ class AdaptivePolicy(SelectionPolicy):
         for name, part in self._planner.parts().items():
             if name in state or name != "lengths":  # States before version 3 have no lengths.
                 part.load_state_dict(state[name])
+        if "uniform" in state:  # States before version 4 have only sums that mix the sources.
+            self._uniform.load_state_dict(state["uniform"])
         for source, saved in {None: state, **state.get("sources", {})}.items():
             self._queue_of(source).load_state_dict(saved)
         self._sums = {name: float(state["sums"][name]) for name in self._sums}
@@ -149,7 +151,7 @@ class AdaptivePolicy(SelectionPolicy):
             return chain
         chain = self._first_joined(plan, 0, False) or self._first_joined(plan, 0, True)
         if not chain and (chain := self._assembler.ending_in(plan.tail, self.settings.min_depth)):
-            return chain.with_key(ChainKey(chain.seed_ids).dump())
+            return keyed(chain)
         return chain
 
     def _first_joined(self, plan: TailPlan, lowest_score: float, lenient: bool) -> Chain | None:
@@ -166,7 +168,7 @@ class AdaptivePolicy(SelectionPolicy):
             if isinstance(chain, Chain):
                 self._planner.depth_cap.observe_prompt(depth, False)
                 predicted = round(plan.rates[number] * substitutes.change(chain), 4) if plan.rates else None
-                return chain.with_key(ChainKey(chain.seed_ids, predicted=predicted).dump())
+                return keyed(chain, predicted=predicted)
             if chain == TOO_LONG:
                 self._planner.depth_cap.observe_prompt(depth, True)
                 too_long += 1

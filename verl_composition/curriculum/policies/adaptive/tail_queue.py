@@ -33,7 +33,7 @@ class TailQueue:
     def state_dict(self) -> State:
         ids = self._pools.ids
         return {
-            "turn": self.tails.turn,
+            "turn": self.tails.dump(self._pools),
             "retries": [[*ids([tail]), failures] for tail, failures in self.retries],
             "plans": [
                 [*ids([tail]), ids(earlier), list(scores), list(rates), failures]
@@ -43,7 +43,8 @@ class TailQueue:
 
     def load_state_dict(self, state: State) -> None:
         """Leave out what was queued with a seed that the bank or the settings no longer allow in its position."""
-        pools, self.tails.turn = self._pools, int(state["turn"])
+        pools = self._pools
+        self.tails.load(state["turn"], pools)
         tails, starts = set(pools.ids(self._indices)), {"", *pools.ids(pools.starts)}
         self.retries = [(pools.index_of[tail], int(failures)) for tail, failures in state["retries"] if tail in tails]
         self.plans = deque(
