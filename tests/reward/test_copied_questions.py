@@ -2,11 +2,12 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
 from verl_compose import compose, prepare
-from verl_composition import Grader, compute_score
+from verl_composition import Bank, Grader, Seed, compute_score
 from verl_composition.reward import Verdict, compare
 
 # The problem, its gold, answers that are not worked out, and answers that are. Model-labelled.
@@ -82,6 +83,21 @@ def test_only_a_worked_out_answer_is_paid(problem, gold, copies, worked_out):
     assert [one for one in answers(copies) if compare(one, gold) is not Verdict.RIGHT] == []
     assert [one for one in answers(copies) if is_paid(one)] == []
     assert [one for one in [gold, *answers(worked_out)] if not is_paid(one)] == []
+
+
+def test_a_copy_is_not_paid_by_a_scorer_of_verls_that_would():
+    grader = Grader(verl_scorer=lambda **row: compute_score("", row["solution_str"], row["ground_truth"])["score"])
+    row = plain_row(CASES[0][0], "41", "numina_cn_k12")
+    assert [grader.grade(f"\\boxed{{{answer}}}", row).score for answer in ("41", "99-58")] == [1, 0]
+
+
+def test_a_bank_of_an_earlier_release_is_guarded_too():
+    seed = replace(Seed.create(CASES[0][0], "41"), shown=None)
+    (row,) = compose(Bank([seed]), depth=1)
+    assert [compute_score("", f"\\boxed{{{one}}}", "41", row["extra_info"])["score"] for one in ("41", "99-58")] == [
+        1,
+        0,
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,11 @@
 """The Grader as another trainer calls it, and the rule for a correct response."""
 
+import re
+
 import numpy as np
 import pytest
 
-from scored_rows import BOX, HASHES, arguments, chain_row, own_format, plain_row
+from scored_rows import BOX, DAPO, HASHES, arguments, chain_row, own_format, plain_row
 from verl_compose import prepare
 from verl_composition import CompositionError, Curriculum, Grade, Grader
 from verl_composition.reward.grade import CorrectnessRule
@@ -68,6 +70,41 @@ def test_a_result_from_a_reward_worker_gives_the_same_verdicts(function, respons
 )
 def test_the_rule_reads_the_metric_that_the_user_chose(result, metric, reward, correct):
     assert Grade.from_result(result, CorrectnessRule(metric), reward=reward).correct is correct
+
+
+def first_marked_answer(solution_str, ground_truth, **row):
+    """It also wants thinking of some length, followed by a line with the answer."""
+    is_formatted = re.fullmatch(r"(?s)(<think>)?.{9,}</think>.*#### .*", solution_str)
+    return float(bool(is_formatted) and re.search(r"#### (\S*)", solution_str)[1] in (ground_truth, "14^2"))
+
+
+@pytest.mark.parametrize("opening", ["<think>", ""])
+@pytest.mark.parametrize(
+    ("reward", "row", "form", "ending"),
+    [
+        ("auto", plain_row("openai/gsm8k", HASHES), "#### {}", "It is 55."),
+        ("auto", chain_row("all", own_format("openai/gsm8k", HASHES)), "#### {}", "It is 55."),
+        ("auto", plain_row("math_dapo", DAPO), "Answer: {}", "It is 55."),
+        ("auto", plain_row("lighteval/MATH", BOX), "\\boxed{{{}}}", ""),
+        (first_marked_answer, plain_row("mine", HASHES), "#### {}", "#### 55"),
+        (lambda solution_str, **row: float("196" in solution_str), plain_row("mine", ""), "{}", "I give up."),
+    ],
+)
+def test_an_answer_that_stands_only_in_the_thinking_is_not_paid(reward, row, form, ending, opening):
+    thinking = f"{opening}Perhaps\n{form.format(196)}\n</think>" + EARLIER * ("chain" in row["extra_info"])
+    assert Grader(reward).grade(thinking + form.format(196), row).score == 1
+    assert Grader(reward).grade(thinking + ending, row).score <= 0
+
+
+@pytest.mark.parametrize(
+    ("reward", "ending"),
+    [
+        (first_marked_answer, "#### 14^2"),
+        (lambda solution_str, **row: float("because</think>Yes" in solution_str), "Yes"),
+    ],
+)
+def test_a_function_that_needs_the_thinking_still_pays(reward, ending):
+    assert Grader(reward).grade(f"<think>It is so because</think>{ending}", plain_row("mine", "")).correct
 
 
 def test_a_users_own_key_named_parts_is_not_taken_for_verdicts():

@@ -26,7 +26,7 @@ READ_COLUMNS = ["data_source", "prompt", "ability", "reward_model", ANALYSIS_COL
 # The fields of a Seed that every `analysis` cell holds.
 _STORED = (
     *("problem", "letters", "numbers", "money", "heads", "sites"),
-    *("no_head", "no_site", "analyser", "pass_rates", "leaks"),
+    *("no_head", "no_site", "analyser", "pass_rates", "leaks", "shown"),
 )
 
 
@@ -156,6 +156,7 @@ def _seed(row: Mapping[str, Any], what: str) -> Seed:
         pass_rates=tuple(PassRate(**rate) for rate in fields["pass_rates"]),
         format=own and _format(own),
         leaks=tuple(SiteTrial(**leak) for leak in fields.get("leaks", ())),  # older banks lack the key
+        shown=None if fields.get("shown") is None else tuple(fields["shown"]),
     )
 
 

@@ -86,6 +86,8 @@ def after_thinking(response: str, thinking_open: bool = False) -> str | None:
 
 def without_thoughts(response: str) -> str:
     """The response with filler in place of each finished thought. The tags stay, and so does the length, roughly."""
+    if not any(stem in response for stem in _TAG_STEMS):
+        return response
     pieces, copied, start, is_open = [], 0, 0, False
     for tag in _TAG.finditer(response):
         if tag["closes"]:

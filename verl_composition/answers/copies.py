@@ -43,9 +43,21 @@ _IN_WORDS = [
     )
 ]
 _EQUALS = re.compile("=")
-_PLAIN = re.compile(r"-?[\d,]*|[A-Za-z]{1,3}")
-_MEASURE = re.compile(r"\d[\d./]* ?[a-z]+")
-_NEVER_PAID = re.compile(r"(?<![\\A-Za-z])[A-Za-z](?:\^\{-1\})? ?\(|\.\.\.|\\(?:sum|prod|int|lim|det)")
+_MONEY = re.compile(r"(?<!\\)\$\d[\d.,]* (?:[a-z]{2}|[-+*/] \$)")
+_DIGITS = re.compile(r"\d+")
+_WHOLE_NUMBER = re.compile(r"-?\d+")
+_OPERATION = re.compile(
+    r"[\d)}a-z] ?[-+*/:×÷·] ?[-\d(\\]|[\d)] ?[-+*/] ?[a-z]\b|[\\^√!|%²³]|\w\(|\)\(|\b[a-z] ?[-+] ?[a-z]\b"
+)
+_RELATION = re.compile(r"[=<>≤≥]|\\(?:[lg]eq?|neq?|[lg]t|in)\b")
+_RANGE_OR_RELATION = re.compile(rf"{_RELATION.pattern}|[(\[].*,")
+_NO_VARIABLES = re.compile(r"\\(?:text|mbox|operatorname|mathrm|begin|end)\w* ?\{[^{}]*\}|\\[A-Za-z]+|[A-Za-z]{3,}")
+_VARIABLE = re.compile("[A-Za-df-hj-z]")
+_MEASURE = re.compile(r"\d[\d./]* ?[a-z]{2,}|\d[\d./]* [a-z]\b")
+_NEEDS_THE_ENGINE = re.compile(rf"\\(?:{FUNCTIONS}|sqrt|binom|lfloor|lceil|m(?:ax|in))|gcd|lcm|\^\{{[^}}]|!|\|.+\|")
+_NEVER_PAID = re.compile(
+    r"(?<![\\A-Za-z])[A-Za-z](?:\^\{-1\})? ?\(|\.\.\.|\\(?:sum|prod|int|lim|det|pmod|equiv|angle|triangle)|\^\{\}"
+)
 _ASKS_FOR_A_FORM = re.compile(
     r"(?i)express|write|convert|simplif|fraction|decimal|percent|radian|scientific|mixed|how many|[化写换]|表示"
 )
@@ -63,15 +75,18 @@ def shown_spellings(problem: str, gold: str) -> tuple[str, ...]:
     if len(gold) > MAX_ANSWER_CHARS:
         return ()
     wanted, shown = read_answer(gold).form, set()
-    for formula in _formulas(problem[-_MAX_PROBLEM_CHARS:], wanted, gold):
+    for formula in _formulas(problem[-_MAX_PROBLEM_CHARS:], gold):
         form = read_answer(formula).form
         if isinstance(form, Condition | Named) and _are_same_relation(form, wanted):
             shown |= {one.value for one in spellings(formula, gold)}
+        elif isinstance(wanted, Condition):
+            continue
         elif equation := stated_equation(formula):
-            shown |= {equation} if readings(formula) & readings(gold) else set()
+            if readings(formula) & readings(gold):
+                shown.add(equation)
         elif _is_equal(formula, gold):
             # A plain number is often equal to the gold by chance.
-            by_chance = _is_number(form) and (_is_number(wanted) or form.unit)  # type: ignore[union-attr]
+            by_chance = _is_number(form) and (_is_number(wanted) or getattr(form, "unit", None))
             if not by_chance or _ASKS_FOR_A_FORM.search(problem):
                 shown |= {one.value for one in spellings(formula, gold)}
         elif _may_be_equal(formula, gold, problem) and spellings(formula, gold):
@@ -92,23 +107,42 @@ def stated_equation(answer: str) -> str:
     return "".join(atoms(left)) + "=" if others and len(atoms(left)) > 1 else ""
 
 
-def _formulas(problem: str, wanted: Form, gold: str) -> Iterator[str]:
-    """Each formula, with or without delimiters, and each side of an equation."""
+def _formulas(problem: str, gold: str) -> Iterator[str]:
+    """The formulas and the sides of equations that may be equal to `gold`, as far as a quick look at them shows."""
+    is_whole = bool(_WHOLE_NUMBER.fullmatch(gold))
+    wholes = {" ".join(piece.split()).strip(".,?= ") for piece in _pieces(problem, is_whole)}
+    sides = {side.strip("& ") for whole in wholes if "=" in whole for side in whole.split("=")}
+    unknowns = letters(read_answer(gold).text)
+    for formula in wholes | sides:
+        if not 0 < len(formula) <= MAX_ANSWER_CHARS or formula == gold:
+            continue
+        if _RELATION.search(formula):
+            if _RANGE_OR_RELATION.search(gold) or _DIGITS.findall(formula.rpartition("=")[2]) == _DIGITS.findall(gold):
+                yield formula
+            continue
+        if formula.isalpha() or (is_whole and not _OPERATION.search(formula)):
+            continue
+        # A variable that the gold lacks must occur twice, or it could not cancel.
+        variables = _VARIABLE.findall(_NO_VARIABLES.sub("", formula))
+        if (not is_whole and _MEASURE.fullmatch(formula)) or all(
+            one in unknowns or variables.count(one) > 1 for one in variables
+        ):
+            yield formula
+
+
+def _pieces(problem: str, is_whole: bool) -> list[str]:
+    """What stands between delimiters of mathematics, or between words."""
     problem = _ALIGNMENT.sub("$", _DRAWING.sub(" ", problem))
     pieces = ["".join(groups) for groups in _MATH.findall(problem)]
-    prose = re.sub(r"\\?\$|\\[()\[\]]", "", problem)
+    prose = worded = problem.replace("\\$", "").replace("$", "")
     for word, pattern, formula in _IN_WORDS:
-        if word in prose:
-            prose = pattern.sub(formula, prose)
-    pieces += _PROSE.split(prose)
-    if isinstance(wanted, Quantity) and wanted.unit:
-        pieces += _MEASURE.findall(prose)
-    is_plain = _PLAIN.fullmatch(gold)
-    wholes = {" ".join(piece.split()).strip(".,?= ") for piece in pieces}
-    sides = {side.strip("& ") for whole in wholes if "=" in whole for side in whole.split("=")}
-    for formula in wholes | sides:
-        if 0 < len(formula) <= MAX_ANSWER_CHARS and not (is_plain and _PLAIN.fullmatch(formula)):
-            yield formula
+        if word in worded:
+            worded = pattern.sub(formula, worded)
+    if worded == prose and not _MONEY.search(problem):
+        worded = _MATH.sub("\n", problem)
+    if is_whole and not _OPERATION.search(worded):
+        return pieces
+    return pieces + _PROSE.split(worded) + ([] if is_whole else _MEASURE.findall(worded))
 
 
 def _is_number(form: Form) -> bool:
@@ -139,14 +173,15 @@ def _is_equal(formula: str, gold: str) -> bool:
 
 def _may_be_equal(formula: str, gold: str, problem: str) -> bool:
     """Whether only the symbolic engine could tell, and the formula has no variable that would rule it out."""
-    given, wanted = read_answer(formula), read_answer(gold)
-    pair = list(values(given.form)), list(values(wanted.form))
-    if not 0 < len(pair[0]) == len(pair[1]) or _is_number(given.form) or isinstance(given.form, Condition):
+    given, wanted = (list(values(read_answer(text).form)) for text in (formula, gold))
+    text = "+".join(given)
+    if not 0 < len(given) == len(wanted) or not _NEEDS_THE_ENGINE.search(text) or _NEVER_PAID.search(text):
         return False
-    if not letters("+".join(pair[0])) <= letters(wanted.text) and not _ASKS_TO_SIMPLIFY.search(problem):
+    may_cancel = _ASKS_TO_SIMPLIFY.search(problem) or ("\\sin" in text and "\\cos" in text)
+    if not may_cancel and not letters(text) <= letters("+".join(wanted)):
         return False
     try:
-        all(map(exact.same, *pair))
+        all(map(exact.same, given, wanted))
     except exact.Undecided:
-        return not _NEVER_PAID.search(given.text)
+        return True
     return False

@@ -71,7 +71,7 @@ def render(
             if boxed and ending and not ending.startswith("\n"):  # keep it apart from the last answer line
                 ending = f"\n\n{ending.lstrip()}"
     for part, seed in zip(parts, seeds, strict=True):
-        if shown := shown_spellings(seed.problem, seed.answer):
+        if shown := shown_spellings(seed.problem, seed.answer) if seed.shown is None else seed.shown:
             part["shown"] = " ".join(shown)
     if any(map(_CHANGE, seeds)):
         for part, seed in zip(parts, seeds, strict=True):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from verl_composition.answers.copies import shown_spellings
 from verl_composition.answers.numbers import writes_number
 from verl_composition.chains.record import Edit, Question
 from verl_composition.chains.relations import Relation
@@ -151,6 +152,8 @@ class Seed:
     """Sites that a model did not need, which no Chain uses. They are stored by value, to survive a new analysis."""
     change: Change | None = None
     """Set in a Chain with fresh numbers. `id` is then the original's, and all else describes the problem as asked."""
+    shown: tuple[str, ...] | None = field(default=None, compare=False)
+    """The ways in which the problem already writes its answer. If it is None, `shown_spellings` finds them later."""
 
     @property
     def original(self) -> "Seed":
@@ -195,6 +198,7 @@ class Seed:
             sites=sites,
             analyser=OWN if heads or sites else RULES,
             pass_rates=tuple(pass_rates),
+            shown=shown_spellings(problem, answer),
         )
 
 

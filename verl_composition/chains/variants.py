@@ -35,6 +35,7 @@ def changed_seed(seed: Seed, site: Site, variant: Variant) -> Seed:
         heads=variant.heads,
         sites=() if is_leaky else (Site(variant.value, spans, site.strict and variant.value not in seed.numbers),),
         leaks=(),
+        shown=None,
         change=Change(seed, site.value, variant.value, edits),
     )
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from verl_composition.answers.boxes import last_box
+from verl_composition.answers.boxes import last_box, without_thoughts
+from verl_composition.answers.identity import vote_key
 from verl_composition.chains.rows import to_row
 from verl_composition.chains.types import Chain
 from verl_composition.errors import CompositionError
@@ -15,6 +16,7 @@ from verl_composition.reward.grade import DEFAULT_RULE, CorrectnessRule, Grade, 
 from verl_composition.reward.routing import (
     CODE_SOURCES,
     built_in_scale,
+    format_read_by_verl,
     goes_to_verl,
     require_gradable,
     safe_verl_scorer,
@@ -68,7 +70,7 @@ class Grader:
             result = self.compute_score(source, response, gold, extra_info)
         else:
             card = Scorecard(response, extra_info)
-            custom, final = _consult(bind_row(self.reward, source, gold, extra_info), card, rule)
+            custom, final = _consult(bind_row(self.reward, source, gold, extra_info), card, rule, gold)
             if finite_score(custom) is None:
                 score = custom.get("score")
                 raise CompositionError(f"The reward function gave the score {score!r} to a row of {source}.")
@@ -93,13 +95,15 @@ class Grader:
         if callable(self.reward):
             card = Scorecard(solution_str, extra_info)
             scorer = bind_row(self.reward, data_source, ground_truth, extra_info, **kwargs)
-            custom, final = _consult(scorer, card, self.rule_for(data_source, extra_info))
+            custom, final = _consult(scorer, card, self.rule_for(data_source, extra_info), ground_truth)
             return custom | {"parts": card.parts_json(final)}
         card = Scorecard(solution_str, extra_info, kwargs.pop("partial_credit", None))
         if self.reward == "auto" and goes_to_verl(data_source, extra_info, card.response):
             scorer = bind_row(self.verl_scorer, str(data_source), ground_truth, extra_info, **kwargs)
             try:
-                return _result_from_verl(scorer, card, data_source, self.rule_for(data_source, extra_info))
+                return _result_from_verl(
+                    scorer, card, data_source, ground_truth, self.rule_for(data_source, extra_info)
+                )
             except NotImplementedError:
                 require_gradable(data_source, ground_truth, extra_info)
         return card.full_result(card.judge(card.last_box, ground_truth))
@@ -125,7 +129,9 @@ def bind_row(scorer: Scorer, source: Any, gold: Any, extra_info: Any, /, **kwarg
     return score
 
 
-def _consult(scorer: _ResponseScorer, card: Scorecard, rule: CorrectnessRule) -> tuple[dict[str, Any], PartGrade]:
+def _consult(
+    scorer: _ResponseScorer, card: Scorecard, rule: CorrectnessRule, gold: Any
+) -> tuple[dict[str, Any], PartGrade]:
     """Let another scorer grade the final answer. Returns its result, on its own scale, and its verdict.
 
     A right answer after a wrong earlier one scores as a wrong answer. If the trial did not show what that is, or if
@@ -136,6 +142,8 @@ def _consult(scorer: _ResponseScorer, card: Scorecard, rule: CorrectnessRule) ->
         # The scorer reads the last box, which here belongs to another problem or is one of several alternatives.
         response += "\n" + AnswerFormat.BOX.write(card.last_box or "")
     result = scorer(response)
+    if text is not None and len(text) < len(card.response) and rule.is_correct(result):
+        result = _unless_only_thought(scorer, response, card, rule, gold) or result
     right = rule.is_correct(result)
     final = PartGrade() if text is None else _final_verdict(card, text, right)
     counts = text is not None and card.earlier_are_right()
@@ -155,6 +163,21 @@ def _consult(scorer: _ResponseScorer, card: Scorecard, rule: CorrectnessRule) ->
     return result, final
 
 
+def _unless_only_thought(
+    scorer: _ResponseScorer, response: str, card: Scorecard, rule: CorrectnessRule, gold: Any
+) -> dict[str, Any] | None:
+    """The result without the thinking, if the scorer paid for an answer that stands only there. Otherwise None."""
+    text = card.text_after_thinking() or ""
+    answer = _final_verdict(card, text, True).answer
+    # Scoring again may be dear, so it is spared for a program, and for an answer that is plainly the gold.
+    if vote_key(answer) == vote_key(str(gold)) if answer else "```" in text:
+        return None
+    if rule.is_correct(result := scorer(without_thoughts(response))):
+        return None
+    # A scorer that judges the reasoning needs the thinking too, but does not pay for it alone.
+    return result if answer or rule.is_correct(scorer(card.response.removesuffix(text))) else None
+
+
 def _final_verdict(card: Scorecard, text: str, right: bool) -> PartGrade:
     """Another scorer's verdict, with the final answer as far as we can read it."""
     asked = card.context.asked
@@ -164,9 +187,19 @@ def _final_verdict(card: Scorecard, text: str, right: bool) -> PartGrade:
     return PartGrade(None if asked and not (right or answer) else right, answer)
 
 
-def _result_from_verl(scorer: _ResponseScorer, card: Scorecard, source: Any, rule: CorrectnessRule) -> dict[str, Any]:
-    """The score of verl's scorer, under the same keys that our reward returns."""
-    verl_result, final = _consult(scorer, card, rule)
+def _result_from_verl(
+    scorer: _ResponseScorer, card: Scorecard, source: Any, gold: Any, rule: CorrectnessRule
+) -> dict[str, Any]:
+    """The score of verl's scorer, under the same keys that our reward returns. It sees no thinking and no copy."""
+    ending, box = "", card.last_box
+    if (
+        box
+        and format_read_by_verl(source) is AnswerFormat.BOX
+        and card.is_copy(box, gold)
+        and not card.judge(box, gold).answer
+    ):
+        ending, card.last_box = "\n" + AnswerFormat.BOX.write(""), None
+    verl_result, final = _consult(lambda response: scorer(without_thoughts(response) + ending), card, rule, gold)
     result = card.full_result(final) | {key: float(verl_result[key]) for key in ("score", "acc")}
     if source in CODE_SOURCES:  # A program has no final answer to miss or to vote on.
         result |= {"no_answer": 0.0, "pred": None}
