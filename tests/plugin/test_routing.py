@@ -14,7 +14,8 @@ from verl_composition.reward import RESULT_KEYS
 from verl_composition.reward.context import AnswerFormat
 from verl_composition.reward.grade import CorrectnessRule
 from verl_composition.reward.routing import CODE_SOURCES, format_read_by_verl
-from verl_composition.reward.trial import TrialRow, try_scorer
+from verl_composition.reward.trial import try_scorer
+from verl_composition.reward.trial_rows import TrialRow
 from verl_composition.sampling.source_rows import FileRows, JoinedRows
 
 pytestmark = pytest.mark.slow

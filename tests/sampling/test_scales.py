@@ -9,7 +9,8 @@ from scored_rows import BOX, arguments, chain_row, own_format, plain_row
 from verl_composition import CompositionError, Grade, Grader
 from verl_composition.reward.other_formats import other_format
 from verl_composition.reward.scale import TESTS, UNKNOWN
-from verl_composition.reward.trial import TrialRow, try_scorer
+from verl_composition.reward.trial import try_scorer
+from verl_composition.reward.trial_rows import TrialRow
 from verl_composition.sampling.filter import GroupRules, Rollout, filter_group
 from verl_composition.sampling.settings import StepSettings
 from verl_composition.sampling.watch import SourceScales
@@ -71,6 +72,7 @@ def filtered(results, rules, info=None, lengths=(9,) * 4, penalties=(0,) * 4, **
         (paying(1, 0, per_word=1e-4), [0.99, 0.6, 0.4, 0.2], 4, False),
         (paying(1, 0, per_word=1e-4), [-0.01, -0.4, -0.6, -0.1], 0, False),
         (paying(1, 0, per_word=1e-4), [0.3, -0.01, -0.6, -0.1], 1, True),
+        (paying(2, 0, per_word=0.02), [1.98, 1.7, 1.2, 0.9], 4, False),
         (paying(5, 4, acc=True), [{"score": 4, "acc": False}, {"score": 0, "acc": False}] * 2, 0, False),
         (paying(5, 4, acc=True), [{"score": 4, "acc": False}, {"score": 3, "acc": True}] * 2, 2, True),
         (paying(3, 1), [{"score": 1, "acc": 1}, {"score": 3, "acc": 3}] * 2, 2, True),

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
@@ -57,7 +58,19 @@ def test_it_trains_on_chains_in_the_users_format_and_on_the_other_source(runs):
     prompts = [row["input"] for step in range(1, 5) for row in first.dumped("rollouts", step)]
     assert all(text.startswith(("Hana", "Gus")) for text in prompts)
     assert any(len(re.findall("Ada|Ben|Cleo|Dev|Eli|Fay", text)) > 2 for text in prompts)
-    assert 0 <= first.metrics[-1][f"val-core/{GSM8K}/reward/mean@1"] <= 1
+    assert 1 <= first.metrics[-1][f"val-core/{GSM8K}/reward/mean@1"] <= 3
+
+
+def test_a_shaped_reward_and_fractional_scores_train_the_groups_that_teach(runs):
+    scores = defaultdict(set)
+    for step in range(1, 9):
+        for row in runs[0].dumped("rollouts", step):
+            scores[row["input"].startswith("Gus"), row["uid"].split("_")[0]].add(round(row["score"], 3))
+    kinds = {(is_chat, *sorted(group)) for (is_chat, _), group in scores.items()}
+    assert kinds == {(False, 1, 3), (True, 0.6, 1), (True, 0, 0.4)}
+    (groups,) = runs[0].folder.rglob("groups")
+    shaped = pd.read_parquet(groups).query(f"source == '{GSM8K}'")
+    assert set(shaped[shaped.trained].outcome) == {"mixed"} < set(shaped.outcome)
 
 
 def test_each_source_keeps_its_share_after_filtering(runs):

@@ -15,7 +15,8 @@ from verl_composition.reward.grade import CorrectnessRule
 from verl_composition.reward.grader import Grader
 from verl_composition.reward.routing import built_in_scale
 from verl_composition.reward.scale import UNKNOWN, Scale
-from verl_composition.reward.trial import ROWS_TRIED, TrialResult, TrialRow, not_tried, try_scorer
+from verl_composition.reward.trial import ROWS_TRIED, TrialResult, not_tried, try_scorer
+from verl_composition.reward.trial_rows import TrialRow
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.lengths import PROBES
 from verl_composition.sampling.source_rows import JoinedRows

@@ -1,26 +1,25 @@
 """Scores golds written as the prompts ask, to check that a source's scorer pays them and to learn its scale."""
 
-import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
 from types import FrameType
 from typing import Any, NamedTuple
 from unittest.mock import MagicMock
 
 from verl_composition.answers.forms import Words, read_answer
-from verl_composition.chains.record import has_record, record_of
+from verl_composition.chains.record import has_record
 from verl_composition.errors import CompositionError
-from verl_composition.reward.comparison import UNPAYABLE, gold_fault
-from verl_composition.reward.context import AnswerFormat, RowContext, context_of, with_context
+from verl_composition.reward.calibration import learn_scale
+from verl_composition.reward.comparison import gold_fault
+from verl_composition.reward.context import AnswerFormat
 from verl_composition.reward.grade import CorrectnessRule, finite_score
-from verl_composition.reward.grader import Grader, bind_row
+from verl_composition.reward.grader import Grader
 from verl_composition.reward.isolation import NotTried, run_isolated
-from verl_composition.reward.other_formats import OtherFormat, other_format
+from verl_composition.reward.other_formats import OtherFormat
 from verl_composition.reward.routing import (
     CODE_SOURCES,
     format_read_by_verl,
@@ -28,59 +27,14 @@ from verl_composition.reward.routing import (
     nobody_can_score,
     require_gradable,
 )
-from verl_composition.reward.scale import UNKNOWN, Scale
+from verl_composition.reward.scale import UNKNOWN
+from verl_composition.reward.trial_rows import ADDED_BY_MANAGERS, WRONG_ANSWER, TrialRow, trial_responses
 
 ROWS_TRIED = 16
 """How many rows of each source to try: enough that one odd gold does not decide, and few enough to be quick."""
 _OURS = "our reward"
-_WRONG_ANSWER = "-987654321"
-_WORKING = "We work through the problem one step at a time, and then check the result."
-_LONG_WORKING = f"{_WORKING}\n" * 2000
-"""About 30,000 words, so that a length penalty shows even if it begins late."""
-_ADDED_BY_MANAGERS = {"num_turns": 2, "rollout_reward_scores": {}}
-"""verl's reward managers put these in `extra_info`."""
-_SEPARATED = 0.75
-"""A scale is learnt if this share of the right answers scores above every wrong one."""
 _CODE_ERRORS = (LookupError, TypeError, NameError, AttributeError, NotImplementedError)
 """These would recur in training. Any other error may come from a device or a package that only the workers have."""
-
-
-class TrialRow(NamedTuple):
-    data_source: Any
-    gold: Any
-    extra_info: Any
-    """Includes the row's context, as in training."""
-    other_format: OtherFormat | None = None
-    """What the prompt asks for, if that is none of the formats that our reward or verl's scorers read."""
-
-    @classmethod
-    def of(cls, row: Mapping[str, Any], prompt_key: str = "prompt") -> "TrialRow":
-        gold, extra_info = (row.get("reward_model") or {}).get("ground_truth"), row.get("extra_info")
-        record_of(extra_info)  # Raises for a damaged or newer record, which would be graded as a plain row.
-        # verl's reward managers read `data_source`, whatever data.reward_fn_key says.
-        tried = cls(row.get("data_source"), gold, with_context(extra_info, row[prompt_key]))
-        return tried if tried.asked else tried._replace(other_format=other_format(row[prompt_key]))
-
-    @property
-    def asked(self) -> tuple[AnswerFormat, ...]:
-        return (context_of(self.extra_info) or RowContext()).asked
-
-    @property
-    def forms(self) -> Sequence[AnswerFormat | OtherFormat]:
-        """The formats in which to try the gold."""
-        return self.asked or [*filter(None, [self.other_format]), *AnswerFormat]
-
-    @property
-    def answer(self) -> str | None:
-        """The gold as a response would state it. None for tests, rules, an essay or an empty gold."""
-        # verl's search rows keep their answers under "target".
-        gold: Any = self.gold.get("target") if isinstance(self.gold, dict) else self.gold
-        gold = gold.tolist() if hasattr(gold, "tolist") else gold
-        if isinstance(gold, list | tuple) and gold:
-            gold = gold[0] if isinstance(gold[0], str) else ", ".join(map(str, gold))
-        if not isinstance(gold, str | int | float) or gold_fault(gold) in ("too_long", *UNPAYABLE):
-            return None
-        return None if re.search(r"""\n|["']\s*:|^assert """, text := str(gold).strip()) else text
 
 
 class TrialResult(NamedTuple):
@@ -152,7 +106,7 @@ def _trial(grader: Grader, rows: Sequence[TrialRow], name: str) -> TrialResult:
         raise NotTried(f"it raised {error!r}") from error
     scores, rule = [pair for _, pair in paid], grader.rule_for(rows[0].data_source)
     if _needs_learning(grader, rows[0]):
-        rule = rule.on(_learn_scale(grader, [row for row, _ in paid]))
+        rule = rule.on(learn_scale(grader, [row for row, _ in paid]))
     summary = f"paid {len(scores)} of {len(rows)} golds" + (f" written as {_shown(asked)}" if asked else "")
     if scores if is_custom else 2 * len(scores) >= len(rows):
         unasked = "" if is_custom else f" It reads only {_shown(_formats_paid(grader, usable[:1]))}."
@@ -174,7 +128,7 @@ def _scores_if_paid(
     grader: Grader, row: TrialRow, forms: Sequence[AnswerFormat | OtherFormat]
 ) -> tuple[float | None, float | None] | None:
     """A reward pays an answer if it calls it correct or ranks it above a wrong one, so any scale will do."""
-    for response, mistaken in zip(_responses(row, forms), _responses(row, forms, _WRONG_ANSWER), strict=True):
+    for response, mistaken in zip(trial_responses(row, forms), trial_responses(row, forms, WRONG_ANSWER), strict=True):
         result = _score(grader, row, response)
         right, wrong = finite_score(result), None
         if grader.rule.is_correct(result) and not callable(grader.reward) and not _verl_scores(grader, row):
@@ -184,46 +138,6 @@ def _scores_if_paid(
         if grader.rule.is_correct(result) or (right is not None and wrong is not None and right > wrong):
             return right, wrong
     return None
-
-
-def _learn_scale(grader: Grader, rows: Sequence[TrialRow]) -> Scale:
-    """Compare right and wrong answers to these rows, whose golds are paid, in the format that pays best."""
-
-    def result(row: TrialRow, variant: int, answer: str = "", working: str = _WORKING) -> dict[str, Any]:
-        """The scorer's own result, without our partial credit. It may fail on an answer that it does not expect."""
-        scorer = grader.reward if callable(grader.reward) else grader.verl_scorer
-        response = list(_responses(row, row.forms, answer, working))[variant]
-        with suppress(Exception):
-            return bind_row(scorer, row.data_source, row.gold, _ADDED_BY_MANAGERS | row.extra_info)(response)
-        return {}
-
-    def value(row: TrialRow, variant: int, answer: str = "", working: str = _WORKING) -> float:
-        found = grader.rule.value(result(row, variant, answer, working))
-        return found if found is not None and math.isfinite(found) else -math.inf
-
-    if not rows:
-        return UNKNOWN
-    first = rows[0]
-    rows = [row for row in rows if len(row.forms) == len(first.forms) and row.asked == first.asked]
-    variants = range(len(list(_responses(first, first.forms))))
-    variant_rights = [value(first, variant) for variant in variants]
-    best = max(variants, key=variant_rights.__getitem__)
-    rights = [value(row, best) for row in rows]
-    wrongs = [value(row, best, _WRONG_ANSWER) for row in rows] + [value(first, one, _WRONG_ANSWER) for one in variants]
-    # Another row's gold earns any bonus for the kind of answer, such as a letter. It may be nearly right by chance,
-    # so only the lowest of these counts.
-    swapped = [value(row, best, other.answer or "") for row, other in pairwise(rows) if row.answer != other.answer]
-    wrongs += [min(swapped)] if swapped and min(swapped) < min(rights) else []
-    long_right, long_wrong = (value(first, best, answer, _LONG_WORKING) for answer in ("", _WRONG_ANSWER))
-    wrong = max(*wrongs, long_wrong)
-    if wrong == -math.inf or sum(right > wrong for right in rights) < _SEPARATED * len(rights):
-        return UNKNOWN
-    row = rows[rights.index(min(right for right in rights if right > wrong))]
-    right_score, wrong_score = (finite_score(result(row, best, answer)) for answer in ("", _WRONG_ANSWER))
-    if right_score is None or wrong_score is None:
-        return UNKNOWN
-    above_wrong = [right for right in (*rights, *variant_rights) if right > wrong]
-    return Scale.tried(wrong, above_wrong, (right_score, wrong_score), by_length=long_right != rights[0])
 
 
 def _formats_paid(grader: Grader, rows: Sequence[TrialRow]) -> list[AnswerFormat]:
@@ -247,7 +161,7 @@ def _lacks_something(grader: Grader, row: TrialRow) -> bool:
 
     sys.settrace(watch)  # This runs only in the child process, so no debugger is displaced.
     with suppress(Exception):
-        for response in _responses(row, row.asked):
+        for response in trial_responses(row, row.asked):
             _score(grader, row, response)
     sys.settrace(None)
     return any(missed)
@@ -259,7 +173,7 @@ def _judges_gold_here(grader: Grader, row: TrialRow) -> bool:
         return False
     gold = MagicMock()
     try:
-        for response in _responses(row, row.asked):
+        for response in trial_responses(row, row.asked):
             _score(grader, row._replace(gold=gold), response)
     except Exception:
         return True
@@ -267,7 +181,7 @@ def _judges_gold_here(grader: Grader, row: TrialRow) -> bool:
 
 
 def _score(grader: Grader, row: TrialRow, response: str) -> dict[str, Any]:
-    return grader.compute_score(row.data_source, response, row.gold, _ADDED_BY_MANAGERS | row.extra_info)
+    return grader.compute_score(row.data_source, response, row.gold, ADDED_BY_MANAGERS | row.extra_info)
 
 
 def _verl_scores(grader: Grader, row: TrialRow) -> bool:
@@ -312,22 +226,6 @@ def _is_question(row: TrialRow) -> bool:
     return bool(row.asked) or not (
         is_words or gold_fault(row.answer) == "prose" or re.search("[a-z]_[a-z]{2}", row.answer)
     )
-
-
-def _responses(
-    row: TrialRow, forms: Sequence[AnswerFormat | OtherFormat], answer: str = "", working: str = _WORKING
-) -> Iterator[str]:
-    """`answer`, or else the gold, in each format and as a box inside another, with and without thinking."""
-    record = record_of(row.extra_info)
-    earlier = record.parts[:-1] if record and record.label == "all" else ()
-    lines = "".join(f"Problem {n}: \\boxed{{{part.answer}}}\n" for n, part in enumerate(earlier, 1))
-    endings = [form.value for form in forms]
-    if AnswerFormat.BOX in forms:
-        endings += [form.value.replace("...", AnswerFormat.BOX.value) for form in forms if form is not AnswerFormat.BOX]
-    for ending in endings:
-        lead = "So the final answer is " if ending == AnswerFormat.BOX.value else ""
-        for start in (f"{working}\n", f"<think>\n{working}\n</think>\n"):
-            yield start + lines + lead + ending.replace("...", answer or row.answer or "")
 
 
 def _shown(forms: Iterable[AnswerFormat]) -> str:

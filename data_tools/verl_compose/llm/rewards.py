@@ -15,7 +15,8 @@ from typing import Any
 from verl_composition.chains.rows import Row
 from verl_composition.errors import CompositionError
 from verl_composition.reward.grader import BUILT_IN_REWARDS, Grader, Scorer
-from verl_composition.reward.trial import ROWS_TRIED, TrialRow, try_scorer
+from verl_composition.reward.trial import ROWS_TRIED, try_scorer
+from verl_composition.reward.trial_rows import TrialRow
 
 
 def load_grader(reward: str) -> Grader:
