@@ -7,20 +7,22 @@ from typing import Any, NamedTuple
 from verl_composition.reward.context import message_texts
 
 _SENTENCE_END = re.compile(r"(?<=[^.\s][.?!])\s+|\n\n|(?<=[。？])")
-_ABOUT_THE_ANSWER = re.compile(r"(?i)answer|result|solution|respon[ds]|reply|output|final|\bans\b|答案|结果")
+_ABOUT_THE_ANSWER = re.compile(
+    r"(?i)answer|result|solution|respon[ds]|reply|output|final|答案|结果|\b(?:ans|put|wrap|enclose|surround)\b"
+)
 # These tags mark something other than the answer, such as the thinking, a tool call or a drawing.
 _OTHER_TAGS = re.compile(
     r"(?i)[<\[]/?(?:think\w*|thought|reason\w*|scratchpad|tool\w*|search|information|code|python|image|asy|su[bp])[>\]]"
 )
 _TAGS = re.compile(r"([<\[])/(\w+)([>\]])|([<\[])(\w{3,})([>\]])(?= tags?\b)")
 _MARKER = re.compile(
-    r"""(?ix) (?:after|with|by|form(?:at)?|as|write|say|line) :?\s+ ["'`“]
-        ([^"'`”\n]*?(?:answer(?:\ is)?|result|[:=>])) [^"'`”\n]*["'`”]
-    | \b((?:final\ )?(?:answer|result)(?::|\ is)) \ *(?:[<\[{]\w|\.\.\.|__)"""
+    r"""(?ix) \b(?:after|with|by|form(?:at)?|as|write|say|line) :?\s+ ["'`“] ([^"'`”\n]*?(?:answer\ is|[:=>]))
+    | \b((?:final[\ _])?(?:answer|result)(?:[:=]|\ is)) \ *(?:[<\[{]\w|\.\.\.|__|followed)"""
 )
 _OTHER_MARKUP = re.compile(
-    r"""(?ix) \b(?:json|xml|yaml)\b | \[\[[^\d\]]*\]\] | <<[^\d>]*>> | <\|\w+\|> | nothing\ else
-    | \b(?:in|inside|within|between)\ (?:\w+\ ){0,2}(?:brackets|braces|bold|asterisks|backticks|quotes|code\ block)
+    r"""(?ix) \b(?:json|xml|yaml)\b | nothing\ else | \b(?:last|final|separate|own)\ line\b
+    | \[\[[^\d\]]*\]\] | <<[^\d>]*>> | <\|\w+\|> | \\(?!fbox|boxed)\w+\{\} | ([@%=~|*])\1+\ and\ \1
+    | \b(?:in|inside|within|between|with)\ [\w\ *]{0,20}(?:brackets|braces|bold|asterisks|backticks|quotes|code\ block)
     | \b(?:answer|reply|respond|output|return)\ (?:only\ with|with\ only|with\ just|only)\ (?:the|a|one)\b"""
 )
 
