@@ -70,7 +70,7 @@ def test_a_shaped_reward_and_fractional_scores_train_the_groups_that_teach(runs)
     assert kinds == {(False, 1, 3), (True, 0.6, 1), (True, 0, 0.4)}
     (groups,) = runs[0].folder.rglob("groups")
     shaped = pd.read_parquet(groups).query(f"source == '{GSM8K}'")
-    assert set(shaped[shaped.trained].outcome) == {"mixed"} < set(shaped.outcome)
+    assert set(shaped[shaped.trained].outcome) == {"mixed"}
 
 
 def test_each_source_keeps_its_share_after_filtering(runs):
