@@ -20,6 +20,7 @@ class Format(Enum):
     SEED_LEDGER = "seed ledger", 2
     CHECKPOINT = "checkpoint state", 1
     GROUP_LOG = "group log", 1
+    RUN_FOLDER = "run folder", 1
     REPLY_STORE = "reply store", 1
     EVAL_PLAN = "evaluation plan", 1
     EVAL_RESULT = "evaluation result", 1

@@ -81,7 +81,7 @@ def test_damage_beside_the_checkpoints_costs_only_its_own_part(run):
     for file in (run / "checkpoints").glob("*/*"):
         file.write_bytes(file.read_bytes()[:50])
     page = page_of(run, run)
-    assert "No prompts are shown" in page.source and "No suspect seeds are shown" in page.source
+    assert "step_0000001.parquet is damaged" in page.source and "No suspect seeds are shown" in page.source
     assert titles(page)[0] == "Uniform pass rate"
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.sampling.filter import FilteredGroup, Rollout
 from verl_composition.sampling.group_log import GroupLog
+from verl_composition.sampling.recorder import Recorder
 
 KILLED_IN_STEP_2 = """
 import os, signal, sys
@@ -31,6 +32,12 @@ def group(content="2 + 2?", wrong=(), **row):
     return {"a": FilteredGroup(Rollout({}, {}, 0, 10, 5, 10, row=row), outcome=outcome, failed=False)}
 
 
+def launch(folder, step=0, after=None):
+    recorder = Recorder(folder, 1, {})
+    recorder.begin(step, after.state_dict() if after else {}, {})
+    return recorder
+
+
 def read(folder):
     return pd.read_parquet(folder / "groups")
 
@@ -44,18 +51,18 @@ def test_a_kill_in_the_middle_of_a_write_leaves_a_table_and_the_resume_tidies_up
 
 
 def test_a_step_that_samples_twice_keeps_both_and_a_resume_replaces_both(tmp_path):
-    log = GroupLog(tmp_path)
+    log = launch(tmp_path)
     for step, text in ((1, "a"), (1, "b"), (2, "c"), (2, "d")):
-        log.write(step, group(text), ())
+        log.add_groups(step, group(text), ())
     assert list(read(tmp_path).prompt) == list("abcd")
-    GroupLog(tmp_path).write(2, group("e"), ())
+    launch(tmp_path, 1, log).add_groups(2, group("e"), ())
     assert list(read(tmp_path).prompt) == list("abe")
 
 
 def test_a_resume_on_a_full_disk_keeps_no_abandoned_step_once_there_is_room(tmp_path, monkeypatch):
-    killed, resumed = GroupLog(tmp_path), GroupLog(tmp_path)
+    killed, resumed = launch(tmp_path), Recorder(tmp_path, 1, {})
     for step in (1, 2, 3):
-        killed.write(step, group("old"), ())
+        killed.add_groups(step, group("old"), ())
 
     def full(*_, **__):
         raise OSError(28, "No space left on device")
@@ -63,8 +70,9 @@ def test_a_resume_on_a_full_disk_keeps_no_abandoned_step_once_there_is_room(tmp_
     with monkeypatch.context() as patch:
         patch.setattr(Path, "mkdir", full)
         patch.setattr("builtins.print", full)
-        resumed.write(2, group("lost"), ())
-    resumed.write(3, group("new"), ())
+        resumed.begin(1, killed.state_dict(), {})
+        resumed.add_groups(2, group("lost"), ())
+    resumed.add_groups(3, group("new"), ())
     assert read(tmp_path)[["step", "prompt"]].to_numpy().tolist() == [[1, "old"], [3, "new"]]
 
 
@@ -81,5 +89,5 @@ def test_turns_pictures_and_odd_answers(tmp_path):
 
 
 def test_a_row_that_cannot_be_logged_ends_no_run(tmp_path, capsys):
-    GroupLog(tmp_path).write(1, group(raw_prompt=7), ())
+    launch(tmp_path).add_groups(1, group(raw_prompt=7), ())
     assert "the group log lacks step 1" in capsys.readouterr().out

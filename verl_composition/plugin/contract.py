@@ -33,6 +33,7 @@ CALLS = {
     "verl.utils.config:omega_conf_to_dataclass": "config",
     "verl.utils.import_utils:load_extern_object": "module_path object_name",
     "verl.utils.reward_score:default_compute_score": "data_source= solution_str= ground_truth= extra_info=",
+    "verl.utils.tensordict_utils:assign_non_tensor_data": "tensor_dict key val",
     "verl.utils.tensordict_utils:list_of_dict_to_tensordict": "list_of_dicts",
     "verl.workers.rollout.utils:get_max_position_embeddings": "hf_config",
     "transfer_queue:kv_batch_get": "keys partition_id select_fields=",
@@ -41,6 +42,7 @@ CALLS = {
 }
 CONFIG_KEYS = """
     trainer.use_v1 trainer.total_epochs trainer.total_training_steps trainer.save_freq trainer.v1.trainer_mode
+    trainer.test_freq trainer.resume_mode trainer.resume_from_path trainer.nnodes trainer.n_gpus_per_node
     trainer.v1.sampler.sampler_kwargs trainer.v1.sampler.custom_sampler.path trainer.v1.sampler.custom_sampler.name
     data.custom_cls.path data.custom_cls.name data.gen_batch_size data.dataloader_num_workers data.train_batch_size
     data.shuffle data.prompt_key data.image_key data.video_key data.audio_key data.max_prompt_length

@@ -18,6 +18,7 @@ from verl_composition.reward.context import with_context
 from verl_composition.sampling.bank_prompts import BankPrompts
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.prompts import DrawnPrompts
+from verl_composition.sampling.seed_files import SeedFiles
 from verl_composition.sampling.source_rows import JoinedRows
 
 _STATE_KEY = "verl_composition"
@@ -59,6 +60,7 @@ class CompositionDataset(RowsDataset):
             found.drop_long_rows(self._without_long_rows, self._template.limit)
             self.prompts = rows = found.prompts(self._template.limit, run.config.actor_rollout_ref.rollout.n)
             self._bank_files = [str(path.absolute()) for path in found.bank_files]
+            run.seed_files = SeedFiles(found.bank_files)
             table = JoinedRows(found.all_rows())
         else:
             files = read_all(names, self.max_samples, data, run.settings.curriculum.seed)
@@ -93,12 +95,13 @@ class CompositionDataset(RowsDataset):
 
     def state_dict(self) -> dict[str, Any]:
         """verl's loader stores this in `global_step_N/data.pt`."""
-        if (prompts := self.prompts) is None:
+        if (prompts := self.prompts) is None or not (run := self._run):
             return {}
         state = {
             "version": Format.CHECKPOINT.version,
             "kind": prompts.kind,
-            "prompts": prompts.state_dict(),
+            "run": run.recorder.state_dict() if run.recorder else {},
+            "prompts": prompts.mark() if run.is_marking else prompts.state_dict(),
             "banks": self._bank_files,
             "shares": prompts.mix.state_dict(),
             "topup": prompts.topup.state_dict(),
@@ -112,6 +115,8 @@ class CompositionDataset(RowsDataset):
             return
         state = saved[_STATE_KEY]
         with reading(state, Format.CHECKPOINT, "the checkpoint's data.pt"):
+            if self._run:
+                self._run.restored = state.get("run", {})
             if state["kind"] != prompts.kind:
                 say(f"The checkpoint's prompts came from {state['kind']}, so the curriculum starts afresh.")
                 return

@@ -18,7 +18,7 @@ from verl.tools.schemas import OpenAIFunctionToolSchema
 from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
 from verl.utils.config import omega_conf_to_dataclass
 from verl.utils.dataset.rl_dataset import RLHFDataset
-from verl.utils.tensordict_utils import list_of_dict_to_tensordict
+from verl.utils.tensordict_utils import assign_non_tensor_data, list_of_dict_to_tensordict
 from verl.utils.tokenizer.continuous_token_wiring import create_continuous_token_builder
 from verl.workers.rollout.utils import get_max_position_embeddings
 
@@ -27,7 +27,7 @@ from verl_composition.errors import CompositionError
 from verl_composition.plugin.install import SUPPORTED_VERL
 from verl_composition.sampling.filter import Rollout
 
-TRAIN = "train"
+TRAIN, VALIDATION = "train", "val"
 _TENSORS = ["rm_scores", "responses"]
 _ROW_FIELDS = ["raw_prompt", "data_source", "reward_model"]
 # verl leaves SGLang one token of the context unused, and SGLang itself another.
@@ -63,6 +63,28 @@ class Trainer:
     def steps_done(self) -> int:
         return max(getattr(self._trainer, "global_steps", 0) - 1, 0)
 
+    @property
+    def validation_problems(self) -> int:
+        return len(self._trainer.val_dataset)
+
+    def add_logger(self, backend: Any) -> None:
+        """Add a backend beside the user's own. verl makes its logger at the start of `fit`."""
+        if logger := getattr(self._trainer, "logger", None):
+            logger.logger["composition"] = backend
+
+    def end_after(self, step: int) -> None:
+        """Call during `step`. verl then saves it, validates it, and leaves its loop."""
+        self._trainer.total_training_steps = step
+        self.config.trainer.save_freq = self.config.trainer.test_freq = 1
+
+    def generate_again(self, uids: list[str]) -> None:
+        """Start these groups of an async queue anew, as verl does with the unfinished ones of a checkpoint."""
+        step, batch = self._trainer.global_steps, tq.kv_batch_get(keys=uids, partition_id=TRAIN)
+        assign_non_tensor_data(batch, "global_steps", step)
+        tags = [{"is_prompt": True, "status": "pending", "global_steps": step} for _ in uids]
+        tq.kv_batch_put(keys=uids, partition_id=TRAIN, tags=tags)
+        self._trainer.agent_loop_manager.generate_sequences(batch)
+
     def generation_limits(self) -> tuple[int, set[int]]:
         """The length of prompt and response at which the engine stops, and the tokens that end a turn."""
         model = omega_conf_to_dataclass(self.config.actor_rollout_ref.model)
@@ -88,6 +110,11 @@ class Trainer:
 
     def loader_state(self) -> dict[str, Any]:
         return self._trainer.train_dataloader.state_dict()
+
+    def apply_loader_state(self) -> None:
+        """The loader otherwise applies a checkpoint only at its first draw, after the first validation."""
+        if self._trainer.train_dataloader.next_iter_state:
+            self.loader_state()
 
     def release_engines(self) -> None:
         """Put the rollout engines to sleep, as verl does before it saves. They may hold memory that saving needs."""
@@ -161,9 +188,9 @@ class VerlGroupQueue:
         self.finished, self.failed = buffer.finished_keys[TRAIN], buffer.failure_keys[TRAIN]
         self.outputs = len(buffer.partitions[TRAIN])
 
-    def read(self, uids: Iterable[str]) -> dict[str, list[Rollout]]:
+    def read(self, uids: Iterable[str], partition: str = TRAIN) -> dict[str, list[Rollout]]:
         groups: dict[str, list[Rollout]] = {uid: [] for uid in uids}
-        tags = self._buffer.partitions[TRAIN]
+        tags = self._buffer.partitions[partition]
         sessions = defaultdict(list)
         for key in tags:
             if key.partition("_")[0] in groups:
@@ -172,7 +199,7 @@ class VerlGroupQueue:
         if not sessions:
             return groups
         keys = [max(outputs)[1] for outputs in sessions.values()]
-        fetched = _fetch(keys, _TENSORS + (["response_mask"] if self._trainer.has_tools else []))
+        fetched = _fetch(keys, partition, _TENSORS + (["response_mask"] if self._trainer.has_tools else []))
         for ((uid, _), outputs), key, stored in zip(sessions.items(), keys, fetched, strict=True):
             rollout = Rollout(
                 # A user's dataset class need not have `extra_info`.
@@ -188,7 +215,7 @@ class VerlGroupQueue:
             )
             groups[uid].append(rollout)
         firsts = [rollouts[0] for rollouts in groups.values() if rollouts]
-        rows = tq.kv_batch_get([one.keys[-1] for one in firsts], TRAIN, select_fields=_ROW_FIELDS)
+        rows = tq.kv_batch_get([one.keys[-1] for one in firsts], partition, select_fields=_ROW_FIELDS)
         for name in _ROW_FIELDS:
             for rollout, cell in zip(firsts, _values(rows[name]) if name in rows else (), strict=False):
                 rollout.row[name] = cell
@@ -208,11 +235,18 @@ class VerlGroupQueue:
         rows = tq.kv_batch_get(uids, TRAIN, select_fields=["extra_info"])
         return [info or {} for info in _values(rows["extra_info"])] if "extra_info" in rows else [{} for _ in uids]
 
-    def clear_orphans(self) -> None:
-        """Clear the outputs that belong to no group. verl saves the queue with the last batch still in it."""
+    def clear_restored_outputs(self, first_step: int) -> list[str]:
+        """Clear the outputs that a checkpoint brought, and return the groups that had finished with them.
+
+        Their scores may be those of another reward, and no check could rule that out. Some outputs belong to no group,
+        because verl saves the queue with the last batch still in it.
+        """
         self.refresh()
-        if orphans := [key for key in self._buffer.partitions[TRAIN] if key.partition("_")[0] not in self.steps]:
-            tq.kv_clear(keys=orphans, partition_id=TRAIN)
+        finished = [uid for uid in self.uids if uid in self.finished and self.steps[uid] < first_step]
+        current = set(self.uids).difference(finished)
+        if old := [key for key in self._buffer.partitions[TRAIN] if key.partition("_")[0] not in current]:
+            tq.kv_clear(keys=old, partition_id=TRAIN)
+        return finished
 
     def rewind(self, keep: Collection[str]) -> None:
         """Make orphans of all groups but these. Their workers still write, so their storage cannot be freed yet."""
@@ -265,13 +299,13 @@ def _prompt_encoder_of_0_9_0(
     return encode
 
 
-def _fetch(keys: list[str], tensors: list[str]) -> list[dict[str, Any]]:
+def _fetch(keys: list[str], partition: str, tensors: list[str]) -> list[dict[str, Any]]:
     """The fields that the sampler reads, for each key."""
-    data = tq.kv_batch_get(keys, TRAIN, select_fields=["extra_info", "extra_fields", *tensors])
+    data = tq.kv_batch_get(keys, partition, select_fields=["extra_info", "extra_fields", *tensors])
     if "rm_scores" not in data and len(keys) > 1:
         # verl stores no score for a reward of None, and the queue returns only the fields that all keys have.
         half = len(keys) // 2
-        return _fetch(keys[:half], tensors) + _fetch(keys[half:], tensors)
+        return _fetch(keys[:half], partition, tensors) + _fetch(keys[half:], partition, tensors)
     columns = {name: _values(data[name]) for name in ("extra_info", "extra_fields") if name in data}
     columns |= {name: data[name].unbind() for name in tensors if name in data}
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]

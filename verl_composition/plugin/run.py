@@ -1,4 +1,4 @@
-"""What the sampler and the datasets of one trainer share: the settings, and saving before the plugin stops the run."""
+"""What the sampler and the datasets of one trainer share: the settings, the run folder, and saving before a stop."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,12 +13,21 @@ from omegaconf import DictConfig
 
 from verl_composition.errors import CompositionError
 from verl_composition.plugin import verl_config
+from verl_composition.plugin.checkpoints import resumed_checkpoint, take_over_limits
 from verl_composition.plugin.install import check_nodes
 from verl_composition.plugin.internals import Trainer
 from verl_composition.plugin.scorers import untried_scale
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.filter import GroupRules
 from verl_composition.sampling.watch import SourceScales
+from verl_composition.plugin.manifest import describe_launch, gpu_count
+from verl_composition.sampling.checkpoints import step_of
+from verl_composition.sampling.diagnosis import say
+from verl_composition.sampling.filter import GroupRules
+from verl_composition.sampling.recorder import Recorder
+from verl_composition.sampling.run_folder import RunFolder
+from verl_composition.sampling.seed_files import SeedFiles
+from verl_composition.sampling.step import BaseStep
 
 # How long a stopping run waits for the rollout engines to free their memory, before it saves regardless.
 _RELEASE_SECONDS = 120
@@ -47,6 +56,15 @@ class TrainerRun:
         say(verl_config.describe(self.config, self.settings, verl_config.adjust(self.config, self.settings)))
         self.scales = SourceScales(partial(untried_scale, self.given_config))
         self._unsaved: _ResumePoint | None = None
+        self.is_marking = False
+        """While this is set, the dataset's state serves only `mark_resume_point`, and need not be plain data."""
+        self.restored: dict[str, Any] = {}
+        """The Recorder's state, as the dataset found it in the checkpoint."""
+        self.seed_files: SeedFiles | None = None
+        """The training set sets this."""
+        self._has_begun = False
+        # A launch that only validates a checkpoint leaves the folder alone, so it may run beside the run.
+        self.recorder = None if self.config.trainer.get("val_only") else self._open_folder()
         self._by_data_config[id(self.config.data)] = self
 
     @classmethod
@@ -62,13 +80,54 @@ class TrainerRun:
         credit = self.settings.curriculum.partial_credit
         return GroupRules(rollout.n, rollout.response_length, context, end_tokens, pay_cut_off, credit, self.scales)
 
+    def catch_up(self, steps_done: int) -> None:
+        """Call whenever verl calls the sampler. verl has no hook for the start of training, or for after a save."""
+        if not (recorder := self.recorder):
+            return
+        recorder.tidy_checkpoints()
+        if self._has_begun:
+            return
+        self._has_begun = True
+        if steps_done and self.seed_files:
+            self.trainer.apply_loader_state()
+        state = self.restored or recorder.state_of(resumed_checkpoint(self.config))
+        plan = getattr(self, "plan", None)
+        manifest = describe_launch(self.given_config, gpu_count(self.config), plan and plan.as_dict())
+        recorder.begin(steps_done, state, manifest)
+        self.trainer.add_logger(recorder)
+        if self.seed_files:
+            with recorder.writing("folder lacks the run's seeds"):
+                self.seed_files.write(recorder.folder)
+
+    def account(self, step: BaseStep, metrics: dict[str, float]) -> dict[str, float]:
+        """Add the cost of a batch, or of a part of one, and end the run if that spends the budget.
+
+        Returns the metrics for verl. Our own log gets them at once, because a kill may come before verl logs them.
+        """
+        assert self.recorder  # A launch without one does not train.
+        cost, budget = self.recorder.cost, self.settings.training.token_budget
+        cost.tokens += step.unpaid.pop("tokens", 0)
+        cost.prompt_tokens += step.unpaid.pop("prompt_tokens", 0)
+        self.recorder.log(metrics, step.number)
+        self.recorder.await_checkpoint(step.number)
+        if not step.is_full:
+            return metrics
+        if budget and cost.tokens >= budget:
+            say(f"{_spent(cost.tokens, budget)} It saves and validates step {step.number}, and ends.")
+            self.trainer.end_after(step.number)
+        return metrics | {name: float(value) for name, value in cost.metrics().items() if "tokens" in name}
+
     def mark_resume_point(self, step: int, is_complete: bool, rewind_queue: Callable[[], None] | None) -> None:
         """Call when a batch, or a part of one, goes to training. A later stop saves the state of this moment."""
         every = self.config.trainer.save_freq
         if is_complete and every > 0 and step % every == 0:
             self._unsaved = None  # verl saves this step itself.
         else:
-            self._unsaved = _ResumePoint(step, is_complete, self.trainer.loader_state(), rewind_queue)
+            self.is_marking = True
+            try:
+                self._unsaved = _ResumePoint(step, is_complete, self.trainer.loader_state(), rewind_queue)
+            finally:
+                self.is_marking = False
 
     @contextmanager
     def saving_on_stop(self) -> Iterator[None]:
@@ -83,6 +142,20 @@ class TrainerRun:
             say(f"{error} Going back to the {moment} of step {point.step}, to save it.")
             raise CompositionError(f"{error} {self._save(point)}") from error
 
+    def _open_folder(self) -> Recorder:
+        trainer, checkpoint = self.config.trainer, resumed_checkpoint(self.config)
+        # A script that names its checkpoint would fail at its next launch if that were removed.
+        spared = [checkpoint.resolve()] if checkpoint and trainer.resume_mode == "resume_path" else []
+        recorder = Recorder(trainer.default_local_dir, gpu_count(self.config), take_over_limits(self.config), spared)
+        tokens = recorder.state_of(checkpoint).get("cost", {}).get("tokens", 0)
+        if checkpoint and (budget := self.settings.training.token_budget) and tokens >= budget:
+            say(f"{_spent(tokens, budget)} To train further, raise it.")
+            trainer.total_training_steps = step = step_of(checkpoint)
+            # The last launch may have been killed between saving and validating.
+            line = RunFolder(recorder.folder.root).metrics().get(step or 0, {})
+            trainer.val_before_train = not any(name.startswith("val-") for name in line)
+        return recorder
+
     def _save(self, point: _ResumePoint) -> str:
         step = point.step
         # The run may be stopping because an engine hangs. Saving does not need the engine, so the wait is limited.
@@ -95,6 +168,11 @@ class TrainerRun:
             self.trainer.save(step, point.loader_state)
         except Exception as error:
             return f"Step {step} could not be saved ({error!r}): resume from the last checkpoint."
+        self.catch_up(step)
         folder = self.config.trainer.default_local_dir
         extent = "" if point.is_complete else " as far as it was trained"
         return f"Step {step} is saved in {folder}{extent}, and a resumed run begins with step {step + 1}."
+
+
+def _spent(tokens: int, budget: float) -> str:
+    return f"The run has generated {tokens:,} tokens, and composition.token_budget is {budget:,.0f}."

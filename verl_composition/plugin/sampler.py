@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,11 +10,12 @@ from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
 
 from verl_composition.errors import CompositionError
 from verl_composition.plugin.dataset import CompositionDataset
-from verl_composition.plugin.internals import TRAIN, VerlGroupQueue
+from verl_composition.plugin.internals import TRAIN, VALIDATION, VerlGroupQueue
 from verl_composition.plugin.run import TrainerRun
 from verl_composition.plugin.verl_config import window_of
 from verl_composition.sampling.async_step import AsyncStep
-from verl_composition.sampling.group_log import GroupLog
+from verl_composition.sampling.diagnosis import say
+from verl_composition.sampling.filter import FilteredGroup, filter_group
 from verl_composition.sampling.prompts import Prompts
 from verl_composition.sampling.step import BaseStep
 from verl_composition.sampling.sync_step import SyncStep
@@ -32,16 +34,18 @@ class CompositionSampler(ReplayBuffer):
         super().__init__(**(kwargs if mode == "separate_async" else {"poll_interval": 0.5, **kwargs}))
         self._is_sync = mode == "sync"
         self._queue = VerlGroupQueue(self)
-        self._log = GroupLog(self._run.config.trainer.default_local_dir)
         self._users_prompts = Prompts()
         self._current: AsyncStep | None = None
 
     def sample(self, global_steps: int, partition_id: str, batch_size: int) -> tuple[Any, dict[str, float]]:
         """Return a batch, or under `separate_async` one part of it. The step's metrics come with its last part."""
-        if partition_id != TRAIN:
-            return super().sample(global_steps, partition_id, batch_size)
         run = self._run
         run.trainer.require_attributes()
+        run.catch_up(global_steps - (partition_id == TRAIN))
+        if partition_id != TRAIN:
+            batch, metrics = super().sample(global_steps, partition_id, batch_size)
+            self._record_validation(global_steps, batch.keys, batch_size)
+            return batch, metrics
         step: BaseStep
         if self._is_sync:
             step = SyncStep(global_steps, batch_size, self._prompts(), self._queue, run.settings.training, run.rules)
@@ -52,9 +56,10 @@ class CompositionSampler(ReplayBuffer):
             chosen = step.take(batch_size)
             metrics = step.finish() if step.is_full else {}
         self._write_log(step, global_steps)
+        metrics = run.account(step, {f"composition/{name}": float(value) for name, value in metrics.items()})
         rewind = partial(self._queue.rewind, step.queued_at_last_update) if isinstance(step, AsyncStep) else None
         run.mark_resume_point(global_steps, step.is_full, rewind)
-        return self._queue.take(chosen), {f"composition/{name}": float(value) for name, value in metrics.items()}
+        return self._queue.take(chosen), metrics
 
     def get_sampleable_count(self, global_steps: int, partition_id: str) -> int:
         """`separate_async` uses this and `wait_for_sampleable` to decide when its training GPUs generate."""
@@ -72,9 +77,12 @@ class CompositionSampler(ReplayBuffer):
     def _async_step(self, number: int) -> AsyncStep:
         """An async trainer calls the sampler several times in one step."""
         if self._current is None or self._current.number != number:
-            if is_first := self._current is None:
-                self._queue.clear_orphans()
             run, prompts = self._run, self._prompts()
+            if is_first := self._current is None:
+                run.catch_up(number - 1)
+                if finished := self._queue.clear_restored_outputs(number):
+                    say(f"Generating {len(finished)} finished groups of the checkpoint again, to score them afresh.")
+                    run.trainer.generate_again(finished)
             size, window = run.config.data.train_batch_size, window_of(run.config)
             self._current = AsyncStep(
                 number, size, prompts, self._queue, run.settings.training, run.rules, window, is_first
@@ -104,6 +112,18 @@ class CompositionSampler(ReplayBuffer):
                 raise
 
     def _write_log(self, step: BaseStep, number: int) -> None:
-        if self._run.settings.training.group_log:
-            self._log.write(number, step.unlogged, step.trained)
+        if self._run.recorder and self._run.settings.training.group_log:
+            self._run.recorder.add_groups(number, step.unlogged, step.trained)
         step.unlogged.clear()
+
+    def _record_validation(self, number: int, keys: list[str], size: int) -> None:
+        if not (recorder := self._run.recorder):
+            return
+        # verl's validation metrics take each score as it comes, whether or not the response was cut off.
+        settings, rules = self._run.settings.training, replace(self._run.rules, pay_cut_off=True)
+        groups = []
+        with recorder.writing(f"validation log lacks step {number}"):
+            stored = self._queue.read(dict.fromkeys(key.partition("_")[0] for key in keys), VALIDATION)
+            groups = [filter_group(rollouts, False, settings, rules) for rollouts in stored.values()]
+        groups += [FilteredGroup()] * (size - len(groups))
+        recorder.add_validated(number, groups, self._run.trainer.validation_problems)

@@ -5,13 +5,14 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from verl_composition.curriculum.settings import CurriculumSettings
-from verl_composition.curriculum.validation import require_known
+from verl_composition.curriculum.validation import number, require_known
 from verl_composition.sampling.settings import StepSettings
 
 
 @dataclass(frozen=True)
 class TrainingSettings(StepSettings):
     reward: Literal["auto", "boxed"] = "auto"
+    token_budget: float | None = number(None, 1)
     group_log: bool = True
     check_scorers: bool = True
     check_verl_version: bool = True

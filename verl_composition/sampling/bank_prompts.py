@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from hashlib import blake2b
+from operator import methodcaller
 from typing import Any
 
 import orjson
@@ -11,6 +12,7 @@ from verl_composition.curriculum.curriculum import Curriculum
 from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
+from verl_composition.sampling.journal import Journal
 from verl_composition.sampling.lengths import PROBES, LengthLimit
 from verl_composition.sampling.prompts import DrawnPrompts, depth_of, with_extra_info
 from verl_composition.sampling.source_mix import SourceMix
@@ -38,7 +40,9 @@ class BankPrompts(DrawnPrompts):
         settings: CurriculumSettings,
     ) -> None:
         super().__init__(len(as_is) + sum(chains.values()), limit, mix)
-        self._stages = self.curriculum = curriculum
+        self.curriculum, self._settings = curriculum, settings
+        self._journal = Journal(curriculum, sum(chains.values())) if curriculum else None
+        self._unused_state: dict[str, Any] = {}  # a checkpoint's curriculum, kept while this run has none
         served = {source: chains[source] for source in curriculum.sources} if curriculum else {}
         self._laps = SourceLaps(as_is, [settings.seed], chains=served)
         self._backoff = RowBackoff(settings.revisit_laps if settings.policy_name == "adaptive" else 1)
@@ -60,43 +64,61 @@ class BankPrompts(DrawnPrompts):
         if _ROW_KEY in extra_info:
             # A group of one is never mixed, so it says nothing about whether the row is useful.
             self._backoff.observe(extra_info[_ROW_KEY], outcome.mixed or outcome.partly_paid or outcome.total == 1)
-            (self.curriculum.tally if self.curriculum else self._tally).add(outcome, depth_of(extra_info))
-        elif not self.curriculum:
+        if not self._journal:
             super().observe(extra_info, outcome)
-        elif _CHAIN_KEY in extra_info:
-            self.curriculum.observe(extra_info[_CHAIN_KEY], outcome)
+        elif _ROW_KEY in extra_info:
+            depth = depth_of(extra_info)
+            self._journal.apply(lambda curriculum: curriculum.tally.add(outcome, depth))
+        elif key := extra_info.get(_CHAIN_KEY):
+            self._journal.apply(methodcaller("observe", key, outcome))
         else:
             raise CompositionError("The curriculum cannot learn: your dataset class must keep the rows' extra_info.")
 
     def end_step(self, kept: int) -> dict[str, float]:
-        if not self.curriculum:
+        if not self._journal:
             return super().end_step(kept)
-        metrics = self.curriculum.end_step(kept)
+        metrics = self._journal.apply(methodcaller("end_step", kept))
         # The Curriculum redraws over-long chains by itself. Count those together with the over-long rows.
         share = metrics.get("redrawn", 0)
         too_long = self._chains_drawn * share / (1 - share)
         self._drawn, self._redrawn, self._chains_drawn = self._drawn + too_long, self._redrawn + too_long, 0
         return metrics | self._redrawn_metric()
 
+    def set_step(self, steps_done: int) -> None:
+        if self._journal:
+            self._journal.apply(methodcaller("set_step", steps_done))
+
+    def advance_stage(self, reason: str) -> bool:
+        if not self._journal or self._settings.stage_steps:
+            return False
+        return self._journal.apply(methodcaller("advance", reason))
+
     def state_dict(self) -> dict[str, Any]:
-        state = self.curriculum.state_dict() if self.curriculum else {}
-        return state | {"whole": {"laps": self._laps.state_dict(), "rests": self._backoff.state_dict()}}
+        return (self._journal.state_dict() if self._journal else self._unused_state) | self._rows_state()
+
+    def mark(self) -> dict[str, Any]:
+        return {"mark": self._journal.mark()} | self._rows_state() if self._journal else self.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         curriculum_state = dict(state)
         if as_is := curriculum_state.pop("whole", None):
             self._laps.load_state_dict(as_is["laps"])
             self._backoff.load_state_dict(as_is["rests"])
-        if self.curriculum and curriculum_state:
-            self.curriculum.load_state_dict(curriculum_state)
+        if not self._journal:
+            self._unused_state = curriculum_state
+        elif curriculum_state:
+            self._journal.load(curriculum_state.get("mark", curriculum_state))
+
+    def _rows_state(self) -> dict[str, Any]:
+        return {"whole": {"laps": self._laps.state_dict(), "rests": self._backoff.state_dict()}}
 
     def _draw(self, source: str, index: int, attempt: int) -> Row | None:
         while row := self._laps.next(source):
             id_ = _row_id(row, self._limit.prompt_key)
             if not self._backoff.skips(id_):
                 return self._if_fits(with_extra_info(row, _ROW_KEY, id_))
-        assert self.curriculum  # Without one, a lap has no turns for chains.
-        chain = self.curriculum.draw(source)
+        assert self.curriculum and self._journal  # Without them, a lap has no turns for chains.
+        chain = self._journal.apply(methodcaller("draw", source))
         self._chains_drawn += 1
         row = chain_row(chain, self.curriculum.composer.style, self._limit.prompt_key, index)
         return with_extra_info(row, _CHAIN_KEY, chain.key)

@@ -1,11 +1,9 @@
-"""A table of every group of a run, one parquet file a step. docs/monitoring.md describes its columns."""
+"""Turns groups into the rows of the group log and of the validation results. docs/monitoring.md describes both."""
 
-import re
-import time
+import json
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from hashlib import blake2b
 from typing import Any
 
 import pyarrow as pa
@@ -13,11 +11,9 @@ import pyarrow as pa
 from verl_composition.chains.record import record_of
 from verl_composition.files import StrPath, parquet_writer
 from verl_composition.formats import Format
-from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.filter import SOURCE_KEY, FilteredGroup
+from verl_composition.sampling.run_folder import ProblemResult, RunFolder, step_name
 
-GROUPS_FOLDER = "groups"
-_FILE = re.compile(r"step_(\d+)(?:_\d+)?\.parquet")
 # The log keeps this many of the commonest wrong answers, and this many characters of each.
 _COMMONEST, _ANSWER_CHARS = 3, 200
 
@@ -39,51 +35,51 @@ GROUP_SCHEMA = pa.schema(
 
 
 class GroupLog:
-    """A failure to write the log gives a warning, and never ends the run."""
-
-    def __init__(self, checkpoints: StrPath) -> None:
-        self.folder = Path(checkpoints).expanduser() / GROUPS_FOLDER
+    def __init__(self, run: StrPath) -> None:
+        self.folder = RunFolder(run).groups_folder
         self._writes: Counter[int] = Counter()
-        self._begun = self._failing = False
 
     def write(self, step: int, groups: Mapping[str, FilteredGroup], trained: Collection[str]) -> None:
         """Write one file. A trainer that takes its batch in parts calls this for each part."""
-        name = f"step_{step:07d}" + (f"_{self._writes[step]:04d}" if step in self._writes else "")
+        file = self.folder / step_name(step, self._writes[step])
         self._writes[step] += 1
-        try:
-            if not self._begun:
-                self._set_aside(min(self._writes))
-                self._begun = True
-            chosen, common = set(trained), {"version": Format.GROUP_LOG.version, "step": step}
-            if rows := [common | _row(group) | {"trained": uid in chosen} for uid, group in groups.items()]:
-                with parquet_writer(self.folder / f"{name}.parquet", GROUP_SCHEMA, compression="zstd") as writer:
-                    writer.write_table(pa.Table.from_pylist(rows, GROUP_SCHEMA))
-            self._failing = False
-        except Exception as error:  # a user's dataset class may put anything in a row
-            if not self._failing:
-                with suppress(OSError):  # the output may go to the same full disk
-                    say(f"warning: the group log lacks step {step}, and later ones until this is fixed: {error}")
-            self._failing = True
-
-    def _set_aside(self, first: int) -> None:
-        """Move the files from step `first` on, which an abandoned or different run wrote, out of the table."""
-        # pandas ignores a folder whose name begins with an underscore.
-        aside = self.folder / f"_replaced_{time.time_ns()}"
-        old = [file for step, files in step_files(self.folder).items() if step >= first for file in files]
-        for file in old:
-            aside.mkdir(exist_ok=True)
-            file.rename(aside / file.name)
-        if old:
-            say(f"The group log already had step {first} or later ones. They are now in {aside}.")
+        chosen, common = set(trained), {"version": Format.GROUP_LOG.version, "step": step}
+        if rows := [common | _row(group) | {"trained": uid in chosen} for uid, group in groups.items()]:
+            with parquet_writer(file, GROUP_SCHEMA, compression="zstd") as writer:
+                writer.write_table(pa.Table.from_pylist(rows, GROUP_SCHEMA))
 
 
-def step_files(folder: Path) -> dict[int, list[Path]]:
-    """The files of a log, by step and in order."""
-    files: dict[int, list[Path]] = {}
-    for file in sorted(folder.glob("step_*")):
-        if name := _FILE.fullmatch(file.name):
-            files.setdefault(int(name[1]), []).append(file)
-    return files
+def problem_results(groups: Iterable[FilteredGroup]) -> list[ProblemResult]:
+    """The results of a validation. A group with no usable rollout is left out."""
+    results: dict[tuple[str, str], ProblemResult] = {}
+    for group in groups:
+        if not (group.first and group.outcome):
+            continue
+        row, logged, outcome = group.first.row, _row(group), group.outcome
+        key, source = problem_key(row.get("raw_prompt"), logged["label"]), _text(row.get("data_source")) or "unknown"
+        empty = ProblemResult(key, source, 0, 0, 0.0, 0, logged.get("prompt") or "", logged["label"] or "")
+        old = results.get((source, key), empty)
+        total, rewards = old.total + outcome.total, old.reward * old.total + sum(one.reward for one in group.rollouts)
+        results[source, key] = old._replace(
+            correct=old.correct + outcome.correct,
+            total=total,
+            reward=rewards / total,
+            tokens=old.tokens + outcome.tokens,
+        )
+    return list(results.values())
+
+
+def problem_key(messages: Iterable[Mapping[str, Any]] | None, label: object) -> str:
+    """A hash of a problem's messages, with their pictures, and of its label."""
+
+    def plain(value: Any) -> Any:
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        content = value.tobytes() if hasattr(value, "tobytes") else value
+        return blake2b(content).hexdigest() if isinstance(content, bytes) else type(value).__name__
+
+    content = [[one.get("role"), one.get("content")] for one in (() if messages is None else messages)], label
+    return blake2b(json.dumps(content, default=plain, sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
 def _row(group: FilteredGroup) -> dict[str, Any]:

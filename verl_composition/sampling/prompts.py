@@ -7,7 +7,6 @@ from typing import Any
 
 from verl_composition.chains.record import record_of
 from verl_composition.chains.rows import Row
-from verl_composition.curriculum.curriculum import Curriculum
 from verl_composition.curriculum.metrics import GroupTally
 from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.curriculum.policies.stages import StageSchedule
@@ -35,7 +34,7 @@ class Prompts:
     )
     advice_if_too_hard = "Use easier prompts or a stronger model"
     mix: SourceMix | None = None
-    _stages: StageSchedule | Curriculum | None = None
+    _stages: StageSchedule | None = None
 
     def __init__(self) -> None:
         self.topup = TopUp()
@@ -98,6 +97,10 @@ class DrawnPrompts(Prompts, ABC):
 
     @abstractmethod
     def state_dict(self) -> dict[str, Any]: ...
+
+    def mark(self) -> dict[str, Any]:
+        """As `state_dict`, but cheap enough for every step. Only this object can load the result."""
+        return self.state_dict()
 
     @abstractmethod
     def load_state_dict(self, state: dict[str, Any]) -> None: ...

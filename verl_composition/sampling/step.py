@@ -51,6 +51,8 @@ class BaseStep(ABC):
         """The groups that have been counted in the metrics and reported to the prompts."""
         self.unlogged: dict[str, FilteredGroup] = {}
         """The same groups, until the caller has logged them and clears this."""
+        self.unpaid: Counter[str] = Counter()
+        """Their `tokens` and `prompt_tokens`, until the caller has added them to the run's cost and clears this."""
         self.kept: list[str] = []
         self._prompts, self._queue, self._settings, self._rules = prompts, queue, settings, rules
         self._counts = diagnosis.StepCounts(number, size)
@@ -60,6 +62,7 @@ class BaseStep(ABC):
         self._max_spare = size if settings.on_starved == "fill" else 0
         self._mix = prompts.mix
         self._sources: dict[str, str] = {}
+        self._tokens: dict[str, dict[str, int]] = {}
         self._top_ups = 0
         self._budget = settings.budget(size)
 
@@ -136,6 +139,9 @@ class BaseStep(ABC):
         ended = sorted(self._running & (queue.finished | queue.failed), key=self._order.__getitem__)
         self._running.difference_update(ended)
         stored = queue.read(ended) if ended else {}
+        for uid, rollouts in stored.items():  # rollouts with no usable reward were generated too
+            tokens, prompt_tokens = sum(one.tokens for one in rollouts), sum(one.prompt_length for one in rollouts)
+            self._tokens[uid] = {"tokens": tokens, "prompt_tokens": prompt_tokens}
         return {uid: filter_group(stored[uid], uid in queue.failed, self._settings, self._rules) for uid in stored}
 
     def _lower_rewards(self, groups: Iterable[FilteredGroup]) -> None:
@@ -153,6 +159,7 @@ class BaseStep(ABC):
             pass_rate = outcome.pass_rate if outcome and not group.failed else None
             self._mix.observe(self._sources[uid], group.keep, pass_rate)
         self.observed[uid] = self.unlogged[uid] = group
+        self.unpaid.update(self._tokens[uid])
 
     def _stop_mixing(self) -> None:
         """The rows came back without their sources, because a user's subclass replaced `extra_info`."""

@@ -7,10 +7,8 @@ from typing import Any
 
 from verl_composition.curriculum.metrics import GroupTally
 from verl_composition.curriculum.outcome import GroupOutcome
-from verl_composition.errors import CompositionError
-from verl_composition.files import open_parquet
-from verl_composition.formats import Format
-from verl_composition.sampling.group_log import GROUP_SCHEMA, GROUPS_FOLDER, step_files
+from verl_composition.sampling.group_log import GROUP_SCHEMA
+from verl_composition.sampling.run_folder import RunFolder, step_files
 
 LoggedGroup = dict[str, Any]
 """A row of the log."""
@@ -21,24 +19,23 @@ _STEPS_FOR_EXAMPLES = 3
 
 
 def logged_steps(checkpoints: Path) -> dict[int, list[Path]]:
-    return step_files(checkpoints / GROUPS_FOLDER)
+    return step_files(RunFolder(checkpoints).groups_folder)
 
 
-def example_groups(checkpoints: Path) -> list[LoggedGroup]:
+def example_groups(folder: RunFolder) -> list[LoggedGroup]:
     """Pick recent groups to show: one that was trained on, the deepest such one, one all right and one all wrong."""
-    latest = list(logged_steps(checkpoints).values())[: -_STEPS_FOR_EXAMPLES - 1 : -1]
-    groups = [group for files in latest for group in _read(files, GROUP_SCHEMA.names) if group["prompt"]]
+    latest = list(folder.groups(GROUP_SCHEMA.names, last=_STEPS_FOR_EXAMPLES))
+    groups = [group for _, logged in reversed(latest) for group in logged if group["prompt"]]
     trained = [group for group in groups if group["trained"]]
     chosen = [*trained[:1], max(trained, key=lambda group: group["depth"] or 0, default=None)]
     chosen += [next((one for one in groups if one["outcome"] == kind), None) for kind in ("solve_all", "solve_none")]
     return list({id(group): group for group in chosen if group}.values())
 
 
-def group_metrics(checkpoints: Path) -> dict[int, dict[str, float]]:
+def group_metrics(folder: RunFolder) -> dict[int, dict[str, float]]:
     """Compute each step's metrics from the group log, under the names that the sampler logs them by."""
     steps, tally = {}, GroupTally()
-    for step, files in logged_steps(checkpoints).items():
-        groups = _read(files, (*_COUNTS, "depth", "source", "outcome", "trained"))
+    for step, groups in folder.groups((*_COUNTS, "depth", "source", "outcome", "trained")):
         for group in groups:
             tally.add(GroupOutcome(**{name: group[name] for name in _COUNTS}), group["depth"])
         kept = sum(group["trained"] for group in groups)
@@ -57,16 +54,3 @@ def _by_source(groups: Sequence[LoggedGroup], kept: int) -> Iterator[tuple[str, 
         yield f"source/{source}/prompts", one["prompts"]
         yield f"source/{source}/share", one["trained"] / max(kept, 1)
         yield f"source/{source}/pass_rate", one["rate"] / one["prompts"]
-
-
-def _read(files: Sequence[Path], columns: Sequence[str]) -> list[LoggedGroup]:
-    groups = []
-    for file in files:
-        with open_parquet(file) as parquet:
-            table = parquet.read(list({"version", *columns}))
-        if "version" in table.column_names:
-            Format.GROUP_LOG.require_readable(max(table["version"].to_pylist(), default=0), str(file))
-        if not {"version", *columns} <= set(table.column_names):
-            raise CompositionError(f"{file} is not a step of a group log. Move it out of that folder.")
-        groups += table.to_pylist()
-    return groups

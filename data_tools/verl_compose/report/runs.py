@@ -12,6 +12,7 @@ from verl_compose.report.checkpoints import NoCurriculum, read_curriculum
 from verl_compose.report.groups import LoggedGroup, example_groups, group_metrics
 from verl_composition.curriculum.listing import SeedRow, list_seeds
 from verl_composition.errors import CompositionError
+from verl_composition.sampling.run_folder import RunFolder
 
 Metrics = dict[str, float]
 Series = dict[int, float]
@@ -77,18 +78,20 @@ class TrainingRun:
 
 def read_run(name: str, launches: Sequence[Path], checkpoints: Path | None = None) -> TrainingRun:
     """Read the metrics logs. The group log and checkpoints only add detail, so damage there becomes a note."""
-    if checkpoints and not launches:
+    folder = RunFolder(checkpoints) if checkpoints else None
+    if folder and not launches:
         note = "Read from the group log. Progress and validation are only in the log of trainer.logger=[console,file]."
-        run = TrainingRun(name, group_metrics(checkpoints), [note], may_be_adaptive=True)
+        run = TrainingRun(name, group_metrics(folder), [note], may_be_adaptive=True)
     else:
         run = _joined_launches(name, launches)
         run.may_be_adaptive = bool({"composition/depth_cap", "composition/uniform_pass_rate"} & run.metric_names())
-    if checkpoints:
+    if folder:
         try:
-            run.examples = example_groups(checkpoints)
+            run.examples = example_groups(folder)
         except CompositionError as error:
             run.notes.append(f"No prompts are shown. {error}")
-        _read_suspects(run, checkpoints)
+        run.notes += folder.notes
+        _read_suspects(run, folder.root)
     if run.suspects_step is None and run.latest("composition/suspect_seeds"):
         run.notes.append("Some seeds are suspect. `verl-compose seeds` names them, from one of the run's checkpoints.")
     return run
