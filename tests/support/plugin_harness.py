@@ -100,7 +100,7 @@ class Rollouts:
         names = [name for name in ("uid", "raw_prompt", "extra_info", "reward_model", "data_source") if name in batch]
         for index in range(len(batch)):
             row = {name: batch.get(name)[index].data for name in names}
-            row.update(number=len(self.rows), text=row["raw_prompt"][-1]["content"])
+            row.update(number=len(self.rows), partition=partition, text=row["raw_prompt"][-1]["content"])
             self.rows.append(row)
             group = self.script(row)
             group = group if isinstance(group, Group) else Group(group)
@@ -127,8 +127,13 @@ class Rollouts:
                 length = group.lengths[session] if group.lengths else 2
                 for output in range(group.outputs if result else 0):
                     keys.append(f"{row['uid']}_{session}_{output}")
-                    stored = {name: cell for name, cell in row.items() if name not in ("uid", "number", "text")}
+                    stored = {
+                        name: cell for name, cell in row.items() if name not in ("uid", "number", "partition", "text")
+                    }
                     stored["responses"] = torch.full((length,), group.last_token)
+                    if due[0][1] == "val":
+                        stored |= {"uid": row["uid"], "num_turns": 2, "prompts": torch.ones(5, dtype=torch.long)}
+                        stored["responses"] = stored["responses"].abs()
                     if result["score"] is not None:
                         stored["rm_scores"] = torch.tensor([0.0] * (length - 1) + [result["score"] - group.penalty])
                     fields.append({"extra_fields": {"reward_extra_info": result}, **stored})

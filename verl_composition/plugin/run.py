@@ -96,8 +96,7 @@ class TrainerRun:
         recorder.begin(steps_done, state, manifest)
         self.trainer.add_logger(recorder)
         if self.seed_files:
-            with recorder.writing("folder lacks the run's seeds"):
-                self.seed_files.write(recorder.folder)
+            recorder.attempt("folder lacks the run's seeds", partial(self.seed_files.write, recorder.folder))
 
     def account(self, step: BaseStep, metrics: dict[str, float]) -> dict[str, float]:
         """Add the cost of a batch, or of a part of one, and end the run if that spends the budget.

@@ -44,7 +44,9 @@ class CompositionSampler(ReplayBuffer):
         run.catch_up(global_steps - (partition_id == TRAIN))
         if partition_id != TRAIN:
             batch, metrics = super().sample(global_steps, partition_id, batch_size)
-            self._record_validation(global_steps, batch.keys, batch_size)
+            if run.recorder:
+                read = partial(self._validated_groups, batch.keys, batch_size)
+                run.recorder.add_validated(global_steps, read, run.trainer.validation_problems)
             return batch, metrics
         step: BaseStep
         if self._is_sync:
@@ -116,14 +118,9 @@ class CompositionSampler(ReplayBuffer):
             self._run.recorder.add_groups(number, step.unlogged, step.trained)
         step.unlogged.clear()
 
-    def _record_validation(self, number: int, keys: list[str], size: int) -> None:
-        if not (recorder := self._run.recorder):
-            return
+    def _validated_groups(self, keys: list[str], size: int) -> list[FilteredGroup]:
         # verl's validation metrics take each score as it comes, whether or not the response was cut off.
         settings, rules = self._run.settings.training, replace(self._run.rules, pay_cut_off=True)
-        groups = []
-        with recorder.writing(f"validation log lacks step {number}"):
-            stored = self._queue.read(dict.fromkeys(key.partition("_")[0] for key in keys), VALIDATION)
-            groups = [filter_group(rollouts, False, settings, rules) for rollouts in stored.values()]
-        groups += [FilteredGroup()] * (size - len(groups))
-        recorder.add_validated(number, groups, self._run.trainer.validation_problems)
+        stored = self._queue.read(dict.fromkeys(key.partition("_")[0] for key in keys), VALIDATION)
+        groups = [filter_group(rollouts, False, settings, rules) for rollouts in stored.values()]
+        return groups + [FilteredGroup()] * (size - len(groups))

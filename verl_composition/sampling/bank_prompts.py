@@ -44,7 +44,7 @@ class BankPrompts(DrawnPrompts):
         self._journal = Journal(curriculum, sum(chains.values())) if curriculum else None
         self._unused_state: dict[str, Any] = {}  # a checkpoint's curriculum, kept while this run has none
         served = {source: chains[source] for source in curriculum.sources} if curriculum else {}
-        self._laps = SourceLaps(as_is, [settings.seed], chains=served)
+        self._laps = SourceLaps(as_is, limit.prompt_key, [settings.seed], chains=served)
         self._backoff = RowBackoff(settings.revisit_laps if settings.policy_name == "adaptive" else 1)
         self._chains_drawn = 0
         mix.set_sources(self._laps.rows)
@@ -102,7 +102,7 @@ class BankPrompts(DrawnPrompts):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         curriculum_state = dict(state)
         if as_is := curriculum_state.pop("whole", None):
-            self._laps.load_state_dict(as_is["laps"])
+            self._laps.load_state_dict(as_is)
             self._backoff.load_state_dict(as_is["rests"])
         if not self._journal:
             self._unused_state = curriculum_state
@@ -110,7 +110,7 @@ class BankPrompts(DrawnPrompts):
             self._journal.load(curriculum_state.get("mark", curriculum_state))
 
     def _rows_state(self) -> dict[str, Any]:
-        return {"whole": {"laps": self._laps.state_dict(), "rests": self._backoff.state_dict()}}
+        return {"whole": {**self._laps.state_dict(), "rests": self._backoff.state_dict()}}
 
     def _draw(self, source: str, index: int, attempt: int) -> Row | None:
         while row := self._laps.next(source):

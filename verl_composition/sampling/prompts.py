@@ -119,7 +119,7 @@ class DrawnPrompts(Prompts, ABC):
 
 
 class FilePrompts(DrawnPrompts):
-    """The rows of finished files: in verl's order if they have one source, and otherwise in laps for each source."""
+    """The rows of finished files, in laps for each source. One source keeps verl's order, until its files change."""
 
     kind = "files"
 
@@ -127,21 +127,21 @@ class FilePrompts(DrawnPrompts):
         super().__init__(len(table), limit, mix)
         limit.check_table(table.name, table)
         self._table, self._rng_seed = table, rng_seed
-        self._laps = SourceLaps(table, [rng_seed], shuffle)
+        self._laps = SourceLaps(table, limit.prompt_key, [rng_seed], shuffle)
         mix.set_sources(self._laps.rows)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"laps": self._laps.state_dict()}
+        return self._laps.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._laps.load_state_dict(state.get("laps", {}))
+        self._laps.load_state_dict(state)
 
     def _draw(self, source: str, index: int, attempt: int) -> Row | None:
-        if len(self._laps.rows) > 1:
+        if len(self._laps.rows) > 1 or self._laps.was_edited:
             return self._if_fits(self._laps.next(source))
         if attempt:
-            index = random.Random(f"{self._rng_seed}:{index}:{attempt}").randrange(len(self))
-        return self._if_fits(self._table[index % len(self)])
+            return self._if_fits(self._table[random.Random(f"{self._rng_seed}:{index}:{attempt}").randrange(len(self))])
+        return self._if_fits(self._laps.take(source, index % len(self)))
 
 
 class StageFilePrompts(DrawnPrompts):
@@ -159,7 +159,7 @@ class StageFilePrompts(DrawnPrompts):
         self._stages = StageSchedule(settings, len(tables))
         for number, table in enumerate(tables, 1):
             limit.check_table(f"{table.name} (stage {number})", table)
-        self._laps = [SourceLaps(table, (settings.seed, n)) for n, table in enumerate(tables)]
+        self._laps = [SourceLaps(table, limit.prompt_key, (settings.seed, n)) for n, table in enumerate(tables)]
         mix.set_sources(self._laps[0].rows)
 
     @property
@@ -183,13 +183,16 @@ class StageFilePrompts(DrawnPrompts):
         return metrics
 
     def state_dict(self) -> dict[str, Any]:
-        return {"schedule": self._stages.state_dict(), "laps": [laps.state_dict() for laps in self._laps]}
+        files = [laps.state_dict() for laps in self._laps]
+        return {"schedule": self._stages.state_dict()} | {key: [one[key] for one in files] for key in files[0]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._stages.load_state_dict(state["schedule"])
         # The oldest checkpoints have only `turns`, with one position for each file and not for each source.
-        for laps, saved in zip(self._laps, state["laps"] if "laps" in state else state["turns"], strict=False):
-            laps.load_state_dict(dict.fromkeys(laps.rows, saved) if isinstance(saved, int) else saved)
+        turns = state["laps"] if "laps" in state else state["turns"]
+        for laps, saved, served in zip(self._laps, turns, state.get("served") or [None] * len(turns), strict=False):
+            by_source = dict.fromkeys(laps.rows, saved) if isinstance(saved, int) else saved
+            laps.load_state_dict({"laps": by_source, "served": served})
 
     def _draw(self, source: str, index: int, attempt: int) -> Row | None:
         return self._if_fits(self._laps[self._stages.stage].next(source))

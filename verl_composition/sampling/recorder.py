@@ -2,8 +2,8 @@
 
 import time
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime, timezone
 from pathlib import Path
@@ -35,7 +35,7 @@ class Recorder:
         self._history: list[tuple[int, str]] = []
         self._resumed = 0
         self._manifest: Mapping[str, Any] | None = None  # set until the folder has been made to follow the checkpoint
-        self._validated: list[FilteredGroup] = []
+        self._validated: dict[int, list[FilteredGroup]] = {}
         self._awaited: tuple[Path, int | None] | None = None  # the checkpoint that may come next, and its file's time
         self._failing: set[str] = set()
 
@@ -59,33 +59,37 @@ class Recorder:
         earlier = [(first, name) for first, name in state.get("history", ()) if step and first <= step]
         self._history, self._resumed = [*earlier, (step + 1 if step else 0, self._name)], step
         self._manifest, self.cost = manifest, Cost(**state.get("cost", {}))
-        with self.writing("manifest is not written"):
+
+        def complete_cost() -> None:
+            logs = RunFolder(self.folder.root)
             # The state is saved before the step's validation, and the log has the time that it took.
-            logged_cost = Cost.from_metrics(self.folder.metrics().get(step, {}) if step else {})
-            if logged_cost.seconds > self.cost.seconds:
-                self.cost.seconds, self.cost.gpu_hours = logged_cost.seconds, logged_cost.gpu_hours
-            if step and not state:  # an earlier release counted nothing, but it logged every group
-                logged = RunFolder(self.folder.root).groups(["tokens"])
-                self.cost.tokens = sum(row["tokens"] or 0 for _, rows in logged for row in rows)
+            logged = Cost.from_metrics(logs.metrics().get(step, {}))
+            if logged.seconds > self.cost.seconds:
+                self.cost.seconds, self.cost.gpu_hours = logged.seconds, logged.gpu_hours
+            if not state:  # an earlier release counted nothing, but it logged every group
+                self.cost.tokens = sum(row["tokens"] or 0 for _, rows in logs.groups(["tokens"]) for row in rows)
+
+        self.attempt("manifest is not written", complete_cost)
 
     def add_groups(self, step: int, groups: Mapping[str, FilteredGroup], trained: Collection[str]) -> None:
-        with self.writing(f"group log lacks step {step}"):
-            self._groups.write(step, groups, trained)
+        self.attempt(f"group log lacks step {step}", lambda: self._groups.write(step, groups, trained))
 
-    def add_validated(self, step: int, groups: Iterable[FilteredGroup], problems: int) -> None:
-        """The results are written once all the `problems` have come, so a validation is there whole or not at all."""
-        self._validated += groups
-        if len(self._validated) >= problems:
-            validated, self._validated = self._validated, []
-            with self.writing(f"validation log lacks step {step}"):
-                self.folder.write_validation(step, problem_results(validated))
+    def add_validated(self, step: int, read: Callable[[], list[FilteredGroup]], problems: int) -> None:
+        """Add the groups of one batch. They are written once all the `problems` have come, so whole or not at all."""
+
+        def add() -> None:
+            self._validated = {step: (groups := self._validated.get(step, []) + read())}
+            if len(groups) >= problems:
+                self.folder.write_validation(step, problem_results(self._validated.pop(step)))
+
+        self.attempt(f"validation log lacks step {step}", add)
 
     def log(self, data: Mapping[str, Any], step: int) -> None:
         """Add to a step's metrics. This has the signature of a backend of verl's logger."""
         self.tidy_checkpoints()
         self._count_time()
-        with self.writing(f"metrics log lacks step {step}"):
-            self.folder.log(step, {**data, **self.cost.metrics()}, keep_earlier=step == self._resumed)
+        line = {**data, **self.cost.metrics()}
+        self.attempt(f"metrics log lacks step {step}", lambda: self.folder.log(step, line, step == self._resumed))
 
     def await_checkpoint(self, step: int) -> None:
         """Call before the trainer can save `step`."""
@@ -97,23 +101,24 @@ class Recorder:
         if self._awaited and _saved_at(checkpoint := self._awaited[0]) != self._awaited[1]:
             self._awaited = None
             self._count_time()
-            with self.writing(f"checkpoints lack our note in {checkpoint.name}"):
-                checkpoints.write_note(checkpoint, self.state_dict() | {"limits": self._limits})
-                checkpoints.prune(self._checkpoints, self._history, self._limits, self._spared)
+            self.attempt("checkpoints are not pruned", lambda: self._tidy(checkpoint))
 
-    @contextmanager
-    def writing(self, loss: str) -> Iterator[None]:
+    def attempt(self, loss: str, write: Callable[[], None]) -> None:
         """Warn once if writes of this kind fail. `loss` says what is then missing, and begins with the kind."""
         kind = loss.partition(" ")[0]
         try:
             self._follow_checkpoint()
-            yield
+            write()
             self._failing.discard(kind)
         except Exception as error:  # a user's dataset class may put anything in a row
             if kind not in self._failing:
                 with suppress(OSError):  # the output may go to the same full disk
                     say(f"warning: the {loss}, and the run goes on: {error}")
             self._failing.add(kind)
+
+    def _tidy(self, saved: Path) -> None:
+        checkpoints.write_note(saved, self.state_dict() | {"limits": self._limits})
+        checkpoints.prune(self._checkpoints, self._history, self._limits, self._spared)
 
     def _follow_checkpoint(self) -> None:
         """Nothing may be logged before this has succeeded, or the logs would mix two branches of the run."""

@@ -1,18 +1,25 @@
 """The rows of several files as one table, and a way to go through each data source's rows in turn."""
 
+import math
 import random
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
 from itertools import accumulate
 from typing import Any, NamedTuple
 from zlib import crc32
+
+import orjson
 
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.render import PromptStyle
 from verl_composition.chains.rows import Row, to_row
 from verl_composition.chains.types import Chain, Seed
 from verl_composition.curriculum.rotation import Rotation
+
+# A resume takes the files for unedited if they have as many rows, and this many of the latest are where they were.
+_ROWS_COMPARED = 32
 
 
 def source_of(seed: Seed, style: PromptStyle, key: str) -> str:
@@ -84,32 +91,91 @@ class JoinedRows(Sequence[Row]):
 class SourceLaps:
     """Goes through each source's rows in laps. A lap is one pass, like an epoch of that source alone.
 
-    `chains` adds that many turns to a source's lap, in which the caller composes a row.
+    `chains` adds that many turns to a source's lap, in which the caller composes a row. After a resume on edited files,
+    a new lap begins that leaves out the rows which the interrupted one had served.
     """
 
     def __init__(
-        self, table: JoinedRows, rng_seed: Sequence[int], shuffle: bool = True, chains: Mapping[str, int] | None = None
+        self,
+        table: JoinedRows,
+        prompt_key: str,
+        rng_seed: Sequence[int],
+        shuffle: bool = True,
+        chains: Mapping[str, int] | None = None,
     ) -> None:
-        self._table, self._indices, self._shuffle = table, table.by_source(), shuffle
+        self._table, self._prompt_key, self._indices, self._shuffle = table, prompt_key, table.by_source(), shuffle
         self.rows = Counter({source: len(indices) for source, indices in self._indices.items()}) + Counter(chains)
         self._laps = {
             source: Rotation(range(count), [*rng_seed, crc32(source.encode())] if len(self.rows) > 1 else rng_seed)
             for source, count in self.rows.items()
         }
+        self.was_edited = False
+        """Whether the files have changed at any resume of this run."""
+        self._layout = {"rows": dict(self.rows), "seed": list(rng_seed), "shuffle": shuffle}
+        self._served: defaultdict[str, list[int]] = defaultdict(list)  # the ids of each source's rows in this lap
+        self._to_skip: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        self._latest: deque[tuple[int, int]] = deque(maxlen=_ROWS_COMPARED)  # the index and id of the latest rows
 
     def next(self, source: str) -> Row | None:
         """The source's next row, or None if it is a composed row's turn."""
-        indices, laps = self._indices.get(source), self._laps[source]
-        if not indices:
-            return None
-        turn = laps.next()
-        if not self._shuffle:
-            turn = (laps.turn - 1) % len(laps)
-        return self._table[indices[turn]] if turn < len(indices) else None
+        indices, laps = self._indices.get(source, ()), self._laps[source]
+        while len(indices):
+            turn = laps.next()
+            if not self._shuffle:
+                turn = (laps.turn - 1) % len(laps)
+            if turn >= len(indices):
+                self._end_turn(source)
+                break
+            if row := self._serve(source, int(indices[turn])):
+                return row
+        return None
+
+    def take(self, source: str, index: int) -> Row | None:
+        """Spend the source's turn on a row that the caller has chosen."""
+        self._laps[source].turn += 1
+        return self._serve(source, index)
 
     def state_dict(self) -> dict[str, Any]:
-        return {source: laps.turn for source, laps in self._laps.items()}
+        served = {
+            "layout": self._layout,
+            "edited": self.was_edited,
+            "latest": list(map(list, self._latest)),
+            "ids": {source: ids.copy() for source, ids in self._served.items()},
+            "skip": {source: list(ids.elements()) for source, ids in self._to_skip.items()},
+        }
+        return {"laps": {source: laps.turn for source, laps in self._laps.items()}, "served": served}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        served = state.get("served") or {}  # earlier releases saved only the turns
+        latest = [(int(index), int(id_)) for index, id_ in served.get("latest", ())]
+        is_same = served.get("layout", self._layout) == self._layout and all(
+            index < len(self._table) and self._id(self._table[index]) == id_ for index, id_ in latest
+        )
+        self.was_edited = served.get("edited", False) or not is_same
+        self._latest = deque(latest if is_same else (), _ROWS_COMPARED)
         for source, laps in self._laps.items():
-            laps.turn = int(state.get(source, 0))
+            turn = int(state.get("laps", {}).get(source, 0))
+            laps.turn = turn if is_same else math.ceil(turn / len(laps)) * len(laps)
+            self._served[source] = list(served.get("ids", {}).get(source, ()))
+            self._to_skip[source] = Counter(served.get("skip" if is_same else "ids", {}).get(source, ()))
+
+    def _serve(self, source: str, index: int) -> Row | None:
+        row = self._table[index]
+        id_, to_skip = self._id(row), self._to_skip[source]
+        self._latest.append((index, id_))
+        if is_repeat := to_skip[id_] > 0:
+            to_skip[id_] -= 1
+        else:
+            self._served[source].append(id_)
+        self._end_turn(source)
+        return None if is_repeat else row
+
+    def _end_turn(self, source: str) -> None:
+        laps = self._laps[source]
+        if laps.turn % len(laps) == 0:
+            self._served[source], self._to_skip[source] = [], Counter()
+
+    def _id(self, row: Row) -> int:
+        """A hash of the prompt and the label. The row's own index is left out, because an edit may renumber it."""
+        content = orjson.dumps([row[self._prompt_key], row.get("reward_model")], default=repr)
+        return int.from_bytes(blake2b(content, digest_size=7).digest(), "big")
