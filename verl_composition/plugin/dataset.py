@@ -125,7 +125,8 @@ class CompositionDataset(RowsDataset):
                 prompts.mix.load_state_dict(state["shares"])
             prompts.topup.load_state_dict(state["topup"])
             prompts.topup_phase = state["topup_phase"]
-        say("Restored the curriculum from the checkpoint.")
+        match = prompts.curriculum.match if isinstance(prompts, BankPrompts) and prompts.curriculum else None
+        say(f"Restored the curriculum from the checkpoint. {match or ''}")
 
     def __getstate__(self) -> dict[str, Any]:
         """verl's length filter sends the dataset to other processes, and the trainer cannot be pickled."""

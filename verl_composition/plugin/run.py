@@ -16,18 +16,17 @@ from verl_composition.plugin import verl_config
 from verl_composition.plugin.checkpoints import resumed_checkpoint, take_over_limits
 from verl_composition.plugin.install import check_nodes
 from verl_composition.plugin.internals import Trainer
-from verl_composition.plugin.scorers import untried_scale
-from verl_composition.sampling.diagnosis import say
-from verl_composition.sampling.filter import GroupRules
-from verl_composition.sampling.watch import SourceScales
 from verl_composition.plugin.manifest import describe_launch, gpu_count
+from verl_composition.plugin.scorers import untried_scale
+from verl_composition.reward.context import context_of
 from verl_composition.sampling.checkpoints import step_of
 from verl_composition.sampling.diagnosis import say
-from verl_composition.sampling.filter import GroupRules
+from verl_composition.sampling.filter import SOURCE_KEY, GroupRules
 from verl_composition.sampling.recorder import Recorder
 from verl_composition.sampling.run_folder import RunFolder
 from verl_composition.sampling.seed_files import SeedFiles
 from verl_composition.sampling.step import BaseStep
+from verl_composition.sampling.watch import SourceScales
 
 # How long a stopping run waits for the rollout engines to free their memory, before it saves regardless.
 _RELEASE_SECONDS = 120
@@ -79,6 +78,13 @@ class TrainerRun:
         context, end_tokens = self.trainer.generation_limits()
         credit = self.settings.curriculum.partial_credit
         return GroupRules(rollout.n, rollout.response_length, context, end_tokens, pay_cut_off, credit, self.scales)
+
+    def has_todays_context(self, extra_info: dict[str, Any]) -> bool:
+        """Whether a row tells the reward what this launch would tell it."""
+        if not (context := context_of(extra_info)):
+            return True
+        scale = self.scales[extra_info[SOURCE_KEY]] if SOURCE_KEY in extra_info else context.scale
+        return (context.partial_credit, context.scale) == (self.settings.curriculum.partial_credit, scale)
 
     def catch_up(self, steps_done: int) -> None:
         """Call whenever verl calls the sampler. verl has no hook for the start of training, or for after a save."""

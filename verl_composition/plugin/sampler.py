@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -82,14 +83,25 @@ class CompositionSampler(ReplayBuffer):
             run, prompts = self._run, self._prompts()
             if is_first := self._current is None:
                 run.catch_up(number - 1)
-                if finished := self._queue.clear_restored_outputs(number):
-                    say(f"Generating {len(finished)} finished groups of the checkpoint again, to score them afresh.")
-                    run.trainer.generate_again(finished)
+                self._renew_restored_groups(number)
             size, window = run.config.data.train_batch_size, window_of(run.config)
             self._current = AsyncStep(
                 number, size, prompts, self._queue, run.settings.training, run.rules, window, is_first
             )
         return self._current
+
+    def _renew_restored_groups(self, first_step: int) -> None:
+        """No group of a checkpoint is trained on with a score, or with reward settings, of the launch that saved it."""
+        queue, run = self._queue, self._run
+        finished = queue.clear_restored_outputs(first_step)
+        infos = dict(zip(queue.uids, queue.extra_infos(queue.uids) if queue.uids else (), strict=True))
+        outdated = {uid for uid, info in infos.items() if not run.has_todays_context(info)}
+        if outdated:
+            say(f"{len(outdated)} groups of the checkpoint were drawn for another reward, and are replaced.")
+            queue.rewind(infos.keys() - outdated)
+        if finished := [uid for uid in finished if uid not in outdated]:
+            say(f"Generating {len(finished)} finished groups of the checkpoint again, to score them afresh.")
+            run.trainer.generate_again(finished)
 
     def _prompts(self) -> Prompts:
         dataset = self._run.trainer.train_dataset
@@ -120,7 +132,9 @@ class CompositionSampler(ReplayBuffer):
 
     def _validated_groups(self, keys: list[str], size: int) -> list[FilteredGroup]:
         # verl's validation metrics take each score as it comes, whether or not the response was cut off.
-        settings, rules = self._run.settings.training, replace(self._run.rules, pay_cut_off=True)
+        # The copies keep validation from changing what counts as correct in training.
+        settings, rules = self._run.settings.training, self._run.rules
+        rules = replace(rules, pay_cut_off=True, scales=copy(rules.scales), listing=copy(rules.listing))
         stored = self._queue.read(dict.fromkeys(key.partition("_")[0] for key in keys), VALIDATION)
         groups = [filter_group(rollouts, False, settings, rules) for rollouts in stored.values()]
         return groups + [FilteredGroup()] * (size - len(groups))

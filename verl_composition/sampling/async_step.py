@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from verl_composition.reward.context import context_of
 from verl_composition.sampling.filter import SOURCE_KEY, FilteredGroup, GroupRules
 from verl_composition.sampling.prompts import Prompts
 from verl_composition.sampling.settings import StepSettings
@@ -134,7 +133,7 @@ class AsyncStep(BaseStep):
             if group.failed and self._is_first and steps[uid] < self.number:
                 # It failed before the checkpoint. If that counted towards `max_failed`, every resume could stop.
                 self._budget += 1
-            elif not group.failed and self._is_stale(uid, group):
+            elif not group.failed and not self._window.waits and self._steps_overdue(uid) > 0:
                 self._budget += 1
                 self._stale.add(uid)
                 self._ended[uid] = replace(group, keep=False)
@@ -158,13 +157,6 @@ class AsyncStep(BaseStep):
     def _update_mix(self, kept: list[str]) -> None:
         if self._mix:
             self._mix.set_counts(*(Counter(self._sources[uid] for uid in uids) for uids in (self._running, kept)))
-
-    def _is_stale(self, uid: str, group: FilteredGroup) -> bool:
-        """Whether the group is too old, or its row comes from a checkpoint and asks for another partial credit."""
-        context = context_of(group.extra_info)
-        if context and context.partial_credit != self._rules.partial_credit:
-            return True
-        return not self._window.waits and self._steps_overdue(uid) > 0
 
     def _steps_overdue(self, uid: str) -> int:
         if self._window.max_span is None:
