@@ -84,7 +84,7 @@ class TrainerRun:
         if not (context := context_of(extra_info)):
             return True
         scale = self.scales[extra_info[SOURCE_KEY]] if SOURCE_KEY in extra_info else context.scale
-        return (context.partial_credit, context.scale) == (self.settings.curriculum.partial_credit, scale)
+        return context.partial_credit == self.settings.curriculum.partial_credit and context.scale in (None, scale)
 
     def catch_up(self, steps_done: int) -> None:
         """Call whenever verl calls the sampler. verl has no hook for the start of training, or for after a save."""

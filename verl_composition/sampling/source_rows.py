@@ -140,8 +140,8 @@ class SourceLaps:
             "layout": self._layout,
             "edited": self.was_edited,
             "latest": list(map(list, self._latest)),
-            "ids": {source: ids.copy() for source, ids in self._served.items()},
-            "skip": {source: list(ids.elements()) for source, ids in self._to_skip.items()},
+            "ids": {source: ids.copy() for source, ids in self._served.items() if ids},
+            "skip": {source: list(ids.elements()) for source, ids in self._to_skip.items() if ids},
         }
         return {"laps": {source: laps.turn for source, laps in self._laps.items()}, "served": served}
 
