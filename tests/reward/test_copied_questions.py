@@ -23,6 +23,12 @@ CASES = [
     (r"Compute \[\binom{13}{2}.\]", "78", r"\dbinom{13}{11} | \frac{13\cdot12}{2} | 13\cdot6", "78."),
     ("What is 17 times 23?", "391", r"17\times23 | 340+51", "391"),
     ("Find the greatest common divisor of 84 and 120.", "12", r"\gcd(84,120)", "12"),
+    ("Compute gcd(84, 120).", "12", r"\gcd(84,120)", "12"),
+    ("What is 15% of 80?", "12", r"0.15\times80", "12"),
+    ("Evaluate: 12 + 7 x 3", "33", "12+21", "33"),
+    ("Evaluate $-(-7)$.", "7", "-(-7)", "+7"),
+    (r"Compute $3\times10^4$.", "30000", r"3\cdot10^4 | 30\cdot10^3", "30,000"),
+    ("Factor $x^2-9$.", "(x-3)(x+3)", "x^2-3^2 | x(x)-3(3)", "(3+x)(x-3)"),
     ("计算 3×4+5 的值。", "17", r"3\times4+5 | 12+5", "17"),
     (
         "Factor $2x^2-18$.",

@@ -77,7 +77,11 @@ STYLES = [
     LIST + "\n\\boxed{<A>\\text{ pies},\\ Z = <B>,\\ <C>\\text{ tiles}}\nThe final answer is [C].",
     LIST + "\n\\boxed{\\begin{array}{l} <A> \\\\ <B> \\\\ <C> \\end{array}}",
     LIST + "\n最终答案：\\boxed{<A>、<B> 和 <C>}",
+    LIST + "\nThe answers to Problem 1, Problem 2 and Problem 3 are \\boxed{<A>,<B>,<C>}",
+    LIST + "\n\\boxed{\\text{P1: } <A> \\ \\text{P2: } <B> \\& <C>}",
     # Earlier answers without a box.
+    "For Problem 1, the answer is <A>. Problem 2 has answer <B>. For Problem 3, the answer is [C].",
+    "The answer to the first problem is <A>. The answer to the second problem is <B>.\nSo we get [C].",
     "Problem 1: <A>\nProblem 2: <B>\nProblem 3: [C]",
     "**Problem 1:** $<A>$ pies\n**Problem 2:** 4 + 5 is the sum.\nThat makes <B> pens.\n**Problem 3:**\n[C]",
     "Problem 1: <A>, Problem 2: <B>, and Problem 3: [C].",
@@ -171,6 +175,8 @@ def test_a_final_answer_that_is_boxed_unasked_is_not_the_last_lines(ending):
         "### Problem 3\n\\boxed{14^2}\nProblem 1: [A]\nProblem 2: [B]\nSo \\boxed{14^2}, or rather [C].\n@ <C>",
         "Problem 1: [A]\nProblem 2: [B]\nFirst \\boxed{14}.\nThen [C].\n@ <C>",
         "Problem 1: <A>\nProblem 2: <B>\n@ <C>",
+        "We halve.\n@ <A>\nWe add.\n@ <B>\nWe square.\n@ <C>",
+        "Problem 1\nIt is 1.5 / 2 = <<1.5/2=<A>>><A> pies.\nProblem 2\nZ = <B>\nProblem 3\n@ <C>",
         "Problem 1: <A>\nProblem 2: <B>\nSo it is [C].\n@ <C>",
         "Problem 1:\nHalf of it is 1.5 / 2 = <<1.5/2=<A>>><A>\n@ <A>\nProblem 2:\n@ <B>\nProblem 3:\n@ <C>",
         "Problem 1. Half of it is <A> pies.\n\nProblem 2. She has <B> pens.\n\nProblem 3. Square it.\n@ <C>",
@@ -206,6 +212,12 @@ def test_the_closing_and_the_instruction_agree(style, request_, names_final):
     prompt = chain_row(style=style)["prompt"][-1]["content"]
     assert prompt.endswith(request_) and "Problem 3: \\boxed{...}" in prompt
     assert ("final answer" in prompt) == ("The final answer is the answer to Problem 3." in prompt) == names_final
+
+
+def test_a_lone_box_is_the_final_answer_and_no_wrong_earlier_one():
+    assert graded("It is \\boxed{196}.")["parts"] == [[None, None], [None, None], [True, None]]
+    grade = Grader().grade("It is \\boxed{196}.\n#### 196", chain_row(own=own_format("openai/gsm8k", HASHES)))
+    assert [part.right for part in grade.parts] == [None, None, True]
 
 
 def test_a_response_that_stops_in_the_last_problem_keeps_its_earlier_answers():

@@ -31,6 +31,10 @@ _IN_WORDS = [
         (" times ", r" times (?=[-(\d\\])", "*"),
         (" multiplied by ", " multiplied by ", "*"),
         (" divided by ", " divided by ", "/"),
+        (" x ", r"(?<=\d) x (?=\d)", "*"),
+        ("% of ", r"\\?% of (?=[\d\\])", "/100*"),
+        (" of ", r"(\d/\d+|\}) of (?=[\d\\])", r"\1*"),
+        ("gcd", r"\\[a-z]+\{gcd\}|\\?gcd", r"\\gcd"),
         (" plus ", " plus ", "+"),
         (" minus ", " minus ", "-"),
         (" squared", " squared", "^2"),
@@ -47,7 +51,7 @@ _MONEY = re.compile(r"(?<!\\)\$\d[\d.,]* (?:[a-z]{2}|[-+*/] \$)")
 _DIGITS = re.compile(r"\d+")
 _WHOLE_NUMBER = re.compile(r"-?\d+")
 _OPERATION = re.compile(
-    r"[\d)}a-z] ?[-+*/:×÷·] ?[-\d(\\]|[\d)] ?[-+*/] ?[a-z]\b|[\\^√!|%²³]|\w\(|\)\(|\b[a-z] ?[-+] ?[a-z]\b"
+    r"[\d)}a-z] ?[-+*/:×÷·] ?[-\d(\\]|[\d)] ?[-+*/] ?[a-z]\b|[\\^√!|%²³]|[-\w)]\(|\b[a-z] ?[-+] ?[a-z]\b"
 )
 _RELATION = re.compile(r"[=<>≤≥]|\\(?:[lg]eq?|neq?|[lg]t|in)\b")
 _RANGE_OR_RELATION = re.compile(rf"{_RELATION.pattern}|[(\[].*,")
@@ -86,7 +90,7 @@ def shown_spellings(problem: str, gold: str) -> tuple[str, ...]:
                 shown.add(equation)
         elif _is_equal(formula, gold):
             # A plain number is often equal to the gold by chance.
-            by_chance = _is_number(form) and (_is_number(wanted) or getattr(form, "unit", None))
+            by_chance = "^" not in formula and _is_number(form) and (_is_number(wanted) or getattr(form, "unit", None))
             if not by_chance or _ASKS_FOR_A_FORM.search(problem):
                 shown |= {one.value for one in spellings(formula, gold)}
         elif _may_be_equal(formula, gold, problem) and spellings(formula, gold):

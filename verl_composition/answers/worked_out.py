@@ -47,9 +47,10 @@ class Spelling(str, Enum):
 
 
 Atoms = tuple[str, ...]
-"""The numbers, letters and functions of a formula, sorted."""
+"""The numbers, letters and functions of a formula, and a `+` for each addition or subtraction, sorted."""
 
 _ATOM = re.compile(r"\d+(?:\.\d+)?|\\(?!frac|sqrt ?\[)[A-Za-z]+|(?<![\\A-Za-z])[A-Za-z]+|[!|]")
+_ADDITION = re.compile(r"[\w)}\]!|] ?[-+]")
 _UNIT_FRACTION = re.compile(r"\\frac\{1\}(?=\{\d+\})|(?<![\d.])1/(?=\d)")
 _POWER_OF_A_SUM = re.compile(r"(\([^()]*[A-Za-z][^()]*\))\^\{([2-4])\}")
 _FRACTION = r"(?:\\frac\{-?(\d+)\}\{-?(\d+)\}|(\d+)/-?(\d+))"
@@ -116,8 +117,8 @@ def number_spelling(value: str) -> Spelling | None:
 
 def atoms(formula: str, *, as_fractions: bool = False) -> Atoms:
     """The 1 of a unit fraction is left out, so that `\\frac{1}{2}x` and `\\frac{x}{2}` have the same atoms."""
-    found: list[str] = []
     formula = _POWER_OF_A_SUM.sub(lambda power: power[1] * int(power[2]), formula)
+    found = ["+"] * len(_ADDITION.findall(formula))
     for atom in _ATOM.findall(_UNIT_FRACTION.sub(" ", formula)):
         if "." in atom:
             found += _number_atoms(Fraction(atom)) if as_fractions else [atom.rstrip("0").rstrip(".")]
@@ -173,7 +174,7 @@ def _written_out(polynomial: exact.Polynomial) -> Iterator[tuple[list[str], Spel
     for factor in (Fraction(1), Fraction(1, denominator), Fraction(common, denominator)):
         inside = [atom for term, value in polynomial.items() for atom in _term_atoms(*term, abs(value / factor))]
         spelling = Spelling.EXPANDED if factor.numerator == 1 else Spelling.COMMON_FACTOR
-        yield inside + _number_atoms(factor), spelling
+        yield inside + ["+"] * (len(polynomial) - 1) + _number_atoms(factor), spelling
         if "1" in inside and len(polynomial) == 1:
             yield _number_atoms(factor) or inside, spelling
 

@@ -50,8 +50,8 @@ _CORRECTION = "mis(?:take|count|calc|read)|error|correction|re(?:check|do|visit|
 _CORRECTS = re.compile(f"(?i){_CORRECTION}")
 _RETRACTS = re.compile(rf"(?i){_CORRECTION}|\b(?:wait|no|not|wrong|sorry|oops|actually|instead|should)\b|不对")
 _FINAL_MARKER = re.compile(r"####(?![# *]*[^\W\d])|[Aa]nswer\**:|<answer>")
-_LINE_BREAK = re.compile(r"\\q?quad|\\\\")
-_SUMMARY_GAP = re.compile(r"[,;]|\band\b")
+_WIDE_GAP = re.compile(r"\\(?:q?quad|[\\& ])")
+_SUMMARY_GAP = re.compile(r"[,;:]|\band\b")
 _SUMMARY_MARKUP = re.compile(r"\\(?:begin|end)\{\w+\}(?:\{[lcr]+\})?|&|\brespectively")
 _SENTENCE_END = re.compile("[\n.。]")
 _FINAL = re.compile("(?i)final answer|最终答案")
@@ -97,6 +97,9 @@ def closing_answers(text: str, record: ChainRecord, tail_is_boxed: bool = True) 
         return stated_answer(text, record, index, mentions())
 
     *earlier, last = _boxed_answers(text, record, names, tail_is_boxed, stated)
+    is_lone_box = earlier[0] and text.count("\\boxed") == 1 and not mentions()
+    if is_lone_box and (tail_is_boxed or re.search(rf"(?<![\w.]){re.escape(earlier[0] or '')}(?!\.?\w)", ending)):
+        earlier[0], last = None, earlier[0]  # The response gives only its final answer.
     return [*(answer or stated(index) for index, answer in enumerate(earlier)), final_answer(ending) or last]
 
 
@@ -134,7 +137,7 @@ def _boxed_answers(
                 said = stated(index)  # In "Problem 1: 41. So \boxed{102}", the box is the final answer.
                 index = -1 if said and vote_key(said) != vote_key(box.content) else index
             found[index] = together
-        elif _is_for_symbol(box, record, index) or (named is None and _repeats_answers(box, found, is_last)):
+        elif _is_for_symbol(box, record, index) or _repeats_answers(box, found, is_last and named is None):
             continue
         elif named is None and (settled or (is_last and _is_final_answer(box, found, tail_is_boxed))):
             found[-1] = together
@@ -298,12 +301,13 @@ def _repeats_answers(box: FoundBox, found: list[list[str]], is_last: bool) -> bo
         return False
     given = [_joined(one) for one in found]
     wanted = Counter(key for one in given if one for key in _members(one))
-    return wanted <= Counter(_members(box.content))
+    # `41,102` may be two answers or one.
+    return any(wanted <= Counter(_members(box.content.replace(",", comma))) for comma in (",", ", "))
 
 
 def _members(answer: str) -> list[str]:
     """The vote key of each value in an answer, whatever separates them."""
-    text = normalise(_SUMMARY_MARKUP.sub(" ", _LINE_BREAK.sub(", ", answer[:MAX_ANSWER_CHARS])))
+    text = normalise(_SUMMARY_MARKUP.sub(" ", _WIDE_GAP.sub(", ", answer[:MAX_ANSWER_CHARS])))
     pieces = _SUMMARY_GAP.split(join_thousands(text).replace(WORD, " "))
     return [vote_key(_balanced(piece)) for piece in pieces if any(map(str.isalnum, piece))]
 

@@ -18,9 +18,12 @@ _MAX_MENTIONS = 8  # How far back to look for a statement, in mentions of the pr
 _MAX_CHARS = 240  # A longer line is not a statement of an answer.
 
 _SAYS_IS = re.compile(
-    r"(?i)(?:['’]s)?(?:[ *}$]|final|answer|的?答案)*(?:[:：=|→是为]|->|[.)–—-](?=[ *])|is\b|should be\b|was\b):?"
+    r"(?i)(?:['’]s)?(?:[ *}$,，]|the|has|final|answer|的?答案)*"
+    r"(?:[:：=|→是为]|->|[.)–—-](?=[ *])|is\b|should be\b|was\b|(?<=answer)):?"
 )
 _MARKER = re.compile(r"(?i)(?:####(?!#)|answer\**(?: is\b:?|:)|<answer>|答案[是为：]+)(?=([^\n]{1,240}))")
+_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+_CALCULATION = re.compile(r"<<[^<>\n]*>>")  # GSM8K's solutions hold these, and a policy may copy the habit.
 _SENTENCE_END = re.compile(r"[.!]\s|[。；]|</|[,，] ?(?:so|which|then|hence|thus)\b")
 _PADDING = re.compile(r"^[\s*|:：]+|(?:[\s*|.,;，]|\band\b)+$|\*\*")
 _WORD = re.compile(r"(?<![\\A-Za-z])(?:[A-Za-z]{3}|(?i:i[fnst]|o[fn]|a[nst]|[st]o|[hw]e)\b)")
@@ -66,7 +69,12 @@ def _statements(text: str, record: ChainRecord, index: int, mentions: Sequence[M
     for line, mention, end in sections:
         at = text.rfind(line, mention.end, end)
         if not any(at <= one.start < at + len(line) for one in mentions):
-            yield _conclusion(line, symbols)
+            yield _conclusion(_CALCULATION.sub("", line), symbols)
+    if index < len(_ORDINALS):
+        said = re.findall(rf"(?i)answer (?:to|of|for) the {_ORDINALS[index]} (?:problem|question)(?: is|:)(.+)", text)
+        yield _as_answer(said[-1]) if said else None
+    if not mentions and len(marked := _MARKER.findall(text)) == record.depth - 1:
+        yield _as_answer(marked[index])
     items = re.findall(rf"(?m)^[ *|(-]*{index + 1}[ *]*[.):|] ([^=\n]+)$", text)
     yield _as_answer(items[-1]) if items else None
 
