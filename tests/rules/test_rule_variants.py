@@ -119,7 +119,7 @@ def test_every_variant_has_the_true_answer(name):
             assert int(changed.answer) == truth(**new) != answer, (changed.original.problem, changed.problem)
             assert changed.heads[0].value == int(changed.answer)
             made += 1
-    assert made or name in ("parts of a total",), "the story tests nothing"
+    assert bool(made) == (name != "parts of a total")  # in which no number can change alone
 
 
 @pytest.mark.parametrize(

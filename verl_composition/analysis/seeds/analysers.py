@@ -9,6 +9,7 @@ from pathlib import Path
 
 from verl_composition.analysis.merging import ANALYSERS, SeedCopy, marked_as_custom
 from verl_composition.analysis.rules import analyse
+from verl_composition.analysis.variants import with_variants
 from verl_composition.chains.types import RULES, Seed
 from verl_composition.errors import CompositionError
 from verl_composition.progress import data_log, progress
@@ -74,17 +75,23 @@ def analyse_copies(copies: Sequence[SeedCopy], custom: CustomAnalyser | None) ->
 
     def analyse_chunk(start: int) -> list[Seed]:
         chunk = fresh[start : start + _CHUNK]
+        if custom:
+            return [custom.seed_of(one) for one in chunk]
         return [
-            custom.seed_of(one) if custom else _by_rules(one.problem, one.answer, one.domain, one.trusted)
-            for one in chunk
+            with_variants(_by_rules(one.problem, one.answer, one.domain, one.trusted), one.solution) for one in chunk
         ]
 
     # A user's function may hold a model or a connection, which a fork would break.
     with worker_map(analyse_chunk, most=1 if custom else len(fresh) // (2 * _CHUNK)) as run:
         seeds = chain.from_iterable(run(range(0, len(fresh), _CHUNK)))
         pairs = list(zip(fresh, progress(seeds, "Analysing", len(fresh)), strict=True))
-    pairs += [(copy, copy.seed) for copy in copies if copy.seed]
+    pairs += [(copy, _with_late_variants(copy.seed, copy.solution)) for copy in copies if copy.seed]
     return [copy.apply_to(seed) for copy, seed in pairs]
+
+
+def _with_late_variants(seed: Seed, solution: str) -> Seed:
+    """A bank that is prepared together with its source file gains the variants that the file's solutions give."""
+    return with_variants(seed, solution) if solution and not (seed.has_variants or is_custom(seed)) else seed
 
 
 def _by_rules(problem: str, answer: str, domain: str, trusted: bool) -> Seed:

@@ -21,6 +21,7 @@ from verl_composition.analysis.seeds.problems import (
     user_message,
 )
 from verl_composition.analysis.seeds.row_format import row_format
+from verl_composition.analysis.seeds.solutions import SolutionColumns
 from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.analysis.seeds.trimming import without_label
 from verl_composition.chains.record import record_of
@@ -65,7 +66,8 @@ class SeedLayout:
             table, self._problem, self._answer, self._answer_in, join, named, options.as_is
         )
         needed = [*self._used, *self._notes.values(), *self.other_columns.columns, *filter(None, [self._source])]
-        self.columns = list(table.columns) if options.keep_format else needed
+        self._solutions = SolutionColumns(table, needed)
+        self.columns = list(table.columns) if options.keep_format else [*needed, *self._solutions.columns]
         self._left_out = left_out
 
     @property
@@ -91,9 +93,9 @@ class SeedLayout:
         reason = _marked_unusable(notes, problem, answer) or self.other_columns.fault(cells, problem, answer)
         if reason is None and isinstance(problem, str) and isinstance(answer, str):
             source, rates = None if own else str(cells.get(self._source or "") or ""), _pass_rates(notes, extra_info)
-            copy = SeedCopy(
-                self._table.name, location, problem, answer, _domain(notes), rates, row=row, data_source=source
-            )
+            content = problem, answer, _domain(notes), rates
+            solution = self._solutions.read(cells)
+            copy = SeedCopy(self._table.name, location, *content, row=row, data_source=source, solution=solution)
             if not self._keep_format:
                 return copy
             prompt = (Field(self.prompt), cells[self.prompt]) if self.prompt and self.prompt in cells else (field, cell)

@@ -23,6 +23,7 @@ from verl_composition.chains.variants import changed_problem
 __all__ = ["variant_of", "with_variants"]
 
 _PER_SITE, _PER_SEED = 4, 8  # The most variants that are kept.
+_MAX_TRIES = 40  # The most values that are tried for one site.
 _MAX_SOLUTION_CHARS = 4000
 _MAX_GROWTH = 20  # How many times larger or smaller than the original a new answer, or its denominator, may be.
 _IN_DIGITS = re.compile(DIGITS, re.ASCII)
@@ -67,7 +68,7 @@ def variant_of(seed: Seed, site: Site, value: int, answer: str) -> Variant:
 
 def _changes(seed: Seed, site: Site, old: Number, calculate: _Calculator) -> Iterator[tuple[int, Number]]:
     taken = {old, *seed.numbers}  # a remembered answer or a copy from the question must not be paid
-    for value in new_values(seed, site):
+    for value in islice(new_values(seed, site), _MAX_TRIES):
         new = calculate(value)
         if new is not None and new not in taken and abs(new) != value and _is_alike(new, old):
             taken.add(new)

@@ -10,7 +10,7 @@ from verl_composition.answers.numbers import CARDINALS, COMPOUND, SCALES, cardin
 Number = int | Fraction
 """Whole numbers are kept as `int`, which is many times quicker."""
 
-DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![A-Za-z.])\.\d+"
+DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,9}(?!\d)|\d{1,30})(?:\.\d{1,30})?|(?<![A-Za-z.])\.\d{1,30}"
 _ORDINALS = {"third": 3, "fourth": 4, "fifth": 5, "sixth": 6, "seventh": 7, "eighth": 8, "ninth": 9, "tenth": 10}
 _PARTS = {"half": 2, "halves": 2, "quarter": 4, **_ORDINALS}
 _MULTIPLES = {
@@ -24,7 +24,7 @@ _MENTION = re.compile(
     rf"""(?=[\d$.]|\b[cdefhmnoqstz])(?:
       (?P<money>\$\ ?)?(?P<count>{DIGITS}|\b(?:{_WORD}))
       (?:(?P<mixed>(?:\ and)?[ -](?P<top>\d)/(?P<bottom>[1-9]\d?)|[ -]and[ -](?:a|one)[ -]half)
-        |\ ?/\ ?(?P<denominator>[1-9]\d*)
+        |\ ?/\ ?(?P<denominator>[1-9]\d{{0,29}})
         |[ -](?P<part>{"|".join(_PARTS)})s?\b
         |[ -](?P<group>{"|".join(_GROUPS)})s?\b
         |\ ?(?P<percent>%|percent\b)
@@ -94,6 +94,8 @@ def divide(a: Number, b: Number) -> Number:
 
 def read_number(text: str) -> Number:
     """The value of text that matches `DIGITS`."""
+    if text.isdigit():
+        return int(text)
     whole, _, decimals = text.replace(",", "").partition(".")
     return divide(int(whole + decimals), 10 ** len(decimals))
 
