@@ -15,20 +15,18 @@ from trainer_launch import launch
 
 SAME_TOKENS_AS_THE_AGENT_LOOP = """
 import asyncio, sys
-from types import SimpleNamespace
 from verl.experimental.agent_loop.agent_loop import DictConfigWrap
 from verl.experimental.agent_loop.single_turn_agent_loop import SingleTurnAgentLoop
 from verl.utils import hf_tokenizer
 from plugin_harness import configure
-from verl_composition.plugin.internals import Trainer
+from verl_composition.plugin.internals import prompt_encoder
 
 async def compare(builder):
     config = configure(None, {"actor_rollout_ref.model.path": sys.argv[1], "data.continuous_token.enable": builder})
     tokenizer, messages = hf_tokenizer(sys.argv[1]), [{"role": "user", "content": "Ada has 3 pens"}]
     loop = SingleTurnAgentLoop(DictConfigWrap(config), None, tokenizer, None, None, DictConfigWrap(config.data))
     theirs = await (loop.ct_build_initial_tokens if builder else loop.apply_chat_template)(messages)
-    trainer = Trainer(SimpleNamespace(__self__=SimpleNamespace(config=config)))
-    assert trainer.prompt_encoder(tokenizer, None, None)(messages) == theirs and len(theirs) == 5, theirs
+    assert prompt_encoder(config, tokenizer, None, None)(messages) == theirs and len(theirs) == 5, theirs
 
 for builder in (False, True):
     asyncio.run(compare(builder))

@@ -129,9 +129,11 @@ def test_a_limit_that_is_enough_or_unused_stays(changes):
     assert adjusted(changes)[1] == []
 
 
-def test_the_check_before_queueing_refuses_or_says_what_will_change(tmp_path):
+def test_the_check_before_queueing_refuses_or_says_what_will_change(tmp_path, plugin_model):
     bank = write_bank(tmp_path / "bank.parquet")
     given = {**LONG, "data.train_files": bank, "data.val_files": bank, f"{ROLLOUT}.name": "vllm"}
+    given |= {"actor_rollout_ref.model.path": plugin_model, "+data.cache_dir": tmp_path}
+    given["actor_rollout_ref.model.lora_rank"] = 8  # verl's own check of this imports vLLM
     command = [sys.executable, "-m", "verl_composition.plugin", "+composition=adaptive"]
     command += [f"{key}={value}" for key, value in given.items()]
     passed, refused = (
@@ -139,4 +141,5 @@ def test_the_check_before_queueing_refuses_or_says_what_will_change(tmp_path):
         for nodes in (2, 3)
     )
     assert passed.returncode == 0 and f"{TOKENS} is 34816" in passed.stdout, passed.stderr
+    assert "40 rows, 40 composed" in passed.stdout and "Problem 2" in passed.stdout
     assert refused.returncode == 1 and "error: 24 data-parallel workers cannot share" in refused.stderr

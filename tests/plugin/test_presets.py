@@ -52,7 +52,7 @@ def test_a_users_reward_function_inherits_nothing(preset, tmp_path):
     file = tmp_path / "mine.py"
     file.write_text("def compute_score(data_source, solution_str, ground_truth, extra_info):\n    return 0.25\n")
     config = compose(f"+composition={preset}", f"reward.custom_reward_function.path={file}")
-    assert str(file) in verl_config.describe(config, verl_config.check(config), [])
+    assert str(file) in str(verl_config.plan_of(config, verl_config.check(config), []))
     assert get_custom_reward_fn(config)(data_source="", solution_str="", ground_truth="", extra_info={}) == 0.25
 
 
@@ -125,7 +125,8 @@ def preflight(folder, yaml, *flags):
     head = f"hydra:\n  searchpath: ['file://{config_folder()}']\ndefaults: [ppo_trainer, _self_]\n"
     (folder / "mine.yaml").write_text(head + yaml)
     with hydra.initialize_config_dir(str(folder), version_base=None):
-        config = hydra.compose("mine", ["+composition=static", "composition.seed=1", *flags], return_hydra_config=True)
+        flags = ["+composition=static", "composition.check_paths=false", *flags]
+        config = hydra.compose("mine", flags, return_hydra_config=True)
         hydra.utils.instantiate(config.hydra.callbacks.composition).on_job_start(config=config)
     return config
 

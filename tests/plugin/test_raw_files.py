@@ -108,12 +108,11 @@ def test_weights_hold_after_filtering_and_over_a_resume(harness, files, tmp_path
 
 
 @pytest.mark.usefixtures("queue")
-def test_adaptive_serves_a_row_less_while_it_is_always_right_or_wrong(harness, files, capsys):
+def test_adaptive_serves_a_row_less_while_it_is_always_right_or_wrong(harness, files):
     def script(one):
         return (MIXED, ALL_RIGHT, MIXED, ALL_WRONG)[one["extra_info"]["index"] % 4]
 
-    run = harness("adaptive", script, {"data.train_files": files[1], **UNCHECKED})
-    assert "no row can be composed" in capsys.readouterr().out
+    run = harness("adaptive", script, {"data.train_files": files[1], "composition.max_depth": 1, **UNCHECKED})
     counts = Counter(one["extra_info"]["index"] for _ in range(16) for one in run.step().submitted)
     assert min(counts[index] for index in (0, 2, 4, 6)) > 3 * max(counts[index] for index in (1, 3, 5, 7))
     assert min(counts.values()) >= 3
@@ -135,14 +134,14 @@ def test_pictures_composed_rows_and_another_sources_copies_are_served_as_they_ar
     cli("build", files[0], "--keep-format", "-o", tmp_path / "built.parquet", "--limit", 4)
     pictures = write(tmp_path / "pictures.parquet", sums(2, "seen", images=["a.png"]))
     data = configure("adaptive", {"data.cache_dir": str(tmp_path)}).data
-    assert preparing.prepare_rows(data_files.read(pictures), data).left_out == {"has_media": [0, 1]}
+    assert preparing.prepare_rows(data_files.read(pictures, data), data).left_out == {"has_media": [0, 1]}
     names = [files[0], str(tmp_path / "built.parquet"), write(tmp_path / "copies.parquet", sums(6, "copy"))]
     run = harness(
         "adaptive",
         changes={"data.train_files": names, "composition.min_depth": 3, "composition.max_depth": 3, **UNCHECKED},
     )
     kinds = Counter((one["data_source"], one["extra_info"].get("depth")) for one in served(run, 42))
-    assert kinds == {(GSM8K, 3): 24, (GSM8K, None): 8, (GSM8K, 2): 4, ("copy", 1): 6}
+    assert kinds == {(GSM8K, 3): 24, (GSM8K, None): 8, (GSM8K, 2): 4, ("copy", None): 6}
 
 
 def test_the_run_says_what_it_took_for_the_instruction(harness, tmp_path, capsys):
@@ -191,10 +190,10 @@ def test_the_cache_goes_by_content_and_survives_races_and_damage(files, tmp_path
     data = configure("adaptive", {"data.cache_dir": str(tmp_path / "cache")}).data
 
     def prepare(name):
-        prepared = preparing.prepare_rows(data_files.read(name), data)
+        prepared = preparing.prepare_rows(data_files.read(name, data), data)
         return [seed.id for seed in prepared.bank], prepared.left_out
 
-    data_files.read(files[0])
+    data_files.read(files[0], data)
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(prepare, [files[0]] * 2)
     assert first == second and first[1] == {"conversation": list(range(24, 32))}
@@ -220,23 +219,24 @@ def test_rows_that_are_left_out_keep_their_numbers_among_skipped_rows_and_copies
     seen, first, second = sums(3)
     wrong = first | {"reward_model": {"style": "rule", "ground_truth": "1"}}
     rows = [seen | {"images": ["a.png"]}, *(one | {"images": []} for one in (first, second, first, wrong))]
-    prepared = preparing.prepare_rows(data_files.read(write(tmp_path / "mixed.parquet", rows)), data)
-    assert prepared.left_out == {"has_media": [0], "conflicting_duplicate": [1, 3, 4]} and len(prepared.bank) == 1
-    pictures = preparing.prepare_rows(data_files.read(write(tmp_path / "pictures.parquet", rows[:1])), data)
+    prepared = preparing.prepare_rows(data_files.read(write(tmp_path / "mixed.parquet", rows), data), data)
+    assert prepared.left_out == {"has_media": [0], "conflicting_duplicate": [1, 3]} and len(prepared.bank) == 1
+    pictures = preparing.prepare_rows(data_files.read(write(tmp_path / "pictures.parquet", rows[:1]), data), data)
     assert (pictures.left_out, len(pictures.bank)) == ({"has_media": [0]}, 0)
 
 
-def test_merged_copies_are_remarked_on(tmp_path):
-    data = configure("adaptive", {"data.cache_dir": str(tmp_path)}).data
-    file = data_files.read(write(tmp_path / "twice.parquet", sums(4) * 2))
-    assert "duplicates merged: 4" in preparing.prepare_rows(file, data).remarks
+def test_merged_copies_are_remarked_on(harness, tmp_path, capsys):
+    alike = [one | {"extra_info": one["extra_info"] | {"split": "extra"}} for one in sums(3)]
+    harness("adaptive", changes={"data.train_files": write(tmp_path / "twice.parquet", sums(8) * 2 + alike)})
+    output = capsys.readouterr().out
+    assert "8 rows are copies" in output and "duplicates merged: 3" in output and "19 rows, 19 composed" in output
 
 
 def test_a_thread_prepares_without_forking(tmp_path, monkeypatch):
     data = configure("adaptive", {"data.cache_dir": str(tmp_path)}).data
     asked = [[{"role": "user", "content": f"How many jars are in 17 crates of {n}?"}] for n in range(810)]
     file = data_files.read(
-        write(tmp_path / "many.parquet", [row(GSM8K, one, str(17 * n), n) for n, one in enumerate(asked)])
+        write(tmp_path / "many.parquet", [row(GSM8K, one, str(17 * n), n) for n, one in enumerate(asked)]), data
     )
     monkeypatch.setattr("os.fork", None)
     with ThreadPoolExecutor() as pool:
@@ -269,7 +269,7 @@ def test_rows_say_that_the_template_opens_the_thinking_and_a_users_reward_is_tol
 def preflight(folder, *flags):
     """Call the preset's callback as Hydra does."""
     with hydra.initialize_config_dir(config_folder(), version_base=None):
-        flags = ["+composition=adaptive", f"+data.cache_dir='{folder}'", *flags]
+        flags = ["+composition=adaptive", f"+data.cache_dir='{folder}'", "composition.check_paths=false", *flags]
         config = hydra.compose("ppo_trainer", flags, return_hydra_config=True)
         hydra.utils.instantiate(config.hydra.callbacks.composition).on_job_start(config=config)
 

@@ -140,11 +140,12 @@ SHAPED = "return (2 if solution_str.endswith('#### ' + ground_truth) else low) +
 def test_a_users_function_grades_the_tail_and_we_grade_the_rest(tmp_path, start):
     from verl.trainer.ppo.reward import get_custom_reward_fn
 
-    from verl_composition.plugin.reward.custom import wrap_to_grade_parts
+    from verl_composition.plugin.reward.custom import note_on_parts, wrap_to_grade_parts
 
     config = config_with(own_function(tmp_path, f"assert 'composition' not in extra_info\n {SHAPED}", start), low=-1)
-    assert "mine.py" in wrap_to_grade_parts(config, CorrectnessRule())
-    assert wrap_to_grade_parts(config, CorrectnessRule()) == ""
+    assert "mine.py" in note_on_parts(config)
+    wrap_to_grade_parts(config, CorrectnessRule())
+    wrap_to_grade_parts(config, CorrectnessRule())
     function = get_custom_reward_fn(config)
 
     def score(response, **context):
@@ -161,7 +162,7 @@ def test_a_users_function_grades_the_tail_and_we_grade_the_rest(tmp_path, start)
 def test_a_function_wrapped_only_for_verdicts_keeps_its_scores(tmp_path, start):
     from verl.trainer.ppo.reward import get_custom_reward_fn
 
-    from verl_composition.plugin.reward.custom import wrap_to_grade_parts, wrap_to_report_parts
+    from verl_composition.plugin.reward.custom import wrap_to_report_parts
 
     config = config_with(own_function(tmp_path, SHAPED, start), low=-1)
     wrap_to_report_parts(config, CorrectnessRule())
@@ -173,9 +174,6 @@ def test_a_function_wrapped_only_for_verdicts_keeps_its_scores(tmp_path, start):
 
     assert score("#### 5") == {"score": -0.97, "acc": -0.97, "parts": '[[null,null],[null,null],[false,"5"]]'}
     assert score("#### 196", thinking_open=True)["score"] == 2.03
-    # The validation set may then turn out to need more.
-    assert "mine.py" in wrap_to_grade_parts(config, CorrectnessRule())
-    assert score("#### 196", thinking_open=True)["score"] == -0.97
 
 
 @pytest.mark.parametrize(

@@ -239,7 +239,7 @@ def test_after_a_resume_on_edited_files_unseen_rows_come_first(harness, tmp_path
             write_rows(tmp_path / f"{name}2.parquet", ["other"], data_source="b"),
         ]
         changes = {"data.train_files": paths[:files], "composition.filter": "off", "composition.check_scorers": False}
-        return harness(preset, changes=changes | {"data.train_batch_size": 2})
+        return harness(preset, changes=changes | {"data.train_batch_size": 2, "composition.max_depth": 1})
 
     def served(run, steps):
         return [text for _ in range(steps) for text in run.step().texts if text != "other"]

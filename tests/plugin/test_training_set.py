@@ -162,10 +162,12 @@ def test_files_of_the_wrong_kind_are_refused(harness, tmp_path):
             harness(preset, changes=changes)
 
 
-def test_long_validation_prompts_stay_and_are_warned_of(harness, tmp_path, capsys):
-    run = harness("static", changes={"data.val_files": write_rows(tmp_path / "val.parquet", [LONG, "short"])})
-    assert len(run.trainer.val_dataset) == 2
-    assert "1 of 2 sampled validation prompts" in capsys.readouterr().out
+def test_long_validation_prompts_are_filtered_or_refused_and_never_cut(harness, tmp_path):
+    changes = {"data.val_files": write_rows(tmp_path / "val.parquet", [LONG, "short"])}
+    with pytest.raises(CompositionError, match="1 of 2 validation prompts"):
+        harness("static", changes=changes)
+    (row,) = harness("static", changes=changes | {"data.filter_overlong_prompts": True}).trainer.val_dataset.dataframe
+    assert row["prompt"][0]["content"] == "short"
 
 
 def test_a_model_without_a_chat_template_is_refused_until_it_is_given_one(harness, plugin_model, tmp_path):

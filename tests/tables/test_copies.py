@@ -5,6 +5,9 @@ import random
 import pyarrow as pa
 import pytest
 
+from user_rows import chats, sums, write
+from verl_composition.analysis.prepare import prepare_bank
+from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.tables import copies
 from verl_composition.tables.copies import find_copies
 
@@ -40,3 +43,14 @@ def test_unusual_types_and_empty_tables_are_taken():
     table = table.append_column("map", pa.array([{"a": 1}, {"a": 1}, {"a": 2}], pa.map_(pa.string(), pa.int8())))
     assert find_copies(table.to_batches(), table.schema).copy_of.tolist() == [0, 1, 2]
     assert not len(find_copies([], table.schema).distinct)
+
+
+@pytest.mark.parametrize("keep_format", [False, True])
+def test_a_parquet_file_with_copies_is_prepared_as_the_same_rows_in_a_list_are(tmp_path, keep_format):
+    wrong = sums(1)[0] | {"reward_model": {"style": "rule", "ground_truth": "1"}}
+    rows = [*sums(6), *chats(2), wrong] * 3
+    rows = [row | {"extra_info": row["extra_info"] | {"index": index}} for index, row in enumerate(rows)]
+    options = ReadOptions(keep_format=keep_format, force=True)
+    ours, plain = (prepare_bank(source, options) for source in (write(tmp_path / "rows.parquet", rows), rows))
+    assert (ours.seeds, ours.rows, ours.merged) == (plain.seeds, 27, plain.merged) and len(ours.seeds) == 5
+    assert {one.row: one.reason for one in ours.rejects} == {one.row: one.reason for one in plain.rejects}

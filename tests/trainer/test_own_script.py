@@ -45,8 +45,8 @@ def test_the_files_are_prepared_once_and_the_scorers_tried_before_ray_starts(run
     first, resumed = runs
     early = first.output.partition("Started a local Ray instance")[0]
     assert early.count("Preparing data/") == 2 == first.output.count("Preparing data/")
-    assert all(f"{use}: compute_score from" in early for use in ("training chat", f"validation {GSM8K}"))
-    assert "24 rows give 24 seeds" in first.output and "8 pass through as they are" in first.output
+    assert f"{GSM8K}: 24 rows, 24 composed" in early and "chat: 8 rows, 0 composed, 8 pass through" in early
+    assert re.search(r"scorer: +compute_score from", early) and first.output.count("24 composed") == 1
     assert "Preparing" not in resumed.output
 
 

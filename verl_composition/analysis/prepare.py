@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
+
+import numpy as np
 
 from verl_composition.analysis.bank import BANK_SCHEMA, READ_COLUMNS, Bank, seeds_in
 from verl_composition.analysis.keywords import has_number, mostly
@@ -27,11 +29,17 @@ from verl_composition.errors import CompositionError
 from verl_composition.progress import progress
 from verl_composition.reward.comparison import gold_fault
 from verl_composition.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, Where
+from verl_composition.tables.copies import Indices
 from verl_composition.tables.sources import open_tables
-from verl_composition.tables.table import Table, listed
+from verl_composition.tables.table import Table, arrow_records, listed
+from verl_composition.workers import worker_map
 
 # A file is called misread only if at least this many of its rows look wrong.
 _MIN_SUSPICIOUS_ROWS = 3
+# A worker reads this many rows at a time. One process can feed only a few such workers.
+_CHUNK, _MAX_READERS = 500, 8
+_Numbered = tuple[int, tuple[str, Mapping[str, Any]]]
+"""The index of a row, its location and its cells."""
 
 
 @dataclass
@@ -50,10 +58,14 @@ class PrepareResult:
     rejects: list[Reject] = field(default_factory=list)
     changes: Changes = field(default_factory=Changes)
     left_out: LeftOut = field(default_factory=LeftOut)
+    origins: dict[str, list[int]] = field(default_factory=dict)
+    """By a seed's id, the index in its table of the row that it was made of, and of that row's `_repeats`."""
     error: str = ""
     """Why a file seems to be misread. `bank` raises it, so that the caller can list the rejects first."""
     _repeats: dict[tuple[str, int], list[tuple[str, int]]] = field(default_factory=dict)
     """With `keep_format`, the location and index of each exact copy of a row. They are dropped if the row is."""
+    _unread: dict[tuple[str, int], list[Indices]] = field(default_factory=dict)
+    """The same for the copies that were found in Arrow, of which there may be millions."""
 
     @property
     def merged(self) -> int:
@@ -65,7 +77,8 @@ class PrepareResult:
         return list(filter(None, (merged, *self.changes.sentences(), self.left_out.sentence())))
 
     def _reject(self, copy: SeedCopy, reason: Drop) -> None:
-        for location, row in [(copy.location, copy.row), *self._repeats.get((copy.source, copy.row), ())]:
+        unread = [(f"row {row}", int(row)) for rows in self._unread.get((copy.source, copy.row), ()) for row in rows]
+        for location, row in [(copy.location, copy.row), *self._repeats.get((copy.source, copy.row), ()), *unread]:
             self.rejects.append(Reject(copy.source, location, reason, copy.problem, copy.answer, row))
 
     def _kept(self, judged: Sequence[tuple[SeedCopy, Drop | None]]) -> list[SeedCopy]:
@@ -98,11 +111,12 @@ class PrepareResult:
 
 
 def prepare_bank(
-    source: Any, options: ReadOptions | None = None, analyser: CustomAnalyser | None = None
+    source: Any, options: ReadOptions | None = None, analyser: CustomAnalyser | None = None, check_names: bool = True
 ) -> PrepareResult:
     """Read, clean, merge and analyse the rows of `source`, which is anything that `as_sources` takes.
 
     This prints nothing and writes no file. It uses one core, unless the caller is inside `workers.every_core()`.
+    A caller that prepares its files one by one checks the names in `always_compose` and `never_compose` itself.
     """
     sources, options = as_sources(source), options or ReadOptions()
     result = PrepareResult(", ".join(map(str, sources)) or "The list")
@@ -132,7 +146,8 @@ def prepare_bank(
             )
     if result.rows and result.unselected == result.rows:
         raise where.nothing_matched(result.sources)
-    gate.require_known_names()
+    if check_names:
+        gate.require_known_names()
 
     # A single bank needs no merging, unless a program has joined the rows of several, so that seed ids repeat.
     if not len(result.tables) == banks == 1 or len({copy.location for copy in copies}) < len(copies):
@@ -152,6 +167,10 @@ def prepare_bank(
     if options.domain:
         copies = [replace(copy, domain=options.domain) for copy in copies]
     result.seeds = analyse_copies(copies, analyser)
+    by_problem = {copy.problem: copy for copy in copies}
+    for seed in result.seeds:
+        copy = by_problem[seed.problem]
+        result.origins[seed.id] = [copy.row, *(row for _, row in result._repeats.get((copy.source, copy.row), ()))]
     return result
 
 
@@ -186,22 +205,49 @@ def _seed_rows(
     table: Table, layout: SeedLayout, where: Where, options: ReadOptions, result: PrepareResult
 ) -> list[SeedCopy]:
     tested = where.fields(table)
-    rows = table.rows([*layout.columns, *(one.column for one in tested.values())])
+    columns = list(dict.fromkeys([*layout.columns, *(one.column for one in tested.values())]))
+    # A column that the user names may be an id, in which copies are allowed to differ.
+    is_chosen = tested or options.problem_column or options.answer_column
+    numbered, copies_of = (enumerate(table.rows(columns)), {}) if is_chosen else _first_rows(table, columns, layout)
     distinct: dict[object, SeedCopy] = {}
-    for row, (location, cells) in enumerate(progress(rows, "Reading")):
-        result.rows += 1
-        if not where.admits(tested, cells):
-            result.unselected += 1
-        elif isinstance(copy := layout.read(row, location, cells), Reject):
-            result.rejects.append(copy)
-        else:  # DAPO repeats each row 100 times, so exact copies are not kept in memory
-            first = distinct.setdefault((copy.problem, copy.answer, copy.domain, copy.pass_rates), copy)
-            if first is not copy and options.keep_format:
-                result._repeats.setdefault((table.name, first.row), []).append((location, row))
+
+    def read(chunk: list[_Numbered]) -> list[SeedCopy | Reject | None]:
+        return [layout.read(row, *record) if where.admits(tested, record[1]) else None for row, record in chunk]
+
+    chunks = iter(lambda: list(islice(numbered, _CHUNK)), [])
+    # Reading other rows than verl's notes what it joins and leaves out, which a worker could not pass on.
+    first = list(islice(chunks, 2 * _MAX_READERS if layout.prompt and not tested else 0))
+    with worker_map(read, most=len(first) // 2) as run:
+        for copy in progress(chain.from_iterable(run(chain(first, chunks))), "Reading"):
+            later = copies_of.get(copy.row, ()) if copy else ()
+            result.rows += 1 + len(later)
+            if copy is None:
+                result.unselected += 1
+            elif isinstance(copy, Reject):
+                result.rejects += [copy, *(copy._replace(place=f"row {row}", row=int(row)) for row in later)]
+            else:  # DAPO repeats each row 100 times, so exact copies are not kept in memory
+                kept = distinct.setdefault((copy.problem, copy.answer, copy.domain, copy.pass_rates), copy)
+                if kept is not copy and options.keep_format:
+                    result._repeats.setdefault((table.name, kept.row), []).append((copy.location, copy.row))
+                if len(later) and options.keep_format:
+                    result._unread.setdefault((table.name, kept.row), []).append(later)
     result.changes.joined_columns |= layout.other_columns.joined
     if not options.keep_format:
         result.left_out.columns |= dict.fromkeys(layout.unused)
     return result._kept(trim(list(distinct.values()), result.changes, find_instructions=not options.as_is))
+
+
+def _first_rows(table: Table, columns: list[str], layout: SeedLayout) -> tuple[Iterator[_Numbered], dict[int, Indices]]:
+    """The rows with their indices. In parquet, copies are left out, and are listed by the index of their first row."""
+    if not table.copies or set(columns) & set(table.bulky):
+        return enumerate(table.rows(columns)), {}
+    found = table.copies(columns, set(columns).difference(layout.unused))
+    by_first, counts = np.argsort(found.copy_of, kind="stable"), np.bincount(found.copy_of)
+    starts = np.cumsum(counts) - counts
+    firsts = by_first[starts].tolist()
+    records = arrow_records(iter(found.distinct.to_batches(_CHUNK)))
+    later = {firsts[at]: by_first[starts[at] + 1 : starts[at] + counts[at]] for at in np.flatnonzero(counts > 1)}
+    return ((row, (f"row {row}", record.cells)) for row, record in zip(firsts, records, strict=True)), later
 
 
 def _misread_error(

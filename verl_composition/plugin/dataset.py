@@ -2,18 +2,20 @@
 
 from typing import Any
 
+import numpy as np
 from omegaconf import DictConfig
+from verl.utils.fs import copy_to_local
 
 from verl_composition.chains.rows import Row
 from verl_composition.curriculum.state import reading
 from verl_composition.formats import Format
 from verl_composition.plugin.chat_template import ChatTemplate
-from verl_composition.plugin.data_files import DataFile, read_all
+from verl_composition.plugin.data_files import DataFile, Mask, file_names, read_all
 from verl_composition.plugin.internals import RowsDataset
+from verl_composition.plugin.preparing import starting_up
 from verl_composition.plugin.reward.custom import wrap_to_grade_parts, wrap_to_report_parts
 from verl_composition.plugin.run import TrainerRun
-from verl_composition.plugin.scorers import grades_parts, say_scorers, try_scorers
-from verl_composition.plugin.training_set import TrainingSet
+from verl_composition.plugin.run_data import RunData
 from verl_composition.reward.context import with_context
 from verl_composition.sampling.bank_prompts import BankPrompts
 from verl_composition.sampling.diagnosis import say
@@ -22,6 +24,7 @@ from verl_composition.sampling.seed_files import SeedFiles
 from verl_composition.sampling.source_rows import JoinedRows
 
 _STATE_KEY = "verl_composition"
+_NUMBER = "composition_number"
 
 
 class CompositionDataset(RowsDataset):
@@ -52,24 +55,18 @@ class CompositionDataset(RowsDataset):
         if not (run := self._run):
             return None
         data, names = run.config.data, list(self.data_files)
-        self._template = ChatTemplate(run, self.tokenizer, self.processor, self.tool_schemas)
+        redrawn = run.settings.training.max_redrawn
+        self._template = ChatTemplate(run.config, redrawn, self.tokenizer, self.processor, self.tool_schemas)
         if self._is_train:
-            found = TrainingSet(names, self.max_samples, data, run.settings)
-            for note in found.notes:
-                say(note)
-            found.drop_long_rows(self._without_long_rows, self._template.limit)
-            self.prompts = rows = found.prompts(self._template.limit, run.config.actor_rollout_ref.rollout.n)
-            self._bank_files = [str(path.absolute()) for path in found.bank_files]
-            run.seed_files = SeedFiles(found.bank_files)
-            table = JoinedRows(found.all_rows())
+            self.prompts, table = self._start(run, names)
+            rows: Any = self.prompts
         else:
             files = read_all(names, self.max_samples, data, run.settings.curriculum.seed)
-            files = list(map(self._without_long_rows, files))
-            table = JoinedRows(file.rows(data) for file in files)
-            self._template.limit.warn_of_validation(table)
-            rows = files[0].table if len(files) == 1 else table  # type: ignore[assignment]
+            files = [file.where(self._passes_filter(file)) for file in files]
+            rows = table = JoinedRows(file.rows(data) for file in files)
+            if len(files) == 1 and not files[0].ids:  # A derived class may expect a `datasets.Dataset`.
+                rows = files[0].table.select(files[0].copy_of)
         self._columns = table.columns - {self.image_key, self.video_key, self.audio_key}
-        self._set_up_reward(run, table)
         return rows
 
     def __len__(self) -> int:
@@ -132,25 +129,31 @@ class CompositionDataset(RowsDataset):
         """verl's length filter sends the dataset to other processes, and the trainer cannot be pickled."""
         return super().__getstate__() | dict.fromkeys(("_run", "_template", "prompts"))
 
-    def _without_long_rows(self, file: DataFile) -> DataFile:
-        return DataFile(file.name, self.maybe_filter_out_long_prompts(file.table)) if len(file.table) else file
-
-    def _set_up_reward(self, run: TrainerRun, table: JoinedRows) -> None:
-        """Try each source's scorer, and wrap a user's reward function if these rows need more than it grades."""
-        training, curriculum = run.settings.training, run.settings.curriculum
-        use = "training" if self._is_train else "validation"
-        results = try_scorers(run.given_config, training, use, table)
-        say_scorers(use, results)
-        for source, result in results.items():
+    def _start(self, run: TrainerRun, names: list[str]) -> tuple[DrawnPrompts, JoinedRows]:
+        """Check the run's files, set up the reward and print the plan. Returns the prompts and the rows behind them."""
+        validation = [copy_to_local(name, self.cache_dir) for name in file_names(run.config.data, "val_files")]
+        with starting_up():
+            found = RunData(run.given_config, run.settings, run.plan, names, validation, self.max_samples)
+            prompts = found.checked_prompts(self._template, self._passes_filter)
+        assert found.training and prompts is not None
+        self._bank_files = [str(path.absolute()) for path in found.training.bank_files]
+        run.seed_files = SeedFiles(found.training.bank_files)
+        for source, result in found.trials:
             run.scales.setdefault(source, result.rule.scale)
-        prompts = (row[self.prompt_key] for rows in table.samples(1).values() for row in rows)
-        pays_parts = curriculum.partial_credit or (curriculum.answer == "all" and curriculum.composes)
-        rule = training.rule
-        if pays_parts or any(map(self._template.opens_thinking, prompts)) or grades_parts(table):
-            if note := wrap_to_grade_parts(run.config, rule):
-                say(f"note: {note}")
-        elif isinstance(self.prompts, BankPrompts):
-            wrap_to_report_parts(run.config, rule)
+        if found.grades_parts:
+            wrap_to_grade_parts(run.config, run.settings.training.rule)
+        elif isinstance(prompts, BankPrompts):
+            wrap_to_report_parts(run.config, run.settings.training.rule)
+        run.plan.show_in_trainer()
+        return prompts, found.training.distinct_rows()
+
+    def _passes_filter(self, file: DataFile) -> Mask:
+        """Run verl's own `data.filter_overlong_prompts`, on one of each set of copies."""
+        passes = np.full(len(file.table), not self.filter_overlong_prompts)
+        if self.filter_overlong_prompts and len(file):
+            numbered = file.table.add_column(_NUMBER, np.arange(len(file.table))).select(file.used)
+            passes[list(self.maybe_filter_out_long_prompts(numbered).select_columns(_NUMBER)[:][_NUMBER])] = True
+        return passes
 
     def _completed(self, run: TrainerRun, row: Row) -> Row:
         """Add the other files' columns, since verl batches only rows with the same keys, and the reward's context."""

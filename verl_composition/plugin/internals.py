@@ -146,20 +146,6 @@ class Trainer:
         if position.get("samples_yielded", 0) > length or (was_shuffled and not self.config.data.shuffle):
             state.update(_sampler_iter_state=None, _sampler_iter_yielded=0, _num_yielded=0)
 
-    def prompt_encoder(self, tokenizer: Any, processor: Any, tools: Any) -> Callable[[Messages], list[int]]:
-        """A function that tokenizes a prompt exactly as verl's agent loop will."""
-        if "continuous_token" in self.config.data:
-            return _prompt_encoder_of_0_9_0(self.config, tokenizer, processor, tools)
-        model = omega_conf_to_dataclass(self.config.actor_rollout_ref.model)
-        builder = create_continuous_token_builder(
-            tokenizer,
-            hf_model_type=model.hf_config.model_type,
-            chat_template_kwargs=self.config.data.get("apply_chat_template_kwargs", {}),
-            mm_processor_kwargs=self.config.data.get("mm_processor_kwargs", {}),
-            processor=processor,
-        )
-        return lambda messages: builder.build_initial_tokens(messages, tools=tools)
-
 
 class RowsDataset(RLHFDataset):
     """verl's dataset, with a method that supplies its rows."""
@@ -269,6 +255,21 @@ class VerlGroupQueue:
     def take(self, uids: list[str]) -> Any:
         """These groups, as the batch that the trainer expects."""
         return self._buffer._materialize_batch(TRAIN, uids, self._buffer.partitions[TRAIN])
+
+
+def prompt_encoder(config: DictConfig, tokenizer: Any, processor: Any, tools: Any) -> Callable[[Messages], list[int]]:
+    """A function that tokenizes a prompt exactly as verl's agent loop will."""
+    if "continuous_token" in config.data:
+        return _prompt_encoder_of_0_9_0(config, tokenizer, processor, tools)
+    model = omega_conf_to_dataclass(config.actor_rollout_ref.model)
+    builder = create_continuous_token_builder(
+        tokenizer,
+        hf_model_type=model.hf_config.model_type,
+        chat_template_kwargs=config.data.get("apply_chat_template_kwargs", {}),
+        mm_processor_kwargs=config.data.get("mm_processor_kwargs", {}),
+        processor=processor,
+    )
+    return lambda messages: builder.build_initial_tokens(messages, tools=tools)
 
 
 def _prompt_encoder_of_0_9_0(

@@ -7,10 +7,12 @@ two runs may prepare the same file at once, a killed run leaves no partial entry
 import hashlib
 import json
 import multiprocessing
+import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,75 +20,117 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from omegaconf import DictConfig
 
-from verl_composition.analysis.bank import Bank
-from verl_composition.analysis.prepare import prepare_bank
-from verl_composition.analysis.seeds.drops import counted
+from verl_composition.analysis.bank import BANK_SCHEMA, Bank, to_rows
+from verl_composition.analysis.prepare import PrepareResult, prepare_bank
 from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.chains.record import has_record
-from verl_composition.chains.rows import ROWS_PER_GROUP
 from verl_composition.errors import CompositionError
-from verl_composition.files import atomic_path
+from verl_composition.files import atomic_path, parquet_writer
+from verl_composition.mixed_columns import python_rows
 from verl_composition.plugin.data_files import DataFile
+from verl_composition.progress import display, logged, progress
 from verl_composition.sampling.diagnosis import say
 from verl_composition.tables.table import Record, Table, arrow_records
-from verl_composition.workers import every_core
+from verl_composition.workers import every_core, worker_map
 
-DroppedRows = dict[str, list[int]]
-"""The indices of the rows that did not become seeds, by the reason."""
-_Summary = tuple[DroppedRows, list[str]]
+# A worker turns this many seeds into rows at a time.
+_CHUNK = 2000
 
 
 class Prepared(NamedTuple):
+    """A row is known by its index in a DataFile's `table`, or by its number in a file that verl cannot read."""
+
     bank: Bank
     path: Path
-    left_out: DroppedRows
+    origins: dict[str, list[int]]
+    """By a seed's id, the row that it was made of, and then the rows with the same problem and answer."""
+    left_out: dict[str, list[int]]
+    """The rows that did not become seeds, by the reason."""
     remarks: list[str]
     """What was joined to the problems or taken off them, as lines to print."""
 
-    @property
-    def reasons(self) -> str:
-        return counted({reason: len(rows) for reason, rows in self.left_out.items()})
+
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """Show progress, and use every core if this is the launcher."""
+    with ExitStack() as stack:
+        stack.callback(display.reset, display.set(partial(logged, say)))
+        if _may_fork():
+            stack.enter_context(every_core())
+            if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+                # Unwind the stack, so that a file that is half written is removed.
+                signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+                stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        yield
 
 
-def prepare_rows(file: DataFile, data: DictConfig) -> Prepared:
-    """Prepare rows in verl's layout. Each seed keeps the format of its row."""
+def prepare_rows(file: DataFile, data: DictConfig, **options: Any) -> Prepared:
+    """Prepare rows in verl's layout, with these `ReadOptions`. Each seed keeps the format of its row."""
     keys = data.prompt_key, data.reward_fn_key, data.image_key, data.video_key, data.audio_key
-    digest = hashlib.sha256(repr((keys, file.table.data.schema.to_string(show_schema_metadata=False))).encode())
-    for batch in _batches(file):
-        for part in batch.combine_chunks().to_batches():
-            digest.update(part.serialize())
-    return _cached(file.name, digest.digest(), data, partial(_prepare_verl_rows, file, data))
+    content = repr((keys, options)).encode() + file.digest() + file.used.tobytes()
+    return _cached(file.name, content, data, partial(_prepare_verl_rows, file, data, options))
 
 
-def prepare_seeds(path: Path, data: DictConfig) -> Prepared:
+def prepare_seeds(path: Path, data: DictConfig, **options: Any) -> Prepared:
     """Prepare a file of problems and answers, on which verl could not train. The seeds get our default format."""
-    digest = hashlib.sha256(path.suffix.encode())
+    digest = hashlib.sha256(repr((path.suffix, options)).encode())
     with path.open("rb") as file:
         while block := file.read(1 << 20):
             digest.update(block)
-    return _cached(str(path), digest.digest(), data, partial(_prepare_file, path))
+    return _cached(str(path), digest.digest(), data, partial(_prepare_file, path, options))
 
 
-def _cached(name: str, content_hash: bytes, data: DictConfig, prepare: Callable[[Path], _Summary]) -> Prepared:
-    """Load the cache entry, first calling `prepare` with the path of its bank if the entry is absent or damaged."""
+def remembered(content: bytes, data: DictConfig, compute: Callable[[], Any]) -> Any:
+    """What `compute` returns for this `content`, which JSON must hold. The trainer reuses the launcher's result."""
+    path = _entry(content, data).with_suffix(".json")
+    with suppress(OSError, ValueError):
+        return json.loads(path.read_text())
+    result = compute()
+    with suppress(OSError, CompositionError), atomic_path(path) as temporary:
+        temporary.write_text(json.dumps(result))
+    return result
+
+
+def _entry(content: bytes, data: DictConfig) -> Path:
     folder = Path(data.get("cache_dir") or "~/.cache/verl/rlhf").expanduser().absolute() / "composition"
-    bank = folder / f"{hashlib.sha256(_code_hash() + content_hash).hexdigest()[:32]}.parquet"
-    summary = bank.with_suffix(".json")
+    return folder / f"{hashlib.sha256(_code_hash() + content).hexdigest()[:32]}.parquet"
 
-    def load() -> Prepared:
-        has_seeds, left_out, remarks = json.loads(summary.read_text())
-        return Prepared(Bank.read(bank) if has_seeds else Bank([]), bank, left_out, remarks)
 
+def _cached(name: str, content: bytes, data: DictConfig, prepare: Callable[[Path], Prepared]) -> Prepared:
+    """Load the cache entry, or make it if it is absent or damaged."""
+    path = _entry(content, data)
     with suppress(OSError, ValueError, TypeError, CompositionError):
-        return load()
-    say(f"Preparing {name}, once: the bank is kept in {folder} (+data.cache_dir).")
+        origins, left_out, remarks = json.loads(path.with_suffix(".json").read_text())
+        return Prepared(Bank.read(path) if origins else Bank([]), path, origins, left_out, remarks)
+    say(f"Preparing {name}, once: the bank is kept in {path.parent} (+data.cache_dir).")
     try:
-        with atomic_path(summary) as temporary, every_core() if _may_fork() else nullcontext():
-            left_out, remarks = prepare(bank)
-            temporary.write_text(json.dumps([bank.exists(), left_out, remarks]))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()  # Report a cache that cannot be written before the slow work.
+        prepared = prepare(path)
+        if len(prepared.bank):
+            _write(prepared.bank, path)
+        summary = json.dumps([prepared.origins, prepared.left_out, prepared.remarks])
+        with atomic_path(path.with_suffix(".json")) as temporary:
+            temporary.write_text(summary)
     except (CompositionError, OSError) as error:
         raise CompositionError(f"{name} could not be prepared: {error}") from error
-    return load()
+    return prepared
+
+
+def _write(bank: Bank, path: Path) -> None:
+    """Make all rows before the file is opened, so that a temporary file exists only for a moment."""
+    seeds = list(bank)
+
+    def convert(start: int) -> pa.RecordBatch:
+        rows = to_rows(Bank(seeds[start : start + _CHUNK], bank.style), own_columns=False)
+        return pa.RecordBatch.from_pylist(list(rows), schema=BANK_SCHEMA)
+
+    starts = range(0, len(seeds), _CHUNK)
+    with worker_map(convert, len(starts) // 2) as run:
+        batches = list(progress(run(starts), "Storing, batch", len(starts)))
+    with parquet_writer(path, BANK_SCHEMA, use_dictionary=False) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
 
 
 @cache
@@ -107,43 +151,41 @@ def _may_fork() -> bool:
     return [thread for thread in threading.enumerate() if not thread.daemon] == [threading.current_thread()]
 
 
-def _prepare_file(path: Path, bank: Path) -> _Summary:
-    result = prepare_bank(path.absolute())
-    result.bank().write(bank)
-    return _by_reason((reject.row, reject.reason.value) for reject in result.rejects), result.remarks()
+def _prepare_file(path: Path, options: dict[str, Any], cached: Path) -> Prepared:
+    result = prepare_bank(path.absolute(), ReadOptions(**options), check_names=False)
+    return _prepared(result.bank(), cached, result, range(result.rows), [])
 
 
-def _prepare_verl_rows(file: DataFile, data: DictConfig, bank: Path) -> _Summary:
+def _prepare_verl_rows(file: DataFile, data: DictConfig, options: dict[str, Any], cached: Path) -> Prepared:
     """Rows that have media or are already composed are set aside unread. It is no error if no row is usable."""
-    media = [key for key in (data.image_key, data.video_key, data.audio_key) if key in file.table.column_names]
-    reasons: list[str] = []
-    for batch in _batches(file):
-        rows = batch.select([name for name in (*media, "extra_info") if name in batch.column_names]).to_pylist()
-        reasons += [_reason_to_skip(row, media) for row in rows] or [""] * len(batch)
-    candidates = [index for index, reason in enumerate(reasons) if not reason]
+    is_candidate = ~file.has_media(data)
+    skipped = [(row, "has_media") for row in file.used.tolist() if not is_candidate[row]]
+    if "extra_info" in file.table.column_names:
+        infos = (row["extra_info"] for batch in file.batches(["extra_info"]) for row in python_rows(batch))
+        for row, info in zip(file.used.tolist(), infos, strict=True):
+            if is_candidate[row] and has_record(info):
+                is_candidate[row] = False
+                skipped.append((row, "already_composed"))
+    candidates = file.where(is_candidate)
 
     def scan(columns: Sequence[str]) -> Iterator[Record]:
-        batches = (_with_standard_columns(batch, data).select(columns) for batch in _batches(file))
-        return (record for record, reason in zip(arrow_records(batches), reasons, strict=True) if not reason)
+        return arrow_records(_with_standard_columns(batch, data).select(columns) for batch in candidates.batches())
 
     columns = _with_standard_columns(file.table.data.schema.empty_table(), data).column_names
-    result = prepare_bank(Table(file.name, columns, scan), ReadOptions(keep_format=True))
-    if result.seeds:
-        result.bank().write(bank)
-    skipped = [(index, reason) for index, reason in enumerate(reasons) if reason]
-    dropped = [(candidates[reject.row], reject.reason.value) for reject in result.rejects]
-    return _by_reason(skipped + dropped), result.remarks()
+    table = Table(file.name, columns, scan, Path(file.name).expanduser())
+    result = prepare_bank(table, ReadOptions(keep_format=True, **options), check_names=False)
+    return _prepared(result.bank() if result.seeds else Bank([]), cached, result, candidates.used.tolist(), skipped)
 
 
-def _by_reason(rows: Iterable[tuple[int, str]]) -> DroppedRows:
-    grouped: DroppedRows = {}
-    for index, reason in rows:
-        grouped.setdefault(reason, []).append(index)
-    return grouped
-
-
-def _reason_to_skip(row: dict[str, Any], media: list[str]) -> str:
-    return "has_media" if any(row[key] for key in media) else "composed" if has_record(row.get("extra_info")) else ""
+def _prepared(
+    bank: Bank, path: Path, result: PrepareResult, rows: Sequence[int], skipped: Iterable[tuple[int, str]]
+) -> Prepared:
+    """`rows` are those that were read, in the order in which they were."""
+    left_out: dict[str, list[int]] = {}
+    for row, reason in [*skipped, *((rows[reject.row], reject.reason.value) for reject in result.rejects)]:
+        left_out.setdefault(reason, []).append(row)
+    origins = {id_: [rows[row] for row in found] for id_, found in result.origins.items()}
+    return Prepared(bank, path, origins, left_out, result.remarks())
 
 
 def _with_standard_columns(batch: pa.Table, data: DictConfig) -> pa.Table:
@@ -154,7 +196,3 @@ def _with_standard_columns(batch: pa.Table, data: DictConfig) -> pa.Table:
         batch = batch.append_column("data_source", batch[data.reward_fn_key])
     swapped = {data.prompt_key: "prompt", "prompt": data.prompt_key}
     return batch.rename_columns([swapped.get(name, name) for name in batch.column_names])
-
-
-def _batches(file: DataFile) -> Iterator[pa.Table]:
-    return file.table.with_format("arrow").iter(ROWS_PER_GROUP)

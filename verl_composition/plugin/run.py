@@ -52,7 +52,12 @@ class TrainerRun:
         self.settings = verl_config.check(self.config)
         if ray.is_initialized() and len(ray.nodes()) > 1:
             check_nodes()
-        say(verl_config.describe(self.config, self.settings, verl_config.adjust(self.config, self.settings)))
+        self.plan = verl_config.plan_of(
+            self.given_config, self.settings, verl_config.adjust(self.config, self.settings)
+        )
+        """Our training set adds the data to it, and prints it."""
+        if not verl_config.has_our_dataset(self.config):
+            self.plan.show_in_trainer()
         self.scales = SourceScales(partial(untried_scale, self.given_config))
         self._unsaved: _ResumePoint | None = None
         self.is_marking = False
@@ -97,8 +102,7 @@ class TrainerRun:
         if steps_done and self.seed_files:
             self.trainer.apply_loader_state()
         state = self.restored or recorder.state_of(resumed_checkpoint(self.config))
-        plan = getattr(self, "plan", None)
-        manifest = describe_launch(self.given_config, gpu_count(self.config), plan and plan.as_dict())
+        manifest = describe_launch(self.given_config, gpu_count(self.config), self.plan.as_dict())
         recorder.begin(steps_done, state, manifest)
         self.trainer.add_logger(recorder)
         if self.seed_files:

@@ -17,7 +17,6 @@ from verl_composition.reward.routing import built_in_scale
 from verl_composition.reward.scale import UNKNOWN, Scale
 from verl_composition.reward.trial import ROWS_TRIED, TrialResult, not_tried, try_scorer
 from verl_composition.reward.trial_rows import TrialRow
-from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.lengths import PROBES
 from verl_composition.sampling.source_rows import JoinedRows
 
@@ -35,11 +34,6 @@ def try_scorers(config: DictConfig, settings: TrainingSettings, use: str, table:
         except CompositionError as error:
             raise CompositionError(f"{use} {source}: {error} {_HOW_TO_SKIP}") from error
     return results
-
-
-def say_scorers(use: str, results: Mapping[str, TrialResult]) -> None:
-    if results:
-        say("\n  ".join(["Scorers:", *(f"{use} {source}: {result}" for source, result in results.items())]))
 
 
 def grades_parts(table: JoinedRows) -> bool:
@@ -70,11 +64,16 @@ def try_source(config: DictConfig, settings: TrainingSettings, rows: Sequence[Ma
     return TrialResult(name, f"not tried, because {reason}", rule.on(untried_scale(config, rows[0]["data_source"])))
 
 
-def untried_scale(config: DictConfig, source: str) -> Scale:
-    """What the config alone says about the scale of a source's scorer."""
+def reads_only_the_gold(config: DictConfig) -> bool:
+    """Whether a row's label is only its `ground_truth`. Give the config as it was before a function was wrapped."""
     reward = config.reward
     is_stock = not reward.reward_model.enable and custom.calls_function_plainly(reward.reward_manager)
-    return built_in_scale(source) if is_stock and not custom.is_custom(reward.custom_reward_function) else UNKNOWN
+    return is_stock and not custom.is_custom(reward.custom_reward_function)
+
+
+def untried_scale(config: DictConfig, source: str) -> Scale:
+    """What the config alone says about the scale of a source's scorer."""
+    return built_in_scale(source) if reads_only_the_gold(config) else UNKNOWN
 
 
 def _grader(hook: DictConfig, name: str, rule: CorrectnessRule) -> Grader:

@@ -14,6 +14,10 @@ class TrainingSettings(StepSettings):
     reward: Literal["auto", "boxed"] = "auto"
     token_budget: float | None = number(None, 1)
     group_log: bool = True
+    always_compose: tuple[str, ...] = ()
+    never_compose: tuple[str, ...] = ()
+    exclude_validation: bool = False
+    check_paths: bool = True
     check_scorers: bool = True
     check_verl_version: bool = True
 

@@ -5,16 +5,21 @@ from dataclasses import fields
 
 from omegaconf import DictConfig, OmegaConf
 
-from verl_composition import __version__
 from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
-from verl_composition.plugin import batch_sizes
+from verl_composition.plugin import batch_sizes, dead_keys
 from verl_composition.plugin.install import PLUGIN, check_verl_version
+from verl_composition.plugin.plan import Plan
 from verl_composition.plugin.settings import RunSettings, TrainingSettings
 from verl_composition.sampling.async_step import Window
 
 _AUTO = f"{PLUGIN}.reward.auto"
 _MODES = ("sync", "colocate_async", "separate_async")
+_ANSWERS = {
+    "tail": "tail (only the last problem's)",
+    "bound": "bound (the sum of one value from each problem)",
+    "all": "all (every problem's)",
+}
 
 
 def check(config: DictConfig) -> RunSettings:
@@ -27,6 +32,7 @@ def check(config: DictConfig) -> RunSettings:
         check_verl_version(config)
     _check_trainer(config)
     _check_filter(config, settings.training)
+    dead_keys.check(config)
     _check_reward(config)
     if settings.curriculum.composes and not has_our_dataset(config):
         raise CompositionError(
@@ -98,6 +104,8 @@ def adjust(config: DictConfig, settings: RunSettings) -> list[str]:
             "much as a right answer. Set algorithm.norm_adv_by_std_in_grpo=False to make its size matter"
         )
     if not settings.curriculum.composes:
+        if settings.training.always_compose:
+            notes.append("composition.always_compose has no effect: in static mode the files are used as they are")
         usual = CurriculumSettings(mode="static")
         for name in (field.name for field in fields(usual) if field.name not in ("seed", "partial_credit")):
             if getattr(settings.curriculum, name) != getattr(usual, name):
@@ -105,8 +113,9 @@ def adjust(config: DictConfig, settings: RunSettings) -> list[str]:
     return notes
 
 
-def describe(config: DictConfig, settings: RunSettings, notes: list[str]) -> str:
-    training, rollouts = settings.training, config.actor_rollout_ref.rollout.n
+def plan_of(config: DictConfig, settings: RunSettings, notes: list[str]) -> Plan:
+    """The part of the plan that the config alone decides."""
+    training, chains, rollouts = settings.training, settings.curriculum, config.actor_rollout_ref.rollout.n
     if training.filters(rollouts):
         filtering = (
             f"keeps groups with {training.keep_above:g} < pass rate < {training.keep_below:g}, from at most "
@@ -114,18 +123,26 @@ def describe(config: DictConfig, settings: RunSettings, notes: list[str]) -> str
         )
     else:
         filtering = "off" + (", because rollout.n is 1" if training.filter == "auto" else "")
-    correct = "decided for each source by its scorer" if training.rule.follows_scale else training.rule
-    mode = config.trainer.v1.trainer_mode
-    lines = [
-        f"verl-composition {__version__}, mode {settings.curriculum.policy_name}",
-        f"dataset: {_hook_name(config.data.custom_cls)}",
-        f"reward:  {_hook_name(config.reward.custom_reward_function)}",
-        f"correct: {correct}",
-        f"filter:  {filtering}",
-        *([f"async:   {mode}, {window_of(config).ahead} groups ahead of training"] if mode != "sync" else []),
-        *(f"note:    {note}" for note in notes),
-    ]
-    return "\n  ".join(lines)
+    shown = {"depth": "as in the files", "answer": "as in the files", "numbers": "as in the files"}
+    if chains.composes:
+        first, *later = map(str, chains.depths)
+        depths = ", then ".join([first, *later]) if chains.has_stages else " to ".join([first, *later[-1:]])
+        shown = {"depth": depths, "answer": _ANSWERS[chains.answer], "numbers": chains.numbers}
+    shown |= {
+        "partial credit": f"{chains.partial_credit:g}",
+        "reward": _hook_name(config.reward.custom_reward_function),
+        "reward manager": config.reward.reward_manager.name,
+        "filter": filtering,
+    }
+    if (config.data.custom_cls.path, config.data.custom_cls.name) != (PLUGIN, "CompositionDataset"):
+        shown["dataset"] = _hook_name(config.data.custom_cls)
+    if not has_our_dataset(config):
+        shown["correct"] = (
+            "decided for each source by its scorer" if training.rule.follows_scale else str(training.rule)
+        )
+    if (mode := config.trainer.v1.trainer_mode) != "sync":
+        shown["async"] = f"{mode}, {window_of(config).ahead} groups ahead of training"
+    return Plan(chains.policy_name, shown, notes)
 
 
 def _check_trainer(config: DictConfig) -> None:
@@ -169,11 +186,6 @@ def _check_filter(config: DictConfig, training: TrainingSettings) -> None:
 
 def _check_reward(config: DictConfig) -> None:
     function, model = config.reward.custom_reward_function, config.reward.reward_model
-    if legacy := OmegaConf.select(config, "custom_reward_function.path"):
-        raise CompositionError(
-            f"verl ignores the old key custom_reward_function.path={legacy}, so your reward would not be used. "
-            "Write reward.custom_reward_function.path instead."
-        )
     if model.enable and not model.enable_resource_pool:
         raise CompositionError(
             "A colocated reward model (reward.reward_model.enable) scores a batch only after it has been sampled, "

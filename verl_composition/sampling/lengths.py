@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from verl_composition.chains.rows import Row
 from verl_composition.chains.types import Messages
 from verl_composition.errors import CompositionError
-from verl_composition.sampling.diagnosis import say
 
 PROBES = 200
 """How many prompts of each file or depth are measured at the start."""
@@ -53,14 +52,6 @@ class LengthLimit:
                     "Make one from it with `verl-compose prepare` or `verl-compose build`."
                 )
         self.check_prompts(what, self._text_prompts(rows))
-
-    def warn_of_validation(self, table: Sequence[Row]) -> None:
-        lengths = self._lengths("data.val_files", self._text_prompts(_sample(table)))
-        if over := sum(length > self.tokens for length in lengths):
-            say(
-                f"warning: {over} of {len(lengths)} sampled validation prompts are longer than {self.name}="
-                f"{self.tokens}, and verl will cut them from the left. The longest has {max(lengths)} tokens."
-            )
 
     def _lengths(self, what: str, prompts: Sequence[Messages]) -> list[int]:
         remedy = f"`{self.prompt_key}` must be a list of messages, each with a role and content, that the model takes."

@@ -34,7 +34,8 @@ def find_copies(batches: Iterable[pa.RecordBatch], schema: pa.Schema, not_ids: C
     """Only the distinct rows and a bounded number of others are in memory at a time."""
     paths = [path for path in _id_paths(schema) if path[0] not in not_ids]
     ids: dict[FieldPath, list[pa.Array]] = {path: [] for path in paths}
-    distinct, copy_of = schema.empty_table(), [np.zeros(0, np.int32)]
+    distinct = schema.empty_table()
+    copy_of: list[Indices] = [np.zeros(0, np.int32)]
     waiting: list[pa.RecordBatch] = []
 
     def compare() -> pa.Table:
@@ -61,7 +62,7 @@ def find_copies(batches: Iterable[pa.RecordBatch], schema: pa.Schema, not_ids: C
 
 
 def _id_paths(schema: pa.Schema) -> list[FieldPath]:
-    fields = [((field.name,), field.type) for field in schema]
+    fields: list[tuple[FieldPath, pa.DataType]] = [((field.name,), field.type) for field in schema]
     if "extra_info" in schema.names and pa.types.is_struct(info := schema.field("extra_info").type):
         fields += [(("extra_info", field.name), field.type) for field in info]
     plain = (pa.types.is_integer, pa.types.is_string, pa.types.is_large_string)

@@ -8,9 +8,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath, open_parquet
 from verl_composition.tables.columns import PROBLEM_COLUMNS
+from verl_composition.tables.copies import Copies, find_copies
 from verl_composition.tables.hub import dataset_tables, is_dataset_folder, is_hub_name
 from verl_composition.tables.json_rows import json_table
 from verl_composition.tables.sheets import delimited_table, workbook_tables
@@ -154,5 +157,11 @@ def _parquet_table(path: Path) -> Table:
         with open_parquet(path) as file:
             yield from arrow_records(file.iter_batches(_BATCH_ROWS, columns=columns))
 
+    def copies(columns: Sequence[str], not_ids: Collection[str]) -> Copies:
+        with open_parquet(path) as file:
+            schema = pa.schema([file.schema_arrow.field(name) for name in columns])
+            batches = (batch.select(columns) for batch in file.iter_batches(8 * _BATCH_ROWS, columns=columns))
+            return find_copies(batches, schema, not_ids)
+
     with open_parquet(path) as file:
-        return Table(str(path), file.schema_arrow.names, scan, path, bulky=_bulky(file.metadata))
+        return Table(str(path), file.schema_arrow.names, scan, path, bulky=_bulky(file.metadata), copies=copies)

@@ -9,12 +9,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
 from verl_composition.errors import CompositionError
 from verl_composition.mixed_columns import python_rows
+
+if TYPE_CHECKING:
+    from verl_composition.tables.copies import Copies
 
 _MAX_LITERAL_CHARS = 100_000  # a longer cell is not parsed as JSON or Python
 GLOBAL_SETTINGS = threading.RLock()
@@ -42,6 +45,8 @@ class Table:
     """Rows may lack some of the columns."""
     bulky: Collection[str] = ()
     """Columns of very long texts, as far as that is known without reading them."""
+    copies: Callable[[Sequence[str], Collection[str]], "Copies"] | None = None
+    """Calls `find_copies` on the given columns, of which the second argument names those that are no ids."""
 
     def __str__(self) -> str:
         return self.name

@@ -32,20 +32,23 @@ def calls_function_plainly(manager: DictConfig) -> bool:
     return manager.source == "register" and manager.name in ("naive", "dapo", "remote", "gdpo")
 
 
-def wrap_to_grade_parts(config: DictConfig, rule: CorrectnessRule) -> str:
-    """Make earlier problems and unfinished thinking count in a custom function's score. Returns a note for the user."""
-    hook = config.reward.custom_reward_function
+def note_on_parts(config: DictConfig) -> str:
+    """Tell the user who grades a chain's earlier problems, unless our own reward does."""
+    hook, manager = config.reward.custom_reward_function, config.reward.reward_manager
     if not hook.path:
         return "reward.custom_reward_function.path is null, so only final answers are graded, and as verl alone would"
-    if hook.path == _WRAPPER_PATH and (wrapped := hook.reward_kwargs[_WRAPPED]).keep_scores:
-        hook.path, hook.name = wrapped.path, wrapped.name
     if not is_custom(hook):
         return ""
-    if not calls_function_plainly(manager := config.reward.reward_manager):
+    if not calls_function_plainly(manager):
         return f"the reward manager {manager.name} decides how {hook.name} is called, so only final answers are graded"
-    note = f"{hook.name} from {hook.path} grades final answers; we grade earlier problems and unfinished thinking"
-    _wrap(hook, rule, keep_scores=False)
-    return note
+    return f"{hook.name} from {hook.path} grades final answers; we grade earlier problems and unfinished thinking"
+
+
+def wrap_to_grade_parts(config: DictConfig, rule: CorrectnessRule) -> None:
+    """Make earlier problems and unfinished thinking count in a custom function's score."""
+    hook = config.reward.custom_reward_function
+    if is_custom(hook) and calls_function_plainly(config.reward.reward_manager):
+        _wrap(hook, rule, keep_scores=False)
 
 
 def wrap_to_report_parts(config: DictConfig, rule: CorrectnessRule) -> None:
