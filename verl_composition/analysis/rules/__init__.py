@@ -15,6 +15,7 @@ from verl_composition.chains.types import Head, Seed, Site
 
 __all__ = ["NoHead", "NoSite", "SeedFault", "analyse", "candidate_sites", "find_heads", "head_fault", "seed_fault"]
 
+_PLAIN_INTEGER = re.compile(r"-?[1-9][0-9]{0,12}")
 # Answers that start like this are not integers, and skipping them saves most of the time spent on parsing.
 _PLAINLY_NO_INTEGER = re.compile(r"-?\d* ?(?:\\(?:[dt]?frac|sqrt|pi|begin|left))|[(\[]")
 
@@ -33,8 +34,9 @@ def analyse(problem: str, answer: str, domain: str = "math", *, trusted: bool = 
     heads = heads_for(text, text[asked:], answer, domain)
     context = read_context(text, drawing, asked, seed.money, answer)
     sites = context if isinstance(context, NoSite) else sites_for(context, answer, _integer_answer(answer))
-    seed = replace(seed, no_head=heads.value) if isinstance(heads, NoHead) else replace(seed, heads=heads)
-    return replace(seed, no_site=sites.value) if isinstance(sites, NoSite) else replace(seed, sites=sites)
+    heads, no_head = ((), heads.value) if isinstance(heads, NoHead) else (heads, "")
+    sites, no_site = ((), sites.value) if isinstance(sites, NoSite) else (sites, "")
+    return replace(seed, heads=heads, sites=sites, no_head=no_head, no_site=no_site)
 
 
 def seed_fault(problem: str, answer: str, *, trusted: bool = False) -> str:
@@ -62,6 +64,8 @@ def candidate_sites(problem: str, answer: str) -> list[Site]:
 
 def _integer_answer(answer: str) -> int | None:
     """The integer that the answer spells out in digits, with or without a name and a unit."""
+    if _PLAIN_INTEGER.fullmatch(answer):
+        return int(answer)
     if _PLAINLY_NO_INTEGER.match(answer):
         return None
     read = read_answer(answer)

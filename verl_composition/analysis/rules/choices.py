@@ -2,6 +2,7 @@
 
 import re
 
+from verl_composition.analysis.patterns import Cued
 from verl_composition.answers.forms import plain_words
 from verl_composition.answers.latex import normalise
 from verl_composition.answers.numbers import cardinal
@@ -17,10 +18,8 @@ _VERDICT = re.compile(
     r"(?:yes|no|true|false)\b.*|(?:in)?correct|(?:im)?possible|odd|even|[A-E]{2,5}|[<>=√×]"
     r"|[是否对错]的?|不?(?:是|能|会|对|存在|可以|可能|正确|成立)|错误|[真假]命?题?"
 )
-_ASKS_A_CHOICE = re.compile(
-    r"which (?:\w+ )?of (?:the following|these)|true or false|yes or no|下列[^。]{0,30}(?:的是|哪)"
-)
-_ASKS_WHETHER = re.compile(
+_ASKS_A_CHOICE = Cued(r"which (?:\w+ )?of (?:the following|these)|true or false|yes or no|下列[^。]{0,30}(?:的是|哪)")
+_ASKS_WHETHER = Cued(
     r"(?:^|, )\s*(?:is|are|does|do|can|could|will|must|has)\b[^?,]*\?|\b(?:determine|decide) (?:whether|if)\b|是否"
     r"|能否|吗"
 )
@@ -42,7 +41,7 @@ def is_a_choice(text: str, question: str, answer: str) -> bool:
     """Whether the answer is an option, a yes or no, or a name from the text. `question` is in lower case."""
     if options_start(text) is not None or _ASKS_A_CHOICE.search(question):
         return True
-    if _ASKS_WHETHER.search(question) and not _ASKS_WHAT.search(question):
+    if not _ASKS_WHAT.search(question) and _ASKS_WHETHER.search(question):
         return True
     if answer.isascii() and answer.isdigit():
         return False

@@ -18,8 +18,9 @@ ENOUGH, STRONG = 2, 3
 """The evidence that any row needs, and the evidence that it needs in a source where many rows have too little."""
 
 _FORMULA = re.compile(
-    r"\\[(\[]|\\(?:[dt]?frac|sqrt|begin|times|cdot|pi|sum|int|log|sin|cos)|[√π∠△∑∫≤≥]"
-    r"|[\w)] ?[=<>^×÷] ?[-\d(]|[\d)] ?[+*] ?[\d(]|[\d)] [-/] [\d(]|\d!"
+    r"[-\\√π∠△∑∫≤≥=<>^×÷+*/!](?:(?<=\\)(?:[(\[]|[dt]?frac|sqrt|begin|times|cdot|pi|sum|int|log|sin|cos)|(?<=[√π∠△∑∫≤≥])"
+    r"|(?:(?<=[\w)][=<>^×÷])|(?<=[\w)] [=<>^×÷])) ?[-\d(]|(?:(?<=[\d)][+*])|(?<=[\d)] [+*])) ?[\d(]"
+    r"|(?<=[\d)] [-/]) [\d(]|(?<=\d!))"
 )
 _MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
 _YEAR = re.compile(r"(?<![\d.,$])(?:1[0-9]|20)\d\d(?![\d%]|[.,]\d)")
@@ -29,7 +30,7 @@ _NAMING = re.compile(
     r"|(?<=[a-z,] )[A-Z][A-Za-z]*[- ]?\d+(?![\d%]|[.,/]\d| (?:more|less|times|dollars))"
     r"|\b(?:season|episode|chapter|volume|part|series|no\.) \d+"
 )
-_NUMERAL = re.compile(r"\d+(?:[.,]\d+)*|[½-¾⅐-⅞]|[二两三四五六七八九十百千万半]+")
+_NUMERAL = re.compile(r"[\d½-¾⅐-⅞二两三四五六七八九十百千万半][\d二三四五六七八九十百千万]*(?:[.,]\d+)*")
 _WORD = re.compile(r"[^\W\d]+")
 _NUMBER_WORDS = {*CARDINALS, "half", "twice", "double", "triple", "quarter", "third", "dozen", "hundred"}
 _NUMBER_WORDS -= {"one"}  # mostly a pronoun

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count, pairwise
 
+from verl_composition.analysis.patterns import Cued
 from verl_composition.analysis.rules.choices import options_start
 from verl_composition.analysis.rules.sentences import sentences
 from verl_composition.chains.text import letters_in_use
 
-_LINE_BREAK = re.compile(r"<br ?/?>|</?p>|\\newline")
-_BULLET = re.compile(r"\\item\b(?!\[)|<li>")
-_TYPOGRAPHY = re.compile(r"\\{1,2}(?:left|right|q?quad|text[a-z]{0,2}|math(?:rm|bf)|bf|[()\[\] ])|[$*{}]")
+_LINE_BREAK = Cued(r"<br ?/?>|</?p>|\\newline")
+_BULLET = Cued(r"\\item\b(?!\[)|<li>")
+_TYPOGRAPHY = re.compile(r"\\\\?(?:left|right|q?quad|text[a-z]{0,2}|math(?:rm|bf)|bf|[()\[\] ])|\$|\*|\{|\}")
 _SEQUENCES = ("1 2 3 4", "a b c d", "A B C D", "i ii iii iv", "I II III IV", "Ⅰ Ⅱ Ⅲ Ⅳ", "ⅰ ⅱ ⅲ ⅳ", "① ② ③ ④", "⑴ ⑵ ⑶ ⑷")
 _POSITIONS = {label: (labels, index) for labels in _SEQUENCES for index, label in enumerate(labels.split())}
 _POSITIONS |= {label: ("一", index) for index, label in enumerate("一二三四")}
@@ -22,7 +23,7 @@ _MARKER = re.compile(
     rf"|(?:Part|Question|Task|\bQ|问题) ?(?P<named>{_LABEL}) ?[.:：)]|(?P<circled>[①-④⑴-⑷])",
     re.MULTILINE,
 )
-_SECOND_LABEL = re.compile(r"[2bBiIⅡⅱ二] ?[)）、．.:：]|[②⑵]")  # a quick test that most problems fail
+_SECOND_LABEL = re.compile(r"[2bBiIⅡⅱ二②⑵](?: ?[)）、．.:：]|(?<=[②⑵]))")  # a quick test that most problems fail
 _VERBS = (
     "find|compute|calculate|determine|evaluate|solve|simplify|express|write|prove|show|explain|estimate|verify|judge"
     "|discuss|derive|factor|factorize|convert|identify|list|sketch|give|state|describe|compare|analyze|complete|answer"
@@ -47,16 +48,17 @@ _SEPARATELY = re.compile(
 )
 _TWO_BLANKS = re.compile(rf"{_BLANK}[^_]{{0,200}}?(?:[,;.，；。]|\band\b).{{0,200}}?{_BLANK}", re.DOTALL)
 
-_QUOTED = re.compile(r"[\"“][^\"“”]{0,300}[\"”]|``[^`']{0,300}''")
-_QUESTION = re.compile(
+_QUOTED = Cued(r"[\"“][^\"“”]{0,300}[\"”]|``[^`']{0,300}''")
+_QUESTION = Cued(
     r"(?:^|, |\b(?:also|then|please) )(?:find|compute|calculate|determine)\b"
     r"|\b(?:what|how|which|who)\b[^?]{0,400}\?|(?<![要需])求|(?:多少|几|什么|哪)[^？?]{0,40}[？?]"
 )
-_TWO_IN_ONE = re.compile(
+_ASKING_SIGNS = ("?", "？", "find", "compute", "calculate", "determine", "求")  # each `_QUESTION` has one
+_TWO_IN_ONE = Cued(
     r"\b(?:what|how (?:many|much))\b[^?]{0,200}\band (?:what|how (?:many|much))\b[^?]{0,200}\?|求[^。]{0,100}[并再]求"
 )
 _AND_ASKS = re.compile(r", and (?=(?:find|compute|calculate|determine) the )")
-_TWO_THINGS = re.compile(
+_TWO_THINGS = Cued(
     r"\b(?:find|compute|calculate|determine|what are) (?:the|its) [a-z]+(?: values?)? and (?:the |its )?[a-z]{3}"
     r"|求[^。]{0,40}最[大小]值[和与及]最[大小]值(?![之的])"
 )
@@ -122,6 +124,8 @@ def _asks_twice(text: str, answer: str) -> bool:
     lower = _QUOTED.sub("", text.lower())
     if _TWO_IN_ONE.search(lower) or ("_" in lower and _TWO_BLANKS.search(lower)):
         return True
+    if sum(map(lower.count, _ASKING_SIGNS)) < 2 and not _TWO_THINGS.search(lower):
+        return False
     parts = [sentence.strip() for whole in sentences(lower) for sentence in _AND_ASKS.split(whole) if sentence]
     asking = [index for index, sentence in enumerate(parts) if _QUESTION.search(sentence)]
     if asking and _TWO_THINGS.search(parts[asking[-1]]) and not _SEVERAL_VALUES.search(answer):

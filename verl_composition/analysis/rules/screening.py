@@ -2,6 +2,7 @@
 
 import re
 
+from verl_composition.analysis.patterns import Cued
 from verl_composition.analysis.rules import evidence
 from verl_composition.analysis.rules.choices import CHOICE
 from verl_composition.analysis.rules.questions import has_several_questions
@@ -11,38 +12,34 @@ from verl_composition.answers.latex import normalise
 
 _BRACE = re.compile(r"(?<!\\)[{}]")
 _PLACEHOLDERS = frozenset(("", "none", "null", "nan", "notfound", "n/a", "[]"))
-_PROOF = re.compile(r"(?:Prove|Show) that\b|Prove\b|证明|求证")
-_SOLUTION = re.compile(r"\\boxed|\\fbox|Subproblem \d|\n *(?:Solution|Final answer|Answer) ?[:.] *[^\s_\\]|【解|####")
-_CHAT_TOKEN = re.compile(
+_PROOF = Cued(r"(?:Prove|Show) that\b|Prove\b|证明|求证")
+_SOLUTION = Cued(r"\\boxed|\\fbox|Subproblem \d|\n *(?:Solution|Final answer|Answer) ?[:.] *[^\s_\\]|【解|####")
+_CHAT_TOKEN = Cued(
     r"<[|｜][\w▁:]{3,40}[|｜]>|\[/?INST\]|<</?SYS>>|</s>|<(?:start|end)_of_turn>|<[be]os>|</?think>|<seed:\w+>"
 )
 # A problem's own "Problem 2." would be mistaken for one of the headings of a chain.
-_OWN_LABEL = re.compile(
-    r"^[\s$*#]{0,6}(?:\\textbf\{)?(?:Problem \d(?:[.:](?!\d)|[*}])|第 ?\d ?题[.:：．、])", re.MULTILINE
-)
+_OWN_LABEL = Cued(r"^[\s$*#]{0,6}(?:\\textbf\{)?(?:Problem \d(?:[.:](?!\d)|[*}])|第 ?\d ?题[.:：．、])", re.MULTILINE)
 # A problem must tie each symbol to something in it. In a relay round, T is "the number that you receive", or TNYWR.
-_DEFINITION = re.compile(
+_DEFINITION = Cued(
     r"(?<![A-Za-z\\])[A-Za-z](?:\$|\\\))? ?(?:(?:be|is|denotes?|equals?|represents?|=) ?(?:equal to )?\$? ?"
     r"the (?:\w+ )?(?:answer|(?:number|value|result|integer)(?! of ))\b(?P<words>[^.?\n]*)"
     r"|(?:= ?|be )\$?(?:\\[a-z]+ ?\{)?(?![A-E]{4}|PQRS|WXYZ)(?:[A-Z][ .\\,;]{0,3}){4,7}\}?(?:\$|\\\)|[.,]|(?<=\.) ))"
 )
 _FROM_SOMEONE = re.compile(r"\b(?:you|your|previous|preceding|problem|question)\b")
-_IS_SENT = re.compile(
+_IS_SENT = Cued(
     r"tnywr|your teammate|队友|(?:number|answer|value) (?:that |which )?you(?: will| have|'ll)? (?:just )?receive"
     r"|you (?:will )?(?:receive|(?:be|are) (?:passed|handed|sent)) (?:an?|the) (?:\w+ )?(?:number|integer)\b(?! of)"
 )
-_SYMBOL_AS_DATUM = re.compile(
-    r"\b(?:has|have|holds|are|radius|length|side) (?:\$|\\\()\d*([A-Z])(?: ?[-+] ?\d+)?(?:\$|\\\))"
-)
+_SYMBOL_AS_DATUM = Cued(r"\b(?:has|have|holds|are|radius|length|side) (?:\$|\\\()\d*([A-Z])(?: ?[-+] ?\d+)?(?:\$|\\\))")
 # Either of the next two patterns needs one of these, and most problems have none.
-_MAY_REFER = re.compile(r"problem|question|exercise|example|part|item|above|before|\([a-d1-4i]+\)|[题问上（）]|\([ⅰ-ⅳ]")
-_ELSEWHERE = re.compile(
+_MAY_REFER = Cued(r"problem|question|exercise|example|part|item|above|before|\([a-d1-4i]+\)|[题问上（）]|\([ⅰ-ⅳ]")
+_ELSEWHERE = Cued(
     r"\b(?:previous|preceding|prior|earlier|last) (?:sub)?(?:problem|exercise)"
     r"|(?:previous|preceding) (?:question|part\b)"
     r"|(?:in|from|of) the (?:(?:problem|question|exercise) above|(?:last|earlier) question,)|[上前]一?[题问]|同上|接上"
     r"|\A[^.$\\]{0,40}(?:\bthe above\b|\bas (?:above|before)\b|\b(?:calculation|situation|setup|experiment) above\b)"
 )
-_REFERENCE = re.compile(
+_REFERENCE = Cued(
     r"\b(?:parts?|items?) \$?\((?P<part>\w{1,3})\)(?![:.] \w)"
     r"|\b(?:in|from) part (?P<letter>[b-d]\b|a(?=[).,:?]))"
     r"|\b(?:as in|from|(?:ed|given|found|as|results?|answers?|conditions?|data) (?:in|of|to)) "
@@ -53,8 +50,8 @@ _REFERENCE = re.compile(
     r"[#$]?(?P<number>\d+|i+\b)"
     r"|[在由第用][(（](?P<chinese>[1-4ⅰ-ⅳ])[)）] ?[的中问小]|第 ?(?P<ordinal>\d+) ?[题问][中的](?!得分|分|人)"
 )
-_IMAGE = re.compile(r"!\[[^\]\n]{0,80}\]\(|\\includegraphics|<img|\[img|<image|\.(?:png|jpe?g|gif)\b")
-_FIGURE = re.compile(
+_IMAGE = Cued(r"!\[[^\]\n]{0,80}\]\(|\\includegraphics|<img|\[img|<image|\.(?:png|jpe?g|gif)\b")
+_FIGURE = Cued(
     r"as (?:shown|pictured|illustrated|depicted)\b(?! (?:by|on the) )|(?:shown|pictured|drawn|graphed|illustrated) "
     r"(?:in \w+ )?(?:below|above|here|(?:at|on|to) (?:the )?(?:right|left))"
     r"|(?:in|see|from) (?:the )?(?:adjoining |following |accompanying |given )?"
@@ -63,17 +60,17 @@ _FIGURE = re.compile(
 )
 _DISPLAY = re.compile(r"\\begin\{|\\\[|\$\$|\\chemfig|\n\|")
 # A question with one answer asks for "the" value. One that asks for "a" value has several, unless it says otherwise.
-_INDEFINITE = re.compile(
+_INDEFINITE = Cued(
     r"(?:(?:^|[.,:?$] |\n|can you |please |(?:enough|suffic\w+) to )\s?"
     r"(?:find|give|name|provide|list|exhibit|construct|suggest|state"
     r"|propose|produce|compute|determine|write(?: down)?|come up with)|what(?: is|'s| would be)) (?:just |only )?"
     r"(?:an?|one|any|some|another|at least one|(?:two|three|four) (?:other|more|such|possible)) "
     r"(?!(?:\w+ )?(?:estimate|formula|expression|equation|closed|simplified)"
     r"|half|third|quarter|\w+ths?\b|hundred|dozen|percent|more|less|plus|\$?\d|\w+['’]s)"
-    r"|find another|what (?:could|might) |not unique|不唯一|(?:写出|举出|给出|找出|填)(?:另外?|任意)?一[个组]"
+    r"|(?:give|provide) an example|find another|what (?:could|might) |not unique|不唯一|(?:写出|举出|给出|找出|填)(?:另外?|任意)?一[个组]"
     r"|再[找写举]出?[一两]个|一个即可|的一个[^，。,]{0,8}[为是][\W_]*(?:\\[a-z]+\W*)?$|可以[为是][\W_]*(?:\\[a-z]+\W*)?$"
 )
-_NARROWS = re.compile(r"(?<!not )unique|\\pmod|modulo|\b(?:what is the|how many)\b")
+_NARROWS = re.compile(r"(?<!not )unique|\\pmod|modulo|\b(?:what is the|how many|calculate the)\b")
 # Every multiple of the pair serves as well, unless the problem asks for lowest terms.
 _FRACTION_OF_TWO = re.compile(r"= ?(?:\\[dt]?frac ?\{?([a-z])\}? ?\{?([a-z])\}?|([a-z]) ?/ ?([a-z]))[$.,\\ ]")
 _LOWEST_TERMS = re.compile(

@@ -1,7 +1,10 @@
 """Where sentences end, and which of them ask the question."""
 
 import re
+from functools import lru_cache
 from itertools import pairwise
+
+from verl_composition.analysis.patterns import Cued
 
 # LaTeX puts the full stop inside the formula, and often no space after it.
 _END = re.compile(
@@ -10,7 +13,7 @@ _END = re.compile(
     r"(?=\s|[A-Z]|$))"
 )
 _PICTURE = r"\{(?:(?:tikz|ps)?picture|asy)\}"
-_DRAWING = re.compile(
+_DRAWING = Cued(
     rf"\[asy\].*?(?:\[/asy\]|\Z)|\\begin{_PICTURE}.*?(?:\\end{_PICTURE}|\Z)|```.*?(?:```|\Z)",
     re.DOTALL | re.IGNORECASE,
 )
@@ -18,7 +21,7 @@ _ASKS = re.compile(
     r"[?？求]|\b(?:find|compute|calculate|determine|evaluate|what|how|which|solve|simplify)\b", re.IGNORECASE
 )
 _LINE_OF_SIGNS = r"(?:(?![^\W\d_]{2})[^\n$=&{]){3,}"
-SHOWN_TEXT = re.compile(
+SHOWN_TEXT = Cued(
     rf'(?<![\d\\])"[^"\n]{{1,600}}"|“[^“”]{{1,600}}”|``[^`]{{1,600}}?(?:\'\'|")|`[^`\n]{{1,200}}`|[「《][^」》]{{1,200}}[」》]'
     rf"|(?<![\w$)}}'])['‘](?=\w)[^\n$]{{1,300}}?['’](?!\w)|^(?:{_LINE_OF_SIGNS}\n){{2,}}{_LINE_OF_SIGNS}$",
     re.MULTILINE,
@@ -26,6 +29,7 @@ SHOWN_TEXT = re.compile(
 """Text that a problem shows and does not state: a quotation, or three lines or more of a grid or of ASCII art."""
 
 
+@lru_cache(maxsize=2)  # screening and analysis ask in turn
 def without_drawings(problem: str) -> tuple[str, str]:
     """Return `problem` with its drawing code blanked out, so that positions stay the same, and the code itself."""
     code = "\n".join(_DRAWING.findall(problem))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from verl_composition.analysis.seeds.drops import Drop
@@ -92,6 +93,7 @@ def without_instructions(text: str) -> str:
     return text[start:end]
 
 
+@lru_cache(maxsize=2)  # a row's problem and its format are read in turn
 def problem_span(message: str) -> tuple[int, int]:
     """Return the start and end of the problem, between any stock instructions."""
     text = message.lstrip()

@@ -3,6 +3,7 @@
 import re
 from fractions import Fraction
 
+from verl_composition.analysis.patterns import Cued
 from verl_composition.analysis.rules.choices import CHOICE, options_start
 from verl_composition.analysis.rules.evidence import prints_its_answer
 from verl_composition.analysis.rules.heads.compound import collection_heads
@@ -11,6 +12,7 @@ from verl_composition.analysis.rules.heads.measured import (
     SCIENTIFIC,
     is_count,
     is_measured,
+    is_science,
     measured_head,
     rests_on_a_convention,
 )
@@ -42,7 +44,7 @@ _ASKS_EQUATION = re.compile(
 _NAMED = re.compile(r"(?:[A-Za-z]{1,3}|\\[a-z]+ ?[A-Z]{0,3})(?:_\{?\w{1,4}\}?)?(?:\([a-z\d]+\))? ?= ?([^=]+)")
 _PIECE = re.compile(r"(?<=\$)[^$]{1,80}(?=\$)|(?<=\\\().{1,80}?(?=\\\))|(?<![^ ])[-\d\\√][^ $]{0,40}?(?=[.,?]?(?: |$))")
 _RATIO = re.compile(r"(\d+) ?: ?(\d+)")
-_IN_A_BASE = re.compile(
+_IN_A_BASE = Cued(
     r"\bbase[- ]\$?(?!10\b|ten\b)(?:\d|two|three|four|five|six|seven|eight|nine|twelve)|binary|octal|进制"
     r"|\bhex(?:adecimal)?\b|ternary|duodecimal|radix|base[- ](?:eleven|\w+teen|twenty)"
     r"|\d\d\)?_\{?[2-9]\b"
@@ -56,8 +58,8 @@ _ASKS_DECIMAL = re.compile(
     r"(?!.*\b(?:in|to|into|as) (?:an? |its )?(?:base[- ]\$?(?!10\b|ten\b)|binary|octal|hex|ternary)[^,]*$)"
 )
 # Rewriting or selecting gives back a number of the problem. In other questions that is a coincidence.
-_REWRITES = re.compile(r"simplest|simplif|lowest terms|reduce|\bround|which (?:\w+ )?(?:is|of)|median|\bmode\b|化简")
-_ASKS_ANGLE = re.compile(r"(?:find|what is|compute) (?:the (?:\w+ )?angle\b(?! bisector)|\$\\(?:theta\W*$|angle))")
+_REWRITES = Cued(r"simplest|simplif|lowest terms|reduce|\bround|which (?:\w+ )?(?:is|of)|median|\bmode\b|化简")
+_ASKS_ANGLE = Cued(r"(?:find|what is|compute) (?:the (?:\w+ )?angle\b(?! bisector)|\$\\(?:theta\W*$|angle))")
 _ANGLE_UNIT = re.compile(r"degree|\\circ|°|radian")
 # An angle above this whole number is taken to be in degrees, since a full turn is 6.28 radians.
 _FULL_TURN = 6
@@ -121,6 +123,8 @@ def _spelling(normal: str) -> str:
 def _by_kind(answer: str, text: str, question: str, domain: str) -> list[Head]:
     if (spelled := cardinal(answer)) is not None:
         answer = str(spelled)
+    if answer.isascii() and answer.isdigit() and not is_science(text, domain) and "byte" not in question:
+        return _whole_number(answer, "", text, question)  # by far the commonest kind
     if CHOICE.fullmatch(answer):
         raise NoHeadError(NoHead.CHOICE)
     if _NOT_ARITHMETIC.fullmatch(answer) or (_TWO_NUMBERS.fullmatch(answer) and _ASKS_TWO_NUMBERS.search(question)):

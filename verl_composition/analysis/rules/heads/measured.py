@@ -4,8 +4,10 @@ import math
 import re
 from fractions import Fraction
 
+from verl_composition.analysis.patterns import Cued
 from verl_composition.analysis.rules.heads.definitions import nearest
 from verl_composition.analysis.rules.refusals import NoHead, NoHeadError
+from verl_composition.chains.text import letter_runs
 from verl_composition.chains.types import Head
 
 # How far a correct solution may lie from the reference: taking g as 10 for 9.81 is about this much.
@@ -28,7 +30,7 @@ _SCIENCE_WORDS = (
 )
 _SCIENCE = frozenset(_SCIENCE_WORDS.split())
 # In LaTeX, a chemical formula or a unit that is not an everyday one; or a number in scientific notation.
-_SCIENCE_NOTATION = re.compile(
+_SCIENCE_NOTATION = Cued(
     r"\\mathrm\{(?:~(?!(?:[kcmd]?m|[km]?g|m?[lL]|h|min|s|ft|in)\b)|[A-Z][A-Za-z]{0,3}\}_|~?s\}\^)"
     r"|\.\d+ ?(?:\\times|×) ?10[\^⁻]|\\AA\b|\\odot\}|\bkJ\b"
     r"|significant fig|\\mathrm\{pc|\d ?(?:J|N|Pa|kPa|atm)\b(?![-+=^_$])|加速度|摩擦|电[荷场阻容势]|磁场|[动势]能"
@@ -39,7 +41,7 @@ _MECHANICS = re.compile(
     r"\b(?:dropped|thrown|falls?|force|pressure|energy|lens|orbit|spring constant|sound|speed of light)\b"
 )
 # Books differ on the zero, the scale or the definition of these.
-_CONVENTIONAL = re.compile(
+_CONVENTIONAL = Cued(
     r"convention|potential energy|(?:electric|gravitational) potential(?! diff)|\bphase\b(?! transition)|fourier"
     r"|bandwidth|(?:what is|find|calculate) the work(?: done)?(?! (?:done|by|on|function|needed|required))\b"
     r"|decibel|order of magnitude|lattice energy|electron affinity|势能|电势(?!差)|相位"
@@ -49,7 +51,7 @@ _CONVENTIONAL_SIGN = re.compile(
     r"|acceleration|velocity|force|功|热量|加速度|速度|焦距"
 )
 _BYTES, _BYTES_DEFINED = re.compile(r"\b(kilo|mega|giga|tera|)byte"), re.compile(r"1,?0(?:00|24)|\^")
-_CONVENTIONAL_STATE = re.compile(r"\bstp\b|standard (?:temperature|conditions)|room temperature|标准状况|室温")
+_CONVENTIONAL_STATE = Cued(r"\bstp\b|standard (?:temperature|conditions)|room temperature|标准状况|室温")
 _ROUGH = re.compile(r"estimate|approximate|roughly|order of magnitude|about how")
 _ROUNDED = re.compile(r"significant|nearest|decimal place|round|as an integer")
 _FALLING = re.compile(r"gravit|weigh|fall|drop|thrown|incline|pendulum|height|friction")
@@ -66,7 +68,7 @@ _COUNT = re.compile(r"how many|number of|quantum number|coefficient of \$?\\math
 
 def is_measured(number: re.Match[str], text: str, domain: str) -> bool:
     """Whether `number`, a match of `SCIENTIFIC`, is likely to rest on constants that solvers take from memory."""
-    return _is_science(text, domain) or (bool(number[2] or number[3]) and "scientific notation" not in text.lower())
+    return is_science(text, domain) or (bool(number[2] or number[3]) and "scientific notation" not in text.lower())
 
 
 def rests_on_a_convention(answer: str, text: str, question: str, domain: str) -> bool:
@@ -74,16 +76,16 @@ def rests_on_a_convention(answer: str, text: str, question: str, domain: str) ->
     if "byte" in question and len(set(_BYTES.findall(text.lower()))) > 1 and not _BYTES_DEFINED.search(text):
         return True
     asked = _CONVENTIONAL.search(question) or (answer.startswith("-") and _CONVENTIONAL_SIGN.search(question))
-    return bool(asked or _CONVENTIONAL_STATE.search(text.lower())) and _is_science(text, domain)
+    return bool(asked or _CONVENTIONAL_STATE.search(text.lower())) and is_science(text, domain)
 
 
-def _is_science(text: str, domain: str) -> bool:
+def is_science(text: str, domain: str) -> bool:
     if _SCIENCE_DOMAIN.search(domain.lower()) or _SCIENCE_NOTATION.search(text):
         return True
     lower = text.lower()
     if "\\mathrm{~" in text and _MECHANICS.search(lower):
         return True
-    return not _SCIENCE.isdisjoint(re.findall("[a-z]+", lower)) or ("magnitude" in lower and "star" in lower)
+    return not _SCIENCE.isdisjoint(letter_runs(lower)) or ("magnitude" in lower and "star" in lower)
 
 
 def is_count(number: str, question: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 
+from verl_composition.analysis.patterns import Cued
 from verl_composition.analysis.rules.refusals import NoHead, NoHeadError
 from verl_composition.answers.latex import WORD
 from verl_composition.answers.units import UNIT_NAMES
@@ -28,7 +29,7 @@ _MULTIPLIER = re.compile(
     r"hundred|thousand|illion|dozen|half|third|fourth|fifth|tenth|squared|cubed|more|less|[ap]\.?m\b"
 )
 
-_ASKS_PERCENT = re.compile(r"what (?:is the |was the )?percent|(?:as a|in|many|the) percent|百分之")
+_ASKS_PERCENT = Cued(r"what (?:is the |was the )?percent|(?:as a|in|many|the) percent|百分之")
 # A question that names no unit, and the units that its answer might be in.
 _OPEN_QUESTIONS = [
     (re.compile(question), re.compile(units))

@@ -5,9 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+from verl_composition.analysis.patterns import Cued
 from verl_composition.analysis.rules.choices import is_a_choice
 from verl_composition.analysis.rules.refusals import MAX_LITERALS, NoSite
 from verl_composition.analysis.rules.sites.tokens import Literal, Scanner
+from verl_composition.chains.text import letter_runs
 
 _BASE = re.compile(r"\bbases?[- ](?:\$|\\\(|\d|[b-z]\b|two|three|four|five|six|seven|eight|nine|ten|twelve|sixteen)")
 _GEOMETRY = frozenset(("area", "volume", "triangle", "height", "trapezoid", "cone", "pyramid", "prism"))
@@ -17,13 +19,11 @@ _DIGIT_COLUMNS = re.compile(
 _MONEY_MEETS_MATH = re.compile(r"(?<![\\0-9])\$[A-Za-z\\($]")
 _OPENS, _CLOSES = re.compile(r"(?<![\\0-9])\$-?\.?\d"), re.compile(r"(?<![\s\\(])\$(?! ?\.?\d)")
 # Two forms of one polynomial, or an equation with its solutions, say more than the question needs.
-_IDENTITY = re.compile(
+_IDENTITY = Cued(
     r"\bfactor(?:s|ed|ing|i[sz]\w+)?\b|infinitely many|identity(?! matrix)|(?:true|holds) for (?:all|every|any)"
     r"|only (?:when|if)|因式|恒成立"
 )
-_REWRITTEN = re.compile(
-    r"(?:written|expressed|rewritten) (?:as|in the form)|equivalent to|the same as|[写化]成|表示[为成]"
-)
+_REWRITTEN = Cued(r"(?:written|expressed|rewritten) (?:as|in the form)|equivalent to|the same as|[写化]成|表示[为成]")
 _VARIABLE_TERM = re.compile(r"(?<![A-Za-z\\])[a-z]\^\{?[2-9]|\([^()]{0,12}[a-z][^()]{0,12}\) ?[(=<>]")
 _KNOWN_FACTOR = re.compile(
     r"\([^()]{0,12}[A-Za-z][^()]{0,12}(?:\d\) ?[(^]|\) ?\([^()]{0,12}\d)|\(\d+[a-z][^()]{1,9}\)[(^]"
@@ -84,12 +84,21 @@ class ProblemContext:
     @cached_property
     def words(self) -> frozenset[str]:
         """The words of the problem in lower case, each also without a final s."""
-        words = re.findall("[a-z]+", self.lower)
-        return frozenset((*words, *[word.removesuffix("s") for word in words]))
+        words = letter_runs(self.lower)
+        return frozenset(words).union(f"{' '.join(words)} ".replace("s ", " ").split())
 
     @cached_property
     def counts(self) -> Counter[int]:
         return Counter([literal.value for literal in self.literals if literal.value is not None])
+
+    @cached_property
+    def terms(self) -> tuple[list[Literal], list[Literal]]:
+        """The integers outside exponents, and those inside."""
+        terms: tuple[list[Literal], list[Literal]] = [], []
+        for literal in self.literals:
+            if literal.value is not None:
+                terms[literal.within("^")].append(literal)
+        return terms
 
     @cached_property
     def implied(self) -> set[int]:

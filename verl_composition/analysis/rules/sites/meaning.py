@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from verl_composition.analysis.patterns import Cued
 from verl_composition.analysis.rules.refusals import NoSite
 from verl_composition.analysis.rules.sentences import SHOWN_TEXT, sentence_end
 from verl_composition.analysis.rules.sites.context import EndsWith, ProblemContext
@@ -107,13 +108,13 @@ _KNOWN_NEARBY = {
     360: re.compile(r"full (?:circle|turn|rotation)"),
 }
 
-_FORMAT_SENTENCE = re.compile(
+_FORMAT_SENTENCE = Cued(
     r"(?:your|the final) (?:\w+ )?(?:answers?|result|response|reply|output)\b|format(?:ted)?\b"
     r"|(?:^|(?<=[.?!] )|(?<=\n))(?:reply|respond|answer|output|return) (?:with|only|using|like|just)\b"
     r"|answers? (?:as|in|to|with|should|must|between|from)\b|(?:express|write|give|enter) (?:it|this|the result) "
     r"|round (?:it |the \w+ )?(?:off )?to |保留|精确到"
 )
-_FORMAT_PHRASE = re.compile(
+_FORMAT_PHRASE = Cued(
     r", (?:then )?(?:write|enter|submit|answer|output) \$?-?\d+\$?(?:\.| as (?:your|the) answer| instead)"
     r"|nearest \$?[\d,.]+|the form:?\s{0,2}(?:\$[^$]{0,120}\$|\\\(.{0,120}?\\\)|\\\[.{0,120}?\\\])",
     re.DOTALL,
@@ -122,22 +123,24 @@ _PRECISION = re.compile(
     r" (?:decimal (?:place|digit|point)|d\.p\.|significant|sig\.? fig|(?:place|digit)s? (?:after|past))"
 )
 # "Thus f(3) = 10." between a definition and the question.
-_WORKED_CASE = re.compile(r"(?:(?<=\. )|(?<=\.  )|(?<=\.\$ )|(?<=, ))(?:thus|hence),? (?=\$[^$]{1,60}=)")
-_EXAMPLE = re.compile(
+_WORKED_CASE = Cued(r"(?:(?<=\. )|(?<=\.  )|(?<=\.\$ )|(?<=, ))(?:thus|hence),? (?=\$[^$]{1,60}=)")
+_EXAMPLE = Cued(
     r"for (?:example|instance)|as an example|e\.g\b|[(\[](?:ex|eg|like|say)\b|\b(?:ex|eg)[.:]"
     r"|examples?:|such as|one such \w+ is|(?:,|numbers?) like (?=\$?\d)"
     r"|\((?:thus|so|here|that is|i\.e\.)"
     r"|(?:note|hint|reminder|remark) ?:|(?:note|recall|notice|remember) that|例如|比如|注[:：]|提示"
 )
-_EXAMPLE_BLOCK = re.compile(r"^[#* ]*(?:example|sample)\b[^\n]{0,20}\n(?:[^\n]+\n)*(?=\n)", re.MULTILINE)
-_NUMBERING = re.compile(
-    r"^[ \t*#]{0,6}(?:\d+(?:\.\d+)*[.)、．](?!\d)(?:[ *]{0,3}\[[$*]{0,2}\d\d?[$*]{0,2}\])?|\(\$?\d+\$?\)|\[\d+\]"
-    r"|(?:task|problem|exercise) [-\d. *]{1,20}$)"
-    r"|(?:(?<=[\s;:,.，；：。])|(?<=quad)|(?<=\\text\{))[(（]\d[)）](?![(^])|[;:] \d[.)] "
-    r"|[(\[（](?:本题|满分)?\$?\d+\$? ?(?:points?|pts?|marks?|分)\.?[)\]）]"
-    r"|^[(\[][^()\[\]\n]{0,40}(?:19|20)\d\d[^()\[\]\n]{0,40}[)\]]|(?:proposed by|author:|source:|\[i\])[^\n]{0,200}",
+_EXAMPLE_BLOCK = Cued(r"^[#* ]*(?:example|sample)\b[^\n]{0,20}\n(?:[^\n]+\n)*(?=\n)", re.MULTILINE)
+_NUMBERED_LINE = re.compile(
+    r"\n(?:[ \t*#]{0,6}(?:\d+(?:\.\d+)*[.)、．](?!\d)(?:[ *]{0,3}\[[$*]{0,2}\d\d?[$*]{0,2}\])?|\(\$?\d+\$?\)|\[\d+\]"
+    r"|(?:task|problem|exercise) [-\d. *]{1,20}$)|[(\[][^()\[\]\n]{0,40}(?:19|20)\d\d[^()\[\]\n]{0,40}[)\]])",
     re.MULTILINE,
 )
+_NUMBERING = re.compile(
+    r"[(（\[;:](?:(?:(?<=[\s;:,.，；：。][(（])|(?<=quad[(（])|(?<=\\text\{[(（]))\d[)）](?![(^])|(?<=[;:]) \d[.)] "
+    r"|(?<![;:])(?:本题|满分)?\$?\d+\$? ?(?:points?|pts?|marks?|分)\.?[)\]）])"
+)
+_CREDIT = Cued(r"(?:proposed by|author:|source:|\[i\])[^\n]{0,200}")
 # A problem's number with no full stop after it: a sentence or a source begins next.
 _OPENING_NUMBER = re.compile(
     r"\s{0,4}\$?\d{1,3}(?: ?\\cdot ?\d{1,3})?(?: ?\\quad ?)?\$? "
@@ -145,8 +148,8 @@ _OPENING_NUMBER = re.compile(
 )
 # A formula such as `7-4-8` or `30^\circ-60^\circ-90^\circ` is a list, which with a symbol reads as a difference.
 _ITEM = r"\d{1,4}(?:\^\{?\\circ\}?)?"
-_HYPHENATED = re.compile(rf"(?:\$|\\\(){_ITEM}(?:(?:\$?-{{1,2}}\$?|\\text\{{-\}}){_ITEM}){{2,12}}[.,?]?(?:\$|\\\))")
-_ELLIPSIS = re.compile(r"\\[lcvd]?dots[a-z]?|\. ?\. ?\.|[…⋯]|\\cdot ?\\cdot ?\\cdot|\band so on|\betc\b")
+_HYPHENATED = Cued(rf"(?:\$|\\\(){_ITEM}(?:(?:\$?-{{1,2}}\$?|\\text\{{-\}}){_ITEM}){{2,12}}[.,?]?(?:\$|\\\))")
+_ELLIPSIS = Cued(r"\\[lcvd]?dots[a-z]?|\. ?\. ?\.|[…⋯]|\\cdot ?\\cdot ?\\cdot|\band so on|\betc\b")
 # A pattern reaches as far as the next word of prose or sign of relation.
 _PATTERN_EDGE = re.compile(
     r"(?<![\\A-Za-z{])(?!and\b|cis\b)[A-Za-z]{2,}(?=[ :,.?])(?<![a-z]{2}[A-Z])|[=<>]|\\(?:[lg]eq?|equiv|pmod)\b|[一-鿿]"
@@ -254,7 +257,12 @@ def find_regions(context: ProblemContext) -> list[Region]:
     text = context.text
     # Lower-casing a few letters changes the length of the text, and so every position after them.
     lower = context.lower if len(context.lower) == len(text) else text
-    regions = [Region(*match.span(), NoSite.NUMBERING) for match in _NUMBERING.finditer(lower)]
+    regions = [
+        Region(*match.span(), NoSite.NUMBERING) for one in (_NUMBERING, _CREDIT) for match in one.finditer(lower)
+    ]
+    regions += [
+        Region(line.start(), line.end() - 1, NoSite.NUMBERING) for line in _NUMBERED_LINE.finditer(f"\n{lower}")
+    ]
     if opening := _OPENING_NUMBER.match(text):
         regions.append(Region(*opening.span(), NoSite.NUMBERING))
     regions += [Region(*match.span(), NoSite.ANSWER_FORMAT) for match in _FORMAT_PHRASE.finditer(lower)]
@@ -268,7 +276,7 @@ def find_regions(context: ProblemContext) -> list[Region]:
     return regions + list(_patterns(context))
 
 
-def _to_end_of_sentence(pattern: re.Pattern[str], lower: str, text: str, reason: NoSite) -> Iterator[Region]:
+def _to_end_of_sentence(pattern: Cued, lower: str, text: str, reason: NoSite) -> Iterator[Region]:
     end = 0
     while match := pattern.search(lower, end):
         end = sentence_end(text, match.end())

@@ -14,7 +14,7 @@ _CLOCK_AFTER = re.compile(
 )
 _MINUTES_AFTER, _HOURS_BEFORE = re.compile(r" ?(?:[:：]|\\colon) ?\d\d(?!\d)"), EndsWith(r"\d ?(?:[:：]|\\colon) ?", 10)
 _CLOCK_BEFORE = EndsWith(
-    r"[\d一二三四五六七八九十两] ?[点时點時]零? ?|\d ?h ?|(?:half|quarter|\d|minutes) past |quarter to "
+    r"[\d一二三四五六七八九十两] ?[点时點時]零? ?|\d ?h ?|(?:half|quarter|\d|minutes) past |quarter to ", 13
 )
 _UNIT_BASE = EndsWith(
     r"(?:(?<![A-Za-z\\])(?:[kcmnd]?m|ft|in|yd|mi|s|sec|kg|units?|feet|inch(?:es)?|meters?|miles?)"
@@ -130,7 +130,7 @@ def _is_notation(literal: Literal, context: ProblemContext) -> bool:
 def _is_glued(literal: Literal, context: ProblemContext) -> bool:
     """Whether a neighbour would run into the symbol, or bind to it in another way than to the number."""
     left, right = literal.left, literal.right
-    if right.lstrip("$")[:1] in ("'", "’", "′") or _WORD_BEFORE(left):
+    if right.lstrip("$")[:1] in ("'", "’", "′") or (left[-1:] not in " ${(" and _WORD_BEFORE(left)):
         return True
     if literal.in_math:
         if _FACTOR_BEFORE(left) and not _NO_FACTOR_BEFORE(left):

@@ -2,6 +2,7 @@
 
 import re
 
+from verl_composition.analysis.patterns import Cued
 from verl_composition.analysis.rules.sites.context import EndsWith, ProblemContext
 from verl_composition.analysis.rules.sites.shortcuts import ANGLE
 from verl_composition.analysis.rules.sites.tokens import Literal
@@ -23,7 +24,7 @@ _NEAREST_TO_A_BOUND = re.compile(
     r"(?:largest|smallest|greatest|least|first|last|closest|nearest)\b(?! (?:possible )?value)|最[大小接]"
 )
 # Each of these asks for one property of a formula, on which many of its coefficients have no bearing.
-_ONE_PROPERTY = re.compile(
+_ONE_PROPERTY = Cued(
     r"(?:sum|product|average|mean) of (?:all |the |its |those |these ){0,4}(?:\w+ ){0,2}"
     r"(?:roots|solutions|zeroe?s|values of)|reciprocals of the roots|rational roots?"
     r"|coefficient of|degree of|constant (?:term|coefficient)|leading coefficient|\bperiod of|amplitude|phase shift"
@@ -33,7 +34,7 @@ _ONE_PROPERTY = re.compile(
     r"|distance between the vertices|(?:major|minor) axis"
     r"|undefined|not defined|-intercept|quotient when|projection of|difference between the (?:two )?solutions"
 )
-_ONE_DATUM = re.compile(
+_ONE_DATUM = Cued(
     r"\bmedian of|\bmode\b|which (?:\w+ )?(?:of|in)\b|(?:units?|ones|last|final) digit|个位|中位数"
     r"|between (?:the |two |which )+consecutive"
 )
@@ -48,8 +49,8 @@ _OFTEN_ONE = re.compile(
 )
 _EXPANDED_POWER = re.compile(r"\)\^\{?(?:[3-9]|\d\d)")
 _ABOVE_A_QUADRATIC = re.compile(r"\^\{?(?:[3-9]|\d\d)|\||\\sqrt")
-_ASKS_ANGLE = re.compile(r"angle|degrees|∠|角")
-_ABOUT_SLOPES = re.compile(r"slope|(?:are|is) (?:perpendicular|parallel)|斜率")
+_ASKS_ANGLE = Cued(r"angle|degrees|∠|角")
+_ABOUT_SLOPES = Cued(r"slope|(?:are|is) (?:perpendicular|parallel)|斜率")
 _ASKS_SLOPE = re.compile(r"slope|斜率|(?:find|for|of|is) \$[a-w][.?]?\$")
 _POLYNOMIAL = re.compile(r"[a-z)]\^\{?[2-9]")
 

@@ -40,23 +40,25 @@ def _exact_fault(literal: Literal, context: ProblemContext, answer_value: int | 
     return notation_fault(literal, context) or (NoSite.EQUALS_ANSWER if literal.value == answer_value else None)
 
 
-def _judge(context: ProblemContext, answer_value: int | None) -> Iterator[tuple[Literal, NoSite | None]]:
-    """Each number, with the reason why it cannot be a Site. Exact rules come before those that guess its meaning."""
+def _faults(literals: list[Literal], context: ProblemContext, answer_value: int | None) -> list[NoSite | None]:
+    """Why each number cannot be a Site, if it cannot. Exact rules come before those that guess its meaning."""
     drawn = {int(digits) for digits in _IN_CODE.findall(context.drawing)}
-    regions = find_regions(context) if context.literals else []
-    for literal in context.literals:
-        fault = _exact_fault(literal, context, answer_value)
-        fault = fault or next((region.reason for region in regions if region.start <= literal.start < region.end), None)
-        fault = fault or (NoSite.IN_FIGURE if literal.value in drawn else naming_fault(literal, context))
-        yield literal, fault or (NoSite.TOO_SMALL if (literal.value or 0) <= _FIRST_GUESSES else None)
+    faults = [_exact_fault(literal, context, answer_value) for literal in literals]
+    regions = [] if all(faults) else find_regions(context)
+    for index, literal in enumerate(literals):
+        fault = faults[index]
+        if regions and not fault:
+            fault = next((region.reason for region in regions if region.start <= literal.start < region.end), None)
+        faults[index] = fault or (NoSite.IN_FIGURE if literal.value in drawn else naming_fault(literal, context))
+    return faults
 
 
 def sites_for(context: ProblemContext, answer: str, answer_value: int | None) -> tuple[Site, ...] | NoSite:
     """Return the Sites, strict ones first, or the commonest reason why a number cannot be one."""
-    judged = list(_judge(context, answer_value))
-    usable = [literal for literal, fault in judged if not fault]
+    large = [literal for literal in context.literals if (literal.value or 0) > _FIRST_GUESSES]
+    usable = [one for one, fault in zip(large, _faults(large, context, answer_value), strict=True) if not fault]
     if not usable:
-        faults = Counter(fault for _, fault in judged if fault)
+        faults = Counter(fault or NoSite.TOO_SMALL for fault in _faults(context.literals, context, answer_value))
         return faults.most_common(1)[0][0] if faults else NoSite.NO_NUMBER
     guessable = answer_is_guessable(context, answer, answer_value)
     ranked = [(_rank(copies, context, answer, guessable), copies) for copies in _quantities(usable)]

@@ -1,8 +1,10 @@
 """Signs that the rest of a problem gives a number away, or that it is the first value that anyone would try."""
 
 import re
+from functools import lru_cache
 from itertools import combinations
 
+from verl_composition.analysis.rules.refusals import MAX_LITERALS
 from verl_composition.analysis.rules.sites.context import EndsWith, ProblemContext
 from verl_composition.analysis.rules.sites.meaning import is_customary
 from verl_composition.analysis.rules.sites.tokens import Literal
@@ -22,7 +24,7 @@ _DENOMINATOR = re.compile(r"/(\d\d?)\b|\}?\{?(\d)\}?(?!\d)")
 
 _PERCENT = re.compile(r" ?(?:%|percent)")
 # "One of the 82 that are left" speaks of a number that the reader could know already.
-_POINTED_AT = EndsWith(r"\b(?:these|those) |这|那")
+_POINTED_AT = EndsWith(r"\b(?:these|those) |这|那", 6)
 _KNOWN_BEFORE = EndsWith(
     r"\b(?:the|all|his|her|their|its|remaining|other|leaving|leaves|left with|now has|total of|makes|making) "
     r"|[剩余][下余]?的?|共有?"
@@ -158,23 +160,29 @@ def _is_restated(literal: Literal, value: int, context: ProblemContext) -> bool:
         return False
     if _POINTED_AT(literal.before) and context.counts[value] == 1 and literal is not context.literals[0]:
         return True
-    for index, known in enumerate(context.literals[1:_MOST_NUMBERS], 1):
-        earlier = [other.value for other in context.literals[:index] if other.value]
-        if _are_related(earlier, known.value, value):
-            if _KNOWN_BEFORE(known.before) or _POINTED_AT(known.before) or _KNOWN_AFTER.match(known.after):
-                return True
+    return value in _restated_values(tuple(context.literals[:_MOST_NUMBERS]))
+
+
+@lru_cache(maxsize=1)
+def _restated_values(literals: tuple[Literal, ...]) -> set[int]:
+    """Each number that the problem speaks of as known and that two earlier ones give, together with those two."""
+    values: set[int] = set()
+    for index, known in enumerate(literals[1:], 1):
+        earlier = [other.value for other in literals[:index] if other.value]
+        related = _related(earlier, known.value)
         # "A planet, and then 10 more. Of these 11 ..."
-        elif _are_related([*earlier, 1], known.value, value) and _POINTED_AT(known.before):
-            return True
-    return False
+        if _POINTED_AT(known.before):
+            values |= _related([*earlier, 1], known.value)
+        elif related and (_KNOWN_BEFORE(known.before) or _KNOWN_AFTER.match(known.after)):
+            values |= related
+    return values
 
 
-def _are_related(earlier: list[int], result: int | None, value: int) -> bool:
-    """Whether two of `earlier` give `result`, and `value` is one of the three."""
-    for a, b in combinations(earlier, 2) if result else ():
-        if value in (a, b, result) and result in (a + b, abs(a - b), a * b if min(a, b) > 1 else 0):
-            return True
-    return False
+def _related(earlier: list[int], result: int | None) -> set[int]:
+    """The pairs of `earlier` that give `result`, and `result` itself if there is such a pair."""
+    pairs = combinations(earlier, 2) if result else ()
+    triples = [(a, b, result or 0) for a, b in pairs if result in (a + b, abs(a - b), a * b if a > 1 < b else 0)]
+    return set().union(*triples)
 
 
 def _is_in_right_triangle(value: int, context: ProblemContext) -> bool:
@@ -188,14 +196,12 @@ def _is_in_right_triangle(value: int, context: ProblemContext) -> bool:
 
 def _is_in_progression(literal: Literal, context: ProblemContext) -> bool:
     """Whether it is the middle of three terms or the end of four. Alternate terms count too: `(1,5), (2,7), (3,4)`."""
-    raised = literal.within("^")
-    terms = [other for other in context.literals if other.value is not None and other.within("^") == raised]
-    index = terms.index(literal)
-    for step in (1, 2):
+    terms = context.terms[literal.within("^")]
+    index, values = terms.index(literal), [term.value or 0 for term in terms]
+    for step in (1, 2)[: (len(terms) - 1) // 2]:
         for offset, length in ((1, 3), (0, 4), (3, 4)):
             first = index - offset * step
-            run = terms[max(first, 0) : first + length * step : step]
-            if first >= 0 and len(run) == length and _progresses([other.value or 0 for other in run]):
+            if 0 <= first < len(values) - (length - 1) * step and _progresses(values[first::step][:length]):
                 return True
     return False
 
@@ -210,15 +216,17 @@ def _is_evenly_spaced(literal: Literal, value: int, context: ProblemContext) -> 
     return any(map(_progresses, runs))
 
 
+@lru_cache(maxsize=MAX_LITERALS)
 def _role(literal: Literal) -> str:
     found = _ROLE_AFTER.match(literal.after) or _ROLE_BEFORE.search(literal.before[-10:])
     return found[0].strip() if found else ""
 
 
 def _progresses(values: list[int]) -> bool:
-    triples = list(zip(values, values[1:], values[2:], strict=False))
-    arithmetic = all(b - a == c - b for a, b, c in triples)
-    return values[0] != values[1] and (arithmetic or all(b * b == a * c for a, b, c in triples))
+    a, b, c, *rest = values
+    if b - a == c - b and rest in ([], [2 * c - b]):
+        return a != b
+    return a != b and b * b == a * c and (not rest or c * c == b * rest[0])
 
 
 def _is_overdetermined(literal: Literal, context: ProblemContext) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from verl_composition.analysis.rules.refusals import MAX_VALUE
 from verl_composition.answers.numbers import CARDINALS, COMPOUND, cardinal
+from verl_composition.chains.text import letter_runs
 
 _GROUP = r"\{(?:[^{}]|\{[^{}]{0,40}\}){0,80}\}"
 _NUMBER_WORD = rf"(?i:{COMPOUND}|(?:{'|'.join(CARDINALS)})\b)"
@@ -34,6 +35,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
+_SIGN, _CARDINALS = re.compile(r"[\\${}^_0-9]"), frozenset(CARDINALS)
 _TEXT = frozenset(("text", "textbf", "textit", "textrm", "textnormal", "textsf", "texttt", "mbox", "hbox", "emph"))
 _ARGUMENTS = dict.fromkeys(("frac", "dfrac", "tfrac", "cfrac", "nicefrac", "sfrac", "binom", "dbinom", "tbinom"), 2)
 _ARGUMENTS |= dict.fromkeys(
@@ -41,7 +43,7 @@ _ARGUMENTS |= dict.fromkeys(
 )
 _ARGUMENTS |= dict.fromkeys((*_TEXT, "operatorname", "textcircled", "ce", "mathbf", "mathbb"), 1)
 _MATH_ENVIRONMENT = re.compile(r"align|eqnarray|equation|gather|multline|math|array|cases|matrix|split")
-_TYPOGRAPHY = re.compile(r"\\(?:text[a-z]{0,6}|mbox|mathrm|emph)\s?\{|\\[,;:! ()]|[$~{}]|\\(?=[%#$])")
+_TYPOGRAPHY = re.compile(r"\\(?:(?:text[a-z]{0,6}|mbox|mathrm|emph)\s?\{|[,;:! ()]|(?=[%#$]))|\$|~|\{|\}")
 _BARE_ARGUMENT = re.compile(r"\s*(?:(?P<index>\[[^\]]{0,12}\])|(?P<digit>[0-9])|[^\s{}\\$])")
 _ENGLISH = re.compile(r"(?<= )(?![a-dmnp-ru-z]+\b)[a-z]{3,}\b")
 _TEXT_GROUP = re.compile(r"\\[a-z]+\s?\{[^{}]*\}")
@@ -115,10 +117,14 @@ class Scanner:
     _environments: list[tuple[str, bool, int]] = field(default_factory=list)
 
     def scan(self) -> "Scanner":
-        position = 0
+        position, lower = 0, self.text.lower()
+        only_signs = _CARDINALS.isdisjoint(letter_runs(lower)) and "http" not in lower and "www." not in lower
         while True:
             while self._pending and (character := _BARE_ARGUMENT.match(self.text, position)):
                 position = self._bare_argument(self._pending, character)
+            if only_signs:  # no token starts with a letter, so a quicker pattern can pass over the words
+                sign = _SIGN.search(self.text, position)
+                position = max(position, sign.start() - 1) if sign else len(self.text)
             if not (token := _TOKEN.search(self.text, position)):
                 break
             position = self._read(token)
