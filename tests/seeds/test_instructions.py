@@ -131,7 +131,7 @@ def test_what_the_answer_depends_on_stays(wording, problems, outer):
 @pytest.mark.parametrize("count", [2, 12])
 def test_problems_of_one_template_stay_whole(template, count):
     problems = [template.format(21 + 7 * number) for number in range(count)]
-    assert problems_of(problems) == sorted(problems)
+    assert problems_of(problems, always_compose="all") == sorted(problems)
 
 
 def test_a_request_for_a_box_that_cannot_be_cut_is_named(caplog):

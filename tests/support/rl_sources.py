@@ -37,6 +37,7 @@ NOT_MATHEMATICS = {
         (f"Write a letter to a friend. Use exactly {n} bullet points and at most 300 words.", f'{{"N": {n}}}')
         for n in range(3, 9)
     ],
+    "essays": [(f"Write {n} paragraphs about trains, each with more than 40 words.", "1") for n in range(3, 9)],
     "letters": [
         (f'How many times does the letter "e" appear in the text: "we saw {n} geese and seven deer"?', "9")
         for n in range(13, 19)
@@ -57,6 +58,7 @@ NOT_MATHEMATICS = {
             "Let T denote the answer of the previous team.",
             "Let $T$ be the value passed back.",
             "Wait for the slip.",
+            "Let $T$ be your partner's answer.",
             "You will receive a number $T$ in a minute.",
             "$T$ is the result sent by Player 2.",
         )

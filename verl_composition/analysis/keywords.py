@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from verl_composition.analysis.patterns import Cued
 from verl_composition.answers.numbers import CARDINALS
 
 
@@ -17,7 +18,7 @@ CHAT_TOKEN = re.compile(
     r"(?:<\|(?:im_start|start_header_id)\|>|<start_of_turn>)\w*|<[|｜][\w▁]{3,40}[|｜]>"
     r"|\[/?INST\]|<</?SYS>>|^<s>|</s>|<end_of_turn>|<[be]os>"
 )
-FORMAT_MARKUP = re.compile(
+FORMAT_MARKUP = Cued(
     r"\\{1,2}(?:boxed|fbox)|####|```|/(?:no_)?think|\[/?[A-Z]{4,}\]|\[\[\w*\]\]|\{\s*\"\w+\"\s*:"
     r"|</?(?!su[bp]>|span>|div>|table>|strong>|sqrt>)[^\W\d]{3,}>|[\"'“`*]\s*(?:final )?answer(?: is)?\b",
     re.IGNORECASE,

@@ -15,7 +15,7 @@ from verl_composition.errors import CompositionError
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # To find the line of a bad byte, the file is read again with a character in its place that no valid text holds.
 _MARK, _MARK_ERRORS = "\ud800", "verl_composition.mark"
-codecs.register_error(_MARK_ERRORS, lambda error: (_MARK, error.end))  # type: ignore[attr-defined]
+codecs.register_error(_MARK_ERRORS, lambda error: (_MARK, error.end))
 
 
 def codec_name(encoding: str) -> str:

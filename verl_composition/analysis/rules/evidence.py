@@ -64,7 +64,8 @@ _ONLY_ARITHMETIC = re.compile(r"(?:[-+*/^:=(){}\[\].\d ]|\\frac)+")
 _ASKS_A_VALUE = re.compile(
     r"how (?!can|could|do|would|might|to\b|should)|\b(?:what|which)(?! (?:\w+ )?(?:expression|equation|operat|signs))"
     r"|(?:find|determine|give|state)\b(?! (?:an? |one |how|the (?:\w+ )?(?:expression|equation|way)))"
-    r"|compute|calcul(?!ation)|evaluat|simplif|solve for|solve:? \W|convert|round|[lg]\w+est\b|least|m[ai][xn]imum"
+    r"|compute|calcul(?!ation)|evaluat|simplif|solve for|solve:? \W|convert|round|\badd\b|subtract|double"
+    r"|[lg]\w+est\b|least|m[ai][xn]imum"
     r"|__|\\_|\\q?quad|= ?[$?]|\b(?:is|are|be|equals?|to)\W*$|多少|几|求|计算|最[大小多少]|[为是于](?:\W|$)"
     r"|wie ?viel|berechne|bestimme|combien|quel|cu[aá][ln]|quant|скольк|найд|вычисл|いく|何|몇|얼마"
 )
@@ -85,7 +86,7 @@ def weigh(text: str) -> int:
     if asks and data + is_arithmetic >= STRONG:
         return STRONG
     terms = len(set(_MATHEMATICS.findall(lower)))
-    if not (asks or terms or is_arithmetic):
+    if not (asks or terms):
         return 0
     if terms and not data and _NUMERAL.search(own):
         data = 1  # the 2016 of "the divisors of 2016"

@@ -22,12 +22,13 @@ _OWN_LABEL = Cued(r"^[\s$*#]{0,6}(?:\\textbf\{)?(?:Problem \d(?:[.:](?!\d)|[*}])
 # A problem must tie each symbol to something in it. In a relay round, T is "the number that you receive", or TNYWR.
 _DEFINITION = Cued(
     r"(?<![A-Za-z\\])[A-Za-z](?:\$|\\\))? ?(?:(?:be|is|denotes?|equals?|represents?|=) ?(?:equal to )?\$? ?"
-    r"the (?:\w+ )?(?:answer|(?:number|value|result|integer)(?! of ))\b(?P<words>[^.?\n]*)"
+    r"(?:the (?:\w+ )?|your \w+['’]s )(?:answer|(?:number|value|result|integer)(?! of ))\b(?P<words>[^.?\n]*)"
     r"|(?:= ?|be )\$?(?:\\[a-z]+ ?\{)?(?![A-E]{4}|PQRS|WXYZ)(?:[A-Z][ .\\,;]{0,3}){4,7}\}?(?:\$|\\\)|[.,]|(?<=\.) ))"
 )
 _FROM_SOMEONE = re.compile(r"\b(?:you|your|previous|preceding|problem|question)\b")
 _IS_SENT = Cued(
-    r"tnywr|your teammate|队友|(?:number|answer|value) (?:that |which )?you(?: will| have|'ll)? (?:just )?receive"
+    r"tnywr|your teammate|队友|传[来给]的(?:数|答案)"
+    r"|(?:number|answer|value) (?:that |which )?you(?: will| have|'ll)? (?:just )?receive"
     r"|you (?:will )?(?:receive|(?:be|are) (?:passed|handed|sent)) (?:an?|the) (?:\w+ )?(?:number|integer)\b(?! of)"
 )
 _SYMBOL_AS_DATUM = Cued(r"\b(?:has|have|holds|are|radius|length|side) (?:\$|\\\()\d*([A-Z])(?: ?[-+] ?\d+)?(?:\$|\\\))")
@@ -67,7 +68,8 @@ _INDEFINITE = Cued(
     r"(?:an?|one|any|some|another|at least one|(?:two|three|four) (?:other|more|such|possible)) "
     r"(?!(?:\w+ )?(?:estimate|formula|expression|equation|closed|simplified)"
     r"|half|third|quarter|\w+ths?\b|hundred|dozen|percent|more|less|plus|\$?\d|\w+['’]s)"
-    r"|(?:give|provide) an example|find another|what (?:could|might) |not unique|不唯一|(?:写出|举出|给出|找出|填)(?:另外?|任意)?一[个组]"
+    r"|(?:give|provide) an example|find another"
+    r"|(?:what|which) (?:could|might) |give one of |not unique|不唯一|(?:写出|举出|给出|找出|填)(?:另外?|任意)?一[个组]"
     r"|再[找写举]出?[一两]个|一个即可|的一个[^，。,]{0,8}[为是][\W_]*(?:\\[a-z]+\W*)?$|可以[为是][\W_]*(?:\\[a-z]+\W*)?$"
 )
 _NARROWS = re.compile(r"(?<!not )unique|\\pmod|modulo|\b(?:what is the|how many|calculate the)\b")

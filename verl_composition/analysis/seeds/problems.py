@@ -33,7 +33,10 @@ _ASSISTANT = re.compile(r"(?:(?<=\n)|(?<=[.?!$}] ))(?:#+ )?Assistant:[^\d?]*\Z")
 _ENDING_CHARS = 250  # a closing instruction is looked for in this many of the last characters
 _ENDING_HINT = re.compile(r"(?i)box|step|####|answer:|to the problem|following")
 # In JSON with single backslashes, \frac, \begin, \times and \right turn into control characters.
-_BROKEN = re.compile(r"[\x07\x08\x0b\x0c][a-z]|\t(?:imes|heta|ext\{|frac|riangle)|\r(?:ight|ho\b)|[\ud800-\udfff]")
+_BROKEN = re.compile(
+    r"[\x07\x08\x0b\x0c\t\r\ud800-\udfff](?:(?<=[\x07\x08\x0b\x0c])[a-z]|(?<=\t)(?:imes|heta|ext\{|frac|riangle)"
+    r"|(?<=\r)(?:ight|ho\b)|(?<=[\ud800-\udfff]))"
+)
 _DEBRIS = re.compile(r"[\x00\ufeff]|\x1b\[[\d;]*m")
 # An empty cell, or the label of a sheet's last row.
 _NOT_A_PROBLEM = re.compile(r"(?:(?:grand |sub)?totals?|sum|average|count|nan|null|n/a)?\W{0,3}", re.IGNORECASE)
