@@ -199,6 +199,21 @@ def test_a_model_that_may_be_elsewhere_is_not_refused_and_the_plan_says_what_is_
     assert "lengths are checked only when the trainer starts" in str(plan) and "Problem 2" in plan.example
 
 
+def test_a_tool_config_is_read_but_its_tools_are_not_made(review, refusal, tmp_path):
+    (file := tmp_path / "tools.yaml").write_text("tools: [{class_name: no.Such, tool_schema: {type: function}}]")
+    template = {"actor_rollout_ref.model.custom_chat_template": "{{ tools }} {{ messages[-1].content }}"}
+    assert review({TOOLS: str(file), **template}).example.startswith("[{'type': 'function'}]")
+    file.write_text("tool: []")
+    assert "must be YAML with a list `tools`" in refusal({TOOLS: str(file)})
+
+
+def test_a_source_with_no_weight_is_left_out(review):
+    assert [source.left_out for source in review({"composition.weights": {"chat": 0}}).training] == [
+        {},
+        {"weight_0": 4},
+    ]
+
+
 def test_validation_prompts_are_refused_only_if_verl_would_cut_them(review, refusal, tmp_path):
     changes = {"data.val_files": write_rows(tmp_path / "long.parquet", [LONG, *map(str, range(1500))])}
     assert "1 of 1,501 validation prompts are longer than data.max_prompt_length=512" in refusal(changes)

@@ -116,7 +116,7 @@ def _if_here(data: DictConfig, key: str, plan: Plan) -> list[str] | None:
 
 def _chat_template(config: DictConfig, settings: RunSettings, plan: Plan) -> ChatTemplate | None:
     """Load the tokenizer as the trainer will, if that needs no download."""
-    local = deepcopy(config)
+    local, tools = deepcopy(config), _tool_schemas(config)
     model = local.actor_rollout_ref.model
     folders = {key: local_folder(str(model[key] or model.path)) for key in ("tokenizer_path", "hf_config_path")}
     try:
@@ -124,7 +124,7 @@ def _chat_template(config: DictConfig, settings: RunSettings, plan: Plan) -> Cha
             raise FileNotFoundError("it is not on this machine")
         # With `use_shm`, verl would copy the weights.
         model.update(folders, path=folders["hf_config_path"], use_shm=False)
-        loaded, tools = omega_conf_to_dataclass(model), _tool_schemas(config)
+        loaded = omega_conf_to_dataclass(model)
     except Exception as error:  # The model's own code may need a package or a device that only the workers have.
         plan.warnings.append(
             f"the tokenizer of {config.actor_rollout_ref.model.path} was not loaded ({error!s:.200}), so lengths are "
@@ -138,5 +138,11 @@ def _tool_schemas(config: DictConfig) -> list[Any] | None:
     """The schemas that the tool config spells out. Making the tools themselves could start Ray."""
     if not (name := config.data.get("tool_config_path")):
         return None
-    tools = OmegaConf.load(resolve_config_path(name)).tools
-    return [OmegaConf.to_container(tool.tool_schema, resolve=True) for tool in tools if tool.get("tool_schema")] or None
+    try:
+        tools = OmegaConf.load(resolve_config_path(name)).tools
+        schemas = [OmegaConf.to_container(tool.tool_schema) for tool in tools if tool.get("tool_schema")]
+    except FileNotFoundError:  # `_check_paths` has decided whether that matters.
+        return None
+    except Exception as error:
+        raise CompositionError(f"The tool config {name} must be YAML with a list `tools`: {error}") from error
+    return schemas or None

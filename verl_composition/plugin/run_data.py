@@ -197,10 +197,10 @@ def _example_row(rows: JoinedRows, limit: LengthLimit) -> tuple[int, Messages]:
     """A short one of the deepest rows in a sample of each file. A row with media cannot be shown."""
     sample = [row for file in rows.files for some in JoinedRows([file]).samples(8).values() for row in some]
     found = [
-        (depth_of(row.get("extra_info") or {}) or 1, row[limit.prompt_key])
+        (depth_of(row.get("extra_info") or {}) or 1, prompt)
         for row in sample
-        if not any(map(row.get, limit.media_keys))
-        and all(isinstance(one.get("content"), str) for one in row[limit.prompt_key])
+        if (prompt := row[limit.prompt_key]) and not any(map(row.get, limit.media_keys))
+        if all(isinstance(one, dict) and isinstance(one.get("content"), str) for one in prompt)
     ]
     return min(found, key=lambda pair: (-pair[0], len(str(pair[1]))), default=(1, []))
 
