@@ -91,7 +91,7 @@ def simulate(bank: Bank, shape: str, name: str, run: int, options: argparse.Name
     elif name not in CURRICULA:
         settings = peer_settings(Thompson if name == "Thompson" else Skipping, generator=rng)
     arm = IndexedCurriculum(bank, {**settings, "seed": run}, options.rollouts)
-    drawn, outcomes, errors = [], [], []
+    drawn, outcomes, errors, capped = [], [], [], []
     for step in range(options.steps):
         kept: list[Chains] = []
         generated = 0
@@ -109,7 +109,10 @@ def simulate(bank: Bank, shape: str, name: str, run: int, options: argparse.Name
         metrics = arm.curriculum.end_step()
         if step >= options.warm_up and "predicted_pass_rate" in metrics:
             errors.append(metrics["predicted_pass_rate"] - metrics["observed_pass_rate"])
+        if step >= options.warm_up and "depth_cap" in metrics:
+            capped.append(metrics["depth_cap"] == 1)
     measures = _measures(np.vstack(drawn), np.vstack(outcomes), policy, len(bank), options.rollouts)
+    measures["steps capped at 1 %"] = 100 * float(np.mean(capped)) if capped else np.nan
     return measures | {"prediction bias %": 100 * float(np.mean(errors)) if errors else np.nan}
 
 
@@ -122,6 +125,7 @@ def _measures(chains: Chains, outcomes: Chains, policy: Policy, seeds: int, roll
         "cost of a kept group": tokens.sum() / mixed.sum() / plain_tokens,
         "mixed %": 100 * mixed.mean(),
         "mean depth": depths.mean(),
+        "chain rollouts cut off %": 100 * cut_off[depths > 1].sum() / max(rollouts * (depths > 1).sum(), 1),
         "plain %": 100 * (depths == 1).mean(),
         "effective tails %": 100 * effective_share(chains[mixed, -1], seeds),
         "kept with noise %": 100 * noise[mixed].mean(),

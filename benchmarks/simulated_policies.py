@@ -52,6 +52,8 @@ class Shape:
     length_power: float = 1.0
     """Tokens grow as this power of the depth."""
     length_limit: float = 8000
+    long: tuple[float, float] = (0, 1)
+    """A share of the Seeds, and how many times longer than the others their responses are."""
 
 
 _QWEN_MATH = Shape(
@@ -90,6 +92,7 @@ HELD_OUT = {
     "hard": Shape(kinds=((1, 0, 2),), ease=-4, lesson=0.15),
     "bimodal": Shape(kinds=((0.16, -8, 1), (0.84, 4, 1)), ease=0),
     "short": Shape(length_limit=3500),
+    "long-seeds": Shape(form="product", long=(0.3, 10)),
 }
 SHAPES = TUNING | HELD_OUT
 _ROLLOUT_LENGTH_SPREAD = 0.45
@@ -134,6 +137,8 @@ class Policy:
         wordiness = 0.7 * (ease.mean() - ease) / ease.std() + 0.7 * rng.normal(size=seeds)
         self._length = np.append(shape.length * np.exp(shape.length_spread * wordiness), 0)
         self._skippable = np.append(rng.random(seeds) < shape.skippable, False)
+        if shape.long[0]:
+            self._length[:-1] *= np.where(rng.random(seeds) < shape.long[0], shape.long[1], 1)
         self._steps = self._links_trained = 0.0
 
     def rates(self, chains: Chains, luck: Floats | float = 0.0) -> Floats:

@@ -1,14 +1,15 @@
 """How many spoilt labels the Curriculum names, and how many others, on groups drawn from real models' answers.
 
-A group is 8 of the answers that ZeroEval's models gave to a problem, drawn with replacement, graded by our reward.
-The rule was tuned on the problems at even indices, so the figures to report are those of the odd ones.
+A group is 8 of the answers to a problem, drawn with replacement and graded by our reward. They are those of one model
+that was sampled many times, or with --many-models those of ZeroEval's models. The rule was tuned on the models in
+TUNING_MODELS and on ZeroEval's problems at even indices, so the figures to report are those of the others.
 """
 
 import argparse
 import json
 import logging
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from verl_composition.answers.identity import vote_key
 from verl_composition.reward.comparison import Verdict, compare
 
 SETS = {"GSM8K": "gsm8k_test", "MATH level 5": "math_l5"}
+TUNING_MODELS = {"Datarus-R1-14B-preview", "Qwen3-14B", "Qwen3-4B", "Phi-4-reasoning"}
+KINDS = SWAP, SLIP = "another problem's label", "a model's slip"
 ROLLOUTS, SPOILT = 8, 0.03
 key_of = cache(vote_key)
 
@@ -28,8 +31,8 @@ def is_right(answer: str, label: str) -> bool:
 
 def spoil(row: dict, rows: list[dict], kind: str, rng: random.Random) -> str:
     """Another problem's label, or one of the models' own wrong answers where there is any."""
-    slips = [str(one) for one in row["model_answers"].values() if one and not is_right(str(one), row["answer"])]
-    if kind == "a model's slip" and slips:
+    slips = [one for one in row["given"] if one and not is_right(one, row["answer"])]
+    if kind == SLIP and slips:
         return rng.choice(slips)
     while is_right(label := rng.choice(rows)["answer"], row["answer"]):
         pass
@@ -46,8 +49,7 @@ def trial(rows: list[dict], kind: str, mode: str, sightings: int, rng_seed: int)
     counts: Counter[str] = Counter()
     for number in range(1, sightings * len(rows) + 1):
         chain = curriculum.draw()
-        drawn = rng.choices(list(rows[index_of[chain.tail.id]]["model_answers"].values()), k=ROLLOUTS)
-        given = [str(answer) for answer in drawn if answer]
+        given = list(filter(None, rng.choices(rows[index_of[chain.tail.id]]["given"], k=ROLLOUTS)))
         wrong = [key_of(answer) for answer in given if not is_right(answer, chain.answer)]
         part = {"tried": len(given), "right": len(given) - len(wrong), "answers": Counter(wrong)}
         curriculum.observe(chain.key, len(given) - len(wrong), ROLLOUTS, parts=[part])
@@ -82,7 +84,7 @@ def named_in_trace(trace: list[dict], mistakes: list[list[str]]) -> float:
 
 def show_trace(data: Path, half: str) -> None:
     trace, rows = read(data / "oneshot_grpo_trace.jsonl"), read_half(data, SETS["MATH level 5"], half)
-    given = ([str(one) for one in row["model_answers"].values() if one] for row in rows)
+    given = (filter(None, row["given"]) for row in rows)
     wrong = [
         [key_of(one) for one in some if not is_right(one, row["answer"])] for some, row in zip(given, rows, strict=True)
     ]
@@ -106,33 +108,58 @@ def read(file: Path) -> list[dict]:
 
 
 def read_half(data: Path, stem: str, half: str) -> list[dict]:
-    return read(data / f"zeroeval_{stem}_answers.jsonl")[half == "report" :: 2]
+    """Each row's `given` lists its answers, with "" for a response that has none."""
+    rows = read(data / f"zeroeval_{stem}_answers.jsonl")[half == "report" :: 2]
+    return [row | {"given": [str(one or "") for one in row["model_answers"].values()]} for row in rows]
+
+
+def read_models(data: Path, stem: str, half: str) -> dict[str, list[dict]]:
+    """The rows of each model, in the form that `read_half` gives."""
+    models = defaultdict(list)
+    for row in read(data / "one_model_answers.jsonl"):
+        if row["set"].startswith(stem) and (row["model"] in TUNING_MODELS) == (half == "tune"):
+            given = ["" if one == "..." else one for one in Counter(row["answers"]).elements()]
+            problem = f"Problem {row['index']} of {row['set']}"
+            models[row["model"]].append({"problem": problem, "answer": str(row["answer"]), "given": given})
+    return models
+
+
+def show(title: str, sets: dict[str, list[dict]], kind: str, options: argparse.Namespace) -> None:
+    """A line for each of `sets`, and one for all. Each is run until about `options.labels` labels have been spoilt."""
+    sums = {}
+    for name, rows in sets.items():
+        runs = range(max(round(options.labels / round(SPOILT * len(rows))), 1))
+        sums[name] = sum((trial(rows, kind, options.mode, options.sightings, run) for run in runs), Counter())
+    for name, n in (sums | {"all": sum(sums.values(), Counter())}).items():
+        precision = n["found"] / max(n["found"] + n["named"], 1)
+        shares = n["found"] / n["spoilt"], n["mended"] / max(n["found"], 1), n["named"] / n["others"], precision
+        print(f"| {title} | {name} | {n['spoilt']} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="folder with zeroeval_*_answers.jsonl")
+    parser.add_argument("--data", type=Path, required=True, help="folder with the *_answers.jsonl files")
     parser.add_argument("--half", choices=["report", "tune"], default="report")
     parser.add_argument("--mode", choices=["stages", "adaptive"], default="stages")
     parser.add_argument("--sightings", type=int, default=6)
-    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--labels", type=int, default=200, help="how many to spoil for each line, over all its runs")
+    parser.add_argument("--set", choices=["aime", "math500"], default="aime", help="of one_model_answers.jsonl")
+    parser.add_argument("--many-models", action="store_true", help="use ZeroEval's answers")
     parser.add_argument("--trace", action="store_true", help="replay oneshot_grpo_trace.jsonl instead")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     if options.trace:
         show_trace(options.data, options.half)
         return
-    print("| spoilt with | set | spoilt labels | found | of those, with the true answer | others named |")
-    print("|---|---|--:|--:|--:|--:|")
-    for kind in ("another problem's label", "a model's slip"):
-        sums = {}
-        for name, stem in SETS.items():
-            rows = read_half(options.data, stem, options.half)
-            runs = (trial(rows, kind, options.mode, options.sightings, run) for run in range(options.runs))
-            sums[name] = sum(runs, Counter())
-        for name, n in (sums | {"both": sum(sums.values(), Counter())}).items():
-            shares = n["found"] / n["spoilt"], n["mended"] / max(n["found"], 1), n["named"] / n["others"]
-            print(f"| {kind} | {name} | {n['spoilt']} | {' | '.join(f'{share:.1%}' for share in shares)} |")
+    print("| | | spoilt labels | found | of those, with the true answer | others named | precision |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    if options.many_models:
+        for kind in KINDS:
+            show(
+                kind, {name: read_half(options.data, stem, options.half) for name, stem in SETS.items()}, kind, options
+            )
+    else:
+        show(options.set, read_models(options.data, options.set, options.half), SWAP, options)
 
 
 if __name__ == "__main__":

@@ -220,3 +220,49 @@ def test_prompts_that_never_fit_cap_the_depth():
     assert run.metrics[-1]["depth_cap"] == 2
     assert run.depth > 1.8
     assert sum(metrics["redrawn"] for metrics in run.metrics) / 5 < 0.1
+
+
+def runs_long(seed):
+    return number_of(seed) % 10 < 3
+
+
+@pytest.mark.parametrize(
+    "size, shortest_cut, deepest_whole, most_cut",
+    [(200, 1, 3, 0.1), (200, 2, 3, 0.1), (200, 1, 2, 0.1), (6000, 1, 3, 0.4)],
+    ids=["long alone", "long only in chains", "depth 3 is cut off too", "every tail is new"],
+)
+def test_long_seeds_leave_the_chains_and_do_not_cap_the_depth(size, shortest_cut, deepest_whole, most_cut):
+    def cut_off(chain):
+        has_long = chain.depth >= shortest_cut and any(map(runs_long, chain.seeds))
+        return 0.9 * (has_long or chain.depth > deepest_whole)
+
+    curriculum, policy = Curriculum(make_bank(size)), product(lambda number: 0.95)
+    play(curriculum, policy, 20, cut_off=cut_off)
+    run = play(curriculum, policy, 10, cut_off=cut_off)
+    assert {metrics["depth_cap"] for metrics in run.metrics} == {deepest_whole}
+    assert run.depth > deepest_whole - 0.4
+    assert run.share(lambda group: group.chain.depth > 1 and cut_off(group.chain) > 0) < most_cut
+
+
+def two_sources(settings):
+    bank = make_bank(120)
+    return Curriculum(bank, settings, sources={seed.id: "ab"[number_of(seed) % 2] for seed in bank})
+
+
+@pytest.mark.parametrize("draws_of_a", [1, 31])
+def test_the_measure_of_progress_does_not_follow_the_source_that_is_drawn_most(draws_of_a):
+    curriculum, steps = two_sources({}), []
+    for _ in range(30):
+        for source in "a" * draws_of_a + "b" * (32 - draws_of_a):
+            curriculum.observe(curriculum.draw(source).key, 2 if source == "a" else 6, 8)
+        steps.append(curriculum.end_step())
+    measured = [metrics for metrics in steps if "uniform_pass_rate" in metrics]
+    assert 5 < len(measured) < 20 and {metrics["uniform_pass_rate"] for metrics in measured} == {0.5}
+    assert (steps[0]["uniform_groups"], steps[0]["source/a/uniform_pass_rate"]) == (2, 0.25)
+    assert 4 <= measured[-1]["uniform_groups"] <= 12
+
+
+@pytest.mark.parametrize("settings", [{"min_depth": 2}, {"mode": "stages", "stage_depths": [2]}], ids=str)
+def test_each_source_gets_its_plain_share(settings):
+    curriculum = two_sources(settings | {"plain_share": 0.5})
+    assert Counter(source for source in "ab" * 40 if curriculum.draw(source).depth == 1) == {"a": 20, "b": 20}

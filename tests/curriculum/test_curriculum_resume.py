@@ -184,7 +184,7 @@ def test_a_state_of_version_4_opens_whole(root):
     curriculum = Curriculum(Bank(make_seed(number, variants=2) for number in range(24)), saved["settings"])
     curriculum.load_state_dict(saved["state"])
     assert json.loads(json.dumps(curriculum.state_dict())) == saved["state"]
-    assert saved["state"]["absent"] and saved["state"]["adaptive"]["long_seeds"]
+    assert saved["state"]["absent"] and saved["state"]["adaptive"]["long_seeds"]["seeds"]
     curriculum.observe(saved["key"], correct=3, total=8)
     metrics = curriculum.end_step()
     assert (metrics["groups"], metrics["suspect_variants"]) == (1, 1)

@@ -58,7 +58,7 @@ class AnswerHistory:
         return cls(int(groups), float(tried), float(right), wrong_answers, solved_unlinked)
 
     def _needed(self, least: float, share: float) -> float:
-        return max(least + tuned.AGREEING_PER_RIGHT * self.right, share * self.tried)
+        return max(least + tuned.AGREEING_PER_RIGHT * share * self.right, share * self.tried)
 
 
 def _rank(item: tuple[Any, tuple[float, int]]) -> tuple[float, str]:
@@ -86,9 +86,9 @@ class SourceNorms:
             self._agreement_per_mille += times * int(1000 * most / history.tried)
 
     def needed_share(self) -> float:
-        (easy, hard), (factor, offset) = tuned.HARD_SOURCE, tuned.USUAL_AGREEMENT
+        easy, hard = tuned.HARD_SOURCE
         hardness = min(max((self._unsolved / self._seeds - easy) / (hard - easy), 0), 1)
-        usual = factor * self._agreement_per_mille / 1000 / self._seeds - offset
+        usual = self._agreement_per_mille / 1000 / self._seeds - tuned.BELOW_USUAL
         return tuned.AGREEING_SHARE + hardness * max(usual - tuned.AGREEING_SHARE, 0)
 
 

@@ -20,8 +20,8 @@ WRONG_ANSWERS_KEPT = 4  # How many of a seed's commonest wrong answers are remem
 AGREEING_GROUPS, AGREEING_ROLLOUTS = 3, 7.0  # A seed is suspect once so many groups and rollouts give one wrong answer,
 AGREEING_SHARE = 0.2  # and those rollouts are at least this share of all that tried it. A hard source needs more:
 HARD_SOURCE = (0.1, 0.16)  # as the share of a source's seeds that are mostly answered wrongly rises through this range,
-USUAL_AGREEMENT = (1.3, 0.37)  # the share needed rises to the source's mean agreement, times the one, less the other.
-AGREEING_PER_RIGHT = 8.0  # Each rollout that gave the label raises the number of rollouts needed by this much.
+BELOW_USUAL = 0.14  # the share needed rises to this much below the source's mean agreement on any one answer.
+AGREEING_PER_RIGHT = 40.0  # Each rollout that gave the label raises the rollouts needed by this much, times that share.
 LEEWAY = 1.5  # A suspect is cleared when its agreeing rollouts fall this many times below the threshold,
 CLEARING_ROLLOUTS = 3  # or when the label wins a group without a link, with at least this many rollouts.
 RETRY_LAPS = (1, 2, 4)  # A suspect is served alone after these waits, in laps of the bank. The last wait repeats.
@@ -88,7 +88,9 @@ TOO_EASY, EASY_NO_MORE = 0.25, 0.15  # The shares of all-right groups that set `
 LONG_PRIOR, LONG_CHANCES = 0.15, (0.02, 0.995)  # The chance that a seed is long: at first, and its least and greatest.
 LONG_CUT_OFF, MIN_USUAL_CUT_OFF = 0.8, 0.05  # The share of rollouts cut off with a long seed, and the least without.
 LONG_ROLLOUTS, MAX_LONG_RATIO = 3, 30  # A group counts as so many independent rollouts, up to this likelihood ratio.
-LONG_FADE = 0.9  # A seed that is served alone and not cut off keeps this share of its chance above the prior.
+LONG_FADE = 0.9  # A seed that is served alone and not cut off keeps this share of its chance.
+LONG_ARE_COMMON = 0.08  # If long seeds cut off this share of rollouts, earlier problems are chosen among short ones:
+SHORT_KEPT, SHORT_OFFERED = 256, 0.5  # the latest so many that were found, which make up this share of the candidates.
 
 # The measure of progress
 UNIFORM_STEPS = 20  # `uniform_pass_rate` is estimated from the uniform draws of this many steps,

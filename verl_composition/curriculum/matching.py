@@ -24,7 +24,7 @@ _TABLES = (
     "adaptive.exposure.free_at",
     "adaptive.exposure.credit",
     "adaptive.lengths.seeds",
-    "adaptive.long_seeds",
+    "adaptive.long_seeds.seeds",
 )
 Tables = dict[str, State]
 

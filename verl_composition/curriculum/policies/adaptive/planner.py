@@ -54,7 +54,7 @@ class Planner:
         self.exposure = Exposure(pools, settings)
         self.depth_cap = DepthCap(settings, pools.deepest, self.depths)
         self.lengths = Lengths(pools.seeds, self.depths)
-        self.long_seeds = LongSeeds(pools.seeds)
+        self.long_seeds = LongSeeds(pools)
         self._settings = settings
         self._price = max(settings.length_price, tuned.MIN_PRICE)
         indices = np.arange(len(pools.seeds))
@@ -137,16 +137,15 @@ class Planner:
             if self._suspects:
                 suspect = np.fromiter(map(self._suspects.__contains__, offered.ravel().tolist()), bool)
                 allowed &= ~suspect.reshape(offered.shape)
-            short = self.long_seeds.discount(offered)
             candidates = Candidates(
                 self.posterior.seed_moments(offered, depths, size),
                 self.lengths.of_seeds(offered),
-                self.exposure.discount(offered) * short * allowed,
+                self.exposure.discount(offered) * self.long_seeds.discount(offered) * allowed,
                 self._first_only[offered],
             )
             links = self.posterior.link_moments[np.array(depths) - 1, : size + 1]
             parts.append(search(candidates, depths, values[depths[0] - 1 :], links, self._price))
-            parts[-1].scores[:] *= short[:, :1]
+            parts[-1].scores[:] *= self.long_seeds.discount(tails, is_tail=True)[:, None]
             parts[-1].scores[~self._can_end[tails]] = -np.inf
         return Found(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
@@ -158,7 +157,14 @@ class Planner:
                 stride = len(pool) // size
                 steps = np.arange(size) * stride + rng.integers(stride, size=(count, size))
                 rows.append(pool[(rng.integers(len(pool), size=(count, 1)) + steps) % len(pool)])
-        return np.concatenate(rows, axis=1)
+        candidates = np.concatenate(rows, axis=1)
+        short = np.array(self.long_seeds.short_seeds(), np.int64)
+        if size := min(int(tuned.SHORT_OFFERED * self._sizes[1]), len(short)):
+            # The last columns are of seeds with a site, as these are. A row takes no seed that it has already.
+            offered = short[(rng.integers(len(short), size=(count, 1)) + np.arange(size)) % len(short)]
+            is_new = (offered[..., None] != candidates[:, None]).all(axis=2)
+            np.copyto(candidates[:, -size:], offered, where=is_new)
+        return candidates
 
 
 class Substitutes:

@@ -101,7 +101,7 @@ class AdaptivePolicy(SelectionPolicy):
 
     def load_state_dict(self, state: State) -> None:
         for name, part in self._planner.parts().items():
-            if name in state or name != "lengths":  # States before version 3 have no lengths.
+            if name in state or name not in ("lengths", "long_seeds"):  # Versions 3 and 4 added these.
                 part.load_state_dict(state[name])
         if "uniform" in state:  # States before version 4 have only sums that mix the sources.
             self._uniform.load_state_dict(state["uniform"])
