@@ -20,7 +20,10 @@ def show_run_seeds(found: RunSeeds, limit: int) -> None:
         warn(f"note: {gone}For the text of every problem, give the run's bank with --bank.")
 
     if suspects[:limit]:
-        say("\nSuspects. The rollouts may be the ones that are wrong: read the problem before you change its label.")
+        say(
+            "\nSuspects. On a hard set, a suspect is often just a hard problem on which the model repeats its own "
+            "mistake. Read the problem before you change its label."
+        )
     for row in suspects[:limit]:
         say(
             f"\n{row['id']}  label {_short(row['answer'], 80)}, but {row['agreement']:.0%} of rollouts gave "
