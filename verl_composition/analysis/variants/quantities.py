@@ -71,7 +71,7 @@ class QuantityKind(Enum):
     """A fraction, an ordinal or a word such as "twice". It is never changed."""
 
 
-class Mention(NamedTuple):
+class StatedNumber(NamedTuple):
     """A number as a text states it."""
 
     start: int
@@ -100,9 +100,9 @@ def read_number(text: str) -> Number:
     return divide(int(whole + decimals), 10 ** len(decimals))
 
 
-def mentions(text: str) -> list[Mention]:
+def mentions(text: str) -> list[StatedNumber]:
     """The numbers in lower-case `text`."""
-    return [Mention(*match.span(), *_meaning(match)) for match in _MENTION.finditer(text)]
+    return [StatedNumber(*match.span(), *_meaning(match)) for match in _MENTION.finditer(text)]
 
 
 def words_in(text: str) -> set[str]:

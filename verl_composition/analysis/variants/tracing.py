@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from verl_composition.analysis.variants.quantities import (
-    Mention,
+    StatedNumber,
     Number,
     QuantityKind,
     divide,
@@ -69,7 +69,7 @@ class Trace:
             raise Untraceable("too_many_numbers")
         self._words = words_in(f"{text} {solution}")
         self._barred = 0
-        self._stated: dict[_Node, Mention] = {}
+        self._stated: dict[_Node, StatedNumber] = {}
         self._of_site: dict[Site, _Node] = {}
         self._meanings: dict[Number, list[_Node]] = defaultdict(list)
         self._readings: dict[_Node, _Node] = {}
@@ -119,7 +119,7 @@ class Trace:
 
         return answer_for
 
-    def _state(self, found: Sequence[Mention], sites: Sequence[Site]) -> None:
+    def _state(self, found: Sequence[StatedNumber], sites: Sequence[Site]) -> None:
         """Make a node for each stated number. The copies that one site covers share a node."""
         owners = {span.start: site for site in sites for span in site.spans}
         covered: Counter[Site] = Counter()
