@@ -132,6 +132,7 @@ def test_every_variant_has_the_true_answer(name):
         ("A shed holds 76 logs. Ida burns 25 logs. How many are left?", "76+25=101", 51, set()),
         ("A shed holds 76 logs. Ida burns 25 logs. How many are left?", "25+x=76", 51, set()),
         ("Ida puts 77 eggs in boxes of 6 eggs. How many boxes are full?", "77/6=12 r5", 12, set()),
+        ("Ida has 76 logs and burns 26 logs. To the nearest ten, how many are left?", "76-26", 50, set()),
         ("Ida buys 3 dozen eggs and breaks 7 eggs. How many are left?", "She keeps <<36-7=29>>29.", 29, {7}),
         ("Ida has 45 coins, and spends 2/5 of them. How many does she spend?", "<<45*2/5=18>>18", 18, {45}),
         ("Of 80 cars, 35% are red and 65% are blue. How many are red?", "<<80*35/100=28>>28", 28, {80}),

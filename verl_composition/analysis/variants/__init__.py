@@ -102,5 +102,5 @@ def _written(value: Number, like: str) -> str:
     if isinstance(value, int):
         return str(value)
     if "." in like:  # a traced answer that was a decimal stays one
-        return str(Decimal(value.numerator) / value.denominator)
+        return format(Decimal(value.numerator) / value.denominator, "f")
     return f"{'-' * (value < 0)}\\frac{{{abs(value.numerator)}}}{{{value.denominator}}}"

@@ -5,15 +5,16 @@ sign of one bars the stated numbers that it involves from being changed. Sets of
 """
 
 import operator
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
 from verl_composition.analysis.variants.quantities import (
-    StatedNumber,
     Number,
     QuantityKind,
+    StatedNumber,
     divide,
     exact,
     implied_constants,
@@ -35,6 +36,8 @@ _COMPARING = frozenset(
 _LONGEST_LIST = 12  # A problem seldom goes through more things than this.
 _LAST_ONE = frozenset(("last", "final", "other", "remaining", "rest"))
 _WEEKDAYS = frozenset(("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"))
+# The original answer may have been round by chance, so that the steps show no rounding.
+_ROUNDS = re.compile(r"\bnearest\b|\bround(?:ed|ing)? (?:up|down|off|to|your|the answer)\b|decimal place")
 _AGES = frozenset(("old", "older", "age", "younger", "born"))
 # The highest plausible value of an amount that was no higher, where the problem has a word from each set.
 _CEILINGS = (
@@ -67,6 +70,8 @@ class Trace:
         lines, found = read_solution(solution), mentions(text)
         if len(text) != len(problem) or len(found) > _MAX_MENTIONS:
             raise Untraceable("too_many_numbers")
+        if _ROUNDS.search(text):
+            raise Untraceable("rounding")
         self._words = words_in(f"{text} {solution}")
         self._barred = 0
         self._stated: dict[_Node, StatedNumber] = {}
