@@ -32,6 +32,9 @@ check_model() {
   fi
 }
 
+addresses() { # HOST FIRST_PORT COUNT, as the value of --base-url
+  seq -s , -f "http://$1:%g/v1" "$2" $(($2 + $3 - 1))
+}
 count_gpus() { # sets GPUS to the number that are visible, unless it is set
   local devices
   if [[ -n ${GPUS:-} ]]; then return; fi

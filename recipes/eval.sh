@@ -20,7 +20,7 @@ fi
 checkpoint=$1
 shift
 
-: "${START_TIMEOUT:=1800}" "${REQUESTS_PER_GPU:=64}" "${NODES:=1}"
+: "${START_TIMEOUT:=1800}" "${REQUESTS_PER_GPU:=64}" "${NODES:=1}" "${TP:=1}"
 whole_numbers START_TIMEOUT REQUESTS_PER_GPU NODES
 [[ ${PORT:-1} =~ ^[1-9][0-9]{0,4}$ ]] || fail "PORT must be a port number."
 read -ra serve_args <<<"${SERVE_ARGS:-}"
@@ -84,12 +84,14 @@ for argument in "$@"; do
 done
 if [[ $output != /* ]]; then output=$PWD/$output; fi
 evaluate=("$PYTHON" -m verl_compose eval --suite paper --model "$served" --output "$output")
+if [[ -d $checkpoint ]]; then evaluate+=(--reuse); fi # The name tells these weights from any others.
 for argument in "$@"; do
   if [[ $argument == --dry-run || $argument == --help ]]; then exec "${evaluate[@]}" "$@"; fi
 done
 
 count_gpus
-whole_numbers GPUS
+whole_numbers GPUS TP
+servers=$((NODES == 1 ? GPUS / TP : 1))
 evaluate+=(--concurrency $((REQUESTS_PER_GPU * GPUS * NODES)) "$@")
 if [[ -n ${VLLM_API_KEY:-} ]]; then evaluate+=(--api-key-env VLLM_API_KEY); fi
 merge=("$PYTHON" -m verl.model_merger merge --backend "$backend" --local_dir "$model" ${merge_args[@]+"${merge_args[@]}"})
@@ -106,7 +108,7 @@ if [[ ${DRY_RUN:-0} == 1 ]]; then
   mapfile -t vllm <<<"$printed"
   if [[ -n $backend && ! -d $model ]]; then show "${merge[@]}" --target_dir "$model"; fi
   show vllm serve "$model" "${vllm[@]:3}"
-  show "${evaluate[@]}" --base-url "http://127.0.0.1:$port/v1"
+  show "${evaluate[@]}" --base-url "$(addresses 127.0.0.1 "$port" "$servers")"
   exit
 fi
 
@@ -132,19 +134,33 @@ if [[ -n $backend && ! -d $model ]]; then
 fi
 if [[ -d $model/lora_adapter ]]; then refuse_adapter; fi
 
-port=$("$PYTHON" -c 'import socket, sys; print(socket.create_server(("127.0.0.1", int(sys.argv[1]))).getsockname()[1])' \
-  "${PORT:-0}" 2>/dev/null) || fail "Port ${PORT:-0} cannot be used. Leave PORT unset to take a free one."
+first_free_port() { # followed by a free port for each further server
+  "$PYTHON" -S - "${PORT:-0}" "$servers" 2>/dev/null <<'PYTHON'
+import contextlib, socket, sys
+
+for _ in range(100):
+    with socket.create_server(("127.0.0.1", int(sys.argv[1]))) as first, contextlib.suppress(OSError, OverflowError):
+        port = first.getsockname()[1]
+        for further in range(1, int(sys.argv[2])):
+            socket.create_server(("127.0.0.1", port + further)).close()
+        sys.exit(print(port))
+sys.exit(1)
+PYTHON
+}
+port=$(first_free_port) || fail "Port ${PORT:-0} cannot be used. Leave PORT unset to take a free one."
 echo "Starting vLLM on port $port; its log is $output/server.log" >&2
 start "${serve[@]}" PORT="$port" "$checkout/recipes/serve.sh" "${serve_args[@]}" >"$output/server.log" 2>&1
 server=$!
 
 healthy() {
-  "$PYTHON" -S - "$port" 2>/dev/null <<'PYTHON'
+  "$PYTHON" -S - "$port" "$servers" 2>/dev/null <<'PYTHON'
 import http.client, sys
 
-connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]), timeout=5)
-connection.request("GET", "/v1/models")
-sys.exit(connection.getresponse().status not in (200, 401))  # 401: up, and wants the key that `eval` will send
+for server in range(int(sys.argv[2])):
+    connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]) + server, timeout=5)
+    connection.request("GET", "/v1/models")
+    if connection.getresponse().status not in (200, 401):  # 401: up, and wants the key that `eval` will send
+        sys.exit(1)
 PYTHON
 }
 deadline=$((SECONDS + START_TIMEOUT))
@@ -156,4 +172,4 @@ until healthy; do
 done
 
 export no_proxy=127.0.0.1,${no_proxy:-${NO_PROXY:-}} # a cluster's proxy cannot reach this node's loopback
-run "${evaluate[@]}" --base-url "http://127.0.0.1:$port/v1"
+run "${evaluate[@]}" --base-url "$(addresses 127.0.0.1 "$port" "$servers")"

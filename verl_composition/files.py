@@ -97,6 +97,13 @@ def open_parquet(path: StrPath, *, verify: bool = True) -> Iterator[pq.ParquetFi
         ) from error
 
 
+def is_our_parquet(path: Path) -> bool:
+    """Whether `parquet_writer` wrote this file, and no other program has rewritten it."""
+    with suppress(OSError), path.open("rb") as file:
+        return _checksum_entry(file) is not None
+    return False
+
+
 def _native(path: Path, mode: str) -> pa.OSFile:
     """Open by the name's bytes, because pyarrow cannot encode a name that is invalid in the current locale."""
     return pa.OSFile(os.fsencode(path), mode)
@@ -104,11 +111,13 @@ def _native(path: Path, mode: str) -> pa.OSFile:
 
 def _has_changed(path: Path) -> bool:
     with path.open("rb") as file:
-        start, footer = _footer(file)
-        for entry in _CHECKSUM_PATTERN.finditer(footer):
-            if (offset := int(entry[1], 16)) == start + entry.start():
-                return int(entry[2], 16) != _checksum(file, offset)
-    return False
+        entry = _checksum_entry(file)
+        return entry is not None and int(entry[2], 16) != _checksum(file, int(entry[1], 16))
+
+
+def _checksum_entry(file: BinaryIO) -> re.Match[bytes] | None:
+    start, footer = _footer(file)
+    return next((one for one in _CHECKSUM_PATTERN.finditer(footer) if int(one[1], 16) == start + one.start()), None)
 
 
 def _footer(file: BinaryIO) -> tuple[int, bytes]:

@@ -21,7 +21,7 @@ class Format(Enum):
     CHECKPOINT = "checkpoint state", 1
     GROUP_LOG = "group log", 1
     RUN_FOLDER = "run folder", 1
-    REPLY_STORE = "reply store", 1
+    REPLY_STORE = "reply store", 2
     EVAL_PLAN = "evaluation plan", 1
     EVAL_RESULT = "evaluation result", 1
     EVAL_SET = "validation file", 1

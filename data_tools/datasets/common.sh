@@ -8,7 +8,7 @@
 #   PHYSICS_WHERE   which of its rows; may be empty     default: subject=physics
 #   POLARIS_SEEDS                                       default: POLARIS-Project/Polaris-Dataset-53K
 #   BASE_URL, PROBE_MODEL   a server and its model, for the two sets that select on pass rates
-#   PROBE_GPUS      behind each address of BASE_URL     default: 8, and each gets REQUESTS_PER_GPU, default 64
+#   PROBE_GPUS      behind each address of BASE_URL     default: 1, and each gets REQUESTS_PER_GPU, default 64
 #   PYTHON          the interpreter that has verl-composition
 set -euo pipefail
 
@@ -55,7 +55,7 @@ polaris_bank() { bank "$POLARIS_BANK" "${POLARIS_SEEDS:-}" POLARIS-Project/Polar
 probe() {
   rated=()
   if [[ -n ${BASE_URL:-} ]]; then
-    local addresses gpus=${PROBE_GPUS:-8} each=${REQUESTS_PER_GPU:-64}
+    local addresses gpus=${PROBE_GPUS:-1} each=${REQUESTS_PER_GPU:-64}
     read -ra addresses <<<"${BASE_URL//,/ }"
     if [[ ! $gpus =~ ^[1-9][0-9]*$ || ! $each =~ ^[1-9][0-9]*$ ]]; then
       echo "error: PROBE_GPUS and REQUESTS_PER_GPU must be whole numbers from 1." >&2

@@ -164,7 +164,7 @@ def test_grading_is_redone_without_a_server_or_the_benchmarks_file(tmp_path):
     assert result(out) == before
 
     file.write_text(json.dumps([{"problem": f"Double {n}.", "answer": 2} for n in range(3)]))
-    run(*arguments)
+    run(*arguments, "--reuse")
     assert values(out, "own")["avg"] == pytest.approx(1 / 3)
 
 
@@ -172,7 +172,7 @@ def test_a_folder_gains_benchmarks_and_samples_but_not_other_settings(tmp_path):
     one, two, out = doubles(tmp_path / "one.json", [1]), doubles(tmp_path / "two.json", [2]), tmp_path / "out"
     with ScriptedServer(solver) as server:
         for file, samples in ((one, 2), (two, 2), (one, 3)):
-            run("eval", file, "-n", samples, "-o", out, *endpoint(server))
+            run("eval", file, "-n", samples, "-o", out, "--reuse", *endpoint(server))
         with pytest.raises(CompositionError, match=r"other settings \(temperature 0.6, not 1.0\)"):
             run("eval", one, "--temperature", 1, "-o", out, *endpoint(server))
     assert len(server.calls) == 5

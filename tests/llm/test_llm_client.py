@@ -228,11 +228,11 @@ def test_a_restart_is_waited_for_and_a_long_outage_ends_the_run(connect, monkeyp
 
 def test_a_wrong_model_key_or_address_is_refused_before_any_request(connect, store, monkeypatch):
     with ScriptedServer(echo, key=KEY) as server:
-        with pytest.raises(CompositionError, match=r"wants a key.*OPENAI_API_KEY"):
+        with pytest.raises(CompositionError, match=r"wants a key.*--api-key-env"):
             one(connect(server))
         monkeypatch.setenv("OPENAI_API_KEY", "sk-the-wrong-one")
         with pytest.raises(CompositionError, match="refused the key") as refusal:
-            one(connect(server))
+            one(connect(server, api_key_env="OPENAI_API_KEY"))
         assert "wrong-one" not in str(refusal.value)
         monkeypatch.setenv("MY_KEY", f"{KEY}\n")
         with pytest.raises(CompositionError, match=r"does not serve the model 'typo'.*one of: scripted"):
@@ -253,7 +253,7 @@ def test_a_key_that_the_server_echoes_reaches_no_message_or_file(connect, store,
 
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with ScriptedServer(script, key=KEY) as server:
-        client = connect(server, retries=0)
+        client = connect(server, retries=0, api_key_env="OPENAI_API_KEY")
         results = list(client.sample(request(str(number)) for number in range(5)))
     seen = f"{results} {client.usage} {caplog.text} {[path.read_text() for path in store.iterdir()]}"
     assert "sk-test" not in seen and "[key]" in seen
@@ -400,7 +400,7 @@ def test_the_store_serves_only_the_same_request_whatever_the_endpoint_or_key(con
         assert len(server.calls) == 2
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with ScriptedServer(echo) as server:
-        sample_groups(connect(server), [request(temperature=1)], 3)
+        sample_groups(connect(server, api_key_env="OPENAI_API_KEY"), [request(temperature=1)], 3)
         assert len(server.calls) == 1
         changed = [request("q"), request(temperature=0.5), request(top_p=0.5), request(top_k=5), request(seed=1)]
         changed += [request(max_tokens=9), replace(request(), schema={"type": "object"})]

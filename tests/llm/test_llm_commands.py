@@ -29,7 +29,7 @@ PROBLEMS = {f"A van carries {n} crates of {n + 30} jars. How many jars is that?"
 
 
 def flags(server):
-    return "--base-url", server.url, "--model", server.model
+    return "--base-url", server.url, "--model", server.model, "--api-key-env", "OPENAI_API_KEY"
 
 
 def crates(call):
@@ -125,7 +125,7 @@ def test_probe_records_what_training_would_see_and_build_selects_on_it(cli, bank
         cli(*arguments)
         assert len(server.calls) == 24 + 1 and rates(bank)[14] == (PassRate("scripted", 4, 4),)
     before = bank.read_bytes()
-    assert "0 calls" in cli(*arguments).stdout
+    assert "0 calls" in cli(*arguments, "--reuse").stdout
     assert bank.read_bytes() == before
 
     cli("build", bank, "-o", tmp_path / "solved.parquet", "--depth", 1, "--drop-unsolved")

@@ -16,6 +16,7 @@ from verl_composition.chains.types import ANSWER
 pytestmark = pytest.mark.slow
 
 KEY = "a-key-for-this-test"
+KEY_FLAG = ("--api-key-env", "OPENAI_API_KEY")
 SEEDS = {
     "A square has side 14. What is its area?": "196",
     "What share of a day is 21 hours?": "\\frac{7}{8}",
@@ -54,14 +55,25 @@ def test_answers_cut_offs_schemas_and_overflow(url, store):
         "additionalProperties": False,
     }
     requests = [request("What is the capital of France?", 8), request("Hello", 30, schema), request("a " * CONTEXT, 8)]
-    replies = dict(Connection(url, MODEL).client(store).sample(requests))
+    replies = dict(Connection(url, MODEL, api_key_env=KEY_FLAG[1]).client(store).sample(requests))
     assert "Paris" in replies[0].text and replies[0].cut_off and replies[0].tokens == 8
     assert json.loads(replies[1].text).keys() == {"ok"}
     assert replies[2].failure is Failure.CONTEXT
 
 
 def test_a_wrong_model_or_key_is_refused(cli, url, seeds, tmp_path):
-    prepare = ["prepare", seeds, "-o", tmp_path / "bank.parquet", "--analyser", "llm", "--base-url", url, "--model"]
+    prepare = [
+        "prepare",
+        seeds,
+        "-o",
+        tmp_path / "bank.parquet",
+        "--analyser",
+        "llm",
+        *KEY_FLAG,
+        "--base-url",
+        url,
+        "--model",
+    ]
     assert MODEL in cli(*prepare, "typo", code=1).stderr
     assert "refused the key" in cli(*prepare, MODEL, env={"OPENAI_API_KEY": "another"}, code=1).stderr
     assert list(tmp_path.iterdir()) == [seeds]
@@ -70,7 +82,19 @@ def test_a_wrong_model_or_key_is_refused(cli, url, seeds, tmp_path):
 def test_what_the_model_gets_wrong_is_rejected_with_a_reason(cli, url, seeds, tmp_path):
     bank = tmp_path / "bank.parquet"
     result = cli(
-        "prepare", seeds, "-o", bank, "--analyser", "llm", "--base-url", url, "--model", MODEL, "--max-tokens", 100
+        "prepare",
+        seeds,
+        "-o",
+        bank,
+        "--analyser",
+        "llm",
+        *KEY_FLAG,
+        "--base-url",
+        url,
+        "--model",
+        MODEL,
+        "--max-tokens",
+        100,
     )
     assert "No reply" not in result.stdout
     analysed = Bank.read(bank)
@@ -85,7 +109,7 @@ def test_what_the_model_gets_wrong_is_rejected_with_a_reason(cli, url, seeds, tm
 
 
 def test_forecast_and_probe_of_sites(cli, url, seeds, tmp_path):
-    bank, flags = tmp_path / "bank.parquet", ["--base-url", url, "--model", MODEL, "--max-tokens", 8]
+    bank, flags = tmp_path / "bank.parquet", [*KEY_FLAG, "--base-url", url, "--model", MODEL, "--max-tokens", 8]
     cli("prepare", seeds, "-o", bank)
     result = cli("forecast", bank, *flags, "--depths", 2, "--groups", 2, "-n", 2, "--budget", 200, "-o", tmp_path)
     forecast = read_forecast(tmp_path)
@@ -97,7 +121,11 @@ def test_forecast_and_probe_of_sites(cli, url, seeds, tmp_path):
 
 
 def test_probe_and_judge(cli, url, seeds, tmp_path):
-    bank, train, flags = tmp_path / "bank.parquet", tmp_path / "train.parquet", ["--base-url", url, "--model", MODEL]
+    bank, train, flags = (
+        tmp_path / "bank.parquet",
+        tmp_path / "train.parquet",
+        [*KEY_FLAG, "--base-url", url, "--model", MODEL],
+    )
     cli("prepare", seeds, "-o", bank)
     cli("probe", bank, *flags, "-n", 2, "--max-tokens", 16)
     rates = [rate for seed in Bank.read(bank) for rate in seed.pass_rates]

@@ -2,8 +2,11 @@
 
 import json
 import os
+import signal
 import subprocess
+import sys
 
+import psutil
 import pytest
 
 
@@ -16,21 +19,52 @@ def serve(root):
     return run
 
 
-def test_one_node_gives_its_own_process_to_vllm(root, tmp_path):
+def test_one_replica_gives_its_own_process_to_vllm(root, tmp_path):
     model = tmp_path / "my model"
     model.mkdir()
     (model / "config.json").write_text("{}")
     (tmp_path / "vllm").write_text('#!/bin/sh\nprintf "%s\\n" $$ "$@"\n')
     (tmp_path / "vllm").chmod(0o755)
-    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "0,1,2,3", "TP": "2"}
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "0,1", "TP": "2"}
     command = [root / "recipes/serve.sh", model, "--max-model-len", "99"]
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
         pid, *arguments = process.stdout.read().splitlines()
     assert (int(pid), arguments[:2]) == (process.pid, ["serve", str(model)])
     assert " ".join(arguments[2:]) == (
-        "--tensor-parallel-size 2 --data-parallel-size 2 --generation-config vllm "
-        "--host 127.0.0.1 --port 8000 --max-model-len 99"
+        "--tensor-parallel-size 2 --generation-config vllm --host 127.0.0.1 --port 8000 --max-model-len 99"
     )
+
+
+@pytest.mark.parametrize("ending", ["signal", "crash"])
+def test_replicas_are_separate_servers_that_end_together(root, tmp_path, ending):
+    (tmp_path / "vllm").write_text('#!/bin/sh\necho $$ "$CUDA_VISIBLE_DEVICES" "$*"\nexec sleep 60\n')
+    (tmp_path / "vllm").chmod(0o755)
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "4,5,6,7", "TP": "2", "PORT": "9000"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([root / "recipes/serve.sh", "org/name"], env=env, **pipes) as process:
+        servers = sorted((process.stdout.readline().split() for _ in range(2)), key=lambda words: words[1])
+        os.kill(process.pid if ending == "signal" else int(servers[1][0]), signal.SIGTERM)
+        assert process.wait(10) != 0
+        assert "http://127.0.0.1:9000/v1,http://127.0.0.1:9001/v1" in process.stderr.read()
+    assert [(words[1], words[-1]) for words in servers] == [("4,5", "9000"), ("6,7", "9001")]
+    assert not any("--data-parallel-size" in words or psutil.pid_exists(int(words[0])) for words in servers)
+
+
+def test_the_vllm_plugin_keeps_pytorchs_store_on_loopback():
+    program = """
+import psutil, socket, torch.distributed as dist
+from verl_compose.llm.vllm_plugin import keep_rendezvous_on_loopback
+keep_rendezvous_on_loopback()
+keep_rendezvous_on_loopback()  # vLLM may load a plugin twice
+with socket.create_server(("127.0.0.1", 0)) as free:
+    port = free.getsockname()[1]
+dist.init_process_group("gloo", init_method=f"tcp://127.0.0.1:{port}", rank=0, world_size=1)
+dist.barrier()
+print(*{one.laddr.ip for one in psutil.Process().net_connections() if one.status == "LISTEN"})
+"""
+    env = {**os.environ, "VERL_COMPOSE_LOOPBACK": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    result = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
+    assert result.stdout.splitlines()[-1:] == ["127.0.0.1"], result.stderr
 
 
 @pytest.mark.parametrize(
@@ -39,7 +73,7 @@ def test_one_node_gives_its_own_process_to_vllm(root, tmp_path):
 def test_only_node_0_of_several_takes_requests(serve, rank, ending):
     command = " ".join(serve(MODEL="org/name", TP="2", NODES="3", NODE_RANK=rank, HEAD_ADDRESS="head").stdout.split())
     assert command == (
-        "vllm serve org/name --tensor-parallel-size 2 --data-parallel-size 12 --generation-config vllm "
+        "vllm serve org/name --tensor-parallel-size 2 --generation-config vllm --data-parallel-size 12 "
         f"--data-parallel-size-local 4 --data-parallel-address head --data-parallel-rpc-port 13345 {ending}"
     )
 
@@ -100,7 +134,9 @@ def test_replicas_of_one_node_meet_on_loopback(serve, tmp_path, nodes, expected)
     (tmp_path / "vllm").chmod(0o755)
     path = f"{tmp_path}:{os.environ['PATH']}"
     assert (
-        serve("org/name", PATH=path, DRY_RUN="0", NODES=nodes, NODE_RANK="0", HEAD_ADDRESS="head").stdout.split()
+        serve(
+            "org/name", PATH=path, DRY_RUN="0", GPUS="1", NODES=nodes, NODE_RANK="0", HEAD_ADDRESS="head"
+        ).stdout.split()
         == expected
     )
 

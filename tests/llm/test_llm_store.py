@@ -54,7 +54,7 @@ def test_a_version_1_store_is_read_and_a_newer_one_refused(store):
     assert key_and_body(Request([{"role": "user", "content": "2 + 2?"}]), "m", {}, 0)[0] == key
     assert ReplyStore(store).get(key) == Reply("4", "", "stop", 1, 9)
     assert ReplyStore(store).get("bare") is None
-    (store / "replies-2.jsonl").write_text('{"version":2}\n')
+    (store / "replies-2.jsonl").write_text('{"version":3}\n')
     with pytest.raises(CompositionError, match="Upgrade"):
         ReplyStore(store).get(key)
 

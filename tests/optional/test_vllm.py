@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -42,13 +41,13 @@ def serving(root, environment, model, port, **variables):
     command = [root / "recipes/serve.sh", model, "--served-model-name", "policy", *ARGUMENTS]
     server = subprocess.Popen(command, env={**environment, "PORT": str(port), **variables}, start_new_session=True)
     try:
-        deadline = time.monotonic() + 600
+        deadline, ports = time.monotonic() + 600, range(port, port + int(variables.get("GPUS", 1)))
         while True:
             assert server.poll() is None and time.monotonic() < deadline
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            if all(("127.0.0.1", one) in listening() for one in ports):
                 break
             time.sleep(1)
-        yield ("--base-url", f"http://127.0.0.1:{port}/v1", "--model", "policy")
+        yield ("--base-url", ",".join(f"http://127.0.0.1:{one}/v1" for one in ports), "--model", "policy")
     finally:
         server.terminate()
         with suppress(subprocess.TimeoutExpired):
@@ -62,9 +61,9 @@ class TestTwoReplicasOfAPolicyThatIsRightHalfTheTime:
     def endpoint(self, root, environment, tmp_path_factory):
         yield from serving(root, environment, write_model(tmp_path_factory.mktemp("policy"), heads=1), 8001, GPUS="2")
 
-    def test_only_the_rendezvous_stores_listen_beyond_loopback(self, endpoint):
+    def test_nothing_listens_beyond_loopback(self, endpoint):
         assert ("127.0.0.1", 8001) in listening()
-        assert len({address for address in listening() if address.ip != "127.0.0.1"}) == 2
+        assert {address for address in listening() if address.ip != "127.0.0.1"} == set()
 
     def test_probe_finds_the_rate(self, endpoint, toy, cli, tmp_path):
         cli("probe", toy.bank, "-o", tmp_path / "bank.parquet", "--max-tokens", 8, *endpoint)

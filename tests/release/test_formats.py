@@ -104,6 +104,13 @@ def test_version_2_keeps_each_seeds_format_and_every_link(cli):
     assert scores == [1, 0.5 * 3 / 4]
 
 
+def test_version_2_replies_are_graded_again_from_the_measurement_that_finished(cli, tmp_path):
+    """The sample also holds wrong replies from a later measurement that was interrupted."""
+    folder = Path(shutil.copytree(FORMATS / "v2" / "result", tmp_path / "result"))
+    cli("eval", "--regrade", "-o", folder)
+    assert json.loads((folder / "result.json").read_text())["summary"]["benchmarks"]["sums"]["avg"]["value"] == 1
+
+
 def test_version_2_keeps_leaky_sites():
     bank = Bank.read(FORMATS / "v2" / "leaky_bank.parquet")
     leaks = [(leak.model, leak.value, leak.correct, leak.total) for seed in bank for leak in seed.leaks]

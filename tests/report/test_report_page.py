@@ -84,6 +84,6 @@ def test_two_runs_share_axes_and_the_page_repeats(tmp_path):
 def test_the_page_never_replaces_an_input(tmp_path):
     log = write_log(tmp_path / "run.jsonl", [(1, {"composition/mixed": 0.5})])
     before = log.read_text()
-    with pytest.raises(CompositionError, match="one of the inputs"):
+    with pytest.raises(CompositionError, match="is also an input"):
         command([str(tmp_path)], output=log)
     assert log.read_text() == before

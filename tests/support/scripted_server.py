@@ -52,9 +52,9 @@ def error(status, message="scripted fault", headers=None, **fields):
 
 
 class ScriptedServer:
-    def __init__(self, script, *, model="scripted", key=None, latency=0.0, max_model_len=None, port=0):
+    def __init__(self, script, *, model="scripted", key=None, latency=0.0, max_model_len=None, port=0, weights=None):
         self.script, self.model, self.key, self.latency, self.max_model_len = script, model, key, latency, max_model_len
-        self.calls = []
+        self.calls, self.weights = [], weights
         self.most_in_flight = 0
         self.frozen = False
         """While true, nothing is answered, not even the list of models."""
@@ -89,7 +89,10 @@ class ScriptedServer:
         if self.key and headers.get("authorization") != f"Bearer {self.key}":
             return error(401, f"Incorrect key: {headers.get('authorization')}")
         if path == "/v1/models":
-            return Raw(200, json.dumps({"data": [{"id": self.model, "max_model_len": self.max_model_len}]}))
+            return Raw(
+                200,
+                json.dumps({"data": [{"id": self.model, "max_model_len": self.max_model_len, "root": self.weights}]}),
+            )
         if path != "/v1/chat/completions":
             return Raw(404, '{"detail": "Not Found"}')
         with self._lock:

@@ -2,19 +2,22 @@
 
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from verl_composition.analysis.bank import ANALYSIS_COLUMN, is_bank
+from verl_composition.analysis.bank import ANALYSIS_COLUMN, Bank, is_bank
 from verl_composition.analysis.merging import confirmed_leaks
 from verl_composition.chains.rows import ROWS_PER_GROUP
 from verl_composition.chains.text import seed_id
-from verl_composition.chains.types import PassRate, SiteTrial
+from verl_composition.chains.types import PassRate, Seed, SiteTrial
+from verl_composition.errors import CompositionError
 from verl_composition.files import open_parquet, parquet_writer
 from verl_composition.formats import Format
 from verl_composition.locks import locked
+from verl_composition.progress import data_log
 
 
 def record_pass_rates(
@@ -55,6 +58,38 @@ def record_pass_rates(
             writer.write_table(table, row_group_size=ROWS_PER_GROUP)
     if replaced:
         logging.getLogger(__name__).warning(f"{output}: {replaced:,} earlier rates of the same model are replaced.")
+
+
+def write_keeping_measurements(bank: Bank, output: Path) -> Bank:
+    """Write `bank`, and keep what the bank at `output` has measured of each Seed that has not changed."""
+    with locked(output := output.resolve()):
+        earlier = _measured_seeds(output)
+        kept = [_with_measurements(seed, earlier[seed.id]) for seed in bank if _is_same(seed, earlier.get(seed.id))]
+        bank = Bank([*kept, *bank], bank.style) if kept else bank
+        bank.write(output)
+    if earlier:
+        gone = len(earlier) - len(kept)
+        data_log.warning(
+            f"{output}: the pass rates and leaks of {len(kept):,} seeds are kept."
+            + (f" {gone:,} measured seeds have another answer now, or are no longer among the seeds." if gone else "")
+        )
+    return bank
+
+
+def _measured_seeds(path: Path) -> dict[str, Seed]:
+    try:
+        return {seed.id: seed for seed in Bank.read(path) if seed.pass_rates or seed.leaks} if is_bank(path) else {}
+    except CompositionError as error:
+        raise CompositionError(f"{error} It may hold measured pass rates, so remove it to make it anew.") from error
+
+
+def _is_same(seed: Seed, earlier: Seed | None) -> bool:
+    return earlier is not None and earlier.answer == seed.answer
+
+
+def _with_measurements(seed: Seed, earlier: Seed) -> Seed:
+    rates = {rate.model: rate for rate in (*earlier.pass_rates, *seed.pass_rates)}
+    return replace(seed, pass_rates=tuple(rates.values()), leaks=confirmed_leaks([*earlier.leaks, *seed.leaks]))
 
 
 def _read(path: Path) -> pa.Table:

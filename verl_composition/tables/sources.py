@@ -1,10 +1,9 @@
 """Opens a source by its name (a file, a folder or a hub data set), and checks that no output overwrites one."""
 
 import difflib
-import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,22 +55,9 @@ def open_tables(
     raise CompositionError(f"{source}: no such file or folder. {remedy}")
 
 
-def refuse_overwrite(outputs: Iterable[StrPath | None], sources: Iterable[StrPath]) -> None:
-    """Stop before anything is read if an output cannot be written, or would replace an input or another output."""
-    targets = [Path(output).expanduser() for output in outputs if output is not None]
-    if len({target.resolve() for target in targets}) < len(targets):
-        raise CompositionError(f"{targets[0]} is given for two outputs. Give each its own name.")
-    for target in targets:
-        folder = next(parent for parent in (*target.absolute().parents, Path("/")) if os.access(parent, os.F_OK))
-        if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-            cause = "is read-only" if folder.is_dir() else "is a file, not a folder"
-            raise CompositionError(f"Cannot write {target}: {folder} {cause}. Choose another output path.")
-    for source in sources:
-        path = Path(_parse(source)[0]).expanduser()
-        for target in targets:
-            if target.is_file() and path.exists() and any(map(path.samefile, (target, *target.resolve().parents))):
-                what = f"is in the input folder {path}" if path.is_dir() else "is also an input"
-                raise CompositionError(f"{target} {what}, and would be overwritten. Choose another output path.")
+def local_path(source: StrPath) -> Path:
+    """The file or folder that `source` names, without a split. For a hub name, it does not exist."""
+    return Path(_parse(source)[0]).expanduser()
 
 
 def require_text(*arguments: object) -> None:

@@ -14,6 +14,7 @@ from verl_compose.build.plan import BuildPlan
 from verl_compose.build.selection import Selection
 from verl_compose.build.tokens import token_counter
 from verl_compose.build.writer import draw_rows
+from verl_compose.overwriting import TRAINING_FILE
 from verl_composition.analysis.bank import Bank
 from verl_composition.analysis.prepare import PrepareResult, prepare_bank
 from verl_composition.analysis.seeds.drops import counted
@@ -33,7 +34,7 @@ class BuildJob:
         self._sources, self._reading, self._writing = as_sources(source), reading, writing
         self._selection, self._plan = selection, plan
         self._names = ", ".join(map(str, (*self._sources, *plan.heads_from)))
-        writing.check([*self._sources, *plan.heads_from], reading, plan.split)
+        writing.check([*self._sources, *plan.heads_from], reading, plan.split, kind=TRAINING_FILE)
         self._composer = Composer(
             PromptStyle(),
             plan.sites,

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from verl_compose.overwriting import BANK, REJECTS, OutputKind, refuse_overwrite
 from verl_composition.analysis.bank import Bank
 from verl_composition.analysis.seeds.drops import Reject, write_rejects
 from verl_composition.analysis.seeds.sources import ReadOptions, Source
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath
 from verl_composition.options import Options, option
-from verl_composition.tables.sources import refuse_overwrite, require_text
+from verl_composition.tables.sources import require_text
 
 if TYPE_CHECKING:
     from verl_composition.analysis.prepare import PrepareResult
@@ -37,7 +38,7 @@ class OutputOptions(Options):
         given = {"--instruction": self.instruction, "--system": self.system, "--data-source": self.data_source}
         return " and ".join(flag for flag, text in given.items() if text is not None)
 
-    def check(self, sources: Iterable[Source], reading: ReadOptions, *texts: str) -> None:
+    def check(self, sources: Iterable[Source], reading: ReadOptions, *texts: str, kind: OutputKind = BANK) -> None:
         """Refuse at once what would otherwise fail only after the work is done."""
         if reading.keep_format and self._style_flags:
             raise CompositionError(
@@ -47,9 +48,8 @@ class OutputOptions(Options):
         output, rejects = self.output, None if isinstance(self.rejects, list) else self.rejects
         if not isinstance(rejects, str | os.PathLike | None):
             raise CompositionError(f"--rejects must name a file, got {rejects!r}.")
-        refuse_overwrite([output, rejects], [one for one in (*sources, *reading.exclude) if isinstance(one, str)])
-        if output is not None and Path(output).expanduser().is_dir():
-            raise CompositionError(f"{output} is a folder. Give the name of a file to write.")
+        inputs = [one for one in (*sources, *reading.exclude) if isinstance(one, str)]
+        refuse_overwrite([(output, kind), (rejects, REJECTS)], inputs, reading.force)
         if output is not None and Path(output).suffix != ".parquet":
             raise CompositionError(
                 f"{output}: the output is parquet, and verl tells the format from the name. End it in .parquet."

@@ -1,6 +1,7 @@
 """What the command `prepare` and the function `prepare` both do: make a bank, ask a model if wanted, and write."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from verl_compose.build.output import OutputOptions
@@ -8,6 +9,7 @@ from verl_compose.build.plan import PreparePlan
 from verl_compose.llm.connection import Connection, store_beside
 from verl_composition.analysis.bank import Bank
 from verl_composition.analysis.merging import ANALYSERS
+from verl_composition.analysis.pass_rates import write_keeping_measurements
 from verl_composition.analysis.prepare import PrepareResult, prepare_bank
 from verl_composition.analysis.seeds.analysers import CustomAnalyser, is_custom
 from verl_composition.analysis.seeds.sources import ReadOptions, as_sources
@@ -49,5 +51,5 @@ def run_prepare(
         )
         bank = Bank([*ours, *bank], bank.style)
     if outputs.output and not dry_run:
-        bank.write(outputs.output)
+        bank = write_keeping_measurements(bank, Path(outputs.output).expanduser())
     return bank, summary

@@ -26,6 +26,7 @@ BENCHMARKS = option(
     "BENCHMARK",
 )
 PARQUET_OUTPUT = option(REQUIRED, "The parquet file to write.", "FILE", "-o")
+FORCE = option(False, "Replace a file that is not an earlier output of this command.")
 REWARD = option(
     None,
     "auto (default) scores each row as training would, boxed grades the last box, FILE is your own function.",

@@ -1,5 +1,7 @@
 """`result.json`: an evaluation's counts for each problem, and the settings that are needed to repeat it."""
 
+import shutil
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -144,3 +146,10 @@ def read_stored(path: Path, kind: type[T]) -> T:
             f"{path} is cut short, damaged, or not a valid {kind.FORMAT.title} ({fault}). {kind.REMEDY} "
             "That reuses the stored replies, so none is lost."
         ) from error
+
+
+def keep_earlier(path: Path) -> None:
+    """Copy a result that a new measurement is about to replace to a name with its date, such as result.DATE.json."""
+    if path.is_file():
+        written = time.strftime("%Y%m%d-%H%M%S", time.localtime(path.stat().st_mtime))
+        shutil.copy2(path, path.with_suffix(f".{written}.json"))

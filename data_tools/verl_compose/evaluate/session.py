@@ -10,11 +10,11 @@ from verl_compose.evaluate.grading import grade
 from verl_compose.evaluate.loading import load_benchmarks, resolve
 from verl_compose.evaluate.options import BenchmarkOptions
 from verl_compose.evaluate.plan import PLAN_FILE, REPLIES_FOLDER, EvalPlan, read_plan
-from verl_compose.evaluate.result import RESULT_FILE, EvalSettings, Result, read_stored, write_stored
+from verl_compose.evaluate.result import RESULT_FILE, EvalSettings, Result, keep_earlier, read_stored, write_stored
 from verl_compose.evaluate.scores import summary
-from verl_compose.llm.client import Client
 from verl_compose.llm.connection import Connection
 from verl_compose.llm.groups import GroupSampler
+from verl_compose.llm.request import Failure
 from verl_composition.errors import CompositionError
 from verl_composition.locks import locked
 from verl_composition.reward.grader import BUILT_IN_REWARDS
@@ -43,15 +43,23 @@ def make_plan(
     return EvalPlan(settings, loaded, counts, options.reward)
 
 
-def evaluate(plan: EvalPlan, client: Client, folder: Path) -> Result:
+def evaluate(plan: EvalPlan, sampler: GroupSampler, folder: Path) -> Result:
     """Carry out `plan`. The result also covers what other commands evaluate into `folder`, earlier or meanwhile."""
     # All benchmarks share one queue, so the server does not idle while one benchmark's slowest samples finish.
-    sampler, groups = GroupSampler(client, plan.reward), plan.groups(*plan.benchmarks)
+    groups = plan.groups(*plan.benchmarks)
     sampler.check(groups)
+    measures_again = sampler.begin(groups) > 0
     with locked(folder / PLAN_FILE):
-        _merge_plan(plan, folder)
-    sampler.sample_all(groups)
-    logging.getLogger(__name__).info(client.usage)
+        merged = _merge_plan(plan, folder)
+        if measures_again:
+            keep_earlier(folder / RESULT_FILE)
+    if others := [name for name in merged.benchmarks if name not in plan.benchmarks]:
+        logging.getLogger(__name__).warning(
+            f"The result also holds {', '.join(others)}, from an earlier command. If {plan.settings.model} had other "
+            "weights then, give -o another folder."
+        )
+    sampler.sample_all(groups, unfinished_by=tuple(Failure))  # A result that lacks any reply is marked incomplete.
+    logging.getLogger(__name__).info(sampler.client.usage)
     return _write_result(plan, sampler, folder)
 
 
@@ -82,7 +90,7 @@ def _merge_plan(plan: EvalPlan, folder: Path) -> EvalPlan:
         if not now or now.origin.digest != scored.origin.digest or plan.samples[name] < scored.samples:
             logging.getLogger(__name__).warning(
                 f"{name}: the scores that {folder / RESULT_FILE} has for {scored.origin.source} are replaced. "
-                "Their replies stay, so the earlier command brings them back."
+                "Their replies stay, so the earlier command with --reuse brings them back."
             )
     write_stored(folder / PLAN_FILE, plan)
     return plan

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from verl_compose.evaluate.plan import Benchmark
+from verl_compose.overwriting import ORIGIN_KEY
 from verl_composition.chains.rows import ROW_SCHEMA, schema_of, write_rows
 from verl_composition.files import open_parquet
 from verl_composition.formats import Format
-
-_ORIGIN_KEY = b"verl_compose.origin"
 
 
 def write_validation_file(path: Path, benchmark: Benchmark, data_source: str) -> int:
@@ -18,7 +17,7 @@ def write_validation_file(path: Path, benchmark: Benchmark, data_source: str) ->
         for row, keeps in zip((problem.row for problem in benchmark.problems), own, strict=True)
     ]
     schema = schema_of(rows) if any(own) else ROW_SCHEMA
-    return write_rows(path, rows, schema.with_metadata({_ORIGIN_KEY: Format.EVAL_SET.dump(vars(benchmark.origin))}))
+    return write_rows(path, rows, schema.with_metadata({ORIGIN_KEY: Format.EVAL_SET.dump(vars(benchmark.origin))}))
 
 
 def recorded_option_seed(path: Path | None) -> int | None:
@@ -27,6 +26,6 @@ def recorded_option_seed(path: Path | None) -> int | None:
         return None
     with open_parquet(path) as file:
         metadata = file.schema_arrow.metadata
-    if not metadata or _ORIGIN_KEY not in metadata:
+    if not metadata or ORIGIN_KEY not in metadata:
         return None
-    return Format.EVAL_SET.load(metadata[_ORIGIN_KEY].decode(), f"The metadata of {path}").get("option_seed")
+    return Format.EVAL_SET.load(metadata[ORIGIN_KEY].decode(), f"The metadata of {path}").get("option_seed")

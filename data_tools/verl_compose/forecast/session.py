@@ -6,7 +6,7 @@ from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
 
-from verl_compose.evaluate.result import write_stored
+from verl_compose.evaluate.result import keep_earlier, write_stored
 from verl_compose.forecast.advice import advise
 from verl_compose.forecast.budget import TokenBudget, charge
 from verl_compose.forecast.figures import depth_forecast, skipping
@@ -31,6 +31,7 @@ class ForecastSession:
         self._failed: set[PromptGroup] = set()
         self._graded: dict[tuple[PlannedGroup, bool], GradedGroup] = {}
         self._ended = False
+        self._measures_again = sampler.begin(self._plan.groups()) > 0
         spent = 0
         for group in self._plan.groups():
             for index in group.indexes:
@@ -50,6 +51,8 @@ class ForecastSession:
     def sample(self) -> None:
         groups = self._plan.groups()
         self._sampler.check(groups)
+        if self._folder and self._measures_again:
+            keep_earlier(self._folder / FORECAST_FILE)
         written = time.monotonic()
         with closing(self._sampler.sample(groups, self._budget.ask)) as samples:
             for group, index, reply in samples:

@@ -134,13 +134,26 @@ class Client:
 
     def stored(self, request: Request, index: int = 0) -> Reply | None:
         """Sample `index` of `request`, if the store has it."""
-        return self.store.get(wire.key_and_body(request, self.model, self.extra_body, index)[0])
+        return self.store.get(self.key(request, index))
+
+    def key(self, request: Request, index: int) -> str:
+        """The key of sample `index` of `request` in the store."""
+        return wire.key_and_body(request, self.model, self.extra_body, index)[0]
+
+    def served_weights(self) -> str:
+        """Where the servers say that they loaded the model from. Empty if they do not say, or if there are none."""
+
+        async def ask(_: None) -> str:
+            self._pool = self._make_pool()
+            return await self._pool.weights()
+
+        return [weights for _, weights in self.run(ask, [None])][-1] if self._urls else ""
 
     def estimate(self, samples: Iterable[tuple[Request, int]]) -> CostEstimate:
         """What it would cost to `ask` for each request and index."""
         estimate = CostEstimate()
         for request, index in samples:
-            if wire.key_and_body(request, self.model, self.extra_body, index)[0] in self.store:
+            if self.key(request, index) in self.store:
                 estimate.stored += 1
                 continue
             characters = sum(len(message["content"]) for message in request.messages)
@@ -154,7 +167,7 @@ class Client:
         reply = await self._pool.complete(body)
         del self._pending[key]
         if reply.failure is None:
-            self.store.put(key, reply)
+            self.store.put(key, reply, await self._pool.weights())
             self._failing.clear()
             self.usage.calls += 1
             self.usage.prompt_tokens += reply.prompt_tokens

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -17,7 +17,8 @@ from verl_composition.options import Options, option
 if TYPE_CHECKING:
     from verl_compose.llm.client import Client
 
-DEFAULT_KEY_ENV = "OPENAI_API_KEY"
+_OPENAI_KEY_ENV = "OPENAI_API_KEY"
+_OPENAI = re.compile(r"https://(?:[a-z]+\.)?api\.openai\.com(?::443)?/")
 # The client sets these request fields itself, so --extra-body may not.
 _OWN_FIELDS = frozenset(
     ("model", "messages", "n", "stream", "seed", "response_format", "temperature", "top_p", "top_k", "max_tokens")
@@ -34,7 +35,9 @@ class Connection(Options):
     concurrency: int | None = option(None, "Total requests in flight. [default: 64 for each endpoint]", ge=1, le=16384)
     timeout: float | None = option(None, "Seconds to wait for one reply. [default: 120 + max-tokens / 4]", gt=0)
     retries: int = option(5, "How often a failed request is sent again.", ge=0)
-    api_key_env: str = option(DEFAULT_KEY_ENV, "The environment variable that holds the key, if any.", "NAME")
+    api_key_env: str | None = option(
+        None, f"The environment variable that holds the key. [default: {_OPENAI_KEY_ENV} at OpenAI, or no key]", "NAME"
+    )
     extra_body: Any = option(None, "More fields for every request, such as chat_template_kwargs.", "JSON")
 
     def client(self, default_store: StrPath, offline: bool = False) -> "Client":
@@ -47,14 +50,17 @@ class Connection(Options):
             )
         if not self.model:
             raise CompositionError("--model is missing. Give the name under which the server offers the model.")
-        key, extra = "" if offline else _key(self.api_key_env), _extra_body(self.extra_body)
+        # A key goes only to the service that it is meant for, unless the user names it.
+        key_env = self.api_key_env or (_OPENAI_KEY_ENV if all(map(_OPENAI.match, urls)) else None)
+        key, extra = "" if offline or not key_env else _key(key_env), _extra_body(self.extra_body)
 
         from verl_compose.llm.client import Client
         from verl_compose.llm.store import ReplyStore
         from verl_composition.tables.sources import require_text
 
         require_text(self.model)
-        return Client(self, [] if offline else urls, key, extra, ReplyStore(self.store or default_store))
+        store = ReplyStore(self.store or default_store)
+        return Client(replace(self, api_key_env=key_env), [] if offline else urls, key, extra, store)
 
 
 def store_beside(file: StrPath) -> Path:
@@ -65,9 +71,7 @@ def store_beside(file: StrPath) -> Path:
 def _urls(given: str) -> list[str]:
     # Addresses are printed in messages, so one that may hold a secret is refused without being repeated.
     if "@" in given or "?" in given:
-        raise CompositionError(
-            f"--base-url takes no user, password or query. Put the key in ${DEFAULT_KEY_ENV}, or see --api-key-env."
-        )
+        raise CompositionError("--base-url takes no user, password or query. Give a key with --api-key-env.")
     return list(dict.fromkeys(map(_url, given.replace(",", " ").split())))
 
 
@@ -84,7 +88,7 @@ def _url(url: str) -> str:
 
 def _key(name: str) -> str:
     key = os.environ.get(name, "").strip()
-    if not key and name != DEFAULT_KEY_ENV:
+    if not key and name != _OPENAI_KEY_ENV:
         # The message does not quote the name, which may be the key itself.
         raise CompositionError(
             "--api-key-env must name an environment variable that is set. Give the name, not the key."

@@ -51,7 +51,7 @@ def back_off(failures: int) -> float:
 
 
 class Endpoint:
-    def __init__(self, url: str, model: str, key: str, key_env: str) -> None:
+    def __init__(self, url: str, model: str, key: str, key_env: str | None) -> None:
         self.url, self._model, self._key, self._key_env = url, model, key, key_env
         self.up = False
         self.last_error = ""
@@ -59,6 +59,8 @@ class Endpoint:
         self.back_off_until = 0.0
         """After a failure, other endpoints are preferred until this time."""
         self.in_flight = 0
+        self.weights = ""
+        """Where the server says that it loaded the model from. vLLM gives the path, and most others nothing."""
         self._requests: dict[asyncio.Task[str], bool] = {}
         """The requests in flight, and whether each is a first attempt."""
         self._last_seen = time.monotonic()
@@ -77,6 +79,8 @@ class Endpoint:
             # The default transport scans all its connections for every request, which is slow with 256 in flight.
             http_client=openai.DefaultAioHttpClient(follow_redirects=False, limits=_NO_LIMIT),
         )
+        if not key:  # The package reads these two from the environment, and they belong to an account at OpenAI.
+            self._api.organization = self._api.project = None
 
     @property
     def unresponsive(self) -> bool:
@@ -109,7 +113,8 @@ class Endpoint:
                 f"{self.url} does not serve the model {self._model!r}. "
                 f"Give --model one of: {self._redact(', '.join(list(models)[:20]))}"
             )
-        self._context = models.get(self._model) or self._context
+        context, weights = models.get(self._model, (None, ""))
+        self._context, self.weights = context or self._context, weights or self.weights
         self.up = not self.last_error
         if self.up:
             self._last_seen, self._timed_out = time.monotonic(), False
@@ -172,6 +177,8 @@ class Endpoint:
             if unsupported := wire.unsupported_fields(body, error_text) & sent.keys():
                 self._unsupported_fields |= unsupported
                 return await self._complete(body, timeout, first)
+            if wire.BAD_OUTPUT_LIMIT.search(error_text):
+                raise CompositionError(f"{detail}. Lower --max-tokens ({body['max_tokens']:,}).") from None
             if wire.locked_sampling_fields(error_text):
                 raise CompositionError(
                     f"{detail}. This model has fixed sampling settings: give --temperature 1 --top-p 1 --top-k -1."
@@ -210,7 +217,8 @@ class Endpoint:
             return CompositionError(
                 f"{self.url} refused the key in ${self._key_env} (HTTP {status}). Set the right one."
             )
-        return CompositionError(f"{self.url} wants a key (HTTP {status}). Put it in ${self._key_env}.")
+        remedy = f"Put it in ${self._key_env}" if self._key_env else "Name its variable with --api-key-env"
+        return CompositionError(f"{self.url} wants a key (HTTP {status}). {remedy}.")
 
     def _error_text(self, error: openai.APIStatusError) -> str:
         return f"HTTP {error.status_code} {' '.join(self._redact(error.response.text).split())}".strip()

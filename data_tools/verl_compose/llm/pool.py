@@ -35,6 +35,11 @@ class EndpointPool:
             raise CompositionError(f"Cannot reach {self._endpoint_errors()}. Start the server, or correct --base-url.")
         self._watchers = [asyncio.create_task(endpoint.watch(self._endpoints)) for endpoint in self._endpoints]
 
+    async def weights(self) -> str:
+        """Where the servers say that they loaded the model from, or "" if none says so."""
+        await self._started
+        return " ".join(sorted({endpoint.weights for endpoint in self._endpoints} - {""}))
+
     async def close(self) -> None:
         for endpoint in self._endpoints:
             await endpoint.close()

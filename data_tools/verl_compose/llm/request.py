@@ -12,6 +12,7 @@ DEFAULT_MAX_TOKENS = 4096  # The paper's limit on a reply of its composer model.
 # Options that several commands share.
 MAX_TOKENS = option(DEFAULT_MAX_TOKENS, "The most output tokens for one reply.", ge=1, le=2**31 - 1)
 DRY_RUN = option(False, "Estimate calls and tokens; send and write nothing.")
+REUSE = option(False, "The model's weights have not changed, so use the stored replies of finished commands too.")
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,43 @@
-"""Replies on disk, so that no request is paid for twice.
+"""Replies on disk, so that interrupted work can resume and finished work can be graded again.
 
 A store is a folder of JSON-lines files. Each process appends to a file of its own and none is ever rewritten, so it
 needs no lock (clusters keep such folders on NFS or Lustre), and a kill can damage only the last line of a file.
+
+A reply's key names the model but not its weights. So a command that has measured a model marks its replies as finished,
+and a later measurement can set them aside. No reply is ever deleted.
 """
 
 import time
 import uuid
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import orjson
 
 from verl_compose.llm.request import Reply
 from verl_composition.errors import CompositionError
-from verl_composition.files import StrPath
+from verl_composition.files import StrPath, atomic_path
 from verl_composition.formats import Format
 
 _FIELDS = {"text": str, "reasoning": str, "finish_reason": str, "tokens": int, "prompt_tokens": int}
+
+
+class _Entry(NamedTuple):
+    """Where a reply stands. Long generations add up to gigabytes, so their text stays on disk."""
+
+    path: Path
+    offset: int
+    weights: str
+    """Where the server said that it had loaded the model from, or "" if it did not say."""
+
+
+class _Index(NamedTuple):
+    finished: dict[str, _Entry]
+    unfinished: dict[str, _Entry]
 
 
 class ReplyStore:
@@ -28,27 +45,28 @@ class ReplyStore:
 
     def __init__(self, folder: StrPath) -> None:
         self.folder = Path(folder).expanduser()
-        self._own = self.folder / f"replies-{time.time_ns()}-{uuid.uuid4().hex[:8]}.jsonl"
+        self._own = self._new_file()
+        self._renewed: set[str] = set()
+        self._weights = ""
         nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
         if not nearest.is_dir():
             raise CompositionError(f"Cannot keep replies in {self.folder}: {nearest} is a file. Choose a folder.")
 
     def __contains__(self, key: str) -> bool:
-        return key in self._index
+        return self._entry(key) is not None
 
     def get(self, key: str) -> Reply | None:
-        if key not in self._index:
+        if not (entry := self._entry(key)):
             return None
-        path, offset = self._index[key]
-        with path.open("rb") as file:
-            file.seek(offset)
+        with entry.path.open("rb") as file:
+            file.seek(entry.offset)
             record = orjson.loads(file.readline())
         return Reply(**{name: record[name] for name in _FIELDS}, began_thinking=bool(record.get("began_thinking")))
 
-    def put(self, key: str, reply: Reply) -> None:
+    def put(self, key: str, reply: Reply, weights: str = "") -> None:
         index = self._index
         fields = {name: getattr(reply, name) for name in (*_FIELDS, "began_thinking")}
-        line = Format.REPLY_STORE.dump({"key": key, **fields}).encode()
+        line = Format.REPLY_STORE.dump({"key": key, **fields, "weights": weights}).encode()
         try:
             offset = self._file.tell()
             self._file.write(line + b"\n")
@@ -57,11 +75,38 @@ class ReplyStore:
             raise CompositionError(
                 f"Cannot keep replies in {self.folder}: {error.strerror}. Make room, or choose another folder."
             ) from error
-        index[key] = (self._own, offset)
+        index.unfinished[key] = _Entry(self._own, offset, weights)
+
+    def renew(self, keys: Collection[str], weights: str = "") -> None:
+        """From now on, give for these keys only unfinished replies, and none that came from other `weights`."""
+        self._renewed.update(keys)
+        self._weights = weights
+
+    def finish(self, keys: Collection[str]) -> None:
+        """Mark the replies in use under these keys as those of a finished measurement."""
+        index = self._index
+        done = sorted({key for key in keys if (entry := self._entry(key)) and entry is index.unfinished.get(key)})
+        if done:
+            with atomic_path(self._new_file()) as temporary:
+                temporary.write_text(Format.REPLY_STORE.dump({"finished": done}) + "\n")
+        for key in done:
+            index.finished[key] = index.unfinished.pop(key)
+        self._renewed.difference_update(done)
 
     def refresh(self) -> None:
         """Pick up the replies that other processes have stored since the folder was read."""
         vars(self).pop("_index", None)
+
+    def _entry(self, key: str) -> _Entry | None:
+        unfinished = self._index.unfinished.get(key)
+        if key not in self._renewed:
+            return self._index.finished.get(key, unfinished)
+        is_other = unfinished and self._weights and unfinished.weights not in ("", self._weights)
+        return None if is_other else unfinished
+
+    def _new_file(self) -> Path:
+        """Names sort by time, and the files are read in that order."""
+        return self.folder / f"replies-{time.time_ns()}-{uuid.uuid4().hex[:8]}.jsonl"
 
     @cached_property
     def _file(self) -> BinaryIO:
@@ -71,12 +116,19 @@ class ReplyStore:
         return file
 
     @cached_property
-    def _index(self) -> dict[str, tuple[Path, int]]:
-        """The file and offset of each reply. Long generations add up to gigabytes, so their text stays on disk."""
-        index: dict[str, tuple[Path, int]] = {}
+    def _index(self) -> _Index:
+        index = _Index({}, {})
         for path in sorted(self.folder.glob("replies-*.jsonl")):
-            for key, offset in _records(path):
-                index.setdefault(key, (path, offset))
+            for record, offset in _records(path):
+                for key in record.get("finished", ()):
+                    if key in index.unfinished:
+                        index.finished[key] = index.unfinished.pop(key)
+                if all(isinstance(record.get(name), kind) for name, kind in {"key": str, **_FIELDS}.items()):
+                    entry = _Entry(path, offset, record.get("weights", ""))
+                    if record["version"] == 1:  # It does not say whether its command finished, so assume that it did.
+                        index.finished.setdefault(record["key"], entry)
+                    else:
+                        index.unfinished[record["key"]] = entry
         return index
 
 
@@ -85,8 +137,8 @@ def _close(file: BinaryIO) -> None:
         file.close()
 
 
-def _records(path: Path) -> Iterator[tuple[str, int]]:
-    """The key and offset of each intact record. A damaged one is skipped, so its request is sent again."""
+def _records(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
+    """Each intact record and its offset. A damaged one is skipped, so its request is sent again."""
     end = 0
     with path.open("rb") as file:
         for line in file:
@@ -95,8 +147,6 @@ def _records(path: Path) -> Iterator[tuple[str, int]]:
                 record = orjson.loads(line)
             except orjson.JSONDecodeError:
                 continue
-            if not isinstance(record, dict) or not isinstance(record.get("version"), int):
-                continue
-            Format.REPLY_STORE.require_readable(record["version"], str(path))
-            if all(isinstance(record.get(name), kind) for name, kind in {"key": str, **_FIELDS}.items()):
-                yield record["key"], offset
+            if isinstance(record, dict) and isinstance(record.get("version"), int):
+                Format.REPLY_STORE.require_readable(record["version"], str(path))
+                yield record, offset

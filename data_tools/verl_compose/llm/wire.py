@@ -19,9 +19,11 @@ _DEFAULT_SAMPLING = {"temperature": 1.0, "top_p": 1.0}
 # The ways in which servers say that a request does not fit in the model's context.
 OVERFLOW = re.compile(
     r"context[ _](?:length|size|window)|max_model_len|maximum model length|prompt (?:has|is too long)"
-    r"|\binput_(?:tokens|text)\b|max_(?:completion_)?tokens.{0,40}too large",
+    r"|\binput_(?:tokens|text)\b",
     re.IGNORECASE,
 )
+# An error that names the output limit, and is no overflow, would come back for every request.
+BAD_OUTPUT_LIMIT = re.compile(r"\bmax_(?:completion_|output_|new_)?tokens\b")
 # OpenAI's reasoning models send this with HTTP 400, where other servers return a reply that is cut off.
 OUT_OF_TOKENS = re.compile(r"max_tokens or model output limit was reached")
 _CONTEXT = re.compile(r"(?:context length (?:is|of)(?: only)? |max_model_len=(?:max_total_tokens=)?)(\d{1,9})")
@@ -86,11 +88,14 @@ def parse_context_length(error_text: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def parse_models(text: str) -> dict[str, int | None]:
-    """Each model of a `/models` listing with its context length. Empty if `text` is no such listing."""
+def parse_models(text: str) -> dict[str, tuple[int | None, str]]:
+    """Each model of a `/models` listing, with its context length and the path of its weights, where it gives them."""
     try:
-        return {str(model["id"]): _count(model.get("max_model_len")) or None for model in json.loads(text)["data"]}
-    except (ValueError, LookupError, TypeError, RecursionError):
+        return {
+            str(model["id"]): (_count(model.get("max_model_len")) or None, _text(model.get("root")))
+            for model in json.loads(text)["data"]
+        }
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return {}
 
 

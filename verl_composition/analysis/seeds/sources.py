@@ -95,7 +95,7 @@ class ReadOptions(ColumnOptions):
     domain: str | None = option(None, "The seeds' `ability`. [default: from the file, or math]", "NAME")
     keep_format: bool = option(False, "Keep each row's own system prompt, instruction, data source and other columns.")
     as_is: bool = option(False, "Learn no instruction from the file, and join no other column to a problem.")
-    force: bool = option(False, "Go on even if most problems have no number, or most rows conflict.")
+    force: bool = option(False, "Go on even if most rows are unusable, or an output would replace a foreign file.")
     always_compose: str | Sequence[str] = option(
         (), "Compose this data_source, this file, or `all`, even if it does not look like mathematics.", "SOURCE"
     )

@@ -12,7 +12,7 @@ from verl_compose.cli.terminal import say
 from verl_compose.evaluate.catalogue import DEFAULT_SAMPLING, PAPER_SAMPLING
 from verl_compose.evaluate.options import BenchmarkOptions
 from verl_compose.llm.connection import Connection
-from verl_compose.llm.request import DRY_RUN, SamplingParams
+from verl_compose.llm.request import DRY_RUN, REUSE, SamplingParams
 from verl_composition.errors import CompositionError
 from verl_composition.options import REQUIRED, option
 
@@ -33,6 +33,7 @@ def command(
     loading: BenchmarkOptions,
     reward: str | None = REWARD,
     regrade: bool = option(False, "Grade the replies in DIR again. Needs only -o."),
+    reuse: bool = REUSE,
     dry_run: bool = DRY_RUN,
 ) -> None:
     """Score a model behind an OpenAI-compatible endpoint on benchmarks, seed files or composed files."""
@@ -40,7 +41,7 @@ def command(
     from verl_compose.evaluate import session
     from verl_compose.evaluate.plan import REPLIES_FOLDER
     from verl_compose.evaluate.result import EvalSettings
-    from verl_compose.llm.groups import samples_of
+    from verl_compose.llm.groups import GroupSampler, samples_of
     from verl_composition.tables.sources import require_text
 
     folder = output.expanduser()
@@ -52,7 +53,7 @@ def command(
         if typed - {"output", "regrade", "reward"}:
             raise CompositionError(
                 "--regrade takes its problems and settings from the folder, so give only -o and --reward with it. "
-                "To change an answer key, run the first command again: stored replies are not generated twice."
+                "To change an answer key, run the first command again with --reuse."
             )
         result = session.regrade(folder, reward)
         show_result(result, folder, asked=result.benchmarks)
@@ -70,8 +71,10 @@ def command(
     )
     loading.reward = session.reward_for(folder, reward)
     plan = session.make_plan(folder, settings, benchmarks, loading, samples, bool(suite))
+    sampler = GroupSampler(client, plan.reward, reuse)
     if dry_run:
+        sampler.begin(plan.groups(*plan.benchmarks))
         for name in plan.benchmarks:
             say(f"{name}: {client.estimate(samples_of(plan.groups(name)))}")
         return
-    show_result(session.evaluate(plan, client, folder), folder, asked=plan.benchmarks)
+    show_result(session.evaluate(plan, sampler, folder), folder, asked=plan.benchmarks)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from verl_compose.cli.flags import BENCHMARKS
+from verl_compose.cli.flags import BENCHMARKS, FORCE
 from verl_compose.cli.terminal import say, show_table, warn
 from verl_compose.evaluate.catalogue import CATALOGUE
 from verl_compose.evaluate.options import BenchmarkOptions
@@ -17,18 +17,21 @@ def command(
     output: Path = option(REQUIRED, "Gets one NAME.parquet for each benchmark.", "DIR", "-o"),
     loading: BenchmarkOptions,
     data_source: str | None = option(None, "The data_source of every row. [default: the benchmark's name]", "NAME"),
+    force: bool = FORCE,
 ) -> None:
     """Write benchmarks as verl validation files: those that you name, or all seven."""
     from verl_compose.evaluate.loading import load_benchmarks, resolve
     from verl_compose.evaluate.validation_files import write_validation_file
-    from verl_composition.tables.sources import refuse_overwrite, require_text
+    from verl_compose.overwriting import VALIDATION_FILE, refuse_overwrite
+    from verl_composition.tables.sources import require_text
 
     if output.expanduser().is_file() or output.suffix == ".parquet":
         raise CompositionError(f"{output}: -o takes a folder, which gets one NAME.parquet for each benchmark.")
     require_text(*benchmarks, loading.instruction, loading.system, data_source)
     sources = resolve(benchmarks or list(CATALOGUE))
     paths = {name: output / f"{name}.parquet" for name in sources}
-    refuse_overwrite(paths.values(), [source for its_sources in sources.values() for source in its_sources])
+    inputs = [source for its_sources in sources.values() for source in its_sources]
+    refuse_overwrite([(path, VALIDATION_FILE) for path in paths.values()], inputs, force)
     loaded = load_benchmarks(sources, loading)
 
     rows = []

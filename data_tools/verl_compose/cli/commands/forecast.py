@@ -8,7 +8,7 @@ from verl_compose.build.plan import ChainOptions
 from verl_compose.cli.flags import REWARD, SOURCES, changed
 from verl_compose.cli.terminal import say
 from verl_compose.llm.connection import Connection, store_beside
-from verl_compose.llm.request import DRY_RUN, SamplingParams
+from verl_compose.llm.request import DRY_RUN, REUSE, SamplingParams
 from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.chains import MAX_DEPTH
 from verl_composition.errors import CompositionError
@@ -30,6 +30,7 @@ def command(
     save: bool = option(False, "Record the measured pass rates and leaky sites in the bank."),
     chains: ChainOptions,
     reward: str | None = REWARD,
+    reuse: bool = REUSE,
     dry_run: bool = DRY_RUN,
     reading: ReadOptions,
     writing: OutputOptions = changed(without=("output", "rejects")),
@@ -40,9 +41,10 @@ def command(
     """
     from verl_compose.cli.printing.evaluation import show_forecast
     from verl_compose.cli.printing.seeds import say_reading, warn_of_style
-    from verl_compose.forecast.result import ForecastSettings
+    from verl_compose.forecast.result import FORECAST_FILE, ForecastSettings
     from verl_compose.forecast.session import ForecastSession
     from verl_compose.llm.groups import GroupSampler
+    from verl_compose.overwriting import FORECAST, refuse_overwrite
     from verl_composition.analysis.bank import is_bank
     from verl_composition.analysis.pass_rates import record_pass_rates
     from verl_composition.analysis.prepare import prepare_bank
@@ -54,6 +56,8 @@ def command(
         raise CompositionError("--save writes into one bank. Make it with `verl-compose prepare`, and forecast that.")
     if output and output.is_file():
         raise CompositionError(f"{output} is a file. Give a folder for the forecast.")
+    if output:
+        refuse_overwrite([(output / FORECAST_FILE, FORECAST)], sources, reading.force)
     beside = store_beside(first if first.is_file() else "forecast")
     client = connection.client(output / "replies" if output else beside, offline=dry_run or budget == 0)
     usual = CurriculumSettings(mode="stages")
@@ -68,7 +72,8 @@ def command(
     say_reading(loaded)
     warn_of_style(bank.style)
     source = loaded.sources.encode(errors="replace").decode()  # a file's name need not be valid Unicode
-    session = ForecastSession(bank, source, settings, GroupSampler(client, reward or "auto"), output)
+    sampler = GroupSampler(client, reward or "auto", reuse or budget == 0)
+    session = ForecastSession(bank, source, settings, sampler, output)
     if dry_run:
         say(str(session.estimate()))
         return

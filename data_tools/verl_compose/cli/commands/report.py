@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from verl_compose.cli.flags import FORCE
 from verl_compose.cli.terminal import say
-from verl_composition.errors import CompositionError
 from verl_composition.files import atomic_path
 from verl_composition.options import REQUIRED, option
 
@@ -16,6 +16,7 @@ def command(
     ),
     *,
     output: Path | None = option(None, "The HTML page to write.", "FILE", "-o"),
+    force: bool = FORCE,
 ) -> None:
     """Show training runs, evaluations and forecasts, in the terminal and on one self-contained page.
 
@@ -23,13 +24,13 @@ def command(
     """
     from verl_compose.cli.printing.evaluation import show_forecast, show_report_table
     from verl_compose.evaluate.tables import paper_table
+    from verl_compose.overwriting import REPORT, refuse_overwrite
     from verl_compose.report.inputs import find_inputs, read_inputs
     from verl_compose.report.page import render_page
     from verl_compose.report.training import source_tables, training_tables
 
     found = find_inputs(inputs)
-    if output and any(output.expanduser().resolve() == file.resolve() for one in found for file in one.files):
-        raise CompositionError(f"{output} is one of the inputs. Choose another file for the page.")
+    refuse_overwrite([(output, REPORT)], [file for one in found for file in one.files], force)
     runs, results, forecasts = read = read_inputs(found)
     comparison = paper_table(results) if results else None
     if output:  # write before printing, because a closed pipe ends the command

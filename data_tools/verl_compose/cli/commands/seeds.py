@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from verl_compose.cli.flags import FORCE
 from verl_compose.cli.terminal import say
 from verl_composition.errors import CompositionError
 from verl_composition.options import REQUIRED, option
@@ -19,9 +20,11 @@ def command(
     drop_suspects: bool = option(False, "Leave the suspects out of the bank that is written."),
     model: str | None = option(None, "The pass rates' name in the bank. [default: the run's and its step]", "NAME"),
     rows: int = option(20, "How many seeds to print.", short="-n", ge=0),
+    force: bool = FORCE,
 ) -> None:
     """List what a run learnt of each seed, those with a suspect label first."""
     from verl_compose.cli.printing.runs import show_run_seeds
+    from verl_compose.overwriting import SEED_TABLE, refuse_overwrite
     from verl_compose.report.export import WRITERS, export
     from verl_compose.report.seeds import seeds_of_run, write_bank
     from verl_composition.analysis.bank import is_bank
@@ -31,7 +34,8 @@ def command(
     for path in tables:
         if path.suffix.lower() not in WRITERS:
             raise CompositionError(f"Cannot write {path}. End its name in {', '.join(WRITERS)} or .parquet.")
-    for path in new_banks:
+    refuse_overwrite([(path, SEED_TABLE) for path in tables], force=force)
+    for path in new_banks:  # A bank that exists is updated, not replaced.
         if path.expanduser().exists() and not is_bank(path):
             raise CompositionError(f"{path} exists and is not a bank. Choose another file.")
     if drop_suspects and not new_banks:
