@@ -65,6 +65,7 @@ CASES = [
     ("Solve $|x-1|<3$.", "(-2,4)", "|x-1|<3", "-2<x<4"),
     ("Write $2x+3y=6$ in slope-intercept form.", r"y=-\frac23x+2", "2x+3y=6 | 3y=6-2x", r"y=2-\frac{2x}{3}"),
     ("If $x+y+z=1$ and $x=y=0$, find $z^2$.", "1", "x+y+z=1 | z+y+x=1", "z^2=1"),
+    (r"If $AB=AC$ and $\angle ABC=40^\circ$, find $\angle ACB$.", "40", r"\angle ABC=40^\circ", r"\angle ACB=40^\circ"),
     # Nothing can be copied from these, so any form is paid.
     ("In how many ways can 2 of 5 books be chosen?", "10", "", r"\binom{5}{2} | 5\cdot2"),
     ("A coin shows heads with chance 0.5. Find the chance of tails.", r"\frac12", "", r"0.5 | 1-\frac12"),

@@ -107,6 +107,16 @@ def test_a_function_that_needs_the_thinking_still_pays(reward, ending):
     assert Grader(reward).grade(f"<think>It is so because</think>{ending}", plain_row("mine", "")).correct
 
 
+def test_the_earlier_answers_do_not_break_a_strict_format():
+    def strict(solution_str, ground_truth, **row):
+        return float(bool(re.fullmatch(rf"<think>.*</think>\n<answer>{ground_truth}</answer>", solution_str)))
+
+    row = chain_row("all", own_format("mine", " Answer in <answer></answer> tags."))
+    lines = (EARLIER, "", EARLIER.replace("9", "8"), "Well.\n" + EARLIER)
+    scores = [Grader(strict).grade(f"<think>Hm</think>\n{one}<answer>196</answer>", row).score for one in lines]
+    assert scores == [1, 0, 0, 0]
+
+
 def test_a_users_own_key_named_parts_is_not_taken_for_verdicts():
     for parts in ("two", "[1, 2]", 3, None):
         assert Grade.from_result({"score": 1, "parts": parts}).parts == ()

@@ -25,6 +25,7 @@ _PROSE = re.compile(
     r"|[.:;](?!\S)|,(?! ?[-\d\\])|[?\n\"\u3000-\u9fff，：？А-я]"
 )
 _TERM = r"(-?\d[\d./]*\d|-?\d)"
+# Each rewrite of words as a formula is tried only if its first entry occurs in the text.
 _IN_WORDS = [
     (word, re.compile(pattern), formula)
     for word, pattern, formula in (
@@ -50,6 +51,7 @@ _EQUALS = re.compile("=")
 _MONEY = re.compile(r"(?<!\\)\$\d[\d.,]* (?:[a-z]{2}|[-+*/] \$)")
 _DIGITS = re.compile(r"\d+")
 _WHOLE_NUMBER = re.compile(r"-?\d+")
+# A formula for a whole number has one of these, which spares reading the plain numbers of a word problem.
 _OPERATION = re.compile(
     r"[\d)}a-z] ?[-+*/:×÷·] ?[-\d(\\]|[\d)] ?[-+*/] ?[a-z]\b|[\\^√!|%²³]|[-\w)]\(|\b[a-z] ?[-+] ?[a-z]\b"
 )
@@ -57,7 +59,7 @@ _RELATION = re.compile(r"[=<>≤≥]|\\(?:[lg]eq?|neq?|[lg]t|in)\b")
 _RANGE_OR_RELATION = re.compile(rf"{_RELATION.pattern}|[(\[].*,")
 _NO_VARIABLES = re.compile(r"\\(?:text|mbox|operatorname|mathrm|begin|end)\w* ?\{[^{}]*\}|\\[A-Za-z]+|[A-Za-z]{3,}")
 _VARIABLE = re.compile("[A-Za-df-hj-z]")
-_MEASURE = re.compile(r"\d[\d./]* ?[a-z]{2,}|\d[\d./]* [a-z]\b")
+_MEASURE = re.compile(r"(?<![\d./])\d[\d./]*(?: ?[a-z]{2,}| [a-z]\b)")
 _NEEDS_THE_ENGINE = re.compile(rf"\\(?:{FUNCTIONS}|sqrt|binom|lfloor|lceil|m(?:ax|in))|gcd|lcm|\^\{{[^}}]|!|\|.+\|")
 _NEVER_PAID = re.compile(
     r"(?<![\\A-Za-z])[A-Za-z](?:\^\{-1\})? ?\(|\.\.\.|\\(?:sum|prod|int|lim|det|pmod|equiv|angle|triangle)|\^\{\}"
@@ -108,7 +110,10 @@ def stated_equation(answer: str) -> str:
     if not isinstance(read.form, Condition | Named):
         return ""
     left, *others = split(read.text, _EQUALS)[0]
-    return "".join(atoms(left)) + "=" if others and len(atoms(left)) > 1 else ""
+    if not others or len(atoms(left)) < 2:
+        return ""
+    # The terms of a sum may come in any order, but the angle ACB is not the angle ABC.
+    return "+".join(sorted(left.replace(" ", "").split("+"))) + "="
 
 
 def _formulas(problem: str, gold: str) -> Iterator[str]:
@@ -128,9 +133,8 @@ def _formulas(problem: str, gold: str) -> Iterator[str]:
             continue
         # A variable that the gold lacks must occur twice, or it could not cancel.
         variables = _VARIABLE.findall(_NO_VARIABLES.sub("", formula))
-        if (not is_whole and _MEASURE.fullmatch(formula)) or all(
-            one in unknowns or variables.count(one) > 1 for one in variables
-        ):
+        may_cancel = all(one in unknowns or variables.count(one) > 1 for one in variables)
+        if may_cancel or (not is_whole and _MEASURE.fullmatch(formula)):
             yield formula
 
 
@@ -155,12 +159,10 @@ def _is_number(form: Form) -> bool:
 
 def _are_same_relation(first: Form, second: Form) -> bool:
     a, b = (form.relation if isinstance(form, Named) else form for form in (first, second))
+    if not (isinstance(a, Condition) and isinstance(b, Condition)):
+        return False
     try:
-        return (
-            isinstance(a, Condition)
-            and isinstance(b, Condition)
-            and bool(exact.factor_sign(a.difference, b.difference))
-        )
+        return bool(exact.factor_sign(a.difference, b.difference))
     except exact.Undecided:
         return False
 

@@ -141,6 +141,8 @@ def _consult(
     if text and card.tail_is_listed() and last_box(text) != card.last_box:
         # The scorer reads the last box, which here belongs to another problem or is one of several alternatives.
         response += "\n" + AnswerFormat.BOX.write(card.last_box or "")
+    elif text and card.every_answer and AnswerFormat.TAGS in card.context.asked:
+        response = response.removesuffix(text) + _without_earlier_lines(text, len(card.earlier))
     result = scorer(response)
     if text is not None and len(text) < len(card.response) and rule.is_correct(result):
         result = _unless_only_thought(scorer, response, card, rule, gold) or result
@@ -163,6 +165,13 @@ def _consult(
     return result, final
 
 
+def _without_earlier_lines(text: str, count: int) -> str:
+    """Take out the earlier answers' lines, since a scorer may allow nothing between the thinking and `<answer>`."""
+    lines, tag, rest = text.partition("<answer>")
+    is_only_the_list = tag and sum(bool(line.strip()) for line in lines.splitlines()) <= count
+    return lines.removesuffix(lines.lstrip()) + tag + rest if is_only_the_list else text
+
+
 def _unless_only_thought(
     scorer: _ResponseScorer, response: str, card: Scorecard, rule: CorrectnessRule, gold: Any
 ) -> dict[str, Any] | None:
@@ -170,7 +179,8 @@ def _unless_only_thought(
     text = card.text_after_thinking() or ""
     answer = _final_verdict(card, text, True).answer
     # Scoring again may be dear, so it is spared for a program, and for an answer that is plainly the gold.
-    if vote_key(answer) == vote_key(str(gold)) if answer else "```" in text:
+    is_spared = vote_key(answer) == vote_key(str(gold)) if answer else "```" in text
+    if is_spared:
         return None
     if rule.is_correct(result := scorer(without_thoughts(response))):
         return None
@@ -192,12 +202,9 @@ def _result_from_verl(
 ) -> dict[str, Any]:
     """The score of verl's scorer, under the same keys that our reward returns. It sees no thinking and no copy."""
     ending, box = "", card.last_box
-    if (
-        box
-        and format_read_by_verl(source) is AnswerFormat.BOX
-        and card.is_copy(box, gold)
-        and not card.judge(box, gold).answer
-    ):
+    reads_box = format_read_by_verl(source) is AnswerFormat.BOX
+    # Only the copy of a question is judged wrong without being kept as an answer.
+    if box and reads_box and card.is_copy(box, gold) and not card.judge(box, gold).answer:
         ending, card.last_box = "\n" + AnswerFormat.BOX.write(""), None
     verl_result, final = _consult(lambda response: scorer(without_thoughts(response) + ending), card, rule, gold)
     result = card.full_result(final) | {key: float(verl_result[key]) for key in ("score", "acc")}
