@@ -178,9 +178,9 @@ class TrainingSet:
             passed, left_out = fates[name], self._left_out[name]
             if (self._training.weights or {}).get(name) == 0:
                 passed, left_out = Counter(), left_out + Counter(weight_0=passed.total())
-            rows, composed = passed.total() + left_out.total(), passed.pop("", 0)
+            total, composed = passed.total() + left_out.total(), passed.pop("", 0)
             found = [text for text, _ in instructions[name].most_common(_SHOWN_INSTRUCTIONS)]
-            plans.append(SourcePlan(name, rows, composed, dict(passed), dict(left_out), found))
+            plans.append(SourcePlan(name, total, composed, dict(passed), dict(left_out), found))
         return plans
 
     def _read_as_is(self, names: Sequence[str], max_samples: int, reason: str) -> None:

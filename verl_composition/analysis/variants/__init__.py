@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from decimal import Decimal
+from fractions import Fraction
 from functools import partial
 from itertools import islice
 
@@ -77,7 +78,8 @@ def _changes(seed: Seed, site: Site, old: Number, calculate: _Calculator) -> Ite
 
 def _attach(seed: Seed, found: dict[Site, list[tuple[int, Number]]]) -> Seed:
     """Finding heads is slow, so whole answers share the wording of the largest, which takes most care over units."""
-    site, value, largest = max(((site, *one) for site in found for one in found[site]), key=lambda one: abs(one[2]))
+    changes = [(site, *change) for site in found for change in found[site]]
+    site, value, largest = max(changes, key=lambda change: abs(Fraction(change[2])))
     model = next(iter(variant_of(seed, site, value, _written(largest, seed.answer)).heads), None)
 
     def variant(site: Site, value: int, answer: Number) -> Variant:
@@ -86,7 +88,7 @@ def _attach(seed: Seed, found: dict[Site, list[tuple[int, Number]]]) -> Seed:
         heads = define(Exact.of(answer), model.definition, model.kind)
         return Variant(value, str(answer), tuple(head for head in heads if not head_fault(head, seed.problem)))
 
-    variants = {site: tuple(variant(site, *change) for change in changes) for site, changes in found.items()}
+    variants = {site: tuple(variant(site, *change) for change in found[site]) for site in found}
     return replace(seed, sites=tuple(replace(site, variants=variants.get(site, ())) for site in seed.sites))
 
 
@@ -94,7 +96,7 @@ def _is_alike(new: Number, old: Number) -> bool:
     """Whether the new answer has the sign of the old one, is whole if that is, and has a similar size."""
     if isinstance(new, int) != isinstance(old, int) or new * old <= 0 or abs(new.numerator) > MAX_VALUE:
         return False
-    similar = abs(old) <= _MAX_GROWTH * abs(new) and abs(new) <= _MAX_GROWTH * abs(old)
+    similar = 1 <= _MAX_GROWTH * Fraction(new, old) <= _MAX_GROWTH**2
     return similar and new.denominator <= _MAX_GROWTH * old.denominator
 
 

@@ -102,7 +102,7 @@ def read_number(text: str) -> Number:
 
 def mentions(text: str) -> list[StatedNumber]:
     """The numbers in lower-case `text`."""
-    return [StatedNumber(*match.span(), *_meaning(match)) for match in _MENTION.finditer(text)]
+    return [StatedNumber(match.start(), match.end(), *_meaning(match)) for match in _MENTION.finditer(text)]
 
 
 def words_in(text: str) -> set[str]:
