@@ -84,15 +84,12 @@ settings+=(
   "$A.rollout.calculate_log_probs=True"
   data.max_prompt_length=2048 data.seed=1
   trainer.total_training_steps=250 trainer.save_freq=25 trainer.test_freq=25 "$A.rollout.val_kwargs.n=8"
-  # Not 1: verl would delete the old weights before it has written the new checkpoint's curriculum and marked it whole.
   trainer.max_actor_ckpt_to_keep=2 "trainer.max_critic_ckpt_to_keep=\${trainer.max_actor_ckpt_to_keep}"
 
   "$A.model.path=$(quoted "$MODEL")"
   trainer.project_name=verl-composition "trainer.experiment_name=$(quoted "$NAME")"
   "trainer.default_local_dir=$(quoted "$RUN_DIR/checkpoints")" "hydra.run.dir=$(quoted "$RUN_DIR/hydra")"
-  "trainer.logger=[console,file]"
-  # One log for each launch, because verl's file logger empties its file when a run resumes.
-  "+ray_kwargs.ray_init.runtime_env.env_vars.VERL_FILE_LOGGER_PATH=$(quoted "$RUN_DIR/metrics/$(date -u +%Y%m%dT%H%M%S).jsonl")"
+  "trainer.logger=[console]"
 )
 
 module=verl_composition.cpu
@@ -133,5 +130,4 @@ from importlib.util import find_spec
 if missing := [name for name in sys.argv[1:] if find_spec(name) is None]:
     sys.exit(f"{sys.executable} lacks {', '.join(missing)}." + " Without a GPU, set DEVICE=cpu." * ("vllm" in missing))
 PYTHON
-mkdir -p "$RUN_DIR/metrics"
 exec "$PYTHON" -m "$module" "${settings[@]}" "$@"

@@ -67,18 +67,18 @@ def data(run: str, model: str, seeds: str) -> None:
         fault(str(error))
 
 
-def launches(run: str) -> list[list[dict[str, Any]]]:
-    """The metrics of each step of each launch."""
-    logs = sorted(Path(run, "metrics").glob("*.jsonl"))
-    rows = ([json.loads(line)["data"] for line in log.read_text().splitlines()] for log in logs)
-    return [[row for row in launch if "training/global_step" in row] for launch in rows] or [[]]
+def logged_steps(run: str) -> list[dict[str, Any]]:
+    """The metrics of each step that was trained."""
+    log = Path(run, "checkpoints/composition/metrics.jsonl")
+    rows = [json.loads(line)["data"] for line in log.read_text().splitlines()] if log.exists() else []
+    return [row for row in rows if "training/global_step" in row]
 
 
 def check_steps(steps: list[dict[str, Any]], expected: list[int]) -> None:
     if (found := [step["training/global_step"] for step in steps]) != expected:
         fault(f"the launch logged the steps {found}, and not {expected}.")
     for number, step in zip(expected, steps, strict=True):
-        # verl's logger writes NaN as null.
+        # The log has NaN as null.
         gap, norm = step["rollout_corr/kl"], step["actor/grad_norm"]
         if gap is None or not abs(gap) <= MAX_DIVERGENCE:
             fault(f"in step {number} the engine lacks the trainer's weights: rollout_corr/kl is {gap}.")
@@ -89,7 +89,7 @@ def check_steps(steps: list[dict[str, Any]], expected: list[int]) -> None:
 
 
 def trained(run: str) -> None:
-    steps = launches(run)[0]
+    steps = logged_steps(run)
     check_steps(steps, [1, 2, 3])
     if not any(step["composition/mixed"] and step["actor/grad_norm"] for step in steps):
         rate, unboxed, cut = (steps[-1].get(f"composition/{name}", 0) for name in ("pass_rate", "no_answer", "cut_off"))
@@ -102,7 +102,7 @@ def trained(run: str) -> None:
 def resumed(run: str) -> None:
     import torch
 
-    check_steps(launches(run)[-1], [4])
+    check_steps(logged_steps(run), [1, 2, 3, 4])
     saved = torch.load(Path(run, "checkpoints/global_step_4/data.pt"), weights_only=False)
     if (steps := saved["dataset_state"]["verl_composition"]["prompts"]["schedule"]["step"]) != 4:
         fault(f"the curriculum was not restored: it has seen {steps} of 4 steps.")

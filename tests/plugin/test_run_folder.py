@@ -276,3 +276,34 @@ def test_a_stop_goes_back_exactly_although_no_step_copies_the_curriculum(harness
     with pytest.raises(CompositionError, match="Step 4 is saved"):
         run.step()
     assert curriculum.state_dict() == expected
+
+
+@pytest.mark.parametrize(
+    ("preset", "as_bank"), [("static", False), ("static", True), ("adaptive", False), ("adaptive", True)]
+)
+def test_a_moved_folder_names_each_seeds_file_and_row(start, folder, tmp_path, preset, as_bank):
+    from verl_compose import prepare
+    from verl_compose.report.seeds import seeds_of_run
+
+    problems = [
+        f"Ada has {n} pens and buys {40 - n - 23} more. How many has she now? Box it in \\boxed{{}}."
+        for n in range(3, 11)
+    ]
+    source = train = write_rows(tmp_path / "rows.parquet", problems)
+    if as_bank:
+        prepare(source).write(train := str(tmp_path / "bank.parquet"))
+
+    def disputing(row):
+        return [WRONG | {"pred": "41"}] * 4 if "has 5 pens" in row["text"] else MIXED
+
+    changes = {"data.train_files": train, "data.cache_dir": str(tmp_path / "cache"), "trainer.save_freq": 6}
+    start(6, changes | {"composition.max_depth": 1}, preset=preset, script=disputing).fit()
+    for gone in (tmp_path / "cache", Path(source), Path(train)):
+        shutil.rmtree(gone) if gone.is_dir() else gone.unlink(missing_ok=True)
+    (folder.groups_folder / "step_0000006.parquet").write_text("damaged")
+    found = seeds_of_run(folder.root.rename(tmp_path / "moved"))
+    assert sorted((row["file"], row["row"]) for row in found.rows) == [(source, row) for row in range(8)]
+    assert all(row["problem"][:20] in problems[row["row"]] and row["answer"] == "17" for row in found.rows)
+    if preset == "static":
+        assert [(row["row"], row["suggested_answer"]) for row in found.rows if row["suspect"]] == [(2, "41")]
+        assert "step_0000006.parquet is damaged" in found.notes[0]

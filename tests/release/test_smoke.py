@@ -72,10 +72,10 @@ def test_an_earlier_run_is_left_alone(smoke, tmp_path):
 def test_a_run_that_ends_well_may_still_be_faulty(root, tmp_path, change, fault):
     def check(metrics):
         rows = (json.dumps({"data": {**metrics, "training/global_step": step}}) for step in (1, 2, 3))
-        (tmp_path / "metrics/log.jsonl").write_text("\n".join(rows))
+        (tmp_path / "checkpoints/composition/metrics.jsonl").write_text("\n".join(rows))
         runpy.run_path(root / "recipes/smoke.py")["trained"](tmp_path)
 
-    (tmp_path / "metrics").mkdir()
+    (tmp_path / "checkpoints/composition").mkdir(parents=True)
     check(SOUND)
     with pytest.raises(SystemExit, match=fault):
         check(SOUND | change)

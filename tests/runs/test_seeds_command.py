@@ -40,7 +40,9 @@ def test_suspects_come_first_and_the_export_is_the_curriculums_table(cli, tmp_pa
     assert "step 6: 12 seeds seen, 2 suspect" in printed
     assert printed.index("label 5003, but 88% of rollouts gave 41 (6 groups)") < printed.index("75%")
     assert printed.count("apply the rule") == 3
-    assert list(map(json.loads, (tmp_path / "seeds.jsonl").read_text().splitlines())) == curriculum.seeds()
+    assert list(map(json.loads, (tmp_path / "seeds.jsonl").read_text().splitlines())) == [
+        row | {"file": None, "row": None} for row in curriculum.seeds()
+    ]
 
 
 def test_every_way_to_name_a_run_finds_the_checkpoint_that_verl_would_resume(run):

@@ -46,6 +46,7 @@ def launch(folder, policy, train, val, *overrides, recipe=None, batch=4, rollout
         *policy.overrides(batch, rollouts),
         f"trainer.rollout_data_dir='{folder}/rollouts'",
         f"trainer.validation_data_dir='{folder}/validation'",
+        "trainer.logger=[console,file]",
     ]
     if recipe:
         command = ["bash", ROOT / "recipes" / f"{recipe}.sh"]
@@ -59,7 +60,6 @@ def launch(folder, policy, train, val, *overrides, recipe=None, batch=4, rollout
             f"data.train_files={json.dumps(list(map(str, train)))}",
             f"data.val_files={json.dumps(list(map(str, val)))}",
             f"trainer.default_local_dir='{folder}/checkpoints'",
-            "trainer.logger=[console,file]",
         ]
     return run_command(folder, policy.model, [*command, *arguments, *overrides], variables, code, kill_when)
 
@@ -69,8 +69,7 @@ def run_command(folder, model, command, variables, code=0, kill_when=None):
     (folder / "metrics").mkdir(parents=True, exist_ok=True)
     earlier = set((folder / "metrics").iterdir())
     environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_DATASETS_CACHE": str(folder / "datasets"), **variables}
-    if "RUN_DIR" not in variables:  # a recipe names the file itself
-        environment["VERL_FILE_LOGGER_PATH"] = str(folder / "metrics" / f"{len(earlier)}.jsonl")
+    environment["VERL_FILE_LOGGER_PATH"] = str(folder / "metrics" / f"{len(earlier)}.jsonl")
     log = folder / f"output-{len(earlier)}.log"
     with log.open("w") as sink:
         process = subprocess.Popen(command, stdout=sink, stderr=subprocess.STDOUT, env=environment, cwd=folder)

@@ -1,4 +1,4 @@
-"""verl's async trainers on CPU, each killed without warning and resumed."""
+"""verl's async trainers on CPU, each killed without warning and resumed until its token budget is spent."""
 
 from collections import Counter
 
@@ -7,10 +7,11 @@ import pytest
 
 from trainer_launch import launch
 from verl_composition import Bank, Curriculum
+from verl_composition.sampling.run_folder import RunFolder
 
 pytestmark = pytest.mark.slow
 
-SAVED, LAST_STEP, BATCH = 3, 5, 4
+SAVED, LAST_STEP, BATCH = 3, 4, 4
 SETTINGS = {
     "colocate_async": ["+composition=adaptive", "composition.answer=tail"],
     "separate_async": [
@@ -32,16 +33,16 @@ def runs(request, toy, tmp_path_factory):
         # Two groups at a time, so that a checkpoint is likely to find some unfinished.
         f"trainer.v1.{request.param}.num_warmup_batches=2",
         "actor_rollout_ref.rollout.max_num_seqs=8",
+        "trainer.total_training_steps=1000",
+        "trainer.max_actor_ckpt_to_keep=1",
     ]
     given = folder, toy.policy, [toy.bank], [toy.depth2], *settings
     tracker = folder / "checkpoints" / "latest_checkpointed_iteration.txt"
     later_step = folder / "checkpoints" / "groups" / f"step_{SAVED + 1:07d}.parquet"
-    killed = launch(
-        *given, "trainer.total_training_steps=1000", f"trainer.save_freq={SAVED}", kill_when=later_step.exists
-    )
+    killed = launch(*given, f"trainer.save_freq={SAVED}", kill_when=later_step.exists)
     assert tracker.read_text() == str(SAVED)
-    ending = [f"trainer.{key}={LAST_STEP}" for key in ("total_training_steps", "save_freq", "test_freq")]
-    return killed, launch(*given, *ending)
+    budget = killed.series("composition/tokens_total")[SAVED - 1] + 1
+    return killed, launch(*given, f"composition.token_budget={budget}", "trainer.save_freq=-1", "trainer.test_freq=-1")
 
 
 def steps_of(runs):
@@ -50,13 +51,13 @@ def steps_of(runs):
 
 def test_it_trains_on_mixed_groups_and_validates(runs):
     _, resumed = runs
-    assert [step["training/global_step"] for step in steps_of(runs)] == [1, 2, 3, 4, 5]
+    assert [step["training/global_step"] for step in steps_of(runs)] == [1, 2, 3, 4]
     assert min(step["actor/grad_norm"] for step in steps_of(runs)) > 0
     for step in range(1, LAST_STEP + 1):
         scores = pd.DataFrame(resumed.dumped("rollouts", step))
         assert list(scores.groupby(scores.uid.str.partition("_")[0]).score.agg(set)) == [{0, 1}] * BATCH
     # The servers begin with random weights, which would give no box.
-    assert resumed.series("composition/no_answer") == [0, 0]
+    assert resumed.series("composition/no_answer") == [0]
     assert len(resumed.dumped("validation", LAST_STEP)) == 6
     assert "[composition] warning" not in resumed.output
 
@@ -82,3 +83,20 @@ def test_every_group_is_observed_once(runs, toy):
     assert +Counter({row["id"]: row["groups"] for row in curriculum.seeds()}) == Counter(log.seed_ids.explode())
     trained = Counter(row["uid"] for step in range(1, LAST_STEP + 1) for row in resumed.dumped("rollouts", step))
     assert set(trained.values()) == {1}
+
+
+def test_the_run_folder_holds_both_launches_and_only_the_last_weights(runs):
+    folder = RunFolder.find(runs[1].folder)
+    logged = [line for step, line in folder.metrics().items() if step]
+    for ours, verls in zip(logged, steps_of(runs), strict=True):
+        assert {name: ours[name] for name in verls if verls[name] is not None} == pytest.approx(
+            {name: value for name, value in verls.items() if value is not None}
+        )
+    assert logged[-1]["composition/tokens_total"] == pd.read_parquet(folder.groups_folder).tokens.sum()
+    seconds = [line["composition/seconds_total"] for line in logged]
+    assert seconds == sorted(seconds) and len(folder.manifest()["launches"]) == 2
+    results = folder.validation()[LAST_STEP]
+    assert sum(one.correct for one in results) == sum(row["acc"] for row in runs[1].dumped("validation", LAST_STEP))
+    assert len(results) == 6 and folder.notes == []
+    for part in ("actor", "transfer_queue"):
+        assert [path.parent.name for path in folder.root.glob(f"*/{part}")] == [f"global_step_{LAST_STEP}"]

@@ -1,6 +1,7 @@
 """verl's real trainer on CPU. A launch is dear, so each is a fixture on which several tests assert."""
 
 import re
+import shutil
 from collections import Counter
 from pathlib import Path
 from statistics import fmean
@@ -11,6 +12,8 @@ import pytest
 
 from tiny_policy import TWO_ANSWERS, make_tiny_policy
 from trainer_launch import launch
+from verl_composition import Bank
+from verl_composition.sampling.run_folder import RunFolder
 
 pytestmark = pytest.mark.slow
 
@@ -77,6 +80,25 @@ def test_validation_is_whole_and_each_row_has_its_own_scorer(static_run, toy):
     last = static_run.metrics[-1]
     assert last["val-core/openai/gsm8k/acc/mean@4"] == 0
     assert last[f"val-core/{OUR_SOURCE}/acc/mean@4"] > 0
+
+
+def test_a_moved_static_run_lists_its_seeds_and_each_problems_result(static_run, toy, cli, tmp_path):
+    moved = RunFolder(
+        shutil.copytree(static_run.checkpoints, tmp_path / "moved", ignore=shutil.ignore_patterns("actor"))
+    )
+    gsm8k = [(one.label, one.correct, one.total) for one in moved.validation()[3] if one.source == "openai/gsm8k"]
+    assert sorted(gsm8k) == [("17", 0, 4), ("19", 0, 4)]
+    assert (
+        moved.metrics()[3][f"val-core/{OUR_SOURCE}/acc/mean@4"]
+        == static_run.metrics[-1][f"val-core/{OUR_SOURCE}/acc/mean@4"]
+    )
+    cli("seeds", moved.root, "-o", tmp_path / "listed.jsonl")
+    listed, bank = pd.read_json(tmp_path / "listed.jsonl", lines=True, dtype=False), Bank.read(toy.bank)
+    rows = pq.read_table(toy.depth2)["extra_info"].to_pylist()
+    assert len(listed) and set(listed.file) == {str(toy.depth2)}
+    for seed in listed.itertuples():
+        assert (seed.problem, seed.answer) == (bank[seed.id].problem, bank[seed.id].answer)
+        assert seed.id in rows[seed.row]["seed_ids"]
 
 
 @pytest.fixture(scope="module")
@@ -208,12 +230,13 @@ def credit_runs(toy, tmp_path_factory):
         "composition.stage_depths=[2,3]",
         "composition.stage_steps=[2]",
         "composition.max_gen_batches=6",
-        "trainer.total_training_steps=3",
+        "trainer.total_training_steps=30",
         "trainer.test_freq=-1",
     )
     given = (folder, policy, [toy.bank], [toy.depth2], *settings)
     stopped = launch(*given, "composition.keep_above=0.01", recipe="partial_credit", code=1)
-    return stopped, launch(*given, recipe="partial_credit")
+    budget = stopped.series("composition/tokens_total")[-1] + 1
+    return stopped, launch(*given, f"composition.token_budget={budget}", recipe="partial_credit")
 
 
 def test_all_answers_are_graded_and_part_of_the_score_is_paid_by_problem(credit_runs):
@@ -236,6 +259,13 @@ def test_a_starved_run_says_why_and_saves_the_step_before(credit_runs):
     assert (stopped.series("training/global_step"), resumed.series("training/global_step")) == ([1, 2], [3])
     assert resumed.series("composition/groups") == resumed.series("composition/prompts")
     assert resumed.series("composition/stage") == [2]
+
+
+def test_the_budget_saves_and_validates_the_step_that_spends_it(credit_runs):
+    folder = RunFolder.find(credit_runs[1].folder)
+    assert list(folder.metrics())[-3:] == [1, 2, 3] and len(folder.validation()[3]) == 6
+    assert folder.metrics()[3]["composition/tokens_total"] == pd.read_parquet(folder.groups_folder).tokens.sum()
+    assert (folder.root / "latest_checkpointed_iteration.txt").read_text() == "3"
 
 
 def test_groups_with_no_right_rollout_teach_by_their_partial_credit(credit_runs):

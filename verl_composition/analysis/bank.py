@@ -26,7 +26,7 @@ READ_COLUMNS = ["data_source", "prompt", "ability", "reward_model", ANALYSIS_COL
 # The fields of a Seed that every `analysis` cell holds.
 _STORED = (
     *("problem", "letters", "numbers", "money", "heads", "sites"),
-    *("no_head", "no_site", "analyser", "pass_rates", "leaks", "shown"),
+    *("no_head", "no_site", "analyser", "pass_rates", "leaks", "shown", "origin"),
 )
 
 
@@ -157,6 +157,7 @@ def _seed(row: Mapping[str, Any], what: str) -> Seed:
         format=own and _format(own),
         leaks=tuple(SiteTrial(**leak) for leak in fields.get("leaks", ())),  # older banks lack the key
         shown=None if fields.get("shown") is None else tuple(fields["shown"]),
+        origin=(intern(fields["origin"][0]), fields["origin"][1]) if fields.get("origin") else None,
     )
 
 

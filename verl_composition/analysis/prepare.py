@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -167,9 +168,12 @@ def prepare_bank(
     if options.domain:
         copies = [replace(copy, domain=options.domain) for copy in copies]
     result.seeds = analyse_copies(copies, analyser)
+    has_files = all(isinstance(one, str | PathLike) for one in sources)
     by_problem = {copy.problem: copy for copy in copies}
-    for seed in result.seeds:
+    for index, seed in enumerate(result.seeds):
         copy = by_problem[seed.problem]
+        if origin := copy.seed.origin if copy.seed else (copy.source, copy.row) if has_files else None:
+            result.seeds[index] = replace(seed, origin=origin)
         result.origins[seed.id] = [copy.row, *(row for _, row in result._repeats.get((copy.source, copy.row), ()))]
     return result
 

@@ -155,6 +155,9 @@ class Seed:
     shown: tuple[str, ...] | None = field(default=None, compare=False)
     """The ways in which the problem already writes its answer. If it is None, `shown_spellings` finds them later."""
 
+    origin: tuple[str, int] | None = field(default=None, compare=False)
+    """The file that the seed was prepared from, and the index of its row there."""
+
     @property
     def original(self) -> "Seed":
         return self.change.original if self.change else self

@@ -120,7 +120,9 @@ class DataFile(Sequence[Row]):
 
     def rows(self, data: DictConfig) -> FileRows:
         self._require(data.prompt_key)
-        return FileRows(self.name, self, self.sources(data)[self.copy_of].tolist(), self.table.column_names)
+        return FileRows(
+            self.name, self, self.sources(data)[self.copy_of].tolist(), self.table.column_names, self.numbers
+        )
 
     def require_trainable(self, data: DictConfig) -> None:
         for column in (data.prompt_key, self._source_key(data), "reward_model"):

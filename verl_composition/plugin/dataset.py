@@ -1,11 +1,13 @@
 """The dataset class of the presets."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from omegaconf import DictConfig
 from verl.utils.fs import copy_to_local
 
+from verl_composition.analysis.bank import is_bank
 from verl_composition.chains.rows import Row
 from verl_composition.curriculum.state import reading
 from verl_composition.formats import Format
@@ -137,7 +139,8 @@ class CompositionDataset(RowsDataset):
             prompts = found.checked_prompts(self._template, self._passes_filter)
         assert found.training and prompts is not None
         self._bank_files = [str(path.absolute()) for path in found.training.bank_files]
-        run.seed_files = SeedFiles(found.training.bank_files)
+        banks = found.training.bank_files or [Path(name).expanduser() for name in names if is_bank(name)]
+        run.seed_files = SeedFiles(banks, found.training.origins)
         for source, result in found.trials:
             run.scales.setdefault(source, result.rule.scale)
         if found.grades_parts:

@@ -64,8 +64,8 @@ class TrainerRun:
         """While this is set, the dataset's state serves only `mark_resume_point`, and need not be plain data."""
         self.restored: dict[str, Any] = {}
         """The Recorder's state, as the dataset found it in the checkpoint."""
-        self.seed_files: SeedFiles | None = None
-        """The training set sets this."""
+        self.seed_files = SeedFiles([], {})
+        """Our training set replaces this."""
         self._has_begun = False
         # A launch that only validates a checkpoint leaves the folder alone, so it may run beside the run.
         self.recorder = None if self.config.trainer.get("val_only") else self._open_folder()
@@ -99,14 +99,21 @@ class TrainerRun:
         if self._has_begun:
             return
         self._has_begun = True
-        if steps_done and self.seed_files:
+        if steps_done and verl_config.has_our_dataset(self.config):
             self.trainer.apply_loader_state()
         state = self.restored or recorder.state_of(resumed_checkpoint(self.config))
         manifest = describe_launch(self.given_config, gpu_count(self.config), self.plan.as_dict())
         recorder.begin(steps_done, state, manifest)
         self.trainer.add_logger(recorder)
-        if self.seed_files:
-            recorder.attempt("folder lacks the run's seeds", partial(self.seed_files.write, recorder.folder))
+        recorder.attempt("folder lacks the run's seeds", partial(self.seed_files.begin, recorder.folder))
+
+    def log_groups(self, step: BaseStep, number: int) -> None:
+        """Write the groups that `step` has observed since the last call, as those of step `number`."""
+        if (recorder := self.recorder) and self.settings.training.group_log:
+            recorder.add_groups(number, step.unlogged, step.trained)
+            add_seeds = partial(self.seed_files.add, recorder.folder, step.unlogged.values())
+            recorder.attempt("folder lacks the run's seeds", add_seeds)
+        step.unlogged.clear()
 
     def account(self, step: BaseStep, metrics: dict[str, float]) -> dict[str, float]:
         """Add the cost of a batch, or of a part of one, and end the run if that spends the budget.

@@ -58,7 +58,7 @@ class CompositionSampler(ReplayBuffer):
             step.gather(batch_size, self.refill_fn)
             chosen = step.take(batch_size)
             metrics = step.finish() if step.is_full else {}
-        self._write_log(step, global_steps)
+        run.log_groups(step, global_steps)
         metrics = run.account(step, {f"composition/{name}": float(value) for name, value in metrics.items()})
         rewind = partial(self._queue.rewind, step.queued_at_last_update) if isinstance(step, AsyncStep) else None
         run.mark_resume_point(global_steps, step.is_full, rewind)
@@ -122,13 +122,8 @@ class CompositionSampler(ReplayBuffer):
             try:
                 yield
             except BaseException:
-                self._write_log(step, first_after_resume)
+                self._run.log_groups(step, first_after_resume)
                 raise
-
-    def _write_log(self, step: BaseStep, number: int) -> None:
-        if self._run.recorder and self._run.settings.training.group_log:
-            self._run.recorder.add_groups(number, step.unlogged, step.trained)
-        step.unlogged.clear()
 
     def _validated_groups(self, keys: list[str], size: int) -> list[FilteredGroup]:
         # verl's validation metrics take each score as it comes, whether or not the response was cut off.

@@ -14,9 +14,9 @@ from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
 from verl_composition.sampling.journal import Journal
 from verl_composition.sampling.lengths import PROBES, LengthLimit
-from verl_composition.sampling.prompts import DrawnPrompts, depth_of, with_extra_info
+from verl_composition.sampling.prompts import DrawnPrompts, depth_of
 from verl_composition.sampling.source_mix import SourceMix
-from verl_composition.sampling.source_rows import JoinedRows, SourceLaps, chain_row
+from verl_composition.sampling.source_rows import JoinedRows, SourceLaps, chain_row, with_extra_info
 
 # A row's `extra_info` has the first key if it is a chain, and the second if it is used as it is.
 _CHAIN_KEY, _ROW_KEY = "curriculum_key", "composition_row"

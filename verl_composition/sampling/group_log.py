@@ -44,7 +44,7 @@ class GroupLog:
         file = self.folder / step_name(step, self._writes[step])
         self._writes[step] += 1
         chosen, common = set(trained), {"version": Format.GROUP_LOG.version, "step": step}
-        if rows := [common | _row(group) | {"trained": uid in chosen} for uid, group in groups.items()]:
+        if rows := [common | logged_row(group) | {"trained": uid in chosen} for uid, group in groups.items()]:
             with parquet_writer(file, GROUP_SCHEMA, compression="zstd") as writer:
                 writer.write_table(pa.Table.from_pylist(rows, GROUP_SCHEMA))
 
@@ -55,7 +55,7 @@ def problem_results(groups: Iterable[FilteredGroup]) -> list[ProblemResult]:
     for group in groups:
         if not (group.first and group.outcome):
             continue
-        row, logged, outcome = group.first.row, _row(group), group.outcome
+        row, logged, outcome = group.first.row, logged_row(group), group.outcome
         key, source = problem_key(row.get("raw_prompt"), logged["label"]), _text(row.get("data_source")) or "unknown"
         empty = ProblemResult(key, source, 0, 0, 0.0, 0, logged.get("prompt") or "", logged["label"] or "")
         old = results.get((source, key), empty)
@@ -82,7 +82,7 @@ def problem_key(messages: Iterable[Mapping[str, Any]] | None, label: object) -> 
     return blake2b(json.dumps(content, default=plain, sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
-def _row(group: FilteredGroup) -> dict[str, Any]:
+def logged_row(group: FilteredGroup) -> dict[str, Any]:
     row: dict[str, Any] = {"outcome": "failed"}
     if rollout := group.first:
         info, gold = rollout.extra_info, rollout.row.get("reward_model")

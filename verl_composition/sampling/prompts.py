@@ -15,7 +15,7 @@ from verl_composition.errors import CompositionError
 from verl_composition.sampling.filter import SOURCE_KEY
 from verl_composition.sampling.lengths import LengthLimit
 from verl_composition.sampling.source_mix import SourceMix
-from verl_composition.sampling.source_rows import JoinedRows, SourceLaps
+from verl_composition.sampling.source_rows import JoinedRows, SourceLaps, with_extra_info
 from verl_composition.sampling.topup import TopUp
 
 # This key goes in a row's `extra_info`, because that is the part of the row that comes back with its rollouts.
@@ -140,7 +140,8 @@ class FilePrompts(DrawnPrompts):
         if len(self._laps.rows) > 1 or self._laps.was_edited:
             return self._if_fits(self._laps.next(source))
         if attempt:
-            return self._if_fits(self._table[random.Random(f"{self._rng_seed}:{index}:{attempt}").randrange(len(self))])
+            other = random.Random(f"{self._rng_seed}:{index}:{attempt}").randrange(len(self))
+            return self._if_fits(self._table.with_origin(other))
         return self._if_fits(self._laps.take(source, index % len(self)))
 
 
@@ -202,7 +203,3 @@ def depth_of(extra_info: Mapping[str, Any]) -> int | None:
     """The depth of a row that we wrote or composed, and None for any other row."""
     record = record_of(extra_info)
     return record.depth if record else None
-
-
-def with_extra_info(row: Row, key: str, value: object) -> Row:
-    return row | {"extra_info": {**(row.get("extra_info") or {}), key: value}}

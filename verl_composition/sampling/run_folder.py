@@ -55,7 +55,7 @@ class RunFolder:
         self.root = Path(root).expanduser()
         self.own = self.root / "composition"
         self.manifest_file, self.metrics_file = self.own / "run.json", self.own / "metrics.jsonl"
-        self.bank_file, self.seeds_file = self.own / "bank.parquet", self.own / "seeds.parquet"
+        self.bank_file, self.seeds_file = self.own / "bank.parquet", self.own / "seeds.jsonl"
         self.groups_folder, self.validation_folder = self.root / "groups", self.own / "validation"
         self.notes: list[str] = []
         self._last_line: tuple[int, int, dict[str, Any]] | None = None  # the step, offset and data that we last wrote

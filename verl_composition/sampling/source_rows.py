@@ -10,7 +10,9 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 from zlib import crc32
 
+import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.render import PromptStyle
@@ -18,6 +20,8 @@ from verl_composition.chains.rows import Row, to_row
 from verl_composition.chains.types import Chain, Seed
 from verl_composition.curriculum.rotation import Rotation
 
+ORIGIN_KEY = "composition_origin"
+"""In the `extra_info` of a row that is served as it is: its file, and its index there."""
 # A resume takes the files for unedited if they have as many rows, and this many of the latest are where they were.
 _ROWS_COMPARED = 32
 
@@ -32,6 +36,10 @@ def chain_row(chain: Chain, style: PromptStyle, prompt_key: str, index: int) -> 
     """The chain as a verl row, with its messages under `prompt_key`."""
     swapped = {"prompt": prompt_key, prompt_key: "prompt"}
     return {swapped.get(name, name): cell for name, cell in to_row(chain, style.data_source, index).items()}
+
+
+def with_extra_info(row: Row, key: str, value: object) -> Row:
+    return row | {"extra_info": {**(row.get("extra_info") or {}), key: value}}
 
 
 class SeedRows(Sequence[Row]):
@@ -53,6 +61,8 @@ class FileRows(NamedTuple):
     sources: Sequence[str]
     """The data source of each row."""
     columns: Sequence[str]
+    numbers: Sequence[int] | NDArray[np.int64] | None = None
+    """The index of each row in the file. None if the rows are not those of a file."""
 
 
 class JoinedRows(Sequence[Row]):
@@ -70,6 +80,13 @@ class JoinedRows(Sequence[Row]):
     def __getitem__(self, index: int) -> Row:  # type: ignore[override]
         number = bisect_right(self._starts, index) - 1
         return self.files[number].rows[index - self._starts[number]]
+
+    def with_origin(self, index: int) -> Row:
+        """The row, with `ORIGIN_KEY` if it has a file."""
+        row, number = self[index], bisect_right(self._starts, index) - 1
+        if (numbers := self.files[number].numbers) is None:
+            return row
+        return with_extra_info(row, ORIGIN_KEY, [self.files[number].name, int(numbers[index - self._starts[number]])])
 
     def by_source(self) -> dict[str, list[int]]:
         """The indices of each source's rows."""
@@ -160,7 +177,7 @@ class SourceLaps:
             self._to_skip[source] = Counter(served.get("skip" if is_same else "ids", {}).get(source, ()))
 
     def _serve(self, source: str, index: int) -> Row | None:
-        row = self._table[index]
+        row = self._table.with_origin(index)
         id_, to_skip = self._id(row), self._to_skip[source]
         self._latest.append((index, id_))
         if is_repeat := to_skip[id_] > 0:

@@ -63,7 +63,7 @@ def read_curriculum(run: Path) -> SavedCurriculum:
                 return _saved(file, ours["prompts"], list(map(Path, ours.get("banks", ()))))
     raise NoCurriculum(
         f"{file} has no record of seeds. Only a run that composes during training keeps one: "
-        "+composition=adaptive or stages, on a bank or raw files."
+        "+composition=adaptive or stages, on a bank or raw files. Other runs need their group log."
     )
 
 

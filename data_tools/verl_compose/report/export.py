@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from verl_composition.curriculum.listing import COLUMNS, SeedRow
+from verl_composition.curriculum.listing import COLUMNS as LISTED
+from verl_composition.curriculum.listing import SeedRow
 from verl_composition.files import atomic_path
 
+COLUMNS = (*LISTED, "file", "row")
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)(\s*[-=+@]|[\t\r])")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 

@@ -5,13 +5,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from verl_compose.report.checkpoints import CHECKPOINTS, read_curriculum
+from verl_compose.report.checkpoints import CHECKPOINTS, NoCurriculum, read_curriculum
+from verl_compose.report.logged_seeds import replay_log
 from verl_composition.analysis.bank import Bank
 from verl_composition.analysis.pass_rates import record_pass_rates
 from verl_composition.chains.types import PassRate
 from verl_composition.curriculum.constants import GROUP
 from verl_composition.curriculum.listing import SeedRow, list_seeds
 from verl_composition.errors import CompositionError
+from verl_composition.sampling.run_folder import RunFolder
+from verl_composition.sampling.seed_files import Entry, read_entries
 
 
 class RunSeeds(NamedTuple):
@@ -25,25 +28,46 @@ class RunSeeds(NamedTuple):
     """The files that `bank` was read from."""
     lost: list[Path]
     """Banks that the checkpoint names, but that no longer exist."""
+    notes: list[str]
+    """What is damaged or missing in the run's logs."""
 
     @property
     def name(self) -> str:
         """The run's name and step."""
         file = self.file.resolve()
-        folders = (one.name for one in file.parents[1:] if one.name != CHECKPOINTS)
-        return f"{next(folders, 'run') if file.name == 'data.pt' else file.stem} step {self.step}"
+        folders = (one.name for one in file.parents[file.name == "data.pt" :] if one.name != CHECKPOINTS)
+        return f"{next(folders, 'run') if file.name == 'data.pt' or file.is_dir() else file.stem} step {self.step}"
 
 
 def seeds_of_run(run: Path, banks: Sequence[Path] = ()) -> RunSeeds:
-    """`banks` replace those that the checkpoint names. Without any bank, only suspects have their text."""
-    file, state, step, recorded = read_curriculum(run)
+    """`banks` replace the run's own. A run with no curriculum in a checkpoint is read from its group log."""
+    folder = RunFolder.find(run)
+    try:
+        saved = read_curriculum(folder.root if folder and run.name == folder.own.name else run)
+    except NoCurriculum:
+        if not folder:
+            raise
+        saved = None
+    recorded = [folder.bank_file] if folder and folder.bank_file.is_file() else saved.banks if saved else []
     files = [one.expanduser() for one in banks] or [one for one in recorded if one.is_file()]
-    bank = Bank.read(*files) if files else Bank([])
-    rows = list_seeds(state, bank)
+    bank, entries = Bank.read(*files) if files else Bank([]), read_entries(folder) if folder else {}
+    if saved:
+        file, state, step, _ = saved
+    elif folder and (replayed := replay_log(folder, bank, entries)):
+        file, (state, step) = folder.groups_folder, replayed
+    else:
+        raise NoCurriculum(f"{run} has no curriculum in a checkpoint, and no group log. Try again after its next step.")
+    rows = [_completed(row, bank, entries.get(row["id"], {})) for row in list_seeds(state, bank)]
     if banks and any(row["groups"] for row in rows) and not any(row["groups"] and row["id"] in bank for row in rows):
         raise CompositionError(f"{_names(files)} has none of the seeds that {file} knows. Name the run's own bank.")
     lost = [] if banks else [one for one in recorded if one not in files]
-    return RunSeeds(file, step, rows, "ledger" in state, bank, files, lost)
+    return RunSeeds(file, step, rows, "ledger" in state, bank, files, lost, folder.notes if folder else [])
+
+
+def _completed(row: SeedRow, bank: Bank, entry: Entry) -> SeedRow:
+    """Add the seed's file and row, and its text if no bank had it. A bank knows the file that it was prepared from."""
+    file, number = (row["id"] in bank and bank[row["id"]].origin) or (entry.get("file"), entry.get("row"))
+    return row | {name: row[name] or entry.get(name) for name in ("answer", "problem")} | {"file": file, "row": number}
 
 
 def write_bank(found: RunSeeds, output: Path, model: str, drop_suspects: bool) -> tuple[int, int]:

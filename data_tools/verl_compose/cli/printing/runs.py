@@ -15,7 +15,9 @@ def show_run_seeds(found: RunSeeds, limit: int) -> None:
             "note: this checkpoint kept no answers, so it names no suspects, and its `groups` are lower bounds. "
             "It has pass rates only if the run was adaptive."
         )
-    if found.lost or not found.banks:
+    for note in found.notes:
+        warn(f"note: {note}")
+    if found.lost or not (found.banks or all(row["problem"] for row in found.rows if not row["suspect"])):
         gone = f"{', '.join(map(str, found.lost))} is gone. " if found.lost else ""
         warn(f"note: {gone}For the text of every problem, give the run's bank with --bank.")
 
@@ -29,6 +31,8 @@ def show_run_seeds(found: RunSeeds, limit: int) -> None:
             f"\n{row['id']}  label {_short(row['answer'], 80)}, but {row['agreement']:.0%} of rollouts gave "
             f"{_short(row['suggested_answer'], 80)} ({row['groups']} groups)\n  {_short(row['problem'], 300)}"
         )
+        if row["file"]:
+            say(f"  in {row['file']}, row {row['row']} (the first is 0)")
     if len(suspects) > limit:
         say(f"\n{len(suspects) - limit:,} suspects are not shown. Raise --rows, or export all with -o seeds.xlsx.")
     if least := rated[: max(limit - len(suspects), 0)]:
