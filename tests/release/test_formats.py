@@ -133,3 +133,22 @@ def test_group_log_keeps_its_columns(stored):
         ("failed", False),
     ]
     assert list(log.parts[0][0]["answers"]) == [{"answer": "41", "count": 3}] and len(log.seed_ids[0]) == log.depth[0]
+
+
+def test_a_run_folder_keeps_its_manifest_metrics_validation_and_seeds(stored):
+    from verl_compose.report.seeds import seeds_of_run
+    from verl_composition.sampling.checkpoints import read_note
+    from verl_composition.sampling.run_folder import RunFolder
+
+    folder = RunFolder.find(stored / "run")
+    assert folder.manifest()["settings"] == {"composition.mode": "static"}
+    assert [line["composition/tokens_total"] for line in folder.metrics().values()] == [0, 80]
+    assert [result[:4] for result in folder.validation()[1]] == [("24fe42848876446c", "sums", 3, 8)]
+    assert read_note(folder.root / "global_step_1")["cost"]["tokens"] == 80
+    (seed,) = seeds_of_run(folder.root).rows
+    assert (seed["problem"], seed["file"], seed["row"], seed["pass_rate"]) == (
+        "What is 9 + 8?",
+        "sums.parquet",
+        5,
+        0.375,
+    )

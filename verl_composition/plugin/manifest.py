@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from verl_composition import __version__
 from verl_composition.plugin.data_files import file_names, paths_of
+from verl_composition.sampling.run_folder import without_logins
 
 _PACKAGES = ("verl", "torch", "transformers", "ray", "vllm", "sglang", "math-verify")
 _SECRET_NAME = re.compile(
@@ -21,7 +22,6 @@ _SECRET_NAME = re.compile(
 )
 # verl's keys such as `data.prompt_key` name a column.
 _COLUMN_KEY = re.compile(r"data\.\w+_key")
-_URL = re.compile(r"(?P<scheme>\b\w+://)(?:[^/\s]*@)?(?P<rest>[^?#\s]*)\S*")
 
 
 def describe_launch(config: DictConfig, gpus: int, plan: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def describe_launch(config: DictConfig, gpus: int, plan: Mapping[str, Any] | Non
         # Ray's settings hold the environment, and do not affect what is learnt.
         "settings": {key: _shown(key, value) for key, value in settings.items() if not key.startswith("ray_kwargs.")},
     }
-    return _without_logins(described)
+    return _cleaned(described)
 
 
 def gpu_count(config: DictConfig) -> int:
@@ -103,10 +103,9 @@ def _shown(key: str, value: Any) -> Any:
     return f"(hidden {hashlib.sha256(repr(value).encode()).hexdigest()[:4]})"
 
 
-def _without_logins(value: Any) -> Any:
-    """Take the user, password and query out of every URL. Also replace what UTF-8 cannot hold."""
+def _cleaned(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {_without_logins(key): _without_logins(one) for key, one in value.items()}
+        return {_cleaned(key): _cleaned(one) for key, one in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_without_logins, value))
-    return _URL.sub(r"\g<scheme>\g<rest>", value).encode(errors="replace").decode() if isinstance(value, str) else value
+        return list(map(_cleaned, value))
+    return without_logins(value) if isinstance(value, str) else value

@@ -23,6 +23,7 @@ History = Sequence[tuple[int, str]]
 """The launches that led to a checkpoint, oldest first: the first step that each trained, and its name."""
 
 _STEP_FILE = re.compile(r"step_(\d+)(?:_\d+)?\.parquet")
+_URL = re.compile(r"(?P<scheme>\b\w+://)(?:[^/\s]*@)?(?P<rest>[^?#\s]*)\S*")
 # Steps that no history accounts for, such as those of an earlier release, count as those of a launch with this name.
 _UNKNOWN_LAUNCH = "earlier"
 
@@ -251,6 +252,11 @@ def named_steps(steps: Sequence[int]) -> str:
     firsts, lasts = ([step for step in steps if step + side not in present] for side in (-1, 1))
     spans = (f"{first} to {last}" if last > first else str(first) for first, last in zip(firsts, lasts, strict=True))
     return f"step{'s' if len(steps) > 1 else ''} {', '.join(spans)}"
+
+
+def without_logins(text: str) -> str:
+    """Take the user, password and query out of every URL. Also replace what UTF-8 cannot hold."""
+    return _URL.sub(r"\g<scheme>\g<rest>", text).encode(errors="replace").decode()
 
 
 def _aside(folder: Path, launch: str) -> Path:

@@ -18,7 +18,7 @@ from verl_composition.chains.text import seed_id
 from verl_composition.files import atomic_path
 from verl_composition.sampling.filter import FilteredGroup
 from verl_composition.sampling.group_log import logged_row
-from verl_composition.sampling.run_folder import RunFolder
+from verl_composition.sampling.run_folder import RunFolder, without_logins
 from verl_composition.sampling.source_rows import ORIGIN_KEY
 
 Entry = dict[str, Any]
@@ -39,8 +39,8 @@ class SeedFiles:
             with atomic_path(folder.bank_file) as temporary:
                 shutil.copyfile(self._banks[0], temporary)
         entries = read_entries(folder)
-        for id_, (file, row) in self._origins.items():
-            entries.setdefault(id_, {}).update(file=file, row=row)
+        for id_, origin in self._origins.items():
+            entries.setdefault(id_, {}).update(_place(origin))
         with atomic_path(folder.seeds_file) as temporary:
             temporary.write_bytes(_lines(entries.items()))
 
@@ -70,7 +70,7 @@ def seed_ids(logged: Mapping[str, Any]) -> list[str]:
 
 def _entries(group: FilteredGroup) -> Iterator[tuple[str, Entry]]:
     logged, record = logged_row(group), record_of(group.extra_info)
-    origin = dict(zip(("file", "row"), group.extra_info.get(ORIGIN_KEY, ()), strict=False))
+    origin = _place(group.extra_info.get(ORIGIN_KEY))
     if not (record and logged.get("prompt") and logged["seed_ids"]):
         yield from ((id_, origin) for id_ in seed_ids(logged))  # the group log has the text
         return
@@ -79,6 +79,10 @@ def _entries(group: FilteredGroup) -> Iterator[tuple[str, Entry]]:
         # With fresh numbers, the row has another problem than the seed's. Without a bank, that is all that we know.
         if origin or seed_id(problem) == id_:
             yield id_, {**origin, "problem": problem, "answer": part.answer}
+
+
+def _place(origin: Sequence[Any] | None) -> Entry:
+    return {"file": without_logins(origin[0]), "row": origin[1]} if origin else {}
 
 
 def _lines(entries: Iterable[tuple[str, Entry]]) -> bytes:
