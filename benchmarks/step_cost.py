@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from operator import methodcaller
 from statistics import fmean
 
 from verl_composition import Bank, Curriculum, Head, Seed, Site
@@ -37,7 +38,7 @@ def main() -> None:
         started = time.process_time()
         for _ in range(GROUPS):
             key = journal.apply(Curriculum.draw).key
-            journal.apply(lambda one, key=key: one.observe(key, 4, 8))
+            journal.apply(methodcaller("observe", key, 4, 8))
         journal.apply(Curriculum.end_step)
         steps.append(time.process_time() - started)
         journal.mark()

@@ -296,14 +296,14 @@ def test_a_moved_folder_names_each_seeds_file_and_row(start, folder, tmp_path, p
     def disputing(row):
         return [WRONG | {"pred": "41"}] * 4 if "has 5 pens" in row["text"] else MIXED
 
-    changes = {"data.train_files": train, "data.cache_dir": str(tmp_path / "cache"), "trainer.save_freq": 6}
-    start(6, changes | {"composition.max_depth": 1}, preset=preset, script=disputing).fit()
+    changes = {"data.train_files": train, "data.cache_dir": str(tmp_path / "cache"), "trainer.save_freq": 9}
+    start(9, changes | {"composition.max_depth": 1}, preset=preset, script=disputing).fit()
     for gone in (tmp_path / "cache", Path(source), Path(train)):
         shutil.rmtree(gone) if gone.is_dir() else gone.unlink(missing_ok=True)
-    (folder.groups_folder / "step_0000006.parquet").write_text("damaged")
+    (folder.groups_folder / "step_0000009.parquet").write_text("damaged")
     found = seeds_of_run(folder.root.rename(tmp_path / "moved"))
     assert sorted((row["file"], row["row"]) for row in found.rows) == [(source, row) for row in range(8)]
     assert all(row["problem"][:20] in problems[row["row"]] and row["answer"] == "17" for row in found.rows)
     if preset == "static":
         assert [(row["row"], row["suggested_answer"]) for row in found.rows if row["suspect"]] == [(2, "41")]
-        assert "step_0000006.parquet is damaged" in found.notes[0]
+        assert "step_0000009.parquet is damaged" in found.notes[0]

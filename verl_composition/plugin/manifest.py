@@ -18,7 +18,7 @@ from verl_composition.sampling.run_folder import without_logins
 
 _PACKAGES = ("verl", "torch", "transformers", "ray", "vllm", "sglang", "math-verify")
 _SECRET_NAME = re.compile(
-    r"(^|[._])(key|token|secret|passw\w*|auth\w*|credentials?|pin|url|proxy|cmd)s?$", re.IGNORECASE
+    r"(^|[._])(keys?|token|secrets?|passw\w*|auth\w*|credentials?|pin|urls?|proxy|cmd)$", re.IGNORECASE
 )
 # verl's keys such as `data.prompt_key` name a column.
 _COLUMN_KEY = re.compile(r"data\.\w+_key")
@@ -95,7 +95,7 @@ def _shown(key: str, value: Any) -> Any:
 
     A hidden value leaves 16 bits of a hash: enough to see that two runs differ, and too few to confirm a guess.
     """
-    is_known = key in _verls_keys() or key.startswith("composition.")
+    is_known = key in _verls_keys() or key.startswith("composition.") or key == "model_engine"
     is_number = all(isinstance(one, int | float) for one in (value if isinstance(value, list) else [value]))
     is_secret = _SECRET_NAME.search(key) and not (is_known and (is_number or _COLUMN_KEY.fullmatch(key)))
     if value is None or ((is_known or is_number) and not is_secret):

@@ -19,7 +19,8 @@ class Cost:
 
     @classmethod
     def from_metrics(cls, metrics: Mapping[str, Any]) -> "Cost":
-        return cls(*(type(one.default)(metrics.get(f"composition/{one.name}_total", 0)) for one in fields(cls)))  # type: ignore[call-arg]
+        tokens, prompt_tokens, *times = (metrics.get(f"composition/{one.name}_total", 0) for one in fields(cls))
+        return cls(int(tokens), int(prompt_tokens), *times)
 
     def metrics(self) -> dict[str, float]:
         return {f"composition/{name}_total": value for name, value in vars(self).items()}

@@ -173,7 +173,7 @@ class RunFolder:
         return sorted(moved.union(foreign))
 
     def _bring_back(self, history: History, last: int) -> None:
-        lines = {}
+        lines: dict[int, dict[str, Any]] = {}
         for launch in {_UNKNOWN_LAUNCH, *(name for _, name in history)}:
             steps = {step for step in range(last + 1) if launch_of(history, step) == launch}
             stored = self._lines(_aside(self.own, launch) / self.metrics_file.name)

@@ -61,7 +61,7 @@ class FileRows(NamedTuple):
     sources: Sequence[str]
     """The data source of each row."""
     columns: Sequence[str]
-    numbers: Sequence[int] | NDArray[np.int64] | None = None
+    numbers: NDArray[np.integer[Any]] | None = None
     """The index of each row in the file. None if the rows are not those of a file."""
 
 

@@ -50,4 +50,4 @@ def _parts(group: Mapping[str, Any], depth: int) -> list[PartCounts] | None:
         parts = [{"tried": tried, "right": group["correct"], "answers": group["wrong_answers"]}]
     if len(parts or ()) != depth:
         return None
-    return [{**part, "answers": {one["answer"]: one["count"] for one in part["answers"]}} for part in parts]  # type: ignore[typeddict-item]
+    return [{**part, "answers": {one["answer"]: one["count"] for one in part["answers"]}} for part in parts]
