@@ -7,7 +7,7 @@ import pytest
 
 from verl_composition import CompositionError, locks
 from verl_composition.sampling.recorder import Recorder
-from verl_composition.sampling.run_folder import ProblemResult, RunFolder
+from verl_composition.sampling.run_folder import RunFolder, ValidationResult
 
 # The forked child outlives the kill, as a loader's worker may.
 LIVE_RUN = """
@@ -34,7 +34,7 @@ def test_a_second_live_run_is_refused_and_a_killed_one_leaves_no_lock(tmp_path, 
 
 
 def test_damage_is_named_and_skipped_and_the_log_goes_on_after_half_a_line(tmp_path):
-    written, result = RunFolder(tmp_path), ProblemResult("key", "source", 1, 2, 0.5, 9)
+    written, result = RunFolder(tmp_path), ValidationResult("key", "source", 1, 2, 0.5, 9)
     for step in (1, 2, 3, 4):
         written.log(step, {"loss": step, "nan": float("nan"), "text": "1"})
         written.write_validation(step, [result])

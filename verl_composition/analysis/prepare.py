@@ -233,8 +233,8 @@ def _seed_rows(
                 kept = distinct.setdefault((copy.problem, copy.answer, copy.domain, copy.pass_rates), copy)
                 if kept is not copy and options.keep_format:
                     result._repeats.setdefault((table.name, kept.row), []).append((copy.location, copy.row))
-                if len(later) and options.keep_format:
-                    result._unread.setdefault((table.name, kept.row), []).append(later)
+                if copy.row in copies_of and options.keep_format:
+                    result._unread.setdefault((table.name, kept.row), []).append(copies_of[copy.row])
     result.changes.joined_columns |= layout.other_columns.joined
     if not options.keep_format:
         result.left_out.columns |= dict.fromkeys(layout.unused)
@@ -250,7 +250,9 @@ def _first_rows(table: Table, columns: list[str], layout: SeedLayout) -> tuple[I
     starts = np.cumsum(counts) - counts
     firsts = by_first[starts].tolist()
     records = arrow_records(iter(found.distinct.to_batches(_CHUNK)))
-    later = {firsts[at]: by_first[starts[at] + 1 : starts[at] + counts[at]] for at in np.flatnonzero(counts > 1)}
+    later: dict[int, Indices] = {
+        firsts[at]: by_first[starts[at] + 1 : starts[at] + counts[at]] for at in np.flatnonzero(counts > 1)
+    }
     return ((row, (f"row {row}", record.cells)) for row, record in zip(firsts, records, strict=True)), later
 
 

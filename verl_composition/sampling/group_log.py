@@ -12,7 +12,7 @@ from verl_composition.chains.record import record_of
 from verl_composition.files import StrPath, parquet_writer
 from verl_composition.formats import Format
 from verl_composition.sampling.filter import SOURCE_KEY, FilteredGroup
-from verl_composition.sampling.run_folder import ProblemResult, RunFolder, step_name
+from verl_composition.sampling.run_folder import RunFolder, ValidationResult, step_name
 
 # The log keeps this many of the commonest wrong answers, and this many characters of each.
 _COMMONEST, _ANSWER_CHARS = 3, 200
@@ -49,15 +49,15 @@ class GroupLog:
                 writer.write_table(pa.Table.from_pylist(rows, GROUP_SCHEMA))
 
 
-def problem_results(groups: Iterable[FilteredGroup]) -> list[ProblemResult]:
+def problem_results(groups: Iterable[FilteredGroup]) -> list[ValidationResult]:
     """The results of a validation. A group with no usable rollout is left out."""
-    results: dict[tuple[str, str], ProblemResult] = {}
+    results: dict[tuple[str, str], ValidationResult] = {}
     for group in groups:
         if not (group.first and group.outcome):
             continue
         row, logged, outcome = group.first.row, logged_row(group), group.outcome
         key, source = problem_key(row.get("raw_prompt"), logged["label"]), _text(row.get("data_source")) or "unknown"
-        empty = ProblemResult(key, source, 0, 0, 0.0, 0, logged.get("prompt") or "", logged["label"] or "")
+        empty = ValidationResult(key, source, 0, 0, 0.0, 0, logged.get("prompt") or "", logged["label"] or "")
         old = results.get((source, key), empty)
         total, rewards = old.total + outcome.total, old.reward * old.total + sum(one.reward for one in group.rollouts)
         results[source, key] = old._replace(

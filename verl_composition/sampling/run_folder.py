@@ -28,7 +28,7 @@ _URL = re.compile(r"(?P<scheme>\b\w+://)(?:[^/\s]*@)?(?P<rest>[^?#\s]*)\S*")
 _UNKNOWN_LAUNCH = "earlier"
 
 
-class ProblemResult(NamedTuple):
+class ValidationResult(NamedTuple):
     """How one validation problem went. Rows with the same prompt and label count as one problem."""
 
     key: str
@@ -45,7 +45,7 @@ class ProblemResult(NamedTuple):
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
 _RESULT_SCHEMA = pa.schema(
-    [(name, _TYPES[kind]) for name, kind in {"version": int, "step": int, **ProblemResult.__annotations__}.items()]
+    [(name, _TYPES[kind]) for name, kind in {"version": int, "step": int, **ValidationResult.__annotations__}.items()]
 )
 
 
@@ -117,15 +117,15 @@ class RunFolder:
             file.truncate()
         self._last_line = step, offset, merged
 
-    def validation(self) -> dict[int, list[ProblemResult]]:
+    def validation(self) -> dict[int, list[ValidationResult]]:
         """The result of each problem, for each step that was validated."""
-        steps = self._tables(step_files(self.validation_folder), ProblemResult._fields, Format.RUN_FOLDER)
-        return {step: [ProblemResult(**row) for row in rows] for step, rows in steps}
+        steps = self._tables(step_files(self.validation_folder), ValidationResult._fields, Format.RUN_FOLDER)
+        return {step: [ValidationResult(**row) for row in rows] for step, rows in steps}
 
-    def write_validation(self, step: int, results: Iterable[ProblemResult]) -> None:
+    def write_validation(self, step: int, results: Iterable[ValidationResult]) -> None:
         """A problem that already has a result for this step keeps it, so that a relaunch changes no comparison."""
         file = self.validation_folder / step_name(step)
-        earlier = self._tables({step: [file]} if file.exists() else {}, ProblemResult._fields, Format.RUN_FOLDER)
+        earlier = self._tables({step: [file]} if file.exists() else {}, ValidationResult._fields, Format.RUN_FOLDER)
         rows = [*(one._asdict() for one in results), *(row for _, rows in earlier for row in rows)]
         common = {"version": Format.RUN_FOLDER.version, "step": step}
         table = list({(row["source"], row["key"]): common | row for row in rows}.values())
