@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations, pairwise, product
+from operator import itemgetter
 
+from verl_composition.chains.guesser import Guesser
 from verl_composition.chains.record import Question
-from verl_composition.chains.relations import Relation, choose_relation, offset_leaks, simplest
+from verl_composition.chains.relations import Relation, simplest
 from verl_composition.chains.seed_options import (
     ALL_SYMBOLS,
     Rejection,
@@ -60,6 +62,7 @@ class JoinRules:
     is_tree: bool
     relations: Sequence[type[Relation]]
     """The kinds of Relation to draw from. If there are none, each Link has the simplest one."""
+    guesser: Guesser
 
     def may_stand_unlinked(self, is_tail: bool) -> bool:
         """Whether a problem needs no Link into it, because the question asks for the earlier answers anyway."""
@@ -72,6 +75,8 @@ class ChainBuilder:
     Hardly any 20 random Seeds fit together. So if `replace` is given, a source that does not fit is replaced in
     `options` by `replace(index, role)`, unless that returns None. Each problem then settles on its Sites as soon as it
     is added, and later additions must suit them. Without `replace`, each Link tries all Sites of its problem instead.
+
+    A Link is kept if the Guesser's `chance` for it is above a random bar. `bars` are those that `obvious_flaw` drew.
     """
 
     def __init__(
@@ -81,7 +86,9 @@ class ChainBuilder:
         rng: random.Random,
         lenient: bool,
         replace: Callable[[int, Role], SeedOptions | None] | None,
+        bars: list[float],
     ) -> None:
+        self._bars = bars
         self._options, self._rules, self._rng, self._lenient, self._replace = options, rules, rng, lenient, replace
         self._shape = tree_shape(len(options), rng) if rules.is_tree else line_shape(len(options))
         self.heads: dict[int, Head] = {}
@@ -158,13 +165,11 @@ class ChainBuilder:
                 return (source,), own_sites
             head_choices.append(heads)
             site_choices.append(own_sites)
-        if sites:
-            heads = self._link(sources, head_choices, index, sites, lenient)
-            if isinstance(heads, Rejection):
-                return sources, heads
-        else:
-            heads = [choice[0] for choice in head_choices]
-        has_variable = sites or self._rules.question == "bound"
+        linked = self._link(sources, head_choices, index, sites, lenient) if sites else ()
+        if isinstance(linked, Rejection):
+            return sources, linked
+        heads = linked or [choice[0] for choice in head_choices]
+        has_variable = linked or self._rules.question == "bound"
         for position, source in enumerate(sources):
             self._keep(source, site_choices[position], heads[position] if has_variable else None)
         return (), None
@@ -172,7 +177,8 @@ class ChainBuilder:
     def _link(
         self, sources: Sequence[int], choices: list[Sequence[Head]], index: int, sites: Sequence[Site], lenient: bool
     ) -> Sequence[Head] | Rejection:
-        """Make the first Link that gives nothing away, starting at a random Site, and return its Heads."""
+        """Make the first Link that gives little away, starting at a random Site, and return its Heads."""
+        guesser, bar = self._rules.guesser, self._bars.pop() if self._bars else self._rng.random()
         first, flaw = int(self._rng.random() * len(sites)), Rejection.OFFSET_LEAKS
         for heads in product(*choices):
             inputs: tuple[int, ...] = ()
@@ -184,17 +190,29 @@ class ChainBuilder:
                 site = sites[first - step]
                 if site.value in printed or self._is_printed(site.value, index, sources):
                     flaw = Rejection.SITE_VALUE_ON_SHOW
-                elif relation := choose_relation(self._rules.relations, site.value, inputs, self._rng):
+                elif relation := guesser.choose(self._rules.relations, site.value, inputs, bar, self._rng):
                     self.links.append((sources, relation, index, site))
                     self._hidden.add(site.value)
                     return heads
                 else:
                     flaw = Rejection.OFFSET_LEAKS
-        if not lenient:
-            return flaw
-        best = [choice[0] for choice in choices]
-        self.links.append((sources, simplest(sites[first].value, [head.value for head in best]), index, sites[first]))
-        return best
+        return self._lenient_link(sources, choices, index, sites) if lenient else flaw
+
+    def _lenient_link(
+        self, sources: Sequence[int], choices: list[Sequence[Head]], index: int, sites: Sequence[Site]
+    ) -> Sequence[Head]:
+        """Make the least exposed Link. Return no Heads if that one leaks, and every answer is asked for anyway."""
+        guesser, candidates = self._rules.guesser, []
+        for heads, site in product(product(*choices), sites):
+            inputs = [head.value for head in heads]
+            relation = simplest(site.value, inputs)
+            rank = not guesser.chance(relation, inputs), guesser.exposure(relation, inputs)
+            candidates.append((rank, heads, (sources, relation, index, site)))
+        (leaks, _), heads, link = min(candidates, key=itemgetter(0))
+        if leaks and self._rules.may_stand_unlinked(is_tail=False):
+            return ()
+        self.links.append(link)
+        return heads
 
     def _usable_heads(self, index: int, is_linked: bool, lenient: bool) -> Sequence[Head] | Rejection:
         """The Heads of problem `index` that suit the chain so far, or why its Seed does not fit."""
@@ -255,21 +273,27 @@ class ChainBuilder:
         return value in self._in_definitions
 
 
-def obvious_flaw(options: Sequence[SeedOptions], rng: random.Random) -> Rejection | None:
-    """A quick test of a line of offsets. Half of all random pairs fail it, and need no ChainBuilder to refuse them."""
+def obvious_flaw(
+    options: Sequence[SeedOptions], guesser: Guesser, rng: random.Random, bars: list[float]
+) -> Rejection | None:
+    """A quick test of a line of offsets. Half of all random pairs fail it, and need no ChainBuilder to refuse them.
+
+    It adds to `bars` the bar that it drew for each Link.
+    """
     for earlier, later in pairwise(options):
-        if later.sites and not earlier.good_heads:
-            return Rejection.GUESSABLE_HEAD if earlier.heads else Rejection.NO_HEAD
-        if later.sites and not _has_offset(earlier.good_heads, later.sites):
-            rng.random()  # as a ChainBuilder does, so that this test changes no row of depth 2
-            return Rejection.OFFSET_LEAKS
+        if later.sites:
+            if not earlier.good_heads:
+                return Rejection.GUESSABLE_HEAD if earlier.heads else Rejection.NO_HEAD
+            bars.append(bar := rng.random())
+            if not _has_offset(earlier.good_heads, later.sites, guesser, bar):
+                return Rejection.OFFSET_LEAKS
     return None
 
 
-def _has_offset(heads: Sequence[Head], sites: Sequence[Site]) -> bool:
+def _has_offset(heads: Sequence[Head], sites: Sequence[Site], guesser: Guesser, bar: float) -> bool:
     for head in heads:
         for site in sites:
-            if not offset_leaks(site.value, head.value):
+            if guesser.offset_chances[site.value, head.value] > bar:
                 return True
     return False
 

@@ -7,6 +7,7 @@ from functools import partial
 from numbers import Real
 
 from verl_composition.chains.builder import ChainBuilder, JoinRules, obvious_flaw
+from verl_composition.chains.guesser import Guesser
 from verl_composition.chains.record import Question
 from verl_composition.chains.relations import relations_in
 from verl_composition.chains.render import PromptStyle, render
@@ -59,6 +60,8 @@ class Composer:
     """Whether a Variant is out of use, by its Seed's id and its name. It is asked at every draw."""
     may_change_tail: Callable[[Seed], bool] | None = None
     """Whether the scorer of a Seed that keeps its own format is known to read nothing but `ground_truth`."""
+    guesser: Guesser = field(default_factory=Guesser, repr=False, compare=False)
+    """Decides which Links give too much away. `guesser_of` makes the one for a bank."""
     _rules: JoinRules = field(init=False, repr=False, compare=False)
     _options: dict[str, SeedOptions] = field(default_factory=dict, init=False, repr=False, compare=False)
     _changed: dict[str, tuple[Seed, list[SeedOptions]]] = field(
@@ -74,7 +77,7 @@ class Composer:
         if self.partial_credit and self.answer != "all":
             raise CompositionError("partial_credit pays for each problem's answer, so it needs answer=all.")
         relations = relations_in(self.wording) if self.relations == "mixed" else ()
-        object.__setattr__(self, "_rules", JoinRules(self.answer, self.shape == "tree", relations))
+        object.__setattr__(self, "_rules", JoinRules(self.answer, self.shape == "tree", relations, self.guesser))
 
     def lacks(self, seed: Seed, role: Role) -> Rejection | None:
         """Why `seed` cannot play `role` in any Chain, or None if it can."""
@@ -129,9 +132,10 @@ class Composer:
         else:
             options = [self._options_of(seed) for seed in seeds]
         replace = partial(self._spare_options, spare, rng) if self.replaces_seeds(depth) else None
-        if not (replace or lenient) and (flaw := obvious_flaw(options, rng)):
+        bars: list[float] = []
+        if not (replace or lenient) and (flaw := obvious_flaw(options, self.guesser, rng, bars)):
             return flaw
-        builder = ChainBuilder(options, self._rules, rng, lenient, replace)
+        builder = ChainBuilder(options, self._rules, rng, lenient, replace, bars)
         return builder.join() or self._with_symbols(options, builder)
 
     def _options_of(self, seed: Seed) -> SeedOptions:

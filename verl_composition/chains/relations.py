@@ -1,9 +1,8 @@
 """How the values of Variables give the value of a Site: a term, such as a multiple or a sum, plus a constant."""
 
 import math
-import random
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar
@@ -11,10 +10,6 @@ from typing import ClassVar
 from verl_composition.chains.wording import ENGLISH, Wording
 from verl_composition.errors import CompositionError
 
-# A term over 100 may be at most 30 times the hidden number. "Y is 9995 less than X" suggests that X is 10000.
-_SMALL_TERM, _MAX_TERM_TO_SITE = 100, 30
-# The hidden number may be at most this many times the term. "Y is 987 more than X" suggests that Y is 1000.
-_MAX_SITE_TO_TERM = 10
 # The factors and divisors to draw from when none gives the hidden number exactly.
 _SMALL_FACTORS = range(2, 13)
 # The moduli of remainders. They are large so that a wrong X rarely has the right remainder, and prime so that a round
@@ -26,7 +21,7 @@ _MODULI = [n for n in range(101, 1000) if all(n % factor for factor in range(2, 
 class Relation:
     """A term in some Variables, plus `amount`. `by` is the term's own constant, if it has one.
 
-    To add a kind, subclass this class: set `kind`, define `term`, and override `candidates` and `gives_away` where
+    To add a kind, subclass this class: set `kind`, define `term`, and override `candidates` and `frequency` where
     needed. Then give the wording a phrase for `kind`. See docs/chains.md.
     """
 
@@ -46,10 +41,10 @@ class Relation:
             term = formats[self.kind].format(symbols=wording.listing(symbols), by=self.by)
         return formats["more" if amount > 0 else "less" if amount else "equal"].format(amount=abs(amount), term=term)
 
-    def leaks(self, inputs: Sequence[int]) -> bool:
-        """Whether the words alone give a good guess at a value, or make a Variable needless."""
-        term = self.term(inputs)
-        return _sizes_leak(term + self.amount, term) or self.gives_away(inputs, abs(term + self.amount))
+    def prints_a_value(self, inputs: Sequence[int]) -> bool:
+        """Whether the hidden number or a Variable could be copied from the words."""
+        size = abs(self.value(inputs))
+        return size == abs(self.amount) or (self.by != 0 and self.by in (size, abs(inputs[0])))
 
     @classmethod
     def giving(cls, target: int, inputs: Sequence[int], by: int = 0) -> "Relation":
@@ -67,9 +62,9 @@ class Relation:
     def term(self, inputs: Sequence[int]) -> int:
         raise NotImplementedError
 
-    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
-        """Whether this kind leaks in a way of its own. `size` is the absolute value of the hidden number."""
-        return False
+    def frequency(self, term: int, heads: Mapping[int, float]) -> float:
+        """How common it is for the term to have this value, if `heads` says so for a Variable."""
+        return heads[term]
 
 
 class Offset(Relation):
@@ -80,11 +75,11 @@ class Offset(Relation):
     def term(self, inputs: Sequence[int]) -> int:
         return inputs[0]
 
-    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
-        return not self.amount
+    def prints_a_value(self, inputs: Sequence[int]) -> bool:
+        return not self.amount or super().prints_a_value(inputs)
 
 
-_offset = lru_cache(maxsize=1 << 12)(Offset)  # most amounts are small, so they come up again and again
+offset = lru_cache(maxsize=1 << 12)(Offset)  # most amounts are small, so they come up again and again
 
 
 class Multiple(Relation):
@@ -97,8 +92,8 @@ class Multiple(Relation):
     def term(self, inputs: Sequence[int]) -> int:
         return self.by * inputs[0]
 
-    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
-        return self.by in (size, abs(inputs[0]))
+    def frequency(self, term: int, heads: Mapping[int, float]) -> float:
+        return 0 if term % self.by else heads[term // self.by]
 
 
 class Quotient(Relation):
@@ -113,9 +108,8 @@ class Quotient(Relation):
     def term(self, inputs: Sequence[int]) -> int:
         return inputs[0] // self.by
 
-    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
-        # The divisor is a clue to X, and its first multiples are the first guesses.
-        return self.by == size or abs(self.term(inputs)) <= 2
+    def frequency(self, term: int, heads: Mapping[int, float]) -> float:
+        return heads[term * self.by]
 
 
 class Remainder(Relation):
@@ -131,31 +125,33 @@ class Remainder(Relation):
     def term(self, inputs: Sequence[int]) -> int:
         return inputs[0] % self.by
 
-    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
-        return self.by == size or self.term(inputs) <= 2
+    def frequency(self, term: int, heads: Mapping[int, float]) -> float:
+        return 1 / self.by if 0 <= term < self.by else 0
 
 
 class Sum(Relation):
     kind = "sum"
     has_several_inputs = True
 
+    @classmethod
+    def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
+        # One Variable alone would do if the others cancelled.
+        return [] if sum(inputs) in inputs or 0 in inputs else [0]
+
     def term(self, inputs: Sequence[int]) -> int:
         return sum(inputs)
-
-    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
-        # One Variable alone would do if the others cancelled.
-        return self.term(inputs) in inputs or 0 in inputs
 
 
 class Product(Relation):
     kind = "product"
     has_several_inputs = True
 
+    @classmethod
+    def candidates(cls, target: int, inputs: Sequence[int]) -> Sequence[int]:
+        return [0] if min(map(abs, inputs)) > 1 else []
+
     def term(self, inputs: Sequence[int]) -> int:
         return math.prod(inputs)
-
-    def gives_away(self, inputs: Sequence[int], size: int) -> bool:
-        return min(map(abs, inputs)) <= 1
 
 
 def relations_in(wording: Wording) -> list[type[Relation]]:
@@ -171,38 +167,6 @@ def relations_in(wording: Wording) -> list[type[Relation]]:
 def simplest(target: int, inputs: Sequence[int]) -> Relation:
     """An offset from the one Variable, or from the sum of several."""
     return (Offset if len(inputs) == 1 else Sum)(target - sum(inputs))
-
-
-def choose_relation(
-    kinds: Sequence[type[Relation]], target: int, inputs: tuple[int, ...], rng: random.Random
-) -> Relation | None:
-    """A Relation that gives `target` and does not leak: of a random one of `kinds`, or else the simplest."""
-    if not kinds and len(inputs) == 1:
-        return None if offset_leaks(target, inputs[0]) else _offset(target - inputs[0])
-    if not kinds:
-        return None if (relation := simplest(target, inputs)).leaks(inputs) else relation
-    kinds = [kind for kind in kinds if kind.has_several_inputs == (len(inputs) > 1)]
-    rng.shuffle(kinds)
-    for kind in kinds:
-        if constants := kind.candidates(target, inputs):
-            relation = kind.giving(target, inputs, rng.choice(constants))
-            if not relation.leaks(inputs):
-                return relation
-    return None
-
-
-def offset_leaks(target: int, value: int) -> bool:
-    """`Offset.leaks` without making an Offset, for the many pairs of numbers that are only tried."""
-    return target == value or _sizes_leak(target, value)
-
-
-def _sizes_leak(target: int, term: int) -> bool:
-    size, term_size = abs(target), abs(term)
-    return (
-        size == abs(target - term)
-        or size > _MAX_SITE_TO_TERM * term_size
-        or (term_size > _SMALL_TERM and term_size > _MAX_TERM_TO_SITE * size)
-    )
 
 
 def _exact_factor(small: int, large: int) -> list[int]:

@@ -1,11 +1,12 @@
 """The Heads and Sites of a Seed that a Chain may use, and the reasons why Seeds cannot be joined."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
 
 from verl_composition.answers.identity import readings
+from verl_composition.chains.guesser import Guesser
 from verl_composition.chains.text import letters_in_use, numbers_in
 from verl_composition.chains.types import Head, Seed, Site
 from verl_composition.chains.wording import Wording
@@ -89,6 +90,19 @@ def why_no_site(seed: Seed) -> Rejection:
 def unguessable_head(seed: Seed) -> Head | None:
     """The best Head whose value is neither a usual guess nor printed in the problem."""
     return next((head for head in seed.heads if not _guessable(head, seed)), None)
+
+
+def guesser_of(seeds: Iterable[Seed], numbers: str) -> Guesser:
+    """The Guesser that knows how common each value is among the Heads and Sites that these Seeds will offer."""
+    heads, sites = [], []
+    for seed in seeds:
+        if numbers == "fresh" and (variants := [one for site in seed.sites for one in site.variants]):
+            heads.append([head.value for one in variants for head in one.heads if not _guessable(head, seed)])
+            sites.append([one.value for one in variants])
+        else:
+            heads.append([head.value for head in seed.heads if not _guessable(head, seed)])
+            sites.append([site.value for site in seed.sites if site.strict] or [site.value for site in seed.sites])
+    return Guesser(heads, sites)
 
 
 @lru_cache(maxsize=1 << 12)

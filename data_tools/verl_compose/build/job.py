@@ -21,6 +21,7 @@ from verl_composition.analysis.seeds.drops import counted
 from verl_composition.analysis.seeds.sources import ReadOptions, as_sources
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.render import PromptStyle
+from verl_composition.chains.seed_options import guesser_of
 from verl_composition.chains.types import Seed
 from verl_composition.chains.wording import load_wording
 from verl_composition.errors import CompositionError
@@ -75,7 +76,8 @@ class BuildJob:
                 choices.append(
                     f"By the pass rates of {model}, {len(pool):,} of {len(bank):,} seeds of {names} stay{reasons}."
                 )
-        composer = replace(self._composer, style=loads[0][1].style)
+        guesser = guesser_of((seed for pool in pools for seed in pool), self._plan.numbers)
+        composer = replace(self._composer, style=loads[0][1].style, guesser=guesser)
         return RowAssembler(pools[0], pools[-1], composer, self._plan, self._counter), choices
 
     def draw(self, assembler: RowAssembler, batches: list[pa.RecordBatch] | None = None) -> None:
