@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks.miniature import task
+from benchmarks.miniature.tokens import read
 from verl_compose import prepare
-from verl_composition import Bank, Chain, Seed
+from verl_composition import Bank, Chain, Seed, Site, Variant
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.record import Question
+
+_VARIANTS = 8  # the most that a seed gets
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,30 @@ def prepared(folder: Path, name: str, rows: task.Rows) -> Bank:
 
 def prepare_banks(folder: Path) -> Banks:
     return Banks(**{name: prepared(folder, name, rows) for name, rows in task.problems().items()})
+
+
+def with_variants(banks: Banks) -> Bank:
+    """The training seeds, each with a few other starts that give no problem of any bank.
+
+    As with the product's rules, a seed gets none if its steps do not give its label, or do not use its start.
+    """
+    rng = random.Random(0)
+    taken = {tuple(read(seed.problem)) for bank in vars(banks).values() for seed in bank}
+
+    def varied(seed: Seed, site: Site) -> Site:
+        first, *rest = read(seed.problem)
+        steps = [(token.kind.removeprefix("and then "), token.number) for token in rest[:-2]]
+        answers = {start: task.answer_of(start, steps) for start in task.STARTS}
+        if task.SWAP in seed.problem or str(answers[site.value]) != seed.answer:
+            return site
+        variants = [
+            Variant(start, str(answer))
+            for start, answer in answers.items()
+            if answer not in (None, start) and (first._replace(number=start), *rest) not in taken
+        ]
+        return replace(site, variants=tuple(rng.sample(variants, min(len(variants), _VARIANTS))))
+
+    return Bank(replace(seed, sites=tuple(varied(seed, site) for site in seed.sites)) for seed in banks.train)
 
 
 def draw_chain(

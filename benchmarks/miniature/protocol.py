@@ -15,6 +15,11 @@ ARMS: dict[str, dict[str, Any]] = {
     "depth-1": {"mode": "adaptive", "max_depth": 1},
 }
 """The settings of `Curriculum` for each arm. `choosers` adds the mode `thompson`."""
+FRESH_NUMBER_ARMS: dict[str, dict[str, Any]] = {
+    "plain-fresh": {"mode": "static", "numbers": "fresh"},
+    "adaptive-fresh": {"mode": "adaptive", "answer": "all", "numbers": "fresh"},
+}
+"""Run only on request. Both bar suspect seeds, so they differ only in composing and in the choice of seeds."""
 DEVELOPMENT_SEEDS = (1, 2, 3)
 FRESH_SEEDS = (201, 202, 203, 204, 205)
 CHAIN_DEPTHS = (2, 3, 4, 5)

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.miniature.banks import Banks, prepare_banks
+from benchmarks.miniature.banks import Banks, prepare_banks, with_variants
 from benchmarks.miniature.choosers import make_chooser
 from benchmarks.miniature.grpo import Grpo
 from benchmarks.miniature.held_out import HeldOut
@@ -72,7 +72,8 @@ class Experiment:
     def _train(self, arm: Mapping[str, Any], rng_seed: int) -> Result:
         """`periods` holds the counts of each fifth of the tokens, and the hard accuracy at its end."""
         budget, policy = self.budget, self.policy()
-        trainer = Grpo(policy, make_chooser(self.banks.train, arm, budget.batch, rng_seed), budget, rng_seed)
+        bank = with_variants(self.banks) if arm.get("numbers") == "fresh" else self.banks.train
+        trainer = Grpo(policy, make_chooser(bank, arm, budget.batch, rng_seed), budget, rng_seed)
         periods = []
         for period in range(1, _PERIODS + 1):
             counts: Counter[str] = Counter()

@@ -50,7 +50,8 @@ def tables(runs: Runs, start: Result) -> dict[str, str]:
         "Skipping and memorising": _shortcuts(runs, start),
         "Waste": _waste(runs),
     }
-    return made | ({"Differences": _differences(runs, "adaptive")} if "adaptive" in runs else {})
+    ours = min((arm for arm in runs if arm.startswith("adaptive")), default="")
+    return made | ({"Differences": _differences(runs, ours)} if ours else {})
 
 
 def _accuracy(runs: Runs, start: Result) -> str:

@@ -1,7 +1,7 @@
 """Generated word problems of one to eight steps. Some need no link, and some training labels are wrong."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 Rows = list[dict[str, str]]
 
@@ -50,6 +50,16 @@ def problems() -> dict[str, Rows]:
             story = f"{who} has {start} {things}, {', '.join(steps[:-1])}, and then {steps[-1]}."
             rows.append({"problem": f"{story} How many {things} does {who} have now?", "answer": str(answer)})
     return sets
+
+
+def answer_of(start: int, steps: Iterable[tuple[str, int]]) -> int | None:
+    """The amount after each verb and size in `steps`, or None if some amount on the way cannot occur."""
+    amount = start
+    for verb, size in steps:
+        if (after := STEPS[verb](amount, size)) not in AMOUNTS:
+            return None
+        amount = int(after)
+    return amount
 
 
 def _walk(rng: random.Random, length: int, skippable: bool) -> tuple[int, list[str], int]:

@@ -9,11 +9,11 @@ import pytest
 import torch
 
 from benchmarks.miniature import choosers, summary, task
-from benchmarks.miniature.banks import draw_chain, prepare_banks
+from benchmarks.miniature.banks import draw_chain, prepare_banks, with_variants
 from benchmarks.miniature.grpo import Grpo, roll_out
 from benchmarks.miniature.plot import plot
 from benchmarks.miniature.policy import Policy
-from benchmarks.miniature.protocol import ARMS, FRESH_SEEDS, Budget
+from benchmarks.miniature.protocol import ARMS, FRESH_NUMBER_ARMS, FRESH_SEEDS, Budget
 from benchmarks.miniature.runs import Experiment
 from benchmarks.miniature.tokens import END, WORD_IDS, prompt_of, read, skip_to, skips, worked_response, write
 from benchmarks.miniature.warm_start import Teacher
@@ -72,6 +72,15 @@ def test_no_problem_is_in_two_sets(problems):
 def test_only_training_labels_are_wrong(banks):
     wrong = {name: sum(not solved(Composer().plain(seed)) for seed in bank) for name, bank in vars(banks).items()}
     assert wrong == {"train": 13, "held_out": 0, "hard": 0, "warm_short": 0, "warm_long": 0}
+
+
+@pytest.mark.parametrize("arm", FRESH_NUMBER_ARMS.values())
+def test_fresh_numbers_give_new_problems_with_right_labels(banks, arm):
+    chooser = choosers.make_chooser(with_variants(banks), arm, 4, 0)
+    changed = [seed for _ in range(100) for seed in chooser.draw().seeds if seed.change]
+    known = {tuple(read(seed.problem)) for bank in vars(banks).values() for seed in bank}
+    assert len(changed) > 40 and known.isdisjoint(tuple(read(seed.problem)) for seed in changed)
+    assert all(solved(Composer().plain(seed)) for seed in changed)
 
 
 @pytest.mark.parametrize("shape", ["line", "tree"])

@@ -72,7 +72,10 @@ class Guesser:
         self._heads = _Table(partial(_frequency, _GENERAL_HEADS, head_shares))
         self._sites = _Table(partial(_frequency, _GENERAL_SITES, site_shares))
         self._common_heads, self._common_sites = (
-            {value: table[value] for value in heapq.nlargest(_RIVALS, sorted(counted) or range(1001), table.__getitem__)}
+            {
+                value: table[value]
+                for value in heapq.nlargest(_RIVALS, sorted(counted) or range(1001), table.__getitem__)
+            }
             for table, counted in ((self._heads, head_shares), (self._sites, site_shares))
         )
         # If one value is hidden very often, no choice of Links can keep the guesser below its share.

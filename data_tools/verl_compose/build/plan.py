@@ -36,14 +36,14 @@ class ChainOptions(Options):
     )
     shape: Literal["line", "tree"] = option("line", "In a tree, a problem may depend on several earlier ones.")
     relations: Literal["offset", "mixed"] = option("offset", "mixed adds multiples, quotients, remainders, products.")
+    numbers: Literal["original", "fresh"] = option(
+        "original", "fresh gives one number of each problem a new value, where the seed has a variant."
+    )
     wording: StrPath = option("en", "The words around the problems.", "en|zh|FILE")
 
 
 @dataclass
 class BuildPlan(ChainOptions):
-    numbers: Literal["original", "fresh"] = option(
-        "original", "fresh gives one number of each problem a new value, where the seed has a variant."
-    )
     depth: int = option(2, f"Problems in a prompt, up to {MAX_DEPTH}; 1 writes the seeds alone.", ge=1, le=MAX_DEPTH)
     per_seed: int = option(20, "Chains for each tail.", ge=1, le=10**9)
     seed: int = option(0, "Fixes every random choice.")
