@@ -43,7 +43,7 @@ def test_in_a_tree_every_problem_feeds_one_later_one_and_some_problem_has_severa
 
 @pytest.mark.parametrize("depth", [3, 6, 24])
 def test_trees_have_every_relation_no_leak_and_nothing_dangling(depth):
-    rng, kinds, two_sites = random.Random(0), Counter(), 0
+    rng, kinds, two_sites, guesser = random.Random(0), Counter(), 0, Composer().guesser
     for _ in range(60):
         chain = draw(depth, rng, shape="tree", relations="mixed")
         if isinstance(chain, Rejection):
@@ -52,34 +52,10 @@ def test_trees_have_every_relation_no_leak_and_nothing_dangling(depth):
         assert record_of({"chain": chain.record}).needs(depth - 1) == set(range(depth - 1))
         for link in chain.links:
             inputs = [one.head.value for one in link.variables]
-            assert link.relation.value(inputs) == link.site.value and not link.relation.leaks(inputs)
+            assert link.relation.value(inputs) == link.site.value and guesser.chance(link.relation, inputs)
             kinds[link.relation.kind] += 1
         two_sites += len({link.place for link in chain.links}) < len(chain.links)
     assert two_sites and {"offset", "multiple", "quotient", "remainder", "sum"} <= set(kinds)
-
-
-@pytest.mark.parametrize(
-    "relation, inputs, leaks",
-    [
-        (relations.Offset(999987), [13], True),
-        (relations.Offset(-9995), [10000], True),
-        (relations.Offset(37), [13], False),
-        (relations.Multiple(0, 4), [13], False),
-        (relations.Multiple(0, 7), [7], True),
-        (relations.Multiple(-30, 4), [9], False),
-        (relations.Multiple(-32, 4), [9], True),
-        (relations.Quotient(0, 6), [78], False),
-        (relations.Quotient(0, 39), [78], True),
-        (relations.Remainder(0, 101), [5063], False),
-        (relations.Remainder(14, 101), [5050], True),
-        (relations.Sum(3), [13, 21], False),
-        (relations.Sum(3), [13, 21, -21], True),
-        (relations.Product(0), [13, 21], False),
-        (relations.Product(5), [13, 1], True),
-    ],
-)
-def test_each_relation_knows_when_it_leaks(relation, inputs, leaks):
-    assert relation.leaks(inputs) is leaks
 
 
 @pytest.mark.parametrize(

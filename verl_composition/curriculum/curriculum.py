@@ -8,6 +8,7 @@ from typing import Any
 
 from verl_composition.analysis.bank import Bank
 from verl_composition.chains.composer import Composer
+from verl_composition.chains.seed_options import guesser_of
 from verl_composition.chains.types import Chain, Messages, Seed
 from verl_composition.chains.variants import can_be_relabelled
 from verl_composition.chains.wording import load_wording
@@ -66,6 +67,7 @@ class Curriculum:
             settings.numbers,
             lambda id_, name: self._suspects.bars_variant(id_, name),
             may_change_tail,
+            guesser_of(bank, settings.numbers),
         )
         self._pools = SeedPools(bank, self.composer, settings, sources or {})
         self.sources = tuple(dict.fromkeys(self._pools.source_of.values()))
