@@ -39,7 +39,7 @@ class CurriculumSettings:
     shape: Literal["line", "tree"] = "line"
     relations: Literal["offset", "mixed"] = "offset"
     numbers: Literal["original", "fresh"] = None  # type: ignore[assignment]
-    """None is replaced by the default."""
+    """None is replaced by the default: `fresh` in adaptive mode, and otherwise `original`, as in the paper."""
     wording: str = "en"
     head_domains: tuple[str, ...] = ()
     tail_domains: tuple[str, ...] = ()
@@ -73,7 +73,7 @@ class CurriculumSettings:
         if self.max_depth is None:
             object.__setattr__(self, "max_depth", min(self._default_max_depth(), MAX_DEPTH))
         if self.numbers is None:
-            object.__setattr__(self, "numbers", "original")
+            object.__setattr__(self, "numbers", "fresh" if self.mode == "adaptive" else "original")
         # In static mode the rows may have been built to ask for all answers.
         if self.partial_credit and self.answer != "all" and self.composes:
             refuse(self, "partial_credit", "0 unless composition.answer=all, since it pays for each problem's answer")

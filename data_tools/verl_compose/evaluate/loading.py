@@ -4,7 +4,7 @@ import hashlib
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -71,7 +71,7 @@ def load_benchmarks(sources: dict[str, list[str]], options: BenchmarkOptions) ->
 
 
 def _load(name: str, sources: Sequence[str], options: BenchmarkOptions) -> Benchmark:
-    tables = [table for source in sources for table in _open(name, source, options.encoding)]
+    tables = [table for source in sources for table in open_benchmark(name, source, options.encoding)]
     left_out: _LeftOut = defaultdict(list)
     items = list(_read(name, tables, options, left_out))
     notes = [
@@ -110,11 +110,12 @@ def _load(name: str, sources: Sequence[str], options: BenchmarkOptions) -> Bench
 
     shuffled = any(item.needs_shuffle for item in items)
     option_seed = options.option_seed if shuffled else recorded_option_seed(tables[0].path)
-    origin = Origin(name, ", ".join(sources), _digest(items), option_seed, tuple(notes))
+    digest = digest_of(f"{item.id} {item.gold}" for item in items)
+    origin = Origin(name, ", ".join(sources), digest, option_seed, tuple(notes))
     return Benchmark(origin, [_problem(name, index, item, options) for index, item in enumerate(items)])
 
 
-def _open(name: str, source: str, encoding: str | None) -> list[Table]:
+def open_benchmark(name: str, source: str, encoding: str | None) -> list[Table]:
     try:
         return open_tables(source, split="test", headers=HEADERS, encoding=encoding)
     except CompositionError as error:
@@ -186,9 +187,8 @@ def _listed(locations: Sequence[str]) -> str:
     return ", ".join(locations[:_LOCATIONS_SHOWN]) + (f" and {more:,} more." if more > 0 else ".")
 
 
-def _digest(items: Sequence[UsableRow]) -> str:
-    lines = sorted(f"{item.id} {item.gold}" for item in items)
-    return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:12]
+def digest_of(lines: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(sorted(lines)).encode(errors="replace")).hexdigest()[:12]
 
 
 def _problem(name: str, index: int, item: UsableRow, options: BenchmarkOptions) -> Problem:

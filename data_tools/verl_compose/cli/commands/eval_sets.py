@@ -1,6 +1,7 @@
 """`verl-compose eval-sets`."""
 
 from pathlib import Path
+from typing import Literal
 
 from verl_compose.cli.flags import BENCHMARKS, FORCE
 from verl_compose.cli.terminal import say, show_table, warn
@@ -17,9 +18,13 @@ def command(
     output: Path = option(REQUIRED, "Gets one NAME.parquet for each benchmark.", "DIR", "-o"),
     loading: BenchmarkOptions,
     data_source: str | None = option(None, "The data_source of every row. [default: the benchmark's name]", "NAME"),
+    numbers: Literal["original", "fresh"] = option(
+        "original", "fresh writes the problems that have a variant, changed, and in DIR/original as they were."
+    ),
     force: bool = FORCE,
 ) -> None:
     """Write benchmarks as verl validation files: those that you name, or all seven."""
+    from verl_compose.evaluate.fresh_sets import fresh_and_original
     from verl_compose.evaluate.loading import load_benchmarks, resolve
     from verl_compose.evaluate.validation_files import write_validation_file
     from verl_compose.overwriting import VALIDATION_FILE, refuse_overwrite
@@ -30,15 +35,28 @@ def command(
     require_text(*benchmarks, loading.instruction, loading.system, data_source)
     sources = resolve(benchmarks or list(CATALOGUE))
     paths = {name: output / f"{name}.parquet" for name in sources}
+    originals = {name: output / "original" / path.name for name, path in paths.items() if numbers == "fresh"}
     inputs = [source for its_sources in sources.values() for source in its_sources]
-    refuse_overwrite([(path, VALIDATION_FILE) for path in paths.values()], inputs, force)
-    loaded = load_benchmarks(sources, loading)
+    refuse_overwrite([(path, VALIDATION_FILE) for path in (*paths.values(), *originals.values())], inputs, force)
+    files = []
+    if numbers == "original":
+        files = [(paths[name], name, benchmark) for name, benchmark in load_benchmarks(sources, loading).items()]
+    for name, original_path in originals.items():
+        fresh, original, read = fresh_and_original(name, sources[name], loading)
+        say(f"{name}: {len(fresh.problems):,} of {read:,} problems get a fresh number. The others are left out.")
+        if fresh.problems:
+            files += [(paths[name], f"{name}_fresh", fresh), (original_path, f"{name}_original", original)]
+    if not files:
+        raise CompositionError(
+            "No problem has a variant. Rules need worked steps, an equation or a formula. For other problems, run "
+            "`verl-compose prepare --analyser llm --numbers fresh` on the benchmark, and name that bank here."
+        )
 
     rows = []
-    for name, benchmark in loaded.items():
-        count = write_validation_file(paths[name], benchmark, data_source or name)
+    for path, name, benchmark in files:
+        count = write_validation_file(path, benchmark, data_source or name)
         seed = benchmark.origin.option_seed
-        rows.append([paths[name], f"{count:,}", benchmark.origin.digest, "-" if seed is None else seed])
+        rows.append([path, f"{count:,}", benchmark.origin.digest, "-" if seed is None else seed])
     show_table(["File", "Problems", "Version", "Option seed"], rows)
     say("Give them to verl as data.val_files; rollout.val_kwargs.n sets the samples for each problem.")
     if not data_source:
