@@ -117,6 +117,18 @@ def test_version_2_keeps_leaky_sites():
     assert leaks == [("scripted", 831, 8, 8), ("scripted", 351, 8, 8)]
 
 
+def test_version_3_keeps_variants_and_the_rows_made_of_them(cli):
+    bank, rows = (FORMATS / "v3" / f"fresh_{name}.parquet" for name in ("bank", "rows"))
+    variants = [one for seed in Bank.read(bank) for site in seed.sites for one in site.variants]
+    assert sorted((one.value, one.answer, one.heads[0].value) for one in variants) == [
+        (24, "168", 168),
+        (35, "245", 245),
+        (47, "329", 329),
+    ]
+    assert "OK. 3 rows, 3 of them verified" in cli("check", rows, "--bank", bank).stdout
+    assert "numbers: fresh (6)" in cli("show", rows).stdout
+
+
 def test_forecast_keeps_its_figures_and_advice(stored):
     forecast = read_forecast(stored / "forecast")
     assert [(one.depth, round(24 * one.mixed.value)) for one in forecast.depths] == [(1, 9), (2, 10), (4, 17)]
