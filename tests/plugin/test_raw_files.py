@@ -1,6 +1,7 @@
 """A user's own files in verl's real trainer, loader and queue: composed, passed through, weighed and resumed."""
 
 import json
+import re
 import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import pytest
 from plugin_harness import ALL_RIGHT, ALL_WRONG, MIXED, compose, config_folder, configure
 from user_rows import GSM8K, HASHES, SYSTEM, chats, row, sums, write
 from verl_composition import CompositionError
+from verl_composition.chains.record import record_of
 from verl_composition.plugin import data_files, preparing
 from verl_composition.reward.context import context_of
 
@@ -62,6 +64,25 @@ def test_chains_keep_their_tails_rows_and_the_rest_pass_through(harness, files):
     passed = sorted((one for one in rows if one not in chains), key=lambda one: one["index"])
     for one, given in zip(passed, chats(8, GSM8K), strict=True):
         assert one["raw_prompt"] == given["prompt"] and one["extra_info"].items() >= given["extra_info"].items()
+
+
+@pytest.mark.parametrize("own_reward", [False, True])
+def test_adaptive_changes_a_tail_only_if_its_scorer_reads_nothing_but_the_gold(harness, tmp_path, own_reward):
+    given = []
+    for index, count in enumerate(range(23, 90, 6)):
+        problem = f"A lorry carries {count} crates of 7 pears. How many pears does it carry? {HASHES}"
+        worked = f"It carries {count}*7=<<{count}*7={count * 7}>>{count * 7} pears.\n#### {count * 7}"
+        given.append(row(GSM8K, [{"role": "user", "content": problem}], str(count * 7), index, worked))
+    changes = {"data.train_files": write(tmp_path / "pears.parquet", given), "composition.min_depth": 2, **UNCHECKED}
+    if own_reward:
+        (tmp_path / "mine.py").write_text("def compute_score(**row):\n    return 1.0\n")
+        changes["reward.custom_reward_function.path"] = str(tmp_path / "mine.py")
+    for one in served(harness("adaptive", changes=changes), 8):
+        record, tail = record_of(one["extra_info"]), given[one["extra_info"]["index"]]
+        assert [bool(part.change) for part in record.parts] == [True] * (record.depth - 1) + [not own_reward]
+        count, size = map(int, re.findall(r"\d+", record.parts[-1].problem(one["raw_prompt"][-1]["content"])))
+        assert one["reward_model"]["ground_truth"] == str(count * size)
+        assert one["extra_info"]["answer"] == (tail["extra_info"]["answer"] if own_reward else "")
 
 
 @pytest.mark.parametrize("preset", ["static", "adaptive"])

@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
-from tiny_policy import make_tiny_policy
+from tiny_policy import ANSWERS, make_tiny_policy
 from trainer_launch import launch
+from verl_composition import Bank, Variant
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +16,18 @@ def toy(tmp_path_factory, cli):
     policy = make_tiny_policy(folder)
     cli("prepare", policy.seeds, "-o", folder / "bank.parquet")
     cli("build", folder / "bank.parquet", "-o", folder / "depth2.parquet", "--per-seed", 1, "--limit", 6)
-    return SimpleNamespace(policy=policy, bank=folder / "bank.parquet", depth2=folder / "depth2.parquet")
+    Bank(map(with_the_other_answer, Bank.read(folder / "bank.parquet"))).write(folder / "varied_bank.parquet")
+    files = {name: folder / f"{name}.parquet" for name in ("bank", "depth2", "varied_bank")}
+    return SimpleNamespace(policy=policy, **files)
+
+
+def with_the_other_answer(seed):
+    """Each variant turns a sum of 17 into one of 19, or the reverse."""
+    other = sum(ANSWERS) - int(seed.answer)
+    variants = [(Variant(site.value + other - int(seed.answer), str(other)),) for site in seed.sites]
+    return replace(
+        seed, sites=tuple(replace(site, variants=one) for site, one in zip(seed.sites, variants, strict=True))
+    )
 
 
 @pytest.fixture(scope="session")

@@ -107,8 +107,9 @@ def stages_run(toy, static_run, tmp_path_factory):
     return launch(
         tmp_path_factory.mktemp("stages"),
         toy.policy,
-        [toy.bank],
-        [toy.bank],
+        [toy.varied_bank],
+        [toy.varied_bank],
+        "composition.numbers=fresh",
         "composition.stage_steps=[4,6]",
         "trainer.total_training_steps=7",
         "trainer.resume_mode=resume_path",
@@ -125,6 +126,16 @@ def test_stages_switch_at_the_given_steps_of_the_trainer(stages_run):
     for step, depth in zip([4, 5, 6, 7], [1, 2, 2, 3], strict=True):
         assert {depth_of(row) for row in stages_run.dumped("rollouts", step)} == {depth}
     assert "Stage 3 of 3 begins after step 6" in stages_run.output
+
+
+def test_fresh_numbers_are_paid_for_the_new_answer_and_never_for_the_remembered_one(stages_run, toy):
+    assert stages_run.series("composition/fresh_share") == [1] * 4
+    bank, (folder,) = Bank.read(toy.bank), stages_run.checkpoints.rglob("groups")
+    log = pd.read_parquet(folder).query("step >= 4")
+    assert len(log) and all(group.label != bank[group.seed_ids[-1]].answer for group in log.itertuples())
+    for row in stages_run.dumped("rollouts", 4):
+        total = sum(map(int, re.findall(r"\d+", row["input"])))
+        assert row["gts"] == str(total) and row["score"] == (str(total) in row["output"])
 
 
 def test_the_bank_that_is_being_composed_validates_as_it_is(stages_run, toy):
