@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from verl_composition.chains.relations import Relation, offset, simplest
 
-# These four were chosen with benchmarks/link_guessing.py. docs/chains.md explains them.
+# docs/chains.md explains these four, and benchmarks/link_guessing.py measures their effect.
 _MAX_GAIN, _LEAST_BLIND_CHANCE = 6.0, 0.01
 _FREE_EXPOSURE, _FEWEST_TO_COUNT = 0.05, 1000
 # Where a bank's numbers are counted, the general frequencies keep this weight, so that no number is impossible.
@@ -36,7 +36,7 @@ class _Curve(NamedTuple):
         return self.scale * roundness / (abs(value) + self.shift) ** self.power * (1 if value > 2 else 0.03)
 
 
-# Fitted by maximum likelihood to the Heads and Sites of MATH and GSM8K together.
+# Rough fits to the Heads and Sites of MATH and GSM8K together.
 _GENERAL_HEADS, _GENERAL_SITES = _Curve(2.1, 12, 1.57, 3.8), _Curve(1.35, 2.4, 1.67, 6.0)
 
 
@@ -136,7 +136,7 @@ class Guesser:
         """For a kind of Relation and its constant: how common any term is, and the terms of the commonest Heads."""
         relation = form[0](0, form[1])
         frequencies = _Table(partial(relation.frequency, heads=self._heads))
-        terms = [relation.term((value,)) for value in self._common_heads]
+        terms = [value if relation.has_several_inputs else relation.term((value,)) for value in self._common_heads]
         return frequencies, {term: frequencies[term] for term in terms}
 
     def _total(self, relation: Relation) -> float:
