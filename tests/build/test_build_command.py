@@ -105,11 +105,11 @@ def test_rows_depend_on_content_and_the_random_seed_only(seeds, tmp_path, build)
 
 def test_workers_change_no_row(seeds, build, monkeypatch):
     expected = rows_of(build(seeds, "--limit", 700))
-    summary = build.result.stdout.splitlines()[5:-3]
+    summary = build.result.stdout.splitlines()[6:-3]
     monkeypatch.setattr(writer, "_ROWS_PER_WORKER", 10)
     monkeypatch.setattr(writer, "_ROWS_PER_BATCH", 30)
     assert rows_of(build(seeds, "--limit", 700)) == expected
-    assert build.result.stdout.splitlines()[5:-3] == summary != []
+    assert build.result.stdout.splitlines()[6:-3] == summary != []
 
 
 def test_limit_is_an_even_subset_of_the_full_set(seeds, build):

@@ -148,10 +148,10 @@ def test_second_head_serves_where_the_first_would_leak():
 
 
 def test_strict_sites_come_first_and_strict_allows_no_other():
-    loose = seed("One rope of 40 feet loses 17 feet. What is left?", 23, 40, strict=False)
-    both = Seed.create(loose.problem, "23", sites=[*loose.sites, *seed(loose.problem, 23, 17).sites])
+    loose = seed("One rope of 43 feet loses 17 feet. What is left?", 26, 43, strict=False)
+    both = Seed.create(loose.problem, "26", sites=[*loose.sites, *seed(loose.problem, 26, 17).sites])
     assert {Composer().compose([DIVISORS, both], random.Random(n)).links[0].site.value for n in range(20)} == {17}
-    assert compose(DIVISORS, loose).links[0].site.value == 40
+    assert compose(DIVISORS, loose).links[0].site.value == 43
     assert compose(DIVISORS, loose, sites="strict") is Rejection.NO_STRICT_SITE
 
 

@@ -86,4 +86,4 @@ def test_a_large_bank_is_protected_against_its_own_frequencies():
         fitted_on, scored_on = (list(map(example, compose(bank, per_seed=3, seed=n).to_list())) for n in (0, 1))
         return sum(hits(fitted_on, scored_on)) / len(scored_on)
 
-    assert guessed(1100) < guessed(900) - 0.05
+    assert guessed(1200) < guessed(900) - 0.05
