@@ -80,7 +80,9 @@ class ScriptedClient(Client):
 
 def forecast(bank: Bank, seed: int) -> Forecast:
     sampling = SamplingParams(max_tokens=MAX_TOKENS, seed=seed)
-    settings = ForecastSettings("scripted", sampling, DEPTHS, GROUPS, ROLLOUTS, 1, 1, None, {})
+    settings = ForecastSettings(
+        "scripted", sampling, DEPTHS, GROUPS, ROLLOUTS, 1, 1, None, {"answer": "tail", "numbers": "original"}
+    )
     return ForecastSession(bank, "synthetic", settings, GroupSampler(ScriptedClient(bank, settings))).forecast()
 
 

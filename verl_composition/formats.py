@@ -25,7 +25,8 @@ class Format(Enum):
     EVAL_PLAN = "evaluation plan", 1
     EVAL_RESULT = "evaluation result", 1
     EVAL_SET = "validation file", 1
-    FORECAST = "forecast", 1
+    FORECAST = "forecast", 2
+    REPORT = "report", 1
 
     def __init__(self, title: str, version: int) -> None:
         self.title, self.version = title, version

@@ -57,10 +57,10 @@ def measured(depth, all_right, cost, cut_off=0.0, groups=64):
 @pytest.mark.parametrize(
     "depths, verdict, overrides",
     [
-        ([(1, 0.9, 90), (2, 0.7, 60), (4, 0.4, 50)], "compose", [ADAPTIVE, "composition.max_depth=2"]),
+        ([(1, 0.9, 90), (2, 0.7, 60), (4, 0.4, 50)], "compose", [ADAPTIVE]),
         ([(1, 1, None), (2, 0.9, 90), (4, 0.4, 50)], "compose", [ADAPTIVE, "composition.max_depth=4"]),
-        ([(1, 1, None), (2, 0.9, 90, 0.15), (4, 0, 9, 0.5)], "compose", [ADAPTIVE, "composition.max_depth=2", LONGER]),
-        ([(1, 0.3, 90), (2, 0.1, 30)], "compose", [ADAPTIVE, "composition.max_depth=2"]),
+        ([(1, 1, None), (2, 0.9, 90, 0.15), (4, 0, 9, 0.5)], "compose", [ADAPTIVE, LONGER]),
+        ([(1, 0.3, 90), (2, 0.1, 30)], "compose", [ADAPTIVE]),
         ([(1, 0.2, 10), (2, 0.1, 30)], "not_yet_easy", []),
         ([(1, 0, None), (2, 0, None)], "not_yet_easy", []),
         ([(1, 0.1, 10, 0.4), (2, 0, 30, 0.7)], "undecided", [LONGER]),
@@ -75,8 +75,18 @@ def test_advice(depths, verdict, overrides):
 
 
 def test_overrides_are_settings_as_hydra_reads_them():
-    composing = {"sites": "strict", "wording": "my words (v2)/中文.yaml"}
+    composing = {"sites": "strict", "wording": 'my "words" (v2)/中文.yaml'}
     advice = advise([measured(1, 0.9, 90), measured(2, 0.5, 30)], about(0.3), replace(SETTINGS, composing=composing))
     _, *keys = OverridesParser.create().parse_overrides(advice.overrides)
     settings = CurriculumSettings.from_mapping({one.key_or_group.partition(".")[2]: one.value() for one in keys})
-    assert settings == CurriculumSettings(max_depth=2, answer="all", **composing)
+    assert settings == CurriculumSettings(**composing)
+
+
+@pytest.mark.parametrize(
+    "no_answer, groups, verdict",
+    [((0.6, 0), 64, "unreadable"), ((0.6, 0), 4, "unreadable"), ((0.22, 0), 4, "undecided"), ((0.1, 0), 64, "compose")],
+)
+def test_advice_when_answers_cannot_be_read(no_answer, groups, verdict):
+    depths = [measured(1, 0.4, 90, groups=groups), measured(2, 0.2, 30, groups=groups)]
+    depths = [replace(one, no_answer=about(share)) for one, share in zip(depths, no_answer, strict=True)]
+    assert advise(depths, None, SETTINGS).verdict == verdict

@@ -11,6 +11,8 @@ import pytest
 from known_model import TOKENS_A_PROBLEM, KnownModel
 from scripted_server import HANG, ScriptedServer, completion, error
 from stored_results import read_forecast
+from user_rows import HASHES, SYSTEM, sums, write
+from verl_compose.cli.app import make_app
 from verl_composition import Bank
 
 SMALL = ("--depths", "2,3", "--groups", 6, "-n", 4, "--max-tokens", 500)
@@ -44,7 +46,7 @@ def test_intervals_cover_the_known_rates(cli, seeds, bank, tmp_path):
     served = [json.loads(model(call).text) for call in server.calls if "Problem 4." in call.prompt]
     mean = sum(reply["usage"]["completion_tokens"] for reply in served) / len(served)
     assert forecast.depths[-1].response_tokens.value == pytest.approx(mean)
-    assert printed.endswith("+composition=adaptive composition.max_depth=2 composition.answer=all\n")
+    assert printed.endswith("  +composition=adaptive\n")
 
 
 def test_hard_seeds_in_a_raw_file_are_not_yet_easy(cli, seeds, tmp_path):
@@ -54,6 +56,40 @@ def test_hard_seeds_in_a_raw_file_are_not_yet_easy(cli, seeds, tmp_path):
         result = cli(*arguments(raw, server, tmp_path, "--depths", 2, "--groups", 16, "-n", 2))
         assert "--save writes into one bank" in cli(*arguments(raw, server, tmp_path, "--save"), code=1).stderr
     assert "Composing will not help" in result.stdout and "+composition" not in result.stdout
+
+
+def in_process(*arguments):
+    """verl's scorers take seconds to import."""
+    make_app(["forecast"])(list(map(str, arguments)), standalone_mode=False)
+
+
+def test_a_verl_file_is_asked_and_scored_in_its_own_format_beside_a_plain_table(seeds, tmp_path):
+    write(own := tmp_path / "train.parquet", sums())
+    (plain := tmp_path / "seeds.json").write_text(
+        json.dumps([{"problem": s.problem, "answer": s.answer} for s in seeds])
+    )
+    with ScriptedServer(lambda call: "#### 17") as server:
+        in_process(*arguments(own, server, tmp_path / "own", "--depths", 2, "--groups", 24, "-n", 2))
+        assert all(call.prompt.endswith(HASHES) and call.body["messages"][0] == SYSTEM for call in server.calls)
+        assert any("Every answer counts" in call.prompt for call in server.calls)
+        first = len(server.calls)
+        in_process(*arguments(own, server, tmp_path / "both", "--depths", 2, "--groups", 16, "-n", 2), plain)
+    assert {call.prompt.endswith(HASHES) for call in server.calls[first:]} == {True, False}
+    forecast = read_forecast(tmp_path / "own")
+    assert [(one.pass_rate.value, one.no_answer.value) for one in forecast.depths] == [(0.5, 0), (0, 1)]
+    assert forecast.advice.verdict == "unreadable" and "--answer tail" in forecast.advice.sentences[-1]
+
+
+@pytest.mark.parametrize("own_reward", [False, True])
+def test_a_model_that_ignores_the_format_is_not_called_too_weak(tmp_path, own_reward):
+    write(own := tmp_path / "train.parquet", sums())
+    (reward := tmp_path / "reward.py").write_text(
+        "def compute_score(solution_str, ground_truth, **_):\n    return float(f'#### {ground_truth}' in solution_str)"
+    )
+    flags = ("--depths", 2, "--groups", 16, "-n", 2, "--reward", reward if own_reward else "auto")
+    with ScriptedServer(lambda call: "It is 17, I think.") as server:
+        in_process(*arguments(own, server, tmp_path / "out", *flags))
+    assert read_forecast(tmp_path / "out").advice.verdict == "unreadable"
 
 
 def test_the_budget_holds_over_launches_and_nothing_is_paid_twice(cli, bank, tmp_path):

@@ -23,9 +23,12 @@ class KnownModel:
         rng, depth = random.Random(call.body["seed"]), len(re.findall(r"\n\nProblem \d+\. ", call.prompt)) or 1
         if rng.random() < self.cut_off:
             return completion("Let me think", "length", tokens=call.body["max_tokens"])
-        answer, rate = (solve(call.prompt)[1], self.rate**depth) if depth > 1 else self._single(call.prompt)
+        answers, answer, asked = solve(call.prompt) if depth > 1 else ((), None, ())
+        answer, rate = (answer, self.rate**depth) if depth > 1 else self._single(call.prompt)
+        lines = "".join(f"Problem {n}: \\boxed{{{answers[n - 1]}}}\n" for n in asked[:-1])
+        lines += f"Problem {depth}: " if asked else ""
         tokens = rng.randint(TOKENS_A_PROBLEM // 2, TOKENS_A_PROBLEM * 3 // 2) * depth
-        return completion(rf"\boxed{{{answer if rng.random() < rate else -1}}}", tokens=tokens)
+        return completion(rf"{lines}\boxed{{{answer if rng.random() < rate else -1}}}", tokens=tokens)
 
     def _single(self, prompt):
         problem = prompt.partition("\n\n")[0].replace("$", "")

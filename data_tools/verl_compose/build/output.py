@@ -34,16 +34,16 @@ class OutputOptions(Options):
     )
 
     @property
-    def _style_flags(self) -> str:
+    def style_flags(self) -> str:
         given = {"--instruction": self.instruction, "--system": self.system, "--data-source": self.data_source}
         return " and ".join(flag for flag, text in given.items() if text is not None)
 
     def check(self, sources: Iterable[Source], reading: ReadOptions, *texts: str, kind: OutputKind = BANK) -> None:
         """Refuse at once what would otherwise fail only after the work is done."""
-        if reading.keep_format and self._style_flags:
+        if reading.keep_format and self.style_flags:
             raise CompositionError(
                 f"--keep-format keeps each row's own instruction, system prompt and data source, so "
-                f"{self._style_flags} would have no effect. Leave out one or the other."
+                f"{self.style_flags} would have no effect. Leave out one or the other."
             )
         output, rejects = self.output, None if isinstance(self.rejects, list) else self.rejects
         if not isinstance(rejects, str | os.PathLike | None):
@@ -69,9 +69,9 @@ class OutputOptions(Options):
             write_rejects(Path(self.rejects), rejects)
 
     def bank_of(self, result: "PrepareResult") -> Bank:
-        if self._style_flags and any(seed.format for seed in result.seeds):
+        if self.style_flags and any(seed.format for seed in result.seeds):
             raise CompositionError(
                 f"{result.sources}: seeds that were prepared with --keep-format keep their own format, so "
-                f"{self._style_flags} would have no effect on them. Leave that out, or prepare them without the flag."
+                f"{self.style_flags} would have no effect on them. Leave that out, or prepare them without the flag."
             )
         return result.bank(instruction=self.instruction, system=self.system, data_source=self.data_source)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from verl_compose.forecast.result import Advice, DepthForecast, Figure, ForecastSettings
 from verl_compose.forecast.tables import amount, percent
+from verl_compose.overrides import quoted
 from verl_composition.curriculum.settings import CurriculumSettings
 
 _FEWEST_GROUPS = 16  # With fewer groups at any depth, no advice is given.
@@ -11,11 +12,15 @@ _EASY = 1 / 3  # Prompts count as easy if at least this share of their groups is
 _MUCH_SKIPPING = 0.1  # If tails are solved alone this often, the advice is to ask for every answer.
 _MANY_CUT_OFF = 0.1  # If more responses than this are cut off, the advice is to double the length limit.
 _TOO_MANY_CUT_OFF = CurriculumSettings.max_cut_off  # A depth with more cut-offs than this is never recommended.
-_DEEPEST_PUBLISHED = 3  # The greatest depth at which a published run has shown a gain.
+_MANY_UNREADABLE = 0.2  # With more responses than this unanswered, even easy seeds would seldom be all right.
+_DEFAULT_DEPTH = CurriculumSettings().max_depth  # No published run has shown a gain at a greater depth.
 
 
 def advise(depths: Sequence[DepthForecast], skipping: Figure | None, settings: ForecastSettings) -> Advice:
-    if len(depths) < 2 or depths[0].depth != 1 or min(one.groups for one in depths) < _FEWEST_GROUPS:
+    is_enough = len(depths) > 1 and depths[0].depth == 1 and min(one.groups for one in depths) >= _FEWEST_GROUPS
+    if depths and depths[0].depth == 1 and _is_unreadable(depths[0], is_enough):
+        return _unreadable(depths[0], settings)
+    if not is_enough:
         needed = f"It takes {_FEWEST_GROUPS} groups each of plain seeds and of chains. Raise --groups or --budget."
         return Advice("undecided", [f"Too little was measured for advice. {needed}"], [])
     plain, *chains = depths
@@ -24,6 +29,8 @@ def advise(depths: Sequence[DepthForecast], skipping: Figure | None, settings: F
         return _limit_too_short(plain, settings)
     if plain.all_right.value < _EASY and not any(_clearly_cheaper(one, plain) for one in useful):
         return _not_yet_easy(plain, settings)
+    if _is_unreadable(chains[0], is_enough):
+        return _unreadable(chains[0], settings)
     if useful:
         return _compose(plain, useful, skipping, settings)
     if short := [one for one in chains if one.cut_off.value > _TOO_MANY_CUT_OFF]:
@@ -38,6 +45,29 @@ def advise(depths: Sequence[DepthForecast], skipping: Figure | None, settings: F
 def _clearly_cheaper(one: DepthForecast, other: DepthForecast) -> bool:
     ours, theirs = one.kept_group_tokens, other.kept_group_tokens
     return ours is not None and (theirs is None or ours.high < theirs.low)
+
+
+def _is_unreadable(one: DepthForecast, is_enough: bool) -> bool:
+    """A few groups will do, if even the low end of their interval is too high."""
+    return one.no_answer is not None and (one.no_answer.value if is_enough else one.no_answer.low) > _MANY_UNREADABLE
+
+
+def _unreadable(one: DepthForecast, settings: ForecastSettings) -> Advice:
+    sentences = [
+        "The model often gives no answer that can be read, so it is too early to tell whether composing helps.",
+        f"At depth {one.depth}, {percent(one.no_answer)} of responses end without one in the form that the prompt asks "
+        "for, and count as wrong however easy the problem is.",
+    ]
+    if one.depth > 1 and settings.composing.get("answer", "all") == "all":
+        sentences.append("A chain asks for a line with each problem's answer. --answer tail asks only for the last.")
+    else:
+        sentences.append(
+            "Read the stored replies, and check that the prompts ask for the form that the scorer reads. If they do, "
+            "teach the model that form first, with supervised examples or a run on the plain seeds."
+        )
+    if one.cut_off.value > _MANY_CUT_OFF:
+        sentences.append(_cut_offs(one, settings))
+    return Advice("unreadable", sentences, [])
 
 
 def _not_yet_easy(plain: DepthForecast, settings: ForecastSettings) -> Advice:
@@ -65,31 +95,26 @@ def _compose(
     plain: DepthForecast, useful: Sequence[DepthForecast], skipping: Figure | None, settings: ForecastSettings
 ) -> Advice:
     chosen = next(one for one in useful if not any(_clearly_cheaper(other, one) for other in useful))
-    cost, plain_cost, composing = chosen.kept_group_tokens, plain.kept_group_tokens, dict(settings.composing)
+    cost, plain_cost, composing = chosen.kept_group_tokens, plain.kept_group_tokens, settings.composing
     against = f"{amount(plain_cost)} for plain seeds" if plain_cost else "plain seeds that gave none"
     sentences = [
-        f"Compose, up to depth {chosen.depth}.",
+        "Compose, with `adaptive`, which chooses each chain's depth as the model learns.",
         f"{percent(plain.all_right)} of plain groups are all right, and teach nothing. At depth {chosen.depth} a kept "
         f"group costs {amount(cost)} tokens, against {against}. No greater depth that fits the length limit was "
         "clearly cheaper, and deeper is not known to be better.",
     ]
     if plain_cost and cost and plain_cost.value < cost.value:
         sentences.append("So expect no saving of tokens yet: what chains add is practice on seeds that are solved.")
-    if chosen.depth > _DEEPEST_PUBLISHED:
-        sentences.append(f"No published run shows a gain on plain problems beyond depth {_DEEPEST_PUBLISHED}.")
-    if skipping and skipping.value >= _MUCH_SKIPPING and "answer" not in composing:
-        composing["answer"] = "all"
+    overrides = ["+composition=adaptive"]
+    if chosen.depth > _DEFAULT_DEPTH:
+        overrides.append(f"composition.max_depth={chosen.depth}")
+        sentences.append(f"No published run shows a gain on plain problems beyond depth {_DEFAULT_DEPTH}.")
+    if skipping and skipping.value >= _MUCH_SKIPPING and composing.get("answer") == "tail":
         sentences.append(
-            f"The tail is solved without its earlier problems in {percent(skipping)} of tries, so ask for every "
-            "answer. That makes chains harder than they were here: --answer all measures it. Strict sites and "
-            "`verl-compose probe --sites` also leave less to skip."
+            f"The tail is solved without its earlier problems in {percent(skipping)} of tries, and --answer tail pays "
+            "for that. Forecast again without it, to ask for every answer."
         )
-    elif "answer" not in composing:
-        sentences.append(
-            "`adaptive` asks for every answer, which makes chains harder than they were here: --answer all measures it."
-        )
-    overrides = ["+composition=adaptive", f"composition.max_depth={chosen.depth}"]
-    overrides += [f"composition.{key}={_quoted(value)}" for key, value in composing.items()]
+    overrides += [f"composition.{key}={quoted(value)}" for key, value in composing.items()]
     if chosen.cut_off.value > _MANY_CUT_OFF:
         sentences.append(_cut_offs(chosen, settings))
         overrides.append(_longer_limit(settings))
@@ -107,8 +132,3 @@ def _cut_offs(depth: DepthForecast, settings: ForecastSettings) -> str:
 
 def _longer_limit(settings: ForecastSettings) -> str:
     return f"data.max_response_length={2 * settings.sampling.max_tokens}"
-
-
-def _quoted(value: str) -> str:
-    """Quote a value for Hydra, which does not accept every character of a path without quotes."""
-    return value if value.isascii() and value.isalpha() else '"{}"'.format(value.replace('"', '\\"'))

@@ -30,7 +30,12 @@ def depth_forecast(
         kept_group_tokens=kept,
         run_tokens=kept and _times(kept, kept_in_a_run),
         longest_prompt=max(group.prompt_tokens for group in groups),
+        no_answer=rollout_share([_unanswered(group) for group in groups], size),
     )
+
+
+def _unanswered(group: GradedGroup) -> int:
+    return sum(not (one.correct or one.cut_off or one.timed_out or one.answered) for one in group.grades)
 
 
 def skipping(tails_alone: Sequence[GradedGroup]) -> Figure | None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from verl_compose.forecast.result import ForecastSettings
+from verl_compose.forecast.result import ADAPTIVE_FORM, ForecastSettings
 from verl_compose.llm.groups import PromptGroup
 from verl_compose.llm.probe import masked
 from verl_composition.analysis.bank import Bank
@@ -63,8 +63,8 @@ def make_plan(bank: Bank, settings: ForecastSettings) -> ForecastPlan:
 
 
 def _curriculum(bank: Bank, settings: ForecastSettings, depth: int) -> Curriculum:
-    """A curriculum that draws chains as training at this one depth would."""
+    """A curriculum that draws chains of one depth, in the form that `adaptive` would give them."""
     # Each depth has its own order of tails, so that one unusual seed does not affect every depth.
     seed = abs(settings.sampling.seed) * 100 + depth
     fixed = {"mode": "stages", "stage_depths": [depth], "max_depth": depth, "seed": seed}
-    return Curriculum(bank, fixed | settings.composing)
+    return Curriculum(bank, fixed | ADAPTIVE_FORM | settings.composing)

@@ -6,9 +6,12 @@ from typing import Literal
 
 from verl_compose.evaluate.result import Stored
 from verl_compose.llm.request import SamplingParams
+from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.formats import Format
 
 FORECAST_FILE = "forecast.json"
+ADAPTIVE_FORM = {key: getattr(CurriculumSettings(mode="adaptive"), key) for key in ("answer", "numbers")}
+"""The settings of a chain in which the default of `adaptive` is not that of the other modes."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class ForecastSettings:
     batch_size: int
     budget: int | None
     composing: dict[str, str]
-    """The `composition.*` keys that the chains were drawn with, where they are not at their defaults."""
+    """The `composition.*` keys that the chains were drawn with, where they are not the defaults of `adaptive`."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,13 @@ class DepthForecast:
     run_tokens: Figure | None
     longest_prompt: int
     """In tokens; 0 if the server does not count them."""
+    no_answer: Figure | None = None
+    """The share of rollouts that ended without a readable answer to all that was asked. None in an older file."""
 
 
 @dataclass(frozen=True)
 class Advice:
-    verdict: Literal["compose", "not_yet_easy", "undecided"]
+    verdict: Literal["compose", "not_yet_easy", "unreadable", "undecided"]
     sentences: list[str]
     """The conclusion, and then its reasons."""
     overrides: list[str]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -15,7 +16,10 @@ from verl_compose.forecast.result import FORECAST_FILE, Forecast, ForecastSettin
 from verl_compose.llm.client import CostEstimate
 from verl_compose.llm.groups import GradedGroup, GroupSampler, PromptGroup, samples_of
 from verl_compose.llm.probe import Measurements
+from verl_compose.llm.request import Reply
 from verl_composition.analysis.bank import Bank
+from verl_composition.reward.context import asked_formats
+from verl_composition.reward.grade import Grade
 
 _TEMPLATE_ROUNDS = 4  # The replies of this many rounds decide whether the chat template opens the thinking.
 _SECONDS_BETWEEN_WRITES = 10  # How often forecast.json is rewritten while sampling, in case the process is killed.
@@ -109,8 +113,24 @@ class ForecastSession:
         groups = [group for round_ in rounds for group in round_ if group not in self._failed]
         for group in groups:
             if (group, thinking_open) not in self._graded:
-                self._graded[group, thinking_open] = self._sampler.grade(group, thinking_open)
+                self._graded[group, thinking_open] = self._grade(group, thinking_open)
         return {group: self._graded[group, thinking_open] for group in groups}
+
+    def _grade(self, group: PlannedGroup, thinking_open: bool) -> GradedGroup:
+        """A reply also counts as unanswered if it lacks an earlier answer that was asked for."""
+        graded = self._sampler.grade(group, thinking_open)
+        forms = asked_formats(group.row["prompt"], group.row["extra_info"])
+        lists_all = self._settings.composing.get("answer", "all") == "all"
+
+        def is_answered(grade: Grade, reply: Reply) -> bool:
+            if lists_all and any(part.right is None for part in grade.parts[:-1]):
+                return False
+            # A user's own reward function does not say whether it found an answer.
+            is_told = "no_answer" in grade.result or not forms
+            return grade.answered if is_told else any(form.read(reply.text) for form in forms)
+
+        replies = zip(graded.grades, self._sampler.stored_replies(group), strict=True)
+        return replace(graded, grades=[replace(one, answered=is_answered(one, reply)) for one, reply in replies])
 
     def _notes(self, graded: dict[PlannedGroup, GradedGroup]) -> Iterator[str]:
         if (done := len(self._finished_rounds())) < self._settings.groups:

@@ -21,8 +21,8 @@ def forecast_tables(forecast: Forecast) -> list[ReportTable]:
         ),
         table(
             "Rollouts",
-            ["right", "cut off", "tail solved alone"],
-            lambda one: [*map(percent, (one.pass_rate, one.cut_off, one.skipping))],
+            ["right", "cut off", "no answer", "tail solved alone"],
+            lambda one: [*map(percent, (one.pass_rate, one.cut_off, one.no_answer, one.skipping))],
         ),
         table(
             "Generated tokens",

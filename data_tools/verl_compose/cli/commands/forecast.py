@@ -11,8 +11,11 @@ from verl_compose.llm.connection import Connection, store_beside
 from verl_compose.llm.request import DRY_RUN, REUSE, SamplingParams
 from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.chains import MAX_DEPTH
+from verl_composition.curriculum.settings import CurriculumSettings
 from verl_composition.errors import CompositionError
 from verl_composition.options import option
+
+_ADAPTIVE = CurriculumSettings(mode="adaptive")
 
 
 def command(
@@ -28,7 +31,7 @@ def command(
     batch_size: int = option(256, "Groups that each step trains on.", ge=1, le=10**9),
     budget: int | None = option(None, "The most tokens to generate, over all launches.", "TOKENS", ge=0, le=10**15),
     save: bool = option(False, "Record the measured pass rates and leaky sites in the bank."),
-    chains: ChainOptions,
+    chains: ChainOptions = changed(answer=_ADAPTIVE.answer, numbers=_ADAPTIVE.numbers),
     reward: str | None = REWARD,
     reuse: bool = REUSE,
     dry_run: bool = DRY_RUN,
@@ -37,18 +40,17 @@ def command(
 ) -> None:
     """Measure what composing would do for a model, and say how to train.
 
-    Sample as your training will. The defaults are those of the paper's training.
+    Sample as your training will. The defaults are the paper's sampling, and the chains of `adaptive`.
     """
     from verl_compose.cli.printing.evaluation import show_forecast
     from verl_compose.cli.printing.seeds import say_reading, warn_of_style
     from verl_compose.forecast.result import FORECAST_FILE, ForecastSettings
+    from verl_compose.forecast.seeds import read_as_training_would
     from verl_compose.forecast.session import ForecastSession
     from verl_compose.llm.groups import GroupSampler
     from verl_compose.overwriting import FORECAST, refuse_overwrite
-    from verl_composition.analysis.bank import is_bank
+    from verl_composition.analysis.bank import Bank, is_bank
     from verl_composition.analysis.pass_rates import record_pass_rates
-    from verl_composition.analysis.prepare import prepare_bank
-    from verl_composition.curriculum.settings import CurriculumSettings
     from verl_composition.workers import every_core
 
     first, output = Path(sources[0]).expanduser(), output and output.expanduser()
@@ -60,18 +62,19 @@ def command(
         refuse_overwrite([(output / FORECAST_FILE, FORECAST)], sources, reading.force)
     beside = store_beside(first if first.is_file() else "forecast")
     client = connection.client(output / "replies" if output else beside, offline=dry_run or budget == 0)
-    usual = CurriculumSettings(mode="stages")
-    composing = {key: value for key, value in asdict(chains).items() if value != getattr(usual, key)}
+    composing = {key: value for key, value in asdict(chains).items() if value != getattr(_ADAPTIVE, key)}
     settings = ForecastSettings(
         client.model, sampling, _depths(depths), groups, samples, steps, batch_size, budget, composing
     )
     writing.check(sources, reading)
     with every_core():
-        loaded = prepare_bank(sources, reading)
-    bank = writing.bank_of(loaded)
-    say_reading(loaded)
+        parts = read_as_training_would(sources, reading, restyled=bool(writing.style_flags))
+    banks = [writing.bank_of(part) for part in parts]
+    bank = Bank({seed.id: seed for one in reversed(banks) for seed in one}.values(), banks[-1].style)
+    for part in parts:
+        say_reading(part)
     warn_of_style(bank.style)
-    source = loaded.sources.encode(errors="replace").decode()  # a file's name need not be valid Unicode
+    source = ", ".join(part.sources for part in parts).encode(errors="replace").decode()  # a name need not be Unicode
     sampler = GroupSampler(client, reward or "auto", reuse or budget == 0)
     session = ForecastSession(bank, source, settings, sampler, output)
     if dry_run:
