@@ -1,14 +1,12 @@
-"""The main job on a CPU: generate seeds, prepare, compose, train a small model through verl, and write a report."""
+"""The main job on a CPU: generate seeds, prepare, compose, and compare two runs of a small model in verl."""
 
 import argparse
 import json
-import random
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
-from statistics import fmean
 
 import pyarrow.parquet as pq
 import torch
@@ -17,18 +15,21 @@ import transformers
 # demo/ is run from the checkout and is not installed.
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from benchmarks.miniature.banks import Banks, bank_path, draw_chain, prepare_banks, prepared
-from benchmarks.miniature.grpo import roll_out
+from benchmarks.miniature.banks import Banks, bank_path, prepare_banks, prepared
 from benchmarks.miniature.policy import Policy
 from benchmarks.miniature.warm_start import warm_start
 from demo.hf_policy import load_policy, save_policy
-from demo.in_verl import Budget, logged_steps, running_verl, trained_model, verl_arguments
+from demo.in_verl import LEARNING_RATE, toy_environment, trained_model, training_command
 from demo.wrong_labels import findings, seed_rows
-from verl_composition import Bank, CompositionError
+from verl_compose.cli.printing.report import show_verdicts
+from verl_compose.report.inputs import find_inputs, read_inputs
+from verl_compose.report.verdict import compare
+from verl_composition import CompositionError
+from verl_composition.sampling.run_folder import Metrics, RunFolder
 
-BUDGET = Budget()
-SETTINGS = {"mode": "adaptive", "max_depth": 4, "uniform_share": 0.1}
-"""Progress is measured on uniformly drawn prompts, so a run this short needs a larger share of them than usual."""
+TOKENS = 15_000
+# Progress is measured on uniformly drawn prompts, so a run this short needs a larger share of them than usual.
+PILOT_FLAGS = ("--every", "4", "--adaptive", "composition.uniform_share=0.1")
 
 
 def heading(text: str) -> None:
@@ -37,7 +38,13 @@ def heading(text: str) -> None:
 
 def verl_compose(*arguments: str | Path) -> None:
     print("$ verl-compose", *arguments, flush=True)
-    if subprocess.run([sys.executable, "-m", "verl_compose", *arguments], check=False).returncode:
+    process = subprocess.Popen([sys.executable, "-m", "verl_compose", *arguments], env=toy_environment())
+    try:
+        process.wait()
+    finally:
+        process.terminate()
+        process.wait()
+    if process.returncode:
         raise CompositionError(f"verl-compose {arguments[0]} failed. Its message is above.")
 
 
@@ -49,12 +56,12 @@ def compose(bank: Path, output: Path) -> None:
     print("\nThe first composed prompt:\n", *(f"    {line}" for line in lines), sep="\n")
 
 
-def validation(folder: Path) -> list[str]:
-    """Compose held-out chains, and return the overrides by which verl validates on them."""
-    bank, file = bank_path(folder, "held_out"), folder / "validation.parquet"
-    verl_compose("build", bank, "-o", file, "--depth", "3", "--limit", "200", "--data-source", "held-out chains")
-    quoted = json.dumps(str(file.resolve()), ensure_ascii=False)
-    return [f"data.val_files={quoted}", "trainer.val_before_train=true", "trainer.test_freq=10"]
+def validation_file(folder: Path, bank: str, name: str, depth: int, rows: int) -> Path:
+    """Write the file unless it is there, so that a resumed run is validated on the same problems."""
+    if not (file := folder / "validation" / f"{bank}.parquet").exists():
+        flags = ("--depth", str(depth), "--limit", str(rows), "--data-source", name)
+        verl_compose("build", bank_path(folder, bank), "-o", file, *flags)
+    return file
 
 
 def starting_model(banks: Banks, folder: Path) -> Path:
@@ -67,44 +74,15 @@ def starting_model(banks: Banks, folder: Path) -> Path:
     return finished
 
 
-def train(model: Path, bank: Path, overrides: list[str], folder: Path) -> list[dict[str, float]]:
-    """Run verl, print each step as it is logged, and return the steps."""
-    print(f"$ python -m verl_composition.cpu +composition=adaptive …   (output in {folder / 'verl.log'})")
-    print("step  mixed  all right  all wrong  mean depth", flush=True)
-    steps: list[dict[str, float]] = []
-    with running_verl([*verl_arguments(model, bank, SETTINGS, BUDGET, folder), *overrides], folder) as trainer:
-        running = True
-        while running:
-            time.sleep(1)
-            running = trainer.poll() is None
-            trained = [step for step in logged_steps(folder) if "composition/mixed" in step]
-            for step in trained[len(steps) :]:
-                steps.append(step)
-                mixed, right, wrong, depth = (
-                    step[f"composition/{name}"] for name in ("mixed", "solve_all", "solve_none", "mean_depth")
-                )
-                print(f"{len(steps):4}  {mixed:5.0%}  {right:9.0%}  {wrong:9.0%}  {depth:10.2f}", flush=True)
-    return steps
-
-
-def moved_share(before: Policy, after: Policy) -> float:
+def moved_share(before: Policy, after: Policy, updates: int) -> float:
     """The share of weights that moved at least twice as far as AdamW's weight decay alone would take them."""
     old, new = (torch.nn.utils.parameters_to_vector(policy.parameters()) for policy in (before, after))
-    decay = 0.01 * BUDGET.learning_rate * BUDGET.updates
+    decay = 0.01 * LEARNING_RATE * updates
     return ((new - old).abs() > 2 * decay * old.abs()).float().mean().item()
 
 
-def chain_accuracy(policy: Policy, bank: Bank, per_depth: int = 300) -> float:
-    """Accuracy on fixed chains of 2 to 5 problems, with two samples of each at temperature 0.6."""
-    seeds, rng, generator = list(bank), random.Random(0), torch.Generator().manual_seed(0)
-    chains = [draw_chain(seeds, depth, rng) for depth in range(2, 6) for _ in range(per_depth)]
-    return fmean(group.correct / 2 for group in roll_out(policy, chains, 2, generator, 0.6))
-
-
-def verify(steps: list[dict[str, float]], moved: float) -> None:
+def verify(steps: list[Metrics], moved: float) -> None:
     """Refuse to call a run a success unless it did what the closing message says."""
-    if len(steps) != BUDGET.updates:
-        raise CompositionError(f"verl logged {len(steps)} steps, not {BUDGET.updates}.")
     for number, step in enumerate(steps, 1):
         if not (step["composition/mixed"] > 0 and step["actor/grad_norm"] > 0):
             raise CompositionError(f"Step {number} had no mixed group or no gradient, so it taught nothing.")
@@ -112,7 +90,7 @@ def verify(steps: list[dict[str, float]], moved: float) -> None:
         raise CompositionError("The saved weights differ from the first by no more than weight decay.")
 
 
-def demo(folder: Path) -> None:
+def demo(folder: Path, tokens: int) -> None:
     started = time.monotonic()
     heading("1. Generate word problems, and analyse them with `prepare`")
     banks, bank, (rows, planted) = prepare_banks(folder), bank_path(folder, "seeds"), seed_rows()
@@ -122,55 +100,54 @@ def demo(folder: Path) -> None:
 
     heading("2. Compose a training file, as for a fixed-depth run, and check it")
     compose(bank, folder / "train.parquet")
-    print("\nAnd from other seeds, chains to validate on:\n")
-    overrides = validation(folder)
+    print("\nAnd from other seeds, two sets to validate on:\n")
+    validation = [
+        validation_file(folder, "held_out", "held-out chains", 3, 150),
+        validation_file(folder, "hard", "hard plain problems", 1, 100),
+    ]
 
     heading("3. Teach a small model on other problems, with a teacher who makes mistakes")
     model = starting_model(banks, folder)
     before = load_policy(model)
     print(f"A transformer of {sum(weight.numel() for weight in before.parameters()):,} parameters is in {model}.")
 
-    heading("4. Train it with GRPO in verl, composing from the bank as it goes")
-    steps = train(model, bank, overrides, folder)
-    after = load_policy(trained_model(folder, BUDGET))
-    moved = moved_share(before, after)
-    verify(steps, moved)
+    heading("4. Train it with GRPO in verl, on the plain seeds and on chains, and compare the runs at equal tokens")
+    command = training_command(model, bank, validation)
+    verl_compose("pilot", "--tokens", str(tokens), "-o", folder, *PILOT_FLAGS, "--", *command)
+    for run in (folder / "static", folder / "adaptive"):
+        steps = {step: metrics for step, metrics in RunFolder(run).metrics().items() if step}
+        after = load_policy(trained_model(run, max(steps)))
+        verify(list(steps.values()), moved_share(before, after, len(steps)))
 
-    heading("5. Report, and list what the run learnt of its seeds")
-    verl_compose("report", f"demo={folder / 'metrics.jsonl'}", "-o", folder / "report.html")
-    verl_compose("seeds", folder, "--rows", "8", "-o", table := folder / "seeds.learnt.jsonl")
+    heading("5. List what the adaptive run learnt of its seeds")
+    verl_compose("seeds", run, "--rows", "8", "-o", table := folder / "seeds.learnt.jsonl")
     suspects = findings(list(map(json.loads, table.read_text().splitlines())), planted)
 
-    mixed, depth = (fmean(step[f"composition/{name}"] for step in steps) for name in ("mixed", "mean_depth"))
-    old, new = (chain_accuracy(policy, banks.held_out) for policy in (before, after))
     heading(f"Done in {(time.monotonic() - started) / 60:.1f} minutes")
+    print(f"{suspects}\n")
+    print("verl's own trainer made both runs. Every update had a gradient, and the saved weights moved.\n")
+    show_verdicts(compare(read_inputs(find_inputs([str(folder / "static"), str(run)])).runs))
     print(f"""\
-verl's own trainer made {len(steps)} updates on prompts that were composed as it ran, at a mean depth of {depth:.1f}.
-{mixed:.0%} of the groups had both right and wrong rollouts, every update had a gradient, and {moved:.0%} of the saved
-weights moved by more than weight decay. Accuracy on held-out chains went from {old:.0%} to {new:.0%}.
-
-{suspects}
-
-This shows that the parts work together. One short run of so small a model on toy sums, with nothing to compare
-it to, does not show that composition helps, and says nothing about a real model.
+This shows that the parts work together. Two short runs of so small a model on toy sums say nothing about a real one.
 
 Next:
-  {folder / "report.html"}: this run's curves, suspects and prompts, for a browser
-  verl-compose seeds {folder}: what the run learnt of each seed
+  {folder / "report.html"}: the comparison, and each run's curves, suspects and prompts, for a browser
+  verl-compose seeds {run}: what the run learnt of each seed
   .venv/bin/python -m benchmarks.miniature: curricula compared on this task (docs/miniature.md)
-  verl-compose prepare YOUR_SEEDS -o bank.parquet, then recipes/adaptive.sh: your own problems, on GPUs""")
+  verl-compose pilot --tokens N -o runs/pilot -- bash YOUR_SCRIPT: the same comparison for your own model""")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/demo"))
-    folder = parser.parse_args().output
+    parser.add_argument("--tokens", type=int, default=TOKENS, help="how many tokens each of the two runs generates")
+    arguments = parser.parse_args()
     torch.set_num_threads(1)
     transformers.logging.disable_progress_bar()
     # Unwind as Ctrl-C does, so that the trainer is ended too.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        demo(folder)
+        demo(arguments.output, arguments.tokens)
     except CompositionError as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

@@ -6,7 +6,7 @@ from benchmarks.miniature.task import AMOUNTS, Rows, problems
 from verl_composition import CompositionError
 from verl_composition.curriculum.listing import SeedRow
 
-SEEDS, PLANTED = 150, 4
+SEEDS, PLANTED = 60, 4
 """The number of seeds and of wrong labels. The seeds are few enough that a short run sees each seed several times."""
 
 

@@ -52,25 +52,18 @@ def test_a_worked_response_is_paid_after_the_tokenizer_decodes_it(bank, saved, d
     assert (result["acc"], result["wrong_link"], tokenizer.eos_token_id) == (1, 0, END)
 
 
-def test_accuracy_is_0_for_a_silent_policy_and_1_for_worked_responses(bank, monkeypatch):
-    policy = Policy()
-    for respond, accuracy in ((lambda prompt: [END], 0), (lambda prompt: worked_response(read(prompt)), 1)):
-        monkeypatch.setattr(policy, "sample", lambda prompts, n, *_, f=respond: [[tuple(f(p))] * n for p in prompts])
-        assert demo.chain_accuracy(policy, bank, 2) == accuracy
-
-
 def test_the_demo_does_not_take_weight_decay_or_an_idle_step_for_training():
     first = Policy()
-    decayed, good = copy.deepcopy(first), [{"composition/mixed": 0.5, "actor/grad_norm": 1.0}] * demo.BUDGET.updates
-    optimiser = torch.optim.AdamW(decayed.parameters(), demo.BUDGET.learning_rate)
+    decayed, good = copy.deepcopy(first), [{"composition/mixed": 0.5, "actor/grad_norm": 1.0}] * 30
+    optimiser = torch.optim.AdamW(decayed.parameters(), demo.LEARNING_RATE)
     for weight in decayed.parameters():
         weight.grad = torch.zeros_like(weight)
     for _ in good:
         optimiser.step()
-    assert demo.moved_share(first, decayed) == 0 < demo.moved_share(first, Policy())
+    assert demo.moved_share(first, decayed, 30) == 0 < demo.moved_share(first, Policy(), 30)
 
     demo.verify(good, 0.9)
-    for steps, moved in ((good, 0), (good[1:], 0.9), ([*good[1:], {**good[0], "composition/mixed": 0}], 0.9)):
+    for steps, moved in ((good, 0), ([*good[1:], {**good[0], "composition/mixed": 0}], 0.9)):
         with pytest.raises(CompositionError):
             demo.verify(steps, moved)
 

@@ -164,3 +164,21 @@ def test_a_run_folder_keeps_its_manifest_metrics_validation_and_seeds(stored):
         5,
         0.375,
     )
+
+
+def test_version_2_of_a_forecast_keeps_its_share_of_unreadable_answers():
+    forecast = read_forecast(FORMATS / "v2" / "forecast")
+    assert (forecast.depths[0].no_answer.value, forecast.advice.verdict) == (1, "unreadable")
+
+
+def test_a_report_keeps_the_keys_of_its_figures(stored, cli):
+    from scripted_runs import solved, write_run
+
+    before = json.loads((stored / "report.json").read_text())
+    runs = [
+        write_run(stored / name, {0: solved(2, 10), 100: solved(count, 10)}) for name, count in (("a", 3), ("b", 9))
+    ]
+    cli("report", *runs, "-o", stored / "report.json")
+    after = json.loads((stored / "report.json").read_text())
+    assert before.keys() <= after.keys() and after["runs"][0]["name"] == "a"
+    assert all(before[part][0].keys() <= after[part][0].keys() for part in ("verdicts", "runs"))

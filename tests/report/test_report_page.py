@@ -39,7 +39,7 @@ def report(tmp_path_factory, cli):
 
 def test_the_terminal_shows_runs_and_paired_differences(report):
     terminal, _ = report
-    assert re.search(r"staged +40 +50\.0% +12\.5% +37\.5% +21\.25", terminal)
+    assert re.search(r"staged +40 +50\.0% +12\.5% +37\.5%", terminal) and re.search(r"staged +21\.25", terminal)
     assert "1.0% → 40.0%" in terminal
     assert "No composition metrics" in terminal
     assert re.search(r"AIME24 +37\.5 \[.*\] +62\.5 \[.*\] +\+25\.0 \[\+25\.0, \+25\.0\]", terminal)

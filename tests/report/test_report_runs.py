@@ -44,6 +44,12 @@ def test_a_half_written_last_line_is_left_out_and_named(tmp_path):
     assert "half written" in run.notes[0]
 
 
+def test_a_damaged_line_and_the_gap_that_it_leaves_are_named(tmp_path):
+    (run,) = read(write_log(tmp_path / "run.jsonl", mixed([1], 0.2), tail='{"step":2,"da\n{"step":3,"data":{}}\n'))
+    assert list(run.steps) == [1, 3]
+    assert "line 2 is not" in run.notes[0] and "lacks step 2." in run.notes[1]
+
+
 def test_values_that_are_no_numbers_are_gaps(tmp_path):
     (run,) = read(write_log(tmp_path / "run.jsonl", [(1, {MIXED: None}), (2, {MIXED: [1]}), (3, {MIXED: 1})]))
     assert run.series(MIXED) == {3: 1.0}
@@ -88,7 +94,6 @@ def test_runs_get_short_distinct_names(tmp_path):
         ("", "no step has been logged"),
         ("step:1 - actor/loss:0.1\n", "line 1 is not"),
         ('{"problem": "1+1"}\n', "line 1 is not"),
-        ('{"step":1,"data":{}}\n{"step":2,"da\n{"step":3,"data":{}}\n', "line 2 is not"),
     ],
 )
 def test_a_file_that_is_no_log_is_refused(tmp_path, text, message):

@@ -15,7 +15,7 @@ from verl_compose.cli.terminal import progress_bar, warn
 from verl_composition import __version__, progress
 from verl_composition.errors import CompositionError
 
-COMMANDS = ("prepare", "build", "check", "show", "probe", "forecast", "eval", "eval-sets", "report", "seeds")
+COMMANDS = ("prepare", "build", "check", "show", "probe", "forecast", "eval", "eval-sets", "pilot", "report", "seeds")
 
 
 class _StderrHandler(logging.Handler):

@@ -88,6 +88,21 @@ def over_steps(
 
 
 @matplotlib.rc_context(_MATPLOTLIB_SETTINGS)
+def over_tokens(lines: Sequence[Line], marks: Sequence[int]) -> Markup:
+    """Plot accuracy over generated tokens. The axis does not start at 0%, because runs differ by a few points."""
+    axes = _new_axes("generated tokens", (5.6, 2.7))
+    for line in lines:
+        _plot(axes, line.points, line.points.values(), line.style, markers=len(line.points) <= _FEW_POINTS)
+    for tokens in marks:
+        axes.axvline(tokens, color="#5b6673", linestyle=(0, (3, 3)), linewidth=0.9)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: short(value)))
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(low - 0.02, -0.005), min(high + 0.02, 1.005))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 1):g}%"))
+    return _svg(axes, share=False)
+
+
+@matplotlib.rc_context(_MATPLOTLIB_SETTINGS)
 def stacked(shares: Sequence[Line], steps: tuple[int, int], stage_switches: Sequence[int]) -> Markup:
     axes, x = _new_axes("step"), list(shares[0].points)
     # Each step reaches half a step to either side, so that a run of a single step is visible too.
@@ -137,8 +152,9 @@ def moving_mean(steps: Sequence[int], values: np.ndarray, breaks: Sequence[int])
     return np.array([piece[max(i - reach, 0) : i + reach + 1].mean() for piece in pieces for i in range(len(piece))])
 
 
-def _new_axes(x_label: str) -> Axes:
-    axes = Figure(figsize=(4.0, 2.3)).add_axes((0.135, 0.19, 0.835, 0.77))
+def _new_axes(x_label: str, inches: tuple[float, float] = (4.0, 2.3)) -> Axes:
+    left, bottom = 0.54 / inches[0], 0.44 / inches[1]
+    axes = Figure(figsize=inches).add_axes((left, bottom, 0.97 - left, 0.96 - bottom))
     axes.set_xlabel(x_label, labelpad=2)
     axes.grid(axis="y")
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))

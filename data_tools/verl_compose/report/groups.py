@@ -1,14 +1,13 @@
-"""What the report takes from a run's group log: a few prompts, and the metrics if verl's logger wrote no file."""
+"""What the report takes from a run's group log: a few prompts, and the metrics if it has no other log."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from verl_composition.curriculum.metrics import GroupTally
 from verl_composition.curriculum.outcome import GroupOutcome
 from verl_composition.sampling.group_log import GROUP_SCHEMA
-from verl_composition.sampling.run_folder import RunFolder, step_files
+from verl_composition.sampling.run_folder import RunFolder
 
 LoggedGroup = dict[str, Any]
 """A row of the log."""
@@ -16,10 +15,6 @@ LoggedGroup = dict[str, Any]
 _COUNTS = ("correct", "total", "cut_off", "tokens", "timeouts", "parts", "lucky")
 # Example prompts are taken from this many of the latest steps.
 _STEPS_FOR_EXAMPLES = 3
-
-
-def logged_steps(checkpoints: Path) -> dict[int, list[Path]]:
-    return step_files(RunFolder(checkpoints).groups_folder)
 
 
 def example_groups(folder: RunFolder) -> list[LoggedGroup]:

@@ -12,10 +12,11 @@ from verl_compose.evaluate.result import Result
 from verl_compose.evaluate.tables import ReportTable, result_tables
 from verl_compose.forecast.result import Figure, Forecast
 from verl_compose.forecast.tables import forecast_tables
-from verl_compose.report import charts
+from verl_compose.report import charts, summary
 from verl_compose.report.charts import Chart, Line
 from verl_compose.report.inputs import ReportInputs
 from verl_compose.report.training import source_tables, training_charts, training_tables
+from verl_compose.report.verdict import Comparison
 from verl_composition import __version__
 
 # The title and caption of each chart of a forecast, and the fields that it plots, with their names in the legend.
@@ -25,12 +26,12 @@ _FORECAST_CHARTS = (
     (
         "Rollouts",
         "A tail that is solved alone can be reached by skipping",
-        {"pass_rate": "right", "cut_off": "cut off", "skipping": "tail solved alone"},
+        {"pass_rate": "right", "cut_off": "cut off", "no_answer": "no answer", "skipping": "tail solved alone"},
     ),
 )
 
 
-def render_page(inputs: ReportInputs, comparison: ReportTable | None) -> str:
+def render_page(inputs: ReportInputs, comparison: Comparison, evaluations: ReportTable | None) -> str:
     runs, results, forecasts = inputs
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("verl_compose.report", "."),
@@ -41,6 +42,10 @@ def render_page(inputs: ReportInputs, comparison: ReportTable | None) -> str:
     )
     return environment.get_template("page.jinja").render(
         version=__version__,
+        verdicts=[(one.outcome, summary.sentence(one)) for one in comparison.verdicts],
+        caveats=summary.caveats(comparison),
+        verdict_charts=list(summary.verdict_charts(comparison, runs)),
+        setup_tables=list(summary.setup_tables(runs)),
         run_legend={run.name: charts.line_style(index) for index, run in enumerate(runs)},
         runs=runs,
         run_tables=training_tables(runs) if runs else [],
@@ -49,7 +54,7 @@ def render_page(inputs: ReportInputs, comparison: ReportTable | None) -> str:
         any_switch=any(run.stage_switches() for run in runs),
         results=results,
         result_legend={name: charts.line_style(index) for index, name in enumerate(results)},
-        comparison=comparison,
+        evaluations=evaluations,
         pass_charts=list(_pass_charts(list(results.values()))),
         result_tables=result_tables,
         title_of=title_of,

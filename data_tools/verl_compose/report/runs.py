@@ -1,10 +1,13 @@
-"""Training runs, read from the files of verl's file logger: one `{"step": ..., "data": {...}}` a line."""
+"""Training runs, read from a run folder or from the files of verl's file logger."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import orjson
 
@@ -12,9 +15,8 @@ from verl_compose.report.checkpoints import NoCurriculum, read_curriculum
 from verl_compose.report.groups import LoggedGroup, example_groups, group_metrics
 from verl_composition.curriculum.listing import SeedRow, list_seeds
 from verl_composition.errors import CompositionError
-from verl_composition.sampling.run_folder import RunFolder
+from verl_composition.sampling.run_folder import Metrics, RunFolder, ValidationResult, named_steps
 
-Metrics = dict[str, float]
 Series = dict[int, float]
 
 _VALIDATION = re.compile(r"val-core/(?P<source>.+)/(?P<variable>acc|reward)/mean@(?P<samples>\d+)")
@@ -34,6 +36,40 @@ class TrainingRun:
     """The step of the checkpoint that `suspects` come from, or None if no checkpoint tracks suspects."""
     may_be_adaptive: bool = False
     """An adaptive curriculum holds the pass rate near one half, so that the pass rate does not show progress."""
+    label: str = ""
+    """The name that the user gave, which several runs may share."""
+    manifest: dict[str, Any] = field(default_factory=dict)
+    results: dict[str, dict[int, dict[str, ValidationResult]]] = field(default_factory=dict)
+    """Each validation problem's result, by data source, step and key."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.manifest.get("settings", {})
+
+    @cached_property
+    def tokens(self) -> dict[int, int]:
+        """The tokens generated up to each step. A log that has no totals is summed, as far as its first gap."""
+        totals = {0: 0}
+        for step, metrics in self.steps.items():
+            if "composition/tokens_total" in metrics:
+                totals[step] = round(metrics["composition/tokens_total"])
+            elif step - 1 in totals and (generated := _generated(metrics)) is not None:
+                totals[step] = totals[step - 1] + round(generated)
+        return totals
+
+    @cached_property
+    def accuracies(self) -> dict[str, Series]:
+        """Validation accuracy by data source. Where each problem's result was kept, it is the mean of those."""
+        curves = {source: series for (source, variable), series in self.validation().items() if variable == "acc"}
+        for source, steps in self.results.items():
+            means = {step: fmean(one.correct / one.total for one in some.values()) for step, some in steps.items()}
+            curves[source] = dict(sorted((curves.get(source, {}) | means).items()))
+        return curves
+
+    def cost(self) -> dict[str, float | None]:
+        """What the whole run has cost, with None for what its log does not say."""
+        totals = {name: self.latest(f"composition/{name}_total") for name in ("prompt_tokens", "seconds", "gpu_hours")}
+        return {"tokens": self.tokens.get(max(self.steps)), **totals}
 
     def series(self, key: str) -> Series:
         return {step: metrics[key] for step, metrics in self.steps.items() if key in metrics}
@@ -76,25 +112,64 @@ class TrainingRun:
         return {key: dict(sorted(series.items())) for key, series in curves.items()}
 
 
-def read_run(name: str, launches: Sequence[Path], checkpoints: Path | None = None) -> TrainingRun:
-    """Read the metrics logs. The group log and checkpoints only add detail, so damage there becomes a note."""
-    folder = RunFolder(checkpoints) if checkpoints else None
-    if folder and not launches:
-        note = "Read from the group log. Progress and validation are only in the log of trainer.logger=[console,file]."
-        run = TrainingRun(name, group_metrics(folder), [note], may_be_adaptive=True)
-    else:
-        run = _joined_launches(name, launches)
-        run.may_be_adaptive = bool({"composition/depth_cap", "composition/uniform_pass_rate"} & run.metric_names())
+def read_run(name: str, launches: Sequence[Path], checkpoints: Path | None = None, label: str = "") -> TrainingRun:
+    """`launches` are logs of verl's file logger, oldest first. Damage and gaps become notes."""
+    run, folder = TrainingRun(name, label=label), RunFolder(checkpoints) if checkpoints else None
+    _join_launches(run, launches)
+    if folder and (own := folder.metrics()):
+        # Our own log follows the resumed checkpoint. verl's logs add only the steps of a release that kept none.
+        run.steps = {step: metrics for step, metrics in run.steps.items() if step <= min(own)}
+        run.steps |= {step: run.steps.get(step, {}) | metrics for step, metrics in own.items()}
+        folder.notes = [
+            note for note in folder.notes if not note.startswith("The metrics log")
+        ]  # Gaps are named below.
+    run.may_be_adaptive = bool({"composition/depth_cap", "composition/uniform_pass_rate"} & run.metric_names())
+    if folder and not run.steps and (tallied := group_metrics(folder)):
+        run.steps, run.may_be_adaptive = tallied, True
+        run.notes.append("Read from the group log, which holds no progress and no validation.")
+    if not run.steps:
+        place = launches[-1] if launches else checkpoints
+        damage = [*run.notes, *(folder.notes if folder else ())]
+        raise CompositionError(" ".join([f"{place}: no step has been logged yet.", *damage]))
+    if missing := sorted(set(range(1, max(run.steps))).difference(run.steps)):
+        run.notes.append(f"The metrics log lacks {named_steps(missing)}.")
+    for metrics in run.steps.values():
+        if "composition/position_1/acc" not in metrics:  # Earlier releases logged 0 where nothing could be measured.
+            metrics.pop("composition/right_after_wrong", None)
     if folder:
-        try:
-            run.examples = example_groups(folder)
-        except CompositionError as error:
-            run.notes.append(f"No prompts are shown. {error}")
-        run.notes += folder.notes
-        _read_suspects(run, folder.root)
+        _read_folder(run, folder)
     if run.suspects_step is None and run.latest("composition/suspect_seeds"):
         run.notes.append("Some seeds are suspect. `verl-compose seeds` names them, from one of the run's checkpoints.")
     return run
+
+
+def _generated(metrics: Metrics) -> float | None:
+    """The tokens that one step generated, for a log of plain verl or of a release that did not count them."""
+    try:
+        if "composition/groups" not in metrics:
+            response, prompt = metrics["response_length/mean"], metrics["prompt_length/mean"]
+            return metrics["perf/total_num_tokens"] * response / (response + prompt)
+        prompts, kept, surplus, filled, cost = (
+            metrics[f"composition/{name}"]
+            for name in ("prompts", "yield", "surplus", "filled", "tokens_per_kept_group")
+        )
+        return cost * prompts * kept / (1 + surplus - filled)
+    except (KeyError, ZeroDivisionError):
+        return None
+
+
+def _read_folder(run: TrainingRun, folder: RunFolder) -> None:
+    run.manifest = folder.manifest()
+    for step, results in folder.validation().items():
+        for one in results:
+            if one.total:
+                run.results.setdefault(one.source, {}).setdefault(step, {})[one.key] = one
+    try:
+        run.examples = example_groups(folder)
+    except CompositionError as error:
+        run.notes.append(f"No prompts are shown. {error}")
+    run.notes += folder.notes
+    _read_suspects(run, folder.root)
 
 
 def _read_suspects(run: TrainingRun, checkpoints: Path) -> None:
@@ -108,9 +183,8 @@ def _read_suspects(run: TrainingRun, checkpoints: Path) -> None:
         run.notes.append(f"No suspect seeds are shown. {error}")
 
 
-def _joined_launches(name: str, launches: Sequence[Path]) -> TrainingRun:
+def _join_launches(run: TrainingRun, launches: Sequence[Path]) -> None:
     """Join the logs of a run's launches, oldest first, into the history that led to its latest weights."""
-    run = TrainingRun(name)
     trained: list[int] = []
     abandoned = 0
     for path in launches:
@@ -122,12 +196,9 @@ def _joined_launches(name: str, launches: Sequence[Path]) -> TrainingRun:
                     abandoned += 1
                 trained.append(step)
             run.steps.setdefault(step, {}).update(metrics)
-    if not run.steps:
-        raise CompositionError(f"{launches[-1]}: no step has been logged yet. Try again after the run's first step.")
     if abandoned:
         run.notes.append(f"{abandoned} steps are left out, because a later launch resumed from before them.")
     run.steps = dict(sorted(run.steps.items()))
-    return run
 
 
 def is_log(path: Path) -> bool:
@@ -137,6 +208,7 @@ def is_log(path: Path) -> bool:
 
 
 def _records(path: Path, notes: list[str]) -> Iterator[tuple[int, Metrics]]:
+    damaged = []
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
@@ -146,14 +218,17 @@ def _records(path: Path, notes: list[str]) -> Iterator[tuple[int, Metrics]]:
                     continue
                 if not line.endswith(b"\n") and line.startswith((b"{", b"\0")):
                     notes.append(f"The last line of {path.name} is half written and is left out.")
-                    return
+                    break
                 record = None
             match record:
                 case {"step": int(step), "data": dict(data)}:
                     # The logger writes NaN as null.
                     yield step, {key: float(value) for key, value in data.items() if isinstance(value, int | float)}
                 case _:
-                    raise CompositionError(
-                        f'{path}, line {number} is not the {{"step": ..., "data": {{...}}}} that verl\'s file logger '
-                        "writes. Train with trainer.logger=[console,file] and give that log, or remove a damaged line."
-                    )
+                    damaged.append(number)
+    if damaged:
+        others = f" So are {len(damaged) - 1:,} other lines." if damaged[1:] else ""
+        notes.append(
+            f'{path}, line {damaged[0]} is not the {{"step": ..., "data": {{...}}}} that verl\'s file logger writes, '
+            f"and is left out.{others}"
+        )

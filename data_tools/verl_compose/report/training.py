@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from verl_compose.evaluate.catalogue import title_of
 from verl_compose.evaluate.tables import Cell, ReportTable
+from verl_compose.forecast.tables import short
 from verl_compose.report import charts
 from verl_compose.report.charts import Chart, Line
 from verl_compose.report.runs import Series, TrainingRun
@@ -46,16 +47,26 @@ _RESPONSES = (
 )
 # A chart has this many colours, so it shows only the sources that were trained on most.
 _SOURCES_IN_A_CHART = 7
+_UNMEASURED = Cell("not measurable")
+_UNIFORM_GROUPS = "composition/uniform_groups"
+_TENTHS = "means over the first and the last tenth of the steps"
+_WINDOWS = f"an adaptive run's moving mean, after a tenth of its steps and at the end. For other runs, {_TENTHS}"
 
 
 def training_tables(runs: Sequence[TrainingRun]) -> list[ReportTable]:
-    """The table of progress, if any run logged it, and the table of each run's latest metrics."""
-    metrics = _logged(runs, *_GROUPS, *_COST, _DEPTH, _SKIPPING)
+    """The tables of progress and of cost, if any run logged them, and the table of each run's latest metrics."""
+    metrics = _logged(runs, *_GROUPS, _DEPTH)
     rows = [[Cell(run.name), Cell(f"{max(run.steps):,}"), *(_late(run, one) for one in metrics)] for run in runs]
     notes = [f"{run.name}: {note}" for run in runs for note in _notes(run)]
     header = ["Run", "Steps", *(metric.title for metric in metrics)]
+    if any(map(_has_chains, runs)):
+        header.append(_SKIPPING.title)
+        for row, run in zip(rows, runs, strict=True):
+            row.append(_skipping(run))
+    if any(row[-1] == _UNMEASURED for row in rows):
+        notes.append("Skipping is measured only on responses that state an earlier problem's answer, and none did.")
     latest = ReportTable("Training: means over the last tenth of the steps", header, rows, notes)
-    return [*_progress_table(runs), latest]
+    return [*_progress_table(runs), *_cost_table(runs), latest]
 
 
 def source_tables(runs: Sequence[TrainingRun]) -> Iterator[ReportTable]:
@@ -71,7 +82,7 @@ def training_charts(runs: Sequence[TrainingRun]) -> dict[str, list[Chart]]:
 
     def plotted(*metrics: Metric) -> Iterator[Chart]:
         for metric in _logged(runs, *metrics):
-            lines = _lines(runs, [run.series(metric.key) for run in runs])
+            lines = _lines(runs, [_series(run, metric) for run in runs])
             # The shares of the three kinds of group add up to 1, so they are drawn to the same scale.
             top = 1.02 if metric in _GROUPS else None
             # The uniform pass rate is already a moving mean.
@@ -91,7 +102,12 @@ def training_charts(runs: Sequence[TrainingRun]) -> dict[str, list[Chart]]:
 
 
 def _logged(runs: Sequence[TrainingRun], *metrics: Metric) -> list[Metric]:
-    return [metric for metric in metrics if any(run.series(metric.key) for run in runs)]
+    return [metric for metric in metrics if any(_series(run, metric) for run in runs)]
+
+
+def _series(run: TrainingRun, metric: Metric) -> Series:
+    """Where no curriculum steers the prompts, they are all drawn at random, so the pass rate is the uniform one."""
+    return run.series(_PASS_RATE.key if metric == _UNIFORM and not run.may_be_adaptive else metric.key)
 
 
 def _progress_metric(runs: Sequence[TrainingRun]) -> Metric:
@@ -105,17 +121,71 @@ def _progress_table(runs: Sequence[TrainingRun]) -> Iterator[ReportTable]:
     rows = [
         [
             Cell(run.name),
-            *(_first_and_last(_tenths(run.series(metric.key))) for metric in metrics),
+            *(_progress(run, metric) for metric in metrics),
             *(_first_and_last(found.get(key), key[1] == "acc") for key in keys),
         ]
         for run, found in zip(runs, curves, strict=True)
     ]
-    notes = [f"{metric.title}: means over the first and the last tenth of the steps." for metric in metrics]
-    if _PASS_RATE in metrics and any(run.stage_switches() for run in runs):
+    notes = [
+        f"{metric.title}: {_WINDOWS if any(run.series(_UNIFORM_GROUPS) for run in runs) else _TENTHS}."
+        for metric in metrics
+    ]
+    if metrics and any(run.stage_switches() for run in runs):
         notes.append("A new stage has harder prompts, so compare pass rates only within one.")
     if metrics or keys:
         header = ["Run", *(metric.title for metric in metrics), *(_validation_title(*key) for key in keys)]
         yield ReportTable("Progress: first → last", header, rows, notes)
+
+
+def _progress(run: TrainingRun, metric: Metric) -> Cell:
+    """The pass rate early and late, with the number of groups behind each figure."""
+    if not (series := _series(run, metric)):
+        return Cell()
+    steps, tenth = list(series), ceil(len(series) / 10)
+    if sizes := run.series(_UNIFORM_GROUPS):  # Each value is the mean of a window, and windows overlap.
+        rates = {step: series[step] for step in (steps[tenth - 1], steps[-1])}
+        counts = [sizes.get(step, 0) for step in rates]
+    else:
+        rates, sizes = _tenths(series), {} if run.may_be_adaptive else run.series("composition/groups")
+        counts = [sum(sizes.get(step, 0) for step in some) for some in (steps[:tenth], steps[-tenth:])][: len(rates)]
+    size = " → ".join(f"{count:,.0f}" for count in counts)
+    return Cell(_first_and_last(rates).text, f"({size} groups)" if all(counts) else "(sample size not logged)")
+
+
+def _cost_table(runs: Sequence[TrainingRun]) -> Iterator[ReportTable]:
+    totals = (
+        ("tokens", "Generated tokens", short),
+        ("prompt_tokens", "Prompt tokens", short),
+        ("seconds", "Wall time", lambda value: f"{value / 3600:,.1f} h" if value > 5400 else f"{value / 60:.1f} min"),
+        ("gpu_hours", "GPU-hours", lambda value: _number(value, share=False)),
+    )
+    columns = {
+        title: [Cell(write(value)) if (value := run.cost()[key]) else Cell() for run in runs]
+        for key, title, write in totals
+    }
+    for metric in _COST:  # Every step trains on as many groups, so the mean over steps is that of the whole run.
+        found = (run.series(metric.key).values() for run in runs)
+        columns[metric.title] = [Cell(_number(fmean(values), share=False)) if values else Cell() for values in found]
+    if columns := {title: cells for title, cells in columns.items() if set(cells) != {Cell()}}:
+        rows = [[Cell(run.name), *cells] for run, *cells in zip(runs, *columns.values(), strict=True)]
+        notes = [
+            f"{run.name}: its tokens are those of the batches that it trained on. verl logs none that its filter drops."
+            for run in runs
+            if run.cost()["tokens"] and not run.series("composition/groups") and not run.manifest
+        ]
+        yield ReportTable("Cost of the whole run, with dropped groups", ["Run", *columns], rows, notes)
+
+
+def _has_chains(run: TrainingRun) -> bool:
+    return bool(run.positions()) or any(depth > 1 for depth in run.series(_DEPTH.key).values())
+
+
+def _skipping(run: TrainingRun) -> Cell:
+    """An early value must not stand in for the last steps, in which the policy may have stopped showing its work."""
+    late = list(run.steps.values())[-ceil(len(run.steps) / 10) :]
+    if values := [metrics[_SKIPPING.key] for metrics in late if _SKIPPING.key in metrics]:
+        return Cell(_number(fmean(values), share=True))
+    return _UNMEASURED if _has_chains(run) else Cell()
 
 
 def _source_row(run: TrainingRun, source: str) -> list[Cell]:
