@@ -20,7 +20,8 @@ _SIGNS = str.maketrans("×÷−–—", "*/---")
 _NUMBER = re.compile(DIGITS, re.ASCII)
 _ANNOTATION = re.compile(r"<<([^<>=]*)=([^<>=]*)>>")
 # An annotated step, or an equals sign that is followed by one number and no annotation.
-_STEP = re.compile(rf"{_ANNOTATION.pattern}|= ?\$? ?(?>({DIGITS}))(?![^=]*<<| ?[-+*/x] ?[\d$(]|[a-z]\b)", re.ASCII)
+# The look-ahead and `\3` take the whole number. Python 3.10 has no atomic groups.
+_STEP = re.compile(rf"{_ANNOTATION.pattern}|= ?\$? ?(?=({DIGITS}))\3(?![^=]*<<| ?[-+*/x] ?[\d$(]|[a-z]\b)", re.ASCII)
 _PROSE_TOKEN = re.compile(rf"({DIGITS})( ?%)?|([+*()]|[-/](?![a-z])|(?<![a-z])x(?![a-z]))|([=:;,.>])", re.ASCII)
 # With an unknown, the steps show only pieces of the calculation.
 _ALGEBRA = re.compile(
