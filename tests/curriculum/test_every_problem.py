@@ -176,7 +176,7 @@ def test_verdicts_find_the_hopeless_seeds_sooner():
         runs = [(Curriculum(make_bank(200), settings), told) for told in (False, True)]
         return [play_with_verdicts(one, 6, told, random.Random(rng_seed)) for one, told in runs]
 
-    without, told = medians(shares, 3)
+    without, told = medians(shares, 7)
     assert told > without + 0.05
 
 

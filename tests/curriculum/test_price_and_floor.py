@@ -54,10 +54,10 @@ def test_wordy_seeds_come_earlier_less_often_but_are_tails_as_often():
 @pytest.mark.parametrize("share", [0.25, 1])
 @pytest.mark.parametrize("settings", [{}, {"min_depth": 2}, {"mode": "stages", "stage_depths": [3]}])
 def test_every_step_has_its_floor_of_plain_prompts(settings, share):
-    run = play(Curriculum(make_bank(100), {**settings, "answer": "tail", "plain_share": share}), EASY, 12, batch=40)
+    run = play(Curriculum(make_bank(100), {**settings, "answer": "tail", "plain_share": share}), EASY, 20, batch=40)
     plain = [metrics["depth_1/share"] for metrics in run.metrics]
     assert min(plain) >= share - 2 / 40
-    assert sum(plain[4:]) / 8 <= share + 0.1
+    assert sum(plain[4:]) / 16 <= share + 0.1
 
 
 def test_the_floor_goes_to_the_seeds_that_are_useful_alone():
