@@ -11,6 +11,7 @@ from verl_compose import compose, prepare
 from verl_composition.chains.record import record_of
 
 FILES = {"MATH": "math_train.json", "GSM8K": "gsm8k_train.jsonl"}
+FORMS = [("relations", "offset"), ("answer", "all"), ("relations", "mixed")]
 _LINK = re.compile(r"Here \$?\w\$? is (?:(\d+) (more|less) than|equal to) ([^\n]*)")
 
 
@@ -48,22 +49,28 @@ def main() -> None:
     parser.add_argument("--per-seed", type=int, default=10, help="rows for each tail, in each of the two builds")
     parser.add_argument("--seed", type=int, default=100, help="the first build's random seed; the rule was tuned on 0")
     arguments = parser.parse_args()
-    print("| seeds | relations | guessed | under `multiple` | always the commonest number | CPU µs a row |")
+    print("| seeds | form | guessed | under `multiple` | always the commonest number | CPU µs a row |")
     print("|---|---|--:|--:|--:|--:|")
     for name, file in FILES.items():
         bank = prepare(arguments.data / file)
-        for relations in ("offset", "mixed"):
+        for flag, value in FORMS:
             began = time.process_time()
-            builds = [
-                compose(bank, per_seed=arguments.per_seed, relations=relations, seed=arguments.seed + n) for n in (0, 1)
-            ]
+            flags = {"per_seed": arguments.per_seed, flag: value}
+            builds = [compose(bank, seed=arguments.seed + n, **flags).to_list() for n in (0, 1)]
             cost = 1e6 * (time.process_time() - began) / sum(map(len, builds))
-            fitted_on, scored_on = (list(map(example, rows.to_list())) for rows in builds)
+            fitted_on, scored_on = ([example(row) for row in rows if _has_link(row)] for rows in builds)
             right = hits(fitted_on, scored_on)
             multiples = [hit for hit, one in zip(right, scored_on, strict=True) if one.kind == "multiple"]
-            under = f"{sum(multiples) / len(multiples):.1%} of {len(multiples) / len(right):.0%}" if multiples else ""
+            under = f"{sum(multiples) / len(multiples):.1%}" if multiples else ""
             blind = max(Counter(one.hidden for one in scored_on).values()) / len(scored_on)
-            print(f"| {name} | `{relations}` | {sum(right) / len(right):.1%} | {under} | {blind:.1%} | {cost:.0f} |")
+            print(
+                f"| {name} | `--{flag} {value}` | {sum(right) / len(right):.1%} | {under} | {blind:.1%} | {cost:.0f} |"
+            )
+
+
+def _has_link(row: dict[str, Any]) -> bool:
+    record = record_of(row["extra_info"])
+    return bool(record and record.parts[1].sites)
 
 
 if __name__ == "__main__":
