@@ -248,7 +248,7 @@ def test_a_refusal_leaves_an_earlier_file_as_it_was(seeds, tmp_path, flags, mess
     output = tmp_path / "train.parquet"
     output.write_text("earlier")
     with pytest.raises(CompositionError, match=message):
-        compose("build", seeds, "-o", output, *flags)
+        compose("build", seeds, "-o", output, "--force", *flags)
     assert list(tmp_path.iterdir()) == [output] and output.read_text() == "earlier"
 
 
