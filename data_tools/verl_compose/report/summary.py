@@ -144,6 +144,8 @@ def _facts(run: TrainingRun) -> dict[str, Any]:
         files = [one for one in run.manifest.get("files", ()) if one["role"] == role]
         named = (one["path"] + (f" (SHA-256 {one['sha256'][:8]})" if one.get("sha256") else "") for one in files)
         facts[title] = "\n".join(named) or None
+    planned = (run.manifest.get("plan") or {}).get("settings", {})  # These have each preset's defaults filled in.
+    facts |= {key: planned.get(key) for key in ("depth", "answer", "numbers", "filter")}
     versions = ", ".join(f"{name} {version}" for name, version in run.manifest.get("versions", {}).items())
     return facts | {key: run.settings.get(key) for key in _MAIN_SETTINGS} | {"versions": versions or None}
 
