@@ -160,7 +160,9 @@ def test_each_source_has_its_own_and_a_few_rows_may_lack_it(tmp_path):
     seeds = write_jsonl(tmp_path / "s.jsonl", given)
     assert {seed.problem for seed in prepare([seeds])} == {row["problem"] for row in rows}
     said = compose("prepare", seeds, "-o", tmp_path / "bank.parquet").stdout
-    assert all(f'19 problems, unless you give --as-is: "{ending.strip()}"' in said for ending in endings.values())
+    assert all(
+        f'19 problems, unless you prepare with --as-is: "{ending.strip()}"' in said for ending in endings.values()
+    )
     assert {seed.problem for seed in prepare(seeds, as_is=True)} == {row["problem"] for row in given}
 
 

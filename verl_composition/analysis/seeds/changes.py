@@ -24,9 +24,11 @@ class Changes:
     def sentences(self) -> list[str]:
         lines = []
         if self.joined_columns:
-            lines.append(f"joined into the problems, unless you give --as-is: {listed(self.joined_columns)}")
+            lines.append(f"joined into the problems, unless you prepare with --as-is: {listed(self.joined_columns)}")
         for text, count in self.instructions.most_common(_SHOWN_INSTRUCTIONS):
-            lines.append(f"taken for an instruction in {count:,} problems, unless you give --as-is: {_quoted(text)}")
+            lines.append(
+                f"taken for an instruction in {count:,} problems, unless you prepare with --as-is: {_quoted(text)}"
+            )
         if len(self.instructions) > _SHOWN_INSTRUCTIONS:
             lines.append(f"other instructions taken off: {len(self.instructions) - _SHOWN_INSTRUCTIONS:,}")
         for text in sorted(self.kept_instructions)[:_SHOWN_INSTRUCTIONS]:
