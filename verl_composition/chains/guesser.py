@@ -19,7 +19,8 @@ _GENERAL_SHARE = 0.05
 # The guesser weighs the true values against this many of the commonest Sites, and as many of the commonest Heads.
 _RIVALS = 64
 _MOST_REMEMBERED = 1 << 16
-_Key, _Value = TypeVar("_Key"), TypeVar("_Value")
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
 
 
 class _Curve(NamedTuple):
