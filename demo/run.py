@@ -27,7 +27,7 @@ from verl_compose.report.verdict import compare
 from verl_composition import CompositionError
 from verl_composition.sampling.run_folder import Metrics, RunFolder
 
-TOKENS = 25_000
+TOKENS = 15_000
 # Progress is measured on uniformly drawn prompts, so a run this short needs a larger share of them than usual.
 PILOT_FLAGS = ("--every", "4", "--adaptive", "composition.uniform_share=0.1")
 
