@@ -165,10 +165,12 @@ def test_a_users_function_that_raises_is_named_before_any_request(tmp_path):
     assert not server.calls
 
 
-def test_golds_that_rules_cannot_grade_are_counted_and_named(tmp_path, caplog):
+def test_golds_that_rules_cannot_grade_are_counted_and_named(tmp_path, capsys, caplog):
     rows = [{"problem": f"Divide {n} by 3.", "answer": answer} for n, answer in ((2, "0.67"), (3, "1"))]
     run("eval", parquet(tmp_path / "thirds.parquet", *rows), "-o", tmp_path / "out", "--model", "m", "--dry-run")
-    assert "1 of 2 golds safely (short_rounding" in caplog.text and "row 0." in caplog.text
+    said = " ".join(capsys.readouterr().err.split())
+    assert said.count("1 of 2 golds safely (short_rounding") == 1 and "row 0." in said
+    assert "golds safely" not in caplog.text  # The root logger's handlers, such as verl's, would say it again.
 
 
 @pytest.mark.parametrize("output", ["bank.parquet", "copy.parquet"])

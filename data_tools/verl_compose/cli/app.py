@@ -5,6 +5,7 @@ import logging
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import Annotated
 
@@ -66,6 +67,7 @@ def _print_version(wanted: bool) -> None:
 
 
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
@@ -75,3 +77,6 @@ def _options(
         logger = logging.getLogger(package)
         logger.addHandler(_HANDLER)
         logger.setLevel(logging.INFO)
+        # Importing verl gives the root logger a handler, which would show each message a second time.
+        context.call_on_close(partial(setattr, logger, "propagate", logger.propagate))
+        logger.propagate = False
