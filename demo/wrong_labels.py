@@ -3,7 +3,6 @@
 import random
 
 from benchmarks.miniature.task import AMOUNTS, Rows, problems
-from verl_composition import CompositionError
 from verl_composition.curriculum.listing import SeedRow
 
 SEEDS, PLANTED = 60, 4
@@ -24,8 +23,7 @@ def findings(table: list[SeedRow], planted: dict[str, str]) -> str:
     """`table` is what `verl-compose seeds` exported."""
     wrong = [row for row in table if row["problem"] in planted]
     sound = [row for row in table if row["suspect"] and row["problem"] not in planted]
-    if not (found := sum(row["suspect"] for row in wrong)):
-        raise CompositionError(f"The run named none of the {len(planted)} wrong labels.")
+    found = sum(row["suspect"] for row in wrong)
     lines = [
         f"From its rollouts alone, the run named {found} of the {len(planted)} wrong labels, "
         f"and {len(sound)} of the {len(table) - len(wrong)} sound ones:"

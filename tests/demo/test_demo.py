@@ -81,5 +81,4 @@ def test_the_closing_words_tell_found_missed_and_wrongly_named_labels_apart():
     text = findings(listed(first, sound), planted)
     assert f"named 1 of the {len(planted)} wrong labels, and 1 of the {len(rows) - len(planted)} sound" in text
     assert (text.count("not named"), text.count("rollouts gave 77")) == (len(others), 2)
-    with pytest.raises(CompositionError, match="none of the"):
-        findings(listed(sound), planted)
+    assert f"named 0 of the {len(planted)} wrong labels" in findings(listed(sound), planted)
