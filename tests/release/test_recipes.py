@@ -147,7 +147,7 @@ def test_a_folder_is_sized_by_its_files_whatever_its_name(folder):
         (model / f"{name}.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
     assert sized(folder, MODEL=str(model)) == (2, "optimizer_offload")
     (model / "model-2.safetensors").write_text("a pointer to a file that was never fetched")
-    assert "model-2.safetensors is no safetensors file" in launch("baseline", folder, MODEL=str(model)).stderr
+    assert "model-2.safetensors is not a safetensors" in launch("baseline", folder, MODEL=str(model)).stderr
 
 
 @pytest.mark.slow
