@@ -294,7 +294,8 @@ def test_a_real_model_is_evaluated_through_a_real_server(tmp_path, cli):
     with llama_server() as url:
         arguments = ["eval", file, "--suite", "paper", "-n", 2, "--max-tokens", 24, "-o", out]
         first = cli(*arguments, "--base-url", url, "--model", MODEL)
-    replies = [json.loads(line) for log in (out / "replies").iterdir() for line in log.read_text().splitlines()]
+    lines = [json.loads(line) for log in (out / "replies").iterdir() for line in log.read_text().splitlines()]
+    replies = [line for line in lines if "finished" not in line]
     assert len(replies) == 4
     assert all(reply["text"] and 0 < reply["tokens"] <= 24 for reply in replies)
     found = values(out, "own")
