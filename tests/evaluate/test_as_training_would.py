@@ -222,8 +222,8 @@ def test_a_cut_plan_says_how_to_recover_and_that_works(tmp_path):
         run(*arguments, server=server)
         plan = tmp_path / "out/plan.json"
         plan.write_bytes(plan.read_bytes()[:90])
-        with pytest.raises(CompositionError, match=r"plan\.json .*cut short.*Remove it and run"):
+        with pytest.raises(CompositionError, match=r"plan\.json .*cut short.*Remove it and run.* --reuse"):
             run(*arguments, server=server)
         plan.unlink()
-        run(*arguments, server=server)
+        run(*arguments, "--reuse", server=server)
     assert len(server.calls) == 4 and summary(tmp_path / "out")["bank"]["avg"]["value"] == 1

@@ -110,7 +110,8 @@ class Stored:
 
     FORMAT: ClassVar[Format]
     REMEDY: ClassVar[str] = (
-        "Remove it and run `verl-compose eval` again, with all of the folder's benchmarks and without --regrade."
+        "Remove it and run `verl-compose eval` again, with all of the folder's benchmarks and without --regrade. "
+        "If the model has not changed, add --reuse to keep its replies."
     )
     """What the error message tells a user to do about a damaged file."""
 
