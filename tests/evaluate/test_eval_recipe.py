@@ -149,7 +149,9 @@ def planned(job, *arguments, **environment):
 
 def test_a_dry_run_shows_a_server_without_a_parser_and_requests_for_every_gpu(job):
     serve, evaluate = planned(job, "Qwen/Qwen3-8B", "aime24", GPUS="8", TP="2")
-    assert " ".join(serve).startswith("vllm serve Qwen/Qwen3-8B --tensor-parallel-size 2 --data-parallel-size 4")
+    assert " ".join(serve).startswith("vllm serve Qwen/Qwen3-8B --tensor-parallel-size 2 ")
+    assert "--data-parallel-size" not in serve
+    assert evaluate[-1].split(",") == [f"http://127.0.0.1:{port}/v1" for port in range(8000, 8004)]
     assert "--reasoning-parser" not in serve and "--concurrency 512 aime24" in " ".join(evaluate)
     assert "must divide" in job.run(code=1, DRY_RUN="1", TP="2")
 
