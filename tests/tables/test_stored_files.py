@@ -88,3 +88,4 @@ def test_commands_survive_an_ascii_locale(tmp_path, cli):
     seeds, bank = write_jsonl(tmp_path / "größe.jsonl", rows), tmp_path / "bänk.parquet"
     cli("prepare", seeds, "-o", bank, env=ASCII)
     assert "\\u5c0f\\u660e" in cli("show", bank, env=ASCII).stdout
+    assert {seed.origin[0] for seed in Bank.read(bank)} == {str(seeds)}

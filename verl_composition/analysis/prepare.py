@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 from os import PathLike
 from typing import Any
@@ -172,10 +172,16 @@ def prepare_bank(
     by_problem = {copy.problem: copy for copy in copies}
     for index, seed in enumerate(result.seeds):
         copy = by_problem[seed.problem]
-        if origin := copy.seed.origin if copy.seed else (copy.source, copy.row) if has_files else None:
+        if origin := copy.seed.origin if copy.seed else (_storable(copy.source), copy.row) if has_files else None:
             result.seeds[index] = replace(seed, origin=origin)
         result.origins[seed.id] = [copy.row, *(row for _, row in result._repeats.get((copy.source, copy.row), ()))]
     return result
+
+
+@cache
+def _storable(file_name: str) -> str:
+    """A name that the locale could not decode holds surrogates, which a bank cannot."""
+    return file_name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def ungradable_answers(bank: Bank) -> list[str]:
