@@ -73,7 +73,8 @@ class TestTwoReplicasOfAPolicyThatIsRightHalfTheTime:
         assert sum(0 < rate < 1 for rate in rates) > 40
 
     def test_forecast_finds_mixed_groups_at_each_depth(self, endpoint, toy, cli, tmp_path):
-        cli("forecast", toy.bank, "-o", tmp_path, "--depths", "1,2", "--groups", 16, "--max-tokens", 8, *endpoint)
+        flags = ("--depths", "1,2", "--groups", 16, "--max-tokens", 8, "--answer", "tail")  # The policy writes one box.
+        cli("forecast", toy.bank, "-o", tmp_path, *flags, *endpoint)
         depths = json.loads((tmp_path / "forecast.json").read_text())["depths"]
         assert [one["depth"] for one in depths] == [1, 2]
         assert all(one["mixed"]["value"] > 0.7 and one["response_tokens"]["value"] == 2 for one in depths)
