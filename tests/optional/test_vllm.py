@@ -95,7 +95,7 @@ def test_the_smoke_test_passes_through_merging_and_serving(root, environment, tm
     run = subprocess.run([root / "recipes/smoke.sh"], cwd=tmp_path, env=variables, capture_output=True, text=True)
     assert run.returncode == 0 and run.stdout.endswith("serving and evaluation work.\n"), run.stdout + run.stderr
     kept = sorted(path.parent.name[-1] for path in tmp_path.glob("run/checkpoints/*/actor"))
-    assert kept == ["2", "3", "4"] and len(list(tmp_path.glob("run/checkpoints/*/data.pt"))) == 4
+    assert kept == ["3", "4"] and len(list(tmp_path.glob("run/checkpoints/*/data.pt"))) == 4
     scores = json.loads((tmp_path / "run/results/result.json").read_text())["summary"]["benchmarks"]
     assert 0 < scores["test"]["avg"]["value"] < 1
 
