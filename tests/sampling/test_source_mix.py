@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from instant_queue import InstantQueue
 from verl_composition import CompositionError
 from verl_composition.sampling.filter import GroupRules, Rollout
 from verl_composition.sampling.lengths import LengthLimit
@@ -15,16 +16,17 @@ from verl_composition.sampling.source_rows import FileRows, JoinedRows
 from verl_composition.sampling.sync_step import SyncStep
 
 
-class Training:
-    """Groups end as they are submitted. A source's yield is the chance of a mixed group; with None, its groups fail."""
+class Training(InstantQueue):
+    """A source's yield is the chance of a mixed group; with None, its groups fail."""
 
     def __init__(self, yields, size, rows=None, long=(), **settings):
+        super().__init__()
         self.yields, self.size, self.settings = yields, size, StepSettings(**settings)
         files = [self.file(name, (rows or {}).get(name, 50), name in long) for name in yields]
         limit = LengthLimit(len, 1, "the limit", "prompt", (), 0.9)
         mix = SourceMix(self.settings.weights or {}, size, self.settings.budget(size))
         self.prompts = FilePrompts(JoinedRows(files), limit, mix, 0, True)
-        self.rng, self.failed, self.outputs = random.Random(0), set(), 0
+        self.rng = random.Random(0)
 
     @staticmethod
     def file(name, count, is_long):
@@ -38,16 +40,6 @@ class Training:
             rewards = () if chance is None else (0, self.rng.random() < chance)
             self.groups[str(self.outputs)] = [Rollout(row["extra_info"], {}, one, 3, 5, 3) for one in rewards]
             self.sources[str(self.outputs)] = row["data_source"]
-
-    def refresh(self):
-        self.uids, self.finished = list(self.groups), set(self.groups)
-
-    def read(self, uids):
-        return {uid: self.groups[uid] for uid in uids}
-
-    def discard(self, uids):
-        for uid in uids:
-            del self.groups[uid]
 
     def step(self):
         self.groups, self.sources = {}, {}

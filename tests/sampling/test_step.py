@@ -3,36 +3,24 @@
 import subprocess
 import sys
 
+from instant_queue import InstantQueue
 from verl_composition.sampling.filter import GroupRules, Rollout
 from verl_composition.sampling.prompts import Prompts
 from verl_composition.sampling.settings import StepSettings
 from verl_composition.sampling.sync_step import SyncStep
 
 
-class InstantQueue:
-    """Groups end as they are submitted, and every other one is all right."""
-
-    def __init__(self):
-        self.groups, self.failed, self.outputs = {}, set(), 0
+class AlternatingQueue(InstantQueue):
+    """Every other group is all right."""
 
     def submit(self, count):
         for number in range(self.outputs, self.outputs + count):
             self.groups[str(number)] = [Rollout({}, {}, reward, 3, 5, 3) for reward in (1, number % 2)]
         self.outputs += count
 
-    def refresh(self):
-        self.uids, self.finished = list(self.groups), set(self.groups)
-
-    def read(self, uids):
-        return {uid: self.groups[uid] for uid in uids}
-
-    def discard(self, uids):
-        for uid in uids:
-            del self.groups[uid]
-
 
 def test_a_step_fills_its_batch_from_any_queue():
-    queue = InstantQueue()
+    queue = AlternatingQueue()
     queue.submit(4)
     step = SyncStep(1, 4, Prompts(), queue, StepSettings(), GroupRules(n=2, response_length=8))
     step.gather(4, queue.submit)
