@@ -1,6 +1,7 @@
 """Atomic writes, and parquet files with checksums."""
 
 import errno
+import hashlib
 import os
 import platform
 import re
@@ -102,6 +103,14 @@ def is_our_parquet(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
         return _checksum_entry(file) is not None
     return False
+
+
+def file_sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(_CHUNK_BYTES):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def _native(path: Path, mode: str) -> pa.OSFile:

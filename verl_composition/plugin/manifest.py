@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import metadata, resources
-from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
 from verl_composition import __version__
+from verl_composition.files import file_sha256
 from verl_composition.plugin.data_files import file_names, paths_of
 from verl_composition.sampling.run_folder import without_logins
 
@@ -63,17 +63,9 @@ def _files(config: DictConfig) -> Iterator[dict[str, Any]]:
         for name in given:
             paths = [path.absolute() for path in paths_of(name.removeprefix("file://")) if path.is_file()]
             for path in paths:
-                yield {"role": role, "path": str(path), "bytes": path.stat().st_size, "sha256": _sha256(path)}
+                yield {"role": role, "path": str(path), "bytes": path.stat().st_size, "sha256": file_sha256(path)}
             if not paths:
                 yield {"role": role, "path": name, "bytes": None, "sha256": None}
-
-
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def _flattened(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -25,7 +25,7 @@ from verl_composition.analysis.prepare import PrepareResult, prepare_bank
 from verl_composition.analysis.seeds.sources import ReadOptions
 from verl_composition.chains.record import has_record
 from verl_composition.errors import CompositionError
-from verl_composition.files import atomic_path, parquet_writer
+from verl_composition.files import atomic_path, file_sha256, parquet_writer
 from verl_composition.mixed_columns import python_rows
 from verl_composition.plugin.data_files import DataFile
 from verl_composition.progress import display, logged, progress
@@ -73,11 +73,8 @@ def prepare_rows(file: DataFile, data: DictConfig, **options: Any) -> Prepared:
 
 def prepare_seeds(path: Path, data: DictConfig, **options: Any) -> Prepared:
     """Prepare a file of problems and answers, on which verl could not train. The seeds get our default format."""
-    digest = hashlib.sha256(repr((path.suffix, options)).encode())
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return _cached(str(path), digest.digest(), data, partial(_prepare_file, path, options))
+    content = repr((path.suffix, options, file_sha256(path))).encode()
+    return _cached(str(path), content, data, partial(_prepare_file, path, options))
 
 
 def remembered(content: bytes, data: DictConfig, compute: Callable[[], Any]) -> Any:
