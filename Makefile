@@ -6,7 +6,7 @@ BIN := .venv/bin
 # By file, so that the tests of one launch of the trainer share it.
 SIDE_BY_SIDE ?= -n 2 --dist loadfile
 
-.PHONY: install demo test quick lint test-releases test-vllm test-trl
+.PHONY: install demo docs test quick lint test-releases test-vllm test-trl
 
 install: .venv/.installed
 
@@ -20,6 +20,9 @@ install: .venv/.installed
 
 demo: install
 	$(BIN)/python demo/run.py
+
+docs: install
+	$(BIN)/python scripts/write_reference.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,9 +1,9 @@
-"""Declares an option once, as a dataclass field. Its flag, its Python keyword and its checks follow from that field.
+"""Declares an option once, as a dataclass field. Its flag or key, its help and its checks follow from that field.
 
 Every `import verl` loads this module, and loading pydantic takes 0.1 s. So pydantic is loaded only to check a value.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, fields
 from functools import cache
 from typing import Annotated, Any, TypeVar, get_origin
@@ -16,7 +16,10 @@ REQUIRED = ...
 
 
 def option(default: Any, help: str, metavar: str = "", short: str = "", **limits: float) -> Any:
-    """A field that is also a flag. `limits` are pydantic's `ge`, `gt` and `le`. A default of () makes it repeatable."""
+    """A field that is also a flag or a `composition.*` key. Run `make docs` after changing one.
+
+    `limits` are pydantic's `ge`, `gt` and `le`. A default of () makes a flag repeatable.
+    """
     return field(default=default, metadata={"help": help, "metavar": metavar, "short": short, "limits": limits})
 
 
@@ -27,16 +30,21 @@ def flag(name: str) -> str:
 class Options:
     """The base of a dataclass whose fields are made with `option`. A field of type Any is left as it was given."""
 
-    def __post_init__(self: Any) -> None:
-        for one in fields(self):
-            if (value := getattr(self, one.name)) is not one.default and one.type is not Any:
-                value = checked(flag(one.name), value, one.type, **one.metadata.get("limits", {}))
-                object.__setattr__(self, one.name, value)
+    def __post_init__(self) -> None:
+        check_fields(self, flag)
 
     @classmethod
     def of(cls: type[T], given: Mapping[str, Any]) -> T:
         """Take this class's options from `given`, which may hold others too."""
         return cls(**{one.name: given[one.name] for one in fields(cls) if one.name in given})  # type: ignore[arg-type]
+
+
+def check_fields(options: Any, name_of: Callable[[str], str]) -> None:
+    """Refuse each value of a dataclass, or replace it by a plain Python value of its type. Defaults are trusted."""
+    for one in fields(options):
+        if (value := getattr(options, one.name)) is not one.default and one.type is not Any:
+            value = checked(name_of(one.name), value, one.type, **one.metadata.get("limits", {}))
+            object.__setattr__(options, one.name, value)
 
 
 def checked(name: str, value: Any, kind: Any, **limits: Any) -> Any:

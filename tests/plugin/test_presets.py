@@ -10,7 +10,6 @@ import pytest
 from plugin_harness import compose, config_folder, configure
 from verl_composition import CompositionError
 from verl_composition.plugin import verl_config
-from verl_composition.plugin.settings import defaults
 
 pytestmark = pytest.mark.slow
 
@@ -184,8 +183,3 @@ def test_the_entry_point_loads_nothing_heavy():
         "print(*{*heavy, 'verl_composition.answers', 'verl_composition.reward'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
-
-
-def test_the_manual_has_every_key(root):
-    manual = "".join((root / "docs" / page).read_text() for page in ("training.md", "curriculum.md"))
-    assert [key for key in defaults() if f"`{key}`" not in manual] == []

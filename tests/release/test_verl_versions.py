@@ -84,6 +84,6 @@ def test_only_an_async_run_needs_a_release_that_resumes_its_queue(later, monkeyp
 
 def test_an_earlier_release_is_told_what_works_there_and_not_to_upgrade(monkeypatch):
     monkeypatch.setattr("verl.__version__", "0.8.0.dev")
-    with pytest.raises(CompositionError, match=r"this is verl 0\.8\.0\.dev.*docs/releases\.md") as refusal:
+    with pytest.raises(CompositionError, match=r"this is verl 0\.8\.0\.dev.*docs/scripts\.md") as refusal:
         verl_config.check(configure("static"))
     assert str(broken("no module")) == str(refusal.value) and "pip install" not in str(refusal.value)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from verl_composition.cpu import forkserver
 from verl_composition.cpu.launch import environment, overrides, scratch_folder
+from verl_composition.manual import GET_MANUAL, NO_VERL
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Matches an override that changes the environment of Ray's workers, apart from verl's and Ray's own variables.
@@ -18,8 +19,11 @@ _CHANGES_WORKER_ENVIRONMENT = re.compile(r"[^=]*\.runtime_env(?!\.env_vars\.(VER
 
 
 def main() -> None:
+    if {"-h", "--help"} & set(sys.argv):
+        print(f"{__doc__}\n`python -m verl_composition.plugin --help` lists the composition.* keys.\n{GET_MANUAL}")
+        return
     if find_spec("verl") is None:
-        sys.exit("error: verl is not installed. Run `pip install '.[train]'` in verl-composition's checkout.")
+        sys.exit(f"error: {NO_VERL}")
     for number in _STOP_SIGNALS:
         # An ignored signal stays ignored, as under `nohup`.
         if signal.getsignal(number) != signal.SIG_IGN:

@@ -7,12 +7,14 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from verl_composition.chains import MAX_DEPTH
-from verl_composition.curriculum.validation import number, refuse, require_known, validate
+from verl_composition.curriculum.validation import refuse, require_known, validate
 from verl_composition.errors import CompositionError
+from verl_composition.options import option
 
 _PAPER_DEPTH = 3  # The paper's deepest stage, and the default of `max_depth`.
 _DEEP_DEFAULT = 5  # The default of `max_depth` without stages, if `min_depth` is beyond the paper's depth.
-_KEYS_OF_MODE = {
+KEYS_OF_EVERY_MODE = ("mode", "policy", "seed", "partial_credit")
+KEYS_OF_MODE = {
     "stages": ("stage_depths", "stage_steps", "saturation_window", "saturation_solve_all", "saturation_gain"),
     "adaptive": ("length_price", "uniform_share", "revisit_laps", "max_exposure", "max_cut_off"),
 }
@@ -20,41 +22,90 @@ _KEYS_OF_MODE = {
 
 @dataclass(frozen=True)
 class CurriculumSettings:
-    """The keys of `Curriculum(bank, {...})` and of verl's `composition.*`. docs/curriculum.md describes each."""
+    """The keys of `Curriculum(bank, {...})` and of verl's `composition.*`.
 
-    mode: Literal["static", "stages", "adaptive"] = "adaptive"
-    policy: Any = None
-    """A user's own SelectionPolicy, as a class or as `module:Class`. It replaces the policy of `mode`."""
-    seed: int = number(0, 0)
-    min_depth: int = number(1, 1, MAX_DEPTH)
-    max_depth: int = number(None, 1, MAX_DEPTH)
-    """None is replaced by the default, which depends on `min_depth` and `stage_depths`."""
-    plain_share: float = number(0.0, 0, 1)
-    suspects: Literal["bar", "keep"] = "bar"
+    `max_depth`, `answer` and `numbers` have defaults that depend on other keys, and these replace None.
+    """
 
-    sites: Literal["safe", "strict"] = "safe"
-    answer: Literal["tail", "bound", "all"] = None  # type: ignore[assignment]
-    """None is replaced by the default: `all` in adaptive mode, and otherwise `tail`, as in the paper."""
-    partial_credit: float = number(0.0, 0, 1)
-    shape: Literal["line", "tree"] = "line"
-    relations: Literal["offset", "mixed"] = "offset"
-    numbers: Literal["original", "fresh"] = None  # type: ignore[assignment]
-    """None is replaced by the default: `fresh` in adaptive mode, and otherwise `original`, as in the paper."""
-    wording: str = "en"
-    head_domains: tuple[str, ...] = ()
-    tail_domains: tuple[str, ...] = ()
+    mode: Literal["static", "stages", "adaptive"] = option("adaptive", "`+composition=PRESET` sets this.")
+    policy: Any = option(None, "Your own `SelectionPolicy`, as `module:Class`, to choose the chains.")
+    seed: int = option(0, "The random seed for choosing prompts.", ge=0)
+    min_depth: int = option(
+        1, "The fewest problems in a prompt. Above 1, seeds that cannot be linked are never served.", ge=1, le=MAX_DEPTH
+    )
+    max_depth: int = option(
+        None,
+        f"The most problems in a prompt, up to {MAX_DEPTH}. If unset, it rises to fit `min_depth` and `stage_depths`.",
+        ge=1,
+        le=MAX_DEPTH,
+    )
+    plain_share: float = option(
+        0.0, "The least share of each source's prompts that stay uncomposed, whatever the depth.", ge=0, le=1
+    )
+    suspects: Literal["bar", "keep"] = option(
+        "bar", "`bar` keeps suspect seeds out of chains, and `keep` only reports them."
+    )
 
-    stage_depths: tuple[int, ...] = ()
-    stage_steps: tuple[int, ...] = ()
-    saturation_window: int = number(20, 1)
-    saturation_solve_all: float = number(0.7, 0, 1)
-    saturation_gain: float = number(0.01, -1, 1)
+    sites: Literal["safe", "strict"] = option(
+        "safe", "`strict` hides only numbers that nothing else gives away. `safe` prefers those."
+    )
+    answer: Literal["tail", "bound", "all"] = option(
+        None,
+        "Ask for the `tail`'s answer, for `all` answers, or for a sum over the problems (`bound`). "
+        "`bound` changes the label, so rows that keep their own format cannot take it.",
+    )
+    partial_credit: float = option(
+        0.0,
+        "The share of the score that is paid problem by problem. It needs `answer=all`. "
+        "In GRPO, set `algorithm.norm_adv_by_std_in_grpo=False` for its size to matter.",
+        ge=0,
+        le=1,
+    )
+    shape: Literal["line", "tree"] = option("line", "In a `tree`, a problem may depend on several earlier ones.")
+    relations: Literal["offset", "mixed"] = option(
+        "offset", "`mixed` also links by multiples, quotients, remainders, sums and products."
+    )
+    numbers: Literal["original", "fresh"] = option(
+        None, "`fresh` asks a variant of each seed that has one, so that memorised answers fail."
+    )
+    wording: str = option("en", "The text around the problems: `en`, `zh` or your own file.")
+    head_domains: tuple[str, ...] = option(
+        (), "The domains allowed before the tail, such as `[physics]`. Empty allows all."
+    )
+    tail_domains: tuple[str, ...] = option((), "The domains allowed as the tail, also at depth 1.")
 
-    length_price: float = number(0.5, 0, 1)
-    uniform_share: float = number(0.01, 0, 1)
-    revisit_laps: int = number(32, 1)
-    max_exposure: float = number(3.0, 1, 1000)
-    max_cut_off: float = number(0.2, 0, 1)
+    stage_depths: tuple[int, ...] = option((), "Each stage's depth. Empty means `min_depth` to `max_depth`.")
+    stage_steps: tuple[int, ...] = option(
+        (), "The last step of every stage but the last, such as `[100,250]`. If empty, stages end on saturation."
+    )
+    saturation_window: int = option(20, "Saturation is judged over this many steps.", ge=1)
+    saturation_solve_all: float = option(0.7, "A stage ends when this share of groups is all right.", ge=0, le=1)
+    saturation_gain: float = option(
+        0.01,
+        "A stage also ends when its pass rate rises by less than this between windows, "
+        "if more groups are all right than all wrong. -1 turns that off.",
+        ge=-1,
+        le=1,
+    )
+
+    length_price: float = option(
+        0.5, "0 aims at the most mixed groups, and 1 at the fewest tokens for a kept group.", ge=0, le=1
+    )
+    uniform_share: float = option(
+        0.01, "The share of prompts drawn uniformly at `min_depth`, to measure progress.", ge=0, le=1
+    )
+    revisit_laps: int = option(
+        32,
+        "A row that gives no mixed groups is still served once in this many laps. "
+        "Lower it if hard problems will soon come within reach.",
+        ge=1,
+    )
+    max_exposure: float = option(
+        3.0, "A seed serves as an earlier problem at most this multiple of an even share.", ge=1, le=1000
+    )
+    max_cut_off: float = option(
+        0.2, "Chains stay below a depth at which a larger share of rollouts is cut off.", ge=0, le=1
+    )
 
     @classmethod
     def from_mapping(cls, settings: Mapping[str, Any]) -> "CurriculumSettings":
@@ -126,7 +177,7 @@ class CurriculumSettings:
 
     def _refuse_keys_of_other_modes(self) -> None:
         """verl's presets spell out every key, so a key counts as given only if it differs from its default."""
-        for mode, names in _KEYS_OF_MODE.items():
+        for mode, names in KEYS_OF_MODE.items():
             for name in names:
                 if mode != self.policy_name and getattr(self, name) != getattr(CurriculumSettings, name):
                     raise CompositionError(

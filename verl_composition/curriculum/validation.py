@@ -2,23 +2,15 @@
 
 import difflib
 from collections.abc import Collection, Iterable
-from dataclasses import field, fields
 from typing import Any, NoReturn
 
 from verl_composition.errors import CompositionError
-from verl_composition.options import checked
-
-
-def number(default: float | None, low: float | None = None, high: float | None = None) -> Any:
-    """A field for a finite number, from `low` to `high` inclusive."""
-    return field(default=default, metadata={"ge": low, "le": high})
+from verl_composition.options import check_fields
 
 
 def validate(settings: Any) -> None:
-    """Call this from `__post_init__`. Each value is refused, or replaced by a plain Python value of its type."""
-    for one in fields(settings):
-        if (value := getattr(settings, one.name)) is not one.default:  # so that `import verl` loads no pydantic
-            object.__setattr__(settings, one.name, checked(f"composition.{one.name}", value, one.type, **one.metadata))
+    """Call this from `__post_init__`."""
+    check_fields(settings, "composition.{}".format)
 
 
 def refuse(settings: Any, name: str, rule: str) -> NoReturn:

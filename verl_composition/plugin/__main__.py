@@ -8,21 +8,25 @@ example:
   python -m verl_composition.plugin +composition=adaptive actor_rollout_ref.model.path=MODEL \\
       data.train_files=train.parquet data.val_files=test.parquet ...
 
-docs/training.md describes the composition.* keys. Hydra's `--cfg job` prints every key with its value.
+Write a setting as composition.KEY=VALUE. Hydra's `--cfg job` prints every key with its value.
 """
 
 import sys
+import textwrap
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from verl_composition.manual import GET_MANUAL, NO_VERL, terms_in
+from verl_composition.plugin.settings import by_presets, shown_default
+
 
 def main() -> None:
     if not sys.argv[1:] or {"-h", "--help"} & set(sys.argv):
-        print(__doc__)
+        print(_help())
         sys.exit(0 if sys.argv[1:] else 2)
     if find_spec("verl") is None:
-        sys.exit("error: verl is not installed. Run `pip install '.[train]'` in verl-composition's checkout.")
+        sys.exit(f"error: {NO_VERL}")
     import hydra
     import verl.trainer
 
@@ -30,6 +34,17 @@ def main() -> None:
 
     Preflight.is_launching = False
     hydra.main(str(Path(verl.trainer.__file__).parent / "config"), "ppo_trainer", version_base=None)(_review)()
+
+
+def _help() -> str:
+    lines = [__doc__]
+    for presets, keys in by_presets().items():
+        lines.append(f"settings of {', '.join(presets)}:")
+        for key in keys:
+            text = f"{key.metadata['help']} [default: {shown_default(key.name, presets)}]"
+            lines.append(textwrap.fill(text, 120, initial_indent=f"  {key.name:<22}", subsequent_indent=" " * 24))
+        lines.append("")
+    return "\n".join([*lines, *terms_in(" ".join(lines)), "", GET_MANUAL])
 
 
 def _review(config: Any) -> None:

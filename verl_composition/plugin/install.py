@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from verl_composition import __version__
 from verl_composition.errors import CompositionError
+from verl_composition.manual import INSTALL, page
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig
@@ -14,10 +15,10 @@ if TYPE_CHECKING:
 PLUGIN = "pkg://verl_composition.plugin"
 SUPPORTED_VERL = "0.9.1"
 TESTED_VERL = ("0.9.0", SUPPORTED_VERL)
-_REMEDY = "In verl-composition's checkout, run `pip install '.[train]'` with verl's interpreter, on every node."
+_REMEDY = f"{INSTALL}, with verl's interpreter and on every node."
 _TOO_OLD = (
     f"The plugin needs verl {TESTED_VERL[0]} or later, and this is verl {{}}. Finished files from `verl-compose build` "
-    "and our reward work here without it: docs/releases.md gives the overrides."
+    f"and the built-in reward work here without it. The overrides are in {page('scripts')}."
 )
 
 

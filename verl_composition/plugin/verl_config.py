@@ -5,7 +5,7 @@ from dataclasses import fields
 
 from omegaconf import DictConfig, OmegaConf
 
-from verl_composition.curriculum.settings import CurriculumSettings
+from verl_composition.curriculum.settings import KEYS_OF_EVERY_MODE, CurriculumSettings
 from verl_composition.errors import CompositionError
 from verl_composition.plugin import batch_sizes, dead_keys
 from verl_composition.plugin.install import PLUGIN, check_verl_version
@@ -107,7 +107,7 @@ def adjust(config: DictConfig, settings: RunSettings) -> list[str]:
         if settings.training.always_compose:
             notes.append("composition.always_compose has no effect: in static mode the files are used as they are")
         usual = CurriculumSettings(mode="static")
-        for name in (field.name for field in fields(usual) if field.name not in ("seed", "partial_credit")):
+        for name in (field.name for field in fields(usual) if field.name not in KEYS_OF_EVERY_MODE):
             if getattr(settings.curriculum, name) != getattr(usual, name):
                 notes.append(f"composition.{name} has no effect: in static mode the files are used as they are")
     return notes

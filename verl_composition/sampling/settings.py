@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from verl_composition.curriculum.validation import number, refuse, validate
+from verl_composition.curriculum.validation import refuse, validate
+from verl_composition.options import option
 
 if TYPE_CHECKING:
     from verl_composition.reward.grade import CorrectnessRule
@@ -12,20 +13,44 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class StepSettings:
-    """docs/training.md describes each setting."""
-
-    filter: Literal["auto", "on", "off"] = "auto"
-    keep_above: float = number(0.0, 0, 1)
-    keep_below: float = number(1.0, 0, 1)
-    correct_metric: str = "auto"
-    correct_above: float | None = number(None)
-    cut_off_score: Literal["auto", "zero", "keep"] = "auto"
-    max_gen_batches: float = number(20, 1)
-    on_starved: Literal["stop", "fill"] = "stop"
-    max_failed: float = number(0.5, 0, 0.9)
-    stall_timeout: float = number(7200, 0)
-    max_redrawn: float = number(0.2, 0, 0.9)
-    weights: dict[str, float] | None = None
+    filter: Literal["auto", "on", "off"] = option(
+        "auto", "Turns dynamic sampling `on` or `off`. `auto` is on unless `rollout.n` is 1."
+    )
+    keep_above: float = option(0.0, "A kept group's pass rate must be above this.", ge=0, le=1)
+    keep_below: float = option(1.0, "A kept group's pass rate must be below this.", ge=0, le=1)
+    correct_metric: str = option(
+        "auto",
+        "The key of the reward's result that decides correctness. `auto` takes `acc`, or else `score`. "
+        "`reward` includes any length penalty.",
+    )
+    correct_above: float | None = option(
+        None,
+        "A rollout is correct above this value. If unset, it is found for each source, or is 0.5 for a named metric.",
+    )
+    cut_off_score: Literal["auto", "zero", "keep"] = option(
+        "auto", "Whether to `zero` or `keep` a cut-off response's reward. `auto` keeps it only with your own reward."
+    )
+    max_gen_batches: float = option(
+        20, "A step may try this many batches of prompts. Failed groups do not count.", ge=1
+    )
+    on_starved: Literal["stop", "fill"] = option(
+        "stop", "If a step cannot fill its batch, `stop` the run, or `fill` it with dropped groups."
+    )
+    max_failed: float = option(0.5, "The run stops if a larger share of a step's groups fails.", ge=0, le=0.9)
+    stall_timeout: float = option(
+        7200, "The run stops if no rollout ends for this many seconds. 0 waits for ever.", ge=0
+    )
+    max_redrawn: float = option(
+        0.2,
+        "The run does not start if a larger share of prompts is too long. Otherwise such prompts are replaced.",
+        ge=0,
+        le=0.9,
+    )
+    weights: dict[str, float] | None = option(
+        None,
+        "Each source's share of the groups trained on, such as `{codecontests:0.1}`. "
+        "Unnamed sources divide the rest by their rows, and 0 leaves a source out.",
+    )
 
     def __post_init__(self) -> None:
         if isinstance(self.filter, bool):  # YAML reads `on` and `off` as booleans.

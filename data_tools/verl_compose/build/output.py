@@ -24,13 +24,13 @@ class OutputOptions(Options):
     """None means no file, or the style of the source banks. In Python, `rejects` may also be a list to fill."""
 
     output: StrPath | None = option(None, "The parquet file to write.", "FILE", "-o")
-    rejects: Any = option(None, "List each dropped row with its reason (.jsonl, .json, .csv, .tsv).", "FILE")
+    rejects: Any = option(None, "List each dropped row and the reason, as JSON, JSONL, CSV or TSV.", "FILE")
     instruction: str | None = option(
-        None, "The text that ends each prompt. [default: the bank's, or a request for a boxed answer]"
+        None, "The text that ends each prompt. [default: the bank's, or a request for a box]"
     )
     system: str | None = option(None, "A system message. [default: the bank's, or none]")
     data_source: str | None = option(
-        None, "Chooses verl's scorer. [default: the bank's, or one that scores the box 0 or 1]", "NAME"
+        None, "The name that picks verl's scorer. [default: the bank's, or MATH's]", "NAME"
     )
 
     @property

@@ -15,12 +15,11 @@ from verl_composition.options import Options, option
 class PreparePlan(Options):
     analyser: Any = option(
         "rules",
-        "llm asks a model about every seed; hybrid, about those that the rules cannot serve. "
-        "A function of your own takes (problem, answer, domain) and returns a Seed.",
+        "`llm` asks a model about every seed, and `hybrid` only where the rules fail. MODULE:FUNCTION is your own.",
         "rules|llm|hybrid|MODULE:FUNCTION",
     )
     numbers: Literal["original", "fresh"] = option(
-        "original", "fresh also asks the model for variants, at up to 5 calls a seed. Rules always make theirs."
+        "original", "`fresh` also asks the model for variants, at up to 5 calls a seed."
     )
     dry_run: bool = DRY_RUN
     max_tokens: int = MAX_TOKENS
@@ -30,36 +29,39 @@ class PreparePlan(Options):
 class ChainOptions(Options):
     """The form of a Chain. Each field is also the `composition.*` setting of the same name."""
 
-    sites: Literal["safe", "strict"] = option("safe", "strict hides only constants that nothing else gives away.")
+    sites: Literal["safe", "strict"] = option("safe", "`strict` hides only numbers that nothing else gives away.")
     answer: Literal["tail", "all", "bound"] = option(
-        "tail", "all asks for every problem's answer; bound, for the sum of all values."
+        "tail",
+        "Ask for the `tail`'s answer, for `all` answers, or for a sum over the problems (`bound`).",
     )
-    shape: Literal["line", "tree"] = option("line", "In a tree, a problem may depend on several earlier ones.")
-    relations: Literal["offset", "mixed"] = option("offset", "mixed adds multiples, quotients, remainders, products.")
-    numbers: Literal["original", "fresh"] = option(
-        "original", "fresh gives one number of each problem a new value, where the seed has a variant."
+    shape: Literal["line", "tree"] = option("line", "In a `tree`, a problem may depend on several earlier ones.")
+    relations: Literal["offset", "mixed"] = option(
+        "offset", "`mixed` also links by multiples, quotients, remainders, sums and products."
     )
-    wording: StrPath = option("en", "The words around the problems.", "en|zh|FILE")
+    numbers: Literal["original", "fresh"] = option("original", "`fresh` asks a variant of each seed that has one.")
+    wording: StrPath = option("en", "The text around the problems: `en`, `zh` or your own file.", "en|zh|FILE")
 
 
 @dataclass
 class BuildPlan(ChainOptions):
-    depth: int = option(2, f"Problems in a prompt, up to {MAX_DEPTH}; 1 writes the seeds alone.", ge=1, le=MAX_DEPTH)
+    depth: int = option(
+        2, f"Problems in a prompt, up to {MAX_DEPTH}. 1 writes the seeds uncomposed.", ge=1, le=MAX_DEPTH
+    )
     per_seed: int = option(20, "Chains for each tail.", ge=1, le=10**9)
-    seed: int = option(0, "Fixes every random choice.")
+    seed: int = option(0, "The random seed.")
     limit: int | None = option(None, "Write this many rows, spread evenly over the tails.", ge=1)
     heads_from: Any = option((), "Draw the earlier problems from here.", "SEEDS_OR_BANK")
-    anchor: Literal["tail", "head"] = option("tail", "head gives --per-seed chains to each first problem instead.")
+    anchor: Literal["tail", "head"] = option("tail", "`head` counts `--per-seed` for each first problem instead.")
     max_tails: int | None = option(None, "Use a random pool of this many tails.", ge=1)
     max_heads: int | None = option(None, "Use a random pool of this many earlier problems.", ge=1)
     partial_credit: float = option(
-        0.0, "With --answer all: the share of the score that our reward pays problem by problem.", ge=0, le=1
+        0.0, "The share of the score that is paid problem by problem. It needs `--answer all`.", ge=0, le=1
     )
-    concatenate: bool = option(False, "A control: the same problems with no links.")
-    split: str = option("train", "The rows' extra_info.split.", "NAME")
-    tokenizer: StrPath | None = option(None, "The policy's folder or hub name, to count prompts' tokens.", "MODEL")
+    concatenate: bool = option(False, "Join the same problems with no links, as a control.")
+    split: str = option("train", "The rows' `extra_info.split`.", "NAME")
+    tokenizer: StrPath | None = option(None, "The model whose tokenizer measures the prompts.", "MODEL")
     max_prompt_tokens: int | None = option(
-        None, "Draw another chain in place of a longer one. Needs --tokenizer.", ge=1
+        None, "Replace any longer chain, which verl would cut. It needs `--tokenizer`.", ge=1
     )
 
     def __post_init__(self) -> None:

@@ -11,10 +11,10 @@ from verl_composition.options import Options, option
 
 @dataclass(frozen=True)
 class Selection(Options):
-    drop_unsolved: bool = option(False, "Leave out seeds with a pass rate of 0.")
-    min_pass_rate: float | None = option(None, "Use only seeds solved this often; 1 is always.", ge=0, le=1)
-    max_pass_rate: float | None = option(None, "Use only seeds solved at most this often.", ge=0, le=1)
-    rated_by: str | None = option(None, "Whose pass rates, if there are several.", "MODEL")
+    drop_unsolved: bool = option(False, "Leave out seeds with a pass rate of 0, such as `probe` records.")
+    min_pass_rate: float | None = option(None, "Use only seeds with at least this pass rate.", ge=0, le=1)
+    max_pass_rate: float | None = option(None, "Use only seeds with at most this pass rate.", ge=0, le=1)
+    rated_by: str | None = option(None, "The model whose pass rates count, if there are several.", "MODEL")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -4,17 +4,18 @@ import io
 import logging
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from verl_compose.cli.flags import add_command
+from verl_compose.cli.flags import add_command, epilog
 from verl_compose.cli.terminal import progress_bar, warn
 from verl_composition import __version__, progress
 from verl_composition.errors import CompositionError
+from verl_composition.manual import GET_MANUAL, terms_in
 
 COMMANDS = ("prepare", "build", "check", "show", "probe", "forecast", "eval", "eval-sets", "pilot", "report", "seeds")
 
@@ -37,10 +38,16 @@ def make_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    app.callback()(_options)
-    for name in commands:
-        add_command(app, name, import_module(f"verl_compose.cli.commands.{name.replace('-', '_')}").command)
+    functions = {name: command_named(name) for name in commands}
+    summaries = " ".join((function.__doc__ or "").partition("\n")[0] for function in functions.values())
+    app.callback(epilog=epilog(terms_in(summaries), GET_MANUAL))(_options)
+    for name, function in functions.items():
+        add_command(app, name, function)
     return app
+
+
+def command_named(name: str) -> Callable[..., None]:
+    return import_module(f"verl_compose.cli.commands.{name.replace('-', '_')}").command
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

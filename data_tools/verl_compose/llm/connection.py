@@ -12,6 +12,7 @@ import orjson
 
 from verl_composition.errors import CompositionError
 from verl_composition.files import StrPath
+from verl_composition.manual import GET_RECIPES
 from verl_composition.options import Options, option
 
 if TYPE_CHECKING:
@@ -29,16 +30,24 @@ _OWN_FIELDS = frozenset(
 class Connection(Options):
     """A model behind one or more OpenAI-compatible endpoints."""
 
-    base_url: str | Sequence[str] | None = option((), "An OpenAI-compatible endpoint, or several with commas.", "URL")
+    base_url: str | Sequence[str] | None = option(
+        (), "An OpenAI-compatible endpoint, or several with commas. `OPENAI_BASE_URL` is not read.", "URL"
+    )
     model: str | None = option(None, "The model's name on the server.", "NAME")
-    store: StrPath | None = option(None, "Where replies are kept. [default: FILE.replies, beside the file]", "DIR")
+    store: StrPath | None = option(
+        None, "Where replies are kept, so that a command can resume. [default: FILE.replies]", "DIR"
+    )
     concurrency: int | None = option(None, "Total requests in flight. [default: 64 for each endpoint]", ge=1, le=16384)
     timeout: float | None = option(None, "Seconds to wait for one reply. [default: 120 + max-tokens / 4]", gt=0)
     retries: int = option(5, "How often a failed request is sent again.", ge=0)
     api_key_env: str | None = option(
-        None, f"The environment variable that holds the key. [default: {_OPENAI_KEY_ENV} at OpenAI, or no key]", "NAME"
+        None,
+        f"The environment variable whose key goes to every endpoint. [default: {_OPENAI_KEY_ENV}, for OpenAI only]",
+        "NAME",
     )
-    extra_body: Any = option(None, "More fields for every request, such as chat_template_kwargs.", "JSON")
+    extra_body: Any = option(
+        None, "More fields for every request, such as `chat_template_kwargs` to turn thinking off.", "JSON"
+    )
 
     def client(self, default_store: StrPath, offline: bool = False) -> "Client":
         """Validate the settings and create a client. An `offline` client only reads its store, and needs no URL."""
@@ -46,7 +55,7 @@ class Connection(Options):
         if not urls and not offline:
             raise CompositionError(
                 "--base-url is missing, and there is no default. Give your server's address, "
-                "such as --base-url http://localhost:8000/v1 (recipes/serve.sh starts one)."
+                f"such as --base-url http://localhost:8000/v1. recipes/serve.sh starts one ({GET_RECIPES})."
             )
         if not self.model:
             raise CompositionError("--model is missing. Give the name under which the server offers the model.")

@@ -10,18 +10,18 @@ from verl_composition.options import Options, option
 DEFAULT_MAX_TOKENS = 4096  # The paper's limit on a reply of its composer model.
 
 # Options that several commands share.
-MAX_TOKENS = option(DEFAULT_MAX_TOKENS, "The most output tokens for one reply.", ge=1, le=2**31 - 1)
-DRY_RUN = option(False, "Estimate calls and tokens; send and write nothing.")
-REUSE = option(False, "The model's weights have not changed, so use the stored replies of finished commands too.")
+MAX_TOKENS = option(DEFAULT_MAX_TOKENS, "The most tokens in one reply, thinking included.", ge=1, le=2**31 - 1)
+DRY_RUN = option(False, "Only estimate calls and tokens. This needs no server.")
+REUSE = option(False, "Use a finished command's replies again. Give this only if the weights have not changed.")
 
 
 @dataclass(frozen=True)
 class SamplingParams(Options):
     temperature: float = option(1.0, "The sampling temperature.", ge=0)
-    top_p: float = option(1.0, "Sample from the likeliest tokens that hold this much probability.", gt=0, le=1)
-    top_k: int = option(-1, "Sample from this many of the likeliest tokens; -1 or 0 for all.", ge=-1, le=2**31 - 1)
+    top_p: float = option(1.0, "The probability mass to sample from.", gt=0, le=1)
+    top_k: int = option(-1, "How many tokens to sample from. -1 means all.", ge=-1, le=2**31 - 1)
     max_tokens: int = MAX_TOKENS
-    seed: int = option(0, "Fixes every random choice.", ge=-(2**63), le=2**63 - 1)
+    seed: int = option(0, "The random seed.", ge=-(2**63), le=2**63 - 1)
     """Each sample's own random seed is derived from this, its request and its index."""
 
 

@@ -77,12 +77,12 @@ def _is_a(thing: object, name: str) -> bool:
 class ColumnOptions(Options):
     problem_column: str | None = option(
         None,
-        "The problems' column, if it is not recognised. a.b reads key b of column a, and a+b joins two columns.",
+        "The problems' column, if it is not recognised. `a.b` looks inside a column, and `a+b` joins two.",
         "COLUMN",
     )
     answer_column: str | None = option(None, "The answers' column, if it is not recognised.", "COLUMN")
     encoding: str | None = option(
-        None, "The encoding of text files that are not Unicode, such as cp1252 for Excel's plain CSV.", "NAME"
+        None, "The encoding of files that are not Unicode, such as `cp1252` for Excel's plain CSV.", "NAME"
     )
 
 
@@ -90,16 +90,20 @@ class ColumnOptions(Options):
 class ReadOptions(ColumnOptions):
     """How seeds are read from their sources."""
 
-    where: str | Sequence[str] = option((), "Read only such rows; != also works.", "COLUMN=VALUE")
-    exclude: Any = option((), "Drop seeds that match a problem of this set, composed or not.", "EVALSET")
+    where: str | Sequence[str] = option(
+        (), "Read only such rows. `!=` negates, and values of one column are alternatives.", "COLUMN=VALUE"
+    )
+    exclude: Any = option(
+        (), "Drop seeds that occur in this set, composed or not. Paraphrases are not found.", "EVALSET"
+    )
     domain: str | None = option(None, "The seeds' `ability`. [default: from the file, or math]", "NAME")
     keep_format: bool = option(False, "Keep each row's own system prompt, instruction, data source and other columns.")
-    as_is: bool = option(False, "Learn no instruction from the file, and join no other column to a problem.")
-    force: bool = option(False, "Go on even if most rows are unusable, or an output would replace a foreign file.")
+    as_is: bool = option(False, "Learn no instruction from the file, and join no columns.")
+    force: bool = option(False, "Go on even if most rows are unusable, or the output would replace another file.")
     always_compose: str | Sequence[str] = option(
-        (), "Compose this data_source, this file, or `all`, even if it does not look like mathematics.", "SOURCE"
+        (), "Compose this data source, this file or `all`, even if it does not look like mathematics.", "SOURCE"
     )
-    never_compose: str | Sequence[str] = option((), "Drop the rows of this data_source or file.", "SOURCE")
+    never_compose: str | Sequence[str] = option((), "Drop the rows of this data source or file.", "SOURCE")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -13,19 +13,21 @@ from verl_composition.options import REQUIRED, option
 
 
 def command(
-    files: tuple[Path, ...] = option(REQUIRED, "A verl parquet file. Several are also checked to join.", "FILE"),
+    files: tuple[Path, ...] = option(
+        REQUIRED, "A verl parquet file. If there are several, verl must be able to join them.", "FILE"
+    ),
     *,
     bank: tuple[Path, ...] = option((), "Also compare every seed and answer with this bank."),
-    tokenizer: str | None = option(None, "The policy's folder or hub name, to count prompts' tokens.", "MODEL"),
-    max_prompt_tokens: int | None = option(None, "Fail on a longer prompt. Needs --tokenizer.", ge=1),
-    judge: bool = option(False, "Have a model review a sample of the prompts."),
+    tokenizer: str | None = option(None, "The model whose tokenizer measures the prompts.", "MODEL"),
+    max_prompt_tokens: int | None = option(None, "Fail on a longer prompt. It needs `--tokenizer`.", ge=1),
+    judge: bool = option(False, "Have a model review some prompts. Its verdicts leave the exit code alone."),
     sample: int = option(200, "How many prompts the judge reviews.", ge=1),
-    seed: int = option(0, "Fixes the judge's sample."),
+    seed: int = option(0, "The random seed for choosing them."),
     connection: Connection,
     max_tokens: int = MAX_TOKENS,
     dry_run: bool = DRY_RUN,
 ) -> None:
-    """Verify every row, and report what would break a verl run."""
+    """Verify every row, and fail if one is unsound or would break a verl run."""
     from verl_compose.build.tokens import token_counter
     from verl_compose.check.findings import check_file
     from verl_compose.check.parquet import VerlFile

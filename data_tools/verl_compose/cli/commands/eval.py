@@ -21,10 +21,12 @@ def command(
     benchmarks: tuple[str, ...] = BENCHMARKS,
     *,
     context: typer.Context,
-    output: Path = option(REQUIRED, "Keeps the replies and result.json. Reuse it to resume.", "DIR", "-o"),
+    output: Path = option(
+        REQUIRED, "The folder for the replies and `result.json`. Give it again to resume.", "DIR", "-o"
+    ),
     suite: Literal["paper"] | None = option(
         None,
-        "The paper's sample counts, --top-k 20 and --max-tokens 32768, and its six benchmarks if you name none.",
+        "Use the paper's sample counts, `--top-k 20`, `--max-tokens 32768` and, if you name none, its six benchmarks.",
         "paper",
     ),
     connection: Connection = changed(without=("store",)),
@@ -32,11 +34,11 @@ def command(
     sampling: SamplingParams = changed(**DEFAULT_SAMPLING),
     loading: BenchmarkOptions,
     reward: str | None = REWARD,
-    regrade: bool = option(False, "Grade the replies in DIR again. Needs only -o."),
+    regrade: bool = option(False, "Grade the stored replies again. It takes only `-o` and `--reward`."),
     reuse: bool = REUSE,
     dry_run: bool = DRY_RUN,
 ) -> None:
-    """Score a model behind an OpenAI-compatible endpoint on benchmarks, seed files or composed files."""
+    """Score a served model on benchmarks or on your own files."""
     from verl_compose.cli.printing.evaluation import show_result
     from verl_compose.evaluate import session
     from verl_compose.evaluate.plan import REPLIES_FOLDER

@@ -15,11 +15,11 @@ from verl_composition.options import REQUIRED, option
 def command(
     benchmarks: tuple[str, ...] = BENCHMARKS,
     *,
-    output: Path = option(REQUIRED, "Gets one NAME.parquet for each benchmark.", "DIR", "-o"),
+    output: Path = option(REQUIRED, "The folder that gets a file for each benchmark.", "DIR", "-o"),
     loading: BenchmarkOptions,
-    data_source: str | None = option(None, "The data_source of every row. [default: the benchmark's name]", "NAME"),
+    data_source: str | None = option(None, "Every row's `data_source`. [default: the benchmark's name]", "NAME"),
     numbers: Literal["original", "fresh"] = option(
-        "original", "fresh writes the problems that have a variant, changed, and in DIR/original as they were."
+        "original", "`fresh` writes variants, with their originals in `DIR/original`, to measure memorisation."
     ),
     force: bool = FORCE,
 ) -> None:

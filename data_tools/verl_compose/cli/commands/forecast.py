@@ -21,16 +21,18 @@ _ADAPTIVE = CurriculumSettings(mode="adaptive")
 def command(
     sources: tuple[str, ...] = SOURCES,
     *,
-    output: Path | None = option(None, "Keep forecast.json and the replies here.", "DIR", "-o"),
+    output: Path | None = option(None, "The folder for the replies and `forecast.json`.", "DIR", "-o"),
     connection: Connection,
     depths: str = option("1,2,3,4", "Depths to measure. Depth 1 is always added.", "LIST"),
-    groups: int = option(64, "Groups at each depth.", ge=1, le=10_000),
-    samples: int = option(8, "Rollouts in a group, as rollout.n in training.", short="-n", ge=2, le=1024),
+    groups: int = option(64, "Groups at each depth. 64 gives shares to within 12 points.", ge=1, le=10_000),
+    samples: int = option(8, "Rollouts in a group, as `rollout.n` in training.", short="-n", ge=2, le=1024),
     sampling: SamplingParams = changed(max_tokens=16384),
     steps: int = option(250, "Training steps of the run to forecast.", ge=1, le=10**9),
     batch_size: int = option(256, "Groups that each step trains on.", ge=1, le=10**9),
-    budget: int | None = option(None, "The most tokens to generate, over all launches.", "TOKENS", ge=0, le=10**15),
-    save: bool = option(False, "Record the measured pass rates and leaky sites in the bank."),
+    budget: int | None = option(
+        None, "The most tokens to generate, counting stored replies. 0 needs no server.", "TOKENS", ge=0, le=10**15
+    ),
+    save: bool = option(False, "Record in the bank the pass rates, and the sites that the model did not need."),
     chains: ChainOptions = changed(answer=_ADAPTIVE.answer, numbers=_ADAPTIVE.numbers),
     reward: str | None = REWARD,
     reuse: bool = REUSE,
@@ -40,7 +42,7 @@ def command(
 ) -> None:
     """Measure what composing would do for a model, and say how to train.
 
-    Sample as your training will. The defaults are the paper's sampling, and the chains of `adaptive`.
+    Give it the sampling settings of your training.
     """
     from verl_compose.cli.printing.evaluation import show_forecast
     from verl_compose.cli.printing.seeds import say_reading, warn_of_style

@@ -9,22 +9,22 @@ from verl_composition.options import REQUIRED, option
 def command(
     script: tuple[str, ...] = option(
         REQUIRED,
-        "The command that starts your training, after `--`. It must pass further arguments on to verl.",
+        "Your training command, after `--`. It must pass further arguments on to verl, last.",
         "COMMAND",
     ),
     *,
     tokens: float = option(REQUIRED, "How many tokens each run may generate, such as 2e8.", "N", ge=1, le=1e15),
     output: Path = option(REQUIRED, "The folder for the runs and the report.", "DIR", "-o"),
-    every: int = option(10, "Validate and save after so many steps.", "STEPS", ge=1),
+    every: int = option(10, "Validate and save at this interval of steps.", "STEPS", ge=1),
     repeats: int = option(1, "Runs of each preset, with different random seeds.", ge=1, le=100),
     static: tuple[str, ...] = option((), "An override for the static runs alone.", "KEY=VALUE"),
     adaptive: tuple[str, ...] = option((), "An override for the adaptive runs alone.", "KEY=VALUE"),
 ) -> None:
-    """Train as static and as adaptive on one token budget, and compare the two.
+    """Train with the static and adaptive presets on equal tokens, and compare them.
 
-    Example: verl-compose pilot --tokens 2e8 -o runs/pilot -- bash run_grpo.sh
+    The same command resumes, or goes on if you raise `--tokens`.
 
-    Run the same command again to resume, or with more --tokens to go on.
+    Example: `verl-compose pilot --tokens 2e8 -o runs/pilot -- bash run_grpo.sh`
     """
     from verl_compose.overwriting import REPORT, refuse_overwrite
     from verl_compose.pilot import plan_pilot

@@ -19,7 +19,7 @@ def command(
     plan: PreparePlan,
     connection: Connection,
 ) -> None:
-    """Analyse seeds once, into a bank for `build` or for live training."""
+    """Analyse seeds once, into a bank for `build` or for training."""
     from verl_compose.build.prepare_job import run_prepare
     from verl_compose.cli.printing.build import override
     from verl_compose.cli.printing.seeds import say_coverage, say_reading, warn_of_style

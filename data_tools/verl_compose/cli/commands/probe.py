@@ -15,7 +15,7 @@ def command(
     *,
     output: Path | None = option(None, "Write a copy here. [default: update BANK]", "FILE", "-o"),
     connection: Connection,
-    sites: bool = option(False, "Hide each site in turn, and record those that the model does not need."),
+    sites: bool = option(False, "Hide each site in turn. Chains then avoid those that the model does not need."),
     limit: int | None = option(None, "Probe only this many randomly chosen seeds.", ge=1),
     samples: int = option(8, "Samples for each seed, or each site.", short="-n", ge=1, le=1024),
     sampling: SamplingParams = changed(max_tokens=16384),
@@ -24,10 +24,7 @@ def command(
     dry_run: bool = DRY_RUN,
     force: bool = FORCE,
 ) -> None:
-    """Record in a bank how often a model solves each seed, or which sites it does not need.
-
-    The sampling defaults are those of the paper's training.
-    """
+    """Record in a bank how often a model solves each seed, or which sites it does not need."""
     from verl_compose.cli.printing.probe import show_leaks, show_pass_rates, show_samples
     from verl_compose.llm.groups import GroupSampler, samples_of
     from verl_compose.llm.probe import Probe

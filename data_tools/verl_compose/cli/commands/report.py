@@ -11,17 +11,16 @@ from verl_composition.options import REQUIRED, option
 def command(
     inputs: tuple[str, ...] = option(
         REQUIRED,
-        "A run's folder, log or checkpoints, or a folder that `eval` or `forecast` wrote. NAME=PATH names it.",
+        "A run folder or log, or a folder that `eval` or `forecast` wrote. `NAME=PATH` names it.",
         "RUN_OR_RESULT",
     ),
     *,
-    output: Path | None = option(None, "The page to write, or with .json the figures.", "FILE", "-o"),
+    output: Path | None = option(None, "The HTML page to write. A `.json` file gets the figures.", "FILE", "-o"),
     force: bool = FORCE,
 ) -> None:
-    """Show training runs, evaluations and forecasts, in the terminal and on one self-contained page.
+    """Show and compare training runs, evaluations and forecasts.
 
-    Runs are compared with the first run given, at equal tokens, and evaluations with the first evaluation.
-    Runs that are given the same NAME are pooled.
+    Each is compared with the first of its kind, and runs at equal tokens. Runs with the same NAME are pooled.
     """
     from verl_compose.cli.printing.evaluation import show_forecast, show_report_table
     from verl_compose.cli.printing.report import show_verdicts

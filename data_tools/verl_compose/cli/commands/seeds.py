@@ -9,20 +9,18 @@ from verl_composition.options import REQUIRED, option
 
 
 def command(
-    run: Path = option(
-        REQUIRED, "A run's folder, one checkpoint, its data.pt, or `Curriculum.state_dict()` as .json.", "RUN"
-    ),
+    run: Path = option(REQUIRED, "A run folder, a checkpoint, or `Curriculum.state_dict()` as JSON.", "RUN"),
     *,
     output: tuple[Path, ...] = option(
-        (), "The table as .csv, .xlsx or .jsonl; or a .parquet bank, which gets the pass rates.", "FILE", "-o"
+        (), "Write the table as CSV, XLSX or JSONL, or the pass rates into a `.parquet` bank.", "FILE", "-o"
     ),
-    bank: tuple[Path, ...] = option((), "The run's bank, if it has moved or the checkpoint does not name it."),
-    drop_suspects: bool = option(False, "Leave the suspects out of the bank that is written."),
+    bank: tuple[Path, ...] = option((), "The run's bank, if the run folder has none."),
+    drop_suspects: bool = option(False, "Leave the suspects out of a new bank."),
     model: str | None = option(None, "The pass rates' name in the bank. [default: the run's and its step]", "NAME"),
     rows: int = option(20, "How many seeds to print.", short="-n", ge=0),
     force: bool = FORCE,
 ) -> None:
-    """List what a run learnt of each seed, those with a suspect label first."""
+    """List what a run learnt of each seed, suspects first."""
     from verl_compose.cli.printing.runs import show_run_seeds
     from verl_compose.overwriting import SEED_TABLE, refuse_overwrite
     from verl_compose.report.export import WRITERS, export

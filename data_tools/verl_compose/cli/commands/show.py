@@ -10,7 +10,7 @@ def command(
     *,
     rows: int = option(3, "How many random rows to print.", short="-n", ge=0),
     row: tuple[int, ...] = option((), "Print this row, counted from 0."),
-    seed: int = option(0, "Random seed for the choice of rows."),
+    seed: int = option(0, "The random seed for choosing rows."),
 ) -> None:
     """Summarise a file and print a few of its rows."""
     from verl_compose.check.parquet import VerlFile
