@@ -10,6 +10,7 @@ import pytest
 from scored_rows import BOX, DAPO, HASHES, arguments, chain_row, own_format
 from verl_composition import CompositionError, PromptStyle, Seed, compute_score
 from verl_composition.chains.render import render
+from verl_composition.chains.rows import to_row
 from verl_composition.chains.wording import load_wording
 from verl_composition.reward.grader import Grader
 
@@ -212,6 +213,14 @@ def test_the_closing_and_the_instruction_agree(style, request_, names_final):
     prompt = chain_row(style=style)["prompt"][-1]["content"]
     assert prompt.endswith(request_) and "Problem 3: \\boxed{...}" in prompt
     assert ("final answer" in prompt) == ("The final answer is the answer to Problem 3." in prompt) == names_final
+
+
+def test_two_roots_in_separate_boxes_are_no_interval():
+    seeds = [Seed.create("Solve $x^2 < 5x + 6$.", "(-1, 6)"), Seed.create("Square 14.", "196")]
+    row = to_row(render(seeds, [], [], "all", PromptStyle(), load_wording("en"), 0.0), "any", 0)
+    answers = ("\\boxed{-1 < x < 6}", "\\boxed{-1} and \\boxed{6}", "\\boxed{-1}, \\boxed{6}")
+    grades = [Grader().grade(f"Problem 1: {answer}\nProblem 2: \\boxed{{196}}", row) for answer in answers]
+    assert [grade.correct for grade in grades] == [True, False, False]
 
 
 def test_a_lone_box_is_the_final_answer_and_no_wrong_earlier_one():

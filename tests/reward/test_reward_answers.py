@@ -58,13 +58,13 @@ def test_whole_responses():
         (r"[THINK]so \boxed{1} and then", None),
         (r"<seed:think>I think \boxed{1}", None),
         (r"[THINK]\boxed{1}[/THINK] I think \boxed{2}", "2"),
-        (r"The roots are $\boxed{1}$, $\boxed{2}$.", "1, 2"),
+        (r"The roots are $\boxed{1}$, $\boxed{2}$.", "1, and 2"),
         (r"So $\boxed{1}$, $\boxed{2}$, and $\boxed{3}$.", "1, 2, 3"),
         (r"\[ x_1 = \boxed{1} \quad \text{and} \quad x_2 = \boxed{2} \]", "x_1 = 1, x_2 = 2"),
-        (r"It is $\boxed{1}$ and $\boxed{2}$.", "1 and 2"),
+        (r"It is $\boxed{1}$ and $\boxed{2}$.", "1, and 2"),
         (r"所以 $x=\boxed{-4}$ 或 $x=\boxed{7}$。", "x = -4 or x = 7"),
         (r"解得 $\boxed{1}$、$\boxed{2}$ 和 $\boxed{3}$。", "1, 2, 3"),
-        (r"方程的根为 $\boxed{1}$，$\boxed{2}$。", "1, 2"),
+        (r"方程的根为 $\boxed{1}$，$\boxed{2}$。", "1, and 2"),
         (r"Итак, $\boxed{1}$ или $\boxed{2}$.", "1 or 2"),
         (r"两道题的答案分别是 $\boxed{1}$ 和 $\boxed{2}$。", "2"),
         (r"It is $\boxed{1}$ or $\boxed{2}$.", "1 or 2"),
@@ -85,6 +85,19 @@ def test_whole_responses():
 )
 def test_final_answer(response, answer):
     assert final_answer(response) == answer
+
+
+@pytest.mark.parametrize("response", [r"The roots are $\boxed{-1}$, $\boxed{6}$.", r"解为 $\boxed{-1}$，$\boxed{6}$"])
+def test_two_roots_in_separate_boxes_are_no_interval(response):
+    scores = [
+        compute_score("any", response, gold)["score"] for gold in ("6, -1", r"\{-1, 6\}", "(-1, 6)", "-1 < x < 6")
+    ]
+    assert scores == [1, 1, 0, 0]
+
+
+def test_a_whole_root_and_a_fraction_in_separate_boxes_are_no_mixed_number():
+    response = r"The roots are $\boxed{3}$ and $\boxed{\frac{1}{2}}$."
+    assert [compute_score("any", response, gold)["score"] for gold in (r"\frac12, 3", r"\frac72")] == [1, 0]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 import re
 
+TWO_BOXES = ", and "
+"""Joins the values of two boxes. `1, 2` could be read as an interval, and `1 and 1/2` as a mixed number."""
 _TAG_STEMS = ("think", "THINK", "thought", "channel|>")
 _LONGEST_TAG = 20  # How many characters around a stem can belong to a thinking tag.
 _OPENS = (
@@ -62,7 +64,7 @@ def _listed_boxes(text: str) -> str:
         return ""
     boxes = [last_box(text[start:end]) or "" for start, end in zip(starts, [*starts[1:], None], strict=True)]
     items = [f"{name} = {box}" if name else box for name, box in zip(names, boxes, strict=True)]
-    joint = " or " if "or" in joints else " and " if joints == ["and"] and not all(names) else ", "
+    joint = " or " if "or" in joints else TWO_BOXES if len(joints) == 1 and not all(names) else ", "
     return joint.join(dict.fromkeys(items) if len(set(items)) == 1 else items)
 
 

@@ -163,7 +163,7 @@ def _list(text: str) -> Form | None:
         values = {item.name: item.value for item in named}
         if values.keys() == {"`min", "`max"} and is_greater(values["`min"], values["`max"]):
             return _words(text)
-        if len(values) == 1 and any(is_range(item.value) and not _gives_value(item) for item in named):
+        if len(values) == 1 and any(is_range(item.value) and not gives_value(item) for item in named):
             both = any(separator.endswith("and") for separator in separators)
             if joined := _joined_ranges(named, both, either):
                 return Named(named[0].name, joined)
@@ -174,7 +174,7 @@ def _list(text: str) -> Form | None:
     return Group(items, "or" if either else "and" if "and" in separators[-1] or len(items) > len(pieces) else ",")
 
 
-def _gives_value(item: Named) -> bool:
+def gives_value(item: Named) -> bool:
     """`P = (1, 2)` gives a point, where `1 < x < 2` gives a range."""
     return bool(item.relation and item.relation.sign == "=")
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from verl_composition.answers.boxes import closing_brace, final_answer, last_box
+from verl_composition.answers.boxes import TWO_BOXES, closing_brace, final_answer, last_box
 from verl_composition.answers.forms import MAX_ANSWER_CHARS
 from verl_composition.answers.identity import vote_key
 from verl_composition.answers.latex import WORD, join_thousands, normalise
@@ -330,4 +330,5 @@ def _joined(contents: list[str]) -> str | None:
     """Join one problem's boxes. Boxes that differ form a list, which is right only if the gold is that list."""
     if len(contents) > 1:
         contents = list({vote_key(content): content for content in contents}.values())
-    return ", ".join(contents) if contents and all(contents) else None
+    joint = TWO_BOXES if len(contents) == 2 else ", "
+    return joint.join(contents) if contents and all(contents) else None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from string import ascii_lowercase
 
 from verl_composition.answers.choices import LETTERS, read_choice, read_choices
-from verl_composition.answers.forms import ParsedAnswer, plain_words, read_answer, read_normalised
+from verl_composition.answers.forms import ParsedAnswer, gives_value, plain_words, read_answer, read_normalised
 from verl_composition.answers.formulas import renamed
 from verl_composition.answers.latex import WORD, split
 from verl_composition.answers.parameters import rename_free_letters
@@ -89,6 +89,8 @@ class Matcher:
             case Condition(), Condition():
                 sign = answer.sign == gold.sign and self._engine.factor_sign(answer.difference, gold.difference)
                 return sign > 0 or (sign < 0 and gold.sign in ("=", "\\ne"))
+            case Group(_, "," | "and"), Named(name, Bracketed()) if name[0] != "(" and not gives_value(gold):
+                return False  # The gold is a range such as `1 < x < 2`, which a list of its ends does not state.
             case Group(items), Named() if all(isinstance(item, Named) for item in items):
                 return self.forms(answer, gold.value)
             case Named(name, Bracketed("()", items)), Group() if name.count(",") + 1 == len(items) and name[0] == "(":
