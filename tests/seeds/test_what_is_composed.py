@@ -168,6 +168,13 @@ def test_a_unit_column_goes_into_the_problem():
     assert all(seed.problem.endswith("units of kJ.") for seed in prepare([row | {"unit": "kJ"} for row in rows]))
 
 
+def test_a_unit_beside_the_value_in_a_mapping_goes_into_the_problem():
+    seeds = prepare([{"problem": q, "answer": {"value": a, "unit": "$10^4$ J"}} for q, a in SUMS])
+    assert {(seed.problem, seed.answer) for seed in seeds} == {
+        (f"{q} Give the answer in units of $10^4$ J.", a) for q, a in SUMS
+    }
+
+
 def test_a_prompt_that_lacks_its_unit_is_not_composed():
     rows = verl_rows("science", [SUMS[0], (SUMS[1][0] + " Answer in kJ.", SUMS[1][1])])
     assert [seed.answer for seed in prepare([row | {"unit": "kJ"} for row in rows], keep_format=True)] == [SUMS[1][1]]
@@ -177,6 +184,21 @@ def test_a_prompt_that_lacks_its_unit_is_not_composed():
 @pytest.mark.parametrize("keep_format", [False, True])
 def test_the_assistants_opening_is_no_part_of_the_problem(opening, keep_format):
     form = "A pupil asks and a tutor replies.\nUser: @ Write the result in \\boxed{}.\nAssistant: " + opening
+    rows = verl_rows("base", [(form.replace("@", q), a) for q, a in SUMS])
+    assert {(seed.problem, seed.answer) for seed in composed(rows, keep_format=keep_format)} == set(SUMS)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Human: @\n\nAssistant:",
+        "### Human: @\n### Assistant: Happy to help.",
+        "USER: @ ASSISTANT: Let me see.",
+        "### Instruction:\n@\n\n### Response: Let me think.",
+    ],
+)
+@pytest.mark.parametrize("keep_format", [False, True])
+def test_the_speakers_of_a_plain_text_template_are_no_part_of_the_problem(form, keep_format):
     rows = verl_rows("base", [(form.replace("@", q), a) for q, a in SUMS])
     assert {(seed.problem, seed.answer) for seed in composed(rows, keep_format=keep_format)} == set(SUMS)
 

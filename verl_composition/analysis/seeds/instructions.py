@@ -165,7 +165,8 @@ def _judge(sentence: str, problems: Sequence[str]) -> _Role:
 
 def _names_a_turn(text: str) -> bool:
     """Whether `text` labels a turn, as "Question:" and "A:" do and "Radius:" does not."""
-    return bool(_LABEL.fullmatch(text) and (keywords.ABOUT_THE_RESPONSE.search(text) or text.strip() in ("Q:", "A:")))
+    is_a_speaker = text.strip("#* \n") in ("Q:", "A:", "Human:", "HUMAN:")
+    return bool(_LABEL.fullmatch(text) and (is_a_speaker or keywords.ABOUT_THE_RESPONSE.search(text)))
 
 
 def _changes_the_answer(sentence: str) -> bool:

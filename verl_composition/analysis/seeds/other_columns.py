@@ -78,6 +78,7 @@ class OtherColumns:
         pair = table.columns_among(["instruction", "input"])
         self._alpaca = pair if join and len(pair) == 2 and used[0] in pair else []
         self._unit = next((name for name in others if _named(_UNIT_COLUMN, name)), "")
+        self._answers = answers
         self._joins_unit, has_option_columns = join or bool(named), _has_a_series(others)
         self._needs_unit = not as_is
         others = [name for name in others if _may_be_part(table, name) and name not in (*self._alpaca, self._unit)]
@@ -134,13 +135,17 @@ class OtherColumns:
         is_text = isinstance(problem, str) and problem.strip() and not isinstance(nested(problem), list)
         if not (self._joins_unit and is_text and (unit := self._unit_in(cells))):
             return problem
-        self.joined[self._unit] = None
+        if self._unit:
+            self.joined[self._unit] = None
         start, end = problem_span(problem)
         return f"{problem[:end]} Give the answer in units of {unit}.{problem[end:]}" if start < end else problem
 
     def _unit_in(self, cells: Mapping[str, Any]) -> str:
-        """The unit or the power of ten in which the row's answer is stated, or ""."""
-        if not (self._unit and _is_filled(cell := cells.get(self._unit))):
+        """The unit or the power of ten in which the row's answer is stated, or "". An answer's mapping may hold it."""
+        cell = cells.get(self._unit) if self._unit else None
+        if self._answers and isinstance(gold := nested(present(self._answers, cells).get(cells)), Mapping):
+            cell = next((value for key, value in gold.items() if _named(_UNIT_COLUMN, str(key))), cell)
+        if not _is_filled(cell):
             return ""
         unit = " ".join(str(cell).split())
         if not (_UNIT_SIGNS.search(unit) or _UNIT_WORDS & set(unit.lower().split())):

@@ -29,7 +29,7 @@ _ENDING = re.compile(
     rf"(?:^|(?<=\n)|(?<![,;])(?<!\band)(?<!\bthen)\s|(?<=[.?!$]))(?:{_INSTRUCTION})[.:!]?$", re.IGNORECASE
 )
 # A prompt for a base model ends with the first words of the reply.
-_ASSISTANT = re.compile(r"(?:(?<=\n)|(?<=[.?!$}] ))(?:#+ )?Assistant:[^\d?]*\Z")
+_ASSISTANT = re.compile(r"(?:(?<=\n)|(?<=[.?!$}] ))(?:(?:#+ )?(?:Assistant|ASSISTANT)|#+ Response):[^\d?]*\Z")
 _ENDING_CHARS = 250  # a closing instruction is looked for in this many of the last characters
 _ENDING_HINT = re.compile(r"(?i)box|step|####|answer:|to the problem|following")
 # In JSON with single backslashes, \frac, \begin, \times and \right turn into control characters.
@@ -106,7 +106,7 @@ def problem_span(message: str) -> tuple[int, int]:
         if opening := _OPENING.match(text):
             text = text[opening.end() :].lstrip()
             start += len(before) - len(text)
-        if "ssistant" in text and (turn := _ASSISTANT.search(text, max(0, len(text) - _ENDING_CHARS))):
+        if ":" in text[-_ENDING_CHARS:] and (turn := _ASSISTANT.search(text, max(0, len(text) - _ENDING_CHARS))):
             text = text[: turn.start()].rstrip()
         if _ENDING_HINT.search(text[-30:]) and (ending := _ENDING.search(text, max(0, len(text) - _ENDING_CHARS))):
             text = text[: ending.start()].rstrip()
