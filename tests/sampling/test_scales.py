@@ -197,6 +197,16 @@ def test_a_format_that_our_reward_cannot_read_is_refused(request_):
     assert "paid 1 of 1" in try_scorer(Grader("boxed"), [TrialRow.of(plain_row("mine", f" {request_}{BOX}"))]).summary
 
 
+@pytest.mark.parametrize("ending", [TAGS, " Put the result between [answer] and [/answer]."])
+def test_an_unread_format_is_refused_though_most_of_its_source_asks_for_a_box(ending):
+    boxed, others = (
+        [TrialRow.of(plain_row("mine", one, str(gold))) for gold in range(20, 32)] for one in (BOX, ending)
+    )
+    with pytest.raises(CompositionError, match="right answers would score as wrong ones"):
+        try_scorer(Grader(), boxed + others[:4])
+    assert try_scorer(Grader(), boxed + others[:1]).scores
+
+
 @pytest.mark.parametrize(
     "text",
     [

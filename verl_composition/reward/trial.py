@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -32,6 +33,7 @@ from verl_composition.reward.trial_rows import ADDED_BY_MANAGERS, WRONG_ANSWER, 
 
 ROWS_TRIED = 16
 """How many rows of each source to try: enough that one odd gold does not decide, and few enough to be quick."""
+_LEAST_ASKING = 4  # A format that this many of the rows ask for is tried by itself, though most ask for another.
 _OURS = "our reward"
 _CODE_ERRORS = (LookupError, TypeError, NameError, AttributeError, NotImplementedError)
 """These would recur in training. Any other error may come from a device or a package that only the workers have."""
@@ -64,6 +66,10 @@ def try_scorer(grader: Grader, rows: Sequence[TrialRow], name: str = "your funct
         name = _built_in_name(grader, rows)
         if grader.reward == "auto" and name == _OURS:
             _require_questions(rows)
+        for some in _asking_alike(rows):
+            _require_readable_format(some, _built_in_name(grader, some))
+            with suppress(NotTried):
+                _trial(grader, some, _built_in_name(grader, some))
         _require_readable_format(rows, name)
         return _trial(grader, rows, name)
     except NotTried as reason:
@@ -76,6 +82,14 @@ def not_tried(grader: Grader, rows: Sequence[TrialRow], name: str, reason: str) 
     return TrialResult(
         name if callable(grader.reward) else _built_in_name(grader, rows), f"not tried, because {reason}", rule
     )
+
+
+def _asking_alike(rows: Sequence[TrialRow]) -> list[list[TrialRow]]:
+    """In a source that mixes formats, the rows of each format, so that the others cannot hide that it is never paid."""
+    by_request = defaultdict(list)
+    for row in rows:
+        by_request[row.other_format.request if row.other_format else row.asked].append(row)
+    return [some for request, some in by_request.items() if request and _LEAST_ASKING <= len(some) < len(rows)]
 
 
 def _built_in_name(grader: Grader, rows: Sequence[TrialRow]) -> str:
