@@ -2,7 +2,7 @@
 
     python benchmarks/simulator_fit.py --data FOLDER
 
-It prints the numbers that stand in benchmarks/simulated_policies.py. docs/simulation.md names the files.
+It prints the numbers that stand in benchmarks/simulated_policies.py. docs/results.md names the files.
 """
 
 import argparse

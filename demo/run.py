@@ -133,7 +133,7 @@ This shows that the parts work together. Two short runs of so small a model on t
 Next:
   {folder / "report.html"}: the comparison, and each run's curves, suspects and prompts, for a browser
   verl-compose seeds {run}: what the run learnt of each seed
-  .venv/bin/python -m benchmarks.miniature: curricula compared on this task (docs/miniature.md)
+  .venv/bin/python -m benchmarks.miniature: curricula compared on this task (docs/results.md)
   verl-compose pilot --tokens N -o runs/pilot -- bash YOUR_SCRIPT: the same comparison for your own model""")
 
 

@@ -1,4 +1,4 @@
-"""GRPO in TRL on composed prompts: from a finished file, or composed as training goes. docs/trl.md explains it.
+"""GRPO in TRL on composed prompts: from a finished file, or composed as training goes. docs/python.md explains it.
 
 python examples/train_with_trl.py --model MODEL --file train.parquet --output_dir runs/static
 python examples/train_with_trl.py --model MODEL --bank bank.parquet --output_dir runs/live --max_steps 250

@@ -2,11 +2,15 @@
 # Sourced by launch.sh, serve.sh, eval.sh and smoke.sh.
 set -euo pipefail
 
-checkout=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+recipes=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd)
+venv=${recipes%/*}/.venv/bin
 if [[ -z ${PYTHON:-} ]]; then
   PYTHON=python3
-  if [[ -z ${VIRTUAL_ENV:-} && -x $checkout/.venv/bin/python ]]; then PYTHON=$checkout/.venv/bin/python; fi
+  if [[ -z ${VIRTUAL_ENV:-} && -x $venv/verl-compose ]]; then PYTHON=$venv/python; fi
 fi
+# `verl-compose recipes` puts the data sets' scripts beside the recipes, and the repository has them elsewhere.
+datasets=$recipes/datasets
+if [[ ! -d $datasets ]]; then datasets=${recipes%/*}/data_tools/datasets; fi
 
 fail() {
   echo "error: $*" >&2
@@ -14,6 +18,16 @@ fail() {
 }
 
 usage() { sed -n '2,/^[^#]/{/shellcheck/d;s/^# \{0,1\}//p}' "$0"; }
+
+help_if_asked() { # ARGUMENTS...
+  local argument
+  for argument in "$@"; do
+    if [[ $argument == -h || $argument == --help ]]; then
+      usage
+      exit
+    fi
+  done
+}
 
 whole_numbers() { # VARIABLE...
   local name

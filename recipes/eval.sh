@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Merge a checkpoint, serve it with vLLM, evaluate it with the paper's settings, and stop the server.
 #
-#   recipes/eval.sh CHECKPOINT [arguments of `verl-compose eval`, such as: aime24 aime25 -n 8 -o DIR]
+#   eval.sh CHECKPOINT [arguments of `verl-compose eval`, such as: aime24 aime25 -n 8 -o DIR]
 #
 # CHECKPOINT is a run's folder (its latest step), a global_step_N folder, a Hugging Face folder or a hub name.
 #
@@ -104,7 +104,7 @@ if [[ ${DRY_RUN:-0} == 1 ]]; then
   show() { printf '%q ' "$@" && echo; }
   port=${PORT:-8000}
   # serve.sh wants a model that exists, and a merged one does not yet.
-  printed=$("${serve[@]}" MODEL=stand-in PORT="$port" "$checkout/recipes/serve.sh" "${serve_args[@]}")
+  printed=$("${serve[@]}" MODEL=stand-in PORT="$port" "$recipes/serve.sh" "${serve_args[@]}")
   mapfile -t vllm <<<"$printed"
   if [[ -n $backend && ! -d $model ]]; then show "${merge[@]}" --target_dir "$model"; fi
   show vllm serve "$model" "${vllm[@]:3}"
@@ -121,7 +121,7 @@ clean_up() {
 at_exit clean_up
 
 # A wrong flag, a wrong TP or a gated benchmark should fail now, and not once the model is merged and loaded.
-"${serve[@]}" MODEL=stand-in DRY_RUN=1 "$checkout/recipes/serve.sh" >/dev/null
+"${serve[@]}" MODEL=stand-in DRY_RUN=1 "$recipes/serve.sh" >/dev/null
 run "${evaluate[@]}" --dry-run >/dev/null
 mkdir -p "$output"
 
@@ -149,7 +149,7 @@ PYTHON
 }
 port=$(first_free_port) || fail "Port ${PORT:-0} cannot be used. Leave PORT unset to take a free one."
 echo "Starting vLLM on port $port; its log is $output/server.log" >&2
-start "${serve[@]}" PORT="$port" "$checkout/recipes/serve.sh" "${serve_args[@]}" >"$output/server.log" 2>&1
+start "${serve[@]}" PORT="$port" "$recipes/serve.sh" "${serve_args[@]}" >"$output/server.log" 2>&1
 server=$!
 
 healthy() {

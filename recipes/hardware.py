@@ -1,6 +1,6 @@
 """`hardware.py OVERRIDES...` prints the extra overrides that the model's size requires. launch.sh runs it.
 
-docs/reproducing.md explains the arithmetic. It is an estimate, which no GPU has confirmed. Memory is in GiB.
+The arithmetic is an estimate, which no GPU has confirmed. Memory is in GiB.
 """
 
 import json

@@ -10,6 +10,7 @@
 #   BILLIONS       of parameters (default: by MODEL)    GPU_GIB  a card's memory (default 79)
 # shellcheck source-path=SCRIPTDIR source=common.sh
 source "$(dirname -- "${BASH_SOURCE[0]}")/common.sh"
+help_if_asked "$@"
 
 arguments=("$@")
 given() { # whether the caller set this key
@@ -63,7 +64,7 @@ if [[ -d $MODEL ]]; then MODEL=$(absolute "$MODEL"); fi
 A=actor_rollout_ref
 settings=()
 given composition || settings+=("+composition=$PRESET")
-add_files data.train_files TRAIN_FILES "${TRAIN_FILES:-}" "Build it with its script in $checkout/data_tools/datasets"
+add_files data.train_files TRAIN_FILES "${TRAIN_FILES:-}" "Build it with its script in $datasets"
 add_files data.val_files VAL_FILES "$VAL_FILES" "Run: verl-compose eval-sets aime24 aime25 -o '$DATA_DIR/eval'"
 
 settings+=(
@@ -103,7 +104,7 @@ if [[ $DEVICE == gpu ]]; then
     "$A.rollout.name=vllm" "$A.rollout.gpu_memory_utilization=0.7"
     ${own[@]+"${own[@]}"}
   )
-  sized=$("$PYTHON" -S "$checkout/recipes/hardware.py" "${settings[@]}" "$@")
+  sized=$("$PYTHON" -S "$recipes/hardware.py" "${settings[@]}" "$@")
   if [[ -n $sized ]]; then mapfile -t -O "${#settings[@]}" settings <<<"$sized"; fi
   if [[ $(setting trainer.nnodes) != 1 ]] && ! given ray_kwargs.ray_init.address; then
     # Without an address, Ray would start a cluster of one node and verl would find too few GPUs.
@@ -123,7 +124,7 @@ fi
 if [[ $DRY_RUN == check && $DEVICE == cpu ]]; then fail "DRY_RUN=check checks the settings for GPUs, and needs none. Leave DEVICE unset."; fi
 # A login node need not have the engines.
 if [[ $DRY_RUN == check ]]; then module=verl_composition.plugin needed=("${needed[@]:0:3}"); fi
-"$PYTHON" - "${needed[@]}" <<'PYTHON' || fail "see $checkout/docs/reproducing.md, or set PYTHON to another interpreter."
+"$PYTHON" - "${needed[@]}" <<'PYTHON' || fail "set PYTHON to another interpreter, or see docs/recipes.md (\`verl-compose docs\` copies the manual out)."
 import sys
 from importlib.util import find_spec
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Serves a model with vLLM, and prints the --base-url to use. Further arguments go to vLLM and win.
 #
-#   recipes/serve.sh MODEL [VLLM_ARGUMENTS...]
+#   serve.sh MODEL [VLLM_ARGUMENTS...]
 #
 #   GPUS       on each node (default: all visible)    NODES          default 1
 #   TP         GPUs for each replica (default 1)      NODE_RANK      this node's number, from 0
@@ -39,10 +39,7 @@ parser_by_files() {
   fi
 }
 
-if [[ ${1:-} == -h || ${1:-} == --help ]]; then
-  usage
-  exit
-fi
+help_if_asked "${1:-}"
 if [[ $# -gt 0 && $1 != -* ]]; then
   MODEL=$1
   shift
@@ -91,9 +88,9 @@ if [[ ${DRY_RUN:-0} == 1 ]]; then
   printf '%s\n' "${command[@]}" "$@"
   exit
 fi
-# The checkout's own environment comes last, so that an active one wins.
-PATH=$PATH:$checkout/.venv/bin
-command -v vllm >/dev/null || fail "vllm is not installed. Install the gpu extra: pip install '.[gpu]'."
+# The environment beside this folder comes last, so that an active one wins.
+PATH=$PATH:$venv
+command -v vllm >/dev/null || fail "vllm is not installed. Install verl-composition with its gpu extra, as in: pip install 'FILE.whl[gpu]'."
 if ((NODES == 1)); then echo "Give the client: --base-url $(addresses "$HOST" "$PORT" "$servers")" >&2; fi
 if ((servers == 1)); then exec "${command[@]}" "$@"; fi
 

@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
+HOW_TO_INSTALL = "docs/recipes.md says how to install it (`verl-compose docs` copies the manual out)."
 MAX_DIVERGENCE = 0.1
 """The most KL per token between rollout engine and trainer. Rounding gives far less, and stale weights far more."""
 # Patterns in a failed log, each with its advice. The first match wins, since later ones are often its consequences.
@@ -18,7 +19,7 @@ CAUSES = {
     r"node running low on memory|Cannot allocate memory": "the machine ran out of memory.",
     r"No space left on device|Disk quota exceeded": "the disk, or /dev/shm, is full.",
     r"(ImportError|ModuleNotFoundError)\b.*(flash_attn|FlashAttention)": (
-        "flash-attn is missing, or was built for another torch. docs/reproducing.md says how to install it."
+        f"flash-attn is missing, or was built for another torch. {HOW_TO_INSTALL}"
     ),
     r"NCCL error|ncclSystemError|ncclInternalError": "NCCL failed. Run again with NCCL_DEBUG=INFO.",
     r"LocalEntryNotFoundError|RepositoryNotFoundError|GatedRepoError|couldn't connect to": (
@@ -45,7 +46,7 @@ def install(device: str, gpus: str) -> None:
         try:
             module = import_module(name)
         except ImportError as error:
-            fault(f"{sys.executable} cannot import {name} ({error}). docs/reproducing.md says how to install it.")
+            fault(f"{sys.executable} cannot import {name} ({error}). {HOW_TO_INSTALL}")
         print(name, getattr(module, "__version__", ""))
         if name == "torch" and device == "gpu" and (found := module.cuda.device_count()) < int(gpus):
             fault(f"torch {module.__version__} sees {found} GPUs, and {gpus} are needed. Without one, set DEVICE=cpu.")
@@ -54,9 +55,9 @@ def install(device: str, gpus: str) -> None:
 def data(run: str, model: str, seeds: str) -> None:
     from verl_compose import compose, prepare
     from verl_composition import CompositionError
+    from verl_composition.cpu import toy
 
-    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"))
-    toy, folder = import_module("tiny_policy"), Path(run)
+    folder = Path(run)
     if is_toy := Path(model) == folder / "toy":
         toy.write_model(model, heads=1)  # vLLM needs attention heads of at least 32 dimensions
     try:

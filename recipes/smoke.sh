@@ -8,10 +8,7 @@
 # shellcheck source-path=SCRIPTDIR source=common.sh
 source "$(dirname -- "${BASH_SOURCE[0]}")/common.sh"
 
-if [[ ${1:-} == -h || ${1:-} == --help ]]; then
-  usage
-  exit
-fi
+help_if_asked "$@"
 : "${DEVICE:=gpu}" "${GPUS:=1}" "${TIMEOUT:=1500}" "${RUN_DIR:=runs/smoke-$(date +%Y%m%dT%H%M%S)}"
 whole_numbers TIMEOUT GPUS
 [[ $DEVICE == gpu || $DEVICE == cpu ]] || fail "DEVICE must be gpu or cpu, not $DEVICE."
@@ -19,7 +16,7 @@ whole_numbers TIMEOUT GPUS
 [[ ! -e $RUN_DIR/checkpoints ]] || fail "$RUN_DIR holds a run already. Give a new RUN_DIR."
 mkdir -p "$RUN_DIR/logs"
 RUN_DIR=$(CDPATH='' cd -- "$RUN_DIR" && pwd)
-checks=("$PYTHON" "$checkout/recipes/smoke.py")
+checks=("$PYTHON" "$recipes/smoke.py")
 
 clean_up() { if [[ -n $job ]]; then stop "$job"; fi; }
 at_exit clean_up
@@ -46,7 +43,7 @@ fi
 export DEVICE GPUS RUN_DIR PYTHON MODEL=${MODEL:-Qwen/Qwen2.5-0.5B-Instruct} NAME=smoke PRESET=adaptive
 export TRAIN_FILES=$RUN_DIR/bank.parquet VAL_FILES=$RUN_DIR/test.parquet
 train=(
-  bash "$checkout/recipes/one_gpu.sh" "${sizes[@]}" trainer.save_freq=1 trainer.test_freq=3 trainer.val_before_train=False
+  bash "$recipes/one_gpu.sh" "${sizes[@]}" trainer.save_freq=1 trainer.test_freq=3 trainer.val_before_train=False
   actor_rollout_ref.rollout.val_kwargs.n=1 composition.max_gen_batches=4 composition.on_starved=fill "$@"
 )
 
@@ -57,11 +54,11 @@ phase training "${train[@]}" trainer.total_training_steps=3
 phase metrics "${checks[@]}" trained "$RUN_DIR"
 phase resume "${train[@]}" trainer.total_training_steps=4
 phase state "${checks[@]}" resumed "$RUN_DIR"
-if [[ $DEVICE == cpu ]] && ! PATH=$PATH:$checkout/.venv/bin command -v vllm >/dev/null; then
+if [[ $DEVICE == cpu ]] && ! PATH=$PATH:$venv command -v vllm >/dev/null; then
   phase merge "$PYTHON" -m verl.model_merger merge --backend fsdp --target_dir "$RUN_DIR/merged" \
     --local_dir "$RUN_DIR/checkpoints/global_step_4/actor"
   echo "PASS: training, validation, resume and merging work. Serving and evaluation were not tried, for lack of vLLM."
   exit
 fi
-phase evaluation bash "$checkout/recipes/eval.sh" "$RUN_DIR" "$VAL_FILES" -n 2 --max-tokens 512 -o "$RUN_DIR/results"
+phase evaluation bash "$recipes/eval.sh" "$RUN_DIR" "$VAL_FILES" -n 2 --max-tokens 512 -o "$RUN_DIR/results"
 echo "PASS: training, validation, resume, merging, serving and evaluation work."

@@ -1,4 +1,4 @@
-"""The format version of each kind of stored data. docs/architecture.md says what stays readable."""
+"""The format version of each kind of stored data. docs/formats.md says what stays readable."""
 
 from enum import Enum
 from typing import Any

@@ -1,1 +1,1 @@
-"""The paper's experiment in miniature, on a real learner. See docs/miniature.md."""
+"""The paper's experiment in miniature, on a real learner. See docs/results.md."""

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by every script here. Each script passes its own arguments on to `verl-compose build`, where they win.
+# Each script in this folder passes its own arguments on to `verl-compose build`, where they win.
 #
 #   DATA_DIR        where files are written             default: ./data
 #   MATH_SEEDS      a file, a folder or a hub name      default: nlile/hendrycks-MATH-benchmark
@@ -12,10 +12,14 @@
 #   PYTHON          the interpreter that has verl-composition
 set -euo pipefail
 
-checkout=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.." >/dev/null && pwd)
+if [[ ${1:-} == -h || ${1:-} == --help ]]; then
+  for script in "$0" "${BASH_SOURCE[0]}"; do sed -n '2,/^[^#]/{/shellcheck/d;s/^# \{0,1\}//p}' "$script"; done
+  exit
+fi
+venv=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.." >/dev/null && pwd)/.venv/bin
 if [[ -z ${PYTHON:-} ]]; then
   PYTHON=python3
-  if [[ -z ${VIRTUAL_ENV:-} && -x $checkout/.venv/bin/python ]]; then PYTHON=$checkout/.venv/bin/python; fi
+  if [[ -z ${VIRTUAL_ENV:-} && -x $venv/verl-compose ]]; then PYTHON=$venv/python; fi
 fi
 : "${DATA_DIR:=data}"
 MATH_BANK=$DATA_DIR/math12k_bank.parquet

@@ -54,6 +54,10 @@ def refuse_overwrite(
             )
 
 
+def copy_of(source: Path) -> OutputKind:
+    return OutputKind(f"this release's {source.name}", lambda path: path.read_bytes() == source.read_bytes())
+
+
 def _parquet_kind(path: Path) -> str:
     """Empty for a file that another program wrote or changed."""
     if not is_our_parquet(path):

@@ -208,12 +208,12 @@ def checked(row, config=None):
 @pytest.mark.parametrize(
     ("row", "said"),
     [
-        (chain_row("all"), "our reward; paid 2 of 2 golds written as `\\boxed{...}`"),
+        (chain_row("all"), "the built-in reward; paid 2 of 2 golds written as `\\boxed{...}`"),
         (chain_row("all", GSM8K), "verl's scorer; paid 2 of 2 golds written as `#### ...`"),
         (plain_row("math_dapo", DAPO), "verl's scorer; paid 2"),
-        (plain_row("aime_mine", BOX), "our reward; paid 2"),
-        (plain_row("mine", "", 196), "our reward; paid 2 of 2 golds, but the prompts name no format"),
-        (plain_row("mine", BOX, "Paris"), "our reward; paid 2"),
+        (plain_row("aime_mine", BOX), "the built-in reward; paid 2"),
+        (plain_row("mine", "", 196), "the built-in reward; paid 2 of 2 golds, but the prompts name no format"),
+        (plain_row("mine", BOX, "Paris"), "the built-in reward; paid 2"),
         (plain_row("searchR1_nq", " Use <answer> tags.", {"target": ["Paris"]}), "verl's scorer; paid 2"),
         (plain_row("taco", "", '{"inputs": ["1"], "outputs": ["2"]}'), "verl's scorer; not tried"),
     ],
@@ -227,7 +227,7 @@ def test_the_check_names_the_scorer_of_a_sound_source(row, said):
     [
         (
             chain_row("tail", style=PromptStyle(HASHES)),
-            r"our reward paid 0 of 2 golds written as `#### ...`.*It pays `.boxed",
+            r"the built-in reward paid 0 of 2 golds written as `#### ...`.*It pays `.boxed",
         ),
         (chain_row("all", style=PromptStyle(HASHES)), "paid 0 of 2"),
         (plain_row("gsm8k", HASHES), "paid 0 of 2"),

@@ -1,7 +1,8 @@
-"""A wheel and a git URL each install into a new environment, with no torch, and do the main job there."""
+"""A wheel and a git URL each install into a new environment, with no torch, and bring everything that a user needs."""
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -27,8 +28,8 @@ assert curriculum.end_step()["mixed"] == 1
 """
 
 
-def run(*command, cwd):
-    env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
+def run(*command, cwd, **variables):
+    env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")} | variables
     result = subprocess.run(list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
     return result.stdout
@@ -45,21 +46,25 @@ def clone(root, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tools(tmp_path_factory):
+def environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("environment")
     run(sys.executable, "-m", "venv", folder, cwd=folder)
     return folder / "bin"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_install_does_the_main_job(source, clone, tools, tmp_path):
-    requirement = f"git+{clone.as_uri()}"
-    if source == "wheel":
-        run(sys.executable, "-m", "build", "--outdir", tmp_path, clone, cwd=tmp_path)
-        (requirement,) = tmp_path.glob("*.whl")
-    run(tools / "pip", "uninstall", "--yes", "verl-composition", cwd=tmp_path)
-    run(tools / "pip", "install", "--no-compile", requirement, cwd=tmp_path)
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def tools(request, clone, environment, tmp_path_factory):
+    """The programs of an environment that has the project. The wheel is built from the sdist."""
+    folder, requirement = tmp_path_factory.mktemp("built"), f"git+{clone.as_uri()}"
+    if request.param == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", folder, clone, cwd=folder)
+        (requirement,) = folder.glob("*.whl")
+    run(environment / "pip", "uninstall", "--yes", "verl-composition", cwd=folder)
+    run(environment / "pip", "install", "--no-compile", requirement, cwd=folder)
+    return environment
 
+
+def test_install_does_the_main_job(tools, tmp_path):
     seeds = [
         {"problem": f"One crate holds {n} jars. How many are in 7 crates?", "answer": 7 * n} for n in range(11, 31)
     ]
@@ -72,3 +77,38 @@ def test_install_does_the_main_job(source, clone, tools, tmp_path):
     run(command, "report", "log.jsonl", "-o", "report.html", cwd=tmp_path)
     assert "<svg" in (tmp_path / "report.html").read_text()
     run(tools / "python", "-c", USE_FROM_PYTHON, cwd=tmp_path)
+
+
+def test_every_copied_recipe_works_without_the_repository(tools, clone, tmp_path):
+    run(tools / "verl-compose", "recipes", cwd=tmp_path)
+    copy, path = tmp_path / "recipes", f"{tools}{os.pathsep}{os.environ['PATH']}"
+    for original, folder in ((clone / "recipes", copy), (clone / "data_tools/datasets", copy / "datasets")):
+        assert {file.name for file in original.iterdir()} == {file.name for file in folder.glob("*.*")}
+
+    (tmp_path / "rows.parquet").touch()
+    files = {"TRAIN_FILES": "rows.parquet", "VAL_FILES": "rows.parquet"}
+    for script in sorted({*copy.glob("*.sh")} - {copy / "common.sh", copy / "smoke.sh"}):
+        serves = script.stem in ("serve", "eval")
+        printed = run(script, *["Qwen/Qwen3-4B-Base"] * serves, cwd=tmp_path, PATH=path, DRY_RUN="1", GPUS="8", **files)
+        assert ("vllm" if serves else "+composition=") in printed
+    for script in copy.rglob("*.sh"):
+        assert script.name == "common.sh" or "default" in run(script, "-h", cwd=tmp_path)
+
+    run(tools / "python", copy / "smoke.py", "data", tmp_path, "Qwen/Qwen3-4B-Base", "", cwd=tmp_path)
+    run(copy / "datasets/math12k.sh", cwd=tmp_path, PATH=path, MATH_SEEDS="seeds.jsonl")
+    assert (tmp_path / "data/math12k.parquet").is_file()
+
+
+def test_the_copied_manual_is_whole(tools, clone, tmp_path):
+    run(tools / "verl-compose", "docs", cwd=tmp_path)
+    copy = tmp_path / "verl-composition-docs"
+    for file in (clone / "README.md", clone / "CHANGELOG.md", *(clone / "docs").rglob("*.*")):
+        assert (copy / file.relative_to(clone)).read_bytes() == file.read_bytes()
+    for page in copy.rglob("*.md"):
+        links = re.findall(r"\]\(([\w./-]+\.(?:md|png|svg))[#)]", page.read_text())
+        assert [link for link in links if not (page.parent / link).exists()] == [], page.name
+
+
+@pytest.mark.parametrize("module", ["verl_compose", "verl_composition.plugin", "verl_composition.cpu"])
+def test_help_needs_no_verl_and_ends_with_the_way_to_the_manual(module, tools, tmp_path):
+    assert "verl-compose docs" in run(tools / "python", "-m", module, "-h", cwd=tmp_path).splitlines()[-1]

@@ -192,7 +192,7 @@ def test_a_policy_whose_earlier_answers_cannot_be_read_is_reported_once(start, w
     ],
 )
 def test_a_format_that_our_reward_cannot_read_is_refused(request_):
-    with pytest.raises(CompositionError, match="our reward reads only"):
+    with pytest.raises(CompositionError, match="the built-in reward reads only"):
         try_scorer(Grader("boxed"), [TrialRow.of(plain_row("mine", f" {request_}"))])
     assert "paid 1 of 1" in try_scorer(Grader("boxed"), [TrialRow.of(plain_row("mine", f" {request_}{BOX}"))]).summary
 

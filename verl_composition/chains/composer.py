@@ -45,7 +45,7 @@ _MAX_DEPTH_WITHOUT_REPLACING = 5
 class Composer:
     """The rules for joining Seeds. The same Seeds and random numbers always give the same Chain.
 
-    The fields from `sites` to `numbers` are the flags of the same names; docs/chains.md describes them.
+    The fields from `sites` to `numbers` are the flags of the same names.
     """
 
     style: PromptStyle = field(default_factory=PromptStyle)

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from verl_composition.chains.relations import Relation, offset, simplest
 
-# docs/chains.md explains these four, and benchmarks/link_guessing.py measures their effect.
+# benchmarks/link_guessing.py measures the effect of these four.
 _MAX_GAIN, _LEAST_BLIND_CHANCE = 6.0, 0.01
 _FREE_EXPOSURE, _FEWEST_TO_COUNT = 0.05, 1000
 # Where a bank's numbers are counted, the general frequencies keep this weight, so that no number is impossible.

@@ -1,4 +1,4 @@
-"""Reads the record that a row keeps of its Chain, as JSON in `extra_info`. docs/chains.md describes the format.
+"""Reads the record that a row keeps of its Chain, as JSON in `extra_info`. docs/formats.md describes the format.
 
 `chains.render` writes version 2. Version 1 has a subset of its keys, so one reader serves both.
 """

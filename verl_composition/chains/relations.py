@@ -22,7 +22,7 @@ class Relation:
     """A term in some Variables, plus `amount`. `by` is the term's own constant, if it has one.
 
     To add a kind, subclass this class: set `kind`, define `term`, and override `candidates` and `frequency` where
-    needed. Then give the wording a phrase for `kind`. See docs/chains.md.
+    needed. Then give the wording a phrase for `kind`. See CONTRIBUTING.md.
     """
 
     amount: int

@@ -11,7 +11,7 @@ from verl_composition.formats import Format
 
 SeedRow = dict[str, Any]
 COLUMNS = ("id", "groups", "rollouts", "pass_rate", "suspect", "suggested_answer", "agreement", "answer", "problem")
-"""The keys of a SeedRow. docs/seeds.md describes them."""
+"""The keys of a SeedRow. docs/formats.md describes them."""
 
 
 def list_seeds(state: State, seeds: Iterable[Seed] = ()) -> list[SeedRow]:

@@ -42,7 +42,7 @@ def check(config: DictConfig) -> RunSettings:
         )
     if settings.training.weights and not has_our_dataset(config):
         raise CompositionError(
-            f"composition.weights chooses the prompts in our dataset class, but data.custom_cls is "
+            f"composition.weights chooses the prompts in the plugin's dataset class, but data.custom_cls is "
             f"{_hook_name(config.data.custom_cls)}. Use a preset, with no class or one derived from CompositionDataset."
         )
     return settings

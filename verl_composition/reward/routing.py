@@ -25,7 +25,7 @@ CODE_SOURCES = ("codecontests", "apps", "codeforces", "taco")
 _INSTRUCTION_SOURCE = re.compile(r"(?i)(?<![a-z])if[-_]?(?:eval|bench)|instruction[-_ ]?following")
 _JSON_OBJECT = re.compile(r"""\s*\[?\s*\{\s*["'][^"']+["']\s*:""")
 
-_OTHER_WAYS = "Give a reward function of your own (--reward FILE[:NAME]), or use our reward (--reward boxed)."
+_OTHER_WAYS = "Give a reward function of your own (--reward FILE[:NAME]), or use the built-in reward (--reward boxed)."
 
 
 def format_read_by_verl(data_source: Any) -> AnswerFormat | None:

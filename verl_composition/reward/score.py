@@ -140,7 +140,7 @@ def _vote_key(verdict: PartGrade) -> str:
 def compute_score(
     data_source: Any, solution_str: str, ground_truth: Any, extra_info: Any = None, **kwargs: Any
 ) -> dict[str, float]:
-    """Grade one response. The result has every key of `RESULT_KEYS`, each a float. docs/scoring.md describes them.
+    """Grade one response. The result has every key of `RESULT_KEYS`, each a float. docs/reward.md describes them.
 
     The keyword `partial_credit` replaces the row's own share. Other keywords are ignored.
     Raises RuntimeError only if no worker process can start, since every later score would be suspect.

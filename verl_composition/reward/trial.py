@@ -34,7 +34,7 @@ from verl_composition.reward.trial_rows import ADDED_BY_MANAGERS, WRONG_ANSWER, 
 ROWS_TRIED = 16
 """How many rows of each source to try: enough that one odd gold does not decide, and few enough to be quick."""
 _LEAST_ASKING = 4  # A format that this many of the rows ask for is tried by itself, though most ask for another.
-_OURS = "our reward"
+_OURS = "the built-in reward"
 _CODE_ERRORS = (LookupError, TypeError, NameError, AttributeError, NotImplementedError)
 """These would recur in training. Any other error may come from a device or a package that only the workers have."""
 
@@ -217,7 +217,7 @@ def _require_questions(rows: Sequence[TrialRow]) -> None:
         require_gradable(row.data_source, row.gold, row.extra_info)
     unfit = [row for row in rows if not has_record(row.extra_info) and not _is_question(row)]
     if 2 * len(unfit) > len(rows):
-        reason = f"our reward grades only short answers in a box (a gold is {unfit[0].gold!r:.80})"
+        reason = f"the built-in reward grades only short answers in a box (a gold is {unfit[0].gold!r:.80})"
         raise nobody_can_score(unfit[0].data_source, reason)
 
 

@@ -1,4 +1,4 @@
-"""Turns groups into the rows of the group log and of the validation results. docs/monitoring.md describes both."""
+"""Turns groups into the rows of the group log and of the validation results. docs/formats.md describes both."""
 
 import json
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Writes and reads what a run leaves in `trainer.default_local_dir`. docs/monitoring.md describes the files.
+"""Writes and reads what a run leaves in `trainer.default_local_dir`. docs/formats.md describes the files.
 
 The logs always show the steps that led to the checkpoint that was last resumed. A resume moves other steps into folders
 named `_replaced_LAUNCH`, which pandas ignores, and brings them back if a checkpoint of that launch is resumed later.

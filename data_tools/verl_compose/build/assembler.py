@@ -107,7 +107,7 @@ class RowAssembler:
                 "read a copy of the gold; leave out --keep-format, or compose during training)"
             )
         elif not any(seed.has_variants for seed in (*self.tails, *self.earlier)):
-            sentences.append("no seed has a variant; `verl-compose prepare` makes them (see docs/chains.md)")
+            sentences.append("no seed has a variant; `verl-compose prepare` makes them")
         return sentences
 
     def schema(self) -> pa.Schema:

@@ -17,7 +17,10 @@ from verl_composition import __version__, progress
 from verl_composition.errors import CompositionError
 from verl_composition.manual import GET_MANUAL, terms_in
 
-COMMANDS = ("prepare", "build", "check", "show", "probe", "forecast", "eval", "eval-sets", "pilot", "report", "seeds")
+COMMANDS = (
+    "prepare", "build", "check", "show", "probe", "forecast", "eval", "eval-sets", "pilot", "report", "seeds",
+    "recipes", "docs",
+)  # fmt: skip
 
 
 class _StderrHandler(logging.Handler):

@@ -112,7 +112,9 @@ def add_command(app: typer.Typer, name: str, command: Callable[..., None]) -> No
     shown = distinct(declared)
     parameters = [_for_typer(one) for one in shown] + [one for one in own.values() if one.annotation is typer.Context]
     paragraphs = [inspect.getdoc(command) or ""]
-    paragraphs += [f"{one.metavar}: {one.option.metadata['help']}" for one in shown if one.is_argument]
+    for one in (one for one in shown if one.is_argument):
+        default = "" if one.default in (REQUIRED, ()) else f" [default: {one.default}]"
+        paragraphs.append(f"{one.metavar}: {one.option.metadata['help']}{default}")
     terms = terms_in(" ".join([*paragraphs, *(one.option.metadata["help"] for one in shown)]))
 
     def run(**given: Any) -> None:

@@ -1,4 +1,4 @@
-"""Turns a forecast's figures into advice. docs/forecast.md gives the reason for each rule."""
+"""Turns a forecast's figures into advice. docs/models.md lists the rules."""
 
 from collections.abc import Sequence
 

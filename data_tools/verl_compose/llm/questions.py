@@ -24,7 +24,7 @@ FLAWS = ("garbled", "ambiguous", "unsolvable", "wrong_label")
 
 
 class Rejected(Exception):
-    """A reply cannot be used. The argument is the name of the reason, as docs/llm.md lists it."""
+    """A reply cannot be used. The argument is the name of the reason."""
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def check_grader(grader: Grader, rows: Iterable[Row]) -> Grader:
         if report.rule.is_guess:
             advice = "so a reply counts as right if its acc (or else its score) is over 0.5. Return `acc` to decide it"
             log.warning("%s: %s; %s. Its scale is not known, %s.", source, report.scorer, report.summary, advice)
-        elif report.scorer != "our reward":
+        elif report.scorer != "the built-in reward":
             log.info("%s: %s", source, report)
     return replace(grader, scales=scales)
 

@@ -1,4 +1,4 @@
-"""Compares runs with a baseline at equal generated tokens. docs/pilot.md explains the method."""
+"""Compares runs with a baseline at equal generated tokens. docs/guide.md says how to read the result."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Finds a seed's heads and sites by rule (see docs/rules.md). These functions are pure, and raise on no text."""
+"""Finds a seed's heads and sites by rule (see docs/data.md). These functions are pure, and raise on no text."""
 
 import re
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Makes variants by rule: new values for a seed's sites, each with its recomputed answer (see docs/variants.md)."""
+"""Makes variants by rule: new values for a seed's sites, each with its recomputed answer (see docs/data.md)."""
 
 import re
 from collections.abc import Callable, Iterator
