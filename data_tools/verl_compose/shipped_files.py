@@ -16,6 +16,8 @@ MANUAL = {
     "docs/*.md": "docs",
     "docs/img/*": "docs/img",
     "examples/*.py": "examples",
+    "patches/*.*": "patches",
+    "patches/verl-recipe/composition_rl/*": "patches/verl-recipe/composition_rl",
 }
 
 

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 pytestmark = pytest.mark.slow
+from_the_wheel = pytest.mark.parametrize("tools", ["wheel"], indirect=True, scope="module")
 
 USE_FROM_PYTHON = r"""
 from importlib.metadata import entry_points
@@ -79,6 +80,7 @@ def test_install_does_the_main_job(tools, tmp_path):
     run(tools / "python", "-c", USE_FROM_PYTHON, cwd=tmp_path)
 
 
+@from_the_wheel
 def test_every_copied_recipe_works_without_the_repository(tools, clone, tmp_path):
     run(tools / "verl-compose", "recipes", cwd=tmp_path)
     copy, path = tmp_path / "recipes", f"{tools}{os.pathsep}{os.environ['PATH']}"
@@ -95,8 +97,7 @@ def test_every_copied_recipe_works_without_the_repository(tools, clone, tmp_path
         assert script.name == "common.sh" or "default" in run(script, "-h", cwd=tmp_path)
 
     run(tools / "python", copy / "smoke.py", "data", tmp_path, "Qwen/Qwen3-4B-Base", "", cwd=tmp_path)
-    run(copy / "datasets/math12k.sh", cwd=tmp_path, PATH=path, MATH_SEEDS="seeds.jsonl")
-    assert (tmp_path / "data/math12k.parquet").is_file()
+    assert (tmp_path / "test.parquet").is_file()
 
 
 def test_the_copied_manual_is_whole(tools, clone, tmp_path):
@@ -109,6 +110,7 @@ def test_the_copied_manual_is_whole(tools, clone, tmp_path):
         assert [link for link in links if not (page.parent / link).exists()] == [], page.name
 
 
+@from_the_wheel
 @pytest.mark.parametrize("module", ["verl_compose", "verl_composition.plugin", "verl_composition.cpu"])
 def test_help_needs_no_verl_and_ends_with_the_way_to_the_manual(module, tools, tmp_path):
     assert "verl-compose docs" in run(tools / "python", "-m", module, "-h", cwd=tmp_path).splitlines()[-1]

@@ -11,7 +11,9 @@ from typing import NamedTuple, TypeVar
 
 from verl_composition.chains.relations import Relation, offset, simplest
 
-# benchmarks/link_guessing.py measures the effect of these four.
+# A link is refused if the guesser's chance of its true values is over _MAX_GAIN times its blind chance. In a bank of
+# _FEWEST_TO_COUNT seeds or more, one whose chance is over _FREE_EXPOSURE is kept only some of the time.
+# benchmarks/link_guessing.py measures the effect.
 _MAX_GAIN, _LEAST_BLIND_CHANCE = 6.0, 0.01
 _FREE_EXPOSURE, _FEWEST_TO_COUNT = 0.05, 1000
 # Where a bank's numbers are counted, the general frequencies keep this weight, so that no number is impossible.

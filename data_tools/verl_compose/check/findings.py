@@ -46,7 +46,7 @@ class Findings:
             verified = (
                 f"{self.composed:,} of them verified against their chain records"
                 if self.composed
-                else "none of them ours"
+                else "none with a chain record"
             )
             lines = [f"OK. {self.rows:,} rows, {verified}."]
         else:
