@@ -1,8 +1,9 @@
 """Measures how often a copy of the question is paid on MATH, and how many real right answers the rule against it costs.
 
-python benchmarks/copied_questions.py --data DATA --half held-out
+    python benchmarks/copied_questions.py --data DATA --half held-out
 
-The rule was tuned on the problems at even positions of each file. "Before" is the comparison of values alone.
+A copy is a boxed formula of the problem, or one side of one of its equations, unless that is a bare number. The rule
+was tuned on the problems at even positions of each file. "Before" is the comparison of values alone.
 """
 
 import argparse

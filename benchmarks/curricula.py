@@ -4,7 +4,16 @@
     python benchmarks/curricula.py --policy held-out --arm adaptive --arm "depth 2" --runs 1
     python benchmarks/curricula.py --arm adaptive --set EXPLORATION=0       # with one of the constants changed
 
+An arm is one way of choosing prompts. One that is named for a setting, such as `max_depth=5`, is `adaptive` with it.
 Each step samples dynamically: groups are generated until a batch of them is mixed, and the policy trains on those.
+
+The cost of a kept group is all the tokens generated for it, in units of an average group of plain seeds. The effective
+tails are (sum of n) ** 2 / (sum of n ** 2), where n counts the kept groups of each tail, as a share of the bank. A kept
+group has noise if it holds a bad label, or is mixed only because some rollouts were cut off.
+
+The curriculum's constants were tuned on `--policy tuning`. With `answer=all` the simulated policy never skips a link,
+although a real model can, and only policies of the form "product" report a verdict for each problem. The synthetic
+seeds have no variants, so `numbers=fresh` changes nothing here.
 """
 
 import argparse
@@ -21,6 +30,7 @@ from simulated_policies import HELD_OUT, SHAPES, TUNING, Chains, Policy, synthet
 from verl_compose import prepare
 from verl_composition import Bank, Chain
 from verl_composition.curriculum import constants
+from verl_composition.curriculum.settings import CurriculumSettings
 
 MAX_DEPTH = 5
 MAX_BATCHES_PER_STEP = 10
@@ -29,11 +39,12 @@ CURRICULA: dict[str, dict[str, Any]] = {
     "depth 2": {"mode": "stages", "stage_depths": [2]},
     "depth 3": {"mode": "stages", "stage_depths": [3]},
     "stages": {"mode": "stages"},
-    "selection only": {"max_depth": 1},
-    "adaptive": {"answer": "tail"},
-    "price 1": {"answer": "tail", "length_price": 1},
-    "price 0": {"answer": "tail", "length_price": 0, "max_depth": MAX_DEPTH},
-    "all answers": {"answer": "all"},
+    "adaptive": {},
+    "max_depth=1": {"max_depth": 1},
+    "max_depth=5": {"max_depth": MAX_DEPTH},
+    "answer=tail": {"answer": "tail"},
+    "length_price=0": {"length_price": 0},
+    "length_price=1": {"length_price": 1},
 }
 ARMS = [*CURRICULA, "Thompson", "GRESO-style", "oracle"]
 POLICIES = {"all": [*SHAPES], "tuning": [*TUNING], "held-out": [*HELD_OUT], **{name: [name] for name in SHAPES}}
@@ -85,7 +96,8 @@ class Oracle(BatchPolicy):
 def simulate(bank: Bank, shape: str, name: str, run: int, options: argparse.Namespace) -> dict[str, float]:
     """One training run. The measures cover the steps after the warm-up."""
     settings, rng = CURRICULA.get(name, {}), np.random.default_rng([run, 1])
-    policy = Policy(SHAPES[shape], len(bank), np.random.default_rng(run), settings.get("answer") == "all")
+    all_answers = name in CURRICULA and CurriculumSettings.from_mapping(settings).answer == "all"
+    policy = Policy(SHAPES[shape], len(bank), np.random.default_rng(run), all_answers)
     if name == "oracle":
         settings = peer_settings(Oracle, MAX_DEPTH, generator=rng, model=policy)
     elif name not in CURRICULA:

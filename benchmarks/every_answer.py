@@ -1,9 +1,10 @@
 """What grading every answer costs beside grading the last, and whether each answer is found.
 
-    python benchmarks/every_answer.py [--data ../shared/data] [--baseline CHECKOUT]
+    python benchmarks/every_answer.py --data FOLDER      # a folder with qwen_math_responses.jsonl
 
-A response is real solutions by a Qwen model, one for each problem, under a heading and with their own boxes. An answer
-is found if it gets the verdict that its solution gets alone. `--baseline` is another release, which grades the tail.
+A response is real solutions by a Qwen model, one for each problem, under a heading and with their own boxes. It ends
+with the list that the prompt asks for, with a table, or with neither. An answer is found if it gets the verdict that
+its solution gets alone. The reward was not fitted to these solutions, but this script writes the headings and lists.
 """
 
 import argparse
@@ -58,12 +59,12 @@ def records(golds: list[str]) -> dict[str, dict[str, str]]:
     return {ask: {"chain": render(seeds, variables[:-1], links, ask, PromptStyle()).record} for ask in ("all", "tail")}
 
 
-def seconds(checkout: Path, rows: list[tuple]) -> float:
+def seconds(rows: list[tuple]) -> float:
     command = [sys.executable, "-c", TIMER]
-    return float(subprocess.check_output(command, cwd=checkout, input=json.dumps(rows), text=True))
+    return float(subprocess.check_output(command, cwd=HERE, input=json.dumps(rows), text=True))
 
 
-def measure(problems: list[dict], depth: int, ending: str, baseline: Path) -> list[str]:
+def measure(problems: list[dict], depth: int, ending: str) -> list[str]:
     rng, found = random.Random(depth), 0
     rows: dict[str, list[tuple]] = {"tail": [], "all": []}
     for _ in range(RESPONSES):
@@ -78,22 +79,20 @@ def measure(problems: list[dict], depth: int, ending: str, baseline: Path) -> li
         parts = json.loads(result["parts"]) if result["parts"] else [(result["acc"], None)]
         for (right, _), text, gold in zip(parts, solutions, golds, strict=True):
             found += bool(right) == compute_score("", text, gold)["acc"]
-    runs = ((baseline, rows["tail"]), (HERE, rows["tail"]), (HERE, rows["all"]))
-    costs = [min(times) for times in zip(*([seconds(*run) for run in runs] for _ in range(REPEATS)), strict=True)]
+    costs = [min(seconds(some) for _ in range(REPEATS)) for some in rows.values()]
     shown = [f"{1e6 * cost / depth:.0f}" for cost in costs]
-    return [str(depth), ending, *shown, f"{costs[2] / costs[0]:.1f}", f"{found:,} of {RESPONSES * depth:,}"]
+    return [str(depth), ending, *shown, f"{found:,} of {RESPONSES * depth:,}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--baseline", type=Path, default=HERE)
+    parser.add_argument("--data", type=Path, required=True, help="a folder with qwen_math_responses.jsonl")
     args = parser.parse_args()
     lines = (args.data / "qwen_math_responses.jsonl").read_text(encoding="utf-8").splitlines()
     problems = [json.loads(line) for line in lines]
-    header = ["Depth", "List", "Baseline, µs a problem", "tail", "all", "all / baseline", "Answers found"]
+    header = ["Depth", "List", "tail, CPU µs a problem", "all", "Answers found"]
     cases = [(1, "none"), *product((2, 8, 24), ENDINGS)]
-    show_table(header, [measure(problems, depth, ending, args.baseline) for depth, ending in cases])
+    show_table(header, [measure(problems, depth, ending) for depth, ending in cases])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,10 @@
-"""How often the words of a link give the hidden number away, to a guesser that has counted them in other rows."""
+"""How often the words of a link give the hidden number away, to a guesser that has counted them in other rows.
+
+    python benchmarks/link_guessing.py --data FOLDER --per-seed 4
+
+The guesser reads only the link of a row of depth 2, and names the number that most often went with those words in
+another build of the same bank. The rule for links was tuned on the same two sets, with another random seed.
+"""
 
 import argparse
 import re

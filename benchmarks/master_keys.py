@@ -1,6 +1,10 @@
 """Searches for master keys: answers that the reward pays for two golds of different value.
 
-python benchmarks/master_keys.py --data DATA --answers 3000
+    python benchmarks/master_keys.py --data DATA --answers 3000
+
+Answers come from a grammar of undefined terms, hedges, lists, inequalities and units, and each is aimed at two golds of
+MATH and GSM8K. It is tried on those two, on a third, and on the values that an undefined term collapses to. The search
+can find only the kinds of cheat that the grammar has.
 """
 
 import argparse

@@ -1,6 +1,16 @@
-"""Our reward beside Math-Verify and verl's scorers: verdicts, speed, and behaviour under power towers.
+"""The built-in reward ("ours") beside Math-Verify and verl's scorers: verdicts, speed, and power towers.
 
-python benchmarks/reward_scorers.py --data DATA
+    python benchmarks/reward_scorers.py --data DATA
+
+`cases` grades the model-labelled cases in tests/reward/responses.jsonl. They aim at known faults and were known while
+the reward was written, so they give no estimate of an error rate.
+
+`speed` grades answers to MATH and GSM8K, half of them wrong. Each scorer runs in a fresh process with cold caches,
+after one unrelated call that starts its workers, and its CPU time includes theirs. Answers with logarithms,
+trigonometry or symbolic exponents go to a worker, so the built-in reward gains nothing on those.
+
+`agreement` and `models` list the pairs of real answers on which the built-in reward and Math-Verify differ. `models`
+takes the answers of ZeroEval's models that are neither the gold's own text nor, like the gold, a plain integer.
 """
 
 import argparse

@@ -1,8 +1,17 @@
 """The audit of composed prompts: prints its table from the recorded verdicts, the audited seeds, or a new sample.
 
-    python benchmarks/rule_audit.py                                # the table
-    python benchmarks/rule_audit.py --data ../shared/data          # and each pair of seeds, with its verdict
-    python benchmarks/rule_audit.py --data ../shared/data --draw 7 # prompts for a new audit, from this random seed
+    python benchmarks/rule_audit.py                        # the table
+    python benchmarks/rule_audit.py --data FOLDER          # and each pair of seeds, with its verdict
+    python benchmarks/rule_audit.py --data FOLDER --draw 7 # prompts for a new audit, from this random seed
+
+The recorded sample was drawn with `build --sites strict --seed 61803`, from all seeds, so it includes some that were
+read while the rules were written. The model that wrote the rules read each prompt with its hidden values on show, so
+the verdicts are model-labelled and not independent. It solved most problems again. For the hardest, and for two with
+long drawings, it checked the wording and the head's value, and took the reference answer on trust.
+
+A prompt is broken if it is ambiguous, unsolvable or has a wrong label, by the fault of a `seed` or of `composing`. Its
+first problem can be skipped if the hidden number is `derivable` from the last problem, `irrelevant` to its answer, or
+`guessable`: the value that a solver would probably try first. That last verdict is a judgement, which no solver tested.
 
 The record names seeds by id, a hash of their text, so it stays readable when later rules draw other prompts.
 """

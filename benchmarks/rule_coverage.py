@@ -1,6 +1,9 @@
 """How many seeds the rules find a head and a site for, why the rest are refused, and what the analysis costs.
 
-python benchmarks/rule_coverage.py --data ../shared/data
+    python benchmarks/rule_coverage.py --data FOLDER
+
+A head is hard to guess if it is not -1, 0, 1 or 2 and is not printed in its problem. The rules were developed on MATH,
+GSM8K, the science set and DeepScaleR's problems, so expect less from other data.
 """
 
 import argparse

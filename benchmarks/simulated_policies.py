@@ -1,6 +1,12 @@
 """Simulated policies for benchmarks/curricula.py. No model runs: a formula gives each rollout's chance and length.
 
-The fitted ones take their numbers from benchmarks/simulator_fit.py. The others are made up, to strain the Curriculum.
+Each seed has an ease, in logits, and a length. In a chain every problem loses ease as the depth grows, some links can
+be skipped, some labels are wrong, and long responses are cut off. Training raises a general skill and the ease of the
+seeds that were trained on, and each seed also drifts at random.
+
+`qwen-math`, `r1-7b` and `r1-32b` take their numbers from benchmarks/simulator_fit.py, and `qwen-math` borrows its loss
+by depth from `r1-7b`. `paper` and `saturating` are made to resemble the paper's plain run. The others are made up, to
+strain the curriculum.
 """
 
 import random

@@ -2,7 +2,19 @@
 
     python benchmarks/simulator_fit.py --data FOLDER
 
-It prints the numbers that stand in benchmarks/simulated_policies.py. docs/results.md names the files.
+It prints the numbers that stand in benchmarks/simulated_policies.py. There are three sources, of different models:
+
+- The seeds' pass rates are those of Qwen2.5-Math-7B, with 128 rollouts on each MATH problem that AdaRFT sampled
+  (github.com/limenlp/verl; adarft_pass_rates.parquet and math_train.json). Those problems were sampled by difficulty,
+  so they are no natural mix.
+- Learning and drift come from a GRPO run of Qwen2.5-Math-1.5B that saw 1,209 problems about 50 times each
+  (github.com/ypwang61/One-Shot-RLVR; oneshot_grpo_trace.jsonl).
+- Accuracy, skippable links and tokens by depth are read off the figures of R-HORIZON for its MATH-500 chains
+  (arXiv 2510.08189; rhorizon_accuracy_by_depth.csv and rhorizon_length_by_depth.csv).
+
+Pass rates and drift are fitted on every other seed and checked on the rest. Depths 1, 4 and 8 are fitted, and 2 and 16
+are checked. The fit misses R1-Qwen-7B at depth 8, which is deeper than any simulated curriculum goes. The 3% of wrong
+labels is not fitted: it is about what benchmarks/rule_audit.py found.
 """
 
 import argparse

@@ -1,8 +1,17 @@
-"""How many spoilt labels the Curriculum names, and how many others, on groups drawn from real models' answers.
+"""How many spoilt labels the curriculum names, and how many others, on groups drawn from real models' answers.
 
-A group is 8 of the answers to a problem, drawn with replacement and graded by our reward. They are those of one model
-that was sampled many times, or with --many-models those of ZeroEval's models. The rule was tuned on the models in
-TUNING_MODELS and on ZeroEval's problems at even indices, so the figures to report are those of the others.
+    python benchmarks/suspects.py --data FOLDER --mode adaptive --labels 56 --set math500
+    python benchmarks/suspects.py --data FOLDER --mode adaptive --labels 300                 # AIME
+    python benchmarks/suspects.py --data FOLDER --mode adaptive --labels 150 --many-models
+    python benchmarks/suspects.py --data FOLDER --trace
+
+A group is 8 of the answers to a problem, drawn with replacement and graded by the built-in reward. They are those of
+one model that was sampled 80 to 160 times (github.com/jkomiyama/BoInf-code-publish), or with --many-models those of
+ZeroEval's models (github.com/WildEval/ZeroEval). The rule was tuned on the models in TUNING_MODELS and on ZeroEval's
+problems at even indices, so the figures to report are those of the others.
+
+--trace replays a real run of a 1.5B model, which recorded only how many rollouts were right. The wrong answers are
+therefore borrowed from MATH problems of like difficulty.
 """
 
 import argparse

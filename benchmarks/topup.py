@@ -2,8 +2,13 @@
 
     python benchmarks/topup.py [--steps 25] [--seed 0]
 
-The engine and the policy are simulated. The decisions are not: ours are `TopUp`'s, and verl's are made by its own
-`ReplayBuffer.sample`, with only its reads and writes of the queue redirected. Needs the `train` extra.
+The engine and the policy are simulated. The decisions are not: the plugin's are `TopUp`'s, and verl's are made by its
+own `ReplayBuffer.sample`, with only its reads and writes of the queue redirected. Needs the `train` extra.
+
+The engine runs a fixed number of sequences at once, at 50 tokens a second each whatever the load. Lengths are
+log-normal around 1,200 tokens. Hard prompts and wrong answers run longer, so the groups that finish first are mostly
+those that are dropped. The surplus is the mixed groups that are thrown away, as a share of the batch. verl is run with
+`max_inflight_gen_batches` at its default of 1, and at 4. The constants of `TopUp` were tuned on these scenarios.
 """
 
 import argparse

@@ -1,8 +1,16 @@
 """The audit of variants: prints its recorded result, the share of seeds that rules can vary, or a new sample.
 
-    python benchmarks/variant_audit.py                                 # the result, and every disagreement
-    python benchmarks/variant_audit.py --data ../shared/data           # the share of seeds with a variant, and its cost
-    python benchmarks/variant_audit.py --data ../shared/data --draw 1  # a sample, from this random seed
+    python benchmarks/variant_audit.py                         # the result, and every disagreement
+    python benchmarks/variant_audit.py --data FOLDER           # the share of seeds with a variant, and its cost
+    python benchmarks/variant_audit.py --data FOLDER --draw 1  # a sample, from this random seed
+
+The rules were developed on the first 1,500 GSM8K problems and on every fifth MATH problem, and only the others are
+used here. In the audit, a large model saw only the changed problems and solved them. The model that wrote the rules
+judged the disagreements, so the result is model-labelled.
+
+For the LLM analyser's variants, a large model replied to the analyser's real prompts for 50 random MATH seeds that have
+a head and a site, and no drawing or variant. The two confirming solutions and the audit came from three other contexts
+that saw no proposal. They may share the writer's blind spots.
 
 A sample is written to problems.jsonl, which a solver may see, and labels.jsonl, which it may not.
 The record names seeds by id, a hash of their text, so it stays readable when later rules draw other variants.

@@ -15,13 +15,24 @@ from benchmarks.miniature.runs import Experiment
 from verl_composition import CompositionError
 
 
+def print_tables(runs: summary.Runs, start: summary.Result) -> None:
+    for title, table in summary.tables(runs, start).items():
+        print(f"\n### {title}\n\n{table}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.miniature", description=__doc__)
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/miniature"))
     arms = ARMS | FRESH_NUMBER_ARMS
     parser.add_argument("--arms", nargs="+", choices=arms, default=list(ARMS), metavar="ARM", help=", ".join(arms))
     parser.add_argument("--development", action="store_true", help="use the random seeds that are meant for tuning")
+    parser.add_argument("--recorded", action="store_true", help="train nothing, and print the recorded runs' tables")
     options = parser.parse_args()
+    if options.recorded:
+        for file in sorted(Path(__file__).parent.glob("results*.jsonl")):
+            print(f"\n## {file.name}")
+            print_tables(*summary.read(file))
+        return
     # The model is too small to gain from more.
     torch.set_num_threads(1)
     # Every run would name its suspect seeds.
@@ -35,8 +46,7 @@ def main() -> None:
     everything = {"warm start": [start], **runs}
     lines = [json.dumps({"arm": arm, **run}) + "\n" for arm, results in everything.items() for run in results]
     (options.output / "results.jsonl").write_text("".join(lines))
-    for title, table in summary.tables(runs, start).items():
-        print(f"\n### {title}\n\n{table}")
+    print_tables(runs, start)
     minutes = sum(run["cpu_seconds"] for results in runs.values() for run in results) / 60
     print(f"\nThese runs took {minutes:.0f} CPU minutes. The plot is {options.output / 'miniature.png'}.")
 

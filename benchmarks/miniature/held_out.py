@@ -33,7 +33,11 @@ class HeldOut:
         return _accuracy(self._sample(policy, self._hard, rollouts))
 
     def measure(self, policy: Policy) -> dict[str, float]:
-        """Every measure is a share. `seeds` and `wrong_labels` use the training seeds, at the training temperature."""
+        """Every measure is a share. `seeds` and `wrong_labels` use the training seeds, at the training temperature.
+
+        `chains` asks for the last answer, and `all_answers` counts a response only if every answer is right. A response
+        skips if it leaves out the first problem. `wrong_labels` is how often the policy gives a label that is wrong.
+        """
         chains = self._sample(policy, self._chains, 2)
         skippable = [group for group in chains if skip_to(read(prompt_of(group.chain))) > 1]
         needed = [group for group in chains if skip_to(read(prompt_of(group.chain))) == 1]

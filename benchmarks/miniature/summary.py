@@ -1,7 +1,9 @@
 """The tables of the experiment."""
 
+import json
 import math
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
@@ -44,13 +46,23 @@ def counts(differences: Sequence[float], margin: float) -> bool:
     return abs(mean) >= margin and abs(mean) > half
 
 
+def read(file: Path) -> tuple[Runs, Result]:
+    """The runs in a results.jsonl, and its warm start."""
+    start, *results = map(json.loads, file.read_text().splitlines())
+    runs: Runs = {}
+    for result in results:
+        runs.setdefault(result["arm"], []).append(result)
+    return runs, start
+
+
 def tables(runs: Runs, start: Result) -> dict[str, str]:
     made = {
         "Accuracy": _accuracy(runs, start),
         "Skipping and memorising": _shortcuts(runs, start),
         "Waste": _waste(runs),
     }
-    ours = min((arm for arm in runs if arm.startswith("adaptive")), default="")
+    # The others are compared with the arm that is nearest to the product's default.
+    ours = next((arm for arm in ("adaptive-fresh", "all-answers", "adaptive") if arm in runs), "")
     return made | ({"Differences": _differences(runs, ours)} if ours else {})
 
 

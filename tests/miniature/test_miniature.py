@@ -1,5 +1,4 @@
 import copy
-import json
 import random
 from collections import Counter
 from dataclasses import asdict, replace
@@ -9,6 +8,7 @@ import pytest
 import torch
 
 from benchmarks.miniature import choosers, summary, task
+from benchmarks.miniature.__main__ import main
 from benchmarks.miniature.banks import draw_chain, prepare_banks, with_variants
 from benchmarks.miniature.grpo import Grpo, roll_out
 from benchmarks.miniature.plot import plot
@@ -182,8 +182,16 @@ def test_a_difference_needs_the_margin_and_an_interval_without_zero(differences,
     assert summary.counts(differences, 0.01) == counts
 
 
-def test_the_published_runs_are_those_of_todays_arms_and_budget():
-    _, *results = map(json.loads, (ROOT / "benchmarks/miniature/results.jsonl").read_text().splitlines())
-    runs = {name: [run for run in results if run["arm"] == name] for name in ARMS}
-    for name, arm in ARMS.items():
-        assert [run["conditions"] for run in runs[name]] == [{**arm, **asdict(Budget())}] * len(FRESH_SEEDS)
+@pytest.mark.parametrize("file, arms", [("results.jsonl", ARMS), ("results_fresh_numbers.jsonl", FRESH_NUMBER_ARMS)])
+def test_the_published_runs_are_those_of_todays_arms_and_budget(file, arms):
+    runs, _ = summary.read(ROOT / "benchmarks/miniature" / file)
+    conditions = {name: [run["conditions"] for run in results] for name, results in runs.items()}
+    assert conditions == {name: [{**arm, **asdict(Budget())}] * len(FRESH_SEEDS) for name, arm in arms.items()}
+
+
+def test_the_published_runs_are_printed_and_compared_with_the_default(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["miniature", "--recorded", "-o", str(tmp_path / "runs")])
+    main()
+    printed = capsys.readouterr().out
+    assert "| `all-answers` less |" in printed and "| `adaptive-fresh` less |" in printed
+    assert not (tmp_path / "runs").exists()
