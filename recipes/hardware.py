@@ -1,6 +1,21 @@
 """`hardware.py OVERRIDES...` prints the extra overrides that the model's size requires. launch.sh runs it.
 
-The arithmetic is an estimate, which no GPU has confirmed. Memory is in GiB.
+The arithmetic is an estimate, which no GPU has confirmed. Memory is in GiB. Below, P is the number of parameters and N
+the number of GPUs, and the figures are for a card of 79 GiB. The caller's overrides count, and win over the result.
+
+Rollouts. The engine gets 0.7 of a card, which is 55 GiB. Its weights take 2P bytes, divided by its tensor-parallel
+size. We choose the smallest size at which they take a third of that at most. verl's examples leave less for the cache,
+but their responses have a few thousand tokens, and the paper's have up to 16,384.
+
+FSDP. Between updates a card holds 12P/N bytes of float32 weights and Adam's moments. These are offloaded if they
+exceed the 16 GiB that the engine and a reserve of 8 leave, or if the engine spans several GPUs. An update takes 16P/N
+with the gradients, and 22 GiB for a micro-batch of 20,480 tokens. If 16P/N exceeds the 49 GiB that the micro-batch and
+the reserve leave, FSDP2 keeps the model in host memory throughout, which is slow. A critic adds another 12P/N, and
+under LoRA the actor takes only 4P/N.
+
+Megatron. A card holds 6P bytes divided by the GPUs of one replica, and 12P/N for the optimiser. We choose the smallest
+replica for which that fits the 49 GiB. It is tensor-parallel up to 4 GPUs, and a pipeline beyond. Everything is
+offloaded between updates, and layers are recomputed.
 """
 
 import json

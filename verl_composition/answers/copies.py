@@ -2,6 +2,9 @@
 
 It starts no worker. A formula that exact arithmetic cannot work out is assumed to be equal to the gold, which costs
 little: the problem then only asks for an answer that is worked out.
+
+A problem that prints the gold itself cannot be guarded. Nor is one whose formula must first be put together from words,
+beyond the simplest, such as "17 times 23".
 """
 
 import re

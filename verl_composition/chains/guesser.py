@@ -1,4 +1,13 @@
-"""Measures how much the words of a Link give away, to someone who knows only which numbers are common."""
+"""Measures how much the words of a Link give away, to someone who knows only which numbers are common.
+
+"Y is 963 less than X" suggests that X is 1000. The guesser counts how common each number is as a Head and as a Site in
+the bank, or takes general frequencies if the bank is small. A Link's exposure is the probability that it then gives to
+the true values. A Link is refused if that is several times what a blind guess achieves, or if it prints either value.
+Where the bank is counted, the more exposed of the other Links are kept only some of the time.
+
+The guesser does not read the problems, so it cannot stop a model that remembers a seed or infers the number from its
+story.
+"""
 
 import heapq
 import random

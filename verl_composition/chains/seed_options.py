@@ -34,13 +34,13 @@ class Rejection(Enum):
     NO_HEAD = "no_head"
     NO_SITE = "no_site"
     NO_STRICT_SITE = "no_strict_site"
-    ONLY_LEAKY_SITES = "only_leaky_sites"
-    NO_FREE_SYMBOL = "no_free_symbol"
-    LABEL_IS_INTERMEDIATE = "label_is_intermediate"
+    ONLY_LEAKY_SITES = "only_leaky_sites"  # `probe --sites` found that a model does without each of them
+    NO_FREE_SYMBOL = "no_free_symbol"  # the problems use every letter of `SYMBOLS`
+    LABEL_IS_INTERMEDIATE = "label_is_intermediate"  # an earlier value equals the label, so stopping there is paid
     # These make a Chain easier to shortcut but leave it sound, so `lenient` lets them pass.
-    GUESSABLE_HEAD = "guessable_head"
-    SITE_VALUE_ON_SHOW = "site_value_on_show"
-    OFFSET_LEAKS = "offset_leaks"
+    GUESSABLE_HEAD = "guessable_head"  # it is -1, 0, 1, 2 or a number that its problem prints
+    SITE_VALUE_ON_SHOW = "site_value_on_show"  # the hidden number is printed elsewhere in the prompt
+    OFFSET_LEAKS = "offset_leaks"  # the link's words give its values away (see guesser.py)
 
 
 @dataclass(frozen=True, slots=True)

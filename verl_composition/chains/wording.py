@@ -1,4 +1,4 @@
-"""The words around the problems: English, Chinese, or a user's own templates. docs/chains.md describes the file."""
+"""The words around the problems: English, Chinese, or a user's own templates. wordings/en.yaml describes the file."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -41,7 +41,10 @@ class _RawFile:
 
     file: DataFile
     reasons: NDArray[np.object_]
-    """Why the row is used as it is, or "" if the Curriculum serves it."""
+    """Why the row is used as it is, or "" if the Curriculum serves it. Most reasons are those of `Drop` and
+    `SeedFault`. `no_partner` means that the other seeds cannot form a chain with it, and `copy_of_another_row` that
+    the bank already has its problem, from another source or with another answer.
+    """
     seeds: list[tuple[Seed, list[int]]] = field(default_factory=list)
     """Each seed with the rows that hold its problem. It was made of the first."""
 

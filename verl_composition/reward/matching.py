@@ -1,4 +1,17 @@
-"""What counts as the same answer. Exact arithmetic and sympy share these rules, as two engines."""
+r"""What counts as the same answer. Exact arithmetic and sympy share these rules, as two engines.
+
+No form is enforced here, so `(x-2)(x+5)` equals `x^2+3x-10`. Significant figures are not inferred, and Celsius is not
+converted to kelvin. These answers are refused on purpose, because a rule that paid them would also pay a wrong one:
+
+- `6,35` for `6.35`, since it may be a list of two.
+- `a_1=2, a_2=1` for the same values exchanged, since they may be the terms of a sequence.
+- `17` for `m+n=17`, since the problem may ask for the equation.
+- `2 \pmod 5` for `2`, since the problem may ask for the least member of the class.
+- `\frac{1}{\sqrt{1-v^2/c^2}}` for `\frac{c}{\sqrt{c^2-v^2}}`, since they differ if c is negative.
+- `-\cos^2 x + C` for `\sin^2 x + C`, since they differ if C is given.
+- `48万` for `480000` or `48`, since a word that we do not know may change the claim.
+- "Anne is 8 years old and Tom is 6" for `8`, since it may be a list of guesses.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Verifies a composed row: its prompt against its seeds, its heads against their answers, and its label."""
+"""Verifies a composed row: its prompt against its seeds, its heads against their answers, and its label.
+
+Without the bank, a seed's answer is taken from the row, and a variant's answer or a head in a model's or a user's own
+words only gets a note. Nothing here can tell whether a seed's own label is right.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache

@@ -1,4 +1,9 @@
-"""Estimates from sampled answers, and intervals that resample problems."""
+"""Estimates from sampled answers, and intervals that resample problems.
+
+An interval is the 95% percentile interval of a bootstrap over the problems. Chains with the same tail are resampled
+together, since they share an answer. The difference between two models is paired: the bootstrap resamples its value on
+each problem that both were asked. No interval covers the variation between training runs.
+"""
 
 import zlib
 from collections import Counter, defaultdict

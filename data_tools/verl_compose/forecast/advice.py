@@ -1,4 +1,13 @@
-"""Turns a forecast's figures into advice. docs/models.md lists the rules."""
+"""Turns a forecast's figures into advice. The thresholds are our judgement, and no training run has tested them.
+
+`advise` first looks for what would hide how easy the seeds are: unreadable answers, too few groups, and cut-offs. It
+then advises against composing if few plain groups are all right, because chains help by making use of seeds that are
+always solved. A chain that is clearly cheaper overrules that. One depth is clearly cheaper than another if their
+intervals of the tokens for a kept group do not overlap.
+
+Otherwise it advises `adaptive`, and gives the cost at the shallowest depth, unless a deeper one is clearly cheaper,
+because deeper training is not known to help on plain problems. It never lowers `max_depth`.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,8 @@
-"""A hard bound on generated tokens."""
+"""A hard bound on generated tokens.
+
+Only what a server generated for an attempt that was lost, to a timeout or a kill, escapes it. `--retries 0` keeps that
+small.
+"""
 
 import asyncio
 

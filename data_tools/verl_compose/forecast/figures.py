@@ -1,4 +1,9 @@
-"""From graded groups to figures. The group is the unit of every interval, since its rollouts share a prompt."""
+"""From graded groups to figures. The group is the unit of every interval, since its rollouts share a prompt.
+
+All intervals are at 95%, and benchmarks/forecast_coverage.py measures how often they hold the truth. The tokens of a
+run are those of a kept group, times the groups that the run trains on. They leave out the prompts' tokens, validation
+and surplus groups, and take the model to stay as it is today.
+"""
 
 from collections.abc import Sequence
 from math import exp, log, sqrt

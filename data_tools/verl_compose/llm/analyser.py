@@ -2,6 +2,19 @@
 
 The model proposes a head (an integer defined from the answer), and picks sites from the constants that the rules can
 replace. This code makes all edits and comparisons, so the model cannot alter a problem, and its output is never run.
+Its only words that reach a prompt are the head's definition. If it derives the same wrong value twice, nothing notices.
+
+A seed that gets no head or no site records one of these reasons, after `llm_`:
+
+- `declined`: the model saw no good definition or constant.
+- `definition_not_a_phrase`, `definition_ignores_answer`, `definition_has_fresh_letters`: the words cannot stand in a
+  prompt, since they are no plain phrase, do not mention the answer, or use a letter that the problem lacks.
+- `definition_shows_value`, `definition_shows_answer`: the words give away the value, or a number of the answer.
+- `answer_not_an_integer`, `value_contradicts_answer`, `too_large`: the value fails one of our exact checks.
+- `ill_defined`, `values_differ`: the second call, which does not see the value, found none or another.
+- `mask_changes_problem`, `constant_not_needed`: the model did not confirm the problem with its number hidden.
+- `reply_cut_off`, `reply_not_json`, `reply_off_schema`: the reply holds no answer that can be read.
+- The values of `Failure`: there was no reply, and the same command asks again.
 """
 
 import re

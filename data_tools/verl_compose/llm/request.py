@@ -36,9 +36,9 @@ class Request:
 class Failure(Enum):
     """Why there is no reply. None of these says anything about the model's ability."""
 
-    CONTEXT = "context_overflow"
-    REFUSED = "request_refused"
-    UNANSWERED = "request_failed"
+    CONTEXT = "context_overflow"  # The prompt alone is longer than the model's context.
+    REFUSED = "request_refused"  # The server rejected this request.
+    UNANSWERED = "request_failed"  # No attempt brought a reply.
 
 
 @dataclass(frozen=True, slots=True)

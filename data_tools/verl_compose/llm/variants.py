@@ -1,4 +1,14 @@
-"""Has a model propose variants of a seed, and keeps those that separate solutions of the changed problem confirm."""
+"""Has a model propose variants of a seed, and keeps those that separate solutions of the changed problem confirm.
+
+The model may also give a formula for the answer, which our own arithmetic evaluates. The summary counts the seeds that
+get no variant by these reasons, after `llm_`:
+
+- `declined`: the model saw no number that can change.
+- `formula_misses_label`, `formula_contradicts_answer`: the formula fails at the old value, or at the new one.
+- `value_unsuitable`: the new value is below 3, too large, or printed in the problem.
+- `answer_unreadable`, `answer_guessable`: the new answer cannot be graded, or equals the old answer or the new value.
+- `ill_posed`, `solutions_disagree`: a separate solution found the problem faulty, or reached another answer.
+"""
 
 import asyncio
 import re

@@ -1,4 +1,15 @@
-"""Compares runs with a baseline at equal generated tokens. docs/guide.md says how to read the result."""
+"""Compares runs with a baseline at equal generated tokens. docs/guide.md says how to read the result.
+
+The runs are compared at the last validation of the one that ends first. Another run's score on each problem is
+interpolated between its validations before and after that point. The runs of one arm are averaged problem by problem.
+
+The interval is Student's 95% interval for the mean difference over the problems that all validations share, widened by
+what the interpolation may be off. It covers the choice of problems and the sampling of answers, but not the luck of
+training, even with several runs in an arm. Each validation set has its own interval, with no correction for their
+number. A log that has only mean accuracies, such as plain verl's, gives a difference with no interval.
+
+benchmarks/verdict_coverage.py measures how often the interval holds the truth.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

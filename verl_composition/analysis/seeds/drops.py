@@ -16,22 +16,24 @@ _MAX_CHARS = 10_000
 
 
 class Drop(Enum):
+    """`REMEDIES` explains several of these further."""
+
     NO_PROBLEM = "no_problem"
-    NO_ANSWER = "no_answer"
+    NO_ANSWER = "no_answer"  # empty, a placeholder, a solution that marks no result, or a mapping such as test cases
     PROOF = "proof"
-    PROSE_ANSWER = "prose_answer"
-    SEVERAL_ANSWERS = "several_answers"
-    UNPAYABLE_ANSWER = "unpayable_answer"
+    PROSE_ANSWER = "prose_answer"  # the answer is a sentence
+    SEVERAL_ANSWERS = "several_answers"  # a list of values, or several boxes
+    UNPAYABLE_ANSWER = "unpayable_answer"  # its braces do not pair up, so no box can hold it
     MULTIPLE_CHOICE = "multiple_choice"
-    CODE = "code"
-    MARKED_INVALID = "marked_invalid"
+    CODE = "code"  # the row's `ability` says so
+    MARKED_INVALID = "marked_invalid"  # the set's own `problem_is_valid` or `solution_is_valid` says so
     NEEDS_IMAGE = "needs_image"
-    CONVERSATION = "conversation"
+    CONVERSATION = "conversation"  # more than one user turn
     FORMAT_NOT_KEPT = "format_not_kept"
     INCOMPLETE = "incomplete_problem"
-    CHAT_TOKENS = "chat_tokens"
+    CHAT_TOKENS = "chat_tokens"  # a chat template's token stands inside the problem
     ASKS_FOR_AN_EXPRESSION = "asks_for_an_expression"
-    NOT_QUANTITATIVE_SOURCE = "not_quantitative_source"
+    NOT_QUANTITATIVE_SOURCE = "not_quantitative_source"  # the verdict on its whole source (see gate.py)
     NEVER_COMPOSE = "never_compose"
     BROKEN_TEXT = "broken_text"
     TOO_LONG = "too_long"
@@ -39,8 +41,8 @@ class Drop(Enum):
     ANSWER_LOST_DIGITS = "answer_lost_digits"
     SPREADSHEET_ERROR = "spreadsheet_error"
     AMBIGUOUS_NUMBER = "ambiguous_number"
-    CONFLICTING_DUPLICATE = "conflicting_duplicate"
-    EXCLUDED = "excluded"
+    CONFLICTING_DUPLICATE = "conflicting_duplicate"  # copies of a problem differ in their answers, so all go
+    EXCLUDED = "excluded"  # it occurs in a set that `--exclude` names
 
 
 REMEDIES = {

@@ -1,4 +1,9 @@
-"""Makes variants by rule: new values for a seed's sites, each with its recomputed answer (see docs/data.md)."""
+"""Makes variants by rule: new values for a seed's sites, each with its recomputed answer (see docs/data.md).
+
+The rules read only English, and record no reason for a seed that gets no variant. They give up if the steps round or
+use algebra, miss the label, or use a number that nothing explains, and on a word problem with no strict site. A bank
+stores no solutions, so it gains variants only if it is prepared together with the file that has them.
+"""
 
 import re
 from collections.abc import Callable, Iterator

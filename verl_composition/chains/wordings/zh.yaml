@@ -1,3 +1,4 @@
+# The Chinese wording. en.yaml explains each phrase.
 instruction: '请逐步推理，并把最终答案写在 \boxed{} 中。'
 instruction_all: '请逐步推理。'
 opening: '请依次解答下面 {count} 道题。除 {symbols} 外，各题的记号互不相关。'
@@ -24,6 +25,9 @@ ask_all: "每道题的答案都计分。请在回答的末尾按顺序给出各�
 ask_earlier: "每道题的答案都计分。请在最终答案之前按顺序给出前面各题的答案，每题一行：\n{lines}"
 line: '第 {number} 题：\boxed{...}'
 
+# Each key is an English phrase with which the rules define a head, and the first key that matches is used.
+# {answer} is the problem's answer, {x} is that or another of these phrases, {n} is a number and {unit} is a unit.
+# A wording with no definitions leaves heads in English. In one that has some, a head that they do not cover is not used.
 definitions:
   'the remainder when {x} is divided by {n}': '{x}除以 {n} 的余数'
   'the sum of the numerator and the denominator when {x} is written as a fraction in lowest terms with a positive denominator': '把{x}写成分母为正的最简分数后，分子与分母之和'
@@ -52,6 +56,7 @@ definitions:
   '{x}, converted to base ten': '{x}化为十进制后的值'
   '{answer} (in percent)': '{answer}（按百分数计，不带百分号）'
   '{answer} (in {unit})': '{answer}（单位：{unit}）'
+# The words for {unit}. A unit that is not listed stays in English.
 units: {
   degrees: 度, radians: 弧度, dollars: 美元, cents: 美分, seconds: 秒, minutes: 分钟, hours: 小时, days: 天, weeks: 周, months: 月,
   years: 年, millimeters: 毫米, centimeters: 厘米, meters: 米, kilometers: 千米, inches: 英寸, feet: 英尺, yards: 码, miles: 英里,
