@@ -91,6 +91,8 @@ settings+=(
   trainer.project_name=verl-composition "trainer.experiment_name=$(quoted "$NAME")"
   "trainer.default_local_dir=$(quoted "$RUN_DIR/checkpoints")" "hydra.run.dir=$(quoted "$RUN_DIR/hydra")"
   "trainer.logger=[console]"
+  # A running cluster does not inherit HF_HOME or HF_TOKEN from this shell. The plugin sends them, and logs no value.
+  "composition.pass_env=['HF_*']"
 )
 
 module=verl_composition.cpu
@@ -106,15 +108,17 @@ if [[ $DEVICE == gpu ]]; then
   )
   sized=$("$PYTHON" -S "$recipes/hardware.py" "${settings[@]}" "$@")
   if [[ -n $sized ]]; then mapfile -t -O "${#settings[@]}" settings <<<"$sized"; fi
-  if [[ $(setting trainer.nnodes) != 1 ]] && ! given ray_kwargs.ray_init.address; then
-    # Without an address, Ray would start a cluster of one node and verl would find too few GPUs.
-    settings+=("+ray_kwargs.ray_init.address=$(quoted "${RAY_ADDRESS:-auto}")")
-  fi
   engine=$(setting "$A.rollout.name")
   if [[ $engine == vllm || $engine == sglang ]]; then needed+=("$engine"); fi
   if [[ $sized == *.megatron.* ]]; then needed+=(megatron); fi
 elif [[ $(setting model_engine) != @(dp|) ]]; then
   fail "model_engine=$(setting model_engine) needs GPUs. DEVICE=cpu trains with FSDP."
+elif [[ $NODES != 1 && -n ${RAY_ADDRESS:-} ]]; then
+  settings+=("trainer.nnodes=$NODES")
+fi
+if [[ $(setting trainer.nnodes) != @(1|) ]] && ! given ray_kwargs.ray_init.address; then
+  # Without an address, Ray would start a cluster of one node and verl would find too few GPUs.
+  settings+=("+ray_kwargs.ray_init.address=$(quoted "${RAY_ADDRESS:-auto}")")
 fi
 
 if [[ $DRY_RUN == 1 ]]; then

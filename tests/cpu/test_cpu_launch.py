@@ -10,6 +10,7 @@ import psutil
 import pytest
 from hydra import compose, initialize_config_dir
 
+from verl_composition import CompositionError
 from verl_composition.cpu import environment, overrides, ray_options, scratch_folder
 
 
@@ -53,6 +54,14 @@ def test_separate_async_gets_a_slot_for_each_worker_and_server(scratch):
     rollout = config.actor_rollout_ref.rollout
     assert (rollout.nnodes, rollout.n_gpus_per_node, config.ray_kwargs.ray_init.num_gpus) == (1, 1, 3)
     assert rollout.checkpoint_engine.engine_kwargs[rollout.checkpoint_engine.backend].folder == str(scratch)
+
+
+def test_a_cluster_that_is_joined_keeps_its_own_resources_and_its_workers_get_the_backend(scratch):
+    ray = configured(overrides(scratch, ["+ray_kwargs.ray_init.address='127.0.0.1:6400'"])).ray_kwargs.ray_init
+    assert (ray.address, ray.num_cpus) == ("127.0.0.1:6400", None) and not {"num_gpus", "_temp_dir"} & set(ray)
+    assert ray.runtime_env.env_vars.VERL_PLATFORM == "cpu" and "HOME" not in ray.runtime_env.env_vars
+    with pytest.raises(CompositionError, match="only a cluster whose nodes are all on this machine"):
+        overrides(scratch, ["+ray_kwargs.ray_init.address=auto"])
 
 
 def test_a_micro_batch_size_is_not_overruled_by_dynamic_batches(scratch):

@@ -249,13 +249,3 @@ def test_the_sampler_works_alone_on_verls_own_dataset_with_workers(harness, tmp_
     changes = {**ALONE, "data.train_files": file, "data.dataloader_num_workers": 1}
     step = harness(None, in_turn(ALL_WRONG, MIXED), changes).step()
     assert numbers(step.trained) == [1, 3, 5, 7]
-
-
-def test_a_node_without_this_release_is_named():
-    from verl_composition.plugin.install import check_nodes
-
-    check_nodes()
-    with pytest.raises(CompositionError, match=r"Every node needs verl-composition 9\.9, but \S+ has version"):
-        check_nodes(version="9.9")
-    with pytest.raises(CompositionError, match="does not have it"):
-        check_nodes("verl_composition_absent")

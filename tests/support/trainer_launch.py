@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -37,6 +38,18 @@ class Launch:
     def dumped(self, kind, step):
         """The rows that verl wrote to `trainer.rollout_data_dir` or `trainer.validation_data_dir`."""
         return [json.loads(line) for line in (self.folder / kind / f"{step}.jsonl").read_text().splitlines()]
+
+
+def groups(rows):
+    found = {}
+    for row in rows:
+        found.setdefault(row["uid"].split("_")[0], []).append(row)
+    return list(found.values())
+
+
+def depth_of(row):
+    """The tiny tokenizer keeps numbers, names and things, and drops other words. Each seed has its name twice."""
+    return len(re.findall("Ada|Ben|Cleo|Dev|Eli|Fay|Gus|Hana", row["input"])) // 2
 
 
 def launch(folder, policy, train, val, *overrides, recipe=None, batch=4, rollouts=4, code=0, kill_when=None):

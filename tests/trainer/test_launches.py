@@ -3,7 +3,6 @@
 import re
 import shutil
 from collections import Counter
-from pathlib import Path
 from statistics import fmean
 
 import pandas as pd
@@ -11,32 +10,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from tiny_policy import TWO_ANSWERS, make_tiny_policy
-from trainer_launch import launch
+from trainer_launch import depth_of, groups, launch
 from verl_composition import Bank
 from verl_composition.sampling.run_folder import RunFolder
 
 pytestmark = pytest.mark.slow
 
 OUR_SOURCE = "DigitalLearningGmbH/MATH-lighteval"
-KILLED_AFTER, LAST_STEP = 5, 11
-
-
-def groups(rows):
-    found = {}
-    for row in rows:
-        found.setdefault(row["uid"].split("_")[0], []).append(row)
-    return list(found.values())
-
-
-def depth_of(row):
-    """The tiny tokenizer keeps numbers, names and things, and drops other words. Each seed has its name twice."""
-    return len(re.findall("Ada|Ben|Cleo|Dev|Eli|Fay|Gus|Hana", row["input"])) // 2
-
-
-def saved(run, step):
-    import torch
-
-    return torch.load(run.checkpoints / f"global_step_{step}" / "data.pt", weights_only=False)
 
 
 def test_static_run_does_the_steps_asked_for_and_saves_the_last(static_run):
@@ -142,74 +122,6 @@ def test_the_bank_that_is_being_composed_validates_as_it_is(stages_run, toy):
     rows = stages_run.dumped("validation", 7)
     assert len({row["input"] for row in rows}) == len(rows) == pq.read_metadata(toy.bank).num_rows
     assert {depth_of(row) for row in rows} == {1}
-
-
-@pytest.fixture(scope="module")
-def adaptive_runs(toy, tmp_path_factory):
-    """A run that is killed without warning, and its resumption, in which the policy has become much weaker."""
-    folder = tmp_path_factory.mktemp("adaptive")
-    tracker = folder / "checkpoints" / "latest_checkpointed_iteration.txt"
-
-    def run(steps, edge, **options):
-        return launch(
-            folder,
-            toy.policy,
-            [toy.bank],
-            [toy.bank],
-            "+composition=adaptive",
-            "composition.max_depth=4",
-            "composition.length_price=0",
-            "composition.answer=tail",
-            f"reward.custom_reward_function.path='{Path(__file__).with_name('depth_reward.py')}'",
-            f"+reward.custom_reward_function.reward_kwargs.edge={edge}",
-            f"trainer.total_training_steps={steps}",
-            f"trainer.save_freq={KILLED_AFTER}",
-            batch=8,
-            **options,
-        )
-
-    killed = run(1000, 4, kill_when=lambda: (folder / "rollouts" / f"{KILLED_AFTER + 1}.jsonl").exists())
-    assert tracker.read_text() == str(KILLED_AFTER)
-    return killed, run(LAST_STEP, 1)
-
-
-def test_adaptive_goes_as_deep_as_the_rewards_call_for(adaptive_runs):
-    able, weak = adaptive_runs
-    deep = fmean(able.series("composition/mean_depth")[1:KILLED_AFTER])
-    shallow = fmean(weak.series("composition/mean_depth")[-3:])
-    assert deep > 2.2 > shallow and deep - shallow > 0.6
-    assert all(0 < rate < 1 for rate in able.series("composition/predicted_pass_rate"))
-
-
-def test_a_users_shaped_reward_decides_what_is_correct_and_is_logged(adaptive_runs):
-    killed, _ = adaptive_runs
-    # Easy groups differ in their bonus, so a filter on the reward's variance would have kept them.
-    for group in groups(killed.dumped("rollouts", 1)):
-        assert {row["score"] > 0 for row in group} == {True, False}
-    assert 0 < killed.metrics[0]["composition/reward/mentions_17"] < 1
-
-
-def test_resume_restores_the_curriculum_after_a_kill(adaptive_runs):
-    _, resumed = adaptive_runs
-    assert resumed.series("training/global_step") == list(range(KILLED_AFTER + 1, LAST_STEP + 1))
-    assert "Restored the curriculum" in resumed.output
-    assert (
-        resumed.metrics[0]["composition/seeds_seen"]
-        >= adaptive_runs[0].metrics[KILLED_AFTER - 1]["composition/seeds_seen"]
-    )
-    assert "verl_composition" in saved(resumed, LAST_STEP)["dataset_state"]
-
-
-def test_the_group_log_has_each_group_once_after_a_kill_and_a_resume(adaptive_runs):
-    killed, resumed = adaptive_runs
-    log = pd.read_parquet(resumed.checkpoints / "groups")
-    steps = [*killed.metrics[:KILLED_AFTER], *resumed.metrics]
-    assert log.step.value_counts().to_dict() == {n: step["composition/prompts"] for n, step in enumerate(steps, 1)}
-    assert list(resumed.checkpoints.glob(f"groups/_replaced_*/step_*{KILLED_AFTER + 1}.parquet"))
-    last = log[log.trained & (log.step == LAST_STEP)]
-    dumped = [(group[0]["gts"], depth_of(group[0])) for group in groups(resumed.dumped("rollouts", LAST_STEP))]
-    assert sorted(zip(last.label, last.depth, strict=True)) == sorted(dumped)
-    assert [depth_of({"input": prompt}) for prompt in last.prompt] == list(last.depth) == list(last.seed_ids.map(len))
 
 
 def test_ppo_trains_a_critic_and_observes_groups_of_one(toy, tmp_path):

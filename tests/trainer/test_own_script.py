@@ -44,7 +44,7 @@ def runs(tmp_path_factory):
 def test_the_files_are_prepared_once_and_the_scorers_tried_before_ray_starts(runs):
     first, resumed = runs
     early = first.output.partition("Started a local Ray instance")[0]
-    assert early.count("Preparing data/") == 2 == first.output.count("Preparing data/")
+    assert early.count(f"Preparing {first.folder}/data/") == 2 == first.output.count("] Preparing ")
     assert f"{GSM8K}: 24 rows, 24 composed" in early and "chat: 8 rows, 0 composed, 8 pass through" in early
     assert re.search(r"scorer: +compute_score from", early) and first.output.count("24 composed") == 1
     assert "Preparing" not in resumed.output

@@ -1,4 +1,7 @@
-"""`python -m verl_composition.cpu OVERRIDES...` is `python -m verl.trainer.main_ppo OVERRIDES...` without a GPU."""
+"""`python -m verl_composition.cpu OVERRIDES...` is `python -m verl.trainer.main_ppo OVERRIDES...` without a GPU.
+
+It starts a private Ray cluster, or with `+ray_kwargs.ray_init.address=127.0.0.1:PORT` joins one on this machine.
+"""
 
 import os
 import re
@@ -10,7 +13,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from verl_composition.cpu import forkserver
-from verl_composition.cpu.launch import environment, overrides, scratch_folder
+from verl_composition.cpu.launch import environment, job_environment, joins_cluster, overrides, scratch_folder
+from verl_composition.errors import CompositionError
 from verl_composition.manual import GET_MANUAL, NO_VERL
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -42,10 +46,13 @@ def main() -> None:
 
 def _prepare(scratch: Path, arguments: list[str]) -> list[str]:
     """Set this process's environment, and return verl's arguments."""
-    variables, home = environment(scratch), str(Path.home())
+    try:
+        variables = job_environment(scratch) if joins_cluster(arguments) else environment(scratch)
+    except CompositionError as error:
+        sys.exit(f"error: {error}")
     # Libraries read their environment variables and cache folders on import, and a fork inherits what they read.
     # So the fork server needs the real home folder, and cannot be used if the caller changes the workers' variables.
-    os.environ.update(variables, HOME=home)
+    os.environ.update(variables, HOME=str(Path.home()))
     forking = sys.platform == "linux" and not any(map(_CHANGES_WORKER_ENVIRONMENT.match, arguments))
     # Quoted, because Ray hands it to a shell as it is.
     python = forkserver.start(scratch) if forking else shlex.quote(sys.executable)

@@ -11,12 +11,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from verl_composition.errors import CompositionError
+
 BACKEND = "verl_composition.cpu.backend"
 ROLLOUT_NAME, TRANSFER_NAME = "hf_cpu", "cpu_file"
 # A socket's path may have 103 characters, and Ray adds about 70 to the scratch folder's, so that must be short.
 _SHORT_PLAIN_PATH = re.compile(r"[\w/.-]{1,16}", re.ASCII)
 # The number of pretend GPUs that Ray is shown, which limits the number of training and rollout workers.
 _MAX_WORKERS = 64
+_ADDRESS = "ray_kwargs.ray_init.address"
+_LOOPBACK = re.compile(r"(127(\.\d+){3}|localhost):\d+")
 _FLOAT32 = "{param_dtype:fp32,reduce_dtype:fp32,buffer_dtype:fp32}"
 
 
@@ -32,7 +36,25 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def environment(scratch: Path) -> dict[str, str]:
-    """Variables to set before Ray or verl is imported. `scratch` comes from `scratch_folder`."""
+    """Variables to set before Ray or verl is imported, for a private cluster. `scratch` comes from `scratch_folder`."""
+    return {
+        **job_environment(scratch),
+        # At Ray's default of 15, the workers hardly run on a busy machine.
+        "RAY_worker_niceness": os.environ.get("RAY_worker_niceness", "0"),  # noqa: SIM112
+        # No device is used, but Ray refuses to count more worker slots than this lists.
+        "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(_MAX_WORKERS))),
+        # For Ray's daemons only: `ray_options` gives the workers, which read the user's files, the real home back.
+        "HOME": str(scratch),
+        "PYTHONUSERBASE": site.getuserbase(),
+        # Ray would look for the cluster's token under the home folder, and daemons and workers have different ones.
+        "RAY_AUTH_TOKEN_PATH": str(scratch / "token"),
+        "RAY_enable_worker_prestart": "0",
+        "RAY_prestart_worker_first_driver": "0",
+    }
+
+
+def job_environment(scratch: Path) -> dict[str, str]:
+    """The variables that the launcher and its workers need, whoever has started Ray."""
     modules = [name for name in os.environ.get("VERL_USE_EXTERNAL_MODULES", "").split(",") if name and name != BACKEND]
     adjustable = {
         "OMP_NUM_THREADS": "1",
@@ -40,31 +62,31 @@ def environment(scratch: Path) -> dict[str, str]:
         # At its default of 8, TransferQueue resizes torch's thread pool for every rollout, with a warning each time.
         "TQ_NUM_THREADS": "1",
         "RAY_DEDUP_LOGS": "0",
-        # At Ray's default of 15, the workers hardly run on a busy machine.
-        "RAY_worker_niceness": "0",
     }
     return {
         **{name: os.environ.get(name, value) for name, value in adjustable.items()},
         "VERL_USE_EXTERNAL_MODULES": ",".join([BACKEND, *modules]),
         "VERL_PLATFORM": "cpu",
-        # No device is used, but Ray refuses to count more worker slots than this lists.
-        "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(_MAX_WORKERS))),
         "TORCHDYNAMO_DISABLE": "1",
         "PYTHONUNBUFFERED": "1",
-        # For Ray's daemons only: `ray_options` gives the workers, which read the user's files, the real home back.
-        "HOME": str(scratch),
-        "PYTHONUSERBASE": site.getuserbase(),
-        # Ray would look for the cluster's token under the home folder, and daemons and workers have different ones.
-        "RAY_AUTH_TOKEN_PATH": str(scratch / "token"),
         "RAY_USAGE_STATS_ENABLED": "0",
         # Without this, Ray swaps 127.0.0.1 for the machine's outward address.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_enable_worker_prestart": "0",
-        "RAY_prestart_worker_first_driver": "0",
         # torch's default rendezvous listens on every interface.
         "DIST_INIT_METHOD": f"file://{scratch}/rendezvous",
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }
+
+
+def joins_cluster(arguments: Sequence[str]) -> bool:
+    """Whether the caller names a running cluster. `RAY_ADDRESS` does not count: it may name the one with the GPUs."""
+    address = _given(arguments).get(_ADDRESS, "local").strip("'\"")
+    if address != "local" and not _LOOPBACK.fullmatch(address):
+        raise CompositionError(
+            f"{_ADDRESS}={address}: the CPU backend's workers talk over loopback, so it can join only a cluster whose "
+            "nodes are all on this machine. Give its address as 127.0.0.1:PORT."
+        )
+    return address != "local"
 
 
 def ray_options(scratch: Path) -> dict[str, Any]:
@@ -87,13 +109,15 @@ def overrides(scratch: Path, arguments: Sequence[str] = (), *, python: str = "")
 
     `python` is a shell command that Ray's workers start with, in place of this interpreter.
     """
-    given = {key.lstrip("+~"): value for key, _, value in (argument.partition("=") for argument in arguments)}
-    workers = given.get("trainer.n_gpus_per_node", "1")
+    given = _given(arguments)
+    ray: dict[str, Any]
+    if joins_cluster(arguments):
+        ray = {"_node_ip_address": "127.0.0.1", "runtime_env": {"env_vars": job_environment(scratch)}}
+    else:
+        ray = {**ray_options(scratch), "num_gpus": _slots(given)}
     ours = {
         "hydra.run.dir": _quoted(str(scratch / "hydra")),
-        **_flattened("ray_kwargs.ray_init", ray_options(scratch)),
-        # Each training worker reserves one GPU. Ray only counts them, so none has to exist.
-        "ray_kwargs.ray_init.num_gpus": workers,
+        **_flattened("ray_kwargs.ray_init", ray),
         "trainer.device": "cpu",
         "trainer.n_gpus_per_node": "1",
         "trainer.logger": "[console]",
@@ -113,7 +137,7 @@ def overrides(scratch: Path, arguments: Sequence[str] = (), *, python: str = "")
         ours[f"{model}.use_remove_padding"] = "false"
         ours[f"{model}.override_config.attn_implementation"] = "sdpa"
     if given.get("trainer.v1.trainer_mode") == "separate_async":
-        ours |= _separate_rollout(scratch, workers, given.get("actor_rollout_ref.rollout.n_gpus_per_node", "1"))
+        ours |= _separate_rollout(scratch)
     if python:
         ours["ray_kwargs.ray_init.runtime_env.py_executable"] = _quoted(python)
     if not any("micro_batch_size" in key for key in given):
@@ -126,16 +150,25 @@ def overrides(scratch: Path, arguments: Sequence[str] = (), *, python: str = "")
     return [*arguments[:first], *added, *arguments[first:]]
 
 
-def _separate_rollout(scratch: Path, workers: str, servers: str) -> dict[str, str]:
+def _given(arguments: Sequence[str]) -> dict[str, str]:
+    return {key.lstrip("+~"): value for key, _, value in (argument.partition("=") for argument in arguments)}
+
+
+def _slots(given: dict[str, str]) -> int:
+    """Each training worker and separate rollout server reserves one GPU. Ray only counts them, so none has to exist."""
+    pools = ["trainer", *["actor_rollout_ref.rollout"] * (given.get("trainer.v1.trainer_mode") == "separate_async")]
+    counts = [given.get(f"{pool}.n_gpus_per_node", "1") for pool in pools]
+    # A count may be an interpolation, which only Hydra can resolve.
+    return sum(map(int, counts)) if all(count.isdigit() for count in counts) else _MAX_WORKERS
+
+
+def _separate_rollout(scratch: Path) -> dict[str, str]:
     engine = {
         "backend": TRANSFER_NAME,
         "custom_backend_module": "verl_composition.cpu.transfer",
         "engine_kwargs": {TRANSFER_NAME: {"folder": str(scratch)}},
     }
-    rollout = {"nnodes": 1, "n_gpus_per_node": 1, "checkpoint_engine": engine}
-    # Either count may be an interpolation, which only Hydra can resolve.
-    slots = int(workers) + int(servers) if workers.isdigit() and servers.isdigit() else _MAX_WORKERS
-    return {**_flattened("actor_rollout_ref.rollout", rollout), "ray_kwargs.ray_init.num_gpus": str(slots)}
+    return _flattened("actor_rollout_ref.rollout", {"nnodes": 1, "n_gpus_per_node": 1, "checkpoint_engine": engine})
 
 
 def _flattened(prefix: str, options: dict[str, Any]) -> dict[str, str]:

@@ -1,8 +1,11 @@
 """Checks that this install can train. It imports no dependency at the top, so that it works in a broken install."""
 
+import hashlib
 import re
 import sys
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from verl_composition import __version__
@@ -58,35 +61,13 @@ def check_verl_version(config: "DictConfig") -> None:
     )
 
 
-def check_nodes(package: str = "verl_composition", version: str = __version__) -> None:
-    """verl builds the dataset class and the reward on any node of the Ray cluster, so each needs this release."""
-    import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-    # Ray sends a nested function by value, so this one runs even on a node that cannot import our package.
-    def installed() -> str:
-        import importlib
-
-        try:
-            return f"has version {importlib.import_module(package).__version__}"
-        except ImportError:
-            return "does not have it"
-
-    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-    task = ray.remote(installed)
-    answers = ray.get(
-        [
-            task.options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], False)).remote()
-            for node in nodes
-        ]
-    )
-    faults = [
-        f"{node['NodeManagerHostname']} {answer}"
-        for node, answer in zip(nodes, answers, strict=True)
-        if answer != f"has version {version}"
-    ]
-    if faults:
-        raise CompositionError(f"Every node needs verl-composition {version}, but {', '.join(faults)}. {_REMEDY}")
+@cache
+def code_hash() -> str:
+    """A hash of this package's code, because a version number would miss the changes in a checkout."""
+    digest, package = hashlib.sha256(), Path(__file__).parents[1]
+    for path in sorted([*package.rglob("*.py"), *package.rglob("*.yaml")]):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def _is_tested(version: str) -> bool:

@@ -16,8 +16,9 @@ from verl_composition.errors import CompositionError
 from verl_composition.locks import claim_run_folder
 from verl_composition.plugin import verl_config
 from verl_composition.plugin.chat_template import ChatTemplate
+from verl_composition.plugin.cluster import may_run_elsewhere, pass_variables
 from verl_composition.plugin.data_files import file_names, paths_of
-from verl_composition.plugin.paths import local_folder, may_run_elsewhere, missing_paths
+from verl_composition.plugin.paths import check_outputs, local_folder, missing_paths
 from verl_composition.plugin.plan import Plan
 from verl_composition.plugin.preparing import starting_up
 from verl_composition.plugin.run_data import RunData
@@ -35,6 +36,8 @@ def check_launch(config: DictConfig) -> None:
         raise CompositionError(f"{_NO_VLLM}.")
     _check_data(config, settings, plan)
     plan.show_at_launch()
+    if may_run_elsewhere(config):
+        pass_variables(settings.training.pass_env)
 
 
 def review(config: DictConfig) -> tuple[Plan, list[CompositionError]]:
@@ -55,8 +58,11 @@ def _begin(config: DictConfig) -> tuple[RunSettings, Plan]:
 
 
 def _check_run_folder(config: DictConfig, *_: object) -> None:
-    """Another run may be writing there."""
-    if not config.trainer.get("val_only") and (folder := Path(config.trainer.default_local_dir).expanduser()).is_dir():
+    """Ray may delete the folder, or another run may be writing there."""
+    if config.trainer.get("val_only"):
+        return
+    check_outputs(config)
+    if (folder := Path(config.trainer.default_local_dir).expanduser()).is_dir():
         claim_run_folder(folder).close()
 
 

@@ -45,6 +45,8 @@ def describe_launch(config: DictConfig, gpus: int, plan: Mapping[str, Any] | Non
 
 def gpu_count(config: DictConfig) -> int:
     """The GPUs that the run holds: the trainer's, and those of any separate rollout, reward or teacher servers."""
+    if config.trainer.device == "cpu":
+        return 0
     pools = {
         "trainer": True,
         "actor_rollout_ref.rollout": config.trainer.v1.trainer_mode == "separate_async",

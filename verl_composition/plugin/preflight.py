@@ -1,8 +1,10 @@
-"""Stops a run that cannot work before Ray starts, and so long before the models load.
+"""Readies a run on the launcher, and stops one that cannot work before Ray starts, and so long before the models load.
 
 The rest of the plugin is imported inside the functions, so that a broken install can still be reported.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -26,8 +28,17 @@ class Preflight(Callback):
     is_launching = True
     """`python -m verl_composition.plugin` switches this off, and checks the files itself."""
 
+    def on_run_start(self, config: DictConfig, **kwargs: Any) -> None:
+        """Only this hook can change the config. Hydra has copied it for verl by the time of `on_job_start`."""
+        with _exiting_on_error():
+            _check_packages()
+            from verl_composition.plugin import cluster, paths
+
+            paths.resolve_paths(config, config.hydra.run.dir if config.hydra.job.chdir else ".")
+            cluster.place_transfer_queue(config)
+
     def on_job_start(self, config: DictConfig, **kwargs: Any) -> None:
-        try:
+        with _exiting_on_error():
             _check_packages()
             from verl_composition.plugin import batch_sizes, launcher, verl_config
 
@@ -37,9 +48,15 @@ class Preflight(Callback):
             _check_yaml_hooks(config)
             if self.is_launching:
                 launcher.check_launch(config)
-        except CompositionError as error:
-            # Hydra turns any other exception of a callback into a warning, and goes on.
-            raise SystemExit(f"error: {error}") from None
+
+
+@contextmanager
+def _exiting_on_error() -> Iterator[None]:
+    try:
+        yield
+    except CompositionError as error:
+        # Hydra turns any other exception of a callback into a warning, and goes on.
+        raise SystemExit(f"error: {error}") from None
 
 
 def _check_packages() -> None:
@@ -54,12 +71,15 @@ def _check_packages() -> None:
 
 def _check_yaml_hooks(config: DictConfig) -> None:
     """A preset overrides the user's YAML, so a reward, dataset or sampler that is set there would be silently lost."""
+    from verl_composition.plugin.paths import resolve_paths
+
     given: Any = OmegaConf.to_container(config.hydra.overrides.task, resolve=False)
     theirs = [flag for flag in given if not flag.lstrip("+~").startswith(("composition=", "composition."))]
     try:
         without = compose(config.hydra.job.config_name, theirs)
     except HydraException:
         return
+    resolve_paths(without)
     for hook in _HOOKS:
         own, effective = OmegaConf.select(without, hook), OmegaConf.select(config, hook)
         if own and own.get("path") and not own.path.startswith("pkg://verl_composition"):

@@ -13,7 +13,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ from verl_composition.errors import CompositionError
 from verl_composition.files import atomic_path, file_sha256, parquet_writer
 from verl_composition.mixed_columns import python_rows
 from verl_composition.plugin.data_files import DataFile
+from verl_composition.plugin.install import code_hash
 from verl_composition.progress import display, logged, progress
 from verl_composition.sampling.diagnosis import say
 from verl_composition.tables.table import Record, Table, arrow_records
@@ -90,7 +91,7 @@ def remembered(content: bytes, data: DictConfig, compute: Callable[[], Any]) -> 
 
 def _entry(content: bytes, data: DictConfig) -> Path:
     folder = Path(data.get("cache_dir") or "~/.cache/verl/rlhf").expanduser().absolute() / "composition"
-    return folder / f"{hashlib.sha256(_code_hash() + content).hexdigest()[:32]}.parquet"
+    return folder / f"{hashlib.sha256(code_hash().encode() + content).hexdigest()[:32]}.parquet"
 
 
 def _cached(name: str, content: bytes, data: DictConfig, prepare: Callable[[Path], Prepared]) -> Prepared:
@@ -128,15 +129,6 @@ def _write(bank: Bank, path: Path) -> None:
     with parquet_writer(path, BANK_SCHEMA, use_dictionary=False) as writer:
         for batch in batches:
             writer.write_batch(batch)
-
-
-@cache
-def _code_hash() -> bytes:
-    """A hash of this package's code, because a version number would miss the changes in a checkout."""
-    digest, package = hashlib.sha256(), Path(__file__).parents[1]
-    for path in sorted([*package.rglob("*.py"), *package.rglob("*.yaml")]):
-        digest.update(path.read_bytes())
-    return digest.digest()
 
 
 def _may_fork() -> bool:

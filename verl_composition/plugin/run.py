@@ -8,15 +8,15 @@ from threading import Thread
 from typing import Any, ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
-import ray
 from omegaconf import DictConfig
 
 from verl_composition.errors import CompositionError
 from verl_composition.plugin import verl_config
 from verl_composition.plugin.checkpoints import resumed_checkpoint, take_over_limits
-from verl_composition.plugin.install import check_nodes
 from verl_composition.plugin.internals import Trainer
 from verl_composition.plugin.manifest import describe_launch, gpu_count
+from verl_composition.plugin.nodes import check_nodes, working_nodes
+from verl_composition.plugin.paths import check_outputs, files_of_every_node
 from verl_composition.plugin.scorers import untried_scale
 from verl_composition.reward.context import context_of
 from verl_composition.sampling.checkpoints import step_of
@@ -50,8 +50,6 @@ class TrainerRun:
         self.given_config = deepcopy(self.config)
         """The config before the plugin changed anything in it."""
         self.settings = verl_config.check(self.config)
-        if ray.is_initialized() and len(ray.nodes()) > 1:
-            check_nodes()
         self.plan = verl_config.plan_of(
             self.given_config, self.settings, verl_config.adjust(self.config, self.settings)
         )
@@ -69,6 +67,9 @@ class TrainerRun:
         self._has_begun = False
         # A launch that only validates a checkpoint leaves the folder alone, so it may run beside the run.
         self.recorder = None if self.config.trainer.get("val_only") else self._open_folder()
+        if self.settings.training.check_nodes and len(working_nodes()) > 1:
+            files = files_of_every_node(self.config, with_data=verl_config.has_our_dataset(self.config))
+            check_nodes(self.recorder.folder.root if self.recorder else None, files)
         self._by_data_config[id(self.config.data)] = self
 
     @classmethod
@@ -159,6 +160,7 @@ class TrainerRun:
             raise CompositionError(f"{error} {self._save(point)}") from error
 
     def _open_folder(self) -> Recorder:
+        check_outputs(self.config)
         trainer, checkpoint = self.config.trainer, resumed_checkpoint(self.config)
         # A script that names its checkpoint would fail at its next launch if that were removed.
         spared = [checkpoint.resolve()] if checkpoint and trainer.resume_mode == "resume_path" else []

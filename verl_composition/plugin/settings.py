@@ -42,6 +42,10 @@ class TrainingSettings(StepSettings):
     )
     never_compose: tuple[str, ...] = option((), "Sources or files whose rows all pass through.")
     exclude_validation: bool = option(False, "Leave out training rows that hold a validation problem.")
+    pass_env: tuple[str, ...] = option(
+        (), "Names or patterns of the launcher's variables that every worker of a running Ray cluster gets, unlogged."
+    )
+    check_nodes: bool = option(True, "Check that every node with a CPU has the same code and shares the run folder.")
     check_paths: bool = option(True, "`false` accepts models and files that only the training machines have.")
     check_scorers: bool = option(True, "Try each source's scorer on its labels before the run starts.")
     check_verl_version: bool = option(True, "`false` skips the check of an untested verl release.")

@@ -69,8 +69,6 @@ class TrainingRun:
     def cost(self) -> dict[str, float | None]:
         """What the whole run has cost, with None for what its log does not say."""
         totals = {name: self.latest(f"composition/{name}_total") for name in ("prompt_tokens", "seconds", "gpu_hours")}
-        if self.settings.get("trainer.device") == "cpu":  # Its GPUs are only Ray's pretence.
-            totals["gpu_hours"] = 0.0
         return {"tokens": self.tokens.get(max(self.steps)), **totals}
 
     def series(self, key: str) -> Series:
