@@ -1,7 +1,6 @@
 """`prepare` and `compose` give what the commands give, from anything that a program holds, and in silence."""
 
 import json
-import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -177,9 +176,3 @@ def test_threads_of_a_daemon_print_nothing_and_change_nothing(tmp_path):
     arguments = [sys.executable, "-c", program, tmp_path / "s.csv", tmp_path / "repo", tmp_path / "folder"]
     result = subprocess.run(arguments, capture_output=True, text=True, timeout=120)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
-
-
-def test_the_examples_of_the_docs_run(root):
-    examples = re.findall(r"^```python\n(.*?)^```", (root / "docs" / "python.md").read_text(), re.S | re.M)
-    assert examples
-    exec("\n".join(examples), {"__name__": "examples"})

@@ -1,9 +1,9 @@
 import json
-import re
 import sys
 
 import pytest
 
+from manual import blocks
 from simulated import make_bank, make_seed, number_of, play, product
 from verl_composition import Bank, CompositionError, Curriculum, SelectionPolicy
 from verl_composition.plugin.settings import RunSettings
@@ -16,10 +16,10 @@ def even_tails_are_easy(chain):
 
 
 @pytest.fixture
-def ladder(root, tmp_path, monkeypatch):
+def ladder(tmp_path, monkeypatch):
     """The example of docs/curriculum.md, as an importable module."""
-    examples = re.findall(r"```python\n(.*?)```", (root / "docs/curriculum.md").read_text(), re.DOTALL)
-    (tmp_path / "ladder.py").write_text(next(one for one in examples if "class Ladder" in one))
+    (example,) = blocks("docs/curriculum.md", "python")
+    (tmp_path / "ladder.py").write_text(example)
     monkeypatch.syspath_prepend(tmp_path)
     yield
     sys.modules.pop("ladder", None)

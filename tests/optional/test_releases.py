@@ -105,7 +105,7 @@ def old_model(toy, tmp_path_factory):
 @pytest.mark.parametrize("version", ["0.7.0", "0.7.1", "0.8.0"])
 def test_an_old_verl_reads_our_file_and_pays_with_our_reward(version, old_python, old_model, toy, root, tmp_path):
     row = re.search(
-        rf"^\|[^|]*{re.escape(version)}[^|]*\| `(\S+=pkg:\S+)`", (root / "docs/releases.md").read_text(), re.M
+        rf"^\|[^|]*{re.escape(version)}[^|]*\| `(\S+=pkg:\S+)`", (root / "docs/scripts.md").read_text(), re.M
     )
     theirs = write_rows(tmp_path / "gsm8k.parquet", ["Answer after ####."], data_source="openai/gsm8k")
     overrides = [
