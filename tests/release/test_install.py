@@ -3,10 +3,13 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 
 import pytest
+
+from manual import commands
 
 pytestmark = pytest.mark.slow
 from_the_wheel = pytest.mark.parametrize("tools", ["wheel"], indirect=True, scope="module")
@@ -53,15 +56,23 @@ def environment(tmp_path_factory):
     return folder / "bin"
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
+@pytest.fixture(scope="module", params=["wheel", "readme"])
 def tools(request, clone, environment, tmp_path_factory):
-    """The programs of an environment that has the project. The wheel is built from the sdist."""
-    folder, requirement = tmp_path_factory.mktemp("built"), f"git+{clone.as_uri()}"
+    """The programs of an environment that has the project. The wheel is built from the sdist.
+
+    The README's commands install it from a clone and then from a git URL.
+    """
+    lines = [line for line in commands("README.md") if line.startswith("pip install")]
+    assert "git+" in lines[-1]
     if request.param == "wheel":
+        folder = tmp_path_factory.mktemp("built")
         run(sys.executable, "-m", "build", "--outdir", folder, clone, cwd=folder)
-        (requirement,) = folder.glob("*.whl")
-    run(environment / "pip", "uninstall", "--yes", "verl-composition", cwd=folder)
-    run(environment / "pip", "install", "--no-compile", requirement, cwd=folder)
+        lines = [f"pip install --no-compile {shlex.quote(str(folder))}/*.whl"]
+    path = f"{environment}{os.pathsep}{os.environ['PATH']}"
+    for line in lines:
+        run(environment / "pip", "uninstall", "--yes", "verl-composition", cwd=clone)
+        run("bash", "-c", line, cwd=clone, PATH=path, REPO_URL=clone.as_uri())
+        run(environment / "verl-compose", "--version", cwd=environment)
     return environment
 
 
