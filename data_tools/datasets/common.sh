@@ -7,7 +7,8 @@
 #   PHYSICS_SEEDS                                       default: MegaScience/MegaScience
 #   PHYSICS_WHERE   which of its rows; may be empty     default: subject=physics
 #   POLARIS_SEEDS                                       default: POLARIS-Project/Polaris-Dataset-53K
-#   BASE_URL, PROBE_MODEL   a server and its model, for the two sets that select on pass rates
+#   BASE_URL, PROBE_MODEL   a server and its model, for the two sets that select on pass rates.
+#                   Once a bank has been probed, set only PROBE_MODEL to use its rates again.
 #   PROBE_GPUS      behind each address of BASE_URL     default: 1, and each gets REQUESTS_PER_GPU, default 64
 #   PYTHON          the interpreter that has verl-composition
 set -euo pipefail
@@ -55,7 +56,7 @@ math_bank() { bank "$MATH_BANK" "${MATH_SEEDS:-}" nlile/hendrycks-MATH-benchmark
 polaris_bank() { bank "$POLARIS_BANK" "${POLARIS_SEEDS:-}" POLARIS-Project/Polaris-Dataset-53K; }
 
 # probe FILE: measure pass rates if a server is named, and set `rated` to the flags that select them.
-# Replies are stored beside the bank, so a second run costs no calls.
+# The server may hold new weights, so every run with BASE_URL asks again.
 probe() {
   rated=()
   if [[ -n ${BASE_URL:-} ]]; then
