@@ -23,7 +23,8 @@ from trainer_launch import ROOT, depth_of, groups, run_command
 from verl_composition import Bank
 from verl_composition.sampling.run_folder import RunFolder
 
-pytestmark = pytest.mark.slow
+# The first test waits for a cluster and two launches.
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 KILLED_AFTER, LAST_STEP = 5, 11
 TOKEN = f"hf_{secrets.token_hex()}"

@@ -72,7 +72,8 @@ def files_of_every_node(config: DictConfig, with_data: bool) -> list[str]:
     names = [name.removeprefix("file://") for key in keys if (name := _value(config, key))]
     for key in ("train_files", "val_files") if with_data else ():
         for name in file_names(config.data, key):
-            names += map(str, paths_of(name) or [name]) if Path(name).is_absolute() else ()
+            if Path(name).is_absolute():
+                names += [str(path) for path in paths_of(name)] or [name]
     return [name for name in dict.fromkeys(names) if Path(name).is_absolute()]
 
 
