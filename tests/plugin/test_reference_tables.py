@@ -12,6 +12,7 @@ from verl_composition import Grader
 from verl_composition.metric_names import METRICS
 from verl_composition.plugin import verl_config
 from verl_composition.plugin.checkpoints import take_over_limits
+from verl_composition.plugin.cluster import place_transfer_queue
 from verl_composition.plugin.settings import CHANGED_IN_VERL
 from verl_composition.sampling.run_folder import RunFolder
 
@@ -46,10 +47,12 @@ def test_the_table_of_verls_keys_is_what_the_plugin_changes():
         "data.max_response_length": 50_000,
         "actor_rollout_ref.actor.use_dynamic_bsz": True,
         "actor_rollout_ref.rollout.n": 4,
+        "trainer.nnodes": 2,
     }
     plain, config = configure(None, given), configure("adaptive", given)
     verl_config.adjust(config, verl_config.check(config))
     take_over_limits(config)
+    place_transfer_queue(config)
     before, after = (dict(leaves(OmegaConf.to_container(one))) for one in (plain, config))
     changed = {key for key in after if before.get(key) != after[key] and not key.startswith("composition.")}
     assert unmatched(changed, [f"{key}*" for key in CHANGED_IN_VERL]) == ([], [])

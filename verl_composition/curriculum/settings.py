@@ -52,7 +52,7 @@ class CurriculumSettings:
     answer: Literal["tail", "bound", "all"] = option(
         None,
         "Ask for the `tail`'s answer, for `all` answers, or for a sum over the problems (`bound`). "
-        "`bound` changes the label, so rows that keep their own format cannot take it.",
+        "Rows that keep their own format cannot take `bound`.",
     )
     partial_credit: float = option(
         0.0,
@@ -69,9 +69,7 @@ class CurriculumSettings:
         None, "`fresh` asks a variant of each seed that has one, so that memorised answers fail."
     )
     wording: str = option("en", "The text around the problems: `en`, `zh` or your own file.")
-    head_domains: tuple[str, ...] = option(
-        (), "The domains allowed before the tail, such as `[physics]`. Empty allows all."
-    )
+    head_domains: tuple[str, ...] = option((), "The domains allowed before the tail, such as `[physics]`, if not all.")
     tail_domains: tuple[str, ...] = option((), "The domains allowed as the tail, also at depth 1.")
 
     stage_depths: tuple[int, ...] = option((), "Each stage's depth. Empty means `min_depth` to `max_depth`.")
@@ -96,8 +94,7 @@ class CurriculumSettings:
     )
     revisit_laps: int = option(
         32,
-        "A row that gives no mixed groups is still served once in this many laps. "
-        "Lower it if hard problems will soon come within reach.",
+        "A row that gives no mixed groups is still served once in this many laps. 1 skips none.",
         ge=1,
     )
     max_exposure: float = option(

@@ -13,17 +13,16 @@ from verl_composition.sampling.settings import StepSettings
 PRESETS = get_args(CurriculumSettings.__annotations__["mode"])
 CHANGED_IN_VERL = {
     "data.custom_cls": "The plugin's dataset class draws the prompts.",
-    "trainer.v1.sampler.custom_sampler": "The plugin's sampler filters groups, in place of `algorithm.filter_groups`.",
+    "trainer.v1.sampler.custom_sampler": "The plugin's sampler replaces `algorithm.filter_groups`.",
     "reward.custom_reward_function": "It follows `composition.reward`, unless you name your own.",
     "data.gen_batch_size": "It becomes 1, because top-ups come in any number.",
     "data.dataloader_num_workers": "It becomes 0, because workers would draw from a stale curriculum.",
     "trainer.total_epochs": "It is raised to `total_training_steps`, or verl could stop early without saving.",
-    "*_max_token_len_per_gpu": "These are raised to hold the longest rollout, on which verl would otherwise fail.",
-    "trainer.max_*_ckpt_to_keep": (
-        "verl gets at least 2, so that a kill leaves a whole checkpoint. The plugin applies your limit, across resumes."
-    ),
+    "*_max_token_len_per_gpu": "These are raised to hold the longest rollout.",
+    "trainer.max_*_ckpt_to_keep": "verl gets at least 2, and the plugin applies your limit after each save.",
+    "transfer_queue.*.required_node_resource": "On a cluster it becomes `CPU`, which a head node may lack.",
 }
-"""The keys of verl that a preset or `verl_config.adjust` changes, each with the reason."""
+"""The keys of verl that the plugin changes, each with the reason."""
 
 
 @dataclass(frozen=True)
