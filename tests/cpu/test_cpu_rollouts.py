@@ -1,4 +1,5 @@
 import asyncio
+import threading
 from collections import Counter
 from types import SimpleNamespace
 
@@ -61,9 +62,8 @@ def test_stop_tokens_come_from_the_tokenizer_and_every_config():
 
 
 def serve(model, scenario, stops=None):
-    config = SimpleNamespace(
-        max_model_len=None, seed=0, max_num_seqs=3, prompt_length=8, response_length=4, ignore_eos=False
-    )
+    config = SimpleNamespace(max_model_len=None, seed=0, prompt_length=8, response_length=4, ignore_eos=False)
+    config.max_num_seqs, config.engine_kwargs = 1000, {"hf_cpu": {"max_num_seqs": 3}}
     model_config = SimpleNamespace(
         hf_config=model.config,
         trust_remote_code=False,
@@ -118,6 +118,35 @@ def test_paused_server_holds_requests_until_it_resumes(model):
         return await request
 
     assert serve(model, scenario).token_ids
+
+
+def test_an_abort_returns_the_tokens_so_far_and_they_can_be_continued(model):
+    greedy = {"temperature": 0, "ignore_eos": True, "logprobs": True}
+
+    async def scenario(server):
+        whole = await server.generate([5], greedy)
+        passes, midway, aborted = [], threading.Event(), threading.Event()
+
+        def hold_the_second_token(*_):
+            passes.append(None)
+            if len(passes) == 2:
+                midway.set()
+                aborted.wait(60)
+
+        server._model.register_forward_hook(hold_the_second_token)
+        requests = asyncio.gather(*(server.generate([5], greedy) for _ in range(4)))
+        await asyncio.to_thread(midway.wait, 60)
+        asyncio.get_running_loop().call_soon(aborted.set)
+        await server.abort_all_requests()
+        parts = await requests
+        await server.resume_generation()
+        return whole, parts, await server.generate([5, *parts[0].token_ids], greedy | {"max_tokens": 2})
+
+    whole, parts, rest = serve(model, scenario)
+    # The fourth request did not fit into the batch.
+    assert [(len(part.token_ids), part.stop_reason) for part in parts] == [(2, "aborted")] * 3 + [(0, "aborted")]
+    assert (parts[0].token_ids + rest.token_ids, rest.stop_reason) == (whole.token_ids, "completed")
+    assert parts[0].log_probs + rest.log_probs == pytest.approx(whole.log_probs, abs=1e-4)
 
 
 def test_a_server_that_is_taken_for_training_sends_its_requests_elsewhere(model):

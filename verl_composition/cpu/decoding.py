@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from threading import Event
 from typing import Any
 
 import torch
@@ -21,11 +22,12 @@ class DecodeParams:
 
 @dataclass(slots=True)
 class Response:
-    """It ends with its stop token, unless it reached `max_tokens` first."""
+    """It ends with its stop token, unless it reached `max_tokens` or was aborted first."""
 
     tokens: list[int] = field(default_factory=list)
     log_probs: list[float] = field(default_factory=list)
     """Taken at the sampling temperature and before top-k and top-p, as the trainer computes them."""
+    is_aborted: bool = False
 
 
 def stop_tokens(tokenizer: Any, *configs: Any) -> frozenset[int]:
@@ -40,9 +42,13 @@ def stop_tokens(tokenizer: Any, *configs: Any) -> frozenset[int]:
 
 @torch.inference_mode()
 def decode(
-    model: Any, prompts: Sequence[Sequence[int]], sampling: DecodeParams, generator: torch.Generator
+    model: Any,
+    prompts: Sequence[Sequence[int]],
+    sampling: DecodeParams,
+    generator: torch.Generator,
+    abort: Event | None = None,
 ) -> list[Response]:
-    """Sample one response to each prompt."""
+    """Sample one response to each prompt. Once `abort` is set, the unfinished ones end with the tokens they have."""
     distinct: dict[tuple[int, ...], int] = {}
     rows = torch.tensor([distinct.setdefault(tuple(prompt), len(distinct)) for prompt in prompts])
     width = max(map(len, distinct))
@@ -60,6 +66,10 @@ def decode(
             response.log_probs.append(log_prob)
         going = [i for i, response in enumerate(running) if response.tokens[-1] not in sampling.stop_tokens]
         if not going or len(running[0].tokens) >= sampling.max_tokens:
+            return responses
+        if abort and abort.is_set():
+            for i in going:
+                running[i].is_aborted = True
             return responses
         # `rows` says which row of the cache each running response continues.
         rows, tokens, running = rows[going], tokens[going], [running[i] for i in going]

@@ -13,19 +13,19 @@ from verl_composition.cpu.launch import ROLLOUT_NAME
 from verl_composition.cpu.server import CpuServer
 from verl_composition.errors import CompositionError
 
-# Ray's limit on concurrent calls to a server. Paused requests count, so a low limit would block the call to resume.
-_MAX_CALLS = 1_000_000
-
 
 def _server_name(replica_rank: int) -> str:
     return f"{ROLLOUT_NAME}_server_{replica_rank}"
 
 
 class CpuReplica(RolloutReplica):
+    server_class = CpuServer
+
     async def launch_servers(self) -> None:
         name = _server_name(self.replica_rank)
         model_config = omega_conf_to_dataclass(self.model_config, dataclass_type=HFModelConfig)
-        actor = ray.remote(CpuServer).options(name=name, num_cpus=0, max_concurrency=_MAX_CALLS)
+        # The limit on concurrent calls is the one that verl gives its GPU servers, so a run hangs where theirs would.
+        actor = ray.remote(self.server_class).options(name=name, num_cpus=0, max_concurrency=self.max_concurrency)
         server = actor.remote(self.config, model_config, self.replica_rank)
         self.servers, self._server_handle, self._server_address = [server], server, name
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from threading import Event
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from transformers import AutoModelForCausalLM
 from verl.workers.rollout.replica import TokenOutput
 
 from verl_composition.cpu.decoding import DecodeParams, decode, stop_tokens
+from verl_composition.cpu.launch import ROLLOUT_NAME
 
 # Requests arrive one at a time. A batch starts when no new one has arrived for this long.
 _GATHER_SECONDS = 0.03
@@ -29,6 +31,8 @@ class CpuServer:
 
     def __init__(self, config: Any, model_config: Any, replica_rank: int = 0) -> None:
         self._config = config
+        # As with vLLM, `engine_kwargs` win over the key of the same name.
+        self._batch_size = config.engine_kwargs.get(ROLLOUT_NAME, {}).get("max_num_seqs") or config.max_num_seqs
         # Random weights, so that a fault in the trainer's weight updates cannot pass for a working run.
         self._model = AutoModelForCausalLM.from_config(
             model_config.hf_config, dtype=torch.float32, trust_remote_code=model_config.trust_remote_code
@@ -43,6 +47,7 @@ class CpuServer:
         self._unpaused = asyncio.Event()
         self._unpaused.set()
         self._rejecting = False
+        self._abort = Event()  # for the thread that decodes
 
     async def set_weights(self, weights: dict[str, torch.Tensor], step: int | None) -> None:
         async with self._model_free:
@@ -51,8 +56,10 @@ class CpuServer:
 
     async def generate(self, prompt_ids: list[int], sampling_params: dict[str, Any], **_: object) -> TokenOutput:
         sampling = self._sampling(len(prompt_ids), sampling_params)
-        if self._rejecting:
-            return self._aborted()
+        while not self._unpaused.is_set():
+            if self._rejecting:
+                return self._aborted()
+            await self._unpaused.wait()
         reply = asyncio.get_running_loop().create_future()
         self._waiting.append(_Request(list(prompt_ids), sampling, bool(sampling_params.get("logprobs")), reply))
         if self._serving is None or self._serving.done():
@@ -61,14 +68,17 @@ class CpuServer:
         return await asyncio.shield(reply)
 
     async def abort_all_requests(self, reject_request: bool = False) -> None:
-        """Pause after the running batch. Nothing is cut short, so there are no partial rollouts.
+        """End every request with the tokens that it has, and pause. verl's async trainers then ask for the rest.
 
-        With `reject_request`, waiting requests are aborted, so that verl sends them to another server.
+        Later requests wait for `resume_generation`. With `reject_request` they are aborted, and go to another server.
         """
         self._unpaused.clear()
         self._rejecting = reject_request
-        while reject_request and self._waiting:
-            self._waiting.pop().reply.set_result(self._aborted())
+        self._abort.set()
+        while self._waiting:
+            self._waiting.pop(0).reply.set_result(self._aborted())
+        async with self._model_free:
+            self._abort.clear()
 
     async def resume_generation(self) -> None:
         self._rejecting = False
@@ -100,10 +110,9 @@ class CpuServer:
     async def _serve(self) -> None:
         while self._waiting:
             seen = 0
-            while seen < len(self._waiting) < self._config.max_num_seqs:
+            while seen < len(self._waiting) < self._batch_size:
                 seen = len(self._waiting)
                 await asyncio.sleep(_GATHER_SECONDS)
-            await self._unpaused.wait()
             async with self._model_free:
                 if self._waiting:
                     await self._answer(self._next_batch())
@@ -115,7 +124,7 @@ class CpuServer:
         left, width = [], 0
         for request in self._waiting:
             wider = max(width, len(request.prompt) + sampling.max_tokens)
-            fits = len(batch) < self._config.max_num_seqs and len(batch) * wider < _MAX_BATCH_TOKENS
+            fits = len(batch) < self._batch_size and len(batch) * wider < _MAX_BATCH_TOKENS
             if fits and request.sampling == sampling:
                 batch.append(request)
                 width = wider
@@ -125,9 +134,9 @@ class CpuServer:
         return batch
 
     async def _answer(self, batch: list[_Request]) -> None:
-        prompts = [request.prompt for request in batch]
+        prompts, sampling = [request.prompt for request in batch], batch[0].sampling
         try:
-            responses = await asyncio.to_thread(decode, self._model, prompts, batch[0].sampling, self._generator)
+            responses = await asyncio.to_thread(decode, self._model, prompts, sampling, self._generator, self._abort)
         except Exception as error:
             for request in batch:
                 request.reply.set_exception(error)
@@ -137,7 +146,7 @@ class CpuServer:
                 token_ids=response.tokens,
                 log_probs=response.log_probs if request.wants_log_probs else None,
                 # Like verl's vLLM server, report a response that reached the length limit as completed too.
-                stop_reason="completed",
+                stop_reason="aborted" if response.is_aborted else "completed",
                 extra_fields={"global_steps": self._step},
             )
             request.reply.set_result(output)
