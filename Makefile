@@ -6,7 +6,7 @@ BIN := .venv/bin
 # By file, so that the tests of one launch of the trainer share it.
 SIDE_BY_SIDE ?= -n 2 --dist loadfile
 
-.PHONY: install demo docs test quick lint test-releases test-vllm test-trl
+.PHONY: install demo docs test quick lint test-releases test-vllm test-trl test-installs
 
 install: .venv/.installed
 
@@ -78,3 +78,11 @@ test-vllm: .tools/vllm/pins.txt
 
 test-trl: .tools/trl/pins.txt
 	tests/optional/loopback_only.sh .tools/trl/bin/python -m pytest tests/optional/test_trl.py
+
+.tools/uv/pins.txt: | install
+	$(LAYER)
+	$(PIP) uv==0.14.0
+	$(@D)/bin/python -m pip freeze --local > $@
+
+test-installs: .tools/uv/pins.txt
+	.tools/uv/bin/python -m pytest tests/optional/test_installs.py
