@@ -9,7 +9,7 @@ import pytest
 
 from async_harness import MODES, AsyncRun
 from plugin_harness import ALL_RIGHT, ALL_WRONG, MIXED, RIGHT, WRONG, Group, write_rows
-from verl_composition import Bank
+from verl_composition import Bank, CompositionError
 from verl_composition.sampling.run_folder import RunFolder
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("queue")]
@@ -307,3 +307,15 @@ def test_a_moved_folder_names_each_seeds_file_and_row(start, folder, tmp_path, p
     if preset == "static":
         assert [(row["row"], row["suggested_answer"]) for row in found.rows if row["suspect"]] == [(2, "41")]
         assert "step_0000009.parquet is damaged" in found.notes[0]
+
+
+def test_with_async_save_a_stop_leaves_a_checkpoint_that_resumes_before_it_removes_the_last(start, folder):
+    """Under that key verl marks no checkpoint, and never asks Megatron to finish the save that would."""
+    keys = [f"{role}.checkpoint.async_save" for role in ("actor_rollout_ref.actor", "critic")]
+    changes = dict.fromkeys(keys, True) | {"trainer.save_freq": 2, "trainer.max_actor_ckpt_to_keep": 1}
+    stopped = start(9, changes, script=lambda row: MIXED if row["number"] < 12 else ALL_WRONG)
+    config = stopped.trainer.config
+    assert not (config.actor_rollout_ref.actor.checkpoint.async_save or config.critic.checkpoint.async_save)
+    with pytest.raises(CompositionError, match="Step 3 is saved"):
+        stopped.fit()
+    assert kept(folder, "actor") == [3] and start(4, changes).trainer.global_steps == 3

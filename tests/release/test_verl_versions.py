@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from async_harness import MODES
 from plugin_harness import configure
 from verl_composition.errors import CompositionError
 from verl_composition.plugin import verl_config
@@ -69,16 +70,16 @@ def test_every_missing_module_and_key_is_named(later, monkeypatch):
         verl_config.check(later)
 
 
-@pytest.mark.parametrize("mode", ["colocate_async", "separate_async"])
+@pytest.mark.parametrize("mode", ["colocate", "separate"])
 def test_only_an_async_run_needs_a_release_that_resumes_its_queue(later, monkeypatch, mode):
-    config = configure("static", {"trainer.v1.trainer_mode": mode})
+    config = configure("static", MODES[mode] | {"data.train_batch_size": 4})
     verl_config.check(config)
     monkeypatch.delattr("verl.trainer.ppo.v1.trainer_base.PPOTrainer._reissue_inflight_prompts")
     verl_config.check(later)
     with pytest.raises(CompositionError, match="_reissue_inflight_prompts is missing"):
         verl_config.check(config)
     monkeypatch.setattr("verl.__version__", "0.9.0")
-    with pytest.raises(CompositionError, match=rf"{mode} needs verl 0\.9\.1"):
+    with pytest.raises(CompositionError, match=rf"{mode}_async needs verl 0\.9\.1"):
         verl_config.check(config)
 
 

@@ -12,7 +12,8 @@ MODES = {
         "trainer.v1.separate_async.parameter_sync_step": 2,
         "actor_rollout_ref.actor.ppo_mini_batch_size": 2,
         "actor_rollout_ref.rollout.nnodes": 1,
-        "actor_rollout_ref.rollout.checkpoint_engine.backend": "nccl",
+        "actor_rollout_ref.rollout.checkpoint_engine.backend": "cpu_file",
+        "actor_rollout_ref.rollout.checkpoint_engine.custom_backend_module": "verl_composition.cpu.transfer",
     },
 }
 MODES["lending"] = MODES["separate"] | {

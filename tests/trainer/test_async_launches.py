@@ -1,6 +1,8 @@
 """verl's async trainers on CPU, each killed without warning and resumed until its token budget is spent."""
 
+import os
 from collections import Counter
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -33,13 +35,21 @@ def runs(request, toy, tmp_path_factory):
         # Two groups at a time, so that a checkpoint is likely to find some unfinished.
         f"trainer.v1.{request.param}.num_warmup_batches=2",
         "actor_rollout_ref.rollout.max_num_seqs=8",
+        # The second step waits for the groups that the first one's update has interrupted.
+        "trainer.v1.sampler.max_off_policy_strategy=wait",
+        "trainer.v1.sampler.max_off_policy_threshold=2",
+        # With this, verl alone marks no checkpoint as whole, under FSDP as under Megatron.
+        "actor_rollout_ref.actor.checkpoint.async_save=true",
         "trainer.total_training_steps=1000",
         "trainer.max_actor_ckpt_to_keep=1",
     ]
     given = folder, toy.policy, [toy.bank], [toy.depth2], *settings
     tracker = folder / "checkpoints" / "latest_checkpointed_iteration.txt"
     later_step = folder / "checkpoints" / "groups" / f"step_{SAVED + 1:07d}.parquet"
-    killed = launch(*given, f"trainer.save_freq={SAVED}", kill_when=later_step.exists)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+        patch.setenv("VERL_USE_EXTERNAL_MODULES", "lingering_server")
+        killed = launch(*given, f"trainer.save_freq={SAVED}", kill_when=later_step.exists)
     assert tracker.read_text() == str(SAVED)
     budget = killed.series("composition/tokens_total")[SAVED - 1] + 1
     return killed, launch(*given, f"composition.token_budget={budget}", "trainer.save_freq=-1", "trainer.test_freq=-1")
@@ -60,6 +70,19 @@ def test_it_trains_on_mixed_groups_and_validates(runs):
     assert resumed.series("composition/no_answer") == [0]
     assert len(resumed.dumped("validation", LAST_STEP)) == 6
     assert "[composition] warning" not in resumed.output
+
+
+def test_interrupted_responses_are_continued_and_then_graded_and_counted_whole(runs):
+    killed, resumed = runs
+    assert "A response was aborted after 1 tokens." in killed.output
+    # Every whole response is a box and an end of turn. One that began anew or was not continued would differ.
+    log = pd.read_parquet(resumed.checkpoints / "groups")
+    assert set(log.tokens) == {4 * 2} and not log.cut_off.any()
+    for step, metrics in enumerate(killed.metrics[:SAVED], 1):
+        assert (metrics["response_length/min"], metrics["response_length/max"]) == (2, 2)
+        assert metrics["training/rollout_probs_diff_max"] < 0.1
+        for row in killed.dumped("rollouts", step):
+            assert row["output"] in ("\\boxed{17}", "\\boxed{19}") and row["score"] == (row["gts"] in row["output"])
 
 
 def test_every_group_is_observed_once(runs, toy):

@@ -59,9 +59,19 @@ def token_limits(config: DictConfig) -> Iterator[tuple[str, int, int]]:
                 yield key, value, least
 
 
-def _check_engines(config: DictConfig, gpus: int) -> None:
+def engine_gpus(config: DictConfig) -> int:
+    """How many GPUs one rollout engine takes."""
     rollout = config.actor_rollout_ref.rollout
-    engine = rollout.tensor_model_parallel_size * rollout.data_parallel_size * rollout.pipeline_model_parallel_size
+    return rollout.tensor_model_parallel_size * rollout.data_parallel_size * rollout.pipeline_model_parallel_size
+
+
+def has_lora(config: DictConfig) -> bool:
+    model = config.actor_rollout_ref.model
+    return bool(model.get("lora_rank") or OmegaConf.select(model, "lora.rank") or model.get("lora_adapter_path"))
+
+
+def _check_engines(config: DictConfig, gpus: int) -> None:
+    engine = engine_gpus(config)
     if config.actor_rollout_ref.get("hybrid_engine", True) and (engine < 1 or gpus % engine):
         raise CompositionError(
             f"A rollout engine takes {engine} GPUs, which does not divide the {gpus} of trainer.nnodes and "
@@ -127,6 +137,4 @@ def _trained_roles(config: DictConfig) -> list[str]:
 
 def _has_reference(config: DictConfig) -> bool:
     """Whether a separate reference model is loaded. With LoRA, the actor serves as the reference."""
-    model = config.actor_rollout_ref.model
-    lora = model.get("lora_rank") or OmegaConf.select(model, "lora.rank") or model.get("lora_adapter_path")
-    return not lora and (config.algorithm.use_kl_in_reward or config.actor_rollout_ref.actor.use_kl_loss)
+    return not has_lora(config) and (config.algorithm.use_kl_in_reward or config.actor_rollout_ref.actor.use_kl_loss)

@@ -50,13 +50,19 @@ CONFIG_KEYS = """
     reward.reward_manager.source reward.reward_manager.name reward.sandbox_fusion.url
     actor_rollout_ref.rollout.n actor_rollout_ref.rollout.temperature actor_rollout_ref.rollout.prompt_length
     actor_rollout_ref.rollout.response_length actor_rollout_ref.rollout.max_model_len
+    actor_rollout_ref.rollout.checkpoint_engine.backend
 """
 ASYNC_CONFIG_KEYS = """
     trainer.v1.{mode}.num_warmup_batches trainer.v1.sampler.max_off_policy_threshold
-    trainer.v1.sampler.max_off_policy_strategy
+    trainer.v1.sampler.max_off_policy_strategy actor_rollout_ref.rollout.max_num_seqs
+    actor_rollout_ref.rollout.engine_kwargs actor_rollout_ref.rollout.full_determinism
 """
-# We do not call these, but a resume relies on what they do.
-ASYNC_NAMES = (f"{_TRAINER}._reissue_inflight_prompts", "transfer_queue:save_checkpoint")
+ASYNC_NAMES = (
+    f"{_TRAINER}._rollout_server_managers",
+    # We do not call these, but a resume relies on what they do.
+    f"{_TRAINER}._reissue_inflight_prompts",
+    "transfer_queue:save_checkpoint",
+)
 
 
 def missing_from_verl(config: DictConfig) -> Iterator[str]:

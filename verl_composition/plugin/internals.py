@@ -67,6 +67,15 @@ class Trainer:
     def validation_problems(self) -> int:
         return len(self._trainer.val_dataset)
 
+    @property
+    def rollout_servers(self) -> dict[str, Any]:
+        """The Ray handle of each server of the policy, by its address."""
+        return {
+            address: handle
+            for manager in self._trainer._rollout_server_managers()
+            for address, handle in zip(manager.server_addresses, manager.server_handles, strict=True)
+        }
+
     def add_logger(self, backend: Any) -> None:
         """Add a backend beside the user's own. verl makes its logger at the start of `fit`."""
         if logger := getattr(self._trainer, "logger", None):

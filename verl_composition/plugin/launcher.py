@@ -15,6 +15,7 @@ from verl.utils.import_utils import resolve_config_path
 from verl_composition.errors import CompositionError
 from verl_composition.locks import claim_run_folder
 from verl_composition.plugin import verl_config
+from verl_composition.plugin.async_config import missing_backend
 from verl_composition.plugin.chat_template import ChatTemplate
 from verl_composition.plugin.cluster import may_run_elsewhere, pass_variables
 from verl_composition.plugin.data_files import file_names, paths_of
@@ -43,6 +44,7 @@ def check_launch(config: DictConfig) -> None:
 def review(config: DictConfig) -> tuple[Plan, list[CompositionError]]:
     """As much of the plan as can be known, and what would stop the run."""
     settings, plan = _begin(config)
+    plan.warnings += filter(None, [missing_backend(config)])  # A login node need not have it.
     faults = []
     for check in (_check_run_folder, _check_paths, _check_as_verl_does, _check_data):
         try:

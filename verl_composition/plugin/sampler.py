@@ -10,10 +10,11 @@ from typing import Any
 from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
 
 from verl_composition.errors import CompositionError
+from verl_composition.plugin.async_config import check_backend, window_of
+from verl_composition.plugin.call_slots import ServerWatch
 from verl_composition.plugin.dataset import CompositionDataset
 from verl_composition.plugin.internals import TRAIN, VALIDATION, VerlGroupQueue
 from verl_composition.plugin.run import TrainerRun
-from verl_composition.plugin.verl_config import window_of
 from verl_composition.sampling.async_step import AsyncStep
 from verl_composition.sampling.diagnosis import say
 from verl_composition.sampling.filter import FilteredGroup, filter_group
@@ -31,6 +32,8 @@ class CompositionSampler(ReplayBuffer):
     def __init__(self, **kwargs: Any) -> None:
         self._run = TrainerRun(kwargs.get("refill_fn"))
         mode = self._run.config.trainer.v1.trainer_mode
+        if mode == "separate_async":
+            check_backend(self._run.config)  # The launching machine may not have been able to tell.
         # `separate_async` concludes that GPUs are idle if a sample outlasts `poll_interval`, so it keeps verl's value.
         super().__init__(**(kwargs if mode == "separate_async" else {"poll_interval": 0.5, **kwargs}))
         self._is_sync = mode == "sync"
@@ -84,6 +87,8 @@ class CompositionSampler(ReplayBuffer):
             if is_first := self._current is None:
                 run.catch_up(number - 1)
                 self._renew_restored_groups(number)
+                if (servers := run.trainer.rollout_servers) and (timeout := run.settings.training.stall_timeout):
+                    ServerWatch(servers, timeout)
             size, window = run.config.data.train_batch_size, window_of(run.config)
             self._current = AsyncStep(
                 number, size, prompts, self._queue, run.settings.training, run.rules, window, is_first

@@ -1,17 +1,15 @@
 """Checks and adjusts verl's final config, and describes what is in effect."""
 
-import math
 from dataclasses import fields
 
 from omegaconf import DictConfig, OmegaConf
 
 from verl_composition.curriculum.settings import KEYS_OF_EVERY_MODE, CurriculumSettings
 from verl_composition.errors import CompositionError
-from verl_composition.plugin import batch_sizes, dead_keys
+from verl_composition.plugin import async_config, batch_sizes, call_slots, dead_keys
 from verl_composition.plugin.install import PLUGIN, check_verl_version
 from verl_composition.plugin.plan import Plan
 from verl_composition.plugin.settings import RunSettings, TrainingSettings
-from verl_composition.sampling.async_step import Window
 
 _AUTO = f"{PLUGIN}.reward.auto"
 _MODES = ("sync", "colocate_async", "separate_async")
@@ -31,6 +29,7 @@ def check(config: DictConfig) -> RunSettings:
     if settings.training.check_verl_version:
         check_verl_version(config)
     _check_trainer(config)
+    async_config.check(config)
     _check_filter(config, settings.training)
     dead_keys.check(config)
     _check_reward(config)
@@ -61,16 +60,6 @@ def has_our_dataset(config: DictConfig) -> bool:
     return _is_ours(config.data.custom_cls, "CompositionDataset")
 
 
-def window_of(config: DictConfig) -> Window:
-    """How far an async mode generates ahead of training."""
-    v1 = config.trainer.v1
-    return Window(
-        ahead=max(math.floor(v1[v1.trainer_mode].num_warmup_batches * config.data.train_batch_size), 0),
-        max_span=v1.sampler.max_off_policy_threshold,
-        waits=v1.sampler.max_off_policy_strategy == "wait",
-    )
-
-
 def adjust(config: DictConfig, settings: RunSettings) -> list[str]:
     """Change the few values that would spoil the run, as verl does for its own filter. Returns a note on each."""
     notes = []
@@ -90,6 +79,12 @@ def adjust(config: DictConfig, settings: RunSettings) -> list[str]:
     for key, before, least in list(batch_sizes.token_limits(config)):
         OmegaConf.update(config, key, least, force_add=True)
         notes.append(f"{key} is {least}, not {before}: a micro-batch must hold the longest prompt and response")
+    if config.trainer.v1.trainer_mode != "sync":
+        notes += call_slots.lift(config)
+    for key in (f"{role}.checkpoint.async_save" for role in ("actor_rollout_ref.actor", "critic")):
+        # verl leaves it to the last stage of Megatron's save to mark the checkpoint, and never runs that stage.
+        if OmegaConf.select(config, key):
+            force(key, False, "verl would never finish such a save, so the run could not be resumed")
     hook, sandbox = config.reward.custom_reward_function, config.reward.sandbox_fusion
     if sandbox.url and hook.path == _AUTO:
         OmegaConf.update(
@@ -141,7 +136,7 @@ def plan_of(config: DictConfig, settings: RunSettings, notes: list[str]) -> Plan
             "decided for each source by its scorer" if training.rule.follows_scale else str(training.rule)
         )
     if (mode := config.trainer.v1.trainer_mode) != "sync":
-        shown["async"] = f"{mode}, {window_of(config).ahead} groups ahead of training"
+        shown["async"] = f"{mode}, {async_config.window_of(config).ahead} groups ahead of training"
     return Plan(chains.policy_name, shown, notes)
 
 

@@ -38,7 +38,10 @@ class StepSettings:
     )
     max_failed: float = option(0.5, "The run stops if a larger share of a step's groups fails.", ge=0, le=0.9)
     stall_timeout: float = option(
-        7200, "The run stops if no rollout ends for this many seconds. 0 waits for ever.", ge=0
+        7200,
+        "The run stops if no rollout ends for this many seconds, or if in an async mode a rollout server takes no call "
+        "for as long. 0 waits for ever.",
+        ge=0,
     )
     max_redrawn: float = option(
         0.2,
