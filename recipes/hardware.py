@@ -26,6 +26,7 @@ import sys
 from pathlib import Path
 
 ACTOR, ROLLOUT, MODEL = (f"actor_rollout_ref.{name}" for name in ("actor", "rollout", "model"))
+TRAINING_GPUS, ROLLOUT_GPUS = "trainer.n_gpus_per_node", f"{ROLLOUT}.n_gpus_per_node"
 GIB = 2**30
 # Bytes of GPU memory for each parameter.
 SERVED = 2  # bfloat16
@@ -48,7 +49,13 @@ class Run:
         self.given = {key: re.sub(r"""^(['"])(.*)\1$""", r"\2", value).replace("\\'", "'") for key, _, value in pairs}
         by_config_name = any("ppo_megatron_trainer" in argument for argument in arguments)
         self.engine = self.given.get("model_engine", "megatron" if by_config_name else "dp")
-        self.on_node = int(self.number("trainer.n_gpus_per_node", 8))
+        self.on_node = int(self.number(TRAINING_GPUS, 8))
+        self.separate: dict[str, object] = {}
+        """The overrides that give the rollout engines GPUs of their own."""
+        if self.given.get("trainer.v1.trainer_mode") == "separate_async":
+            self.separate[f"{ROLLOUT}.checkpoint_engine.backend"] = "nccl"
+            if f"{ROLLOUT}.nnodes" not in self.given:
+                self.share_each_node([one for one in arguments if one.lstrip("+").startswith(f"{TRAINING_GPUS}=")])
         self.gpus = self.on_node * int(self.number("trainer.nnodes", 1))
         self.card = variable("GPU_GIB") or 79
         self.budget = self.card * self.number(f"{ROLLOUT}.gpu_memory_utilization", 0.7)
@@ -56,6 +63,20 @@ class Run:
         self.lora = bool(self.number(f"{MODEL}.lora_rank", 0) or self.number(f"{MODEL}.lora.rank", 0))
         by_estimator = str(self.given.get("algorithm.adv_estimator") == "gae")
         self.has_critic = self.given.get("critic.enable", by_estimator).lower() == "true"
+
+    def share_each_node(self, counts: list[str]) -> None:
+        """Half of a node's GPUs generate, unless the caller sets either share. The first of `counts` is `GPUS`."""
+        total, is_chosen = int(counts[0].partition("=")[2]), len(counts) > 1
+        generating = int(self.number(ROLLOUT_GPUS, total - self.on_node if is_chosen else total // 2))
+        if not is_chosen:
+            self.on_node = self.separate[TRAINING_GPUS] = total - generating
+        if min(self.on_node, generating) < 1 or self.on_node + generating > total:
+            sys.exit(
+                f"error: separate_async needs GPUs for training and others for generation, and a node has {total}. "
+                f"Raise GPUS, use colocate_async, or give the engines further nodes with {ROLLOUT}.nnodes."
+            )
+        self.separate |= {f"{ROLLOUT}.nnodes": int(self.number("trainer.nnodes", 1)), ROLLOUT_GPUS: generating}
+        self.given[ROLLOUT_GPUS] = str(generating)
 
     def number(self, key: str, default: float) -> float:
         """Return `default` unless the value is a plain positive number. Hydra and the plugin report bad values."""
@@ -128,7 +149,8 @@ def rollout_gpus(run: Run) -> int:
     """The smallest tensor-parallel size that leaves two thirds of the engine's memory for its cache."""
     if chosen := int(run.number(f"{ROLLOUT}.tensor_model_parallel_size", 0)):
         return chosen
-    sizes = powers_of_two(run.on_node)
+    # Under `separate_async`, engines of the same size run on the training GPUs and on their own.
+    sizes = powers_of_two(math.gcd(run.on_node, int(run.number(ROLLOUT_GPUS, run.on_node))))
     size = next((size for size in sizes if run.gib(SERVED, size) <= run.budget / 3), sizes[-1])
     if run.gib(SERVED, size) > 0.9 * run.budget:
         sys.exit(
@@ -188,7 +210,8 @@ def main() -> None:
     elif run.engine == "megatron":
         settings |= megatron(run)
     # Leave out the keys that the caller sets, because Hydra refuses the caller's `+key=` for a key that has a value.
-    print(*(f"{key}={value}" for key, value in settings.items() if key not in run.given), sep="\n")
+    settings = {key: value for key, value in settings.items() if key not in run.given} | run.separate
+    print(*(f"{key}={value}" for key, value in settings.items()), sep="\n")
 
 
 if __name__ == "__main__":

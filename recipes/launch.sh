@@ -94,6 +94,9 @@ settings+=(
   # A running cluster does not inherit HF_HOME or HF_TOKEN from this shell. The plugin sends them, and logs no value.
   "composition.pass_env=['HF_*']"
 )
+if [[ $(setting trainer.v1.trainer_mode) == separate_async ]] && ! given "$A.actor.ppo_mini_batch_size"; then
+  settings+=(trainer.v1.separate_async.parameter_sync_step=1) # one update for each batch, as in the other modes
+fi
 
 module=verl_composition.cpu
 needed=(verl verl_composition transfer_queue)

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,6 +18,7 @@ RECIPES = Path(__file__).resolve().parents[2] / "recipes"
 TRAINING = sorted({path.stem for path in RECIPES.glob("*.sh")} - {"launch", "serve", "eval", "common", "smoke"})
 NOT_IN_THE_PAPER = {"adaptive", "ppo", "one_gpu", "all_answers", "partial_credit", "trees", "mixed_relations"}
 ACTOR, SGLANG = "actor_rollout_ref.actor", "actor_rollout_ref.rollout.name=sglang"
+ROLLOUT, SEPARATE = "actor_rollout_ref.rollout", "trainer.v1.trainer_mode=separate_async"
 FILES = ("math12k", "physics", "math_composition_199k", "physics_math_composition_141k", "eval/aime24", "eval/aime25")
 
 
@@ -78,6 +80,58 @@ def test_gpu_settings_pass_verls_validation_and_ours(recipe, folder, tmp_path):
     if recipe not in NOT_IN_THE_PAPER:
         batch = (config.data.train_batch_size, actor.ppo_mini_batch_size, rollout.n, config.data.max_response_length)
         assert batch == (256, 256, 8, 16384) and actor.optim.lr == 1e-6
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Disabled critic")
+@pytest.mark.parametrize(
+    "recipe, mode", [("qwen3_30b_a3b", "colocate_async"), *((recipe, "separate_async") for recipe in TRAINING)]
+)
+def test_in_an_async_mode_a_recipe_keeps_its_gpus_and_its_updates_and_has_call_slots_to_spare(recipe, mode, folder):
+    from verl.utils.config import validate_config
+    from verl.workers.rollout.replica import RolloutReplica
+
+    from verl_composition.plugin import batch_sizes, verl_config
+    from verl_composition.plugin.async_config import window_of
+
+    gpus, is_separate = 2 if recipe == "one_gpu" else 8, mode == "separate_async"
+    config = configure(recipe, folder, f"trainer.v1.trainer_mode={mode}", GPUS=str(gpus))
+    validate_config(config, use_reference_policy=False, use_critic=False)
+    batch_sizes.check(config)
+    verl_config.adjust(config, verl_config.check(config))
+    trainer, rollout, batch = config.trainer, config.actor_rollout_ref.rollout, config.data.train_batch_size
+    assert trainer.n_gpus_per_node + rollout.n_gpus_per_node * is_separate == gpus
+    assert rollout.nnodes == trainer.nnodes * is_separate
+    assert config.actor_rollout_ref.actor.ppo_mini_batch_size == batch
+    # Even if one server got every request.
+    slots = RolloutReplica.max_concurrency.fget(SimpleNamespace(config=rollout))
+    assert (window_of(config).ahead + batch) * rollout.n < slots and rollout.engine_kwargs.vllm.max_num_seqs == 256
+
+
+@pytest.mark.parametrize(
+    "arguments, expected",
+    [
+        (["trainer.n_gpus_per_node=6"], ("6", "1", "2")),
+        ([f"{ROLLOUT}.n_gpus_per_node=2"], ("6", "1", "2")),
+        ([f"{ROLLOUT}.nnodes=2"], ("8", "2", None)),
+    ],
+)
+def test_the_caller_may_divide_the_gpus_of_separate_async(folder, arguments, expected):
+    result = launch("qwen3_4b", folder, SEPARATE, *arguments, f"{ACTOR}.ppo_mini_batch_size=64")
+    given = dict(line.partition("=")[::2] for line in result.stdout.splitlines())
+    assert (
+        tuple(map(given.get, ("trainer.n_gpus_per_node", f"{ROLLOUT}.nnodes", f"{ROLLOUT}.n_gpus_per_node")))
+        == expected
+    )
+    assert "trainer.v1.separate_async.parameter_sync_step" not in given
+
+
+def test_separate_async_is_refused_if_no_gpu_is_left_to_generate(folder):
+    for result in (
+        launch("one_gpu", folder, SEPARATE),
+        launch("qwen3_4b", folder, SEPARATE, "trainer.n_gpus_per_node=8"),
+    ):
+        assert result.returncode == 1 and "Raise GPUS, use colocate_async" in result.stderr
 
 
 @pytest.mark.slow
