@@ -47,7 +47,10 @@ def test_the_table_of_verls_keys_is_what_the_plugin_changes():
         "data.max_response_length": 50_000,
         "actor_rollout_ref.actor.use_dynamic_bsz": True,
         "actor_rollout_ref.rollout.n": 4,
+        "actor_rollout_ref.rollout.name": "vllm",
+        "actor_rollout_ref.actor.checkpoint.async_save": True,
         "trainer.nnodes": 2,
+        **MODES["colocate"],
     }
     plain, config = configure(None, given), configure("adaptive", given)
     verl_config.adjust(config, verl_config.check(config))

@@ -20,6 +20,10 @@ CHANGED_IN_VERL = {
     "trainer.total_epochs": "It is raised to `total_training_steps`, or verl could stop early without saving.",
     "*_max_token_len_per_gpu": "These are raised to hold the longest rollout.",
     "trainer.max_*_ckpt_to_keep": "verl gets at least 2, and the plugin applies your limit after each save.",
+    "*.checkpoint.async_save": "It becomes false, because verl would never finish such a save.",
+    "*.rollout.*max_num_seqs": (
+        "An async run would hang at this limit, so it is lifted. The engine gets your value through `engine_kwargs`."
+    ),
     "transfer_queue.*.required_node_resource": "On a cluster it becomes `CPU`, which a head node may lack.",
 }
 """The keys of verl that the plugin changes, each with the reason."""
