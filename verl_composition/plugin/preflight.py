@@ -40,12 +40,12 @@ class Preflight(Callback):
     def on_job_start(self, config: DictConfig, **kwargs: Any) -> None:
         with _exiting_on_error():
             _check_packages()
-            from verl_composition.plugin import async_config, batch_sizes, launcher, paths, verl_config
+            from verl_composition.plugin import async_config, batch_sizes, cluster, launcher, verl_config
 
             verl_config.check(config)
             verl_config.check_sampler(config)
             batch_sizes.check(config)
-            if self.is_launching and not paths.may_run_elsewhere(config):
+            if self.is_launching and not cluster.may_run_elsewhere(config):
                 async_config.check_backend(config)
             _check_yaml_hooks(config)
             if self.is_launching:
