@@ -33,7 +33,8 @@ def resolve(requirements, python="3.12"):
     assert not [word for word in requirements if word.startswith("-")], "this test does not know that flag of pip"
     command = [sys.executable, "-m", "uv", "pip", "compile", "-", "--quiet", "--no-annotate", "--system-certs"]
     command += ["--python-version", python, "--python-platform", "x86_64-manylinux_2_34"]
-    return subprocess.run(command, input="\n".join(requirements), cwd=ROOT, capture_output=True, text=True)
+    wanted = "\n".join(requirements).replace("$REPO_URL", ROOT.as_uri())
+    return subprocess.run(command, input=wanted, cwd=ROOT, capture_output=True, text=True)
 
 
 def test_the_documentation_says_how_to_install_for_gpus():
