@@ -304,3 +304,10 @@ def test_time_is_linear(piece):
         return time.process_time() - start
 
     assert seconds(200) < 30 * seconds(20) + 0.05
+
+
+@pytest.mark.parametrize("piece", ["#", "#### "])
+def test_a_response_that_only_repeats_the_final_marker_is_graded_at_once(piece):
+    start = time.process_time()
+    result = graded(piece * (50_000 // len(piece)), chain_row(own=own_format("openai/gsm8k", HASHES)))
+    assert result["score"] == 0 and time.process_time() - start < 1

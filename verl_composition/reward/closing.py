@@ -49,7 +49,8 @@ _CITES = re.compile(r"(?i)(?:\b(?:from|using|use|with|by|since|given|substitut\w
 _CORRECTION = "mis(?:take|count|calc|read)|error|correction|re(?:check|do|visit|consider)|更正"
 _CORRECTS = re.compile(f"(?i){_CORRECTION}")
 _RETRACTS = re.compile(rf"(?i){_CORRECTION}|\b(?:wait|no|not|wrong|sorry|oops|actually|instead|should)\b|不对")
-_FINAL_MARKER = re.compile(r"####(?![# *]*[^\W\d])|[Aa]nswer\**:|<answer>")
+# `####` before a word is a heading. The look-ahead is bounded, since a response may be one long run of `#`.
+_FINAL_MARKER = re.compile(r"####(?![# *]{0,80}[^\W\d])|[Aa]nswer\**:|<answer>")
 _WIDE_GAP = re.compile(r"\\(?:q?quad|[\\& ])")
 _SUMMARY_GAP = re.compile(r"[,;:]|\band\b")
 _SUMMARY_MARKUP = re.compile(r"\\(?:begin|end)\{\w+\}(?:\{[lcr]+\})?|&|\brespectively")
