@@ -71,6 +71,21 @@ def test_eval_measures_again_and_loses_neither_result(ask, cli, bank, tmp_path):
     assert score() > 0.99
 
 
+@pytest.mark.parametrize("first_has_a_gap", [False, True])
+def test_a_measurement_with_a_gap_is_never_graded_with_the_earlier_replies(ask, cli, bank, tmp_path, first_has_a_gap):
+    def failing(jars, script):
+        return lambda call: error(500) if f"holds {jars} jars" in call.prompt else script(call)
+
+    command = ("eval", bank, "-n", 1, "-o", tmp_path / "out")
+    ask(failing(12, WRONG) if first_has_a_gap else WRONG, *command, weights="step_1", code=int(first_has_a_gap))
+    ask(failing(11, RIGHT), *command, weights="step_2", code=1)
+    measured = json.loads((tmp_path / "out/result.json").read_text())["summary"]
+    assert (measured["benchmarks"]["bank"]["avg"]["value"], measured["benchmarks"]["bank"]["missing"]) == (1, 1)
+    cli("eval", "--regrade", "-o", tmp_path / "out", code=1)
+    assert json.loads((tmp_path / "out/result.json").read_text())["summary"] == measured
+    assert ask(RIGHT, *command, weights="step_2") == 1
+
+
 def test_forecast_measures_again(ask, bank, tmp_path):
     prepare(
         [{"problem": f"A crate holds {n} jars. How many are in 17 crates?", "answer": 17 * n} for n in range(23, 35)],

@@ -108,8 +108,7 @@ class GroupSampler:
             for _, (group, index, reply) in progress(results, "Sampling", sum(len(one.indexes) for one in groups)):
                 is_finished &= reply is not None and reply.failure not in unfinished_by
                 yield group, index, reply
-        if is_finished:
-            self.client.store.finish(self._keys(groups))
+        self.client.store.end_measurement(self._keys(groups), is_finished)
 
     def sample_all(self, groups: Sequence[PromptGroup], unfinished_by: Collection[Failure] = _PASSING) -> None:
         for _ in self.sample(groups, unfinished_by=unfinished_by):

@@ -4,7 +4,7 @@ A store is a folder of JSON-lines files. Each process appends to a file of its o
 needs no lock (clusters keep such folders on NFS or Lustre), and a kill can damage only the last line of a file.
 
 A reply's key names the model but not its weights. So a command that has measured a model marks its replies as finished,
-and a later measurement can set them aside. No reply is ever deleted.
+and a later measurement sets them aside. No reply is ever deleted.
 """
 
 import time
@@ -34,10 +34,23 @@ class _Entry(NamedTuple):
     weights: str
     """Where the server said that it had loaded the model from, or "" if it did not say."""
 
+    def may_be_of(self, weights: str) -> bool:
+        return not weights or self.weights in ("", weights)
+
 
 class _Index(NamedTuple):
     finished: dict[str, _Entry]
     unfinished: dict[str, _Entry]
+
+    def mark(self, record: dict[str, Any]) -> None:
+        """Apply the record that ends a measurement."""
+        for key in record.get("replaced", ()):
+            self.finished.pop(key, None)
+            if key in self.unfinished and not self.unfinished[key].may_be_of(record["weights"]):
+                del self.unfinished[key]
+        for key in record.get("finished", ()):
+            if key in self.unfinished:
+                self.finished[key] = self.unfinished.pop(key)
 
 
 class ReplyStore:
@@ -82,16 +95,22 @@ class ReplyStore:
         self._renewed.update(keys)
         self._weights = weights
 
-    def finish(self, keys: Collection[str]) -> None:
-        """Mark the replies in use under these keys as those of a finished measurement."""
+    def end_measurement(self, keys: Collection[str], is_finished: bool) -> None:
+        """Record that the replies in use under these keys are the latest measurement, even if it has gaps.
+
+        Those that `renew` hid then stay hidden from later commands too. A measurement that is not finished can resume.
+        """
         index = self._index
-        done = sorted({key for key in keys if (entry := self._entry(key)) and entry is index.unfinished.get(key)})
-        if done:
+        in_use = {key for key in keys if (entry := self._entry(key)) and entry is index.unfinished.get(key)}
+        done = in_use if is_finished else set()
+        stale = index.finished.keys() | (index.unfinished.keys() - in_use)
+        replaced = self._renewed.intersection(keys, stale) - done
+        if done or replaced:
+            record = {"finished": sorted(done), "replaced": sorted(replaced), "weights": self._weights}
             with atomic_path(self._new_file()) as temporary:
-                temporary.write_text(Format.REPLY_STORE.dump({"finished": done}) + "\n")
-        for key in done:
-            index.finished[key] = index.unfinished.pop(key)
-        self._renewed.difference_update(done)
+                temporary.write_text(Format.REPLY_STORE.dump(record) + "\n", encoding="utf-8")
+            index.mark(record)
+        self._renewed -= done
 
     def refresh(self) -> None:
         """Pick up the replies that other processes have stored since the folder was read."""
@@ -101,8 +120,7 @@ class ReplyStore:
         unfinished = self._index.unfinished.get(key)
         if key not in self._renewed:
             return self._index.finished.get(key, unfinished)
-        is_other = unfinished and self._weights and unfinished.weights not in ("", self._weights)
-        return None if is_other else unfinished
+        return unfinished if unfinished and unfinished.may_be_of(self._weights) else None
 
     def _new_file(self) -> Path:
         """Names sort by time, and the files are read in that order."""
@@ -120,9 +138,7 @@ class ReplyStore:
         index = _Index({}, {})
         for path in sorted(self.folder.glob("replies-*.jsonl")):
             for record, offset in _records(path):
-                for key in record.get("finished", ()):
-                    if key in index.unfinished:
-                        index.finished[key] = index.unfinished.pop(key)
+                index.mark(record)
                 if all(isinstance(record.get(name), kind) for name, kind in {"key": str, **_FIELDS}.items()):
                     entry = _Entry(path, offset, record.get("weights", ""))
                     if record["version"] == 1:  # It does not say whether its command finished, so assume that it did.
