@@ -17,7 +17,9 @@ from verl_composition.analysis.seeds.drops import Drop
         ("3/4 (cup)", "3/4"),
         ("1,200 ($)", "1,200"),
         ("60 (km/h)", "60"),
+        ("5(m/s)", "5"),
         ("12 (m^2)", "12"),
+        ("12(cm^2)", "12"),
         ("14 (ice-cream cones)", "14"),
         ("-4 (°C)", "-4"),
         ("7 (Äpfel)", "7"),
@@ -30,7 +32,11 @@ def test_a_unit_in_brackets_is_taken_off(cell, number):
 
 
 @pytest.mark.parametrize(
-    "cell", ["2(x)", "2 (x)", "2(m)", "2 (a+b)", "2(π)", "3 (mod 7)", "3 (or 4)", "5 (million)", "5（万）", "2 (pi)"]
+    "cell",
+    [
+        *("2(x)", "2 (x)", "2(m)", "2 (a+b)", "2(π)", "3 (mod 7)", "3 (or 4)", "5 (million)", "5（万）", "2 (pi)"),
+        *("2(m-h)", "2(N-K)", "3(l*h)", "4(s^2)"),
+    ],
 )
 def test_brackets_that_change_the_value_stay(cell):
     assert read_answer(cell) == cell

@@ -13,7 +13,7 @@ from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.analysis.seeds.problems import is_broken
 from verl_composition.analysis.spelling import same_answer
 from verl_composition.answers.boxes import closing_brace, last_box
-from verl_composition.answers.units import read_unit
+from verl_composition.answers.units import may_be_variables, read_unit
 from verl_composition.reward.comparison import UNPAYABLE, gold_fault
 from verl_composition.tables.columns import ANSWER_COLUMNS, WORKED_COLUMNS
 from verl_composition.tables.table import column_key, nested
@@ -113,13 +113,14 @@ def _one_of(items: list[Any]) -> str | Drop:
 
 
 def _without_unit(text: str) -> str:
-    """Drop a unit in brackets: `9 (apples)` is 9, but `2(x)`, `3 (mod 7)` and `5 (million)` stay as they are."""
+    """Drop a unit in brackets: `9 (apples)` is 9, but `2(m-h)`, `3 (mod 7)` and `5 (million)` stay as they are."""
     found = _UNIT_IN_BRACKETS.fullmatch(text) if len(text) <= MAX_ANSWER_CHARS else None
     if found is None or _QUALIFIES.search(name := found["unit"]):
         return text
     if name.isascii():
         unit = read_unit(" " + re.sub(r"\^?(\d)\b", r"^{\1}", name).replace("$", "¤"))
-        is_unit = unit is not None and unit.multiple == 1 and bool(found["gap"] or len(name) > 2)
+        may_be_product = not found["gap"] and (len(name) <= 2 or may_be_variables(found["number"], f"({name})"))
+        is_unit = unit is not None and unit.multiple == 1 and not may_be_product
     else:
         is_unit = re.fullmatch(r"[\u3040-\ud7a3]+|[^\W\d_]{3,}|[€£¥]|°[CF]?|[ckm]?m[²³]", name) is not None
     return found["number"] if is_unit else text
