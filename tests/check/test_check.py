@@ -14,12 +14,12 @@ import pytest
 from verl_compose.check.findings import check_file
 from verl_compose.check.literals import literal_value
 from verl_compose.check.parquet import VerlFile
-from verl_compose.check.verl_requirements import STOCK_DATA_SOURCES, stock_verl_scores
 from verl_composition import Bank, Head, Seed
 from verl_composition.analysis.rules import analyse
 from verl_composition.chains.composer import Composer
 from verl_composition.chains.render import DEFAULT_DATA_SOURCE, render
 from verl_composition.chains.rows import to_row, write_rows
+from verl_composition.reward.routing import stock_verl_scores
 
 SHARE = analyse("A bag holds 14 red and 22 green marbles. What fraction of them is red?", r"\frac{7}{18}")
 ROPE = analyse("A rope of 83 feet loses 37 feet. How many feet are left?", "46")
@@ -207,7 +207,7 @@ def test_stock_data_sources_are_verls(monkeypatch):
     # The function's own constants are tried too, so that a name that verl adds is noticed.
     constants = [one if isinstance(one, tuple) else (one,) for one in default_compute_score.__code__.co_consts]
     names = {name for group in constants for name in group if isinstance(name, str)}
-    names |= STOCK_DATA_SOURCES | {"aime24", "math500", "gsm8k"}
+    names |= {"openai/gsm8k", "taco", "searchR1_nq", "numina_cn_k12", "aime24", "math500", "gsm8k"}
     with monkeypatch.context() as patch:
         # Only the routing is in question, and some scorers run code or need packages of their own.
         for module in pkgutil.iter_modules(reward_score.__path__):

@@ -33,6 +33,11 @@ def format_read_by_verl(data_source: Any) -> AnswerFormat | None:
     return next((form for form, sources in _READ_BY_VERL.items() if sources.fullmatch(str(data_source))), None)
 
 
+def stock_verl_scores(data_source: Any) -> bool:
+    """Whether verl's `default_compute_score` knows this source. A contract test compares the two."""
+    return format_read_by_verl(data_source) is not None or data_source in CODE_SOURCES
+
+
 def built_in_scale(data_source: Any) -> Scale:
     """The scale of the scorer that stock verl has for this source, or else of our reward."""
     return TESTS if data_source in CODE_SOURCES else BINARY

@@ -27,6 +27,7 @@ from verl_composition.reward.routing import (
     goes_to_verl,
     nobody_can_score,
     require_gradable,
+    stock_verl_scores,
 )
 from verl_composition.reward.scale import UNKNOWN
 from verl_composition.reward.trial_rows import ADDED_BY_MANAGERS, WRONG_ANSWER, TrialRow, trial_responses
@@ -98,8 +99,7 @@ def _built_in_name(grader: Grader, rows: Sequence[TrialRow]) -> str:
 
 def _needs_learning(grader: Grader, row: TrialRow) -> bool:
     """Whether the scorer is a user's function, or one that a fork of verl has added."""
-    is_stock = format_read_by_verl(row.data_source) or row.data_source in CODE_SOURCES
-    return callable(grader.reward) or (not is_stock and _verl_scores(grader, row))
+    return callable(grader.reward) or (not stock_verl_scores(row.data_source) and _verl_scores(grader, row))
 
 
 def _trial(grader: Grader, rows: Sequence[TrialRow], name: str) -> TrialResult:
@@ -201,7 +201,7 @@ def _score(grader: Grader, row: TrialRow, response: str) -> dict[str, Any]:
 def _verl_scores(grader: Grader, row: TrialRow) -> bool:
     if grader.reward == "boxed" or not goes_to_verl(row.data_source, row.extra_info):
         return False
-    if format_read_by_verl(row.data_source) or row.data_source in CODE_SOURCES:
+    if stock_verl_scores(row.data_source):
         return True
     with suppress(Exception):  # A fork of verl may know more sources. Any other error shows that it knows this one.
         try:

@@ -9,13 +9,14 @@ from typing import Any
 from verl_compose.check.errors import Unsound
 from verl_compose.check.parquet import VerlFile
 from verl_compose.check.soundness import verify_row
-from verl_compose.check.verl_requirements import join_fault, row_fault, schema_faults, stock_verl_scores
+from verl_compose.check.verl_requirements import join_fault, row_fault, schema_faults
 from verl_composition.analysis.bank import Bank
 from verl_composition.chains.record import RECORD_KEYS, record_of
 from verl_composition.chains.rows import ROW_SCHEMA, ROWS_PER_GROUP
 from verl_composition.chains.types import Messages
 from verl_composition.errors import CompositionError
 from verl_composition.progress import progress
+from verl_composition.reward.routing import stock_verl_scores
 
 VERL_DEFAULT_PROMPT_TOKENS = 512
 # For estimating lengths. Competition mathematics rarely has fewer, so the estimate errs on the long side.

@@ -5,27 +5,6 @@ from typing import Any
 
 import pyarrow as pa
 
-# What verl 0.9.1's default_compute_score knows. A contract test compares this with the real one.
-STOCK_DATA_SOURCES = frozenset(
-    {
-        "openai/gsm8k",
-        "lighteval/MATH",
-        "DigitalLearningGmbH/MATH-lighteval",
-        "HuggingFaceH4/MATH-500",
-        "math_dapo",
-        "math",
-        "math_dapo_reasoning",
-        *(f"numina_{name}" for name in ("aops_forum", "synthetic_math", "amc_aime", "synthetic_amc")),
-        *("numina_cn_k12", "numina_olympiads", "codecontests", "apps", "codeforces", "taco", "hiyouga/geometry3k"),
-        *(f"searchR1_{name}" for name in ("nq", "triviaqa", "popqa", "hotpotqa", "2wikimultihopqa", "musique")),
-        "searchR1_bamboogle",
-    }
-)
-
-
-def stock_verl_scores(data_source: str) -> bool:
-    return data_source in STOCK_DATA_SOURCES or data_source.startswith("aime")
-
 
 def schema_faults(schema: pa.Schema) -> Iterator[str]:
     """Columns that verl needs and that are missing or of the wrong shape."""
