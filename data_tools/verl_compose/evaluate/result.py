@@ -144,8 +144,7 @@ def read_stored(path: Path, kind: type[T]) -> T:
         first = error.errors()[0]
         fault = f"{'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}"
         raise CompositionError(
-            f"{path} is cut short, damaged, or not a valid {kind.FORMAT.title} ({fault}). {kind.REMEDY} "
-            "That reuses the stored replies, so none is lost."
+            f"{path} is cut short, damaged, or not a valid {kind.FORMAT.title} ({fault}). {kind.REMEDY}"
         ) from error
 
 

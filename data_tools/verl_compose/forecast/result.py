@@ -74,7 +74,7 @@ class Advice:
 @dataclass(frozen=True)
 class Forecast(Stored):
     FORMAT = Format.FORECAST
-    REMEDY = "Run the same `verl-compose forecast` again."
+    REMEDY = "Run the same `verl-compose forecast` again. If the model has not changed, add --reuse."
 
     settings: ForecastSettings
     source: str
