@@ -11,8 +11,8 @@ from verl_composition.curriculum.pools import SeedPools
 class Rotation:
     """Goes through `indices` in laps, each in a new shuffled order. While they stay the same, `turn` is its state."""
 
-    def __init__(self, indices: Sequence[int], rng_seed: Sequence[int], turn: int = 0) -> None:
-        self.turn, self._indices, self._rng_seed = turn, np.asarray(indices), rng_seed
+    def __init__(self, indices: Sequence[int], rng_seed: Sequence[int]) -> None:
+        self.turn, self._indices, self._rng_seed = 0, np.asarray(indices), rng_seed
         self._lap, self._order = -1, self._indices
 
     def __len__(self) -> int:
