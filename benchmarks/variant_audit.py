@@ -26,7 +26,7 @@ from pathlib import Path
 
 from verl_compose.intervals import wilson
 from verl_composition.analysis.rules import analyse
-from verl_composition.analysis.seeds.answers import read_answer
+from verl_composition.analysis.seeds.answers import answer_in_cell
 from verl_composition.analysis.variants import with_variants
 from verl_composition.chains.types import Seed
 from verl_composition.chains.variants import changed_seeds
@@ -41,7 +41,8 @@ def problems(folder: Path) -> dict[str, list[tuple[str, str, str, bool]]]:
     math = json.loads((folder / "math_train.json").read_text(encoding="utf-8"))
     return {
         "GSM8K": [
-            (row["question"], str(read_answer(row["answer"])), row["answer"], n < 1500) for n, row in enumerate(gsm8k)
+            (row["question"], str(answer_in_cell(row["answer"])), row["answer"], n < 1500)
+            for n, row in enumerate(gsm8k)
         ],
         "MATH": [(row["problem"], str(row["answer"]), "", n % 5 == 0) for n, row in enumerate(math)],
     }

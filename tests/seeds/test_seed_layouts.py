@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from seed_files import write_jsonl
 from verl_compose import prepare
 from verl_composition.analysis.prepare import prepare_bank
-from verl_composition.analysis.seeds.answers import read_answer
+from verl_composition.analysis.seeds.answers import answer_in_cell
 from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.analysis.seeds.problems import read_problem
 from verl_composition.analysis.seeds.sources import ReadOptions
@@ -189,7 +189,7 @@ def test_columns_that_are_not_needed_are_not_read(tmp_path):
     ],
 )
 def test_answer(cell, expected):
-    assert read_answer(cell) == expected
+    assert answer_in_cell(cell) == expected
 
 
 @pytest.mark.parametrize(
@@ -212,7 +212,7 @@ PIECES = st.sampled_from(
 
 @given(st.lists(PIECES | st.text(max_size=3)).map("".join) | st.floats() | st.lists(st.none() | st.integers()))
 def test_any_cell_gives_storable_text_or_a_reason(cell):
-    for result in (read_answer(cell), read_problem(cell)):
+    for result in (answer_in_cell(cell), read_problem(cell)):
         assert isinstance(result, Drop) or (result == result.strip() and json.loads(json.dumps(result)).encode())
 
 

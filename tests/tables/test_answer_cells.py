@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from verl_composition.analysis.prepare import prepare_bank
-from verl_composition.analysis.seeds.answers import read_answer
+from verl_composition.analysis.seeds.answers import answer_in_cell
 from verl_composition.analysis.seeds.drops import Drop
 
 
@@ -28,7 +28,7 @@ from verl_composition.analysis.seeds.drops import Drop
     ],
 )
 def test_a_unit_in_brackets_is_taken_off(cell, number):
-    assert read_answer(cell) == number
+    assert answer_in_cell(cell) == number
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_a_unit_in_brackets_is_taken_off(cell, number):
     ],
 )
 def test_brackets_that_change_the_value_stay(cell):
-    assert read_answer(cell) == cell
+    assert answer_in_cell(cell) == cell
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_brackets_that_change_the_value_stay(cell):
     ],
 )
 def test_one_part_is_not_taken_for_the_answer(cell):
-    assert read_answer(cell, worked=True) is Drop.SEVERAL_ANSWERS
+    assert answer_in_cell(cell, worked=True) is Drop.SEVERAL_ANSWERS
 
 
 @pytest.mark.parametrize(
@@ -75,12 +75,12 @@ def test_one_part_is_not_taken_for_the_answer(cell):
     ],
 )
 def test_one_answer_said_twice_is_one(cell):
-    assert read_answer(cell, worked=True) == "12"
+    assert answer_in_cell(cell, worked=True) == "12"
 
 
 @pytest.mark.parametrize("cell", [r"\frac{9}{2^{9}", "3}", "}{", [r"\sqrt{2"]])
 def test_an_answer_that_no_box_can_hold_is_dropped(cell):
-    assert read_answer(cell) is Drop.UNPAYABLE_ANSWER
+    assert answer_in_cell(cell) is Drop.UNPAYABLE_ANSWER
 
 
 @pytest.mark.parametrize(

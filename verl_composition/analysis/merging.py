@@ -62,14 +62,14 @@ class SeedCopy:
 def _with_variants(site: Site, seed: Seed, varied: Iterable[Seed]) -> Site:
     """`site` with the Variants of the same number in other copies. One whose answer is disputed is dropped."""
 
-    def place(one: Site, problem: str) -> str:
+    def masked(one: Site, problem: str) -> str:
         """Which numbers of the problem the Site covers, however the copy is spaced."""
         return fingerprint(mask(problem, one, "?hidden?", ""))
 
     by_value = {variant.value: [variant] for variant in site.variants}
     for copy in varied:
         for other in copy.sites:
-            if other.value == site.value and place(other, copy.problem) == place(site, seed.problem):
+            if other.value == site.value and masked(other, copy.problem) == masked(site, seed.problem):
                 for variant in other.variants:
                     by_value.setdefault(variant.value, []).append(variant)
     agreed = (

@@ -22,14 +22,14 @@ TOO_LONG = "too_long"
 
 class ChainAssembler:
     def __init__(
-        self, pools: SeedPools, composer: Composer, fits: Fits | None, rng_seed: int, labels: Suspects | None = None
+        self, pools: SeedPools, composer: Composer, fits: Fits | None, rng_seed: int, suspects: Suspects | None = None
     ) -> None:
         self.pools = pools
         self.composer = composer
         self.fits = fits
         self.rng = random.Random(rng_seed)
-        self.labels = labels
-        self.suspects: Collection[int] = labels.barred if labels else ()
+        self.suspects = suspects
+        self.barred: Collection[int] = suspects.barred if suspects else ()
         """The indices of the seeds that no chain may hold. It is a live view, which `Suspects` updates."""
         self.counts: Counter[str] = Counter()
         """Counts the step's `joined` chains, the `lenient` ones among them, and the failed tries by their reason."""
@@ -61,9 +61,9 @@ class ChainAssembler:
         """
         tails = self._rotation(depth, source)
         # Two laps hold every tail, wherever the first began. A small bank gets more tries before the run stops.
-        extra = tuned.EXTRA_TAIL_TRIES if source is None and not self.suspects else 0
+        extra = tuned.EXTRA_TAIL_TRIES if source is None and not self.barred else 0
         tries = min(tuned.MAX_TAILS_PER_DRAW, 2 * len(tails) + extra)
-        skipped = () if unbiased and depth == 1 else self.suspects
+        skipped = () if unbiased and depth == 1 else self.barred
         for _ in range(tries):
             if (tail := tails.next()) not in skipped and (chain := self.ending_in(tail, depth)):
                 return chain
@@ -124,7 +124,7 @@ class ChainAssembler:
 
     def _spare(self, position: int, role: Role) -> Seed | None:
         drawn = (self.rng.choice(self.pools.pool(role)) for _ in range(tuned.SUBSTITUTES))
-        return next((self.pools.seeds[one] for one in drawn if one not in self.suspects), None)
+        return next((self.pools.seeds[one] for one in drawn if one not in self.barred), None)
 
     def _lineups(self, tail: int, depth: int) -> Iterator[list[Seed]]:
         by_position = [self.pools.starts, *[self.pools.middles] * (depth - 2)][: depth - 1]
@@ -133,10 +133,10 @@ class ChainAssembler:
             for pool in reversed(by_position):
                 # If the seed is taken, step to its neighbour. Drawing again could fail in a very small bank.
                 start = int(self.rng.random() * len(pool))
-                lowest = max(-min(depth + len(self.suspects), len(pool)), start - depth - tuned.SUBSTITUTES)
-                while (pool[start] in indices or pool[start] in self.suspects) and start > lowest:
+                lowest = max(-min(depth + len(self.barred), len(pool)), start - depth - tuned.SUBSTITUTES)
+                while (pool[start] in indices or pool[start] in self.barred) and start > lowest:
                     start -= 1
-                if pool[start] in self.suspects:
+                if pool[start] in self.barred:
                     return
                 indices.append(pool[start])
             yield [self.pools.seeds[index] for index in reversed(indices)]

@@ -97,6 +97,7 @@ class Suspects:
         return len(self._retries) / len(self._pools.seeds)
 
     def state_dict(self) -> State:
+        """The format stores an `AnswerHistory` as an "account", and the `StockAnswers` as "habits"."""
         seeds, accounts = self._pools.seeds, {}
         variants: dict[str, State] = {}
         for problem, history in self._histories.items():

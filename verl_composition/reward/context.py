@@ -94,9 +94,8 @@ def with_context(
     scale: Scale | None = None,
 ) -> dict[str, Any]:
     """A copy of a row's `extra_info` that also holds its context."""
-    question = (
-        message_texts(prompt)[-1].encode(errors="replace").decode()
-    )  # A lone surrogate cannot be written as JSON.
+    # A lone surrogate cannot be written as JSON.
+    question = message_texts(prompt)[-1].encode(errors="replace").decode()
     context = RowContext(asked_formats(prompt, extra_info), thinking_open, partial_credit, question, scale)
     return {CONTEXT_KEY: context.dump(), **without_context(extra_info or {})}
 

@@ -39,7 +39,7 @@ class Grader:
     _: KW_ONLY
     rule: CorrectnessRule = DEFAULT_RULE
     scales: Mapping[Any, Scale] = field(default_factory=dict, hash=False)
-    """What the trial found for each data source. A row that carries a scale in its context is judged by that."""
+    """The scale of each data source's scorer, from `try_scorer`. In `compute_score`, a row's context comes first."""
     verl_scorer: Scorer = safe_verl_scorer
     """Used under `auto`. It raises NotImplementedError for a source that it cannot score."""
 

@@ -86,10 +86,8 @@ def _codes(cells: pa.ChunkedArray, path: FieldPath, ignored: Collection[FieldPat
     else:
         try:
             return _encoded(cells)
-        except (
-            pa.ArrowNotImplementedError,
-            pa.ArrowCapacityError,
-        ):  # Cells that Arrow cannot compare count as unequal.
+        except (pa.ArrowNotImplementedError, pa.ArrowCapacityError):
+            # Cells that Arrow cannot compare count as unequal.
             return np.arange(len(cells), dtype=np.int32)
     if cells.null_count:
         parts.append(_encoded(cells.is_null()))

@@ -1,4 +1,4 @@
-"""Opens a source by its name (a file, a folder or a hub data set), and checks that no output overwrites one."""
+"""Opens a source by its name (a file, a folder or a hub data set)."""
 
 import difflib
 import re

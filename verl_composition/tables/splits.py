@@ -20,7 +20,7 @@ def in_split(source: str, names: Sequence[str], split: str) -> list[str]:
     splits = {name: _named_splits(name) for name in names}
     if split == "train":
         others = [name for name, found in splits.items() if found and not found & _TRAINING]
-    else:  # an evaluation set that splits no test is taken whole, so that --exclude misses nothing
+    else:  # an evaluation set with no part named `test` is taken whole, so that --exclude misses nothing
         has_split = any(split in found for found in splits.values())
         others = [name for name, found in splits.items() if has_split and split not in found and found & _NOT_THE_TEST]
     if not 0 < len(others) < len(names):

@@ -14,7 +14,7 @@ from verl_compose.check.literals import literal_value
 from verl_compose.check.masking import has_stray_dollar
 from verl_compose.check.prompts import PromptReader
 from verl_composition.analysis.bank import Bank
-from verl_composition.analysis.seeds.answers import read_answer
+from verl_composition.analysis.seeds.answers import answer_in_cell
 from verl_composition.answers.identity import vote_key
 from verl_composition.chains.record import ChainRecord, RecordedChange, RecordedHead, RecordedPart
 from verl_composition.chains.text import seed_id
@@ -117,7 +117,7 @@ def _head_follows(head: RecordedHead, answer: str, problem: str, known: Sequence
 
 def _means_the_same(label: object, answer: str) -> bool:
     """A user's label keeps its own spelling and type: `025`, `25.0` or `["25"]`."""
-    text = read_answer(label)
+    text = answer_in_cell(label)
     return vote_key(text if isinstance(text, str) else str(label)) == vote_key(answer)
 
 

@@ -1,4 +1,4 @@
-"""A benchmark's problems with fresh numbers, beside the same problems unchanged. The gap between them is memory."""
+"""A benchmark's problems with fresh numbers, and the same ones unchanged. A gap in accuracy shows memorisation."""
 
 import random
 from dataclasses import replace

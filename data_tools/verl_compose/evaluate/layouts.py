@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from verl_compose.evaluate.multiple_choice import LETTERS, MultipleChoice, parse_multiple_choice
-from verl_composition.analysis.seeds.answers import read_answer
+from verl_composition.analysis.seeds.answers import answer_in_cell
 from verl_composition.analysis.seeds.drops import Drop
 from verl_composition.analysis.seeds.problems import read_problem, without_instructions
 from verl_composition.chains.record import ChainRecord, record_of
@@ -107,7 +107,7 @@ class BenchmarkLayout:
 
     def _plain(self, problem: str, cell: Any, *, repaired: bool = False) -> UsableRow | str:
         worked = column_key(self._answer.column) in WORKED_COLUMNS
-        answer = read_answer(cell, worked=worked, decimal_comma=self._answer.column in self._table.decimal_comma)
+        answer = answer_in_cell(cell, worked=worked, decimal_comma=self._answer.column in self._table.decimal_comma)
         if self._published and answer in (Drop.PROSE_ANSWER, Drop.TOO_LONG) and not worked:
             answer = _text(cell).removesuffix(".")
         if isinstance(answer, Drop):

@@ -24,7 +24,7 @@ from verl_composition.reward.grade import Grade
 
 Ask = Callable[[Request, int], Coroutine[Any, Any, Reply | None]]
 """`Client.ask`, or a wrapper around it that returns None for a request that it does not send."""
-_PASSING = (Failure.UNANSWERED,)  # The failures that may not recur. A prompt that was refused will be refused again.
+_TRANSIENT = (Failure.UNANSWERED,)  # The failures that may not recur. A prompt that was refused will be refused again.
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ class GroupSampler:
         self._is_checked = True
 
     def sample(
-        self, groups: Sequence[PromptGroup], ask: Ask | None = None, unfinished_by: Collection[Failure] = _PASSING
+        self, groups: Sequence[PromptGroup], ask: Ask | None = None, unfinished_by: Collection[Failure] = _TRANSIENT
     ) -> Generator[tuple[PromptGroup, int, Reply | None], None, None]:
         """Request the samples that the store lacks. Yield the group, index and reply of every sample as it ends.
 
@@ -110,7 +110,7 @@ class GroupSampler:
                 yield group, index, reply
         self.client.store.end_measurement(self._keys(groups), is_finished)
 
-    def sample_all(self, groups: Sequence[PromptGroup], unfinished_by: Collection[Failure] = _PASSING) -> None:
+    def sample_all(self, groups: Sequence[PromptGroup], unfinished_by: Collection[Failure] = _TRANSIENT) -> None:
         for _ in self.sample(groups, unfinished_by=unfinished_by):
             pass
 

@@ -19,7 +19,7 @@ from verl_compose.llm import questions
 from verl_compose.llm.questions import Answer, Ask, Rejected
 from verl_composition.analysis.rules.refusals import MAX_VALUE
 from verl_composition.analysis.rules.sentences import without_drawings
-from verl_composition.analysis.seeds.answers import read_answer
+from verl_composition.analysis.seeds.answers import answer_in_cell
 from verl_composition.analysis.spelling import same_answer
 from verl_composition.analysis.variants import variant_of
 from verl_composition.analysis.variants.formulas import value_of_formula
@@ -60,7 +60,7 @@ async def add_variants(ask: Ask, seed: Seed) -> Seed:
 
 
 def _pairs(proposal: Answer) -> list[tuple[int, str]]:
-    return list({proposal[f"{place}_value"]: proposal[f"{place}_answer"] for place in ("first", "second")}.items())
+    return list({proposal[f"{nth}_value"]: proposal[f"{nth}_answer"] for nth in ("first", "second")}.items())
 
 
 def _with_variants(sites: Sequence[Site], changed: Site, variants: Sequence[Variant]) -> tuple[Site, ...]:
@@ -70,7 +70,7 @@ def _with_variants(sites: Sequence[Site], changed: Site, variants: Sequence[Vari
 async def _confirmed(ask: Ask, seed: Seed, site: Site, formula: str, value: int, proposed: str) -> Variant:
     if not (SMALLEST_VALUE <= value <= MAX_VALUE and site.value > 0) or value in (site.value, *seed.numbers):
         raise Rejected("value_unsuitable")
-    answer = read_answer(proposed)
+    answer = answer_in_cell(proposed)
     if not isinstance(answer, str) or gold_fault(answer):
         raise Rejected("answer_unreadable")
     if formula and not _gives(formula, value, answer):
@@ -82,7 +82,7 @@ async def _confirmed(ask: Ask, seed: Seed, site: Site, formula: str, value: int,
         solution = await ask(questions.solve(problem, sample))
         if not solution["well_posed"]:
             raise Rejected("ill_posed")
-        solved = read_answer(solution["answer"])
+        solved = answer_in_cell(solution["answer"])
         if not (isinstance(solved, str) and await _same(solved, answer)):
             raise Rejected("solutions_disagree")
     return variant_of(seed, site, value, answer)

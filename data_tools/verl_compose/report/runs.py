@@ -120,9 +120,8 @@ def read_run(name: str, launches: Sequence[Path], checkpoints: Path | None = Non
         # Our own log follows the resumed checkpoint. verl's logs add only the steps of a release that kept none.
         run.steps = {step: metrics for step, metrics in run.steps.items() if step <= min(own)}
         run.steps |= {step: run.steps.get(step, {}) | metrics for step, metrics in own.items()}
-        folder.notes = [
-            note for note in folder.notes if not note.startswith("The metrics log")
-        ]  # Gaps are named below.
+        # Gaps are named below.
+        folder.notes = [note for note in folder.notes if not note.startswith("The metrics log")]
     run.may_be_adaptive = bool({"composition/depth_cap", "composition/uniform_pass_rate"} & run.metric_names())
     if folder and not run.steps and (tallied := group_metrics(folder)):
         run.steps, run.may_be_adaptive = tallied, True

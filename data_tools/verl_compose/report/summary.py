@@ -38,7 +38,8 @@ def sentence(verdict: SetVerdict) -> str:
     if verdict.interval:
         low, high = (100 * end for end in verdict.interval)
         figures += f" ({CONFIDENCE:.0%} interval {low:+.1f} to {high:+.1f}, over {verdict.problems:,} problems)"
-    return f"On {title_of(verdict.source)}, at {short(verdict.tokens)} tokens, {claim}: {figures}; {_race(verdict)}."
+    opening = f"On {title_of(verdict.source)}, at {short(verdict.tokens)} tokens"
+    return f"{opening}, {claim}: {figures}; {_tokens_to_best(verdict)}."
 
 
 def caveats(comparison: Comparison) -> list[str]:
@@ -127,7 +128,7 @@ def as_json(comparison: Comparison, tables: Sequence[ReportTable]) -> str:
     )
 
 
-def _race(verdict: SetVerdict) -> str:
+def _tokens_to_best(verdict: SetVerdict) -> str:
     baseline, run = verdict.baseline, verdict.run
     if not baseline.tokens_to_baseline_best:
         return f"{baseline.name} never rose above the {baseline.best:.1%} that it began with"

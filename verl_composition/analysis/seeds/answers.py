@@ -66,7 +66,7 @@ _MAX_BOXES = 8  # how many of a solution's last boxes are compared
 _MAX_JOIN_CHARS = 40  # two boxes may be items of one list if less text than this lies between them
 
 
-def read_answer(value: Any, *, worked: bool = False, decimal_comma: bool = False) -> str | Drop:
+def answer_in_cell(value: Any, *, worked: bool = False, decimal_comma: bool = False) -> str | Drop:
     """`worked` says that the column usually holds a worked solution, which counts only if it marks its result."""
     value = nested(value)
     if isinstance(value, list):
@@ -95,7 +95,7 @@ def _from_mapping(mapping: Mapping[Any, Any]) -> str | Drop:
     key = next((key for key in _ANSWER_KEYS if key in filled), None)
     if key is None or any(isinstance(value, list | Mapping) for other, value in filled.items() if other != key):
         return Drop.NO_ANSWER
-    return read_answer(filled[key], worked=key in WORKED_COLUMNS)
+    return answer_in_cell(filled[key], worked=key in WORKED_COLUMNS)
 
 
 def _one_of(items: list[Any]) -> str | Drop:
@@ -104,7 +104,7 @@ def _one_of(items: list[Any]) -> str | Drop:
     is_spellings = all(isinstance(item, str) for item in items) and len(set(items)) == len(items)
     if any(isinstance(item, list | dict) for item in items) or (len(items) > 1 and not is_spellings):
         return Drop.SEVERAL_ANSWERS
-    answers = [read_answer(item) for item in items]
+    answers = [answer_in_cell(item) for item in items]
     texts = [answer for answer in answers if isinstance(answer, str)]
     if not texts:
         return answers[0] if answers else Drop.NO_ANSWER

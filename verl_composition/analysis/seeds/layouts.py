@@ -7,7 +7,7 @@ from typing import Any
 
 from verl_composition.analysis.merging import SeedCopy
 from verl_composition.analysis.rules.refusals import MAX_PROBLEM_CHARS
-from verl_composition.analysis.seeds.answers import read_answer
+from verl_composition.analysis.seeds.answers import answer_in_cell
 from verl_composition.analysis.seeds.changes import LeftOut
 from verl_composition.analysis.seeds.drops import Drop, Reject
 from verl_composition.analysis.seeds.instructions import find_instruction
@@ -125,7 +125,7 @@ class SeedLayout:
             cell = re.sub(r"^\[(-?[\d.]+)\]$", r"\1", cell)
         if self._alternatives and isinstance(alternatives := nested(cell), list):
             cell = alternatives[:1]
-        return read_answer(
+        return answer_in_cell(
             cell,
             worked=column_key(field.column) in WORKED_COLUMNS,
             decimal_comma=field.column in self._table.decimal_comma,

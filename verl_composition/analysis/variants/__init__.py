@@ -18,7 +18,7 @@ from verl_composition.analysis.rules.heads.kinds import head_fault, heads_for
 from verl_composition.analysis.rules.refusals import MAX_VALUE, NoHead
 from verl_composition.analysis.rules.sentences import question_start, without_drawings
 from verl_composition.analysis.variants.formulas import asks_for_a_value, formula_calculator, value_of_formula
-from verl_composition.analysis.variants.quantities import DIGITS, Number, exact, read_number
+from verl_composition.analysis.variants.quantities import DIGITS, Number, int_if_whole, read_number
 from verl_composition.analysis.variants.steps import Untraceable
 from verl_composition.analysis.variants.tracing import Trace
 from verl_composition.analysis.variants.values import new_values
@@ -45,7 +45,7 @@ def with_variants(seed: Seed, solution: str = "") -> Seed:
     if asks_for_a_value(seed):
         value = value_of_formula(seed.answer)
         assert value is not None and value.rational is not None
-        answer, calculator_for = exact(value.rational), partial(formula_calculator, seed)
+        answer, calculator_for = int_if_whole(value.rational), partial(formula_calculator, seed)
     elif 0 < len(solution) <= _MAX_SOLUTION_CHARS and _IN_DIGITS.fullmatch(seed.answer) and seed.sites[0].strict:
         # Without a strict site, the problem may give a number away in words, and would contradict a new value.
         answer = read_number(seed.answer)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from verl_composition.analysis.rules.refusals import MAX_ANSWER_CHARS
-from verl_composition.analysis.variants.quantities import Number, exact
+from verl_composition.analysis.variants.quantities import Number, int_if_whole
 from verl_composition.answers.exact import Undecided
 from verl_composition.answers.latex import join_thousands, normalise
 from verl_composition.answers.strict import Exact, evaluate
@@ -44,4 +44,4 @@ def formula_calculator(seed: Seed, site: Site) -> Callable[[int], Number | None]
 def _asked_value(problem: str) -> Number | None:
     asked = _ASKS_FOR_A_VALUE.fullmatch(problem)
     value = asked and value_of_formula(next(filter(None, asked.groups())).rstrip(" .?\n"))
-    return exact(rational) if value and (rational := value.rational) is not None else None
+    return int_if_whole(rational) if value and (rational := value.rational) is not None else None

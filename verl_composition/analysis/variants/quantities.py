@@ -82,14 +82,14 @@ class StatedNumber(NamedTuple):
     """Other numbers by which a solution may refer to it without a step, such as 24 for "2 dozen"."""
 
 
-def exact(value: Number) -> Number:
+def int_if_whole(value: Number) -> Number:
     return value.numerator if value.denominator == 1 else value
 
 
 def divide(a: Number, b: Number) -> Number:
     if type(a) is int and type(b) is int and not a % b:
         return a // b
-    return exact(Fraction(a, b))
+    return int_if_whole(Fraction(a, b))
 
 
 def read_number(text: str) -> Number:
@@ -133,7 +133,7 @@ def _meaning(match: re.Match[str]) -> tuple[QuantityKind, Number, tuple[Number, 
     if match["denominator"] or match["part"]:
         return _fraction(count, int(match["denominator"] or _PARTS[match["part"]]))
     if group := _GROUPS.get(match["group"]):
-        return kind, count, (group, exact(count * group))
+        return kind, count, (group, int_if_whole(count * group))
     if match["percent"]:
         shares = (divide(part, 100) for part in (count, 100 - count, 100 + count))
         inverse = divide(100, count) if count else 0

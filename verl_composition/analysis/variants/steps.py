@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from verl_composition.analysis.variants.quantities import DIGITS, Number, divide, exact, read_number
+from verl_composition.analysis.variants.quantities import DIGITS, Number, divide, int_if_whole, read_number
 
 _MAX_STEP_CHARS = 120
 _OPERATIONS: dict[type, Callable[[Number, Number], Number]] = {
@@ -124,5 +124,5 @@ def _tree(node: ast.expr, text: str) -> Expression:
         return _tree(node.operand, text)
     if isinstance(node, ast.BinOp) and (function := _OPERATIONS.get(type(node.op))):
         left, right = _tree(node.left, text), _tree(node.right, text)
-        return Operation(function, left, right, exact(function(value_of(left), value_of(right))))
+        return Operation(function, left, right, int_if_whole(function(value_of(left), value_of(right))))
     raise ValueError(text)

@@ -16,8 +16,8 @@ from verl_composition.analysis.variants.quantities import (
     QuantityKind,
     StatedNumber,
     divide,
-    exact,
     implied_constants,
+    int_if_whole,
     mentions,
     words_in,
 )
@@ -278,7 +278,7 @@ def _recomputed(nodes: Iterable[_Node], values: dict[_Node, Number]) -> dict[_No
                 return None
         else:
             left, right = node.inputs
-            new = exact(node.function(values.get(left, left.value), values.get(right, right.value)))
+            new = int_if_whole(node.function(values.get(left, left.value), values.get(right, right.value)))
             old = node.value
             if new <= 0 or old <= 0:
                 return None

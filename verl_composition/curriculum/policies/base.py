@@ -72,7 +72,7 @@ class SelectionPolicy(ABC):
 
     def tails(self, depth: int = 1, source: str | None = None) -> list[Seed]:
         """The seeds that can end a chain of this depth, without the suspects. It takes time linear in the bank."""
-        pools, barred = self._assembler.pools, self._assembler.suspects
+        pools, barred = self._assembler.pools, self._assembler.barred
         return [pools.seeds[index] for index in pools.tails_at(depth, source) if index not in barred]
 
     def random_chain(self, depth: int, source: str | None = None) -> Chain:

@@ -39,7 +39,7 @@ class StagesPolicy(SelectionPolicy):
 
     def observe(self, key: ChainKey, outcome: GroupOutcome) -> None:
         """A retried suspect, or a plain prompt in a deeper stage, does not show whether the stage has saturated."""
-        retried = key.depth == 1 and self._assembler.pools.index_of.get(key.seed_ids[0]) in self._assembler.suspects
+        retried = key.depth == 1 and self._assembler.pools.index_of.get(key.seed_ids[0]) in self._assembler.barred
         if not retried and not key.uniform:
             self._schedule.observe(outcome, key.stage)
 

@@ -46,8 +46,8 @@ class TailPlan(NamedTuple):
 
 
 class Planner:
-    def __init__(self, pools: SeedPools, settings: CurriculumSettings, suspects: Collection[int]) -> None:
-        self._suspects = suspects
+    def __init__(self, pools: SeedPools, settings: CurriculumSettings, barred: Collection[int]) -> None:
+        self._barred = barred
         self.depths = max(settings.max_depth, tuned.FIRST_MAX_DEPTH)
         """The number of depths for which statistics are kept."""
         self.posterior = Posterior(pools.seeds, self.depths)
@@ -69,7 +69,7 @@ class Planner:
         self._sizes = [first_only, min(offered - first_only, len(self._candidate_pools[1]))]
 
     def allows(self, earlier: list[int]) -> bool:
-        return self.exposure.allows(earlier) and not any(map(self._suspects.__contains__, earlier))
+        return self.exposure.allows(earlier) and not any(map(self._barred.__contains__, earlier))
 
     def parts(self) -> dict[str, Posterior | Exposure | DepthCap | Lengths | LongSeeds]:
         """All that has state, by the key under which it is stored."""
@@ -134,8 +134,8 @@ class Planner:
             parts.append(Found(np.array([1]), own @ values[:1].T, own[:, 1:2], own[:, :1], empty))
         if depths := list(range(max(2, self._settings.min_depth), deepest + 1)):
             allowed = offered != tails[:, None]
-            if self._suspects:
-                suspect = np.fromiter(map(self._suspects.__contains__, offered.ravel().tolist()), bool)
+            if self._barred:
+                suspect = np.fromiter(map(self._barred.__contains__, offered.ravel().tolist()), bool)
                 allowed &= ~suspect.reshape(offered.shape)
             candidates = Candidates(
                 self.posterior.seed_moments(offered, depths, size),

@@ -20,7 +20,7 @@ class AdaptivePolicy(SelectionPolicy):
 
     def setup(self) -> None:
         self._pools = self._assembler.pools
-        self._planner = Planner(self._pools, self.settings, self._assembler.suspects)
+        self._planner = Planner(self._pools, self.settings, self._assembler.barred)
         self._queues: dict[str | None, TailQueue] = {None: TailQueue(self._pools, self.settings, None)}
         self._evidence: list[Evidence] = []
         self._sums = dict.fromkeys(("draws", "last_draws", "chosen", "predicted", "observed"), 0.0)
@@ -60,9 +60,9 @@ class AdaptivePolicy(SelectionPolicy):
         is_explained = no_long_seed < 0.5 or depth_cap.cut_off[depth].mean > self.settings.max_cut_off
         if not outcome.judged and depth > self.settings.min_depth and is_explained:
             return
-        if key.variants and (labels := self._assembler.labels):
+        if key.variants and (suspects := self._assembler.suspects):
             problems = zip(indices, key.variants, strict=True)
-            indices = [-1 if labels.distrusts_variant(index, name) else index for index, name in problems]
+            indices = [-1 if suspects.distrusts_variant(index, name) else index for index, name in problems]
         parts = [(part["tried"], part["right"]) for part in outcome.parts or ()]
         tokens = outcome.tokens / outcome.total
         self._evidence.append(Evidence(indices, outcome.correct, outcome.judged or outcome.total, parts, tokens))
@@ -140,7 +140,7 @@ class AdaptivePolicy(SelectionPolicy):
 
     def _serve(self, plan: TailPlan, queue: TailQueue) -> Chain | None:
         """The first good option that can be joined. If there is none, the tail is planned again with other seeds."""
-        if plan.tail in self._assembler.suspects:
+        if plan.tail in self._assembler.barred:
             return None
         if plan.failures < tuned.PATIENCE:
             best, too_long = plan.scores[0], self._assembler.counts[TOO_LONG]

@@ -60,7 +60,7 @@ def _by_depth(rows: Floats, tables: Floats, depths: Ints) -> Floats:
     return products
 
 
-class _Forecast(NamedTuple):
+class _Prediction(NamedTuple):
     """What was expected of some trials. All but `expected` have a row for each seed of each trial."""
 
     indices: Ints
@@ -119,12 +119,12 @@ class Posterior:
     def learn(self, groups: Sequence[Evidence]) -> None:
         trials = [trial for group in groups for trial in group.trials()]
         correct, total = np.array([scaled(trial.correct, trial.total) for trial in trials]).T
-        forecast = self._forecast(trials)
+        prediction = self._predict(trials)
         for _ in range(LEVELS):
-            if not self._follow_jump(forecast, BINOMIALS[total, correct]):
+            if not self._follow_jump(prediction, BINOMIALS[total, correct]):
                 break
-            forecast = self._forecast(trials)
-        indices, owner, positions, depths, stored, contexts, now, moments, expected = forecast
+            prediction = self._predict(trials)
+        indices, owner, positions, depths, stored, contexts, now, moments, expected = prediction
         outcome = BINOMIALS[total, correct] * expected
 
         # Dividing by one seed's moments leaves the rest of its chain. Each level is then tried for that seed.
@@ -164,7 +164,7 @@ class Posterior:
             mixtures.load_state_dict(state[name])
         self._refresh()
 
-    def _forecast(self, trials: Sequence[Trial]) -> _Forecast:
+    def _predict(self, trials: Sequence[Trial]) -> _Prediction:
         lengths, first, depths = np.array([(len(trial.indices), trial.first, trial.depth) for trial in trials]).T
         indices = np.array([index for trial in trials for index in trial.indices])
         owner = np.repeat(np.arange(len(trials)), lengths)
@@ -177,18 +177,18 @@ class Posterior:
         moments = _by_depth(now, self._powers, depths[owner])
         links = self.link_moments[first + lengths - 1] / self.link_moments[np.maximum(first - 1, 0)]
         expected = np.multiply.reduceat(moments, starts) * links
-        return _Forecast(indices, owner, positions, depths[owner], stored, contexts, now, moments, expected)
+        return _Prediction(indices, owner, positions, depths[owner], stored, contexts, now, moments, expected)
 
-    def _follow_jump(self, forecast: _Forecast, outcomes: Floats) -> bool:
+    def _follow_jump(self, prediction: _Prediction, outcomes: Floats) -> bool:
         """Move every seed by one level if that explains the `outcomes` far better, as when the model collapses."""
-        starts = np.flatnonzero(np.diff(forecast.owner, prepend=-1))
+        starts = np.flatnonzero(np.diff(prediction.owner, prepend=-1))
 
         def log_likelihood(shift: Floats) -> float:
-            change = _by_depth(forecast.now @ shift, self._powers, forecast.depths) / forecast.moments
-            chances = (outcomes * forecast.expected * np.multiply.reduceat(change, starts)).sum(axis=1)
+            change = _by_depth(prediction.now @ shift, self._powers, prediction.depths) / prediction.moments
+            chances = (outcomes * prediction.expected * np.multiply.reduceat(change, starts)).sum(axis=1)
             return float(np.log(chances.clip(0) + tuned.MIN_LIKELIHOOD).sum())
 
-        bar = np.log((outcomes * forecast.expected).sum(axis=1).clip(0) + tuned.MIN_LIKELIHOOD).sum() + tuned.JUMP
+        bar = np.log((outcomes * prediction.expected).sum(axis=1).clip(0) + tuned.MIN_LIKELIHOOD).sum() + tuned.JUMP
         for shift in _JUMPS:
             if log_likelihood(shift) > bar:
                 self._levels[:] = self._levels.astype(np.float32) @ shift.astype(np.float32)
