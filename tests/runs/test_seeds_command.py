@@ -12,7 +12,12 @@ from saved_runs import save_checkpoint, save_run
 from simulated import make_seed
 from verl_compose.cli.app import make_app
 from verl_compose.report.checkpoints import read_curriculum
-from verl_composition import Bank, CompositionError, Curriculum, Seed
+from verl_compose.report.seeds import seeds_of_run
+from verl_composition import Bank, CompositionError, Curriculum, Grader, Seed
+from verl_composition.chains.rows import to_row
+from verl_composition.sampling.filter import GroupRules, Rollout, filter_group
+from verl_composition.sampling.group_log import GroupLog
+from verl_composition.sampling.settings import StepSettings
 
 SEEDS = [make_seed(number) for number in range(12)]
 RIVALS = {SEEDS[3].id: "41", SEEDS[7].id: "42"}
@@ -157,3 +162,22 @@ def test_bad_outputs_and_banks_are_refused(run):
         with pytest.raises(CompositionError, match=message):
             command(run, **arguments)
     assert (run / "rows.parquet").read_text() == "theirs" and rates(other) == {}
+
+
+@pytest.mark.parametrize("numbers, suspects", [("original", [SEEDS[3].id]), ("fresh", [])])
+def test_a_group_log_does_not_blame_a_seed_for_its_variants_label(tmp_path, numbers, suspects):
+    bank = Bank(make_seed(number, variants=1) for number in range(6))
+    bank.write(tmp_path / "bank.parquet")
+    curriculum, log = Curriculum(bank, {"mode": "static", "numbers": numbers}), GroupLog(tmp_path)
+
+    def group(chain):
+        row = to_row(chain, "sums", 0)
+        result = Grader("boxed").grade(f"\\boxed{{{41 if chain.tail.id == SEEDS[3].id else chain.answer}}}", row).result
+        rollout = Rollout(row["extra_info"], result, result["score"], 5, 5, 5, row=row | {"raw_prompt": row["prompt"]})
+        return filter_group([rollout] * 8, False, StepSettings(), GroupRules(8, 100))
+
+    for step in range(1, 6):
+        log.write(step, {str(uid): group(curriculum.draw()) for uid in range(6)}, [])
+    rows = seeds_of_run(tmp_path, [tmp_path / "bank.parquet"]).rows
+    assert [row["id"] for row in rows if row["suspect"]] == suspects
+    assert (rows[0]["id"], rows[0]["pass_rate"]) == (SEEDS[3].id, 0)

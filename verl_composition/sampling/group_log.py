@@ -26,6 +26,7 @@ GROUP_SCHEMA = pa.schema(
         *((name, pa.int32()) for name in ("depth", "correct", "total", "cut_off", "timeouts", "lucky")),
         ("tokens", pa.int64()),
         ("seed_ids", pa.list_(pa.string())),
+        ("fresh", pa.list_(pa.bool_())),
         ("parts", pa.list_(pa.struct([("tried", pa.int32()), ("right", pa.int32()), ("answers", _ANSWERS)]))),
         ("wrong_answers", _ANSWERS),
         *((name, pa.string()) for name in ("prompt", "label")),
@@ -92,6 +93,7 @@ def logged_row(group: FilteredGroup) -> dict[str, Any]:
             row |= {"prompt": messages[-1]["content"], "earlier_messages": messages[:-1]}
         if record := record_of(info):
             row |= {"depth": record.depth, "seed_ids": list(record.seed_ids or info.get("seed_ids", ()))}
+            row["fresh"] = [bool(part.change) for part in record.parts]
     if outcome := group.outcome:
         row |= {name: getattr(outcome, name) for name in ("correct", "total", "cut_off", "timeouts", "lucky", "tokens")}
         row["parts"] = outcome.parts and [{**one, "answers": _commonest(one["answers"])} for one in outcome.parts]

@@ -211,7 +211,9 @@ class RunFolder:
                     with open_parquet(file) as parquet:
                         table = parquet.read(list({"version", *columns}))
                     version = max(table["version"].to_pylist(), default=0)
-                    table = table.select(list(columns)) if version <= kind.version else table
+                    # A group log of an earlier release has no column `fresh`.
+                    kept = [name for name in columns if name != "fresh" or name in table.column_names]
+                    table = table.select(kept) if version <= kind.version else table
                 except (CompositionError, KeyError, TypeError):
                     self._note(f"{file} is damaged, and is left out.")
                     continue

@@ -31,7 +31,7 @@ def replay_log(folder: RunFolder, bank: Bank, entries: dict[str, Entry]) -> tupl
     if not seeds:
         return None
     curriculum = Curriculum(Bank(seeds.values()), {"mode": "static", "suspects": "keep", "max_depth": 1})
-    for _, groups in folder.groups(("seed_ids", "prompt", "label", "parts", "wrong_answers", *_COUNTS)):
+    for _, groups in folder.groups(("seed_ids", "prompt", "label", "fresh", "parts", "wrong_answers", *_COUNTS)):
         for group in groups:
             if group["total"] and (ids := seed_ids(group)):
                 outcome = GroupOutcome(**{name: group[name] for name in _COUNTS}, parts=_parts(group, len(ids)))
@@ -50,4 +50,8 @@ def _parts(group: Mapping[str, Any], depth: int) -> list[PartCounts] | None:
         parts = [{"tried": tried, "right": group["correct"], "answers": group["wrong_answers"]}]
     if len(parts or ()) != depth:
         return None
-    return [{**part, "answers": {one["answer"]: one["count"] for one in part["answers"]}} for part in parts]
+    # A problem with a fresh number has a label of its own, so its wrong answers are no evidence against its seed's.
+    return [
+        {**part, "answers": {} if is_fresh else {one["answer"]: one["count"] for one in part["answers"]}}
+        for part, is_fresh in zip(parts, group.get("fresh") or [False] * depth, strict=False)
+    ]
