@@ -46,7 +46,7 @@ def test_flags_keys_scripts_and_links_exist(page):
         if match := re.match(r"verl-compose (\S+)", line):
             flags = {flag for option in known[match[1]].params for flag in option.opts}
             unknown += [flag for flag in re.findall(r" (--?[a-z][\w-]*)", line.split(" #")[0]) if flag not in flags]
-    unknown += [key for key in re.findall(r"(?<![\w-])composition\.([a-z_]+)", text) if key not in defaults()]
+    unknown += [key for key in re.findall(r"(?<![\w/-])composition\.([a-z_]+)", text) if key not in defaults()]
     scripts = re.findall(r"(?<![\w/])(?:recipes|benchmarks|data_tools|examples|tests)/[\w/]+\.(?:sh|py)", text)
     unknown += [path for path in scripts if not (ROOT / path).exists() and "tests/trainer/ppo" not in path]
     for link, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", text):
