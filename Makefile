@@ -6,7 +6,7 @@ BIN := .venv/bin
 # By file, so that the tests of one launch of the trainer share it.
 SIDE_BY_SIDE ?= -n 2 --dist loadfile
 
-.PHONY: install demo docs test quick lint test-releases test-vllm test-trl test-installs
+.PHONY: install demo docs test quick lint test-releases test-vllm test-trl test-installs test-demo
 
 install: .venv/.installed
 
@@ -36,7 +36,7 @@ test: lint
 quick: install
 	$(BIN)/python -m pytest $(SIDE_BY_SIDE) -m 'not slow'
 
-# The targets below are outside `make test`. Each installs what it needs under .tools.
+# The targets below are outside `make test`. They install what else they need under .tools.
 PIP = $(@D)/bin/python -m pip install --quiet
 
 # Stands for an image of verl 0.7 or 0.8, which have the same requirements. They need numpy 1, under which the
@@ -86,3 +86,6 @@ test-trl: .tools/trl/pins.txt
 
 test-installs: .tools/uv/pins.txt
 	.tools/uv/bin/python -m pytest tests/optional/test_installs.py
+
+test-demo: install
+	$(BIN)/python -m pytest tests/optional/test_demo.py

@@ -62,7 +62,7 @@ def render(
             text += "\n\n" + wording.say("ask_bound", sum=f"{dollar}{total}{dollar}")
             answer = str(sum([one.head.value for one in variables]))
         else:
-            # Our reward reads a box. Where the instruction asks for something else, the tail is answered that way.
+            # The built-in reward reads a box. If the instruction asks for another form, the tail takes that.
             boxed = question == "all" and (_asks_for_box(text[:start] + ending, earlier) or not (own or ending))
             if boxed and not own and style.instruction == DEFAULT_INSTRUCTION:
                 ending = wording.phrases["instruction_all"]  # A request for one final box would invite a summary.

@@ -32,10 +32,10 @@ Scorer = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Grader:
-    """Grades responses to rows, from any thread. Our reward always grades the earlier problems of a chain."""
+    """Grades responses to rows, from any thread. The built-in reward always grades the earlier problems of a chain."""
 
     reward: str | Scorer = "auto"
-    """Who scores the final answer: `boxed` for our reward, `auto` for ours or verl's by the row, or a function."""
+    """Who scores the final answer: `boxed` for the built-in reward, `auto` to choose by the row, or a function."""
     _: KW_ONLY
     rule: CorrectnessRule = DEFAULT_RULE
     scales: Mapping[Any, Scale] = field(default_factory=dict, hash=False)
@@ -200,7 +200,7 @@ def _final_verdict(card: Scorecard, text: str, right: bool) -> PartGrade:
 def _result_from_verl(
     scorer: _ResponseScorer, card: Scorecard, source: Any, gold: Any, rule: CorrectnessRule
 ) -> dict[str, Any]:
-    """The score of verl's scorer, under the same keys that our reward returns. It sees no thinking and no copy."""
+    """The score of verl's scorer, under the built-in reward's keys. It sees no thinking and no copy."""
     ending, box = "", card.last_box
     reads_box = format_read_by_verl(source) is AnswerFormat.BOX
     # Only the copy of a question is judged wrong without being kept as an answer.

@@ -1,4 +1,4 @@
-"""Finds a prompt's request for an answer format that neither our reward nor any of verl's scorers reads."""
+"""Finds a prompt's request for an answer format that neither the built-in reward nor any of verl's scorers reads."""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""Decides whether our reward or verl's scorer grades a row, under `composition.reward=auto`."""
+"""Decides whether the built-in reward or verl's scorer grades a row, under `composition.reward=auto`."""
 
 import pkgutil
 import re
@@ -39,7 +39,7 @@ def stock_verl_scores(data_source: Any) -> bool:
 
 
 def built_in_scale(data_source: Any) -> Scale:
-    """The scale of the scorer that stock verl has for this source, or else of our reward."""
+    """The scale of the scorer that stock verl has for this source, or else of the built-in reward."""
     return TESTS if data_source in CODE_SOURCES else BINARY
 
 
@@ -50,12 +50,12 @@ def goes_to_verl(data_source: Any, extra_info: Any, response: str = "") -> bool:
     refuses_box = read not in (None, AnswerFormat.BOX)
     if refuses_box and read in asked:
         return True
-    # A chain goes to our reward unless it keeps its tail's format, and only such a record has `seed_ids`. Without
-    # the context, `own_format` decides, which is also set for any instruction that asks for no box.
+    # A chain goes to the built-in reward unless it keeps its tail's format, and only such a record has `seed_ids`.
+    # Without the context, `own_format` decides, which is also set for any instruction that asks for no box.
     if has_record(extra_info) and not (record and (record.seed_ids if context else record.own_format)):
         return False
     if context is None and str(data_source).startswith("aime"):
-        # verl expects "Answer: ..." for any such name. We cannot see the prompt, so a boxed answer goes to our reward.
+        # verl expects "Answer: ..." for any such name. Without the prompt, a box goes to the built-in reward.
         return final_answer(response) is None
     return not (refuses_box and AnswerFormat.BOX in asked)
 

@@ -1,4 +1,4 @@
-"""Our reward: a verdict for each problem of a row, and the score that follows from them."""
+"""The built-in reward: a verdict for each problem of a row, and the score that follows from them."""
 
 from fractions import Fraction
 from typing import Any

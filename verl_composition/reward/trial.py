@@ -212,7 +212,7 @@ def _verl_scores(grader: Grader, row: TrialRow) -> bool:
 
 
 def _require_questions(rows: Sequence[TrialRow]) -> None:
-    """Our reward replaces a missing scorer only where the golds are answers, or the prompts ask for a box."""
+    """The built-in reward replaces a missing scorer only where the golds are answers, or the prompts ask for a box."""
     for row in rows:
         require_gradable(row.data_source, row.gold, row.extra_info)
     unfit = [row for row in rows if not has_record(row.extra_info) and not _is_question(row)]
@@ -222,7 +222,7 @@ def _require_questions(rows: Sequence[TrialRow]) -> None:
 
 
 def _require_readable_format(rows: Sequence[TrialRow], name: str) -> None:
-    """Our reward and verl's scorers read only the known formats, so a response that obeys another would score 0."""
+    """The built-in reward and verl's scorers read only the known formats, so any other would score 0."""
     others = [row.other_format for row in rows if row.other_format]
     read = AnswerFormat.BOX if name == _OURS else format_read_by_verl(rows[0].data_source)
     if read and 2 * len(others) > len(rows):

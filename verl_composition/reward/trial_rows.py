@@ -21,7 +21,7 @@ class TrialRow(NamedTuple):
     extra_info: Any
     """Includes the row's context, as in training."""
     other_format: OtherFormat | None = None
-    """What the prompt asks for, if that is none of the formats that our reward or verl's scorers read."""
+    """What the prompt asks for, if that is none of the formats that the built-in reward or verl's scorers read."""
 
     @classmethod
     def of(cls, row: Mapping[str, Any], prompt_key: str = "prompt") -> "TrialRow":

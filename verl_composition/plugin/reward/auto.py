@@ -1,4 +1,4 @@
-"""`composition.reward=auto`: our reward for our rows, and for any other what verl alone would have used."""
+"""`composition.reward=auto`: the built-in reward for our rows, and for any other what verl alone would have used."""
 
 import threading
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""`composition.reward=boxed`: our reward for every row."""
+"""`composition.reward=boxed`: the built-in reward for every row."""
 
 from verl_composition.reward.grader import Grader
 
