@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from verl_compose.overrides import quoted
+from verl_compose.watchdog import watched
 from verl_composition.errors import CompositionError
 from verl_composition.sampling.cost import Cost
 from verl_composition.sampling.run_folder import RunFolder
@@ -23,7 +24,6 @@ _log = logging.getLogger(__name__)
 SEED_KEYS = ("data.seed", "actor_rollout_ref.rollout.seed", "composition.seed")
 _STEP_LIMIT = "trainer.total_training_steps"
 _POLL_SECONDS = 2
-_STOP_SECONDS = 30  # How long the processes of a stopped run get to end before they are killed.
 _SHOWN_BYTES = 2000  # How much of the end of a failed run's output is shown.
 _SHELL_SCRIPT = re.compile(rb"#!.*\b(ba|da|z|k)?sh\b")
 
@@ -71,18 +71,13 @@ class PilotRun:
         self.folder.mkdir(parents=True, exist_ok=True)
         _log.info(f"Starting {self.folder.name}. Its output goes to {self.output}.")
         shown = self._progress()[:2]
-        with self.output.open("ab") as output:
-            process = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-        try:
+        with self.output.open("ab") as output, watched(command, output) as process:
             while process.poll() is None:
                 with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
                     process.wait(_POLL_SECONDS)
                 if (now := self._progress()[:2]) != shown:
                     step, spent = shown = now
                     _log.info(f"{self.folder.name}: step {step:,}, {spent:,} of {self.tokens:,} tokens")
-        except BaseException:
-            _stop(process)
-            raise
         if process.returncode:
             raise self._failure(f"ended with exit code {process.returncode}")
 
@@ -141,15 +136,3 @@ def _check_command(command: Sequence[str]) -> None:
                     f'{path} does not pass its arguments on to verl. Add "$@" at the end of the line that starts verl.'
                 )
             return
-
-
-def _stop(process: psutil.Process) -> None:
-    """End the command and everything that it started. A shell script would not pass the signal on."""
-    started = [process]
-    with suppress(psutil.NoSuchProcess):
-        started += process.children(recursive=True)
-    for end in (psutil.Process.terminate, psutil.Process.kill):
-        for one in started:
-            with suppress(psutil.Error):
-                end(one)
-        _, started = psutil.wait_procs(started, _STOP_SECONDS)

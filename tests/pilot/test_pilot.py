@@ -48,6 +48,13 @@ def launches(folder):
     return list(map(json.loads, file.read_text().splitlines())) if file.exists() else []
 
 
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def pilot(folder, *script, tokens=450, repeats=1):
     command(script, tokens=tokens, output=folder / "out", every=1, repeats=repeats, static=(), adaptive=())
 
@@ -61,7 +68,7 @@ def test_a_killed_pilot_ends_its_trainer_resumes_and_reports(cli, tmp_path):
             time.sleep(0.1)
         trainer = psutil.Process(launches(tmp_path)[1]["pid"])
         process.terminate()
-    assert process.returncode == 143 and (not trainer.is_running() or trainer.status() == psutil.STATUS_ZOMBIE)
+    assert process.returncode == 143 and not is_alive(trainer)
 
     (tmp_path / "hang").unlink()
     assert "at 450 tokens, adaptive and static" in cli(*arguments, cwd=tmp_path).stdout
@@ -69,6 +76,26 @@ def test_a_killed_pilot_ends_its_trainer_resumes_and_reports(cli, tmp_path):
     assert [(one["composition"], one.get("own")) for one in made] == [("static", None), *[("adaptive", "1")] * 2]
     assert {(one["note"], one["composition.token_budget"]) for one in made} == {(odd[5:], "450")}
     assert "at 450 tokens" in (tmp_path / "my pilot/report.html").read_text() and not (tmp_path / "x").exists()
+
+
+def test_a_pilot_that_gets_sigkill_leaves_nothing_running(script, tmp_path):
+    script.write_text('[[ "$*" == *=adaptive* ]] && (sleep 600; true) &\n' + script.read_text())
+    (tmp_path / "hang").touch()
+    arguments = ["pilot", "--tokens", "450", "-o", "out", "--", "bash", "run.sh"]
+    with psutil.Popen([sys.executable, "-m", "verl_compose", *arguments]) as process:
+        while len(launches(tmp_path)) < 2 and process.poll() is None:
+            time.sleep(0.1)
+        started = process.children(recursive=True)
+        process.kill()
+    try:
+        assert launches(tmp_path)[1]["pid"] in [one.pid for one in started]
+        deadline = time.monotonic() + 20
+        while any(map(is_alive, started)) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert not [one.cmdline() for one in started if is_alive(one)]
+    finally:
+        for one in filter(is_alive, started):
+            one.kill()
 
 
 def test_repeats_get_other_seeds_and_are_pooled_and_a_short_script_goes_on(tmp_path, capsys):
