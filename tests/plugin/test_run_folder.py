@@ -279,9 +279,10 @@ def test_a_stop_goes_back_exactly_although_no_step_copies_the_curriculum(harness
 
 
 @pytest.mark.parametrize(
-    ("preset", "as_bank"), [("static", False), ("static", True), ("adaptive", False), ("adaptive", True)]
+    ("preset", "kind"),
+    [("static", "rows"), ("static", "bank"), ("adaptive", "rows"), ("adaptive", "bank"), ("adaptive", "table")],
 )
-def test_a_moved_folder_names_each_seeds_file_and_row(start, folder, tmp_path, preset, as_bank):
+def test_a_moved_folder_names_each_seeds_file_and_row(start, folder, tmp_path, preset, kind):
     from verl_compose import prepare
     from verl_compose.report.seeds import seeds_of_run
 
@@ -290,8 +291,11 @@ def test_a_moved_folder_names_each_seeds_file_and_row(start, folder, tmp_path, p
         for n in range(3, 11)
     ]
     source = train = write_rows(tmp_path / "rows.parquet", problems)
-    if as_bank:
+    if kind == "bank":
         prepare(source).write(train := str(tmp_path / "bank.parquet"))
+    elif kind == "table":
+        source = train = str(tmp_path / "seeds.csv")
+        Path(source).write_text("problem,answer\n" + "".join(f"{one},17\n" for one in problems))
 
     def disputing(row):
         return [WRONG | {"pred": "41"}] * 4 if "has 5 pens" in row["text"] else MIXED
@@ -302,7 +306,8 @@ def test_a_moved_folder_names_each_seeds_file_and_row(start, folder, tmp_path, p
         shutil.rmtree(gone) if gone.is_dir() else gone.unlink(missing_ok=True)
     (folder.groups_folder / "step_0000009.parquet").write_text("damaged")
     found = seeds_of_run(folder.root.rename(tmp_path / "moved"))
-    assert sorted((row["file"], row["row"]) for row in found.rows) == [(source, row) for row in range(8)]
+    name = "rows.parquet" if kind == "bank" else source
+    assert sorted((row["file"], row["row"]) for row in found.rows) == [(name, row) for row in range(8)]
     assert all(row["problem"][:20] in problems[row["row"]] and row["answer"] == "17" for row in found.rows)
     if preset == "static":
         assert [(row["row"], row["suggested_answer"]) for row in found.rows if row["suspect"]] == [(2, "41")]

@@ -4,11 +4,13 @@ import os
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
 from seed_files import word_problems, write_jsonl
+from verl_compose import prepare
 from verl_composition import Bank, Seed
 from verl_composition.analysis.bank import is_bank
 from verl_composition.errors import CompositionError
@@ -88,4 +90,28 @@ def test_commands_survive_an_ascii_locale(tmp_path, cli):
     seeds, bank = write_jsonl(tmp_path / "größe.jsonl", rows), tmp_path / "bänk.parquet"
     cli("prepare", seeds, "-o", bank, env=ASCII)
     assert "\\u5c0f\\u660e" in cli("show", bank, env=ASCII).stdout
-    assert {seed.origin[0] for seed in Bank.read(bank)} == {str(seeds)}
+    assert {seed.origin[0] for seed in Bank.read(bank)} == {seeds.name}
+
+
+@pytest.mark.parametrize(
+    "given, stored",
+    [
+        (["{home}/data/a.jsonl"], ["a.jsonl"]),
+        (["~/a.jsonl", "../home/alice/b.jsonl", "sets/c.jsonl"], ["a.jsonl", "b.jsonl", "sets/c.jsonl"]),
+        (["~/math/a.jsonl", "{home}/gsm8k/a.jsonl", "~/a.jsonl"], ["math/a.jsonl", "gsm8k/a.jsonl", "~/a.jsonl"]),
+    ],
+)
+def test_a_bank_names_each_seeds_file_and_row_but_not_the_home_folder(tmp_path, monkeypatch, given, stored):
+    home, rows = tmp_path / "home/alice", word_problems(2 * len(given))
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    monkeypatch.setenv("HOME", str(home))
+    files = [name.format(home=home) for name in given]
+    for number, path in enumerate(Path(name).expanduser() for name in files):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_jsonl(path, rows[2 * number : 2 * number + 2])
+    prepare(files).write("bank.parquet")
+    origins = {seed.problem: seed.origin for seed in Bank.read("bank.parquet")}
+    assert [origins[row["problem"]] for row in rows] == [(name, row) for name in stored for row in (0, 1)]
+    table = pq.read_table("bank.parquet")
+    assert "alice" not in f"{table.to_pylist()} {table.schema.metadata}"

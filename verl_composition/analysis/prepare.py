@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from itertools import chain, islice
 from os import PathLike
 from typing import Any
@@ -31,7 +31,7 @@ from verl_composition.progress import progress
 from verl_composition.reward.comparison import gold_fault
 from verl_composition.tables.columns import ANSWER_COLUMNS, PROBLEM_COLUMNS, Where
 from verl_composition.tables.copies import Indices
-from verl_composition.tables.sources import open_tables
+from verl_composition.tables.sources import open_tables, publishable_names
 from verl_composition.tables.table import Table, arrow_records, listed
 from verl_composition.workers import worker_map
 
@@ -169,19 +169,14 @@ def prepare_bank(
         copies = [replace(copy, domain=options.domain) for copy in copies]
     result.seeds = analyse_copies(copies, analyser)
     has_files = all(isinstance(one, str | PathLike) for one in sources)
+    names = publishable_names(result.tables)
     by_problem = {copy.problem: copy for copy in copies}
     for index, seed in enumerate(result.seeds):
         copy = by_problem[seed.problem]
-        if origin := copy.seed.origin if copy.seed else (_storable(copy.source), copy.row) if has_files else None:
+        if origin := copy.seed.origin if copy.seed else (names[copy.source], copy.row) if has_files else None:
             result.seeds[index] = replace(seed, origin=origin)
         result.origins[seed.id] = [copy.row, *(row for _, row in result._repeats.get((copy.source, copy.row), ()))]
     return result
-
-
-@cache
-def _storable(file_name: str) -> str:
-    """A name that the locale could not decode holds surrogates, which a bank cannot."""
-    return file_name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def ungradable_answers(bank: Bank) -> list[str]:

@@ -156,7 +156,7 @@ class Seed:
     """The ways in which the problem already writes its answer. If it is None, `shown_spellings` finds them later."""
 
     origin: tuple[str, int] | None = field(default=None, compare=False)
-    """The file that the seed was prepared from, and the index of its row there."""
+    """The file that the seed was prepared from, never as an absolute path, and the index of its row there."""
 
     @property
     def original(self) -> "Seed":

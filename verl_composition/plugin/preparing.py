@@ -13,6 +13,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -142,6 +143,8 @@ def _may_fork() -> bool:
 
 def _prepare_file(path: Path, options: dict[str, Any], cached: Path) -> Prepared:
     result = prepare_bank(path.absolute(), ReadOptions(**options), check_names=False)
+    # The run records the file under its name in data.train_files, which says more than a bank may.
+    result.seeds = [replace(seed, origin=None) for seed in result.seeds]
     return _prepared(result.bank(), cached, result, range(result.rows), [])
 
 

@@ -1,6 +1,7 @@
 """Opens a source by its name (a file, a folder or a hub data set)."""
 
 import difflib
+import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -58,6 +59,28 @@ def open_tables(
 def local_path(source: StrPath) -> Path:
     """The file or folder that `source` names, without a split. For a hub name, it does not exist."""
     return Path(_parse(source)[0]).expanduser()
+
+
+def publishable_names(names: Collection[str]) -> dict[str, str]:
+    """For the name of each Table, one that says nothing of this machine, to store in a file that may be published.
+
+    A hub name or a path below the working folder stays. Of any other path the file's name is left, with as many of its
+    folders as tell it from the others.
+    """
+    home, found = Path(os.path.expanduser("~")), {}  # noqa: PTH111 (pathlib raises if there is no home)
+    paths = {name: Path(name) for name in names}
+    parts = {
+        name: ("~", *path.relative_to(home).parts) if path.is_relative_to(home) else path.parts[bool(path.anchor) :]
+        for name, path in paths.items()
+    }
+    endings = Counter(one[-count:] for one in parts.values() for count in range(1, len(one) + 1))
+    for name, path in paths.items():
+        own, short = parts[name], name
+        if path.is_absolute() or ".." in own:
+            short = "/".join(next((own[-n:] for n in range(1, len(own)) if endings[own[-n:]] == 1), own))
+        # A name that the locale could not decode holds surrogates, which parquet cannot.
+        found[name] = short.encode(errors="surrogateescape").decode(errors="replace")
+    return found
 
 
 def require_text(*arguments: object) -> None:
