@@ -87,3 +87,17 @@ def test_a_large_bank_is_protected_against_its_own_frequencies():
         return sum(hits(fitted_on, scored_on)) / len(scored_on)
 
     assert guessed(1200) < guessed(900) - 0.05
+
+
+@pytest.mark.parametrize("flags", [{}, {"answer": "all"}, {"relations": "mixed"}, {"shape": "tree"}])
+def test_every_form_prefers_the_less_common_of_a_problems_numbers(flags):
+    rng = random.Random(0)
+
+    def seed(number):
+        answer, common, rare = rng.randrange(101, 131), rng.randrange(13, 19), rng.randrange(200, 900)
+        problem = f"Take {common} of {rare} from the {''.join(chr(97 + int(digit)) for digit in str(number))}th heap."
+        sites = [Site(common, (Span(5, 7),)), Site(rare, (Span(11, 14),))]
+        return Seed.create(problem, answer, heads=[Head(answer)], sites=sites)
+
+    hidden = [example(row).hidden for row in compose(Bank(map(seed, range(1000))), per_seed=1, **flags).to_list()]
+    assert sum(value < 100 for value in hidden) < 0.42 * len(hidden)

@@ -73,10 +73,10 @@ class ChainBuilder:
     """One attempt to join Seeds. It starts at the tail, and links each problem to its sources in turn.
 
     Hardly any 20 random Seeds fit together. So if `replace` is given, a source that does not fit is replaced in
-    `options` by `replace(index, role)`, unless that returns None. Each problem then settles on its Sites as soon as it
-    is added, and later additions must suit them. Without `replace`, each Link tries all Sites of its problem instead.
+    `options` by `replace(index, role)`, unless that returns None. Later additions must suit the Links made so far.
 
-    A Link is kept if the Guesser's `chance` for it is above a random bar. `bars` are those that `obvious_flaw` drew.
+    A Link tries all Sites of its problem, and is kept if the Guesser's `chance` for it is above a random bar. Settling
+    on a Site before the Head is known would hide common numbers more often. `bars` are those that `obvious_flaw` drew.
     """
 
     def __init__(
@@ -212,6 +212,7 @@ class ChainBuilder:
         if leaks and self._rules.may_stand_unlinked(is_tail=False):
             return ()
         self.links.append(link)
+        self._hidden.add(link[3].value)
         return heads
 
     def _usable_heads(self, index: int, is_linked: bool, lenient: bool) -> Sequence[Head] | Rejection:
@@ -253,13 +254,14 @@ class ChainBuilder:
         wants_two = len(self._shape[index]) > 1 and self._rng.random() < _TWO_SITES_SHARE
         if wants_two and (pairs := list(filter(_can_both_be_hidden, combinations(sites, 2)))):
             return [(site,) for site in self._rng.choice(pairs)]
-        return [(self._rng.choice(sites or sound),)]
+        return [sites or sound]
 
     def _keep(self, index: int, choices: SiteChoices, head: Head | None) -> None:
         """Settle on the Seed at `index`, and note what the problems that are added later must avoid."""
         self._sites[index] = choices
         if self._replace:
-            self._hidden.update(site.value for (site,) in choices)
+            # A Site with no alternative is as good as hidden.
+            self._hidden.update(sites[0].value for sites in choices if len(sites) == 1)
             self._letters |= self._options[index].letters
         if head:
             self.heads[index] = head
