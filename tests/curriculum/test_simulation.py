@@ -4,7 +4,7 @@ import sys
 
 
 def test_the_simulation_prints_its_table(root):
-    sizes = ["--seeds=300", "--batch=16", "--steps=30", "--warm-up=15", "--runs=1"]
+    sizes = ["--seeds=300", "--batch=16", "--steps=30", "--warm-up=15", "--runs=3"]
     arms = ["--arm=plain", "--arm=Thompson", "--arm=GRESO-style", "--arm=adaptive", "--arm=oracle"]
     command = [sys.executable, root / "benchmarks/curricula.py", *sizes, *arms]
     table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
