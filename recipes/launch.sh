@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The one launcher: GRPO with the paper's settings. Arguments are verl overrides, and win over everything here.
+# Every training recipe runs launch.sh, which has the paper's GRPO settings. A recipe's own first lines say what it
+# changes. Arguments are verl overrides, and win over both.
 #
 #   NAME           the run's name                       PRESET   static, stages or adaptive
 #   MODEL          hub name or folder                   DEVICE   gpu (default) or cpu
@@ -38,13 +39,21 @@ quoted() { # one string in Hydra's grammar
   printf "'%s'" "${1//"$apostrophe"/$escaped}"
 }
 
-add_files() { # KEY VARIABLE PATHS REMEDY
+how_to_build() { # PATH: each data set's script is named after its file
+  local name=${1##*/} script
+  name=${name%.parquet} script=$datasets/${name%_bank}.sh
+  if [[ -f $script ]]; then echo "Run $script"; else echo "Build it with a script in $datasets"; fi
+}
+
+how_to_fetch() { echo "Run: verl-compose eval-sets aime24 aime25 -o '$DATA_DIR/eval'"; }
+
+add_files() { # KEY VARIABLE PATHS REMEDY_FUNCTION
   if given "$1"; then return; fi
   local paths path list=
   IFS=: read -ra paths <<<"$3"
   [[ -n $3 ]] || fail "$2 is not set."
   for path in "${paths[@]}"; do
-    [[ -f $path ]] || fail "$path does not exist. $4, or set $2."
+    [[ -f $path ]] || fail "$path does not exist. $("$4" "$path"), or set $2."
     list+=${list:+,}$(quoted "$(absolute "$path")")
   done
   settings+=("$1=[$list]")
@@ -64,8 +73,8 @@ if [[ -d $MODEL ]]; then MODEL=$(absolute "$MODEL"); fi
 A=actor_rollout_ref
 settings=()
 given composition || settings+=("+composition=$PRESET")
-add_files data.train_files TRAIN_FILES "${TRAIN_FILES:-}" "Build it with its script in $datasets"
-add_files data.val_files VAL_FILES "$VAL_FILES" "Run: verl-compose eval-sets aime24 aime25 -o '$DATA_DIR/eval'"
+add_files data.train_files TRAIN_FILES "${TRAIN_FILES:-}" how_to_build
+add_files data.val_files VAL_FILES "$VAL_FILES" how_to_fetch
 
 settings+=(
   # As the paper states them. The preset supplies dynamic sampling and the 0 or 1 reward.

@@ -258,6 +258,10 @@ def test_a_key_that_verl_never_reads_is_refused_unless_it_changes_nothing(change
             verl_config.check(configure("static", changes))
 
 
+def test_a_run_that_names_no_rollout_engine_is_refused(refusal):
+    assert "rollout.name is not set" in refusal({"actor_rollout_ref.rollout.name": "???"})
+
+
 def test_lora_without_vllm_gets_a_verdict(review, usual, monkeypatch):
     monkeypatch.setitem(sys.modules, "vllm", None)
     assert "needs vLLM" in str(review(LORA))

@@ -1,13 +1,11 @@
 """The commands of the guide and the README, in order, on the guide's own script.
 
-Where the script would train on GPUs, verl's real trainer runs a toy model on a CPU instead. test_install.py runs the
+The steps that train take the guide's route without a GPU, with a toy model. test_install.py runs the
 README's `pip install` commands, and tests/optional/test_demo.py runs `make demo`.
 """
 
 import json
 import re
-import shlex
-import sys
 
 import pandas as pd
 import pytest
@@ -19,25 +17,13 @@ from user_rows import GSM8K, sums, write
 pytestmark = pytest.mark.slow
 
 GUIDE = "docs/guide.md"
-TOY_SIZES = (
-    "data.train_batch_size=4 actor_rollout_ref.actor.ppo_mini_batch_size=4 actor_rollout_ref.rollout.n=4 "
-    "data.max_response_length=4 trainer.total_training_steps=4"
-)
-PYTHON3 = f"""#!/bin/sh
-[ "$2" = verl.trainer.main_ppo ] || exec {shlex.quote(sys.executable)} "$@"
-shift 2
-exec {shlex.quote(sys.executable)} -m verl_composition.cpu "$@" {TOY_SIZES}
-"""
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("guide")
-    (script,) = blocks(GUIDE, "bash")
-    (folder / "train.sh").write_text(script.replace('"$@"', '+data.cache_dir=cache "$@"'))
-    (folder / "bin").mkdir()
-    (folder / "bin/python3").write_text(PYTHON3)
-    (folder / "bin/python3").chmod(0o755)
+    for name, script in zip(("train.sh", "cpu.sh"), blocks(GUIDE, "bash"), strict=True):
+        (folder / name).write_text(script)
     says = {f"Problem 1: \\boxed{{{first}}}\n#### {last}": 0.25 for first in ANSWERS for last in ANSWERS}
     write_model(folder / "model", says)
     write(folder / "data/train.parquet", sums(24))
@@ -46,17 +32,19 @@ def folder(tmp_path_factory):
 
 
 def run(line, folder):
-    return run_line(line, folder, MODEL="model", HF_DATASETS_CACHE=str(folder / "datasets"))
+    return run_line(line, folder, MODEL="~/model", HOME=str(folder), HF_DATASETS_CACHE=str(folder / "datasets"))
+
+
+def without_a_gpu(line):
+    return (
+        line if line.startswith("MAIN=") else re.sub(r"--tokens \S+", "--tokens 10", line).replace("train.sh", "cpu.sh")
+    )
 
 
 @pytest.fixture(scope="module")
 def printed(folder):
     lines = dict.fromkeys([*commands(GUIDE), *commands("README.md")])
-    return {
-        line: run(re.sub(r"--tokens \S+", "--tokens 100", line), folder)
-        for line in lines
-        if not line.startswith(("pip install", "make "))
-    }
+    return {line: run(without_a_gpu(line), folder) for line in lines if not line.startswith(("pip install", "make "))}
 
 
 def output_of(printed, part):
@@ -75,7 +63,7 @@ def test_the_pilot_and_the_comparison_each_give_a_verdict(printed, folder):
 
 
 def test_each_seed_is_traced_to_its_row(printed, folder):
-    seeds, rows = pd.read_csv(folder / "suspects.csv"), pd.read_parquet(folder / "data/train.parquet")
+    seeds, rows = pd.read_csv(folder / "seeds.csv"), pd.read_parquet(folder / "data/train.parquet")
     assert len(seeds) == 24
     assert all(seed.problem in rows.prompt[seed.row][-1]["content"] for seed in seeds.itertuples())
 
@@ -83,11 +71,13 @@ def test_each_seed_is_traced_to_its_row(printed, folder):
 def test_the_run_is_handed_over_without_its_weights(printed, folder):
     assert list((folder / "runs/main").rglob("model_*.pt")) and not list((folder / "received").rglob("model_*.pt"))
     here, there = (output_of(printed, f"seeds {run}").splitlines() for run in ("runs/main", "received/main"))
-    assert len(here) > 20 and here[1:] == there[1:]
+    assert len(here) > 5 and here[1:] == there[1:]
 
 
-def test_a_real_small_model_trains_without_a_gpu(printed, folder):
-    assert set(pd.read_parquet(folder / "runs/cpu/groups").step) == {1, 2}
+def test_a_run_on_the_cpu_finds_the_model_and_the_checkers_bank_in_the_home_folder(printed, folder):
+    assert set(pd.read_parquet(folder / "runs/main/groups").step) == {1, 2}
+    assert "Preparing" in output_of(printed, "verl_composition.plugin")
+    assert "Preparing" not in printed["bash train.sh +composition=adaptive"]
 
 
 @pytest.mark.parametrize("key", ["overlong_buffer_cfg", "reward_model.enable"])

@@ -262,6 +262,7 @@ def test_cpu_run_gets_no_gpu_settings(folder):
     "variables, message",
     [
         ({"DATA_DIR": "elsewhere"}, "elsewhere/math_composition_199k.parquet does not exist"),
+        ({"TRAIN_FILES": "elsewhere/math12k_bank.parquet"}, "datasets/math12k.sh"),
         ({"VAL_FILES": "val.parquet"}, "verl-compose eval-sets"),
         ({"MODEL": "/no/such/model"}, "neither a folder nor a hub name"),
         ({"MODEL": "data"}, "has no config.json"),

@@ -18,8 +18,8 @@ def commands(page):
 
 
 def run_line(line, folder, **variables):
-    """Run one line in bash, and return its output. Programs in `folder/bin` come first, then this environment's."""
-    path = os.pathsep.join([str(folder / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
+    """Run one line in bash, and return its output. This environment's programs come first."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, **variables}
     result = subprocess.run(["bash", "-ec", line], cwd=folder, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, f"{line}\n{result.stdout[-4000:]}{result.stderr[-4000:]}"

@@ -2,7 +2,8 @@
 
 import os
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,23 @@ def may_run_elsewhere(config: DictConfig) -> bool:
     # `ray start` leaves this file, and Ray then joins that cluster unasked.
     started = Path(os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or "/tmp") / "ray" / "ray_current_cluster"
     return config.trainer.nnodes > 1 or os.access(started, os.R_OK)
+
+
+@contextmanager
+def workers_home(config: DictConfig) -> Iterator[None]:
+    """Let `~` mean what it will mean to the trainer, if the run gives its workers on this machine another home folder.
+
+    The CPU backend does. Its launcher has a temporary home, in which a run folder or a cached bank would be lost.
+    """
+    ours, theirs = os.environ.get("HOME"), OmegaConf.select(config, "ray_kwargs.ray_init.runtime_env.env_vars.HOME")
+    if not (ours and theirs) or may_run_elsewhere(config):
+        yield
+        return
+    os.environ["HOME"] = theirs
+    try:
+        yield
+    finally:
+        os.environ["HOME"] = ours
 
 
 def place_transfer_queue(config: DictConfig) -> None:

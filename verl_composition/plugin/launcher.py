@@ -31,6 +31,7 @@ _NO_VLLM = "With LoRA, verl needs vLLM on the machine that launches the run, and
 def check_launch(config: DictConfig) -> None:
     """Raise at the first fault, and otherwise print the plan. verl makes its own checks next."""
     settings, plan = _begin(config)
+    _check_engine(config)
     _check_run_folder(config)
     _check_paths(config, settings, plan)
     if _lacks_vllm_for_lora(config):
@@ -46,7 +47,7 @@ def review(config: DictConfig) -> tuple[Plan, list[CompositionError]]:
     settings, plan = _begin(config)
     plan.warnings += filter(None, [missing_backend(config)])  # A login node need not have it.
     faults = []
-    for check in (_check_run_folder, _check_paths, _check_as_verl_does, _check_data):
+    for check in (_check_engine, _check_run_folder, _check_paths, _check_as_verl_does, _check_data):
         try:
             check(config, settings, plan)
         except CompositionError as error:
@@ -57,6 +58,12 @@ def review(config: DictConfig) -> tuple[Plan, list[CompositionError]]:
 def _begin(config: DictConfig) -> tuple[RunSettings, Plan]:
     settings = verl_config.check(config)
     return settings, verl_config.plan_of(config, settings, verl_config.adjust(deepcopy(config), settings))
+
+
+def _check_engine(config: DictConfig, *_: object) -> None:
+    """verl has no default, and reads this key only after Ray has started."""
+    if OmegaConf.is_missing(config.actor_rollout_ref.rollout, "name"):
+        raise CompositionError("actor_rollout_ref.rollout.name is not set. Name the engine, such as vllm or sglang.")
 
 
 def _check_run_folder(config: DictConfig, *_: object) -> None:

@@ -34,7 +34,8 @@ class Preflight(Callback):
             _check_packages()
             from verl_composition.plugin import cluster, paths
 
-            paths.resolve_paths(config, config.hydra.run.dir if config.hydra.job.chdir else ".")
+            with cluster.workers_home(config):
+                paths.resolve_paths(config, config.hydra.run.dir if config.hydra.job.chdir else ".")
             cluster.place_transfer_queue(config)
 
     def on_job_start(self, config: DictConfig, **kwargs: Any) -> None:
@@ -47,9 +48,10 @@ class Preflight(Callback):
             batch_sizes.check(config)
             if self.is_launching and not cluster.may_run_elsewhere(config):
                 async_config.check_backend(config)
-            _check_yaml_hooks(config)
-            if self.is_launching:
-                launcher.check_launch(config)
+            with cluster.workers_home(config):
+                _check_yaml_hooks(config)
+                if self.is_launching:
+                    launcher.check_launch(config)
 
 
 @contextmanager

@@ -49,8 +49,11 @@ _RESPONSES = (
 _SOURCES_IN_A_CHART = 7
 _UNMEASURED = Cell("not measurable")
 _UNIFORM_GROUPS = "composition/uniform_groups"
-_TENTHS = "means over the first and the last tenth of the steps"
-_WINDOWS = f"an adaptive run's moving mean, after a tenth of its steps and at the end. For other runs, {_TENTHS}"
+_TENTHS = "the means over the first and the last tenth of the steps"
+_WINDOWS = (
+    "the accuracy on training problems that were drawn at random. For an adaptive run, the figures are moving means "
+    f"after a tenth of the steps and at the end. For other runs, they are {_TENTHS}"
+)
 
 
 def training_tables(runs: Sequence[TrainingRun]) -> list[ReportTable]:
@@ -63,6 +66,7 @@ def training_tables(runs: Sequence[TrainingRun]) -> list[ReportTable]:
         header.append(_SKIPPING.title)
         for row, run in zip(rows, runs, strict=True):
             row.append(_skipping(run))
+        notes.append("Skipping is the share of responses whose last answer is right after a wrong earlier one.")
     if any(row[-1] == _UNMEASURED for row in rows):
         notes.append("Skipping is measured only on responses that state an earlier problem's answer, and none did.")
     latest = ReportTable("Training: means over the last tenth of the steps", header, rows, notes)
@@ -132,6 +136,8 @@ def _progress_table(runs: Sequence[TrainingRun]) -> Iterator[ReportTable]:
     ]
     if metrics and any(run.stage_switches() for run in runs):
         notes.append("A new stage has harder prompts, so compare pass rates only within one.")
+    if keys:
+        notes.append("A column that is named after a source gives the results on its validation problems.")
     if metrics or keys:
         header = ["Run", *(metric.title for metric in metrics), *(_validation_title(*key) for key in keys)]
         yield ReportTable("Progress: first → last", header, rows, notes)

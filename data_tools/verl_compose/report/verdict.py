@@ -121,7 +121,7 @@ def _verdict(baseline: Arm, arm: Arm, source: str, notes: list[str]) -> SetVerdi
         raise _NotComparable("their validations after training began cover no common number of tokens")
     if tokens < (1 - _FAR) * max(curve.tokens[-1] for curve in curves):
         shortest = next(run for run, curve in zip(runs, curves, strict=True) if curve.tokens[-1] == tokens)
-        notes.append(f"The comparison is made where the validations of {shortest.name} end. Another run went further.")
+        notes.append(f"The comparison is made at the last validation of {shortest.name}, which stopped earliest.")
 
     scores, errors = zip(*(curve.at(tokens) for curve in curves), strict=True)
     differences = np.mean(scores[split:], axis=0) - np.mean(scores[:split], axis=0)

@@ -36,7 +36,10 @@ def show_run_seeds(found: RunSeeds, limit: int) -> None:
     if len(suspects) > limit:
         say(f"\n{len(suspects) - limit:,} suspects are not shown. Raise --rows, or export all with -o seeds.xlsx.")
     if least := rated[: max(limit - len(suspects), 0)]:
-        say(f"\nThe least solved of the {len(rated):,} others that have a pass rate:\n")
+        say(
+            f"\nThe least solved of the {len(rated):,} others that have a pass rate. In an adaptive run that is the "
+            "curriculum's estimate, which leaves out cut-off responses and is mostly a guess after few groups.\n"
+        )
         show_table(["seed", "label", "groups", "pass rate"], map(_cells, least))
     say()
 
