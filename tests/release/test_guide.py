@@ -32,7 +32,7 @@ def folder(tmp_path_factory):
 
 
 def run(line, folder):
-    return run_line(line, folder, MODEL="~/model", HOME=str(folder), HF_DATASETS_CACHE=str(folder / "datasets"))
+    return run_line(line, folder, MODEL="'~/model'", HOME=str(folder), HF_DATASETS_CACHE=str(folder / "datasets"))
 
 
 def without_a_gpu(line):
