@@ -71,7 +71,7 @@ def tools(request, clone, environment, tmp_path_factory):
     path = f"{environment}{os.pathsep}{os.environ['PATH']}"
     for line in lines:
         run(environment / "pip", "uninstall", "--yes", "verl-composition", cwd=clone)
-        run("bash", "-c", line, cwd=clone, PATH=path, REPO_URL=clone.as_uri())
+        run("bash", "-c", line, cwd=clone, PATH=path, REPO_URL=f"file://localhost{clone}")  # Old pips need a host.
         run(environment / "verl-compose", "--version", cwd=environment)
     return environment
 
