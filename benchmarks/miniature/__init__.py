@@ -22,6 +22,5 @@ the budget. The task, the budget and the margins were fixed when only `plain` ha
 
 Intervals are Student's t over the random seeds. They cover reinforcement learning from one starting model, on one set
 of seeds and one set of held-out problems, and are not widened for the number of comparisons. Another CPU may round
-differently and so reach another starting model. The two files of recorded runs have different starting models, and the
-chains of results.jsonl were drawn without the check on how much a link gives away.
+differently and so reach another starting model.
 """

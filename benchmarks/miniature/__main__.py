@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.miniature import summary
 from benchmarks.miniature.plot import plot
-from benchmarks.miniature.protocol import ARMS, DEVELOPMENT_SEEDS, FRESH_NUMBER_ARMS, FRESH_SEEDS, Budget
+from benchmarks.miniature.protocol import ARMS, DEVELOPMENT_SEEDS, FRESH_SEEDS, Budget
 from benchmarks.miniature.runs import Experiment
 from verl_composition import CompositionError
 
@@ -23,15 +23,12 @@ def print_tables(runs: summary.Runs, start: summary.Result) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.miniature", description=__doc__)
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/miniature"))
-    arms = ARMS | FRESH_NUMBER_ARMS
-    parser.add_argument("--arms", nargs="+", choices=arms, default=list(ARMS), metavar="ARM", help=", ".join(arms))
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS), metavar="ARM", help=", ".join(ARMS))
     parser.add_argument("--development", action="store_true", help="use the random seeds that are meant for tuning")
     parser.add_argument("--recorded", action="store_true", help="train nothing, and print the recorded runs' tables")
     options = parser.parse_args()
     if options.recorded:
-        for file in sorted(Path(__file__).parent.glob("results*.jsonl")):
-            print(f"\n## {file.name}")
-            print_tables(*summary.read(file))
+        print_tables(*summary.read(Path(__file__).with_name("results.jsonl")))
         return
     # The model is too small to gain from more.
     torch.set_num_threads(1)
@@ -41,7 +38,7 @@ def main() -> None:
     rng_seeds = DEVELOPMENT_SEEDS if options.development else FRESH_SEEDS
     experiment = Experiment(options.output, Budget())
     start = experiment.start()
-    runs = {arm: [experiment.run(arm, arms[arm], rng_seed) for rng_seed in rng_seeds] for arm in options.arms}
+    runs = {arm: [experiment.run(arm, ARMS[arm], rng_seed) for rng_seed in rng_seeds] for arm in options.arms}
     plot(runs, start, options.output / "miniature.png")
     everything = {"warm start": [start], **runs}
     lines = [json.dumps({"arm": arm, **run}) + "\n" for arm, results in everything.items() for run in results]

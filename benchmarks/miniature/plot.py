@@ -3,21 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from benchmarks.miniature.summary import Result, Runs, held_out, interval, thrown_away
 
-_COLOURS = (
-    "#7f7f7f",
-    "#56b4e9",
-    "#e69f00",
-    "#009e73",
-    "#d55e00",
-    "#0072b2",
-    "#cc79a7",
-    "#8c6d31",
-    "#6a3d9a",
-)
+_COLOURS = [colormaps["Paired"](index) for index in range(12)]
 _DOTS = {
     "Hard plain problems": held_out("hard"),
     "Chains": held_out("chains"),

@@ -13,20 +13,14 @@ ARMS: dict[str, dict[str, Any]] = {
     "partial-credit": {"mode": "adaptive", "answer": "all", "partial_credit": 0.5},
     "trees": {"mode": "adaptive", "shape": "tree"},
     "depth-1": {"mode": "adaptive", "max_depth": 1},
-}
-"""The settings of `Curriculum` for each arm. An arm that names no `answer` has `tail`, and the seeds have no variants.
-
-So `all-answers` is what a user gets from `+composition=adaptive composition.numbers=original`. `choosers` adds the mode
-`thompson`.
-"""
-FRESH_NUMBER_ARMS: dict[str, dict[str, Any]] = {
     "plain-fresh": {"mode": "static", "numbers": "fresh"},
     "adaptive-fresh": {"mode": "adaptive", "answer": "all", "numbers": "fresh"},
 }
-"""Run only on request, on seeds that have variants. `adaptive-fresh` is the product's default.
+"""The settings of `Curriculum` for each arm. An arm that names no `answer` has `tail`. `choosers` adds `thompson`.
 
-Both set suspect seeds aside, so they differ only in composing and in the choice of seeds. In verl, where `static` uses
-the files as they are, `plain-fresh` is `stages` with `stage_depths=[1]` and `numbers=fresh`.
+Only in the last two do the seeds have variants. So `adaptive-fresh` is the product's default, and `all-answers` is the
+default with `numbers=original`. In verl, where `static` uses the files as they are, `plain-fresh` is `stages` with
+`stage_depths=[1]` and `numbers=fresh`.
 """
 DEVELOPMENT_SEEDS = (1, 2, 3)
 FRESH_SEEDS = (201, 202, 203, 204, 205)

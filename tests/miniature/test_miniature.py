@@ -13,7 +13,7 @@ from benchmarks.miniature.banks import draw_chain, prepare_banks, with_variants
 from benchmarks.miniature.grpo import Grpo, roll_out
 from benchmarks.miniature.plot import plot
 from benchmarks.miniature.policy import Policy
-from benchmarks.miniature.protocol import ARMS, FRESH_NUMBER_ARMS, FRESH_SEEDS, Budget
+from benchmarks.miniature.protocol import ARMS, FRESH_SEEDS, Budget
 from benchmarks.miniature.runs import Experiment
 from benchmarks.miniature.tokens import END, WORD_IDS, prompt_of, read, skip_to, skips, worked_response, write
 from benchmarks.miniature.warm_start import Teacher
@@ -74,7 +74,7 @@ def test_only_training_labels_are_wrong(banks):
     assert wrong == {"train": 13, "held_out": 0, "hard": 0, "warm_short": 0, "warm_long": 0}
 
 
-@pytest.mark.parametrize("arm", FRESH_NUMBER_ARMS.values())
+@pytest.mark.parametrize("arm", [ARMS["plain-fresh"], ARMS["adaptive-fresh"]])
 def test_fresh_numbers_give_new_problems_with_right_labels(banks, arm):
     chooser = choosers.make_chooser(with_variants(banks), arm, 4, 0)
     changed = [seed for _ in range(100) for seed in chooser.draw().seeds if seed.change]
@@ -182,16 +182,15 @@ def test_a_difference_needs_the_margin_and_an_interval_without_zero(differences,
     assert summary.counts(differences, 0.01) == counts
 
 
-@pytest.mark.parametrize("file, arms", [("results.jsonl", ARMS), ("results_fresh_numbers.jsonl", FRESH_NUMBER_ARMS)])
-def test_the_published_runs_are_those_of_todays_arms_and_budget(file, arms):
-    runs, _ = summary.read(ROOT / "benchmarks/miniature" / file)
+def test_the_published_runs_are_those_of_todays_arms_and_budget():
+    runs, _ = summary.read(ROOT / "benchmarks/miniature/results.jsonl")
     conditions = {name: [run["conditions"] for run in results] for name, results in runs.items()}
-    assert conditions == {name: [{**arm, **asdict(Budget())}] * len(FRESH_SEEDS) for name, arm in arms.items()}
+    assert conditions == {name: [{**arm, **asdict(Budget())}] * len(FRESH_SEEDS) for name, arm in ARMS.items()}
 
 
 def test_the_published_runs_are_printed_and_compared_with_the_default(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["miniature", "--recorded", "-o", str(tmp_path / "runs")])
     main()
     printed = capsys.readouterr().out
-    assert "| `all-answers` less |" in printed and "| `adaptive-fresh` less |" in printed
+    assert "| `adaptive-fresh` less |" in printed
     assert not (tmp_path / "runs").exists()
