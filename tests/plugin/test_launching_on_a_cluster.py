@@ -156,7 +156,7 @@ def test_under_a_job_the_shipped_files_stay_relative_and_results_may_not_go_ther
         assert OmegaConf.select(resolved({REWARD: name}), REWARD) == "mine.py"
     for changes in ({}, {RUN: f"{job_folder}/runs"}, {RUN: str(tmp_path), "trainer.rollout_data_dir": "dumps"}):
         with pytest.raises(CompositionError, match=f"{[RUN, *changes][-1]} is .* Ray deletes it after the job"):
-            launcher.check_launch(resolved(changes))
+            launcher.check_launch(resolved(changes | {"actor_rollout_ref.rollout.name": "vllm"}))
     with pytest.raises(CompositionError, match="Ray deletes it"):
         harness(changes={RUN: "runs"})
     assert [path.name for path in job_folder.iterdir()] == ["mine.py"]

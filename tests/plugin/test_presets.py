@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from plugin_harness import compose, config_folder, configure
+from plugin_harness import ENGINE, compose, config_folder, configure
 from verl_composition import CompositionError
 from verl_composition.plugin import verl_config
 
@@ -124,7 +124,7 @@ def preflight(folder, yaml, *flags):
     head = f"hydra:\n  searchpath: ['file://{config_folder()}']\ndefaults: [ppo_trainer, _self_]\n"
     (folder / "mine.yaml").write_text(head + yaml)
     with hydra.initialize_config_dir(str(folder), version_base=None):
-        flags = ["+composition=static", "composition.check_paths=false", *flags]
+        flags = ["+composition=static", "composition.check_paths=false", ENGINE, *flags]
         config = hydra.compose("mine", flags, return_hydra_config=True)
         hydra.utils.instantiate(config.hydra.callbacks.composition).on_job_start(config=config)
     return config
@@ -156,7 +156,7 @@ def test_verls_own_command_stops_before_ray_starts(tmp_path):
 
 
 def test_verls_own_command_names_a_path_that_hydra_cannot_carry(tmp_path):
-    errors = main_ppo(tmp_path, "+composition=adaptive", "data.train_files='a${x}.parquet'")
+    errors = main_ppo(tmp_path, "+composition=adaptive", ENGINE, "data.train_files='a${x}.parquet'")
     assert "error: data.train_files=a${x}.parquet" in errors
 
 

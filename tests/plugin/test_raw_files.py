@@ -10,7 +10,7 @@ from pathlib import Path
 import hydra
 import pytest
 
-from plugin_harness import ALL_RIGHT, ALL_WRONG, MIXED, compose, config_folder, configure
+from plugin_harness import ALL_RIGHT, ALL_WRONG, ENGINE, MIXED, compose, config_folder, configure
 from user_rows import GSM8K, HASHES, SYSTEM, chats, row, sums, write
 from verl_composition import CompositionError
 from verl_composition.chains.record import record_of
@@ -291,7 +291,7 @@ def preflight(folder, *flags):
     """Call the preset's callback as Hydra does."""
     with hydra.initialize_config_dir(config_folder(), version_base=None):
         flags = ["+composition=adaptive", f"+data.cache_dir='{folder}'", "composition.check_paths=false", *flags]
-        config = hydra.compose("ppo_trainer", flags, return_hydra_config=True)
+        config = hydra.compose("ppo_trainer", [ENGINE, *flags], return_hydra_config=True)
         hydra.utils.instantiate(config.hydra.callbacks.composition).on_job_start(config=config)
 
 

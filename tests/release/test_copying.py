@@ -21,10 +21,10 @@ def test_an_edited_file_stops_the_whole_copy_unless_it_is_forced(cli, tmp_path, 
     assert (tmp_path / edited).read_text() == original and (tmp_path / removed).exists()
 
 
-def test_a_recipe_without_its_data_names_the_folder_that_builds_it(cli, root, tmp_path):
+def test_a_recipe_without_its_data_names_the_script_that_builds_it(cli, root, tmp_path):
     cli("recipes", "my recipes", cwd=tmp_path)
     copy = tmp_path / "my recipes"
     for recipes, datasets in ((copy, copy / "datasets"), (root / "recipes", root / "data_tools/datasets")):
         result = subprocess.run([recipes / "adaptive.sh"], cwd=tmp_path, capture_output=True, text=True)
-        assert result.returncode == 1 and f"{datasets}," in result.stderr
+        assert result.returncode == 1 and f"{datasets}/math12k.sh," in result.stderr
         assert os.access(datasets / "math12k.sh", os.X_OK)

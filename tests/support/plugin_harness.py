@@ -13,6 +13,9 @@ from verl_composition.chains.types import Span
 RIGHT, WRONG = {"score": 1.0, "acc": 1.0}, {"score": 0.0, "acc": 0.0}
 ALL_RIGHT, ALL_WRONG, MIXED = [RIGHT] * 4, [WRONG] * 4, [RIGHT, WRONG] * 2
 
+ENGINE = "actor_rollout_ref.rollout.name=vllm"
+"""verl has no default engine, and the check before a run asks for one."""
+
 
 def config_folder():
     import verl
